@@ -1,0 +1,1 @@
+"""Benchmarks of qkit beside other runtimes. Run `python -m bench --help`."""

@@ -1,0 +1,73 @@
+"""The float classifiers that the suites measure, as ONNX models that end in logits."""
+
+import warnings
+from pathlib import Path
+
+import onnx
+
+from bench import cache, data
+
+HUB_MODELS = {
+    "resnet18": "timm/resnet18.a1_in1k",
+    "resnet50": "timm/resnet50.a1_in1k",
+}
+DATA_FOLDER_MODELS = {
+    "squeezenet1_1": "classifiers/squeezenet1_1.onnx",
+    "resnet8": "mlperf_tiny/resnet8.onnx",
+    "mnist-8": "mnist/mnist-8.onnx",
+}
+NAMES = [*HUB_MODELS, *DATA_FOLDER_MODELS]
+
+
+def load(name: str, data_folder: Path | None) -> onnx.ModelProto:
+    if name in HUB_MODELS:
+        path = cache.file(f"{name}.onnx", lambda draft: _export(HUB_MODELS[name], draft))
+    else:
+        path = data.find(data_folder, DATA_FOLDER_MODELS[name])
+    model = onnx.load(path)
+    _cut_final_softmax(model.graph)
+    return model
+
+
+def samples(name: str, data_folder: Path | None, evaluation_count: int) -> data.Samples:
+    read = {"resnet8": data.cifar10, "mnist-8": data.mnist}.get(name, data.imagenet)
+    return read(data_folder, evaluation_count)
+
+
+def input_name(model: onnx.ModelProto) -> str:
+    # Old exporters list the weights among the inputs.
+    weights = {initializer.name for initializer in model.graph.initializer}
+    (name,) = (value.name for value in model.graph.input if value.name not in weights)
+    return str(name)
+
+
+def _cut_final_softmax(graph: onnx.GraphProto) -> None:
+    """A softmax would hide the error of every logit but the largest."""
+    last = graph.node[-1]
+    if last.op_type == "Softmax" and last.output[0] == graph.output[0].name:
+        graph.output[0].name = last.input[0]
+        del graph.node[-1]
+
+
+def _export(hub_name: str, path: Path) -> None:
+    try:
+        # Imported here because they are large, and needless once the export is cached.
+        import timm
+        import torch
+
+        network = timm.create_model(f"hf-hub:{hub_name}", pretrained=True).eval()
+    except (ImportError, OSError) as error:
+        raise data.UnavailableError(f"cannot load {hub_name} with timm: {error}") from error
+    with warnings.catch_warnings():
+        # The tracing exporter is deprecated, but it alone writes opset 13.
+        warnings.simplefilter("ignore", DeprecationWarning)
+        torch.onnx.export(
+            network,
+            (torch.zeros(1, 3, data.PICTURE_SIDE, data.PICTURE_SIDE),),
+            path,
+            input_names=["image"],
+            output_names=["logits"],
+            dynamic_axes={"image": {0: "batch"}, "logits": {0: "batch"}},
+            opset_version=13,
+            dynamo=False,
+        )

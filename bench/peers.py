@@ -1,0 +1,153 @@
+"""ONNX Runtime and OpenVINO, each in its best form for one sample at a time."""
+
+import importlib
+import os
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from types import ModuleType
+
+import numpy as np
+import onnx
+import onnx.version_converter
+
+from bench import cache, models, runners
+from bench.data import Floats
+from bench.runners import Runner
+
+PER_CHANNEL_OPSET = 13
+PER_CHANNEL_IR_VERSION = 7
+
+
+def _import_without_telemetry(name: str) -> ModuleType:
+    """The peers report usage from the moment of import, and a benchmark should send nothing."""
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+    # OpenVINO falls back to a stub when this package cannot be imported.
+    sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
+    return importlib.import_module(name)
+
+
+onnxruntime = _import_without_telemetry("onnxruntime")
+quantization = _import_without_telemetry("onnxruntime.quantization")
+openvino = _import_without_telemetry("openvino")
+
+
+def start_onnxruntime(model: Path, threads: int, exact: bool = False) -> Runner:
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = threads
+    if exact:
+        options.add_session_config_entry("session.x64quantprecision", "1")
+    session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+    return runners.from_session(session)
+
+
+def start_openvino(model: Path, threads: int) -> Runner:
+    settings = {
+        "PERFORMANCE_HINT": "LATENCY",
+        "INFERENCE_NUM_THREADS": threads,
+        # Some CPUs default to bf16 or f16, which is another model.
+        "INFERENCE_PRECISION_HINT": "f32",
+    }
+    request = openvino.Core().compile_model(model, "CPU", settings).create_infer_request()
+
+    def run(batch: Floats) -> Floats:
+        output: Floats = request.infer(batch, share_inputs=True)[0]
+        return output
+
+    return run
+
+
+@dataclass(frozen=True)
+class Peer:
+    """A runtime in one configuration. `start` takes a model file and a thread count."""
+
+    name: str
+    is_int8: bool
+    start: Callable[[Path, int], Runner]
+
+
+PEERS = [
+    Peer("ONNX Runtime fp32", False, start_onnxruntime),
+    Peer("ONNX Runtime int8", True, start_onnxruntime),
+    Peer("ONNX Runtime int8, exact mode", True, partial(start_onnxruntime, exact=True)),
+    Peer("OpenVINO fp32", False, start_openvino),
+    Peer("OpenVINO int8", True, start_openvino),
+]
+
+
+def float_file(name: str, model: onnx.ModelProto) -> Path:
+    """Returns the model as the peers like it best, after ONNX Runtime's own pre-processing."""
+
+    def write(path: Path) -> None:
+        source = path.with_name("source.onnx")
+        onnx.save(_modernized_for_one_sample(model), source)
+        # ONNX's own shape inference is enough once every extent is fixed.
+        quantization.quant_pre_process(source, path, skip_symbolic_shape=True)
+        prepared = onnx.load(path)
+        _flatten_gemm_biases(prepared.graph)
+        onnx.save(prepared, path)
+
+    key = cache.fingerprint(model.SerializeToString(), onnxruntime.__version__.encode())
+    return cache.file(f"{name}.fp32.{key}.onnx", write)
+
+
+def int8_file(float_path: Path, calibration: Floats) -> Path:
+    """Quantizes with ONNX Runtime: QDQ, min/max, u8 activations, s8 weights per channel.
+
+    OpenVINO runs this file too, as fast as one from its own quantizer, NNCF.
+    """
+
+    def write(path: Path) -> None:
+        quantization.quantize_static(
+            float_path,
+            path,
+            _CalibrationReader(models.input_name(onnx.load(float_path)), calibration),
+            quant_format=quantization.QuantFormat.QDQ,
+            calibrate_method=quantization.CalibrationMethod.MinMax,
+            activation_type=quantization.QuantType.QUInt8,
+            weight_type=quantization.QuantType.QInt8,
+            per_channel=True,
+        )
+
+    key = cache.fingerprint(float_path.name.encode(), calibration.tobytes())
+    return cache.file(f"{float_path.name.partition('.')[0]}.int8.{key}.onnx", write)
+
+
+class _CalibrationReader:
+    def __init__(self, input_name: str, samples: Floats) -> None:
+        self._feeds = ({input_name: sample[np.newaxis]} for sample in samples)
+
+    def get_next(self) -> dict[str, Floats] | None:
+        return next(self._feeds, None)
+
+
+def _flatten_gemm_biases(graph: onnx.GraphProto) -> None:
+    """Pre-processing can leave a bias of shape [1, N], on which ONNX Runtime's quantizer fails."""
+    biases = {name for node in graph.node if node.op_type == "Gemm" for name in node.input[2:]}
+    for tensor in graph.initializer:
+        if tensor.name in biases and len(tensor.dims) == 2 and tensor.dims[0] == 1:
+            del tensor.dims[0]
+            for stale in [value for value in graph.value_info if value.name == tensor.name]:
+                graph.value_info.remove(stale)
+
+
+def _modernized_for_one_sample(original: onnx.ModelProto) -> onnx.ModelProto:
+    model = onnx.ModelProto()
+    model.CopyFrom(original)
+    opset = next(entry.version for entry in model.opset_import if entry.domain in ("", "ai.onnx"))
+    if opset < PER_CHANNEL_OPSET:
+        model = onnx.version_converter.convert_version(model, PER_CHANNEL_OPSET)
+    model.ir_version = max(model.ir_version, PER_CHANNEL_IR_VERSION)
+
+    # A weight listed as an input can be overridden, so no runtime would fold or pack it.
+    input_name = models.input_name(model)
+    for index in reversed(range(len(model.graph.input))):
+        if model.graph.input[index].name != input_name:
+            del model.graph.input[index]
+
+    # OpenVINO is slower on dynamic shapes.
+    for value in (*model.graph.input, *model.graph.output):
+        value.type.tensor_type.shape.dim[0].dim_value = 1
+    return model

@@ -1,0 +1,26 @@
+"""One way to call every runtime: a function from a batch of one sample to its output."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from bench.data import Floats
+
+Runner = Callable[[Floats], Floats]
+
+
+def from_session(session: Any) -> Runner:
+    """Wraps a session of qkit or of ONNX Runtime, which share an interface."""
+    input_name = session.get_inputs()[0].name
+
+    def run(batch: Floats) -> Floats:
+        output: Floats = session.run(None, {input_name: batch})[0]
+        return output
+
+    return run
+
+
+def run_each(runner: Runner, samples: Floats) -> Floats:
+    """Runs the samples one at a time, since some models fix their batch size at 1."""
+    return np.concatenate([runner(sample[np.newaxis]) for sample in samples])

@@ -1,0 +1,1 @@
+"""One module to a suite. bench/__main__.py lists them."""
