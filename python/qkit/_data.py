@@ -1,0 +1,158 @@
+"""Turning every form of calibration data into batches that a model takes.
+
+Data is a stream of items. An item has one array for each input, and is a sample or a batch.
+Items are split into samples, and those are regrouped into batches of the model's size.
+"""
+
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import cycle, islice, zip_longest
+from typing import Any, Protocol, TypeAlias, runtime_checkable
+
+import numpy as np
+from numpy.typing import NDArray
+
+from qkit._array_files import open_arrays
+from qkit._native import Error, Port
+from qkit._paths import StrPath, to_path
+from qkit._ports import format_names, format_shape, format_type
+
+
+@runtime_checkable
+class Reader(Protocol):
+    """ONNX Runtime's CalibrationDataReader."""
+
+    def get_next(self) -> Any: ...
+
+
+Data: TypeAlias = NDArray[Any] | Mapping[str, Any] | Iterable[Any] | Reader | StrPath
+Arrays: TypeAlias = list[NDArray[Any]]  # One for each input, in the model's order.
+
+
+def batches(data: Data, inputs: Sequence[Port]) -> Iterator[Arrays]:
+    """Yields dense arrays of the inputs' types, and holds no more than one batch at a time."""
+    items = (
+        [_to_array(value, port) for value, port in zip(item, inputs, strict=True)]
+        for item in _items(data, inputs)
+    )
+    size = _batch_size(inputs)
+    if size is None:
+        for item in items:
+            yield _copy(item, inputs)
+        return
+
+    samples = (_copy(sample, inputs) for item in items for sample in _split(item, inputs))
+    while group := list(islice(samples, size)):
+        yield _stack(list(islice(cycle(group), size)), inputs)
+
+
+def _batch_size(inputs: Sequence[Port]) -> int | None:
+    """Returns 1 for a symbolic batch, and None if the inputs have no first axis in common."""
+    if not all(port.shape for port in inputs):
+        return None
+    sizes = {port.shape[0] for port in inputs}
+    return (sizes.pop() or 1) if len(sizes) == 1 else None
+
+
+def _items(data: Data, inputs: Sequence[Port]) -> Iterator[Sequence[object]]:
+    if isinstance(data, str | os.PathLike):
+        data = open_arrays(to_path(data))
+
+    if isinstance(data, Reader):
+        while (item := data.get_next()) is not None:
+            yield _by_input(item, inputs)
+    elif isinstance(data, Mapping):
+        yield from _side_by_side(_by_input(data, inputs), inputs)
+    else:
+        for item in _iterate(data):
+            yield _by_input(item, inputs)
+
+
+def _iterate(data: Any) -> Iterator[Any]:
+    try:
+        iterator: Iterator[Any] = iter(data)
+    except TypeError:
+        raise Error(
+            "data must be an array whose first axis counts samples, an iterable, a reader or a "
+            f"file, but got {type(data).__name__}"
+        ) from None
+    return iterator
+
+
+def _by_input(item: object, inputs: Sequence[Port]) -> list[Any]:
+    """Orders the values of a dict, leaving out those that are no input, such as labels."""
+    names = [port.name for port in inputs]
+    if not isinstance(item, Mapping):
+        if len(names) != 1:
+            raise Error(f"data must be keyed by input name: the inputs are {format_names(names)}")
+        return [item]
+    for name in names:
+        if name not in item:
+            raise Error(f"the data lacks input {name!r}; its keys are {format_names(item)}")
+    return [item[name] for name in names]
+
+
+def _side_by_side(columns: Sequence[object], inputs: Sequence[Port]) -> Iterator[Sequence[Any]]:
+    end = object()
+    for count, row in enumerate(zip_longest(*map(_iterate, columns), fillvalue=end)):
+        for value, port in zip(row, inputs, strict=True):
+            if value is end:
+                raise Error(f"input {port.name!r} has {count} samples, but another has more")
+        yield row
+
+
+def _to_array(value: object, port: Port) -> NDArray[Any]:
+    try:
+        array = np.asarray(value)
+    except ValueError as cause:
+        raise Error(f"the data for input {port.name!r} is not an array: {cause}") from None
+
+    takes_floats = port.dtype == "float32"
+    if array.dtype.name == port.dtype or (takes_floats and array.dtype.kind == "f"):
+        return array
+    message = f"input {port.name!r} takes {port.dtype}, but the data is {array.dtype.name}"
+    if takes_floats and array.dtype.kind in "iu":
+        # Raw pixels would calibrate without complaint, and ruin a model that wants them scaled.
+        message += "; convert it to floats, scaled as the model expects"
+    raise Error(message)
+
+
+def _split(item: Arrays, inputs: Sequence[Port]) -> Iterator[Sequence[Any]]:
+    columns = []
+    for array, port in zip(item, inputs, strict=True):
+        batch = array[np.newaxis] if array.ndim < len(port.shape) else array
+        if not _holds_samples(batch.shape, port):
+            raise Error(
+                f"input {port.name!r} is {format_type(port)}, but the data holds a sample or "
+                f"batch of shape {format_shape(array.shape)}"
+            )
+        columns.append(batch)
+    return _side_by_side(columns, inputs)
+
+
+def _holds_samples(shape: tuple[int, ...], port: Port) -> bool:
+    return len(shape) == len(port.shape) and all(
+        wanted in (None, size) for size, wanted in zip(shape[1:], port.shape[1:], strict=True)
+    )
+
+
+def _copy(arrays: Sequence[NDArray[Any]], inputs: Sequence[Port]) -> Arrays:
+    """Always copies, since a generator may fill the same buffer again."""
+    with np.errstate(over="ignore"):  # The calibrator reports infinities, with their sample.
+        return [
+            np.array(array, port.dtype, order="C")
+            for array, port in zip(arrays, inputs, strict=True)
+        ]
+
+
+def _stack(samples: Sequence[Arrays], inputs: Sequence[Port]) -> Arrays:
+    batch = []
+    for column, port in zip(zip(*samples, strict=True), inputs, strict=True):
+        shapes = sorted({sample.shape for sample in column})
+        if len(shapes) > 1:
+            raise Error(
+                f"input {port.name!r} takes batches of {len(column)}, but samples of shapes "
+                f"{format_shape(shapes[0])} and {format_shape(shapes[1])} cannot share one"
+            )
+        batch.append(np.stack(column))
+    return batch

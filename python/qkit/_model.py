@@ -1,0 +1,62 @@
+"""Models, and loading them from any source."""
+
+import os
+from typing import TYPE_CHECKING, TypeAlias
+
+from qkit import _native
+from qkit._native import Error
+from qkit._paths import StrPath, to_path
+from qkit._ports import format_type
+
+if TYPE_CHECKING:
+    import onnx
+
+ModelSource: TypeAlias = "Model | StrPath | onnx.ModelProto"
+
+
+class Model:
+    """An immutable model, made by `load` or `quantize`. `str(model)` is its MLIR."""
+
+    def __init__(self, handle: _native.Model) -> None:
+        if not isinstance(handle, _native.Model):
+            raise Error("a Model is made by qkit.load or qkit.quantize")
+        self._handle = handle
+
+    @property
+    def int8_share(self) -> float:
+        """The share of the multiplies that are done on integers, from 0 to 1."""
+        steps = self._handle.steps()
+        total = sum(step.multiplies for step in steps)
+        return sum(step.multiplies for step in steps if step.integer) / total if total else 0.0
+
+    def save(self, path: StrPath) -> None:
+        """Writes a .qkit file. If that fails, whatever was at `path` stays as it was."""
+        path = to_path(path)
+        if path.suffix.lower() in (".onnx", ".mlir"):
+            raise Error(f"cannot save {path}: the format is .qkit, not {path.suffix}")
+        self._handle.save(os.fsencode(path))
+
+    def __str__(self) -> str:
+        return self._handle.text()
+
+    def __repr__(self) -> str:
+        inputs, outputs = (
+            ", ".join(f"{port.name!r}: {format_type(port)}" for port in ports)
+            for ports in (self._handle.inputs, self._handle.outputs)
+        )
+        return f"<qkit.Model ({inputs}) -> ({outputs}), {self.int8_share:.0%} int8>"
+
+
+def load(source: ModelSource) -> Model:
+    """Reads a .onnx, .qkit or .mlir file, or an `onnx.ModelProto`. A Model is returned as it is."""
+    if isinstance(source, Model):
+        return source
+    if isinstance(source, str | os.PathLike):
+        source = to_path(source)
+        if source.suffix.lower() != ".onnx":
+            return Model(_native.Model.load(os.fsencode(source)))
+
+    # Importing onnx is slow, and running a saved model does not need it.
+    from qkit._onnx import import_model
+
+    return Model(import_model(source))

@@ -1,0 +1,30 @@
+"""The ONNX importer.
+
+`reading` decodes the file, `nodes` orders its graph, and `walk` hands each node to its converter.
+The converters are in `ops`, one family to a module; `registry` says how to write one.
+"""
+
+from pathlib import Path
+
+import onnx
+
+from qkit import _native
+from qkit._native import Error
+from qkit._onnx.reading import read_model
+from qkit._onnx.walk import convert_model
+
+
+def import_model(source: object) -> _native.Model:
+    """Converts the file at a Path, or a ModelProto."""
+    if isinstance(source, onnx.ModelProto):
+        return convert_model(source, folder=None)
+    if not isinstance(source, Path):
+        raise Error(
+            "a model must be a path, an onnx.ModelProto or a qkit.Model, "
+            f"but got {type(source).__name__}"
+        )
+    proto = read_model(source)
+    try:
+        return convert_model(proto, source.parent)
+    except Error as error:
+        raise Error(f"{source}: {error}") from error.__cause__

@@ -1,0 +1,67 @@
+"""Following symbolic dimensions through a graph.
+
+PyTorch exports `y.view(x.size(0), -1)` as Shape, Gather, Unsqueeze, Concat and Reshape, whereas
+`qkit.reshape` has a fixed list in which 0 copies a dimension. To get from one to the other, the
+importer must know that the first dimension of `y` is that of `x`. So each size that is unknown
+until run time is a Symbol, and two dimensions are known to be equal if they share one.
+"""
+
+import math
+from collections.abc import Mapping, Sequence
+from itertools import zip_longest
+from typing import Any, TypeAlias
+
+
+class Symbol:
+    """A size that is unknown until run time. It is equal to itself alone."""
+
+    def __repr__(self) -> str:
+        return "?"
+
+
+Extent: TypeAlias = int | Symbol
+
+
+def product(extents: Sequence[Extent]) -> Extent:
+    factors = [extent for extent in extents if extent != 1]
+    sizes = [factor for factor in factors if isinstance(factor, int)]
+    if len(sizes) == len(factors):
+        return math.prod(sizes)
+    return factors[0] if len(factors) == 1 else Symbol()
+
+
+def result_extents(
+    op: str,
+    operands: Sequence[Sequence[Extent]],
+    attributes: Mapping[str, Any],
+    shape: Sequence[int | None],
+) -> tuple[Extent, ...]:
+    """Fills the symbolic dimensions of the `shape` that the dialect inferred for an op."""
+    inherited = _inherited(op, operands, attributes)
+    return tuple(size or inherited.get(axis) or Symbol() for axis, size in enumerate(shape))
+
+
+def _inherited(
+    op: str, operands: Sequence[Sequence[Extent]], attributes: Mapping[str, Any]
+) -> dict[int, Extent]:
+    """Returns, by axis, the result's dimensions that are sure to equal one of an operand."""
+    first = dict(enumerate(operands[0]))
+    match op:
+        case "batch_norm" | "clip" | "dequantize" | "quantize" | "recast" | "relu" | "softmax":
+            return first
+        case "avg_pool" | "conv" | "max_pool":
+            return {0: first[0]}
+        case "matmul":
+            return dict(enumerate(operands[0][:-1]))
+        case "concat":
+            return {axis: extent for axis, extent in first.items() if axis != attributes["axis"]}
+        case "reshape":
+            return {axis: first[axis] for axis, size in enumerate(attributes["shape"]) if size == 0}
+        case "transpose":
+            return {axis: first[source] for axis, source in enumerate(attributes["permutation"])}
+        case "add" | "mul":
+            backwards = zip_longest(*map(reversed, operands), fillvalue=1)
+            rivals = reversed([set(pair) - {1} for pair in backwards])
+            return {axis: sizes.pop() for axis, sizes in enumerate(rivals) if len(sizes) == 1}
+        case _:
+            return {}

@@ -1,0 +1,93 @@
+"""The nodes of a graph: named, checked for loose ends, and in an order that can be run."""
+
+import heapq
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from graphlib import CycleError, TopologicalSorter
+
+import onnx
+
+from qkit._native import Error
+from qkit._onnx.reading import DEFAULT_DOMAINS, read_text
+
+
+@dataclass(frozen=True)
+class Node:
+    name: str
+    op_type: str  # Outside the default domain, with the domain in front.
+    inputs: list[str]  # An empty name is an optional input that is left out.
+    outputs: list[str]
+    attributes: Sequence[onnx.AttributeProto]
+
+    def __str__(self) -> str:
+        return f"node {self.name!r} ({self.op_type})"
+
+
+def needed_nodes(graph: onnx.GraphProto, given: Collection[str]) -> list[Node]:
+    """Returns the nodes that the outputs depend on. `given` names the inputs and initializers."""
+    nodes = _read_nodes(graph)
+    producers = _find_producers(nodes, given)
+
+    def producers_of(tensors: Sequence[str], user: str) -> list[int]:
+        for tensor in tensors:
+            if tensor not in producers and tensor not in given:
+                raise Error(f"{user} needs the tensor {tensor!r}, which nothing defines")
+        return [producers[tensor] for tensor in tensors if tensor in producers]
+
+    dependencies: dict[int, list[int]] = {}
+    pending = producers_of([read_text(output.name) for output in graph.output], "an output")
+    while pending:
+        index = pending.pop()
+        if index not in dependencies:
+            node = nodes[index]
+            dependencies[index] = producers_of(list(filter(None, node.inputs)), str(node))
+            pending += dependencies[index]
+
+    try:
+        return [nodes[index] for index in _stable_order(dependencies)]
+    except CycleError as cycle:
+        raise Error(f"{nodes[cycle.args[1][0]]} depends on its own result") from None
+
+
+def _read_nodes(graph: onnx.GraphProto) -> list[Node]:
+    taken = {proto.name for proto in graph.node}
+    nodes = []
+    for index, proto in enumerate(graph.node):
+        op_type = read_text(proto.op_type)
+        if proto.domain not in DEFAULT_DOMAINS:
+            op_type = f"{read_text(proto.domain)}.{op_type}"
+        name = read_text(proto.name) or _unused_name(f"{op_type}_{index}", taken)
+        inputs = [read_text(tensor) for tensor in proto.input]
+        outputs = [read_text(tensor) for tensor in proto.output]
+        nodes.append(Node(name, op_type, inputs, outputs, proto.attribute))
+    return nodes
+
+
+def _unused_name(name: str, taken: Collection[str]) -> str:
+    while name in taken:
+        name += "_"
+    return name
+
+
+def _find_producers(nodes: Sequence[Node], given: Collection[str]) -> dict[str, int]:
+    producers = {}
+    for index, node in enumerate(nodes):
+        for tensor in filter(None, node.outputs):
+            if tensor in producers or tensor in given:
+                raise Error(f"{node} defines the tensor {tensor!r} a second time")
+            producers[tensor] = index
+    return producers
+
+
+def _stable_order(dependencies: Mapping[int, Sequence[int]]) -> list[int]:
+    """Keeps the file's order if it is valid. Not every exporter sorts its nodes."""
+    sorter = TopologicalSorter(dependencies)
+    sorter.prepare()
+    order: list[int] = []
+    ready: list[int] = []
+    while sorter.is_active():
+        for index in sorter.get_ready():
+            heapq.heappush(ready, index)
+        order.append(heapq.heappop(ready))
+        sorter.done(order[-1])
+    return order

@@ -1,0 +1,80 @@
+"""What an ONNX tensor stands for during the import.
+
+A Tensor is a value of the graph being built. An array is known at import: an initializer, a
+Constant, or a rearrangement of those. A shape is an array too, of dtype object, since it may hold
+Symbols. An array enters the graph only when an op uses it, because integers get their scale and
+zero point from that op.
+"""
+
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from qkit._native import Value
+from qkit._onnx.extents import Extent, Symbol
+
+CODE_TYPES = ("int8", "uint8", "int16", "uint16", "int32")
+
+
+class UnsupportedError(Exception):
+    """Valid ONNX that qkit cannot express. The message completes "Conv with ..."."""
+
+
+@dataclass(frozen=True)
+class Tensor:
+    value: Value
+    shape: tuple[Extent, ...]
+    is_constant: bool  # Whether it depends on no input of the model.
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+
+Operand: TypeAlias = Tensor | NDArray[Any]
+
+
+def dtype_of(operand: Operand) -> str:
+    if isinstance(operand, Tensor):
+        return operand.value.dtype
+    return "int64" if operand.dtype == object else operand.dtype.name
+
+
+def is_constant(operand: Operand) -> bool:
+    return not isinstance(operand, Tensor) or operand.is_constant
+
+
+def as_array(operand: Operand, role: str) -> NDArray[Any]:
+    if isinstance(operand, Tensor):
+        raise UnsupportedError(f"computed {role}")
+    return operand
+
+
+def as_extents(operand: Operand, role: str) -> list[Extent]:
+    array = as_array(operand, role)
+    if dtype_of(array) not in ("int32", "int64"):
+        raise ValueError(f"its {role} must be int32 or int64, but got {dtype_of(array)}")
+    return list(np.ravel(array).tolist())
+
+
+def as_integers(operand: Operand, role: str) -> list[int]:
+    extents = as_extents(operand, role)
+    integers = [extent for extent in extents if not isinstance(extent, Symbol)]
+    if integers != extents:
+        raise UnsupportedError(f"symbolic {role}")
+    return integers
+
+
+def normalize_axis(axis: int, rank: int) -> int:
+    if not -rank <= axis < rank:
+        raise ValueError(f"axis {axis} is out of range for rank {rank}")
+    return axis % rank
+
+
+def normalize_axes(axes: list[int], rank: int) -> list[int]:
+    normalized = [normalize_axis(axis, rank) for axis in axes]
+    if len(set(normalized)) != len(axes):
+        raise ValueError(f"{axes} names an axis twice")
+    return normalized

@@ -1,0 +1,102 @@
+"""Ops that rearrange elements. On arrays, which includes shapes, they run at import."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from qkit._onnx.builder import Builder
+from qkit._onnx.extents import Extent, Symbol, product
+from qkit._onnx.operands import (
+    Operand,
+    Tensor,
+    UnsupportedError,
+    as_extents,
+    as_integers,
+    dtype_of,
+    normalize_axes,
+    normalize_axis,
+)
+from qkit._onnx.registry import Attributes, anything, converter, one_of
+
+
+@converter("Reshape", {"allowzero": one_of(0, 1)})
+def reshape(build: Builder, attributes: Attributes, x: Operand, shape: Operand) -> Operand:
+    requested = as_extents(shape, "sizes")
+    if attributes.get("allowzero") and 0 in requested:
+        raise UnsupportedError("allowzero and a size of 0")
+    is_too_low = any(isinstance(size, int) and size < -1 for size in requested)
+    if is_too_low or requested.count(-1) > 1 or 0 in requested[x.ndim :]:
+        raise ValueError(f"cannot reshape {list(x.shape)} to {requested}")
+    target = [
+        x.shape[axis] if size == 0 else Symbol() if size == -1 else size
+        for axis, size in enumerate(requested)
+    ]
+    return _reshape(build, x, target)
+
+
+@converter("Flatten", {"axis": anything})
+def flatten(build: Builder, attributes: Attributes, x: Operand) -> Operand:
+    axis = attributes["axis"]
+    split = axis if axis == x.ndim else normalize_axis(axis, x.ndim)
+    return _reshape(build, x, [product(x.shape[:split]), product(x.shape[split:])])
+
+
+@converter("Squeeze", {"axes": anything})
+def squeeze(
+    build: Builder, attributes: Attributes, x: Operand, axes: Operand | None = None
+) -> Operand:
+    dropped = normalize_axes(_axes(attributes, axes), x.ndim)
+    if not dropped:
+        if any(isinstance(extent, Symbol) for extent in x.shape):
+            raise UnsupportedError("no axes and a symbolic dimension")
+        dropped = [axis for axis, size in enumerate(x.shape) if size == 1]
+    for axis in dropped:
+        if isinstance(x.shape[axis], int) and x.shape[axis] != 1:
+            raise ValueError(f"cannot squeeze axis {axis} of {list(x.shape)}")
+    return _reshape(build, x, [size for axis, size in enumerate(x.shape) if axis not in dropped])
+
+
+@converter("Unsqueeze", {"axes": anything})
+def unsqueeze(
+    build: Builder, attributes: Attributes, x: Operand, axes: Operand | None = None
+) -> Operand:
+    added = _axes(attributes, axes)
+    shape: list[Extent] = list(x.shape)
+    for axis in sorted(normalize_axes(added, x.ndim + len(added))):
+        shape.insert(axis, 1)
+    return _reshape(build, x, shape)
+
+
+@converter("Transpose", {"perm": anything})
+def transpose(build: Builder, attributes: Attributes, x: Operand) -> Operand:
+    permutation = normalize_axes(attributes.get("perm", list(range(x.ndim))[::-1]), x.ndim)
+    if isinstance(x, Tensor):
+        return build.op("transpose", x, permutation=permutation)
+    return x.transpose(permutation)
+
+
+@converter("Concat", {"axis": anything})
+def concat(build: Builder, attributes: Attributes, *parts: Operand) -> Operand:
+    axis = normalize_axis(attributes["axis"], parts[0].ndim)
+    arrays = [part for part in parts if not isinstance(part, Tensor)]
+    dtypes = sorted({dtype_of(part) for part in parts})
+    # A shape stays an array of objects, whichever integer type it is cast to.
+    if len(dtypes) > 1 and dtypes != ["int32", "int64"]:
+        raise ValueError(f"its inputs must have one type, but have {', '.join(dtypes)}")
+    if len(arrays) == len(parts):
+        return np.concatenate(arrays, axis)
+    return build.op("concat", *map(build.numbers, parts), axis=axis)
+
+
+def _axes(attributes: Attributes, axes: Operand | None) -> list[int]:
+    """The axes were an attribute before opset 13, and are an input since."""
+    return list(attributes.get("axes", [])) if axes is None else as_integers(axes, "axes")
+
+
+def _reshape(build: Builder, x: Operand, shape: Sequence[Extent]) -> Operand:
+    if isinstance(x, Tensor):
+        return build.reshape(x, shape)
+    sizes = [-1 if isinstance(extent, Symbol) else extent for extent in shape]
+    if sizes.count(-1) > 1:
+        raise UnsupportedError("a constant and symbolic sizes")
+    return x.reshape(sizes)

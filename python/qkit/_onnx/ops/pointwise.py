@@ -1,0 +1,75 @@
+"""Ops on single elements."""
+
+import numpy as np
+
+from qkit._onnx.builder import Builder
+from qkit._onnx.operands import Operand, Tensor, UnsupportedError, as_array, dtype_of
+from qkit._onnx.registry import Attributes, anything, converter
+
+_LARGEST_FLOAT = float(np.finfo(np.float32).max)
+
+
+@converter("Add")
+def add(build: Builder, attributes: Attributes, a: Operand, b: Operand) -> Operand:
+    return build.op("add", build.floats(a), build.floats(b))
+
+
+@converter("Mul")
+def mul(build: Builder, attributes: Attributes, a: Operand, b: Operand) -> Operand:
+    return build.op("mul", build.floats(a), build.floats(b))
+
+
+@converter("Relu")
+def relu(build: Builder, attributes: Attributes, x: Operand) -> Operand:
+    return build.op("relu", build.numbers(x))
+
+
+@converter("Clip", {"min": anything, "max": anything})
+def clip_by_attributes(build: Builder, attributes: Attributes, x: Operand) -> Operand:
+    return _clip(build, build.numbers(x), attributes["min"], attributes["max"])
+
+
+@converter("Clip", since=11)
+def clip(
+    build: Builder,
+    attributes: Attributes,
+    x: Operand,
+    low: Operand | None = None,
+    high: Operand | None = None,
+) -> Operand:
+    x = build.numbers(x)
+    return _clip(build, x, _bound(low, x, -_LARGEST_FLOAT), _bound(high, x, _LARGEST_FLOAT))
+
+
+@converter("Identity")
+def identity(build: Builder, attributes: Attributes, x: Operand) -> Operand:
+    return x
+
+
+@converter("Dropout", {"ratio": anything, "seed": anything}, spare_outputs=True)
+def dropout(
+    build: Builder,
+    attributes: Attributes,
+    x: Operand,
+    ratio: Operand | None = None,
+    training_mode: Operand | None = None,
+) -> Operand:
+    if training_mode is not None and as_array(training_mode, "training_mode").any():
+        raise UnsupportedError("training_mode on")
+    return x
+
+
+def _clip(build: Builder, x: Tensor, low: float, high: float) -> Operand:
+    # Where the bounds cross, ONNX lets the upper one win.
+    return build.op("clip", x, min=min(low, high), max=high)
+
+
+def _bound(bound: Operand | None, x: Tensor, default: float) -> float:
+    if bound is None:
+        return default
+    array = as_array(bound, "bounds")
+    if dtype_of(array) != dtype_of(x) or array.size != 1:
+        raise ValueError(
+            f"a bound must be one {dtype_of(x)}, but got {dtype_of(array)}{list(array.shape)}"
+        )
+    return float(array.item())

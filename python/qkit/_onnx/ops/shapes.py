@@ -1,0 +1,110 @@
+"""Constants, and the arithmetic on shapes that exporters put before a Reshape.
+
+All of it runs at import, and adds nothing to the graph.
+"""
+
+import numpy as np
+from onnx import TensorProto
+
+from qkit._onnx.builder import Builder
+from qkit._onnx.operands import (
+    Operand,
+    Tensor,
+    UnsupportedError,
+    as_array,
+    as_integers,
+    dtype_of,
+    normalize_axes,
+    normalize_axis,
+)
+from qkit._onnx.reading import type_name
+from qkit._onnx.registry import Attributes, anything, converter
+
+_CONSTANT_TYPES = {
+    "value": None,
+    "value_float": np.float32,
+    "value_floats": np.float32,
+    "value_int": np.int64,
+    "value_ints": np.int64,
+}
+
+
+@converter("Constant", dict.fromkeys(_CONSTANT_TYPES, anything))
+def constant(build: Builder, attributes: Attributes) -> Operand:
+    if len(attributes) != 1:
+        raise ValueError(f"it must have one value, but has {len(attributes)}")
+    [(name, value)] = attributes.items()
+    return np.asarray(value, _CONSTANT_TYPES[name])
+
+
+@converter("Shape", {"start": anything, "end": anything})
+def shape(build: Builder, attributes: Attributes, x: Operand) -> Operand:
+    return np.array(x.shape[attributes.get("start") : attributes.get("end")], dtype=object)
+
+
+@converter("Gather", {"axis": anything})
+def gather(build: Builder, attributes: Attributes, x: Operand, indices: Operand) -> Operand:
+    array = as_array(x, "data")
+    axis = normalize_axis(attributes["axis"], array.ndim)
+    size = array.shape[axis]
+    positions = as_integers(indices, "indices")
+    for position in positions:
+        if not -size <= position < size:
+            raise ValueError(f"index {position} is out of range for size {size}")
+    selection = np.array(positions, np.int64).reshape(as_array(indices, "indices").shape)
+    return np.asarray(array.take(selection, axis), array.dtype)
+
+
+@converter("Slice", {"starts": anything, "ends": anything, "axes": anything})
+def slice_by_attributes(build: Builder, attributes: Attributes, x: Operand) -> Operand:
+    return _slice(x, attributes["starts"], attributes["ends"], attributes.get("axes"))
+
+
+@converter("Slice", since=10)
+def slice_by_inputs(
+    build: Builder,
+    attributes: Attributes,
+    x: Operand,
+    starts: Operand,
+    ends: Operand,
+    axes: Operand | None = None,
+    steps: Operand | None = None,
+) -> Operand:
+    return _slice(
+        x,
+        as_integers(starts, "starts"),
+        as_integers(ends, "ends"),
+        None if axes is None else as_integers(axes, "axes"),
+        None if steps is None else as_integers(steps, "steps"),
+    )
+
+
+# Saturation and rounding modes concern only the 8-bit float types.
+@converter("Cast", {"to": anything, "saturate": anything, "round_mode": anything})
+def cast(build: Builder, attributes: Attributes, x: Operand) -> Operand:
+    source, target = dtype_of(x), type_name(attributes["to"])
+    if source == target:
+        return x
+    keeps_shapes = attributes["to"] in (TensorProto.INT32, TensorProto.INT64)
+    if isinstance(x, Tensor) or source not in ("int32", "int64") or not keeps_shapes:
+        raise UnsupportedError(f"a conversion from {source} to {target}")
+    return x if x.dtype == object else x.astype(target)
+
+
+def _slice(
+    x: Operand,
+    starts: list[int],
+    ends: list[int],
+    axes: list[int] | None,
+    steps: list[int] | None = None,
+) -> Operand:
+    array = as_array(x, "data")
+    axes = normalize_axes(axes or list(range(len(starts))), array.ndim)
+    steps = steps or [1] * len(starts)
+    if not len(starts) == len(ends) == len(axes) == len(steps):
+        raise ValueError("its starts, ends, axes and steps differ in length")
+    slices = [slice(None)] * array.ndim
+    for axis, start, end, step in zip(axes, starts, ends, steps, strict=True):
+        # Going backwards from before the first element, ONNX takes that element and Python none.
+        slices[axis] = slice(max(start, -array.shape[axis]), end, step)
+    return np.asarray(array[tuple(slices)], array.dtype)

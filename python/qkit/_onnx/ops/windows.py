@@ -1,0 +1,116 @@
+"""Convolution and pooling."""
+
+from typing import Any
+
+import numpy as np
+
+from qkit._onnx.builder import Builder
+from qkit._onnx.operands import Operand, Tensor, UnsupportedError, as_integers, normalize_axes
+from qkit._onnx.registry import Attributes, anything, converter, of_length, one_of
+
+_WINDOW = {
+    "auto_pad": one_of("NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"),
+    "kernel_shape": of_length(2),
+    "pads": of_length(4),
+    "strides": of_length(2),
+}
+_POOL = _WINDOW | {"ceil_mode": one_of(0, 1), "dilations": one_of([1, 1])}
+CONV_ATTRIBUTES = _WINDOW | {"dilations": of_length(2), "group": anything}
+
+_LAYOUT_BY_IMAGE_AXES = {(2, 3): "nchw", (1, 2): "nhwc"}
+
+
+@converter("Conv", CONV_ATTRIBUTES)
+def conv(
+    build: Builder, attributes: Attributes, x: Operand, w: Operand, b: Operand | None = None
+) -> Operand:
+    images, weights = build.floats(x), build.parameters(w, "weights")
+    geometry = conv_geometry(attributes, images, weights)
+    if b is None:
+        b = np.zeros(output_channels(weights, axis=0), np.float32)
+    return build.op("conv", images, weights, build.parameters(b, "biases"), **geometry)
+
+
+# The storage order is that of the indices, an output that is refused if it is used.
+@converter("MaxPool", _POOL | {"storage_order": anything}, spare_outputs=True)
+def max_pool(build: Builder, attributes: Attributes, x: Operand) -> Operand:
+    return build.op("max_pool", _images(build.tensor(x)), **_pool_geometry(attributes))
+
+
+@converter("AveragePool", _POOL | {"count_include_pad": one_of(0, 1)})
+def average_pool(build: Builder, attributes: Attributes, x: Operand) -> Operand:
+    images = _images(build.floats(x))
+    count_pads = bool(attributes["count_include_pad"])
+    return build.op("avg_pool", images, count_pads=count_pads, **_pool_geometry(attributes))
+
+
+@converter("GlobalMaxPool")
+def global_max_pool(build: Builder, attributes: Attributes, x: Operand) -> Operand:
+    return build.op("max_pool", _images(build.floats(x)), layout="nchw")
+
+
+@converter("GlobalAveragePool")
+def global_average_pool(build: Builder, attributes: Attributes, x: Operand) -> Operand:
+    return build.op("avg_pool", _images(build.floats(x)), layout="nchw")
+
+
+@converter(
+    "ReduceMean", {"axes": anything, "keepdims": one_of(0, 1), "noop_with_empty_axes": anything}
+)
+def reduce_mean(
+    build: Builder, attributes: Attributes, x: Operand, axes: Operand | None = None
+) -> Operand:
+    images = _images(build.floats(x))
+    listed = attributes.get("axes", []) if axes is None else as_integers(axes, "axes")
+    reduced = tuple(sorted(normalize_axes(listed, images.ndim)))
+    if reduced not in _LAYOUT_BY_IMAGE_AXES:
+        raise UnsupportedError(f"axes = {listed}")
+    means = build.op("avg_pool", images, layout=_LAYOUT_BY_IMAGE_AXES[reduced])
+    if attributes["keepdims"]:
+        return means
+    kept = [extent for axis, extent in enumerate(means.shape) if axis not in reduced]
+    return build.reshape(means, kept)
+
+
+def conv_geometry(attributes: Attributes, images: Tensor, weights: Tensor) -> dict[str, Any]:
+    """Returns the attributes of `qkit.conv`."""
+    if weights.ndim != _images(images).ndim:
+        raise ValueError(f"its weights must have rank 4, but have shape {list(weights.shape)}")
+    kernel = list(weights.shape[2:])
+    if attributes.get("kernel_shape", kernel) != kernel:
+        raise ValueError(f"kernel_shape is {attributes['kernel_shape']}, but the weights' {kernel}")
+    dilations = attributes.get("dilations", [1, 1])
+    return _window_geometry(attributes) | {"dilations": dilations, "groups": attributes["group"]}
+
+
+def output_channels(weights: Tensor, axis: int) -> int:
+    channels = weights.shape[axis]
+    assert isinstance(channels, int), "weights are constant, so their shape is static"
+    return channels
+
+
+def _pool_geometry(attributes: Attributes) -> dict[str, Any]:
+    ceil_mode = bool(attributes.get("ceil_mode"))
+    if ceil_mode and attributes["auto_pad"] != "NOTSET":
+        # ONNX's text and its runtimes disagree on the size of the result.
+        raise UnsupportedError("both ceil_mode and auto_pad")
+    kernel = attributes["kernel_shape"]
+    return _window_geometry(attributes) | {"kernel": kernel, "ceil_mode": ceil_mode}
+
+
+def _window_geometry(attributes: Attributes) -> dict[str, Any]:
+    geometry = {"layout": "nchw", "strides": attributes.get("strides", [1, 1])}
+    auto_pad, pads = attributes["auto_pad"], attributes.get("pads", [0, 0, 0, 0])
+    if auto_pad == "NOTSET":
+        geometry["pads"] = pads
+    elif any(pads):
+        raise ValueError(f"auto_pad = {auto_pad} excludes pads, but they are {pads}")
+    elif auto_pad != "VALID":
+        geometry["auto_pad"] = auto_pad.lower()
+    return geometry
+
+
+def _images(tensor: Tensor) -> Tensor:
+    if tensor.ndim != 4:
+        raise UnsupportedError(f"an input of rank {tensor.ndim}")
+    return tensor

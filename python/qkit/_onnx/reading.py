@@ -1,0 +1,66 @@
+"""Decoding ONNX's protobuf messages, any of which may be damaged."""
+
+from pathlib import Path
+from typing import Any
+
+import onnx
+from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
+from numpy.typing import NDArray
+from onnx import external_data_helper, numpy_helper
+
+from qkit._native import Error
+from qkit._paths import unreadable
+
+DEFAULT_DOMAINS = ("", "ai.onnx")
+_OPSETS = range(7, 30)
+
+
+def read_model(path: Path) -> onnx.ModelProto:
+    """Leaves external data where it is, for `read_tensor`."""
+    try:
+        content = path.read_bytes()
+    except OSError as cause:
+        raise unreadable(path, cause) from cause
+    if not content:
+        raise Error(f"{path}: the file is empty")
+    try:
+        return onnx.load_model_from_string(content)
+    except DecodeError as cause:
+        raise Error(f"{path}: the file is cut short, damaged, or not an ONNX model") from cause
+
+
+def read_opset(model: onnx.ModelProto) -> int:
+    versions = [entry.version for entry in model.opset_import if entry.domain in DEFAULT_DOMAINS]
+    if not model.HasField("graph") or not versions:
+        raise Error("the model lacks its graph or its opset, so it may be cut short")
+    if versions[0] not in _OPSETS:
+        raise Error(f"qkit reads opsets {_OPSETS[0]} to {_OPSETS[-1]}, but got opset {versions[0]}")
+    return int(versions[0])
+
+
+def read_tensor(tensor: onnx.TensorProto, folder: Path | None) -> NDArray[Any]:
+    """`folder` holds the model's file, if it came from one."""
+    subject = f"tensor {read_text(tensor.name)!r} of shape {list(tensor.dims)}"
+    if any(size < 0 for size in tensor.dims):
+        raise Error(f"{subject} has a negative dimension")
+    if tensor.data_type == onnx.TensorProto.STRING:
+        raise Error(f"{subject} holds strings, which qkit does not support")
+    if folder is None and external_data_helper.uses_external_data(tensor):
+        raise Error(f"{subject} is external data, so load the model by its path")
+    try:
+        return numpy_helper.to_array(tensor, str(folder or ""))
+    except Exception as cause:  # The onnx package has no one type for a bad tensor.
+        raise Error(f"the data of {subject} is missing or damaged: {cause}") from cause
+
+
+def read_text(field: str | bytes) -> str:
+    """Protobuf hands out a string field as bytes if it is not UTF-8."""
+    return field if isinstance(field, str) else field.decode(errors="backslashreplace")
+
+
+def type_name(element_type: int) -> str:
+    """Returns NumPy's name for an element type of ONNX."""
+    try:
+        return onnx.helper.tensor_dtype_to_np_dtype(element_type).name
+    except KeyError:
+        return "unknown"

@@ -1,0 +1,65 @@
+"""The converters, and what each accepts.
+
+A converter takes the builder, the node's attributes and then its operands, and returns its first
+output. The attributes include the defaults of the model's opset, and an input that is left out
+is None:
+
+    @converter("Softmax", {"axis": anything}, since=13)
+    def softmax(build: Builder, attributes: Attributes, x: Operand) -> Operand: ...
+
+It raises UnsupportedError for what ONNX allows and qkit cannot do, and ValueError for what ONNX
+forbids. The walk adds the node's name to either.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, TypeAlias, TypeVar
+
+from qkit._onnx.operands import Operand
+
+Attributes: TypeAlias = Mapping[str, Any]
+Condition: TypeAlias = Callable[[Any], bool]
+_Function = TypeVar("_Function", bound=Callable[..., Operand])
+
+
+@dataclass(frozen=True)
+class Converter:
+    convert: Callable[..., Operand]
+    accepts: Mapping[str, Condition]  # Any other attribute or value is refused.
+    since: int  # The first opset with this meaning.
+    spare_outputs: bool  # Whether a node may name further outputs, so long as nothing uses them.
+
+
+_converters: defaultdict[str, list[Converter]] = defaultdict(list)
+
+
+def converter(
+    op_type: str,
+    accepts: Mapping[str, Condition] | None = None,
+    *,
+    since: int = 1,
+    spare_outputs: bool = False,
+) -> Callable[[_Function], _Function]:
+    def register(function: _Function) -> _Function:
+        _converters[op_type].append(Converter(function, accepts or {}, since, spare_outputs))
+        return function
+
+    return register
+
+
+def find_converter(op_type: str, opset: int) -> Converter | None:
+    candidates = [entry for entry in _converters.get(op_type, ()) if entry.since <= opset]
+    return max(candidates, key=lambda entry: entry.since, default=None)
+
+
+def anything(value: object) -> bool:
+    return True
+
+
+def one_of(*values: object) -> Condition:
+    return lambda value: value in values
+
+
+def of_length(length: int) -> Condition:
+    return lambda value: len(value) == length

@@ -1,0 +1,162 @@
+"""Converting a graph node by node, and gathering all that is unsupported into one error."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import onnx
+
+import qkit._onnx.ops  # noqa: F401 (registers the converters)
+from qkit._native import Error, GraphBuilder, Model
+from qkit._onnx import schemas
+from qkit._onnx.builder import Builder
+from qkit._onnx.extents import Extent, Symbol
+from qkit._onnx.nodes import Node, needed_nodes
+from qkit._onnx.operands import CODE_TYPES, Operand, Tensor, UnsupportedError
+from qkit._onnx.reading import read_opset, read_tensor, read_text, type_name
+from qkit._onnx.registry import Attributes, Converter, find_converter
+from qkit._ports import format_names
+
+
+def convert_model(model: onnx.ModelProto, folder: Path | None) -> Model:
+    """`folder` is where external data lies, if the model came from a file."""
+    return _Walk(model.graph, read_opset(model), folder).run()
+
+
+@dataclass(frozen=True)
+class _Call:
+    node: Node
+    converter: Converter
+    attributes: Attributes
+
+
+class _Walk:
+    def __init__(self, graph: onnx.GraphProto, opset: int, folder: Path | None) -> None:
+        self._source = graph
+        self._opset = opset
+        self._folder = folder
+        self._initializers = {read_text(tensor.name): tensor for tensor in graph.initializer}
+        self._graph = GraphBuilder()
+        self._builder = Builder(self._graph)
+        self._operands: dict[str, Operand] = {}
+        self._batches: defaultdict[str, Symbol] = defaultdict(Symbol)
+        self._refused: defaultdict[str, list[str]] = defaultdict(list)  # Names by reason.
+
+    def run(self) -> Model:
+        if not self._source.output:
+            raise Error("the model has no outputs")
+        if self._source.sparse_initializer:
+            name = read_text(self._source.sparse_initializer[0].values.name)
+            raise Error(f"tensor {name!r} is sparse, which qkit does not support")
+
+        calls = self._check_nodes()
+        try:
+            # Some limits show only in the operands. Build what can be built, to list those too.
+            self._build(calls)
+        except Error:
+            if not self._refused:
+                raise
+        if self._refused:
+            lines = [
+                f"  {reason}: {format_names(names)}" for reason, names in self._refused.items()
+            ]
+            raise Error("\n".join(["qkit does not support these parts of the model:", *lines]))
+        return self._graph.finish()
+
+    def _check_nodes(self) -> list[_Call]:
+        inputs = {read_text(info.name) for info in self._source.input}
+        nodes = needed_nodes(self._source, inputs | self._initializers.keys())
+        used = {read_text(info.name) for info in self._source.output}
+        used.update(name for node in nodes for name in node.inputs)
+
+        calls = []
+        for node in nodes:
+            converter = find_converter(node.op_type, self._opset)
+            if converter is None or not onnx.defs.has(node.op_type, self._opset):
+                self._refused[node.op_type].append(node.name)
+                continue
+            schema = onnx.defs.get_schema(node.op_type, self._opset)
+            with self._blaming(node.op_type, node.name, str(node)):
+                attributes = schemas.read_attributes(node, schema, converter, self._folder)
+                schemas.check_inputs(node, schema)
+                schemas.check_outputs(node, converter, used)
+                calls.append(_Call(node, converter, attributes))
+        return calls
+
+    def _build(self, calls: list[_Call]) -> None:
+        for info in self._source.input:
+            name = read_text(info.name)
+            if name not in self._initializers:
+                with self._blaming("Input", name, f"input {name!r}"):
+                    self._add_input(name, info.type.tensor_type)
+
+        for call in calls:
+            node = call.node
+            if all(map(self._is_available, filter(None, node.inputs))):
+                with self._blaming(node.op_type, node.name, str(node)):
+                    self._add_node(call)
+
+        for info in self._source.output:
+            name = read_text(info.name)
+            if self._is_available(name):
+                with self._blaming("Output", name, f"output {name!r}"):
+                    self._add_output(name, info.type.tensor_type)
+
+    def _add_input(self, name: str, declared: onnx.TypeProto.Tensor) -> None:
+        if name in self._operands:
+            raise ValueError("it is listed twice")
+        dtype = type_name(declared.elem_type)
+        if dtype != "float32" and dtype not in CODE_TYPES:
+            raise UnsupportedError(f"{dtype} data")
+        if not declared.HasField("shape"):
+            raise UnsupportedError("no stated rank")
+
+        # Some exporters write -1 for a symbolic dimension.
+        sizes = [dim.dim_value if dim.dim_value > 0 else None for dim in declared.shape.dim]
+        names = _dim_names(declared, sizes)
+        shape: list[Extent] = [size or Symbol() for size in sizes]
+        # Only a batch is trusted to equal its namesakes: some exporters call every dimension "?".
+        if names and names[0]:
+            shape[0] = self._batches[names[0]]
+        value = self._graph.input(name, dtype, sizes, names)
+        self._operands[name] = Tensor(value, tuple(shape), is_constant=False)
+
+    def _add_node(self, call: _Call) -> None:
+        node = call.node
+        operands = [self._operand(name) if name else None for name in node.inputs]
+        self._graph.set_origin(node.name, node.op_type, node.outputs[0])
+        result = call.converter.convert(self._builder, call.attributes, *operands)
+        self._operands[node.outputs[0]] = result
+
+    def _add_output(self, name: str, declared: onnx.TypeProto.Tensor) -> None:
+        self._graph.set_origin(name, "Constant", name)  # Names an output that is a mere array.
+        value = self._builder.tensor(self._operand(name)).value
+        self._graph.output(name, value, _dim_names(declared, value.shape))
+
+    def _is_available(self, name: str) -> bool:
+        """A tensor is not available if it depends on something that was refused."""
+        return name in self._operands or name in self._initializers
+
+    def _operand(self, name: str) -> Operand:
+        if name in self._operands:
+            return self._operands[name]
+        return read_tensor(self._initializers[name], self._folder)
+
+    @contextmanager
+    def _blaming(self, kind: str, name: str, subject: str) -> Iterator[None]:
+        """Notes what is unsupported and goes on, but stops at what is invalid."""
+        try:
+            yield
+        except UnsupportedError as reason:
+            self._refused[f"{kind} with {reason}"].append(name)
+        except ValueError as cause:
+            raise Error(f"{subject} is invalid: {cause}") from cause
+
+
+def _dim_names(declared: onnx.TypeProto.Tensor, sizes: list[int | None]) -> list[str]:
+    dims = declared.shape.dim
+    if len(dims) != len(sizes):
+        return [""] * len(sizes)
+    return ["" if size else read_text(dim.dim_param) for dim, size in zip(dims, sizes, strict=True)]

@@ -1,0 +1,44 @@
+"""What calibration learns about a model's tensors."""
+
+import os
+
+from qkit import _native
+from qkit._native import Error
+from qkit._paths import StrPath, to_path
+
+
+class Statistics:
+    """The immutable result of `calibrate`, which `quantize` takes in place of data."""
+
+    def __init__(self, handle: _native.Statistics) -> None:
+        if not isinstance(handle, _native.Statistics):
+            raise Error("Statistics are made by qkit.calibrate or qkit.Statistics.load")
+        self._handle = handle
+
+    @staticmethod
+    def load(path: StrPath) -> "Statistics":
+        """Reads a file that `save` wrote."""
+        return Statistics(_native.Statistics.load(os.fsencode(to_path(path))))
+
+    def save(self, path: StrPath) -> None:
+        """Writes a file. If that fails, whatever was at `path` stays as it was."""
+        self._handle.save(os.fsencode(to_path(path)))
+
+    def merge(self, other: "Statistics") -> "Statistics":
+        """Returns the statistics of both sets of samples. The order does not matter."""
+        if not isinstance(other, Statistics):
+            raise Error(f"Statistics merge with Statistics, but got {type(other).__name__}")
+        return Statistics(self._handle.merged(other._handle))
+
+    @property
+    def samples(self) -> int:
+        """How many samples were observed."""
+        return self._handle.samples
+
+    @property
+    def ranges(self) -> dict[str, tuple[float, float]]:
+        """The least and the largest value seen in each tensor, by its name."""
+        return self._handle.ranges
+
+    def __repr__(self) -> str:
+        return f"<qkit.Statistics of {len(self.ranges)} tensors over {self.samples} samples>"

@@ -1,0 +1,31 @@
+"""The commands `qkit-opt` and `qkit-run`, whose code is in the extension."""
+
+import os
+import signal
+import sys
+from collections.abc import Callable, Sequence
+
+from qkit import _native
+
+
+def opt(arguments: Sequence[str] | None = None) -> int:
+    return _call(_native.run_opt, "qkit-opt", arguments)
+
+
+def run(arguments: Sequence[str] | None = None) -> int:
+    return _call(_native.run_runner, "qkit-run", arguments)
+
+
+def _call(
+    main: Callable[[Sequence[bytes]], int], name: str, arguments: Sequence[str] | None
+) -> int:
+    command = [name, *(sys.argv[1:] if arguments is None else arguments)]
+    # Python's handlers would delay Ctrl-C until the tool returns, and make a closed pipe an error.
+    handlers = {
+        number: signal.signal(number, signal.SIG_DFL) for number in (signal.SIGINT, signal.SIGPIPE)
+    }
+    try:
+        return main([os.fsencode(word) for word in command])
+    finally:
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
