@@ -1,0 +1,57 @@
+"""Running models and comparing their results."""
+
+import numpy as np
+import onnx
+import onnxruntime
+
+import qkit
+
+
+def run(model, feeds, target="cpu", threads=None):
+    return qkit.Session(model, target, threads).run(None, feeds)
+
+
+def run_everywhere(model, feeds, threads=2):
+    """Returns the outputs, having checked that every target gives the same bytes."""
+    model = qkit.load(model)
+    expected = run(model, feeds, "reference", 1)
+    for target in ("generic", "cpu"):
+        for actual, wanted in zip(run(model, feeds, target, threads), expected, strict=True):
+            assert_same(actual, wanted, f"{target} with {threads} threads against reference")
+    return expected
+
+
+def run_onnxruntime(model, feeds):
+    options = onnxruntime.SessionOptions()
+    # By default, its int8 dot products saturate on AVX2.
+    options.add_session_config_entry("session.x64quantprecision", "1")
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    options.intra_op_num_threads = 1
+    options.log_severity_level = 3
+    source = model.SerializeToString() if isinstance(model, onnx.ModelProto) else model
+    return onnxruntime.InferenceSession(source, options).run(None, feeds)
+
+
+def assert_same(actual, expected, context=""):
+    """Checks the type, the shape and every bit."""
+    np.testing.assert_array_equal(actual, expected, context, strict=True)
+    assert actual.tobytes() == expected.tobytes(), f"a zero or a NaN has other bits: {context}"
+
+
+def assert_close(actual, expected):
+    """Checks that floats agree with those of another runtime, which sums in another order."""
+    tolerance = 1e-4 * max(1, np.ptp(expected))
+    np.testing.assert_allclose(actual, expected, rtol=0, atol=tolerance, strict=True)
+
+
+def assert_like_onnxruntime(model, feeds):
+    """Uses the interpreter alone, since this tests the importer and not the kernels."""
+    outputs = run(model, feeds, "reference")
+    for actual, expected in zip(outputs, run_onnxruntime(model, feeds), strict=True):
+        assert_close(actual, expected)
+
+
+def sqnr(actual, expected):
+    """Returns the ratio of signal to error, in decibels."""
+    error = np.linalg.norm(actual.astype(np.float64) - expected)
+    return 20 * np.log10(np.linalg.norm(expected) / error) if error else np.inf

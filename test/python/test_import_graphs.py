@@ -1,0 +1,191 @@
+"""Graphs as exporters write them, and what is said about those that qkit cannot take."""
+
+import numpy as np
+import onnx
+import pytest
+from checks import assert_like_onnxruntime, assert_same, run
+from graphs import Graph, classifier, codes, floats, single_op
+from onnx import TensorProto, helper
+
+import qkit
+
+IMAGES = np.zeros((1, 2, 4, 4), np.float32)
+KERNELS = np.ones((2, 2, 1, 1), np.float32)
+ONES = np.float32([1, 1])
+
+
+def failure(model):
+    with pytest.raises(qkit.Error) as caught:
+        qkit.load(model)
+    return str(caught.value)
+
+
+def test_initializers_listed_as_inputs_are_constants(rng):
+    graph = Graph(opset=8)
+    y = graph.op("Conv", graph.input("x", [1, 2, 4, 4]), floats(rng, 2, 2, 3, 3))
+    y = graph.op("BatchNormalization", y, *floats(rng, 3, 2), np.float32([0.5, 2]))
+    for tensor in graph.initializers:
+        graph.input(tensor.name, tensor.dims)
+    model = graph.model(y)
+
+    assert [port.name for port in qkit.Session(model).get_inputs()] == ["x"]
+    text = str(qkit.load(model))
+    assert not any(op in text for op in ("qkit.batch_norm", "qkit.mul", "qkit.add"))
+    assert_like_onnxruntime(model, {"x": floats(rng, 1, 2, 4, 4)})
+
+
+def test_nodes_in_any_order(rng):
+    model = classifier(rng)
+    model.graph.node.reverse()
+    assert_like_onnxruntime(model, {"x": floats(rng, 2, 3, 8, 8)})
+
+
+def test_unused_nodes_and_outputs_do_not_matter(rng):
+    graph = Graph()
+    x = graph.input("x", [3])
+    graph.op("Sin", x)
+    y = graph.op("Dropout", x)
+    graph.nodes[-1].output.append("mask")
+    assert_like_onnxruntime(graph.model(y), {"x": floats(rng, 3)})
+
+
+def test_outputs_that_are_inputs_constants_or_twins(rng):
+    graph = Graph()
+    x, table = graph.input("x", [3]), floats(rng, 2, 2)
+    y = graph.op("Relu", x)
+    model = graph.model(x, graph.constant(table), y, graph.op("Identity", y))
+    values = np.float32([-1, 0, 1])
+    expected = [values, table, np.float32([0, 0, 1]), np.float32([0, 0, 1])]
+    for actual, wanted in zip(run(model, {"x": values}), expected, strict=True):
+        assert_same(actual, wanted)
+
+
+def test_loading_leaves_the_proto_as_it_was(rng):
+    model = classifier(rng)
+    before = model.SerializeToString()
+    qkit.load(model)
+    assert model.SerializeToString() == before
+
+
+def test_one_message_lists_all_that_is_unsupported():
+    graph = Graph()
+    x = graph.input("x", IMAGES.shape)
+    tokens = graph.input("tokens", [4], np.int64)
+    square = graph.op("MatMul", x, x, name="square")
+    y = graph.op("Sin", graph.op("Sin", square, name="first"))
+    y = graph.op("MaxPool", y, kernel_shape=[2, 2], dilations=[2, 2], name="pool")
+    y = graph.op("Relu", graph.op("Relu", y), domain="com.example", name="custom")
+    assert failure(graph.model(y, tokens)).splitlines() == [
+        "qkit does not support these parts of the model:",
+        "  Sin: 'first', 'Sin_2'",
+        "  MaxPool with dilations = [2, 2]: 'pool'",
+        "  com.example.Relu: 'custom'",
+        "  Input with int64 data: 'tokens'",
+        "  MatMul with computed weights: 'square'",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("model", "reason"),
+    [
+        (single_op("Conv", IMAGES, KERNELS, flavour=1), "Conv with the attribute 'flavour'"),
+        (single_op("Clip", IMAGES, min=0.0), "Clip with the attribute 'min'"),
+        (single_op("Conv", IMAGES, KERNELS, auto_pad="SAME"), "Conv with auto_pad = 'SAME'"),
+        (single_op("Conv", IMAGES[0], KERNELS[0]), "Conv with an input of rank 3"),
+        (single_op("Conv", IMAGES, KERNELS.astype(np.float16)), "Conv with float16 data"),
+        (single_op("MatMul", IMAGES, IMAGES), "MatMul with weights of rank 4"),
+        (single_op("ReduceMean", IMAGES, axes=[1]), "ReduceMean with axes = [1]"),
+        (single_op("Gather", IMAGES, [0]), "Gather with computed data"),
+        (single_op("Add", np.int8([1]), np.int8([1])), "Add with int8 data"),
+        (single_op("Dropout", ONES, np.float32(0.5), True), "Dropout with training_mode on"),
+        (single_op("Reshape", ONES, [0, 2], allowzero=1), "Reshape with allowzero and a size of 0"),
+        (
+            single_op("BatchNormalization", IMAGES, ONES, ONES, ONES, ONES, training_mode=1),
+            "BatchNormalization with training_mode = 1",
+        ),
+        (
+            single_op("MaxPool", IMAGES, kernel_shape=[3, 3], auto_pad="VALID", ceil_mode=1),
+            "MaxPool with both ceil_mode and auto_pad",
+        ),
+        (
+            single_op("QuantizeLinear", IMAGES, *codes([1, 2], [0, 0])),
+            "QuantizeLinear with a scale for each channel of a computed tensor",
+        ),
+        (
+            single_op("QuantizeLinear", IMAGES, ONES, block_size=2, opset=21),
+            "QuantizeLinear with block_size = 2",
+        ),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_refused_by_name(model, reason):
+    assert failure(model).endswith(f"  {reason}: 'node'")
+
+
+def test_a_second_output_that_is_used_is_refused():
+    model = single_op("MaxPool", IMAGES, kernel_shape=[2, 2])
+    model.graph.node[0].output.append("indices")
+    model.graph.output.add(name="indices")
+    assert "MaxPool with more than one output: 'node'" in failure(model)
+
+
+@pytest.mark.parametrize("opset", [6, 1000])
+def test_an_unknown_opset_is_refused(opset):
+    assert f"got opset {opset}" in failure(single_op("Relu", ONES, opset=opset))
+
+
+@pytest.mark.parametrize(
+    ("model", "problem"),
+    [
+        (single_op("Add", ONES, "ghost"), "'ghost', which nothing defines"),
+        (single_op("Add", ONES, "tensor0"), "depends on its own result"),
+        (single_op("Relu", ONES, output="x"), "defines the tensor 'x' a second time"),
+        (single_op("Add", ONES), "cannot have 1 inputs"),
+        (single_op("Add", ONES, ""), "input 'B' is missing"),
+        (single_op("Concat", ONES), "attribute 'axis' is missing"),
+        (single_op("Softmax", ONES, axis=1.0), "'axis' must be of type INT"),
+        (single_op("Softmax", ONES, axis=-2), "axis -2 is out of range"),
+        (single_op("Squeeze", ONES, [0]), "cannot squeeze axis 0 of [2]"),
+        (single_op("Unsqueeze", ONES, [0, 0]), "names an axis twice"),
+        (single_op("Reshape", ONES, [-1, -1]), "cannot reshape [2] to [-1, -1]"),
+        (single_op("Conv", IMAGES, KERNELS, kernel_shape=[3, 3]), "kernel_shape is [3, 3]"),
+        (single_op("Conv", IMAGES, KERNELS, auto_pad="VALID", pads=[1] * 4), "excludes pads"),
+        (single_op("DequantizeLinear", np.int8([1]), *codes(1)), "zero point must be int8"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_an_invalid_node_is_named(model, problem):
+    message = failure(model)
+    assert "node 'node'" in message
+    assert problem in message
+
+
+@pytest.mark.parametrize(
+    ("op_type", "constants", "attributes"),
+    [
+        ("Add", [np.float32([1, 2, 3])], {}),
+        ("Reshape", [[5, -1]], {}),
+        ("Conv", [np.ones((2, 3, 1, 1), np.float32)], {}),
+        ("Conv", [np.ones((2, 2, 5, 5), np.float32)], {}),
+        ("Conv", [KERNELS], {"strides": [0, 1]}),
+        ("Conv", [KERNELS], {"group": 0}),
+        ("MaxPool", [], {"kernel_shape": [2, 2], "pads": [2] * 4}),
+        ("QuantizeLinear", codes(0), {}),
+        ("QuantizeLinear", codes(np.nan), {}),
+    ],
+)
+def test_a_node_that_breaks_a_rule_of_the_dialect_is_named(op_type, constants, attributes):
+    model = single_op(op_type, IMAGES, *constants, **attributes)
+    model.graph.node[0].name = "culprit"
+    assert "culprit" in failure(model)
+
+
+def test_an_input_needs_a_rank():
+    model = single_op("Relu", ONES)
+    model.graph.input[0].CopyFrom(helper.make_tensor_value_info("x", TensorProto.FLOAT, None))
+    assert "Input with no stated rank: 'x'" in failure(model)
+
+
+def test_a_model_needs_a_graph_and_outputs():
+    assert "lacks its graph" in failure(onnx.ModelProto())
+    assert "no outputs" in failure(Graph().model())

@@ -1,0 +1,44 @@
+"""The package's public surface."""
+
+import subprocess
+import sys
+import tomllib
+
+import pytest
+from graphs import FASHION_RESNET, REPOSITORY
+
+import qkit
+
+
+def test_public_names():
+    public = {name for name in vars(qkit) if not name.startswith("_")}
+    assert public == {"Error", "Model", "Session", "Statistics", "calibrate", "load", "quantize"}
+    assert set(qkit.__all__) == public | {"__version__"}
+
+
+def test_the_version_is_that_of_the_distribution():
+    settings = tomllib.loads((REPOSITORY / "pyproject.toml").read_text())
+    assert qkit.__version__ == settings["project"]["version"]
+
+
+def test_a_saved_model_opens_without_onnx(tmp_path):
+    path = tmp_path / "model.qkit"
+    qkit.load(FASHION_RESNET).save(path)
+    script = "import sys, qkit; qkit.Session(sys.argv[1]); print('onnx' in sys.modules)"
+    assert subprocess.check_output([sys.executable, "-c", script, path], text=True) == "False\n"
+
+
+def test_a_model_shows_its_signature_and_prints_its_mlir():
+    model = qkit.load(FASHION_RESNET)
+    assert repr(model) == (
+        "<qkit.Model ('image': float32[batch, 1, 28, 28]) -> ('logits': float32[batch, 10]), "
+        "0% int8>"
+    )
+    assert "qkit.conv" in str(model)
+    assert qkit.load(model) is model
+
+
+@pytest.mark.parametrize("kind", [qkit.Model, qkit.Statistics])
+def test_a_constructor_points_to_the_right_function(kind):
+    with pytest.raises(qkit.Error, match=r"made by qkit\."):
+        kind("model.onnx")

@@ -1,0 +1,127 @@
+"""Trained networks. All but the demo's are read from the folder that QKIT_DATA names."""
+
+from functools import partial
+
+import numpy as np
+import onnx
+import pytest
+from checks import assert_close, run_everywhere, run_onnxruntime, sqnr
+from graphs import FASHION_RESNET
+from PIL import Image
+
+import qkit
+
+CALIBRATION_SAMPLES = 16
+
+
+def pictures(folder, size=224):
+    """Returns centre crops from 0 to 1."""
+    paths = sorted((folder / "imagenet" / "calibration").iterdir())[:24]
+    crop = slice((256 - size) // 2, (256 + size) // 2)
+    pixels = np.stack([np.asarray(Image.open(path).convert("RGB"))[crop, crop] for path in paths])
+    return pixels.transpose(0, 3, 1, 2) / np.float32(255)
+
+
+def imagenet(folder):
+    mean, deviation = np.float32([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]])[..., None, None]
+    return (pictures(folder) - mean) / deviation
+
+
+def first_samples(path):
+    with np.load(path) as arrays:
+        return arrays["x"][:64].astype(np.float32)
+
+
+def cifar_channels_last(folder):
+    return first_samples(folder / "mlperf_tiny" / "cifar10_test_1000.npz")
+
+
+def cifar(folder):
+    return cifar_channels_last(folder).transpose(0, 3, 1, 2)
+
+
+def mnist(folder):
+    return first_samples(folder / "mnist" / "mnist_test_3000.npz")[:, np.newaxis] / 255
+
+
+def speech(folder):
+    return first_samples(folder / "mlperf_tiny" / "kws_mfcc.npz")
+
+
+def flat_speech(folder):
+    return speech(folder).reshape(-1, 490)
+
+
+def without_final_softmax(path):
+    model = onnx.load(path)
+    last = model.graph.node[-1]
+    if last.op_type == "Softmax":
+        model.graph.output[0].name = last.input[0]
+    return model
+
+
+def feed(model, samples):
+    return {qkit.Session(model).get_inputs()[0].name: samples}
+
+
+def run_singly(model, samples):
+    """Runs one sample at a time, since the batch may be fixed at 1."""
+    session = qkit.Session(model)
+    name = session.get_inputs()[0].name
+    return np.concatenate([session.run(None, {name: x[np.newaxis]})[0] for x in samples])
+
+
+def assert_imports_and_quantizes(proto, samples, least_sqnr):
+    calibration, unseen = np.split(samples, [CALIBRATION_SAMPLES])
+    model = qkit.load(proto)
+    feeds = feed(model, unseen[:1])
+    assert_close(run_everywhere(model, feeds)[0], run_onnxruntime(proto, feeds)[0])
+
+    quantized = qkit.quantize(model, calibration)
+    assert quantized.int8_share == 1
+    run_everywhere(quantized, feeds)
+    assert sqnr(run_singly(quantized, unseen), run_singly(model, unseen)) > least_sqnr
+
+
+def test_the_demos_network(rng):
+    blocks = rng.random((32, 1, 7, 7), np.float32)
+    samples = blocks.repeat(4, axis=2).repeat(4, axis=3)
+    assert_imports_and_quantizes(onnx.load(FASHION_RESNET), samples, least_sqnr=25)
+
+
+@pytest.mark.parametrize(
+    ("name", "read_samples", "least_sqnr"),
+    [
+        ("classifiers/mobilenetv2.onnx", imagenet, 12),
+        ("classifiers/squeezenet1_1.onnx", imagenet, 20),
+        ("mlperf_tiny/kws_dscnn.onnx", speech, 18),
+        ("mlperf_tiny/resnet8.onnx", cifar, 18),
+        ("mlperf_tiny/vww_96.onnx", partial(pictures, size=96), 15),
+        ("mnist/mnist-8.onnx", mnist, 28),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_float_models(data_folder, name, read_samples, least_sqnr):
+    proto = without_final_softmax(data_folder / name)
+    assert_imports_and_quantizes(proto, read_samples(data_folder), least_sqnr)
+
+
+@pytest.mark.parametrize(
+    ("name", "read_samples"),
+    [("wild/resnet8_qdq.onnx", cifar_channels_last), ("wild/kws_dscnn_qdq.onnx", flat_speech)],
+)
+def test_models_quantized_elsewhere(data_folder, name, read_samples):
+    samples = read_samples(data_folder)[:16]
+    model = qkit.load(data_folder / name)
+    assert model.int8_share == 1
+    run_everywhere(model, feed(model, samples[:1]))
+
+    # Here ONNX Runtime computes in float, so a few codes differ by one, and that spreads.
+    logits = without_final_softmax(data_folder / name)
+    expected = np.concatenate([run_onnxruntime(logits, feed(model, x[None]))[0] for x in samples])
+    assert sqnr(run_singly(logits, samples), expected) > 25
+
+
+def test_an_unsupported_model_gets_one_message(data_folder):
+    with pytest.raises(qkit.Error, match=r"mnist_gru\.onnx(.|\n)*GRU: '\w+', '\w+'"):
+        qkit.load(data_folder / "wild" / "mnist_gru.onnx")
