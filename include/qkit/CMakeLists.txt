@@ -1,0 +1,6 @@
+add_subdirectory(Dialect/IR)
+add_subdirectory(Dialect/Transforms)
+add_subdirectory(Conversion)
+
+add_custom_target(QkitGeneratedHeaders)
+add_dependencies(QkitGeneratedHeaders QkitIRIncGen QkitTransformsIncGen QkitConversionIncGen)

@@ -1,0 +1,22 @@
+//===- Passes.h - Passes that leave the graph -----------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef QKIT_CONVERSION_PASSES_H
+#define QKIT_CONVERSION_PASSES_H
+
+#include "qkit/Dialect/IR/MLIR.h"
+
+#include "mlir/Pass/Pass.h"
+
+namespace qkit {
+
+#define GEN_PASS_DECL
+#define GEN_PASS_REGISTRATION
+#include "qkit/Conversion/Passes.h.inc"
+
+} // namespace qkit
+
+#endif // QKIT_CONVERSION_PASSES_H

@@ -1,0 +1,96 @@
+//===- KernelOps.td - Ops on the way to machine code ----------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef QKIT_DIALECT_IR_KERNELOPS_TD
+#define QKIT_DIALECT_IR_KERNELOPS_TD
+
+include "mlir/Interfaces/ControlFlowInterfaces.td"
+include "qkit/Dialect/IR/QkitOpBase.td"
+
+def Qkit_KernelOp : Qkit_Op<"kernel", [IsolatedFromAbove, SingleBlock]> {
+  let summary = "Ops that run as one loop nest";
+  let description = [{
+    The body holds constants and a chain of graph ops. The first op of the
+    chain, its anchor, decides the loop nest. The rest are its epilogue, which
+    works on values still in registers. An empty chain copies the operand.
+
+    - (C1) The block's arguments have the operands' types, and it yields the
+      result's type.
+    - (C2) Each op of the epilogue is pointwise, is the only user of the op
+      before it, and has that op's shape. The last op is yielded.
+    - (C3) Only a convolution or matmul has a `schedule`.
+
+    ```mlir
+    %y = qkit.kernel(%a, %b) : (tensor<4xf32>, tensor<4xf32>) -> tensor<4xf32> {
+    ^bb0(%lhs: tensor<4xf32>, %rhs: tensor<4xf32>):
+      %sum = qkit.add %lhs, %rhs : (tensor<4xf32>, tensor<4xf32>) -> tensor<4xf32>
+      %positive = qkit.relu %sum : tensor<4xf32>
+      qkit.yield %positive : tensor<4xf32>
+    }
+    ```
+  }];
+  let arguments = (ins Variadic<Qkit_AnyTensor>:$inputs,
+                       OptionalAttr<Qkit_ScheduleAttr>:$schedule,
+                       OptionalAttr<Qkit_BufferAttr>:$buffer);
+  let results = (outs Qkit_AnyTensor:$result);
+  let regions = (region SizedRegion<1>:$bodyRegion);
+  let extraClassDeclaration = [{
+    /// Returns the anchor and then the epilogue.
+    ::llvm::SmallVector<::mlir::Operation *> getChain();
+
+    /// Returns the first op of the chain, or null for a copy.
+    ::mlir::Operation *getAnchor();
+
+    /// Returns the value that the body yields.
+    ::mlir::Value getYielded();
+
+    /// Creates a kernel that copies `input`.
+    static KernelOp createCopy(::mlir::OpBuilder &builder, ::mlir::Location loc,
+                               ::mlir::Value input);
+  }];
+  let assemblyFormat = [{
+    `(` $inputs `)` attr-dict `:` functional-type($inputs, $result) $bodyRegion
+  }];
+  let hasRegionVerifier = 1;
+}
+
+def Qkit_YieldOp : Qkit_Op<"yield", [Terminator, HasParent<"KernelOp">]> {
+  let summary = "Ends a kernel";
+  let description = "Its operand is the result of the enclosing `qkit.kernel`.";
+  let arguments = (ins Qkit_AnyTensor:$value);
+  let assemblyFormat = "$value attr-dict `:` type($value)";
+}
+
+def Qkit_DotOp : Qkit_Op<"dot", [AllTypesMatch<["sums", "result"]>,
+                                 AllTypesMatch<["lhs", "rhs"]>]> {
+  let summary = "Adds a short dot product to each lane";
+  let description = [{
+    The innermost step of an integer kernel, and the only one that differs
+    between instruction sets. With `G` elements in each 32-bit lane:
+
+    ```
+    result[i] = sums[i] + the sum over g < G of lhs[i * G + g] * rhs[i * G + g]
+    ```
+
+    Sums wrap at 32 bits. `rhs` is signed. `lhs` is unsigned if it has 8 bits
+    and signed if it has 16. An 8-bit `rhs` must be pair-safe, which is to say
+    `|rhs[2j] + rhs[2j + 1]| <= 128`, or the result is unspecified.
+
+    - (C1) `lhs` has as many bits as `sums`.
+
+    ```mlir
+    %next = qkit.dot %sums, %bytes, %weights : vector<8xi32>, vector<32xi8>
+    ```
+  }];
+  let arguments = (ins FixedVectorOfRankAndType<[1], [I32]>:$sums,
+                       FixedVectorOfRankAndType<[1], [I8, I16]>:$lhs,
+                       FixedVectorOfRankAndType<[1], [I8, I16]>:$rhs);
+  let results = (outs FixedVectorOfRankAndType<[1], [I32]>:$result);
+  let assemblyFormat = "$sums `,` $lhs `,` $rhs attr-dict `:` type($sums) `,` type($lhs)";
+  let hasVerifier = 1;
+}
+
+#endif // QKIT_DIALECT_IR_KERNELOPS_TD

@@ -1,0 +1,45 @@
+//===- ModelFunction.h - The function that is a model ---------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef QKIT_DIALECT_IR_MODELFUNCTION_H
+#define QKIT_DIALECT_IR_MODELFUNCTION_H
+
+#include "qkit/Dialect/IR/QkitOps.h"
+
+namespace qkit {
+
+/// Checks that `function` is a model: one block of graph ops, constants and
+/// kernels, which takes and returns tensors that a caller can hold.
+LogicalResult verifyModel(FuncOp function);
+
+/// Returns the one op of `module`, if that is a model, or reports why not.
+FailureOr<FuncOp> getModelFunction(ModuleOp module);
+
+/// Returns whether a specialized model takes a batch of any size.
+inline bool hasBatch(FuncOp function) {
+  return isBatch(
+      llvm::cast<RankedTensorType>(function.getResultTypes()[0]).getShape());
+}
+
+/// Gets, sets or removes `qkit.observed` or `qkit.range` on a value, which is
+/// an op's result or a function's argument.
+std::optional<Range> getRange(Value value, StringRef name);
+void setRange(Value value, StringRef name, std::optional<Range> range);
+
+/// Returns the arguments of a model and then the results of its ops.
+SmallVector<Value> getTensors(FuncOp function);
+
+/// Returns the values that a model returns.
+inline mlir::OperandRange getReturned(FuncOp function) {
+  return function.front().getTerminator()->getOperands();
+}
+
+/// Makes a function's type agree with its arguments and returned values.
+void updateFunctionType(FuncOp function);
+
+} // namespace qkit
+
+#endif // QKIT_DIALECT_IR_MODELFUNCTION_H

@@ -1,0 +1,193 @@
+//===- PointwiseOps.td - Ops on single elements ---------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef QKIT_DIALECT_IR_POINTWISEOPS_TD
+#define QKIT_DIALECT_IR_POINTWISEOPS_TD
+
+include "qkit/Dialect/IR/QkitOpBase.td"
+
+class Qkit_UnaryOp<string mnemonic, list<Trait> traits = []>
+    : Qkit_Op<mnemonic, !listconcat([Qkit_GraphOpInterface, Qkit_Pointwise], traits)> {
+  let extraClassDeclaration = [{
+    ::llvm::FailureOr<Shape> inferShape() { return Shape(getShape(getInput())); }
+  }];
+  let hasFolder = 1;
+}
+
+class Qkit_ConversionOp<string mnemonic, list<Type> from, list<Type> to>
+    : Qkit_UnaryOp<mnemonic> {
+  let arguments = (ins RankedTensorOf<from>:$input);
+  let results = (outs RankedTensorOf<to>:$result);
+  let assemblyFormat = "$input attr-dict `:` type($input) `to` type($result)";
+}
+
+class Qkit_ClampOp<string mnemonic>
+    : Qkit_UnaryOp<mnemonic, [Qkit_KeepsCodes, AllTypesMatch<["input", "result"]>]> {
+  let results = (outs Qkit_Activations:$result);
+  let assemblyFormat = "$input attr-dict `:` type($input)";
+}
+
+def Qkit_QuantizeOp
+    : Qkit_ConversionOp<"quantize", [F32], [Qkit_Quantized<[8, 16], "8/16-bit quantized">]> {
+  let summary = "Rounds floats to codes";
+  let description = [{
+    ```
+    result = store(input / result.scale)
+    ```
+
+    The division is a true one. Infinities saturate, and NaN gives the zero
+    point. With scale 1 and `u8` zero point 3, `[0.5, 1.5, -9, 300]` gives
+    `[3, 5, 0, 255]`. A constant may be quantized per axis.
+
+    ```mlir
+    %q = qkit.quantize %x : tensor<4xf32> to tensor<4x!quant.uniform<u8:f32, 1.0:3>>
+    ```
+  }];
+}
+
+def Qkit_DequantizeOp : Qkit_ConversionOp<"dequantize", [Qkit_AnyCode], [F32]> {
+  let summary = "Turns codes into the floats they stand for";
+  let description = [{
+    ```
+    result = steps(input) * input.scale
+    ```
+
+    A constant may be quantized per axis; each element then takes the scale and
+    zero point of its index along that axis.
+
+    ```mlir
+    %x = qkit.dequantize %q : tensor<4x!quant.uniform<u8:f32, 0.5:3>> to tensor<4xf32>
+    ```
+  }];
+  let hasFolder = 0;
+}
+
+def Qkit_RequantizeOp
+    : Qkit_ConversionOp<"requantize", [Qkit_PerTensorCode], [Qkit_Narrow]> {
+  let summary = "Rescales codes";
+  let description = [{
+    ```
+    result = store(steps(input) * ratio(input.scale))
+    ```
+
+    With a ratio of 0.5 and `u8` zero point 10, `[1, 3, 5, 1000]` gives
+    `[10, 12, 12, 255]`.
+
+    ```mlir
+    %q = qkit.requantize %sums : tensor<4x!quant.uniform<i32:f32, 0.5>>
+                              to tensor<4x!quant.uniform<u8:f32, 1.0:10>>
+    ```
+  }];
+}
+
+def Qkit_RecastOp
+    : Qkit_ConversionOp<"recast", [Qkit_PerTensorCode], [Qkit_PerTensorCode]> {
+  let summary = "Gives codes another scale and zero point";
+  let description = [{
+    The stored integers stay as they are. ONNX needs this, since its integer
+    tensors get their meaning from each consumer.
+
+    - (C1) Both types have the same storage type and range.
+
+    ```mlir
+    %q = qkit.recast %bytes : tensor<4x!quant.uniform<u8:f32, 1.0>>
+                           to tensor<4x!quant.uniform<u8:f32, 0.5:128>>
+    ```
+  }];
+  let hasVerifier = 1;
+}
+
+def Qkit_ReluOp : Qkit_ClampOp<"relu"> {
+  let summary = "Replaces negative values by zero";
+  let description = [{
+    ```
+    result = input < 0 ? 0 : input      // floats: -0 and NaN pass
+    result = max(input, zero_point)     // codes
+    ```
+
+    ```mlir
+    %y = qkit.relu %x : tensor<4xf32>
+    ```
+  }];
+  let arguments = (ins Qkit_Activations:$input);
+}
+
+def Qkit_ClipOp : Qkit_ClampOp<"clip"> {
+  let summary = "Limits values to an interval";
+  let description = [{
+    ```
+    low    = input < min ? min : input
+    result = low > max ? max : low
+    ```
+
+    For codes, both bounds are first quantized to the input's type.
+
+    - (C1) `min <= max`. Either may be infinite.
+
+    ```mlir
+    %y = qkit.clip %x {min = 0.0 : f32, max = 6.0 : f32} : tensor<4xf32>
+    ```
+  }];
+  let arguments = (ins Qkit_Activations:$input, F32Attr:$min, F32Attr:$max);
+  let hasVerifier = 1;
+}
+
+def Qkit_ReluGradOp : Qkit_GraphOp<"relu_grad", [Qkit_Pointwise]> {
+  let summary = "Gradient of relu";
+  let description = [{
+    ```
+    result = output > 0 ? gradient : 0
+    ```
+
+    `output` is the forward result, so the forward op may run in place. The
+    operands broadcast like those of `qkit.add`.
+
+    ```mlir
+    %dx = qkit.relu_grad %y, %dy : (tensor<4xf32>, tensor<4xf32>) -> tensor<4xf32>
+    ```
+  }];
+  let arguments = (ins Qkit_FloatTensor:$output, Qkit_FloatTensor:$gradient);
+  let results = (outs Qkit_FloatTensor:$result);
+}
+
+def Qkit_AddOp : Qkit_GraphOp<"add", [Qkit_Pointwise]> {
+  let summary = "Adds two tensors";
+  let description = [{
+    ```
+    result = lhs + rhs                                                            // floats
+    result = store(steps(lhs) * ratio(lhs.scale) + steps(rhs) * ratio(rhs.scale)) // codes
+    ```
+
+    - (C1) The shapes broadcast as in NumPy.
+    - (C2) The operands are both floats, with a float result, or both codes.
+
+    ```mlir
+    %y = qkit.add %x, %offsets : (tensor<2x4xf32>, tensor<4xf32>) -> tensor<2x4xf32>
+    ```
+  }];
+  let arguments = (ins Qkit_Activations:$lhs, Qkit_Activations:$rhs);
+  let results = (outs Qkit_Activations:$result);
+  let hasVerifier = 1;
+}
+
+def Qkit_MulOp : Qkit_GraphOp<"mul", [Qkit_Pointwise]> {
+  let summary = "Multiplies two float tensors";
+  let description = [{
+    ```
+    result = lhs * rhs
+    ```
+
+    The operands broadcast like those of `qkit.add`.
+
+    ```mlir
+    %y = qkit.mul %x, %gains : (tensor<2x4xf32>, tensor<4xf32>) -> tensor<2x4xf32>
+    ```
+  }];
+  let arguments = (ins Qkit_FloatTensor:$lhs, Qkit_FloatTensor:$rhs);
+  let results = (outs Qkit_FloatTensor:$result);
+}
+
+#endif // QKIT_DIALECT_IR_POINTWISEOPS_TD

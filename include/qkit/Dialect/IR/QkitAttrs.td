@@ -1,0 +1,129 @@
+//===- QkitAttrs.td - Attributes ------------------------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef QKIT_DIALECT_IR_QKITATTRS_TD
+#define QKIT_DIALECT_IR_QKITATTRS_TD
+
+include "mlir/IR/AttrTypeBase.td"
+include "mlir/IR/EnumAttr.td"
+include "qkit/Dialect/IR/QkitBase.td"
+
+class Qkit_Enum<string name, string summary, list<EnumCase> cases>
+    : I32Enum<name, summary, cases> {
+  let cppNamespace = "::qkit";
+}
+
+class Qkit_EnumAttr<EnumInfo info, string mnemonic>
+    : EnumAttr<Qkit_Dialect, info, mnemonic> {
+  let assemblyFormat = "`<` $value `>`";
+}
+
+def Qkit_Layout : Qkit_Enum<"Layout", "Order of an image's axes", [
+  I32EnumCase<"NHWC", 0, "nhwc">,
+  I32EnumCase<"NCHW", 1, "nchw">]>;
+def Qkit_LayoutAttr : Qkit_EnumAttr<Qkit_Layout, "layout">;
+
+def Qkit_AutoPad : Qkit_Enum<"AutoPad", "Padding that follows the image size", [
+  I32EnumCase<"SameUpper", 0, "same_upper">,
+  I32EnumCase<"SameLower", 1, "same_lower">]>;
+def Qkit_AutoPadAttr : Qkit_EnumAttr<Qkit_AutoPad, "auto_pad"> {
+  let description = [{
+    Pads so that a dimension of size `n` gives `ceil(n / stride)` outputs. An
+    odd unit of padding goes at the end (`same_upper`) or the start
+    (`same_lower`).
+  }];
+}
+
+def Qkit_Space : Qkit_Enum<"Space", "Memory that a kernel writes", [
+  I32EnumCase<"Workspace", 0, "workspace">,
+  I32EnumCase<"Result", 1, "result">]>;
+
+class Qkit_Attr<string name, string attrMnemonic> : AttrDef<Qkit_Dialect, name> {
+  let mnemonic = attrMnemonic;
+  let genVerifyDecl = 1;
+}
+
+def Qkit_RangeAttr : Qkit_Attr<"Range", "range"> {
+  let summary = "A finite interval of real values";
+  let description = [{
+    As `qkit.observed`, the extremes that calibration saw in an op's result or
+    an argument. As `qkit.range`, the interval that its codes are to cover.
+
+    ```mlir
+    #qkit.range<-1.5, 6.0>
+    ```
+  }];
+  let parameters = (ins APFloatParameter<"">:$min, APFloatParameter<"">:$max);
+  let builders = [AttrBuilder<(ins "Range":$range), [{
+    return $_get($_ctxt, ::llvm::APFloat(range.min), ::llvm::APFloat(range.max));
+  }]>];
+  let extraClassDeclaration = [{
+    Range getValue() const;
+  }];
+  let hasCustomAssemblyFormat = 1;
+}
+
+def Qkit_AlgorithmParameter : AttrParameter<"::qkit::Algorithm", "algorithm"> {
+  let parser = "parseAlgorithm($_parser)";
+  let printer = "$_printer << stringifyAlgorithm($_self)";
+}
+
+def Qkit_ScheduleAttr : Qkit_Attr<"Schedule", "schedule"> {
+  let summary = "How a convolution or matmul is computed";
+  let description = [{
+    The result is seen as lines of pixels of channels. A register tile is
+    `pixels` pixels by `vectors` vectors of channels, and those channels are a
+    block. A task, the unit that a thread takes, is `task_lines` lines by
+    `task_tiles` tiles by `task_blocks` blocks.
+
+    | Algorithm | Multiplies | Needs |
+    |---|---|---|
+    | `fma` | f32 by f32 | float operands |
+    | `pairs` | four u8 by s8 | pair-safe s8 weights, sums within 32 bits |
+    | `widened` | two s16 by s16 | sums within 32 bits |
+    | `long_sums` | s64 by s64 | quantized operands |
+    | `depthwise` | one channel in each lane | one channel in each group, sums within 32 bits |
+
+    ```mlir
+    #qkit.schedule<pairs, pixels = 4, vectors = 2,
+                   task_lines = 1, task_tiles = 14, task_blocks = 4>
+    ```
+  }];
+  let parameters = (ins Qkit_AlgorithmParameter:$algorithm,
+                        "int64_t":$pixels, "int64_t":$vectors,
+                        "int64_t":$task_lines, "int64_t":$task_tiles,
+                        "int64_t":$task_blocks);
+  let builders = [AttrBuilder<(ins "const Schedule &":$schedule), [{
+    return $_get($_ctxt, schedule.algorithm, schedule.pixels, schedule.vectors,
+                 schedule.taskLines, schedule.taskTiles, schedule.taskBlocks);
+  }]>];
+  let extraClassDeclaration = [{
+    Schedule getValue() const;
+  }];
+  let assemblyFormat = [{
+    `<` $algorithm `,`
+    struct($pixels, $vectors, $task_lines, $task_tiles, $task_blocks) `>`
+  }];
+}
+
+def Qkit_BufferAttr : Qkit_Attr<"Buffer", "buffer"> {
+  let summary = "Where a kernel's result lives";
+  let description = [{
+    Either the caller's buffer for result `position`, or the workspace at byte
+    `position`. An NHWC tensor in the workspace may have a `halo` of
+    `[top, left, bottom, right]` pixels that hold its zero point, so that a
+    convolution reads its padding like any other pixel.
+
+    ```mlir
+    #qkit.buffer<workspace 4096, halo = [1, 1, 1, 1]>
+    ```
+  }];
+  let parameters = (ins EnumParameter<Qkit_Space>:$space, "int64_t":$position,
+                        OptionalArrayRefParameter<"int64_t">:$halo);
+  let assemblyFormat = "`<` $space $position (`,` `halo` `=` `[` $halo^ `]`)? `>`";
+}
+
+#endif // QKIT_DIALECT_IR_QKITATTRS_TD

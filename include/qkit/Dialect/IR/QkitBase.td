@@ -1,0 +1,94 @@
+//===- QkitBase.td - The dialect and its types ----------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef QKIT_DIALECT_IR_QKITBASE_TD
+#define QKIT_DIALECT_IR_QKITBASE_TD
+
+include "mlir/IR/OpBase.td"
+
+def Qkit_Dialect : Dialect {
+  let name = "qkit";
+  let cppNamespace = "::qkit";
+  let summary = "Neural networks whose every output bit is defined";
+  let description = [{
+    A model is one `func.func` of `qkit` ops on ranked tensors. An op's
+    description is its specification: no target, thread count, batch size or
+    schedule may change a bit of its result.
+
+    **Types.** Elements are `f32` or upstream's `!quant.uniform`, whose code `q`
+    stands for `(q - zero_point) * scale`. Activations are quantized per tensor;
+    weights may be quantized per output channel. Every tensor obeys:
+
+    - (T1) A scale is a positive, normal `f32`, held exactly.
+    - (T2) A zero point lies in the storage range, and is 0 for 32-bit storage.
+    - (T3) A per-axis type has one scale for each index of its axis.
+    - (T4) The rank is at most 8, no dimension is 0, and there are at most 2^40
+      elements.
+
+    **Arithmetic.** Integer sums are exact. Each float operation that a formula
+    writes is one IEEE `f32` operation, rounded to nearest even, with subnormals
+    kept. Nothing is reassociated, and nothing is fused but an explicit `fma`.
+    A NaN leaves a model as `0x7FC00000`. The formulas use these shorthands:
+
+    ```
+    steps(x) = f32(x - x.zero_point)
+    ratio(s) = s / result.scale, or s for an f32 result
+    store(v) = clamp(round_half_even(v) + result.zero_point, result.min, result.max),
+               with NaN read as 0; or v for an f32 result
+    ```
+
+    **Names.** An op's location `"node"("type"("tensor"))` holds the names of
+    the source node, its operator and its result. They survive every pass.
+    Arguments and results carry `qkit.name`, and `qkit.dims` names their
+    symbolic dimensions.
+  }];
+  let dependentDialects = ["::mlir::quant::QuantDialect"];
+  let discardableAttrs = (ins
+    // On graph ops.
+    "::qkit::RangeAttr":$observed,
+    "::qkit::RangeAttr":$range,
+    "::qkit::ScheduleAttr":$schedule,
+    // On functions.
+    "::mlir::StringAttr":$target,
+    "::mlir::IntegerAttr":$chunk,
+    "::mlir::IntegerAttr":$workspace,
+    // On a lowered module.
+    "::mlir::DenseResourceElementsAttr":$weights);
+  let extraClassDeclaration = [{
+    /// Attributes of a model's arguments and results.
+    static constexpr ::llvm::StringLiteral kNameAttr = "qkit.name";
+    static constexpr ::llvm::StringLiteral kDimsAttr = "qkit.dims";
+
+  private:
+    void registerAttributes();
+  }];
+  let hasOperationAttrVerify = 1;
+  let useDefaultAttributePrinterParser = 1;
+}
+
+class Qkit_Quantized<list<int> widths, string summary>
+    : Type<CPred<"::qkit::isQuantized($_self, {" # !interleave(widths, ", ") # "})">,
+           summary>;
+
+class Qkit_PerTensor<list<int> widths, string summary>
+    : Type<And<[CPred<"::llvm::isa<::mlir::quant::UniformQuantizedType>($_self)">,
+                Qkit_Quantized<widths, "">.predicate]>,
+           summary>;
+
+def Qkit_Int8 : Qkit_PerTensor<[8], "8-bit per-tensor quantized">;
+def Qkit_Narrow : Qkit_PerTensor<[8, 16], "8/16-bit per-tensor quantized">;
+def Qkit_PerTensorCode : Qkit_PerTensor<[8, 16, 32], "per-tensor quantized">;
+def Qkit_AnyCode : Qkit_Quantized<[8, 16, 32], "quantized">;
+
+def Qkit_FloatTensor : RankedTensorOf<[F32]>;
+def Qkit_Activations : RankedTensorOf<[F32, Qkit_Int8]>;
+def Qkit_Images : TensorRankOf<[F32, Qkit_Int8], [4]>;
+def Qkit_AnyTensor : RankedTensorOf<[F32, Qkit_AnyCode, I32]>;
+
+class Qkit_Weights<int rank>
+    : TensorRankOf<[F32, Qkit_Quantized<[8], "8-bit quantized">], [rank]>;
+
+#endif // QKIT_DIALECT_IR_QKITBASE_TD

@@ -1,0 +1,40 @@
+//===- QkitDialect.h - The dialect and its attributes ---------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef QKIT_DIALECT_IR_QKITDIALECT_H
+#define QKIT_DIALECT_IR_QKITDIALECT_H
+
+#include "qkit/Dialect/IR/QkitTypes.h"
+#include "qkit/Schedule/Schedule.h"
+
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/Dialect/Quant/IR/Quant.h"
+#include "mlir/IR/Dialect.h"
+
+#include "qkit/Dialect/IR/QkitEnums.h.inc"
+
+#define GET_ATTRDEF_CLASSES
+#include "qkit/Dialect/IR/QkitAttrs.h.inc"
+
+#include "qkit/Dialect/IR/QkitDialect.h.inc"
+
+namespace qkit {
+
+using mlir::func::FuncOp;
+
+/// The names of the dialect's discardable attributes.
+inline constexpr llvm::StringLiteral
+    kObservedAttr = QkitDialect::ObservedAttrHelper::getNameStr(),
+    kRangeAttr = QkitDialect::RangeAttrHelper::getNameStr(),
+    kScheduleAttr = QkitDialect::ScheduleAttrHelper::getNameStr(),
+    kWeightsAttr = QkitDialect::WeightsAttrHelper::getNameStr(),
+    kTargetAttr = QkitDialect::TargetAttrHelper::getNameStr(),
+    kChunkAttr = QkitDialect::ChunkAttrHelper::getNameStr(),
+    kWorkspaceAttr = QkitDialect::WorkspaceAttrHelper::getNameStr();
+
+} // namespace qkit
+
+#endif // QKIT_DIALECT_IR_QKITDIALECT_H

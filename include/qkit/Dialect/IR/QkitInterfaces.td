@@ -1,0 +1,78 @@
+//===- QkitInterfaces.td - Op interfaces ----------------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef QKIT_DIALECT_IR_QKITINTERFACES_TD
+#define QKIT_DIALECT_IR_QKITINTERFACES_TD
+
+include "mlir/IR/OpBase.td"
+
+class Qkit_Interface<string name, list<Interface> bases = []>
+    : OpInterface<name, bases> {
+  let cppNamespace = "::qkit";
+}
+
+def Qkit_GraphOpInterface : Qkit_Interface<"GraphOp"> {
+  let description = [{
+    An op of a model's graph. It has one result, whose shape follows from its
+    operands.
+  }];
+  let methods = [
+    InterfaceMethod<
+      "Returns the result's shape, or reports why the operands have none.",
+      "::llvm::FailureOr<::qkit::Shape>", "inferShape">,
+    InterfaceMethod<
+      "Checks the constraints on operands and attributes that `inferShape` "
+      "takes for granted.",
+      "::llvm::LogicalResult", "verifyOperands", (ins),
+      "return $_op.verifyInvariantsImpl();">
+  ];
+  let verify = "return ::qkit::detail::verifyGraphOp($_op);";
+}
+
+def Qkit_WindowOpInterface : Qkit_Interface<"WindowOp"> {
+  let description = "An op that slides a window over its first operand.";
+  let methods = [
+    InterfaceMethod<"", "::qkit::Layout", "getLayout">,
+    InterfaceMethod<
+      "Returns the window, with automatic padding resolved for static sizes.",
+      "::qkit::Window", "getWindow">
+  ];
+}
+
+def Qkit_WeightedOpInterface : Qkit_Interface<"WeightedOp"> {
+  let description = [{
+    An op that adds products of its input and its weights to a bias.
+  }];
+  let methods = [
+    InterfaceMethod<"", "::qkit::TensorValue", "getInput">,
+    InterfaceMethod<"", "::qkit::TensorValue", "getWeights">,
+    InterfaceMethod<"", "::qkit::TensorValue", "getBias">,
+    InterfaceMethod<"", "::mlir::OpOperand &", "getInputMutable">,
+    InterfaceMethod<"", "::mlir::OpOperand &", "getWeightsMutable">,
+    InterfaceMethod<"", "::mlir::OpOperand &", "getBiasMutable">,
+    InterfaceMethod<"Returns the axis of the weights that counts output channels.",
+                    "int64_t", "getWeightsChannelAxis">,
+    InterfaceMethod<"Returns the axis of the result that counts output channels.",
+                    "int64_t", "getResultChannelAxis">,
+    InterfaceMethod<
+      "Returns the axes of the weights: output channels first, then the others "
+      "in the order in which they are summed.",
+      "::qkit::Shape", "getSummationOrder">
+  ];
+}
+
+// Each result element depends only on the operands' elements at its position.
+def Qkit_Pointwise : NativeOpTrait<"Pointwise"> {
+  let cppNamespace = "::qkit";
+}
+
+// The result selects, moves or clamps the operands' elements and keeps their
+// type, so the op commutes with quantization.
+def Qkit_KeepsCodes : NativeOpTrait<"KeepsCodes"> {
+  let cppNamespace = "::qkit";
+}
+
+#endif // QKIT_DIALECT_IR_QKITINTERFACES_TD

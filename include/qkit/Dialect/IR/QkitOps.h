@@ -1,0 +1,66 @@
+//===- QkitOps.h - The ops ------------------------------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef QKIT_DIALECT_IR_QKITOPS_H
+#define QKIT_DIALECT_IR_QKITOPS_H
+
+#include "qkit/Dialect/IR/QkitDialect.h"
+#include "qkit/Numerics/Window.h"
+
+#include "mlir/Bytecode/BytecodeOpInterface.h"
+#include "mlir/IR/OpImplementation.h"
+#include "mlir/Interfaces/ControlFlowInterfaces.h"
+#include "mlir/Interfaces/SideEffectInterfaces.h"
+
+namespace qkit {
+namespace detail {
+LogicalResult verifyGraphOp(Operation *op);
+LogicalResult verifyKeepsCodes(Operation *op);
+} // namespace detail
+
+/// Each result element depends only on the operands' elements at its position.
+template <typename Op>
+class Pointwise : public mlir::OpTrait::TraitBase<Op, Pointwise> {};
+
+/// The op selects, moves or clamps elements, and keeps their type. So it
+/// commutes with quantization.
+template <typename Op>
+class KeepsCodes : public mlir::OpTrait::TraitBase<Op, KeepsCodes> {
+public:
+  static LogicalResult verifyTrait(Operation *op) {
+    return detail::verifyKeepsCodes(op);
+  }
+};
+
+/// Returns whether a `DenseI64ArrayAttr` has only values in `[least,
+/// greatest]`.
+bool allWithin(mlir::Attribute values, int64_t least, int64_t greatest);
+
+} // namespace qkit
+
+#include "qkit/Dialect/IR/QkitInterfaces.h.inc"
+
+#define GET_OP_CLASSES
+#include "qkit/Dialect/IR/QkitOps.h.inc"
+
+namespace qkit {
+
+/// Gives the result of `op` the shape that its operands imply.
+LogicalResult updateResultShape(GraphOp op);
+
+/// Returns the values of `value` if it is a constant.
+std::optional<Tensor> matchConstant(Value value);
+
+/// Creates a constant of floats.
+Value createFloats(OpBuilder &builder, Location loc, ArrayRef<int64_t> shape,
+                   ArrayRef<float> values);
+
+/// Returns the products in the whole of `op`. An unknown dimension counts as 1.
+int64_t countMultiplies(WeightedOp op);
+
+} // namespace qkit
+
+#endif // QKIT_DIALECT_IR_QKITOPS_H

@@ -1,0 +1,15 @@
+//===- QkitOps.td - All ops -----------------------------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef QKIT_DIALECT_IR_QKITOPS_TD
+#define QKIT_DIALECT_IR_QKITOPS_TD
+
+include "qkit/Dialect/IR/DataOps.td"
+include "qkit/Dialect/IR/KernelOps.td"
+include "qkit/Dialect/IR/LayerOps.td"
+include "qkit/Dialect/IR/PointwiseOps.td"
+
+#endif // QKIT_DIALECT_IR_QKITOPS_TD

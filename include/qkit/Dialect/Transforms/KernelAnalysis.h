@@ -1,0 +1,37 @@
+//===- KernelAnalysis.h - Facts about kernels -----------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef QKIT_DIALECT_TRANSFORMS_KERNELANALYSIS_H
+#define QKIT_DIALECT_TRANSFORMS_KERNELANALYSIS_H
+
+#include "qkit/Dialect/IR/ModelFunction.h"
+#include "qkit/Schedule/Layer.h"
+
+namespace qkit {
+
+/// Checks that a fused model, which is well formed, is also one that the CPU
+/// back end supports.
+LogicalResult verifyCompilable(FuncOp function);
+
+/// Checks that a model is compilable, and has a target, a chunk and schedules.
+LogicalResult verifyScheduled(FuncOp function);
+
+/// Returns the target of a scheduled model.
+const Target &getTarget(FuncOp function);
+
+/// Returns the number of samples that go through a scheduled model at a time.
+int64_t getChunk(FuncOp function);
+
+/// Returns the shape of `tensor` with a whole chunk as its batch, and with
+/// `halo` around its images.
+Shape getStoredShape(Value tensor, int64_t chunk, ArrayRef<int64_t> halo = {});
+
+/// Describes the anchor of a compilable kernel.
+Layer describeLayer(WeightedOp op, int64_t chunk);
+
+} // namespace qkit
+
+#endif // QKIT_DIALECT_TRANSFORMS_KERNELANALYSIS_H

@@ -1,0 +1,171 @@
+//===- Passes.td - Passes on the graph ------------------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef QKIT_DIALECT_TRANSFORMS_PASSES_TD
+#define QKIT_DIALECT_TRANSFORMS_PASSES_TD
+
+include "mlir/Pass/PassBase.td"
+
+class Qkit_Pass<string name> : Pass<name, "::mlir::func::FuncOp"> {
+  let dependentDialects = ["::qkit::QkitDialect"];
+}
+
+//===----------------------------------------------------------------------===//
+// Passes that define the model. They may change bits, and run once.
+//===----------------------------------------------------------------------===//
+
+def FoldBatchNormPass : Qkit_Pass<"qkit-fold-batch-norm"> {
+  let summary = "Fold per-channel gains and offsets into weights and biases";
+  let description = [{
+    Expands `qkit.batch_norm`, and folds a `qkit.mul` or `qkit.add` by one
+    constant for each channel into the float convolution or matmul before it.
+    Changes the last bits of results.
+  }];
+}
+
+def AbsorbQDQPass : Qkit_Pass<"qkit-absorb-qdq"> {
+  let summary = "Turn float ops between dequantize and quantize into integer ops";
+  let description = [{
+    Every rounding that the input places is kept, and none is added but that of
+    a float bias. What cannot be absorbed stays in float.
+
+    - Ops that only select or move elements cross a `qkit.dequantize` before
+      them or a `qkit.quantize` after them.
+    - A convolution or matmul of dequantized operands computes on their codes.
+    - A `qkit.quantize` merges into the op before it, if that reads codes. If
+      that op adds codes to a convolution, they become its residual.
+
+    Changes results by the rounding errors of the float ops that it replaces.
+  }];
+}
+
+def NameStepsPass : Qkit_Pass<"qkit-name-steps"> {
+  let summary = "Give every input, output and computed tensor a unique name";
+  let description = [{
+    Statistics and `exclude` refer to these names. Names from the source model
+    stay. Where several ops come from one node, the last keeps its tensor's name.
+  }];
+}
+
+def ClipRangesPass : Qkit_Pass<"qkit-clip-ranges"> {
+  let summary = "Choose the range that each tensor's codes will cover";
+  let description = [{
+    Replaces `qkit.observed` by `qkit.range`: the observed minimum and maximum,
+    widened to hold 0. A reshape or transpose takes the range of its input.
+  }];
+}
+
+def QuantizePass : Qkit_Pass<"qkit-quantize"> {
+  let summary = "Decide where to round, and quantize the weights";
+  let description = [{
+    Consumes `qkit.range`, and leaves float ops between `qkit.dequantize` and
+    `qkit.quantize` for `qkit-absorb-qdq`.
+
+    Activations become u8, with a scale and zero point for each tensor. Weights
+    become symmetric s8 and pair-safe, and biases 32-bit. A tensor is rounded
+    only if a convolution or matmul needs it or what follows from it, so a
+    model's last layer writes floats. A convolution that feeds an addition is
+    not rounded on its own.
+  }];
+  let options = [
+    Option<"perChannel", "per-channel", "bool", "true",
+           "Give each output channel's weights their own scale">,
+    ListOption<"exclude", "exclude", "std::string",
+               "Globs for the nodes, tensors or op types to keep in float">
+  ];
+}
+
+//===----------------------------------------------------------------------===//
+// Passes that change no bit.
+//===----------------------------------------------------------------------===//
+
+def FoldConstantsPass : Qkit_Pass<"qkit-fold-constants"> {
+  let summary = "Evaluate ops whose operands are all constant";
+  let description = [{
+    Uses the reference interpreter, so a folded op gives the bits that it would
+    have computed.
+  }];
+  let options = [
+    Option<"keepQuantized", "keep-quantized", "bool", "false",
+           "Leave dequantized constants as codes, and only transpose or reshape them">
+  ];
+}
+
+def LayoutPass : Qkit_Pass<"qkit-layout"> {
+  let summary = "Convert NCHW to NHWC, and push transposes to the model's edges";
+  let description = [{
+    Puts transposes around each NCHW op, then sinks them through pointwise ops,
+    concatenations and softmaxes until they cancel. One that moves only axes of
+    size 1 becomes a reshape.
+
+    With `reorder-columns`, a transpose in front of a flattening matmul moves
+    into its weights. That reorders a float sum, and so defines the model.
+  }];
+  let options = [
+    Option<"reorderColumns", "reorder-columns", "bool", "true",
+           "Absorb a transpose by reordering a linear layer's columns">
+  ];
+}
+
+def SpecializeShapesPass : Qkit_Pass<"qkit-specialize-shapes"> {
+  let summary = "Fix every dimension but the batch";
+  let description = [{
+    Gives the inputs the `shapes`, and infers the rest. A symbolic first
+    dimension stays a run-time extent if all inputs agree on it, and if sample
+    `i` of every result depends only on sample `i` of the inputs. After this
+    pass, `?` is always the first dimension, and always means that batch.
+  }];
+  let options = [
+    ListOption<"shapes", "shapes", "std::string",
+               "One shape for each input, such as 8x3x224x224">,
+    Option<"fixBatch", "fix-batch", "bool", "false", "Fix the batch too">
+  ];
+}
+
+def UnsignActivationsPass : Qkit_Pass<"qkit-unsign-activations"> {
+  let summary = "Store 8-bit activations as u8";
+  let description = [{
+    Integer kernels multiply unsigned activations. Adding 128 to the codes and
+    the zero point of an s8 tensor changes no value. Inputs and results keep
+    their types, through a `qkit.requantize` with a ratio of 1.
+  }];
+}
+
+def FusePass : Qkit_Pass<"qkit-fuse"> {
+  let summary = "Group ops into kernels";
+  let description = [{
+    Wraps each op in a `qkit.kernel` with the longest chain of pointwise ops
+    that follows it. Weights and biases move into the kernel, which takes over a
+    `qkit.schedule` that was put on its anchor. A reshape computes nothing, and
+    stays outside.
+  }];
+}
+
+def SchedulePass : Qkit_Pass<"qkit-schedule"> {
+  let summary = "Choose how to compute each kernel on a target";
+  let description = [{
+    Records `qkit.target`, and as `qkit.chunk` the number of samples that go
+    through the model at a time. Gives each convolution and matmul a
+    `#qkit.schedule`. A chunk or schedule that is already there stays, once it
+    is proved to be exact for the weights.
+  }];
+  let options = [
+    Option<"target", "target", "std::string", "\"cpu\"", "The target's name">
+  ];
+}
+
+def PlanMemoryPass : Qkit_Pass<"qkit-plan-memory"> {
+  let summary = "Place each kernel's result";
+  let description = [{
+    Gives each kernel a `#qkit.buffer`, and records the bytes of all of them as
+    `qkit.workspace`. A tensor gets the halo that its convolutions need. A kernel
+    overwrites an operand that it alone still needs, if it reads each element
+    only to write the same one. A copy is added where a kernel would otherwise
+    read outside a caller's buffer, and for a result that no kernel writes.
+  }];
+}
+
+#endif // QKIT_DIALECT_TRANSFORMS_PASSES_TD

@@ -1,0 +1,73 @@
+//===- GraphBuilder.h - Builds a model op by op ---------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef QKIT_ENGINE_GRAPHBUILDER_H
+#define QKIT_ENGINE_GRAPHBUILDER_H
+
+#include "qkit/Dialect/IR/Origin.h"
+#include "qkit/Engine/Model.h"
+
+#include <variant>
+
+namespace qkit {
+
+/// What importers build models with. Each method verifies what it adds, so that
+/// an error names the source node that caused it.
+class GraphBuilder {
+public:
+  /// A quantized element type: per tensor, unless it has an axis.
+  struct Quantization {
+    ElementKind kind;
+    std::vector<float> scales;
+    std::vector<int64_t> zeroPoints;
+    std::optional<int64_t> axis;
+  };
+
+  /// `true` is a unit attribute, and `false` its absence. A string is a case of
+  /// the enum that the attribute is named after.
+  using AttributeValue =
+      std::variant<bool, int64_t, float, std::string, std::vector<int64_t>>;
+  using Attributes = std::map<std::string, AttributeValue>;
+
+  GraphBuilder();
+
+  /// An integer input is quantized with scale 1 and zero point 0.
+  Expected<Value> addInput(const Port &port);
+
+  /// Names the ops that follow.
+  void setOrigin(const Origin &origin);
+
+  Expected<Value> addConstant(const Tensor &values,
+                              const std::optional<Quantization> &quantization);
+
+  /// Adds `qkit.<name>`, and infers its shape. Without a `quantization`, the
+  /// result has the first operand's element type, or f32 if the op dequantizes.
+  Expected<Value> addOp(StringRef name, ValueRange operands,
+                        const Attributes &attributes,
+                        const std::optional<Quantization> &quantization);
+
+  void addOutput(StringRef name, Value value, ArrayRef<std::string> dimNames);
+
+  /// Runs `qkit-prepare`. The builder and its values are then used up.
+  Expected<Model> finish();
+
+private:
+  Type convert(const Quantization &quantization);
+  mlir::Attribute convert(StringRef name, const AttributeValue &value);
+  mlir::DictionaryAttr describePort(StringRef name,
+                                    ArrayRef<std::string> dimNames);
+  Expected<Value> keepIf(bool isValid, Operation *op);
+
+  ModelIR ir;
+  mlir::ImplicitLocOpBuilder builder;
+  FuncOp function;
+  SmallVector<Value> outputs;
+  SmallVector<mlir::DictionaryAttr> inputAttributes, outputAttributes;
+};
+
+} // namespace qkit
+
+#endif // QKIT_ENGINE_GRAPHBUILDER_H

@@ -1,0 +1,25 @@
+//===- Interpreter.h - The oracle -----------------------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef QKIT_REFERENCE_INTERPRETER_H
+#define QKIT_REFERENCE_INTERPRETER_H
+
+#include "qkit/Dialect/IR/ModelFunction.h"
+
+namespace qkit {
+
+/// Computes the result of `op`, whose shapes are static, as its description
+/// defines it. The code is naive on purpose, and shares no arithmetic with the
+/// lowerings that it checks.
+FailureOr<Tensor> evaluate(GraphOp op, ArrayRef<Tensor> operands);
+
+/// Runs a model whose shapes are static and are those of `inputs`.
+FailureOr<SmallVector<Tensor>> interpret(FuncOp function,
+                                         ArrayRef<Tensor> inputs);
+
+} // namespace qkit
+
+#endif // QKIT_REFERENCE_INTERPRETER_H

@@ -1,0 +1,24 @@
+//===- Memory.h - Aligned memory ------------------------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef QKIT_RUNTIME_MEMORY_H
+#define QKIT_RUNTIME_MEMORY_H
+
+#include <cstddef>
+#include <memory>
+
+namespace qkit {
+
+using Memory = std::shared_ptr<std::byte>;
+
+/// Returns uninitialized memory aligned to `kBufferAlignment`, or null if there
+/// is not enough. Large blocks ask for huge pages, and go back to the system
+/// when they are freed.
+Memory allocateMemory(size_t size);
+
+} // namespace qkit
+
+#endif // QKIT_RUNTIME_MEMORY_H

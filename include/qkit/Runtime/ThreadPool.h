@@ -1,0 +1,71 @@
+//===- ThreadPool.h - Workers for kernel tasks ----------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef QKIT_RUNTIME_THREADPOOL_H
+#define QKIT_RUNTIME_THREADPOOL_H
+
+#include "qkit/Runtime/Abi.h"
+
+#include <atomic>
+#include <pthread.h>
+#include <sys/types.h>
+#include <vector>
+
+namespace qkit {
+
+/// Spreads a kernel's tasks over the calling thread and some workers.
+///
+/// Each thread gets a contiguous share, so that it meets the same rows in
+/// consecutive layers, and then steals from the far end of the others'. The
+/// caller waits for tasks and never for threads: a worker that is asleep,
+/// descheduled or lost in a `fork` only costs its help.
+class ThreadPool {
+public:
+  struct Job {
+    KernelFunction kernel;
+    void *const *arguments;
+    int64_t batch;
+  };
+
+  /// Starts `threadCount - 1` workers, or as many as the system allows.
+  explicit ThreadPool(unsigned threadCount);
+  ThreadPool(const ThreadPool &) = delete;
+  ThreadPool &operator=(const ThreadPool &) = delete;
+  ~ThreadPool();
+
+  /// Runs all tasks of `job`. If the workers are busy with another caller's
+  /// job, this caller works alone.
+  void run(const Job &job, int64_t taskCount);
+
+private:
+  /// A range of unclaimed tasks. It is one word, so that a claim is atomic.
+  struct alignas(uint64_t) TaskRange {
+    uint32_t begin, end;
+  };
+
+  struct alignas(kBufferAlignment) Share {
+    std::atomic<TaskRange> tasks;
+  };
+
+  void serve();
+  void drain(size_t ownShare);
+
+  std::vector<Share> shares;
+  std::vector<pthread_t> workers;
+  pid_t owner;
+  std::atomic<size_t> nextShare = 1;
+  std::atomic<bool> busy = false;
+  std::atomic<bool> stopping = false;
+
+  /// Stable from a successful claim until that task is counted as finished.
+  alignas(kBufferAlignment) Job current = {};
+  std::atomic<uint32_t> generation = 0;
+  alignas(kBufferAlignment) std::atomic<int64_t> unfinished = 0;
+};
+
+} // namespace qkit
+
+#endif // QKIT_RUNTIME_THREADPOOL_H

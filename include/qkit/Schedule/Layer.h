@@ -1,0 +1,56 @@
+//===- Layer.h - A layer as its kernel sees it ----------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef QKIT_SCHEDULE_LAYER_H
+#define QKIT_SCHEDULE_LAYER_H
+
+#include "qkit/Numerics/Tensor.h"
+
+namespace qkit {
+
+/// A convolution or matmul, reduced to what scheduling and packing need.
+///
+/// The result is `lines` by `width` pixels. Each output channel of a pixel sums
+/// over some *runs* of input elements that are contiguous in memory. In NHWC a
+/// whole row of a plain convolution's window is one run: a 7x7 window on three
+/// channels has 7 runs of 21, which wastes 3 multiplies in 24 when they are
+/// taken four at a time. With groups or dilation, each tap is a run. A matmul
+/// has one run.
+struct Layer {
+  int64_t lines, width, groups;
+  /// The bytes of input that one more pixel needs.
+  int64_t inputBytesPerPixel;
+  /// `[channels, runs, run length]`: f32, or i16 less their zero point.
+  Tensor weights;
+  /// `[channels]`: f32 or i32.
+  Tensor bias;
+  /// The zero point of a u8 input.
+  int32_t inputZeroPoint;
+
+  bool isFloat() const { return weights.getKind() == ElementKind::F32; }
+  int64_t getChannels() const { return weights.getShape()[0]; }
+  int64_t getRuns() const { return weights.getShape()[1]; }
+  int64_t getRunLength() const { return weights.getShape()[2]; }
+  int64_t getDepth() const { return getRuns() * getRunLength(); }
+
+  bool isDepthwise() const {
+    return groups > 1 && groups == getChannels() && getRunLength() == 1;
+  }
+
+  /// Returns whether the weights fit s8, and each run's pairs are pair-safe.
+  bool isPairSafe() const;
+
+  /// Returns a magnitude that no input can take the sum of `channel` beyond.
+  int64_t boundSum(int64_t channel) const;
+
+  /// Returns whether no input can take a sum out of 32 bits. Partial sums may
+  /// still wrap, which does no harm.
+  bool sumsFit32Bits() const;
+};
+
+} // namespace qkit
+
+#endif // QKIT_SCHEDULE_LAYER_H

@@ -1,0 +1,30 @@
+//===- MemoryPlan.h - Offsets in the workspace ----------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef QKIT_SCHEDULE_MEMORYPLAN_H
+#define QKIT_SCHEDULE_MEMORYPLAN_H
+
+#include "qkit/Support/LLVM.h"
+
+namespace qkit {
+
+/// Kernels may read this far past a buffer in the workspace. What they find is
+/// multiplied by zero or discarded.
+inline constexpr int64_t kOverreadBytes = 1024;
+
+/// A buffer that is live from one step to another, both included.
+struct Allocation {
+  int64_t bytes, firstStep, lastStep;
+  int64_t offset = 0;
+};
+
+/// Sets aligned offsets such that buffers that are live together do not
+/// overlap, and returns the size of the workspace.
+int64_t assignOffsets(MutableArrayRef<Allocation> allocations);
+
+} // namespace qkit
+
+#endif // QKIT_SCHEDULE_MEMORYPLAN_H

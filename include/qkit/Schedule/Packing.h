@@ -1,0 +1,46 @@
+//===- Packing.h - Weights in reading order -------------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef QKIT_SCHEDULE_PACKING_H
+#define QKIT_SCHEDULE_PACKING_H
+
+#include "qkit/Schedule/Schedule.h"
+
+namespace qkit {
+
+/// The packed form of a layer: one *panel* for each block of output channels,
+/// which a tile reads from start to end.
+///
+///     panel = the block's first sums, then [run][step][channel][depth]
+///
+/// So one vector load gives each lane the `depth` weights that its channel
+/// multiplies in one step. With 8 channels and a depth of 4, the weights
+/// `w[channel][k]` lie as `w00 w01 w02 w03 w10 ... w73`, then `w04 ...`.
+/// Channels past the end of a group, and weights past the end of a run, are 0.
+///
+/// A first sum is `bias - inputZeroPoint * sum(weights)`, so that kernels
+/// multiply raw codes.
+struct PanelLayout {
+  PanelLayout(const Layer &layer, const Target &target,
+              const Schedule &schedule);
+
+  /// The sums in one vector, and in one block.
+  int64_t lanes, blockChannels;
+  /// No block spans two groups. A depthwise layer counts as one group here.
+  int64_t groupChannels, groupBlocks, blocks;
+  int64_t runSteps;
+  int64_t headerBytes, stepBytes, panelBytes;
+
+  int64_t getSize() const { return blocks * panelBytes; }
+};
+
+/// Writes the panels into `packed`, which holds `getSize()` zero bytes.
+void packWeights(const Layer &layer, const Target &target,
+                 const Schedule &schedule, MutableArrayRef<char> packed);
+
+} // namespace qkit
+
+#endif // QKIT_SCHEDULE_PACKING_H

@@ -1,0 +1,34 @@
+//===- Target.h - The table of targets ------------------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef QKIT_SCHEDULE_TARGET_H
+#define QKIT_SCHEDULE_TARGET_H
+
+#include "qkit/Runtime/Host.h"
+#include "qkit/Support/LLVM.h"
+
+namespace qkit {
+
+/// All that the compiler knows about an instruction set.
+struct Target {
+  StringRef name;
+  InstructionSet instructions;
+  /// LLVM's features beyond the baseline of the host's architecture.
+  StringRef features;
+  /// The 32-bit lanes in a vector register, and the number of such registers.
+  int64_t lanes, registers;
+  /// The intrinsic that multiplies u8 by s8 and adds neighbours into s16, and
+  /// the one that multiplies s16 by s16 and adds neighbours into s32. Without
+  /// them, `qkit.dot` takes its portable expansion.
+  StringRef bytePairIntrinsic, wordPairIntrinsic;
+};
+
+/// Returns the target of that name, or for `cpu` the best for this host.
+Expected<const Target &> lookUpTarget(StringRef name);
+
+} // namespace qkit
+
+#endif // QKIT_SCHEDULE_TARGET_H

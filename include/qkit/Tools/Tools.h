@@ -1,0 +1,20 @@
+//===- Tools.h - The main functions of the tools --------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef QKIT_TOOLS_TOOLS_H
+#define QKIT_TOOLS_TOOLS_H
+
+namespace qkit {
+
+// They are in a library so that the wheel holds LLVM once, for both the tools
+// and the Python module.
+
+int runOpt(int argc, char **argv);
+int runRunner(int argc, char **argv);
+
+} // namespace qkit
+
+#endif // QKIT_TOOLS_TOOLS_H

@@ -1,0 +1,103 @@
+# Each library uses only those above it.
+
+find_package(Threads REQUIRED)
+add_qkit_library(QkitRuntime
+  Runtime/Abi.cpp
+  Runtime/Host.cpp
+  Runtime/Memory.cpp
+  Runtime/ThreadPool.cpp
+  LINK Threads::Threads)
+
+add_qkit_library(QkitSupport
+  Support/Files.cpp
+  Support/Text.cpp
+  LINK QkitLLVM)
+
+add_qkit_library(QkitNumerics
+  Numerics/Quantization.cpp
+  Numerics/Statistics.cpp
+  Numerics/Tensor.cpp
+  LINK QkitRuntime QkitSupport)
+
+add_qkit_library(QkitSchedule
+  Schedule/Layer.cpp
+  Schedule/MemoryPlan.cpp
+  Schedule/Packing.cpp
+  Schedule/Schedule.cpp
+  Schedule/Target.cpp
+  LINK QkitNumerics)
+
+add_qkit_library(QkitIR MLIR
+  Dialect/IR/DataOps.cpp
+  Dialect/IR/KernelOps.cpp
+  Dialect/IR/LayerOps.cpp
+  Dialect/IR/ModelFunction.cpp
+  Dialect/IR/Origin.cpp
+  Dialect/IR/PointwiseOps.cpp
+  Dialect/IR/QkitAttrs.cpp
+  Dialect/IR/QkitDialect.cpp
+  Dialect/IR/QkitOps.cpp
+  Dialect/IR/QkitTypes.cpp
+  LINK QkitSchedule)
+
+add_qkit_library(QkitReference MLIR
+  Reference/Interpreter.cpp
+  Reference/Layers.cpp
+  LINK QkitIR)
+
+add_qkit_library(QkitTransforms MLIR
+  Dialect/Transforms/AbsorbQDQ.cpp
+  Dialect/Transforms/ClipRanges.cpp
+  Dialect/Transforms/FoldBatchNorm.cpp
+  Dialect/Transforms/FoldConstants.cpp
+  Dialect/Transforms/Fuse.cpp
+  Dialect/Transforms/KernelAnalysis.cpp
+  Dialect/Transforms/Layout.cpp
+  Dialect/Transforms/NameSteps.cpp
+  Dialect/Transforms/PlanMemory.cpp
+  Dialect/Transforms/Quantize.cpp
+  Dialect/Transforms/Schedule.cpp
+  Dialect/Transforms/SpecializeShapes.cpp
+  Dialect/Transforms/UnsignActivations.cpp
+  LINK QkitReference)
+
+add_qkit_library(QkitConversion MLIR
+  Conversion/LowerDot.cpp
+  Conversion/QkitToCPU/CodeBuilder.cpp
+  Conversion/QkitToCPU/Codes.cpp
+  Conversion/QkitToCPU/EmitLayer.cpp
+  Conversion/QkitToCPU/EmitMap.cpp
+  Conversion/QkitToCPU/EmitPool.cpp
+  Conversion/QkitToCPU/EmitSoftmax.cpp
+  Conversion/QkitToCPU/Epilogue.cpp
+  Conversion/QkitToCPU/KernelContext.cpp
+  Conversion/QkitToCPU/QkitToCPU.cpp
+  Conversion/QkitToCPU/Tile.cpp
+  Conversion/QkitToCPU/View.cpp
+  LINK QkitTransforms)
+
+add_qkit_library(QkitPipelines MLIR
+  Pipelines/Pipelines.cpp
+  LINK QkitConversion)
+
+add_qkit_library(QkitEngine MLIR
+  Engine/GraphBuilder.cpp
+  Engine/MachineCode.cpp
+  Engine/Model.cpp
+  Engine/ModelIR.cpp
+  Engine/Program.cpp
+  Engine/Session.cpp
+  Engine/Summary.cpp
+  LINK QkitPipelines)
+
+add_qkit_library(QkitQuantizer MLIR
+  Quantizer/Quantizer.cpp
+  LINK QkitEngine)
+
+add_qkit_library(QkitTools MLIR
+  Tools/Npy.cpp
+  Tools/Opt.cpp
+  Tools/Runner.cpp
+  Tools/TensorText.cpp
+  Tools/Timing.cpp
+  LINK QkitEngine)

@@ -1,0 +1,185 @@
+//===- CodeBuilder.cpp - Shorthands for emitting loops --------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0
+//
+//===----------------------------------------------------------------------===//
+
+#include "CodeBuilder.h"
+
+using namespace mlir;
+using namespace qkit;
+using namespace qkit::cpu;
+
+template <typename Op>
+static Index apply(Index lhs, Index::Operand rhs) {
+  CodeBuilder &b = *lhs.builder;
+  return b.index(b.emit<Op>(lhs.value, b.index(rhs).value));
+}
+
+Index Index::operator+(Operand rhs) const {
+  return apply<arith::AddIOp>(*this, rhs);
+}
+Index Index::operator-(Operand rhs) const {
+  return apply<arith::SubIOp>(*this, rhs);
+}
+Index Index::operator*(Operand rhs) const {
+  return apply<arith::MulIOp>(*this, rhs);
+}
+Index Index::operator/(Operand rhs) const {
+  return apply<arith::DivUIOp>(*this, rhs);
+}
+Index Index::operator%(Operand rhs) const {
+  return apply<arith::RemUIOp>(*this, rhs);
+}
+Index Index::min(Operand rhs) const {
+  return apply<arith::MinSIOp>(*this, rhs);
+}
+Index Index::max(Operand rhs) const {
+  return apply<arith::MaxSIOp>(*this, rhs);
+}
+
+Value Index::equals(Operand rhs) const {
+  return builder->emit<arith::CmpIOp>(arith::CmpIPredicate::eq, value,
+                                      builder->index(rhs).value);
+}
+
+Indices cpu::delinearize(Index position, ArrayRef<Index> extents) {
+  Indices coordinates(extents.size(), position);
+  for (size_t axis = extents.size(); axis-- > 1;) {
+    coordinates[axis - 1] = coordinates[axis] / extents[axis];
+    coordinates[axis] = coordinates[axis] % extents[axis];
+  }
+  return coordinates;
+}
+
+Index CodeBuilder::index(Index::Operand operand) {
+  if (const auto *known = std::get_if<int64_t>(&operand))
+    return {this, arith::ConstantOp::create(*this, getI64IntegerAttr(*known))};
+  return {this, std::get<Value>(operand)};
+}
+
+Index CodeBuilder::multiply(ArrayRef<Index> factors) {
+  Index product = index(1);
+  for (Index factor : factors)
+    product = product * factor;
+  return product;
+}
+
+Type CodeBuilder::getScalarType(ElementKind kind) {
+  if (kind == ElementKind::F32)
+    return getF32Type();
+  return getIntegerType(getElementSize(kind) * CHAR_BIT);
+}
+
+Value CodeBuilder::offset(Value pointer, Index::Operand bytes) {
+  return emit<LLVM::GEPOp>(getPointerType(), getI8Type(), pointer,
+                           ValueRange(index(bytes).value));
+}
+
+Value CodeBuilder::load(Value pointer, Type type) {
+  return LLVM::LoadOp::create(*this, type, pointer, /*alignment=*/1);
+}
+
+void CodeBuilder::store(Value pointer, Value value) {
+  LLVM::StoreOp::create(*this, value, pointer, /*alignment=*/1);
+}
+
+Value CodeBuilder::constant(Type type, double value) {
+  Type element = getElementTypeOrSelf(type);
+  TypedAttr attribute;
+  if (element.isFloat())
+    attribute = getFloatAttr(element, value);
+  else
+    attribute = getIntegerAttr(element, static_cast<int64_t>(value));
+  if (auto vector = dyn_cast<VectorType>(type))
+    attribute = DenseElementsAttr::get(vector, attribute);
+  return arith::ConstantOp::create(*this, attribute);
+}
+
+Value CodeBuilder::splat(Value scalar, int64_t lanes) {
+  return emit<vector::BroadcastOp>(getVectorType(lanes, scalar.getType()),
+                                   scalar);
+}
+
+Value CodeBuilder::takeLanes(ValueRange vectors, int64_t begin, int64_t count) {
+  auto shuffle = [&](Value low, Value high, int64_t first, int64_t lanes) {
+    return emit<vector::ShuffleOp>(
+        low, high, llvm::to_vector(llvm::seq(first, first + lanes)));
+  };
+  // Only a shuffle of two equal vectors is one LLVM instruction.
+  Values level(vectors);
+  while (level.size() > 2) {
+    Values next;
+    for (size_t i = 0; i < level.size(); i += 2)
+      next.push_back(shuffle(level[i], level[std::min(i + 1, level.size() - 1)],
+                             0, 2 * countLanes(level[i])));
+    level = next;
+  }
+  return shuffle(level.front(), level.back(), begin, count);
+}
+
+Value CodeBuilder::reinterpret(Value vector, Type element) {
+  int64_t bits =
+      countLanes(vector) * getElementTypeOrSelf(vector).getIntOrFloatBitWidth();
+  return emit<vector::BitCastOp>(
+      getVectorType(bits / element.getIntOrFloatBitWidth(), element), vector);
+}
+
+Values CodeBuilder::reduce(Index::Operand begin, Index::Operand end,
+                           int64_t step, ValueRange initial,
+                           function_ref<Values(Index, ValueRange)> body) {
+  Value lower = index(begin).value, upper = index(end).value;
+  auto loop =
+      scf::ForOp::create(*this, lower, upper, index(step).value, initial,
+                         [](OpBuilder &, Location, Value, ValueRange) {});
+  InsertionGuard guard(*this);
+  setInsertionPointToStart(loop.getBody());
+  Values next = body(index(loop.getInductionVar()), loop.getRegionIterArgs());
+  scf::YieldOp::create(*this, next);
+  return loop.getResults();
+}
+
+void CodeBuilder::loop(Index::Operand begin, Index::Operand end, int64_t step,
+                       function_ref<void(Index)> body) {
+  reduce(begin, end, step, {}, [&](Index i, ValueRange) {
+    body(i);
+    return Values();
+  });
+}
+
+void CodeBuilder::branch(Value condition, function_ref<void()> then,
+                         function_ref<void()> otherwise) {
+  if (std::optional<int64_t> known = getConstantIntValue(condition)) {
+    if (function_ref<void()> taken = *known ? then : otherwise)
+      taken();
+    return;
+  }
+  auto op = scf::IfOp::create(*this, condition, static_cast<bool>(otherwise));
+  InsertionGuard guard(*this);
+  setInsertionPointToStart(op.thenBlock());
+  then();
+  if (otherwise) {
+    setInsertionPointToStart(op.elseBlock());
+    otherwise();
+  }
+}
+
+Values CodeBuilder::reduceVectors(
+    int64_t length, int64_t lanes, ValueRange initial,
+    function_ref<Values(Index, int64_t, ValueRange)> body) {
+  int64_t rest = length % lanes;
+  Values carried(initial);
+  if (length >= lanes)
+    carried =
+        reduce(0, length - rest, lanes, carried,
+               [&](Index i, ValueRange so) { return body(i, lanes, so); });
+  return rest ? body(index(length - rest), rest, carried) : carried;
+}
+
+void CodeBuilder::forEachVector(int64_t length, int64_t lanes,
+                                function_ref<void(Index, int64_t)> body) {
+  reduceVectors(length, lanes, {}, [&](Index start, int64_t count, ValueRange) {
+    body(start, count);
+    return Values();
+  });
+}

@@ -1,0 +1,120 @@
+//===- CodeBuilder.h - Shorthands for emitting loops ----------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef QKIT_CONVERSION_QKITTOCPU_CODEBUILDER_H
+#define QKIT_CONVERSION_QKITTOCPU_CODEBUILDER_H
+
+#include "qkit/Dialect/IR/QkitTypes.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
+
+#include <variant>
+
+namespace qkit::cpu {
+
+class CodeBuilder;
+
+inline constexpr int64_t kPointerBytes = 8;
+
+/// An `i64` of the emitted code. Its operators emit arithmetic, and fold what
+/// is constant, so one formula serves static and run-time extents. Only values
+/// that are not negative may be divided.
+struct Index {
+  CodeBuilder *builder;
+  Value value;
+
+  /// Either kind of right-hand side.
+  using Operand = std::variant<Value, int64_t>;
+  operator Operand() const { return value; } // NOLINT(*-explicit-*)
+
+  Index operator+(Operand rhs) const;
+  Index operator-(Operand rhs) const;
+  Index operator*(Operand rhs) const;
+  Index operator/(Operand rhs) const;
+  Index operator%(Operand rhs) const;
+  Index min(Operand rhs) const;
+  Index max(Operand rhs) const;
+  Index divideUp(int64_t divisor) const {
+    return (*this + (divisor - 1)) / divisor;
+  }
+  Value equals(Operand rhs) const;
+};
+
+using Indices = SmallVector<Index, 4>;
+using Values = SmallVector<Value>;
+
+/// Splits a row-major position into coordinates.
+Indices delinearize(Index position, ArrayRef<Index> extents);
+
+/// Emits `scf`, `arith` and one-dimensional `vector` ops. Memory is addressed
+/// in bytes through `!llvm.ptr`, because a kernel reads one buffer as several
+/// types and past its rows' ends, which a memref would only obscure.
+class CodeBuilder : public mlir::ImplicitLocOpBuilder {
+public:
+  using ImplicitLocOpBuilder::ImplicitLocOpBuilder;
+
+  /// Creates or folds an op with one result.
+  template <typename Op, typename... Arguments>
+  Value emit(Arguments &&...arguments) {
+    return createOrFold<Op>(std::forward<Arguments>(arguments)...);
+  }
+
+  Index index(Index::Operand operand);
+  Index multiply(ArrayRef<Index> factors);
+
+  Type getPointerType() { return getType<mlir::LLVM::LLVMPointerType>(); }
+  /// Returns the signless type that holds `kind`.
+  Type getScalarType(ElementKind kind);
+  static mlir::VectorType getVectorType(int64_t lanes, Type element) {
+    return mlir::VectorType::get(lanes, element);
+  }
+  static int64_t countLanes(Value vector) {
+    return llvm::cast<mlir::VectorType>(vector.getType()).getNumElements();
+  }
+
+  Value offset(Value pointer, Index::Operand bytes);
+  /// Neither access needs any alignment.
+  Value load(Value pointer, Type type);
+  void store(Value pointer, Value value);
+
+  /// Returns a scalar or vector whose elements are all `value`.
+  Value constant(Type type, double value);
+  Value splat(Value scalar, int64_t lanes);
+  /// Returns `scalar` in as many lanes as `like` has.
+  Value splatLike(Value scalar, Value like) {
+    return splat(scalar, countLanes(like));
+  }
+  /// Returns lanes `[begin, begin + count)` of `vectors`, which have one type,
+  /// laid end to end.
+  Value takeLanes(ValueRange vectors, int64_t begin, int64_t count);
+  /// Returns the bits of `vector` as a vector of `element`.
+  Value reinterpret(Value vector, Type element);
+
+  /// Emits a loop that carries `initial` through `body`, and returns the
+  /// outcome.
+  Values reduce(Index::Operand begin, Index::Operand end, int64_t step,
+                ValueRange initial,
+                function_ref<Values(Index, ValueRange)> body);
+  void loop(Index::Operand begin, Index::Operand end, int64_t step,
+            function_ref<void(Index)> body);
+  void branch(Value condition, function_ref<void()> then,
+              function_ref<void()> otherwise = nullptr);
+
+  /// Calls `body(start, lanes)` for whole vectors of `lanes` over `[0,
+  /// length)`, and then for one shorter vector if any is left.
+  Values reduceVectors(int64_t length, int64_t lanes, ValueRange initial,
+                       function_ref<Values(Index, int64_t, ValueRange)> body);
+  void forEachVector(int64_t length, int64_t lanes,
+                     function_ref<void(Index, int64_t)> body);
+};
+
+} // namespace qkit::cpu
+
+#endif // QKIT_CONVERSION_QKITTOCPU_CODEBUILDER_H

@@ -1,0 +1,252 @@
+//===- EmitLayer.cpp - Convolution and matmul -----------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0
+//
+//===----------------------------------------------------------------------===//
+
+#include "Codes.h"
+#include "Epilogue.h"
+#include "Tile.h"
+
+#include "llvm/ADT/bit.h"
+
+using namespace mlir;
+using namespace qkit;
+using namespace qkit::cpu;
+
+namespace {
+/// Turns a vector of integer sums into the op's results.
+class Requantizer {
+public:
+  Requantizer(KernelContext &context, WeightedOp op, const Layer &layer);
+  Value operator()(const Lanes &lanes, Value sums) const;
+
+private:
+  struct Residual {
+    View view;
+    Rescaler rescale;
+  };
+
+  CodeBuilder &b;
+  View ratios;
+  std::optional<Residual> residual;
+  std::optional<Rounder> round;
+};
+
+/// Emits the loops around the register tile:
+///
+///     for each block of output channels in the task
+///       for each line in the task
+///         for each tile of pixels in the task
+///           compute the tile's sums, and take them through the epilogue
+///
+/// A matmul is a convolution with one tap, whose rows are the pixels.
+class LayerEmitter {
+public:
+  LayerEmitter(KernelContext &context, WeightedOp op);
+  TaskCounter emit();
+
+private:
+  Tile planTile();
+  void emitLine(Index block, Index line, Index firstTile, Index tilesBefore);
+  void emitTile(int64_t pixels, Index block, Indices start, Index ordinal);
+
+  KernelContext &context;
+  CodeBuilder &b;
+  WeightedOp op;
+  Layer layer;
+  Schedule schedule;
+  PanelLayout panels;
+  Shape shape;
+  /// From the coordinates of a pixel to its first tap.
+  View input;
+  Tile tile;
+  Value packed;
+  std::optional<Requantizer> requantize;
+  Epilogue epilogue;
+};
+} // namespace
+
+Requantizer::Requantizer(KernelContext &context, WeightedOp op,
+                         const Layer &layer)
+    : b(context.b) {
+  Value result = op->getResult(0);
+  float inputScale = getQuantParams(op.getInput()).scale;
+  Tensor factors(ElementKind::F32, layer.getChannels());
+  double bound = 0;
+  for (auto [index, factor] : llvm::enumerate(factors.getValues<float>())) {
+    auto channel = static_cast<int64_t>(index);
+    factor = getRatio(
+        inputScale * getQuantParams(op.getWeights(), channel).scale, result);
+    // The 1 keeps an infinite factor from giving a bound of NaN.
+    bound = std::max(bound,
+                     static_cast<double>(layer.boundSum(channel) + 1) * factor);
+  }
+  ratios =
+      View{context.addParameters(factors.getBytes()), ElementKind::F32, {4}}
+          .broadcast(factors.getShape(), getShape(result).size());
+
+  if (auto conv = dyn_cast<ConvOp>(*op); conv && conv.getResidual()) {
+    residual = {context.getView(conv.getResidual()),
+                Rescaler(context, conv.getResidual(), result)};
+    bound += residual->rescale.bound;
+  }
+  round.emplace(context, result, bound);
+}
+
+Value Requantizer::operator()(const Lanes &lanes, Value sums) const {
+  Value factors = ratios.load(b, lanes);
+  Value values = b.emit<arith::MulFOp>(
+      b.emit<arith::SIToFPOp>(factors.getType(), sums), factors);
+  if (residual)
+    values = b.emit<arith::AddFOp>(
+        values, residual->rescale(residual->view.load(b, lanes)));
+  return (*round)(values);
+}
+
+LayerEmitter::LayerEmitter(KernelContext &context, WeightedOp op)
+    : context(context), b(context.b), op(op),
+      layer(describeLayer(op, context.chunk)),
+      schedule(context.kernel.getScheduleAttr().getValue()),
+      panels(layer, context.target, schedule),
+      shape(context.getLoopShape(op->getResult(0))),
+      input(context.getView(op.getInput())), tile(planTile()),
+      epilogue(context) {
+  if (!layer.isFloat())
+    requantize.emplace(context, op, layer);
+  packed =
+      context.addParameters(panels.getSize(), [&](MutableArrayRef<char> bytes) {
+        packWeights(layer, context.target, schedule, bytes);
+      });
+}
+
+/// Also moves `input` from the image's pixels to the windows' corners.
+Tile LayerEmitter::planTile() {
+  SmallVector<TapLoop> loops;
+  int64_t runBytes = panels.runSteps * panels.stepBytes;
+  if (auto conv = dyn_cast<ConvOp>(*op)) {
+    auto [rows, columns] = conv.getWindow();
+    int64_t &rowBytes = input.strides[1], &pixelBytes = input.strides[2];
+    int64_t rowRuns = layer.getRuns() / rows.size;
+    loops = {{rows.size, rows.dilation * rowBytes, rowRuns * runBytes},
+             {rowRuns, columns.dilation * pixelBytes, runBytes}};
+    input.pointer = b.offset(input.pointer, -rows.padBefore * rowBytes -
+                                                columns.padBefore * pixelBytes);
+    rowBytes *= rows.stride;
+    pixelBytes *= columns.stride;
+  }
+  loops.push_back(
+      {panels.runSteps,
+       getStepTraits(schedule.algorithm).depth * getElementSize(input.kind),
+       panels.stepBytes});
+  llvm::erase_if(loops, [](TapLoop loop) { return loop.count == 1; });
+
+  // A power of two, so that the inner loop divides by shifting.
+  auto sharers = static_cast<int64_t>(
+      llvm::bit_floor<uint64_t>(schedule.taskLines * schedule.taskTiles));
+  return {
+      b,     schedule, panels, layer.isFloat(), input.strides[shape.size() - 2],
+      loops, sharers};
+}
+
+/// Returns the counts of tasks across the lines, the tiles and the blocks.
+static Indices getTaskGrid(ArrayRef<int64_t> shape, const Schedule &schedule,
+                           int64_t blocks, Index samples) {
+  CodeBuilder &b = *samples.builder;
+  Indices extents = KernelContext::getExtents(shape.drop_back(), samples);
+  Index width = extents.pop_back_val();
+  return {b.multiply(extents).divideUp(schedule.taskLines),
+          width.divideUp(schedule.taskTiles * schedule.pixels),
+          b.index(blocks).divideUp(schedule.taskBlocks)};
+}
+
+TaskCounter LayerEmitter::emit() {
+  Indices task = delinearize(
+      context.task, getTaskGrid(shape, schedule, panels.blocks, context.batch));
+  Index firstLine = task[0] * schedule.taskLines;
+  Index firstTile = task[1] * schedule.taskTiles;
+  Index firstBlock = task[2] * schedule.taskBlocks;
+  Index lines = b.multiply(
+      KernelContext::getExtents(ArrayRef(shape).drop_back(2), context.batch));
+  Index endLine = (firstLine + schedule.taskLines).min(lines);
+  Index endBlock = (firstBlock + schedule.taskBlocks).min(panels.blocks);
+
+  b.loop(firstBlock, endBlock, 1, [&](Index block) {
+    b.loop(firstLine, endLine, 1, [&](Index line) {
+      emitLine(block, line, firstTile, (line - firstLine) * schedule.taskTiles);
+    });
+  });
+  return [shape = shape, schedule = schedule,
+          blocks = panels.blocks](Index samples) {
+    return samples.builder->multiply(
+        getTaskGrid(shape, schedule, blocks, samples));
+  };
+}
+
+void LayerEmitter::emitLine(Index block, Index line, Index firstTile,
+                            Index tilesBefore) {
+  Indices extents =
+      KernelContext::getExtents(ArrayRef(shape).drop_back(), context.batch);
+  Index width = extents.pop_back_val();
+  Indices coordinates = delinearize(line, extents);
+  auto emitAt = [&](int64_t pixels, Index x, Index tileIndex) {
+    Indices start = coordinates;
+    start.push_back(x);
+    emitTile(pixels, block, start, tilesBefore + (tileIndex - firstTile));
+  };
+
+  Index wholeTiles = width / schedule.pixels;
+  Index endTile = firstTile + schedule.taskTiles;
+  b.loop(firstTile, endTile.min(wholeTiles), 1, [&](Index tileIndex) {
+    emitAt(schedule.pixels, tileIndex * schedule.pixels, tileIndex);
+  });
+
+  // What is left is one narrower tile, or single pixels if it varies at run
+  // time.
+  int64_t staticWidth = shape[shape.size() - 2];
+  int64_t tail = staticWidth == kDynamic ? 1 : staticWidth % schedule.pixels;
+  if (tail != 0 && schedule.pixels > 1)
+    b.loop(wholeTiles * schedule.pixels, (endTile * schedule.pixels).min(width),
+           tail, [&](Index x) { emitAt(tail, x, wholeTiles); });
+}
+
+void LayerEmitter::emitTile(int64_t pixels, Index block, Indices start,
+                            Index ordinal) {
+  bool hasGroups = panels.blocks > panels.groupBlocks;
+  Index group = hasGroups ? block / panels.groupBlocks : b.index(0);
+  Index blockInGroup = hasGroups ? block % panels.groupBlocks : block;
+  Index channel =
+      group * panels.groupChannels + blockInGroup * panels.blockChannels;
+
+  Indices firstTap = start;
+  firstTap.push_back(schedule.algorithm == Algorithm::Depthwise
+                         ? channel
+                         : group * layer.getRunLength());
+  Value panel = b.offset(packed, block * panels.panelBytes);
+  Value prefetch = b.offset(
+      panel, ordinal * (panels.panelBytes / tile.sharers) + panels.panelBytes);
+  Values sums = tile.emit(pixels, input.locate(b, firstTap), panel, prefetch);
+
+  auto finish = [&](int64_t channels) {
+    for (int64_t pixel = 0; pixel < pixels; ++pixel) {
+      Indices at = start;
+      at.back() = at.back() + pixel;
+      at.push_back(channel);
+      Lanes lanes = Lanes::alongLastAxis(at, channels);
+      Value values = b.takeLanes(
+          ArrayRef(sums).slice(pixel * schedule.vectors, schedule.vectors), 0,
+          channels);
+      epilogue.emit(lanes, requantize ? (*requantize)(lanes, values) : values);
+    }
+  };
+  int64_t lastChannels = panels.groupChannels % panels.blockChannels;
+  if (lastChannels == 0 || panels.groupBlocks == 1)
+    return finish(std::min(panels.groupChannels, panels.blockChannels));
+  b.branch(
+      blockInGroup.equals(panels.groupBlocks - 1),
+      [&] { finish(lastChannels); }, [&] { finish(panels.blockChannels); });
+}
+
+TaskCounter cpu::emitLayer(KernelContext &context, WeightedOp op) {
+  return LayerEmitter(context, op).emit();
+}

@@ -1,0 +1,127 @@
+//===- EmitMap.cpp - Pointwise ops, copies, transposes --------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0
+//
+//===----------------------------------------------------------------------===//
+
+#include "Epilogue.h"
+
+#include "mlir/Dialect/Utils/IndexingUtils.h"
+
+using namespace mlir;
+using namespace qkit;
+using namespace qkit::cpu;
+
+/// Merges the axes that are contiguous in every view, so that rows are as long
+/// as they can be. Leaves at least two axes, the last of them static.
+static void mergeAxes(Shape &shape, ArrayRef<View *> views) {
+  auto insertUnitAxis = [&](size_t axis) {
+    shape.insert(shape.begin() + axis, 1);
+    for (View *view : views)
+      view->strides.insert(view->strides.begin() + axis, 0);
+  };
+  auto continuesNext = [&](size_t axis) {
+    return axis + 1 < shape.size() && shape[axis] != kDynamic &&
+           llvm::all_of(views, [&](View *view) {
+             return view->strides[axis] ==
+                    view->strides[axis + 1] * shape[axis + 1];
+           });
+  };
+
+  for (size_t axis = shape.size(); axis-- > 0;) {
+    if (continuesNext(axis))
+      shape[axis + 1] *= shape[axis];
+    else if (shape[axis] != 1)
+      continue;
+    shape.erase(shape.begin() + axis);
+    for (View *view : views)
+      view->strides.erase(view->strides.begin() + axis);
+  }
+  if (shape.empty() || shape.back() == kDynamic)
+    insertUnitAxis(shape.size());
+  if (shape.size() == 1)
+    insertUnitAxis(0);
+}
+
+/// Takes this task's share of `shape` from `source`, if there is one, through
+/// `epilogue`.
+static void emitElements(KernelContext &context, const TaskCounter &countTasks,
+                         Shape shape, Epilogue &epilogue,
+                         std::optional<View> source) {
+  CodeBuilder &b = context.b;
+  auto views = llvm::to_vector(llvm::make_pointer_range(epilogue.getViews()));
+  if (source)
+    views.push_back(&*source);
+  mergeAxes(shape, views);
+
+  // Four vectors of floats fill one of codes. A gather gains nothing from
+  // width.
+  bool gathers = llvm::any_of(views, [](View *view) {
+    return view->strides.back() > getElementSize(view->kind);
+  });
+  int64_t lanes = context.target.lanes * (gathers ? 1 : 4);
+
+  // The grid's points are patches of several short rows, or of part of a long
+  // one.
+  constexpr int64_t kPatchElements = 4096;
+  int64_t length = shape.back();
+  int64_t patchRows = std::max<int64_t>(kPatchElements / length, 1);
+  Indices grid = KernelContext::getExtents(shape, context.batch);
+  Index &rowPatches = grid[grid.size() - 2], rows = rowPatches;
+  rowPatches = rows.divideUp(patchRows);
+  grid.back() = grid.back().divideUp(kPatchElements);
+
+  context.forEachInShare(countTasks, grid, [&](Indices point) {
+    Index patch = point.pop_back_val(),
+          firstRow = point.pop_back_val() * patchRows;
+    b.loop(firstRow, (firstRow + patchRows).min(rows), 1, [&](Index row) {
+      auto emitColumns = [&](int64_t count) {
+        b.forEachVector(count, lanes, [&](Index column, int64_t width) {
+          Indices start = point;
+          start.append({row, patch * kPatchElements + column});
+          Lanes at = Lanes::alongLastAxis(start, width);
+          epilogue.emit(at, source ? source->load(b, at) : Value());
+        });
+      };
+      if (length % kPatchElements == 0)
+        return emitColumns(kPatchElements);
+      b.branch(
+          patch.equals(length / kPatchElements),
+          [&] { emitColumns(length % kPatchElements); },
+          [&] { emitColumns(kPatchElements); });
+    });
+  });
+}
+
+TaskCounter cpu::emitMap(KernelContext &context) {
+  Operation *anchor = context.kernel.getAnchor();
+  std::optional<View> source;
+  if (!anchor) {
+    source = context.getView(context.kernel.getYielded());
+  } else if (auto transpose = dyn_cast<TransposeOp>(anchor)) {
+    source = context.getView(transpose.getInput());
+    applyPermutationToVector(source->strides, transpose.getPermutation());
+  }
+
+  Shape shape = context.getLoopShape(context.kernel);
+  TaskCounter countTasks = KernelContext::splitWork(shape, /*cost=*/2);
+  Epilogue epilogue(context);
+  emitElements(context, countTasks, shape, epilogue, source);
+  return countTasks;
+}
+
+TaskCounter cpu::emitConcat(KernelContext &context, ConcatOp op) {
+  TaskCounter countTasks =
+      KernelContext::splitWork(context.getLoopShape(op), /*cost=*/1);
+  int64_t offset = 0;
+  for (Value input : op.getInputs()) {
+    Epilogue epilogue(context);
+    View &result = epilogue.getViews().front();
+    result.pointer =
+        context.b.offset(result.pointer, offset * result.strides[op.getAxis()]);
+    emitElements(context, countTasks, context.getLoopShape(input), epilogue,
+                 context.getView(input));
+    offset += getShape(input)[op.getAxis()];
+  }
+  return countTasks;
+}

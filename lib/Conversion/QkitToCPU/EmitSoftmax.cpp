@@ -1,0 +1,124 @@
+//===- EmitSoftmax.cpp - Softmax ------------------------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0
+//
+//===----------------------------------------------------------------------===//
+
+#include "Codes.h"
+#include "Epilogue.h"
+
+#include <bit>
+
+using namespace mlir;
+using namespace qkit;
+using namespace qkit::cpu;
+
+/// The op's definition has this many partial sums, so each is one lane.
+static constexpr int64_t kPartialSums = 32;
+
+/// Emits the `exp` that `qkit.softmax` defines.
+static Value emitExponential(CodeBuilder &b, Value d) {
+  auto all = [&](float value) { return b.constant(d.getType(), value); };
+  Value biased = b.emit<arith::AddFOp>(
+      b.emit<arith::MulFOp>(d, all(1.44269502F)), all(kRoundingBias));
+  Value n = b.emit<arith::SubFOp>(biased, all(kRoundingBias));
+  Value r = b.emit<math::FmaOp>(n, all(-0.693359375F), d);
+  r = b.emit<math::FmaOp>(n, all(2.12194440e-4F), r);
+
+  Value series = all(1 / 5040.F);
+  for (float factorial : {720.F, 120.F, 24.F, 6.F, 2.F, 1.F, 1.F})
+    series = b.emit<math::FmaOp>(series, r, all(1 / factorial));
+
+  // The low bits of `biased` are n. The shift makes n + 127 a float's exponent.
+  Value bits = b.reinterpret(biased, b.getI32Type());
+  bits = b.emit<arith::AddIOp>(bits, b.constant(bits.getType(), 127));
+  bits = b.emit<arith::ShLIOp>(bits, b.constant(bits.getType(), 23));
+  Value power =
+      b.emit<arith::MulFOp>(series, b.reinterpret(bits, b.getF32Type()));
+  Value isTiny = b.emit<arith::CmpFOp>(arith::CmpFPredicate::OLT, d, all(-87));
+  return b.emit<arith::SelectOp>(isTiny, all(0), power);
+}
+
+/// Adds `terms` to the first lanes of `sums`.
+static Value addToPartialSums(CodeBuilder &b, Value sums, Value terms) {
+  int64_t count = CodeBuilder::countLanes(terms);
+  Shape mask;
+  for (int64_t lane = 0; lane < kPartialSums; ++lane)
+    mask.push_back(std::min(lane, count));
+  Value zeros = b.constant(terms.getType(), 0);
+  return b.emit<arith::AddFOp>(sums,
+                               b.emit<vector::ShuffleOp>(terms, zeros, mask));
+}
+
+static Value addPartialSums(CodeBuilder &b, Value sums) {
+  for (int64_t half = kPartialSums / 2; half > 0; half /= 2) {
+    Value lower = b.takeLanes(sums, 0, half),
+          upper = b.takeLanes(sums, half, half);
+    sums = b.emit<arith::AddFOp>(lower, upper);
+  }
+  return b.emit<vector::ExtractOp>(sums, 0);
+}
+
+TaskCounter cpu::emitSoftmax(KernelContext &context, SoftmaxOp op) {
+  CodeBuilder &b = context.b;
+  View input = context.getView(op.getInput());
+  auto loadScale = [&](Value tensor) {
+    return isFloat(tensor) ? b.constant(b.getF32Type(), 1)
+                           : context.addParameter(getQuantParams(tensor).scale);
+  };
+  Value inputScale = loadScale(op.getInput()), resultScale = loadScale(op);
+  Rounder round(context, op, Rounder::kUnbounded);
+  Epilogue epilogue(context);
+
+  Shape rows = context.getLoopShape(op);
+  TaskCounter countTasks = KernelContext::splitWork(rows, /*cost=*/32);
+  size_t axis = op.getAxis();
+  int64_t length = std::exchange(rows[axis], 1);
+  Indices grid = KernelContext::getExtents(rows, context.batch);
+
+  context.forEachInShare(countTasks, grid, [&](Indices row) {
+    auto getLanes = [&](Index start, int64_t count) {
+      Lanes lanes = {row, count, axis};
+      lanes.start[axis] = start;
+      return lanes;
+    };
+    auto load = [&](Index start, int64_t count) {
+      Value values = input.load(b, getLanes(start, count));
+      if (input.kind == ElementKind::F32)
+        return values;
+      return b.emit<arith::SIToFPOp>(
+          CodeBuilder::getVectorType(count, b.getF32Type()),
+          widenCodes(b, values, input.kind));
+    };
+
+    Value largest = b.reduceVectors(
+        length, kPartialSums, b.constant(b.getF32Type(), -Rounder::kUnbounded),
+        [&](Index start, int64_t count, ValueRange sofar) -> Values {
+          return {b.emit<vector::ReductionOp>(vector::CombiningKind::MAXIMUMF,
+                                              load(start, count), sofar[0])};
+        })[0];
+
+    // Computing each power twice is cheaper than finding room for it.
+    auto getPowers = [&](Index start, int64_t count) {
+      Value below =
+          b.emit<arith::SubFOp>(load(start, count), b.splat(largest, count));
+      return emitExponential(
+          b, b.emit<arith::MulFOp>(below, b.splat(inputScale, count)));
+    };
+    Value sums = b.reduceVectors(
+        length, kPartialSums,
+        b.constant(CodeBuilder::getVectorType(kPartialSums, b.getF32Type()), 0),
+        [&](Index start, int64_t count, ValueRange sofar) -> Values {
+          return {addToPartialSums(b, sofar[0], getPowers(start, count))};
+        })[0];
+    Value sum = addPartialSums(b, sums);
+
+    b.forEachVector(length, kPartialSums, [&](Index start, int64_t count) {
+      Value shares = getPowers(start, count);
+      for (Value divisor : {sum, resultScale})
+        shares = b.emit<arith::DivFOp>(shares, b.splat(divisor, count));
+      epilogue.emit(getLanes(start, count), round(shares));
+    });
+  });
+  return countTasks;
+}

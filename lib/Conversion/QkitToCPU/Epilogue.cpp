@@ -1,0 +1,154 @@
+//===- Epilogue.cpp - From registers to the result ------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0
+//
+//===----------------------------------------------------------------------===//
+
+#include "Epilogue.h"
+
+#include "Codes.h"
+
+#include "llvm/ADT/TypeSwitch.h"
+
+#include <cmath>
+
+using namespace mlir;
+using namespace qkit;
+using namespace qkit::cpu;
+
+using Function = std::function<Value(ValueRange)>;
+
+/// Returns a function that gives `x < limit ? limit : x`, or the same with `>`.
+static Function bindLimit(KernelContext &context, Value tensor, float limit,
+                          bool isUpper) {
+  CodeBuilder &b = context.b;
+  ElementKind kind = getElementKind(tensor);
+  Value scalar =
+      isFloat(tensor)
+          ? context.addParameter(limit)
+          : b.emit<arith::TruncIOp>(
+                b.getScalarType(kind),
+                context.addParameter(getQuantParams(tensor).quantize(limit)));
+  return [=, &b](ValueRange operands) {
+    Value value = operands[0], limits = b.splatLike(scalar, value);
+    auto [lhs, rhs] =
+        isUpper ? std::pair(limits, value) : std::pair(value, limits);
+    Value isBeyond =
+        kind == ElementKind::F32
+            ? b.emit<arith::CmpFOp>(arith::CmpFPredicate::OLT, lhs, rhs)
+            : b.emit<arith::CmpIOp>(kind == ElementKind::U8
+                                        ? arith::CmpIPredicate::ult
+                                        : arith::CmpIPredicate::slt,
+                                    lhs, rhs);
+    return b.emit<arith::SelectOp>(isBeyond, limits, value);
+  };
+}
+
+static Function bindOp(KernelContext &context, ReluOp op) {
+  return bindLimit(context, op, 0, /*isUpper=*/false);
+}
+
+static Function bindOp(KernelContext &context, ClipOp op) {
+  return [raise = bindLimit(context, op, op.getMin().convertToFloat(), false),
+          lower = bindLimit(context, op, op.getMax().convertToFloat(), true)](
+             ValueRange operands) { return lower(raise(operands)); };
+}
+
+static Function bindOp(KernelContext &context, QuantizeOp op) {
+  return
+      [&b = context.b, scale = context.addParameter(getQuantParams(op).scale),
+       round = Rounder(context, op, Rounder::kUnbounded)](ValueRange operands) {
+        return round(b.emit<arith::DivFOp>(operands[0],
+                                           b.splatLike(scale, operands[0])));
+      };
+}
+
+/// Dequantize, requantize and quantized add all store a sum of rescaled codes.
+static Function bindRescaledSum(KernelContext &context, Operation *op) {
+  SmallVector<Rescaler, 2> terms;
+  double bound = 0;
+  for (Value operand : op->getOperands())
+    bound += terms.emplace_back(context, operand, op->getResult(0)).bound;
+  return
+      [&b = context.b, terms,
+       round = Rounder(context, op->getResult(0), bound)](ValueRange operands) {
+        Value sum = terms[0](operands[0]);
+        if (terms.size() == 2)
+          sum = b.emit<arith::AddFOp>(sum, terms[1](operands[1]));
+        return round(sum);
+      };
+}
+
+template <typename ArithOp>
+static Function bindArithmetic(KernelContext &context) {
+  return [&b = context.b](ValueRange operands) {
+    return b.emit<ArithOp>(operands[0], operands[1]);
+  };
+}
+
+static Function bindOp(KernelContext &context, AddOp op) {
+  return isFloat(op.getLhs()) ? bindArithmetic<arith::AddFOp>(context)
+                              : bindRescaledSum(context, op);
+}
+
+static Function bindOp(KernelContext &context, ReluGradOp) {
+  return [&b = context.b](ValueRange operands) {
+    Value zeros = b.constant(operands[0].getType(), 0);
+    Value isActive =
+        b.emit<arith::CmpFOp>(arith::CmpFPredicate::OGT, operands[0], zeros);
+    return b.emit<arith::SelectOp>(isActive, operands[1], zeros);
+  };
+}
+
+static Function bindPointwise(KernelContext &context, Operation *op) {
+  return llvm::TypeSwitch<Operation *, Function>(op)
+      .Case<AddOp, ClipOp, QuantizeOp, ReluGradOp, ReluOp>(
+          [&](auto concrete) { return bindOp(context, concrete); })
+      .Case<DequantizeOp, RequantizeOp>(
+          [&](Operation *) { return bindRescaledSum(context, op); })
+      .Case([&](MulOp) { return bindArithmetic<arith::MulFOp>(context); })
+      .Case([](RecastOp) {
+        return [](ValueRange operands) { return operands[0]; };
+      })
+      .DefaultUnreachable("a pointwise op has no lowering");
+}
+
+Epilogue::Epilogue(KernelContext &context)
+    : b(context.b), views{context.getResultView()},
+      leavesModel(context.kernel.getBufferAttr().getSpace() == Space::Result) {
+  for (Operation *op : context.kernel.getChain()) {
+    if (!op->hasTrait<Pointwise>())
+      continue;
+    Stage &stage = stages.emplace_back(Stage{bindPointwise(context, op), {}});
+    for (Value operand : op->getOperands()) {
+      std::optional<size_t> &source = stage.sources.emplace_back();
+      if (!isa<BlockArgument>(operand))
+        continue;
+      source = views.size();
+      views.push_back(context.getView(operand).broadcast(
+          getShape(operand), getShape(context.kernel).size()));
+    }
+  }
+}
+
+void Epilogue::emit(const Lanes &lanes, Value value) const {
+  for (const Stage &stage : stages) {
+    Values operands;
+    for (std::optional<size_t> source : stage.sources)
+      operands.push_back(source ? views[*source].load(b, lanes) : value);
+    value = stage.compute(operands);
+  }
+
+  // Which NaN an instruction gives depends on the target and on the order of
+  // its operands. This is done on the bits, which no optimizer may swap for
+  // others.
+  const View &result = views.front();
+  if (leavesModel && result.kind == ElementKind::F32) {
+    Value isNaN =
+        b.emit<arith::CmpFOp>(arith::CmpFPredicate::UNO, value, value);
+    Value bits = b.reinterpret(value, b.getI32Type());
+    value = b.emit<arith::SelectOp>(
+        isNaN, b.constant(bits.getType(), kResultNaN), bits);
+  }
+  result.store(b, lanes, value);
+}

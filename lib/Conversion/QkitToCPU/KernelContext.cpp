@@ -1,0 +1,150 @@
+//===- KernelContext.cpp - One kernel, being emitted ----------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0
+//
+//===----------------------------------------------------------------------===//
+
+#include "KernelContext.h"
+
+#include "qkit/Runtime/Abi.h"
+
+using namespace mlir;
+using namespace qkit;
+using namespace qkit::cpu;
+
+int64_t WeightsBlob::reserve(int64_t size, int64_t alignment) {
+  size_t offset = llvm::alignTo(bytes.size(), alignment);
+  bytes.resize(offset + size);
+  return static_cast<int64_t>(offset);
+}
+
+int64_t WeightsBlob::append(StringRef data, int64_t alignment) {
+  int64_t offset = reserve(std::ssize(data), alignment);
+  llvm::copy(data, bytes.begin() + offset);
+  return offset;
+}
+
+static ArrayRef<int64_t> getHalo(Value tensor) {
+  auto writer = tensor.getDefiningOp<KernelOp>();
+  return writer ? writer.getBufferAttr().getHalo() : ArrayRef<int64_t>();
+}
+
+KernelContext::KernelContext(CodeBuilder &builder, KernelOp kernel,
+                             FuncOp function, WeightsBlob &blob)
+    : b(builder), kernel(kernel),
+      target(getTarget(kernel->getParentOfType<FuncOp>())),
+      chunk(getChunk(kernel->getParentOfType<FuncOp>())),
+      batch(b.index(function.getArgument(1))),
+      task(b.index(function.getArgument(2))), blob(blob),
+      parametersOffset(blob.reserve(0, kBufferAlignment)),
+      arguments(function.getArgument(0)),
+      parameters(b.load(arguments, b.getPointerType())),
+      result(loadView(kernel.getResult(), 1)) {
+  for (Value input : kernel.getInputs())
+    operands.push_back(loadView(input, 2 + std::ssize(operands)));
+}
+
+View KernelContext::loadView(Value tensor, int64_t position) {
+  ArrayRef<int64_t> halo = getHalo(tensor);
+  ElementKind kind = getElementKind(tensor);
+  Shape strides = getDenseStrides(getStoredShape(tensor, chunk, halo),
+                                  getElementSize(kind));
+  Value pointer =
+      b.load(b.offset(arguments, position * kPointerBytes), b.getPointerType());
+  if (!halo.empty())
+    pointer = b.offset(pointer, halo[0] * strides[1] + halo[1] * strides[2]);
+  return {pointer, kind, strides};
+}
+
+View KernelContext::getView(Value argument) const {
+  return operands[cast<BlockArgument>(argument).getArgNumber()];
+}
+
+Shape KernelContext::getLoopShape(Value tensor) const {
+  return chunk == 1 ? getStoredShape(tensor, chunk) : Shape(getShape(tensor));
+}
+
+Indices KernelContext::getExtents(ArrayRef<int64_t> shape, Index samples) {
+  Indices extents;
+  for (int64_t size : shape)
+    extents.push_back(size == kDynamic ? samples
+                                       : samples.builder->index(size));
+  return extents;
+}
+
+TaskCounter KernelContext::splitWork(ArrayRef<int64_t> shape, int64_t cost) {
+  // A few microseconds, which repays handing it to another thread.
+  constexpr int64_t kTaskCost = 1 << 16;
+  return [shape = Shape(shape), cost](Index samples) {
+    constexpr int64_t kMostTasks = 1 << 12;
+    Index elements = samples.builder->multiply(getExtents(shape, samples));
+    return elements.divideUp(llvm::divideCeilSigned(kTaskCost, cost))
+        .min(kMostTasks);
+  };
+}
+
+void KernelContext::forEachInShare(const TaskCounter &countTasks,
+                                   ArrayRef<Index> grid,
+                                   function_ref<void(Indices)> body) {
+  Index tasks = countTasks(batch), points = b.multiply(grid);
+  Index begin = points * task / tasks, end = points * (task + 1) / tasks;
+  b.loop(begin, end, 1, [&](Index point) { body(delinearize(point, grid)); });
+}
+
+Value KernelContext::addParameters(StringRef bytes) {
+  return b.offset(parameters,
+                  blob.append(bytes, kBufferAlignment) - parametersOffset);
+}
+
+Value KernelContext::addParameters(
+    int64_t size, function_ref<void(MutableArrayRef<char>)> fill) {
+  int64_t offset = blob.reserve(size, kBufferAlignment);
+  fill(blob.getBytes().drop_front(offset));
+  return b.offset(parameters, offset - parametersOffset);
+}
+
+Value KernelContext::addScalar(const void *value, Type type) {
+  unsigned size = type.getIntOrFloatBitWidth() / CHAR_BIT;
+  int64_t offset = blob.append({static_cast<const char *>(value), size}, size);
+  return b.load(b.offset(parameters, offset - parametersOffset), type);
+}
+
+Value KernelContext::addParameter(float value) {
+  return addScalar(&value, b.getF32Type());
+}
+
+Value KernelContext::addParameter(int32_t value) {
+  return addScalar(&value, b.getI32Type());
+}
+
+void KernelContext::fillHalo() {
+  ArrayRef<int64_t> halo = getHalo(kernel);
+  if (halo.empty())
+    return;
+  int64_t top = halo[0], left = halo[1], bottom = halo[2], right = halo[3];
+  Shape shape = getLoopShape(kernel);
+  int64_t rowBytes = result.strides[1], pixelBytes = result.strides[2];
+
+  b.branch(task.equals(0), [&] {
+    Value code = b.emit<arith::TruncIOp>(
+        b.getI8Type(),
+        addParameter(isFloat(kernel) ? 0 : getQuantParams(kernel).zeroPoint));
+    auto fill = [&](Value start, int64_t bytes) {
+      LLVM::MemsetOp::create(b, start, code, b.index(bytes).value,
+                             /*isVolatile=*/false);
+    };
+    b.loop(0, getExtents(shape, batch).front(), 1, [&](Index sample) {
+      // In memory, one row's right margin runs on into the next row's left.
+      int64_t before = top * rowBytes + left * pixelBytes;
+      fill(b.offset(result.locate(b, {sample}), -before), before);
+      auto rowEnd = [&](Index row) {
+        return result.locate(b, {sample, row, b.index(shape[2])});
+      };
+      b.loop(0, shape[1] - 1, 1, [&](Index row) {
+        fill(rowEnd(row), (right + left) * pixelBytes);
+      });
+      fill(rowEnd(b.index(shape[1] - 1)),
+           right * pixelBytes + bottom * rowBytes);
+    });
+  });
+}

@@ -1,0 +1,297 @@
+//===- LayerOps.cpp - Ops on windows, rows and channels -------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0
+//
+//===----------------------------------------------------------------------===//
+
+#include "qkit/Dialect/IR/QkitOps.h"
+
+#include "mlir/IR/PatternMatch.h"
+
+#include <cmath>
+
+using namespace mlir;
+using namespace qkit;
+
+//===----------------------------------------------------------------------===//
+// Windows
+//===----------------------------------------------------------------------===//
+
+namespace {
+/// Where an image, or a convolution's weights, have each axis.
+struct Axes {
+  explicit Axes(Layout layout)
+      : rows(layout == Layout::NHWC ? 1 : 2), columns(rows + 1),
+        channels(layout == Layout::NHWC ? 3 : 1) {}
+  int64_t rows, columns, channels;
+};
+} // namespace
+
+template <typename Op>
+static Window makeWindow(Op op, ArrayRef<int64_t> kernel,
+                         ArrayRef<int64_t> dilations) {
+  auto makeAxis = [&](int i) {
+    WindowAxis axis = {kernel[i], op.getStrides()[i], dilations[i],
+                       op.getPads()[i], op.getPads()[i + 2]};
+    int64_t size = getShape(op.getInput())[Axes(op.getLayout()).rows + i];
+    if (!op.getAutoPad() || size == kDynamic || axis.size == kDynamic)
+      return axis;
+    int64_t lastStart = (size - 1) / axis.stride * axis.stride;
+    int64_t total = std::max<int64_t>(lastStart + axis.getSpan() - size, 0);
+    axis.padBefore = (total + (op.getAutoPad() == AutoPad::SameLower)) / 2;
+    axis.padAfter = total - axis.padBefore;
+    return axis;
+  };
+  return {makeAxis(0), makeAxis(1)};
+}
+
+/// Returns the input's shape with the counts of windows as its rows and
+/// columns.
+template <typename Op>
+static FailureOr<Shape> countWindows(Op op, bool ceilMode) {
+  // conv (C6)
+  if (op.getAutoPad() && *llvm::max_element(op.getPads()) > 0)
+    return op.emitOpError("expects either auto_pad or pads, but got both");
+
+  Shape shape(getShape(op.getInput()));
+  Axes axes(op.getLayout());
+  Window window = op.getWindow();
+  for (auto [index, axis] : {std::pair(axes.rows, window.rows),
+                             std::pair(axes.columns, window.columns)}) {
+    int64_t size = shape[index];
+    if (size == kDynamic)
+      continue;
+    // conv (C5)
+    int64_t padded = axis.padBefore + size + axis.padAfter;
+    int64_t slack = padded - axis.getSpan();
+    if (slack < 0 && (!ceilMode || slack <= -axis.stride))
+      return op.emitOpError("expects the window to fit, but it spans ")
+             << axis.getSpan() << " of a padded size of " << padded;
+    shape[index] = llvm::divideFloorSigned(slack, axis.stride) + 1;
+    if (ceilMode && slack % axis.stride != 0 &&
+        shape[index] * axis.stride < axis.padBefore + size)
+      ++shape[index];
+  }
+  return shape;
+}
+
+//===----------------------------------------------------------------------===//
+// Convolution and matmul
+//===----------------------------------------------------------------------===//
+
+// conv (C1)
+static FailureOr<int64_t> inferChannels(WeightedOp op) {
+  ArrayRef<int64_t> weights = getShape(op.getWeights());
+  ArrayRef<int64_t> bias = getShape(op.getBias());
+  if (ShapedType::isDynamicShape(weights))
+    return op.emitOpError("expects weights of a static shape, but got ")
+           << formatShape(weights);
+  int64_t channels = weights[op.getWeightsChannelAxis()];
+  if (bias.front() != channels)
+    return op.emitOpError("expects a bias for each of ")
+           << channels << " output channels, but got " << formatShape(bias);
+  return channels;
+}
+
+static LogicalResult verifyElementTypes(WeightedOp op) {
+  // conv (C2)
+  bool floats = isFloat(op.getInput());
+  if (isFloat(op.getWeights()) != floats || isFloat(op.getBias()) != floats ||
+      (floats && !isFloat(op->getResult(0))))
+    return op.emitOpError("expects all floats, or a quantized input and "
+                          "weights with an i32 bias");
+  // conv (C3)
+  std::optional<int64_t> axis =
+      getQuantizedAxis(getElementType(op.getWeights()));
+  if (axis && *axis != op.getWeightsChannelAxis())
+    return op.emitOpError("expects weights quantized along axis ")
+           << op.getWeightsChannelAxis() << ", but got axis " << *axis;
+  return success();
+}
+
+int64_t qkit::countMultiplies(WeightedOp op) {
+  Shape factors(getShape(op->getResult(0)));
+  factors[op.getResultChannelAxis()] = countElements(getShape(op.getWeights()));
+  return countElements(factors);
+}
+
+int64_t ConvOp::getWeightsChannelAxis() { return 0; }
+
+int64_t ConvOp::getResultChannelAxis() { return Axes(getLayout()).channels; }
+
+Shape ConvOp::getSummationOrder() {
+  Axes axes(getLayout());
+  return {0, axes.rows, axes.columns, axes.channels};
+}
+
+Window ConvOp::getWindow() {
+  return makeWindow(*this,
+                    getShape(getWeights()).slice(Axes(getLayout()).rows, 2),
+                    getDilations());
+}
+
+FailureOr<Shape> ConvOp::inferShape() {
+  FailureOr<int64_t> outputs = inferChannels(*this);
+  if (failed(outputs))
+    return failure();
+
+  // conv (C4)
+  auto groups = static_cast<int64_t>(getGroups());
+  if (*outputs % groups != 0)
+    return emitOpError("expects its ") << groups << " groups to divide its "
+                                       << *outputs << " output channels";
+  int64_t axis = getResultChannelAxis();
+  int64_t expected = getShape(getWeights())[axis] * groups;
+  int64_t actual = getShape(getInput())[axis];
+  if (actual != kDynamic && actual != expected)
+    return emitOpError("expects ")
+           << expected << " input channels, but got " << actual;
+
+  FailureOr<Shape> shape = countWindows(*this, /*ceilMode=*/false);
+  if (succeeded(shape))
+    (*shape)[axis] = *outputs;
+  return shape;
+}
+
+LogicalResult ConvOp::verify() {
+  // conv (C7)
+  if (getResidual() && isFloat(getInput()))
+    return emitOpError("expects a quantized input, since it has a residual");
+  if (getResidual() && getShape(getResidual()) != getShape(getResult()))
+    return emitOpError("expects a residual of shape ")
+           << formatShape(getShape(getResult())) << ", but got "
+           << formatShape(getShape(getResidual()));
+  return verifyElementTypes(*this);
+}
+
+int64_t MatMulOp::getWeightsChannelAxis() { return 1; }
+
+int64_t MatMulOp::getResultChannelAxis() { return getType().getRank() - 1; }
+
+Shape MatMulOp::getSummationOrder() { return {1, 0}; }
+
+FailureOr<Shape> MatMulOp::inferShape() {
+  FailureOr<int64_t> outputs = inferChannels(*this);
+  if (failed(outputs))
+    return failure();
+  // matmul (C4)
+  Shape shape(getShape(getInput()));
+  int64_t depth = getShape(getWeights()).front();
+  if (shape.size() < 2 || (shape.back() != kDynamic && shape.back() != depth))
+    return emitOpError("expects an input of shape [..., M, ")
+           << depth << "], but got " << formatShape(shape);
+  shape.back() = *outputs;
+  return shape;
+}
+
+LogicalResult MatMulOp::verify() { return verifyElementTypes(*this); }
+
+//===----------------------------------------------------------------------===//
+// Pooling
+//===----------------------------------------------------------------------===//
+
+template <typename Op>
+static Window makePoolWindow(Op op) {
+  ArrayRef<int64_t> image =
+      getShape(op.getInput()).slice(Axes(op.getLayout()).rows, 2);
+  return makeWindow(op, op.getKernel().value_or(image), {1, 1});
+}
+
+template <typename Op>
+static FailureOr<Shape> inferPoolShape(Op op) {
+  // max_pool (C2)
+  auto [rows, columns] = op.getWindow();
+  if (countElements({rows.size, columns.size}) > (1 << 23))
+    return op.emitOpError("expects at most 2^23 elements in a window, but got ")
+           << formatShape({rows.size, columns.size});
+
+  if (!op.getKernel()) {
+    if (op.getAutoPad() || *llvm::max_element(op.getPads()) > 0)
+      return op.emitOpError("expects a kernel, since it has padding");
+    Shape shape(getShape(op.getInput()));
+    Axes axes(op.getLayout());
+    shape[axes.rows] = shape[axes.columns] = 1;
+    return shape;
+  }
+  // max_pool (C1)
+  for (WindowAxis axis : {rows, columns})
+    if (int64_t pad = std::max(axis.padBefore, axis.padAfter); pad >= axis.size)
+      return op.emitOpError("expects pads smaller than the kernel's ")
+             << axis.size << ", but got " << pad;
+  return countWindows(op, op.getCeilMode());
+}
+
+/// For ops that may read codes and write floats, but not the reverse.
+static LogicalResult verifyFloatStaysFloat(Operation *op) {
+  if (isFloat(op->getOperand(0)) && !isFloat(op->getResult(0)))
+    return op->emitOpError("expects a float result for a float input, but got ")
+           << getElementType(op->getResult(0));
+  return success();
+}
+
+Window MaxPoolOp::getWindow() { return makePoolWindow(*this); }
+
+FailureOr<Shape> MaxPoolOp::inferShape() { return inferPoolShape(*this); }
+
+Window AvgPoolOp::getWindow() { return makePoolWindow(*this); }
+
+FailureOr<Shape> AvgPoolOp::inferShape() { return inferPoolShape(*this); }
+
+// avg_pool (C3)
+LogicalResult AvgPoolOp::verify() { return verifyFloatStaysFloat(*this); }
+
+//===----------------------------------------------------------------------===//
+// Softmax and batch norm
+//===----------------------------------------------------------------------===//
+
+FailureOr<Shape> SoftmaxOp::inferShape() {
+  // softmax (C1)
+  Shape shape(getShape(getInput()));
+  if (getAxis() >= shape.size())
+    return emitOpError("expects an axis of ")
+           << formatShape(shape) << ", but got " << getAxisAttr().getInt();
+  return shape;
+}
+
+// softmax (C2)
+LogicalResult SoftmaxOp::verify() { return verifyFloatStaysFloat(*this); }
+
+FailureOr<Shape> BatchNormOp::inferShape() {
+  // batch_norm (C1)
+  Shape shape(getShape(getInput()));
+  for (Value parameter : getOperands().drop_front())
+    if (shape.size() < 2 || getShape(parameter).front() != shape[1])
+      return emitOpError("expects a value for each index of axis 1 of ")
+             << formatShape(shape) << ", but got "
+             << formatShape(getShape(parameter));
+  return shape;
+}
+
+LogicalResult BatchNormOp::canonicalize(BatchNormOp op,
+                                        PatternRewriter &rewriter) {
+  SmallVector<Tensor> parameters;
+  for (Value operand : op.getOperands().drop_front()) {
+    std::optional<Tensor> values = matchConstant(operand);
+    if (!values)
+      return rewriter.notifyMatchFailure(op, "a parameter is not constant");
+    parameters.push_back(*values);
+  }
+
+  SmallVector<float> gains, offsets;
+  float epsilon = op.getEpsilon().convertToFloat();
+  auto get = [&](int index) { return parameters[index].getValues<float>(); };
+  for (auto [scale, offset, mean, variance] :
+       llvm::zip_equal(get(0), get(1), get(2), get(3))) {
+    gains.push_back(scale / std::sqrt(variance + epsilon));
+    offsets.push_back(offset - mean * gains.back());
+  }
+
+  Location loc = op.getLoc();
+  Shape shape(op.getType().getRank() - 1, 1);
+  shape.front() = std::ssize(gains);
+  Value scaled = MulOp::create(rewriter, loc, op.getType(), op.getInput(),
+                               createFloats(rewriter, loc, shape, gains));
+  rewriter.replaceOpWithNewOp<AddOp>(
+      op, op.getType(), scaled, createFloats(rewriter, loc, shape, offsets));
+  return success();
+}

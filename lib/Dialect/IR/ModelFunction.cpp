@@ -1,0 +1,95 @@
+//===- ModelFunction.cpp - The function that is a model -------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0
+//
+//===----------------------------------------------------------------------===//
+
+#include "qkit/Dialect/IR/ModelFunction.h"
+
+using namespace mlir;
+using namespace qkit;
+
+/// A caller's array may hold any code, so the storage range must be whole.
+static bool isPortElement(Type type) {
+  if (type.isF32() || type.isSignlessInteger(32))
+    return true;
+  return isa<quant::UniformQuantizedType>(type) &&
+         isQuantized(type, {8, 16, 32}) &&
+         !cast<quant::QuantizedType>(type).hasStorageTypeBounds();
+}
+
+LogicalResult qkit::verifyModel(FuncOp function) {
+  if (!function.getBody().hasOneBlock() || function.getNumResults() == 0)
+    return function.emitOpError(
+        "is not a model: it needs one block and a result");
+  for (Type type : llvm::concat<const Type>(function.getArgumentTypes(),
+                                            function.getResultTypes())) {
+    auto tensor = dyn_cast<RankedTensorType>(type);
+    if (!tensor || !isPortElement(tensor.getElementType()))
+      return function.emitOpError(
+                 "expects inputs and results to be tensors of "
+                 "f32, i32 or per-tensor codes with their whole "
+                 "storage range, but got ")
+             << type;
+    if (failed(
+            verifyTensorType(tensor, [&] { return function.emitOpError(); })))
+      return failure();
+  }
+  for (Operation &op : function.getOps())
+    if (!isa<GraphOp, ConstantOp, KernelOp, func::ReturnOp>(op))
+      return op.emitOpError("cannot be part of a model");
+  return success();
+}
+
+FailureOr<FuncOp> qkit::getModelFunction(ModuleOp module) {
+  if (!llvm::hasSingleElement(module.getOps()) ||
+      module.getOps<FuncOp>().empty())
+    return module.emitError("expects a model to be exactly one func.func");
+  FuncOp function = *module.getOps<FuncOp>().begin();
+  if (failed(verifyModel(function)))
+    return failure();
+  return function;
+}
+
+static FuncOp getFunction(BlockArgument argument) {
+  return cast<FuncOp>(argument.getOwner()->getParentOp());
+}
+
+std::optional<qkit::Range> qkit::getRange(Value value, StringRef name) {
+  RangeAttr range;
+  if (auto argument = dyn_cast<BlockArgument>(value))
+    range = getFunction(argument).getArgAttrOfType<RangeAttr>(
+        argument.getArgNumber(), name);
+  else
+    range = value.getDefiningOp()->getAttrOfType<RangeAttr>(name);
+  if (!range)
+    return std::nullopt;
+  return range.getValue();
+}
+
+void qkit::setRange(Value value, StringRef name, std::optional<Range> range) {
+  MLIRContext *context = value.getContext();
+  auto argument = dyn_cast<BlockArgument>(value);
+  if (argument && range)
+    getFunction(argument).setArgAttr(argument.getArgNumber(), name,
+                                     RangeAttr::get(context, *range));
+  else if (argument)
+    getFunction(argument).removeArgAttr(argument.getArgNumber(), name);
+  else if (range)
+    value.getDefiningOp()->setAttr(name, RangeAttr::get(context, *range));
+  else
+    value.getDefiningOp()->removeAttr(name);
+}
+
+SmallVector<Value> qkit::getTensors(FuncOp function) {
+  SmallVector<Value> tensors(function.getArguments());
+  for (Operation &op : function.getOps())
+    llvm::append_range(tensors, op.getResults());
+  return tensors;
+}
+
+void qkit::updateFunctionType(FuncOp function) {
+  function.setType(FunctionType::get(function.getContext(),
+                                     function.front().getArgumentTypes(),
+                                     getReturned(function).getTypes()));
+}

@@ -1,0 +1,48 @@
+//===- Origin.cpp - Names from the source model ---------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0
+//
+//===----------------------------------------------------------------------===//
+
+#include "qkit/Dialect/IR/Origin.h"
+
+#include "qkit/Dialect/IR/QkitDialect.h"
+
+using namespace mlir;
+using namespace qkit;
+
+Origin Origin::get(Location loc) {
+  Origin origin;
+  for (StringRef *name : {&origin.node, &origin.type, &origin.tensor}) {
+    auto named = dyn_cast<NameLoc>(loc);
+    if (!named)
+      return {};
+    *name = named.getName();
+    loc = named.getChildLoc();
+  }
+  return origin;
+}
+
+Location Origin::toLocation(MLIRContext *context) const {
+  Location loc = UnknownLoc::get(context);
+  for (StringRef name : {tensor, type, node})
+    loc = NameLoc::get(StringAttr::get(context, name), loc);
+  return loc;
+}
+
+Location qkit::joinOrigins(Operation *first, Operation *last) {
+  Origin origin = Origin::get(first->getLoc());
+  origin.tensor = Origin::get(last->getLoc()).tensor;
+  return origin.node.empty() ? first->getLoc()
+                             : origin.toLocation(first->getContext());
+}
+
+StringRef qkit::getTensorName(Value value) {
+  auto argument = dyn_cast<BlockArgument>(value);
+  if (!argument)
+    return Origin::get(value.getLoc()).tensor;
+  auto function = cast<func::FuncOp>(argument.getOwner()->getParentOp());
+  auto name = function.getArgAttrOfType<StringAttr>(argument.getArgNumber(),
+                                                    QkitDialect::kNameAttr);
+  return name ? name.getValue() : "";
+}

@@ -1,0 +1,107 @@
+//===- QkitAttrs.cpp - Attributes -----------------------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0
+//
+//===----------------------------------------------------------------------===//
+
+#include "qkit/Dialect/IR/QkitDialect.h"
+#include "qkit/Runtime/Abi.h"
+
+#include "mlir/IR/DialectImplementation.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+using namespace mlir;
+using namespace qkit;
+
+static FailureOr<Algorithm> parseAlgorithm(AsmParser &parser) {
+  SMLoc loc = parser.getCurrentLocation();
+  StringRef name;
+  if (parser.parseKeyword(&name))
+    return failure();
+  if (std::optional<Algorithm> algorithm = symbolizeAlgorithm(name))
+    return *algorithm;
+  return parser.emitError(loc, "unknown algorithm '") << name << "'";
+}
+
+#include "qkit/Dialect/IR/QkitEnums.cpp.inc"
+
+#define GET_ATTRDEF_CLASSES
+#include "qkit/Dialect/IR/QkitAttrs.cpp.inc"
+
+void QkitDialect::registerAttributes() {
+  addAttributes<
+#define GET_ATTRDEF_LIST
+#include "qkit/Dialect/IR/QkitAttrs.cpp.inc"
+      >();
+}
+
+Attribute RangeAttr::parse(AsmParser &parser, Type) {
+  SMLoc loc = parser.getCurrentLocation();
+  double min = 0, max = 0;
+  if (parser.parseLess() || parser.parseFloat(min) || parser.parseComma() ||
+      parser.parseFloat(max) || parser.parseGreater())
+    return {};
+  return parser.getChecked<RangeAttr>(loc, parser.getContext(),
+                                      APFloat(static_cast<float>(min)),
+                                      APFloat(static_cast<float>(max)));
+}
+
+void RangeAttr::print(AsmPrinter &printer) const {
+  // Nine digits tell any two floats apart.
+  auto format = [](const APFloat &value) {
+    SmallString<16> text;
+    value.toString(text, /*FormatPrecision=*/9);
+    if (text.str().find_first_of(".E") == StringRef::npos)
+      text += ".0";
+    return text;
+  };
+  printer << '<' << format(getMin()) << ", " << format(getMax()) << '>';
+}
+
+LogicalResult RangeAttr::verify(function_ref<InFlightDiagnostic()> emitError,
+                                APFloat min, APFloat max) {
+  if (!min.isFinite() || !max.isFinite() || min > max)
+    return emitError() << "expects finite bounds in order, but got "
+                       << min.convertToFloat() << " and "
+                       << max.convertToFloat();
+  return success();
+}
+
+qkit::Range RangeAttr::getValue() const {
+  return {getMin().convertToFloat(), getMax().convertToFloat()};
+}
+
+LogicalResult ScheduleAttr::verify(function_ref<InFlightDiagnostic()> emitError,
+                                   Algorithm, int64_t pixels, int64_t vectors,
+                                   int64_t taskLines, int64_t taskTiles,
+                                   int64_t taskBlocks) {
+  if (pixels < 1 || pixels > 32 || vectors < 1 || vectors > 8)
+    return emitError() << "expects a tile of 1 to 32 pixels by 1 to 8 vectors, "
+                          "but got "
+                       << pixels << " by " << vectors;
+  for (int64_t extent : {taskLines, taskTiles, taskBlocks})
+    if (extent < 1 || extent > INT32_MAX)
+      return emitError()
+             << "expects a task's extents to be in [1, 2^31), but got "
+             << extent;
+  return success();
+}
+
+Schedule ScheduleAttr::getValue() const {
+  return {getAlgorithm(), getPixels(),    getVectors(),
+          getTaskLines(), getTaskTiles(), getTaskBlocks()};
+}
+
+LogicalResult BufferAttr::verify(function_ref<InFlightDiagnostic()> emitError,
+                                 Space space, int64_t position,
+                                 ArrayRef<int64_t> halo) {
+  bool inWorkspace = space == Space::Workspace;
+  if (position < 0 || (inWorkspace && position % kBufferAlignment != 0))
+    return emitError()
+           << "expects a result's index or an aligned offset, but got "
+           << position;
+  if (!halo.empty() &&
+      (!inWorkspace || halo.size() != 4 || *llvm::min_element(halo) < 0))
+    return emitError() << "expects a halo to be four sizes in the workspace";
+  return success();
+}

@@ -1,0 +1,178 @@
+//===- QkitTypes.cpp - Helpers for tensor types ---------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0
+//
+//===----------------------------------------------------------------------===//
+
+#include "qkit/Dialect/IR/QkitTypes.h"
+
+#include <cmath>
+
+using namespace mlir;
+using namespace qkit;
+using quant::QuantizedType;
+using quant::UniformQuantizedPerAxisType;
+using quant::UniformQuantizedType;
+
+static_assert(kDynamic == ShapedType::kDynamic);
+
+bool qkit::isQuantized(Type type, ArrayRef<unsigned> widths) {
+  if (!isa<UniformQuantizedType, UniformQuantizedPerAxisType>(type))
+    return false;
+  auto quantized = cast<QuantizedType>(type);
+  auto storage = dyn_cast<IntegerType>(quantized.getStorageType());
+  return storage && quantized.getExpressedType().isF32() &&
+         llvm::is_contained(widths, storage.getWidth()) &&
+         (storage.getWidth() < 32 || quantized.isSigned());
+}
+
+ElementKind qkit::getElementKind(Type elementType) {
+  auto quantized = dyn_cast<QuantizedType>(elementType);
+  if (!quantized)
+    return elementType.isF32() ? ElementKind::F32 : ElementKind::I32;
+  switch (quantized.getStorageTypeIntegralWidth()) {
+  case 8:
+    return quantized.isSigned() ? ElementKind::I8 : ElementKind::U8;
+  case 16:
+    return quantized.isSigned() ? ElementKind::I16 : ElementKind::U16;
+  default:
+    return ElementKind::I32;
+  }
+}
+
+Type qkit::getStorageType(MLIRContext *context, ElementKind kind) {
+  return visitKind(kind, [&]<typename T>(T) -> Type {
+    if (std::is_floating_point_v<T>)
+      return Float32Type::get(context);
+    return IntegerType::get(context, sizeof(T) * CHAR_BIT,
+                            std::is_signed_v<T> ? IntegerType::Signless
+                                                : IntegerType::Unsigned);
+  });
+}
+
+std::optional<int64_t> qkit::getQuantizedAxis(Type elementType) {
+  if (auto perAxis = dyn_cast<UniformQuantizedPerAxisType>(elementType))
+    return perAxis.getQuantizedDimension();
+  return std::nullopt;
+}
+
+static std::pair<double, int64_t> getScaleAndZeroPoint(Type type,
+                                                       int64_t index) {
+  if (auto perAxis = dyn_cast<UniformQuantizedPerAxisType>(type))
+    return {perAxis.getScales()[index], perAxis.getZeroPoints()[index]};
+  auto perTensor = cast<UniformQuantizedType>(type);
+  return {perTensor.getScale(), perTensor.getZeroPoint()};
+}
+
+QuantParams qkit::getQuantParams(Type elementType, int64_t index) {
+  auto quantized = cast<QuantizedType>(elementType);
+  auto [scale, zeroPoint] = getScaleAndZeroPoint(elementType, index);
+  return {static_cast<float>(scale), static_cast<int32_t>(zeroPoint),
+          static_cast<int32_t>(quantized.getStorageTypeMin()),
+          static_cast<int32_t>(quantized.getStorageTypeMax())};
+}
+
+// (T1)
+static LogicalResult verifyScale(double scale,
+                                 function_ref<InFlightDiagnostic()> emitError) {
+  auto narrow = static_cast<float>(scale);
+  if (!std::isnormal(narrow) || narrow < 0)
+    return emitError() << "expects a positive, normal scale, but got " << scale;
+  if (narrow != scale)
+    return emitError() << "expects a scale that is exact in f32, but got "
+                       << scale << "; the nearest is "
+                       << llvm::formatv("{0:e16}", double{narrow}).str();
+  return success();
+}
+
+Type qkit::getQuantizedType(Location loc, ElementKind kind,
+                            ArrayRef<float> scales,
+                            ArrayRef<int64_t> zeroPoints,
+                            std::optional<int64_t> axis) {
+  auto emit = [&] { return emitError(loc); };
+  if (kind == ElementKind::F32) {
+    emit() << "expects integer storage for a quantized type, but got float32";
+    return {};
+  }
+  if (scales.empty() || scales.size() != zeroPoints.size() ||
+      (!axis && scales.size() != 1)) {
+    emit() << "expects one scale and zero point for each "
+           << (axis ? "channel" : "tensor") << ", but got " << scales.size()
+           << " and " << zeroPoints.size();
+    return {};
+  }
+  for (float scale : scales)
+    if (failed(verifyScale(scale, emit)))
+      return {};
+
+  Builder builder(loc.getContext());
+  Type attributeType = getStorageType(loc.getContext(), kind);
+  bool isSigned = !attributeType.isUnsignedInteger();
+  unsigned width = attributeType.getIntOrFloatBitWidth();
+  unsigned flags = isSigned ? quant::QuantizationFlags::Signed : 0;
+  Type storage = builder.getIntegerType(width), f32 = builder.getF32Type();
+  int64_t min = QuantizedType::getDefaultMinimumForInteger(isSigned, width);
+  int64_t max = QuantizedType::getDefaultMaximumForInteger(isSigned, width);
+  if (!axis)
+    return UniformQuantizedType::get(flags, storage, f32, scales.front(),
+                                     zeroPoints.front(), min, max);
+  return UniformQuantizedPerAxisType::getChecked(
+      emit, flags, storage, f32, SmallVector<double>(scales), zeroPoints,
+      static_cast<int32_t>(*axis), min, max);
+}
+
+Type qkit::permuteElementType(Type elementType, ArrayRef<int64_t> permutation) {
+  auto type = dyn_cast<UniformQuantizedPerAxisType>(elementType);
+  if (!type)
+    return elementType;
+  const auto *moved = llvm::find(permutation, type.getQuantizedDimension());
+  return UniformQuantizedPerAxisType::get(
+      type.getFlags(), type.getStorageType(), type.getExpressedType(),
+      type.getScales(), type.getZeroPoints(),
+      static_cast<int32_t>(moved - permutation.begin()),
+      type.getStorageTypeMin(), type.getStorageTypeMax());
+}
+
+LogicalResult
+qkit::verifyTensorType(RankedTensorType type,
+                       function_ref<InFlightDiagnostic()> emitError) {
+  // (T4)
+  ArrayRef<int64_t> shape = type.getShape();
+  if (type.getRank() > kLargestRank)
+    return emitError() << "expects a rank of at most " << kLargestRank
+                       << ", but got " << type.getRank();
+  if (llvm::is_contained(shape, 0) || countElements(shape) > kMostElements)
+    return emitError() << "expects from 1 to 2^40 elements, but got shape "
+                       << formatShape(shape);
+  if (type.getEncoding())
+    return emitError() << "expects a tensor without an encoding";
+
+  auto quantized = dyn_cast<QuantizedType>(type.getElementType());
+  if (!quantized)
+    return success();
+
+  // (T3)
+  int64_t count = 1;
+  if (auto perAxis = dyn_cast<UniformQuantizedPerAxisType>(quantized)) {
+    count = std::ssize(perAxis.getScales());
+    int64_t axis = perAxis.getQuantizedDimension();
+    if (axis >= type.getRank() || shape[axis] != count)
+      return emitError() << "expects one scale for each index of axis " << axis
+                         << " of " << formatShape(shape) << ", but got "
+                         << count;
+  }
+
+  // (T1), (T2)
+  bool isWide = quantized.getStorageTypeIntegralWidth() == 32;
+  int64_t least = isWide ? 0 : quantized.getStorageTypeMin();
+  int64_t greatest = isWide ? 0 : quantized.getStorageTypeMax();
+  for (int64_t index = 0; index < count; ++index) {
+    auto [scale, zeroPoint] = getScaleAndZeroPoint(quantized, index);
+    if (failed(verifyScale(scale, emitError)))
+      return failure();
+    if (zeroPoint < least || zeroPoint > greatest)
+      return emitError() << "expects a zero point in [" << least << ", "
+                         << greatest << "], but got " << zeroPoint;
+  }
+  return success();
+}

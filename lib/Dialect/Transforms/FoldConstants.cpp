@@ -1,0 +1,74 @@
+//===- FoldConstants.cpp - Evaluate constant ops --------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0
+//
+//===----------------------------------------------------------------------===//
+
+#include "Rewriting.h"
+
+#include "qkit/Dialect/Transforms/Passes.h"
+#include "qkit/Reference/Interpreter.h"
+
+namespace qkit {
+#define GEN_PASS_DEF_FOLDCONSTANTSPASS
+#include "qkit/Dialect/Transforms/Passes.h.inc"
+} // namespace qkit
+
+using namespace mlir;
+using namespace qkit;
+
+/// Replaces `op` by a constant, if its operands are constants.
+static LogicalResult foldOp(GraphOp op, RewriterBase &rewriter) {
+  if (!llvm::all_of(op->getOperands(), [](Value operand) {
+        return operand.getDefiningOp<ConstantOp>();
+      }))
+    return success();
+  FailureOr<Tensor> result =
+      evaluate(op, llvm::map_to_vector<4>(op->getOperands(), [](Value operand) {
+                 return operand.getDefiningOp<ConstantOp>().getTensor();
+               }));
+  if (failed(result))
+    return failure();
+  rewriter.replaceOpWithNewOp<ConstantOp>(op, *result,
+                                          getElementType(op->getResult(0)));
+  return success();
+}
+
+/// Rewrites `move(dequantize(constant))` to `dequantize(move(constant))`, and
+/// returns the new move, or else `op`.
+static GraphOp moveCodes(GraphOp op, RewriterBase &rewriter) {
+  auto dequantize = op->getOperand(0).getDefiningOp<DequantizeOp>();
+  if (!dequantize || !dequantize.getInput().getDefiningOp<ConstantOp>())
+    return op;
+  Value codes = dequantize.getInput(), result = op->getResult(0);
+  Type element = getElementType(codes);
+  if (auto transpose = dyn_cast<TransposeOp>(*op))
+    element = permuteElementType(element, transpose.getPermutation());
+  else if (!isa<ReshapeOp>(op) || getQuantizedAxis(element))
+    return op;
+  Value moved = recreate(rewriter, op, codes, withElementType(result, element));
+  rewriter.replaceOpWithNewOp<DequantizeOp>(op, result.getType(), moved);
+  rewriter.setInsertionPointAfterValue(moved);
+  return moved.getDefiningOp<GraphOp>();
+}
+
+namespace {
+struct FoldConstants : qkit::impl::FoldConstantsPassBase<FoldConstants> {
+  using Base::Base;
+
+  void runOnOperation() override {
+    IRRewriter rewriter(&getContext());
+    for (GraphOp op :
+         llvm::make_early_inc_range(getOperation().getOps<GraphOp>())) {
+      if (keepQuantized && isa<DequantizeOp>(op))
+        continue;
+      rewriter.setInsertionPoint(op);
+      if (failed(foldOp(moveCodes(op, rewriter), rewriter)))
+        return signalPassFailure();
+    }
+    // With no patterns, this erases the operands that are now dead.
+    if (failed(applyTopDown(getOperation(), RewritePatternSet(&getContext()))))
+      signalPassFailure();
+  }
+};
+} // namespace

@@ -1,0 +1,94 @@
+//===- Fuse.cpp - Group ops into kernels ----------------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0
+//
+//===----------------------------------------------------------------------===//
+
+#include "qkit/Dialect/IR/Origin.h"
+#include "qkit/Dialect/Transforms/Passes.h"
+
+#include "mlir/IR/IRMapping.h"
+
+namespace qkit {
+#define GEN_PASS_DEF_FUSEPASS
+#include "qkit/Dialect/Transforms/Passes.h.inc"
+} // namespace qkit
+
+using namespace mlir;
+using namespace qkit;
+
+static SmallVector<Operation *> collectChain(Operation *anchor) {
+  // An epilogue is repeated for each pixel of a tile, so this bounds code size.
+  constexpr size_t kLongestChain = 8;
+  SmallVector<Operation *> chain = {anchor};
+  while (!isa<ConcatOp>(anchor) && chain.size() < kLongestChain) {
+    Value result = chain.back()->getResult(0);
+    if (result.use_empty() || !llvm::all_equal(result.getUsers()))
+      break;
+    Operation *user = *result.user_begin();
+    if (!user->hasTrait<Pointwise>() ||
+        getShape(user->getResult(0)) != getShape(result))
+      break;
+    chain.push_back(user);
+  }
+  return chain;
+}
+
+/// Returns whether `operand` is a constant that its kernel will pack.
+static bool isPacked(OpOperand &operand) {
+  auto layer = dyn_cast<WeightedOp>(operand.getOwner());
+  return layer && operand.get().getDefiningOp<ConstantOp>() &&
+         (&operand == &layer.getWeightsMutable() ||
+          &operand == &layer.getBiasMutable());
+}
+
+/// Moves `chain` into a kernel at the place of its last op, where all of its
+/// operands are ready.
+static void createKernel(ArrayRef<Operation *> chain) {
+  Value result = chain.back()->getResult(0);
+  OpBuilder builder(chain.back());
+  auto schedule =
+      cast_if_present<ScheduleAttr>(chain.front()->removeAttr(kScheduleAttr));
+  auto kernel =
+      KernelOp::create(builder, joinOrigins(chain.front(), chain.back()),
+                       result.getType(), ValueRange(), schedule, BufferAttr());
+  result.replaceAllUsesWith(kernel);
+  Block *body = builder.createBlock(&kernel.getBodyRegion());
+
+  IRMapping arguments;
+  for (Operation *op : chain) {
+    for (OpOperand &operand : op->getOpOperands()) {
+      Value outer = operand.get();
+      if (isPacked(operand)) {
+        operand.set(builder.clone(*outer.getDefiningOp())->getResult(0));
+      } else if (outer.getParentBlock() != body) {
+        if (!arguments.contains(outer)) {
+          arguments.map(outer,
+                        body->addArgument(outer.getType(), outer.getLoc()));
+          kernel.getInputsMutable().append(outer);
+        }
+        operand.set(arguments.lookup(outer));
+      }
+    }
+    op->moveBefore(body, body->end());
+  }
+  YieldOp::create(builder, kernel.getLoc(), result);
+}
+
+namespace {
+struct Fuse : qkit::impl::FusePassBase<Fuse> {
+  void runOnOperation() override {
+    FuncOp function = getOperation();
+    if (failed(verifyModel(function)))
+      return signalPassFailure();
+
+    for (GraphOp op : llvm::to_vector(function.getOps<GraphOp>()))
+      if (!isa<ReshapeOp>(op) && op->getParentOp() == function)
+        createKernel(collectChain(op));
+    for (ConstantOp op :
+         llvm::make_early_inc_range(function.getOps<ConstantOp>()))
+      if (op->use_empty())
+        op.erase();
+  }
+};
+} // namespace

@@ -1,0 +1,37 @@
+//===- Rewriting.h - What the rewriting passes share ----------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef QKIT_DIALECT_TRANSFORMS_REWRITING_H
+#define QKIT_DIALECT_TRANSFORMS_REWRITING_H
+
+#include "qkit/Dialect/IR/QkitOps.h"
+
+#include "mlir/Transforms/GreedyPatternRewriteDriver.h"
+
+namespace qkit {
+
+/// Applies `patterns` and all folders from the inputs towards the results, so
+/// that a change travels through a deep model in one sweep.
+inline LogicalResult applyTopDown(FuncOp function,
+                                  mlir::RewritePatternSet &&patterns) {
+  return mlir::applyPatternsGreedily(
+      function, std::move(patterns),
+      mlir::GreedyRewriteConfig().setUseTopDownTraversal().setMaxIterations(
+          mlir::GreedyRewriteConfig::kNoLimit));
+}
+
+/// Creates a copy of `op` with other operands and another result type.
+inline Value recreate(OpBuilder &builder, Operation *op, ValueRange operands,
+                      Type type) {
+  Operation *copy = op->clone();
+  copy->setOperands(operands);
+  copy->getResult(0).setType(type);
+  return builder.insert(copy)->getResult(0);
+}
+
+} // namespace qkit
+
+#endif // QKIT_DIALECT_TRANSFORMS_REWRITING_H

@@ -1,0 +1,63 @@
+//===- Schedule.cpp - Record schedules ------------------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0
+//
+//===----------------------------------------------------------------------===//
+
+#include "qkit/Dialect/Transforms/KernelAnalysis.h"
+#include "qkit/Dialect/Transforms/Passes.h"
+
+namespace qkit {
+#define GEN_PASS_DEF_SCHEDULEPASS
+#include "qkit/Dialect/Transforms/Passes.h.inc"
+} // namespace qkit
+
+using namespace mlir;
+using namespace qkit;
+
+static int64_t chooseChunkFor(FuncOp function) {
+  int64_t largest = 0;
+  for (Value tensor : getTensors(function))
+    if (isBatch(getShape(tensor)))
+      largest = std::max(largest, countElements(getShape(tensor)) *
+                                      getElementSize(getElementKind(tensor)));
+  return largest ? chooseChunk(largest) : 1;
+}
+
+namespace {
+struct ScheduleKernels : qkit::impl::SchedulePassBase<ScheduleKernels> {
+  using Base::Base;
+
+  void runOnOperation() override {
+    if (failed(verifyCompilable(getOperation())) ||
+        failed(schedule(getOperation())))
+      signalPassFailure();
+  }
+
+  LogicalResult schedule(FuncOp function) {
+    Expected<const Target &> found = lookUpTarget(target);
+    if (!found)
+      return emitError(function.getLoc(), llvm::toString(found.takeError()));
+    Builder builder(&getContext());
+    function->setAttr(kTargetAttr, builder.getStringAttr(found->name));
+    if (!function->hasAttr(kChunkAttr))
+      function->setAttr(kChunkAttr,
+                        builder.getI64IntegerAttr(chooseChunkFor(function)));
+
+    for (KernelOp kernel : function.getOps<KernelOp>()) {
+      auto op = dyn_cast_if_present<WeightedOp>(kernel.getAnchor());
+      if (!op)
+        continue;
+      Layer layer = describeLayer(op, getChunk(function));
+      ScheduleAttr given = kernel.getScheduleAttr();
+      if (!given)
+        kernel.setScheduleAttr(
+            ScheduleAttr::get(&getContext(), chooseSchedule(layer, *found)));
+      else if (llvm::Error error = checkAlgorithm(given.getAlgorithm(), layer))
+        return kernel.emitOpError("cannot keep its schedule: ")
+               << llvm::toString(std::move(error));
+    }
+    return success();
+  }
+};
+} // namespace

@@ -1,0 +1,115 @@
+//===- SpecializeShapes.cpp - Fix all but the batch -----------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0
+//
+//===----------------------------------------------------------------------===//
+
+#include "qkit/Dialect/Transforms/Passes.h"
+
+namespace qkit {
+#define GEN_PASS_DEF_SPECIALIZESHAPESPASS
+#include "qkit/Dialect/Transforms/Passes.h.inc"
+} // namespace qkit
+
+using namespace mlir;
+using namespace qkit;
+
+static FailureOr<Shape> readShape(StringRef text, BlockArgument argument) {
+  std::optional<Shape> shape = parseShape(text);
+  if (!shape || failed(verifyCompatibleShape(*shape, getShape(argument))))
+    return emitError(argument.getLoc(), "input ")
+           << argument.getArgNumber() << " expects shape "
+           << formatShape(getShape(argument)) << ", but got '" << text << "'";
+  return *shape;
+}
+
+static LogicalResult propagateShapes(FuncOp function, ArrayRef<Shape> shapes) {
+  for (auto [argument, shape] :
+       llvm::zip_equal(function.getArguments(), shapes))
+    argument.setType(RankedTensorType::get(shape, getElementType(argument)));
+  for (GraphOp op : function.getOps<GraphOp>())
+    if (failed(updateResultShape(op)))
+      return failure();
+  updateFunctionType(function);
+  return success();
+}
+
+static bool isStatic(Value tensor) {
+  return ShapedType::isStaticShape(getShape(tensor));
+}
+
+/// Returns whether sample `i` of the result comes from sample `i` of the
+/// operands that have a batch.
+static bool keepsSamplesApart(GraphOp op) {
+  if (llvm::all_of(op->getOperands(), isStatic))
+    return true;
+  ArrayRef<int64_t> result = getShape(op->getResult(0));
+  if (!isBatch(result))
+    return false;
+  if (auto reshape = dyn_cast<ReshapeOp>(*op))
+    return countElements(getShape(reshape.getInput())) == countElements(result);
+  if (auto softmax = dyn_cast<SoftmaxOp>(*op))
+    return softmax.getAxis() != 0;
+  if (auto concat = dyn_cast<ConcatOp>(*op))
+    return concat.getAxis() != 0;
+  // An operand of lower rank would have its batch broadcast along another axis.
+  return llvm::all_of(op->getOperands(), [&](Value operand) {
+    return isStatic(operand) || getShape(operand).size() == result.size();
+  });
+}
+
+static bool keepsSamplesApart(FuncOp function) {
+  return llvm::none_of(getReturned(function), isStatic) &&
+         llvm::all_of(function.getOps<GraphOp>(),
+                      [](GraphOp op) { return keepsSamplesApart(op); });
+}
+
+namespace {
+struct SpecializeShapes
+    : qkit::impl::SpecializeShapesPassBase<SpecializeShapes> {
+  using Base::Base;
+
+  void runOnOperation() override {
+    if (failed(verifyModel(getOperation())) ||
+        failed(specialize(getOperation())))
+      signalPassFailure();
+  }
+
+  LogicalResult specialize(FuncOp function) {
+    if (!shapes.empty() && shapes.size() != function.getNumArguments())
+      return function.emitError("expects ")
+             << function.getNumArguments() << " shapes, but got "
+             << shapes.size();
+
+    SmallVector<Shape> fixed, batched;
+    Shape batchSizes;
+    for (BlockArgument argument : function.getArguments()) {
+      FailureOr<Shape> shape = Shape(getShape(argument));
+      if (!shapes.empty())
+        shape = readShape(shapes[argument.getArgNumber()], argument);
+      if (failed(shape))
+        return failure();
+      fixed.push_back(*shape);
+      batched.push_back(*shape);
+      if (!shape->empty() && getShape(argument).front() == kDynamic)
+        batchSizes.push_back(std::exchange(batched.back().front(), kDynamic));
+    }
+
+    auto isSettled = [](ArrayRef<int64_t> shape) {
+      return isBatch(shape) || ShapedType::isStaticShape(shape);
+    };
+    if (!fixBatch && llvm::all_equal(batchSizes) &&
+        llvm::all_of(batched, isSettled)) {
+      if (failed(propagateShapes(function, batched)))
+        return failure();
+      if (keepsSamplesApart(function))
+        return success();
+    }
+    for (auto [index, shape] : llvm::enumerate(fixed))
+      if (ShapedType::isDynamicShape(shape))
+        return function.emitError("needs a shape for input ")
+               << index << ", which is " << formatShape(shape);
+    return propagateShapes(function, fixed);
+  }
+};
+} // namespace

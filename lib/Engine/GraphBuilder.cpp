@@ -1,0 +1,148 @@
+//===- GraphBuilder.cpp - Builds a model op by op -------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0
+//
+//===----------------------------------------------------------------------===//
+
+#include "qkit/Engine/GraphBuilder.h"
+
+#include "qkit/Pipelines/Pipelines.h"
+
+#include "mlir/IR/Verifier.h"
+
+using namespace mlir;
+using namespace qkit;
+
+GraphBuilder::GraphBuilder()
+    : builder(ImplicitLocOpBuilder::atBlockEnd(ir.getModule().getLoc(),
+                                               ir.getModule().getBody())),
+      function(
+          FuncOp::create(builder, "main", builder.getFunctionType({}, {}))) {
+  builder.setInsertionPointToStart(function.addEntryBlock());
+}
+
+Type GraphBuilder::convert(const Quantization &quantization) {
+  return getQuantizedType(builder.getLoc(), quantization.kind,
+                          quantization.scales, quantization.zeroPoints,
+                          quantization.axis);
+}
+
+/// An unknown case stays a string, which the op's verifier refuses.
+Attribute GraphBuilder::convert(StringRef name, const AttributeValue &value) {
+  auto convertCase = [&](const std::string &text) -> Attribute {
+    if (std::optional<Layout> layout = symbolizeLayout(text);
+        layout && name == "layout")
+      return builder.getAttr<LayoutAttr>(*layout);
+    if (std::optional<AutoPad> pad = symbolizeAutoPad(text);
+        pad && name == "auto_pad")
+      return builder.getAttr<AutoPadAttr>(*pad);
+    return builder.getStringAttr(text);
+  };
+  return std::visit<Attribute>(
+      llvm::makeVisitor(
+          [&](bool isSet) {
+            return isSet ? builder.getUnitAttr() : UnitAttr();
+          },
+          [&](int64_t number) { return builder.getI64IntegerAttr(number); },
+          [&](float number) { return builder.getF32FloatAttr(number); },
+          convertCase,
+          [&](const std::vector<int64_t> &numbers) {
+            return builder.getDenseI64ArrayAttr(numbers);
+          }),
+      value);
+}
+
+DictionaryAttr GraphBuilder::describePort(StringRef name,
+                                          ArrayRef<std::string> dimNames) {
+  NamedAttrList attributes;
+  attributes.set(QkitDialect::kNameAttr, builder.getStringAttr(name));
+  if (llvm::any_of(dimNames, [](StringRef dim) { return !dim.empty(); }))
+    attributes.set(QkitDialect::kDimsAttr,
+                   builder.getStrArrayAttr(SmallVector<StringRef>(dimNames)));
+  return attributes.getDictionary(builder.getContext());
+}
+
+Expected<Value> GraphBuilder::keepIf(bool isValid, Operation *op) {
+  if (isValid)
+    return op->getResult(0);
+  op->erase();
+  return ir.takeError();
+}
+
+Expected<Value> GraphBuilder::addInput(const Port &port) {
+  Location loc = builder.getUnknownLoc();
+  Type element = port.kind == ElementKind::F32
+                     ? builder.getF32Type()
+                     : getQuantizedType(loc, port.kind, 1.0F, int64_t{0});
+  auto emit = [&] { return emitError(loc, "input '") << port.name << "': "; };
+  auto type = RankedTensorType::getChecked(emit, ArrayRef(port.shape), element);
+  if (!type || failed(verifyTensorType(type, emit)))
+    return ir.takeError();
+  inputAttributes.push_back(describePort(port.name, port.dimNames));
+  return function.front().addArgument(type, loc);
+}
+
+void GraphBuilder::setOrigin(const Origin &origin) {
+  builder.setLoc(origin.toLocation(builder.getContext()));
+}
+
+Expected<Value>
+GraphBuilder::addConstant(const Tensor &values,
+                          const std::optional<Quantization> &quantization) {
+  Type element = quantization
+                     ? convert(*quantization)
+                     : getStorageType(builder.getContext(), values.getKind());
+  if (!element)
+    return ir.takeError();
+  auto op = ConstantOp::create(builder, values, element);
+  return keepIf(succeeded(verify(op)), op);
+}
+
+Expected<Value>
+GraphBuilder::addOp(StringRef name, ValueRange operands,
+                    const Attributes &attributes,
+                    const std::optional<Quantization> &quantization) {
+  OperationState state(builder.getLoc(), ("qkit." + name).str());
+  if (!state.name.hasInterface<GraphOp>() || operands.empty())
+    return makeError("'{0}' is not an op with operands",
+                     state.name.getStringRef());
+
+  Type element = getElementType(operands.front());
+  if (quantization)
+    element = convert(*quantization);
+  else if (state.name.getTypeID() == TypeID::get<DequantizeOp>())
+    element = builder.getF32Type();
+  if (!element)
+    return ir.takeError();
+
+  // The first operand's shape stands in until the op has inferred its own.
+  state.addOperands(operands);
+  state.addTypes(withElementType(operands.front(), element));
+  for (const auto &[key, value] : attributes)
+    if (Attribute attribute = convert(key, value))
+      state.addAttribute(key, attribute);
+  if (failed(state.name.verifyInherentAttrs(
+          state.attributes, [&] { return builder.emitError(); })))
+    return ir.takeError();
+
+  auto op = cast<GraphOp>(builder.create(state));
+  return keepIf(succeeded(op.verifyOperands()) &&
+                    succeeded(updateResultShape(op)) && succeeded(verify(op)),
+                op);
+}
+
+void GraphBuilder::addOutput(StringRef name, Value value,
+                             ArrayRef<std::string> dimNames) {
+  outputs.push_back(value);
+  outputAttributes.push_back(describePort(name, dimNames));
+}
+
+Expected<Model> GraphBuilder::finish() {
+  func::ReturnOp::create(builder, builder.getUnknownLoc(), outputs);
+  updateFunctionType(function);
+  function.setAllArgAttrs(inputAttributes);
+  function.setAllResultAttrs(outputAttributes);
+  if (llvm::Error error = ir.run(buildPreparePipeline))
+    return error;
+  return ir.freeze();
+}

@@ -1,0 +1,91 @@
+//===- Model.cpp - Models and their files ---------------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0
+//
+//===----------------------------------------------------------------------===//
+
+#include "qkit/Engine/Model.h"
+
+#include "qkit/Support/Files.h"
+
+using namespace mlir;
+using namespace qkit;
+
+/// The payload is the bytecode of a module, with its blobs.
+static constexpr ContainerFormat kFormat = {"QKITMODL", 1, "qkit model"};
+
+static Port describePort(Type type, DictionaryAttr attributes) {
+  auto tensor = cast<RankedTensorType>(type);
+  Port port = {attributes.getAs<StringAttr>(QkitDialect::kNameAttr).str(),
+               getElementKind(tensor.getElementType()),
+               Shape(tensor.getShape()),
+               {}};
+  if (auto names = attributes.getAs<ArrayAttr>(QkitDialect::kDimsAttr))
+    for (Attribute name : names)
+      port.dimNames.push_back(
+          isa<StringAttr>(name) ? cast<StringAttr>(name).str() : "");
+  port.dimNames.resize(port.shape.size());
+  return port;
+}
+
+Model::Model(Tensor bytecode, FuncOp function) : bytecode(std::move(bytecode)) {
+  for (auto [index, type] : llvm::enumerate(function.getArgumentTypes()))
+    inputs.push_back(describePort(type, function.getArgAttrDict(index)));
+  for (auto [index, type] : llvm::enumerate(function.getResultTypes()))
+    outputs.push_back(describePort(type, function.getResultAttrDict(index)));
+}
+
+Expected<Model> Model::load(StringRef path) {
+  ModelIR ir;
+  if (path.ends_with_insensitive(".mlir")) {
+    if (llvm::Error error = ir.parseText(path))
+      return error;
+    return ir.freeze();
+  }
+  if (path.ends_with_insensitive(".onnx"))
+    return makeError("'{0}' is an ONNX file; make a .qkit file of it with "
+                     "'qkit quantize', or in Python with qkit.load and save",
+                     path);
+
+  Expected<std::string> payload = kFormat.read(path);
+  if (!payload)
+    return payload.takeError();
+  if (llvm::Error error = ir.parseBytecode(Tensor::copyBytes(*payload)))
+    return makeError("'{0}' holds no valid model: {1}", path,
+                     llvm::toString(std::move(error)));
+  return ir.freeze();
+}
+
+llvm::Error Model::save(StringRef path) const {
+  return kFormat.write(path, bytecode.getBytes());
+}
+
+llvm::Error Model::checkInputs(ArrayRef<Tensor> tensors) const {
+  if (tensors.size() != inputs.size())
+    return makeError("the model takes {0} inputs, but got {1}", inputs.size(),
+                     tensors.size());
+  llvm::StringMap<int64_t> batchSizes;
+  for (auto [port, tensor] : llvm::zip_equal(inputs, tensors)) {
+    if (tensor.getKind() != port.kind)
+      return makeError("input '{0}' must be {1}, but is {2}", port.name,
+                       stringifyKind(port.kind),
+                       stringifyKind(tensor.getKind()));
+    if (failed(verifyCompatibleShape(port.shape, tensor.getShape())))
+      return makeError("input '{0}' must have shape {1}, but has {2}",
+                       port.name, formatShape(port.shape),
+                       formatShape(tensor.getShape()));
+    // Only the batch is compared: some exporters give all unknown sizes one
+    // name.
+    if (inputs.size() == 1 || port.shape.empty() ||
+        port.dimNames.front().empty())
+      continue;
+    int64_t size = tensor.getShape().front();
+    int64_t earlier =
+        batchSizes.try_emplace(port.dimNames.front(), size).first->second;
+    if (size != earlier)
+      return makeError(
+          "input '{0}' has {1} = {2}, but an earlier input has {3}", port.name,
+          port.dimNames.front(), size, earlier);
+  }
+  return llvm::Error::success();
+}

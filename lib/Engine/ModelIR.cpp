@@ -1,0 +1,153 @@
+//===- ModelIR.cpp - A model's graph, open for work -----------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0
+//
+//===----------------------------------------------------------------------===//
+
+#include "qkit/Dialect/IR/Origin.h"
+#include "qkit/Dialect/Transforms/Passes.h"
+#include "qkit/Engine/Model.h"
+#include "qkit/Pipelines/Pipelines.h"
+#include "qkit/Runtime/Host.h"
+#include "qkit/Support/Files.h"
+
+#include "mlir/AsmParser/AsmParser.h"
+#include "mlir/Bytecode/BytecodeReader.h"
+#include "mlir/Bytecode/BytecodeWriter.h"
+#include "mlir/IR/Verifier.h"
+#include "mlir/Parser/Parser.h"
+#include "llvm/Support/SourceMgr.h"
+
+using namespace mlir;
+using namespace qkit;
+
+static std::string describe(const Diagnostic &diagnostic) {
+  Location loc = diagnostic.getLocation();
+  if (Origin origin = Origin::get(loc); !origin.node.empty())
+    return llvm::formatv("node '{0}' ({1}): {2}", origin.node, origin.type,
+                         diagnostic.str());
+  if (auto place = dyn_cast<FileLineColLoc>(loc); place && place.getLine() != 0)
+    return llvm::formatv("{0}:{1}:{2}: {3}", place.getFilename().getValue(),
+                         place.getLine(), place.getColumn(), diagnostic.str());
+  return diagnostic.str();
+}
+
+ModelIR::ModelIR() : context(MLIRContext::Threading::DISABLED) {
+  DialectRegistry registry;
+  registerModelDialects(registry);
+  context.appendDialectRegistry(registry);
+  context.loadAllAvailableDialects();
+  context.printOpOnDiagnostic(false);
+  context.getDiagEngine().registerHandler([this](Diagnostic &diagnostic) {
+    if (diagnostic.getSeverity() == DiagnosticSeverity::Error &&
+        firstError.empty())
+      firstError = describe(diagnostic);
+  });
+  module = ModuleOp::create(UnknownLoc::get(&context));
+}
+
+ModelIR::ModelIR(const Model &model) : ModelIR() {
+  // A model's bytecode was written from a verified graph.
+  llvm::cantFail(parseBytecode(model.bytecode));
+}
+
+llvm::Error ModelIR::takeError() {
+  return llvm::createStringError(std::exchange(firstError, ""));
+}
+
+/// MLIR's parser recurses on brackets, and would overflow the stack.
+static bool nestsTooDeeply(StringRef text) {
+  constexpr int kDeepest = 100;
+  int depth = 0;
+  for (size_t i = 0; i < text.size() && depth <= kDeepest; ++i) {
+    StringRef rest = text.drop_front(i);
+    if (rest.starts_with("//")) {
+      i +=
+          rest.take_until([](char c) { return c == '\n' || c == '\r'; }).size();
+    } else if (rest.starts_with("->")) {
+      ++i;
+    } else if (text[i] == '"') {
+      for (++i; i < text.size() && text[i] != '"'; ++i)
+        i += text[i] == '\\';
+    } else if (StringRef("([{<").contains(text[i])) {
+      ++depth;
+    } else if (StringRef(")]}>").contains(text[i]) && depth > 0) {
+      --depth;
+    }
+  }
+  return depth > kDeepest;
+}
+
+llvm::Error ModelIR::parseText(StringRef path) {
+  Expected<FileContents> contents = readFile(path);
+  if (!contents)
+    return contents.takeError();
+  StringRef text = (*contents)->getBuffer();
+  text.consume_front("\xEF\xBB\xBF");
+  if (text.contains('\0'))
+    return makeError("'{0}' is not UTF-8 text", path);
+  if (nestsTooDeeply(text))
+    return makeError("'{0}' nests brackets more than 100 deep", path);
+
+  module = parseSourceString<ModuleOp>(text, &context, path);
+  if (!module)
+    return takeError();
+  if (failed(getModelFunction(*module)))
+    return makeError("'{0}' is not a model: {1}", path,
+                     llvm::toString(takeError()));
+  return llvm::Error::success();
+}
+
+llvm::Error ModelIR::parseBytecode(Tensor bytes) {
+  // Given a shared owner, the reader refers to the blobs instead of copying
+  // them.
+  bytecode = std::move(bytes);
+  auto owner = std::make_shared<llvm::SourceMgr>();
+  owner->AddNewSourceBuffer(
+      llvm::MemoryBuffer::getMemBuffer(bytecode->getBytes(), "",
+                                       /*RequiresNullTerminator=*/false),
+      SMLoc());
+  Block block;
+  if (failed(readBytecodeFile(owner, &block, &context)))
+    return takeError();
+  module = mlir::detail::constructContainerOpForParserIfNecessary<ModuleOp>(
+      &block, &context, UnknownLoc::get(&context));
+  return module ? llvm::Error::success() : takeError();
+}
+
+llvm::Error ModelIR::run(function_ref<void(OpPassManager &)> build) {
+  DefaultFloatMode floatMode;
+  PassManager pm(&context);
+  build(pm);
+  return succeeded(pm.run(*module)) ? llvm::Error::success() : takeError();
+}
+
+Expected<Model> ModelIR::freeze() {
+  if (failed(verify(*module)) || failed(getModelFunction(*module)))
+    return takeError();
+  for (KernelOp kernel : getFunction().getOps<KernelOp>()) {
+    kernel.emitOpError("cannot be part of a model that is saved or run");
+    return takeError();
+  }
+  if (llvm::Error error = run([](OpPassManager &pm) {
+        pm.addNestedPass<FuncOp>(createNameStepsPass());
+      }))
+    return error;
+
+  // Version 4 stores an op's attributes by name. Later versions store them by
+  // position, where adding an optional one would break every saved file.
+  BytecodeWriterConfig config("qkit");
+  config.setDesiredBytecodeVersion(4);
+  std::string bytes;
+  llvm::raw_string_ostream stream(bytes);
+  if (failed(writeBytecodeToFile(*module, stream, config)))
+    return takeError();
+  return Model(Tensor::copyBytes(bytes), getFunction());
+}
+
+std::string ModelIR::print() {
+  std::string text;
+  llvm::raw_string_ostream stream(text);
+  module->print(stream, OpPrintingFlags().enableDebugInfo());
+  return text;
+}

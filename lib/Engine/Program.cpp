@@ -1,0 +1,138 @@
+//===- Program.cpp - A model, compiled ------------------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0
+//
+//===----------------------------------------------------------------------===//
+
+#include "qkit/Engine/Program.h"
+
+#include "MachineCode.h"
+
+#include "qkit/Dialect/IR/Origin.h"
+#include "qkit/Pipelines/Pipelines.h"
+
+#include "mlir/IR/DialectResourceBlobManager.h"
+
+using namespace mlir;
+using namespace qkit;
+
+SmallVector<std::string> qkit::spellShapes(ArrayRef<Tensor> inputs) {
+  SmallVector<std::string> shapes;
+  for (const Tensor &input : inputs)
+    shapes.push_back(
+        llvm::formatv("{0:$[x]}", llvm::iterator_range(input.getShape())));
+  return shapes;
+}
+
+static Program::Step describeStep(KernelOp kernel) {
+  SmallVector<StringRef> ops;
+  for (Operation *op : kernel.getChain())
+    ops.push_back(op->getName().stripDialect());
+  Program::Step step = {Origin::get(kernel.getLoc()).node.str(),
+                        ops.empty() ? "copy" : llvm::join(ops, "+"), "",
+                        Shape(getShape(kernel)), 0};
+  if (ScheduleAttr schedule = kernel.getScheduleAttr()) {
+    step.schedule = llvm::formatv("{0} {1}x{2}",
+                                  stringifyAlgorithm(schedule.getAlgorithm()),
+                                  schedule.getPixels(), schedule.getVectors());
+    step.multiplies = countMultiplies(cast<WeightedOp>(kernel.getAnchor()));
+  }
+  return step;
+}
+
+void Program::describe(FuncOp function) {
+  for (Value input : function.getArguments())
+    inputShapes.emplace_back(getShape(input));
+  for (auto [port, value] : llvm::zip_equal(results, getReturned(function)))
+    port.shape = Shape(getShape(value));
+  for (KernelOp kernel : function.getOps<KernelOp>())
+    steps.push_back(describeStep(kernel));
+  workspaceBytes =
+      function->getAttrOfType<IntegerAttr>(kWorkspaceAttr).getInt();
+}
+
+Expected<std::unique_ptr<Program>> Program::compile(const Model &model,
+                                                    const Target &target,
+                                                    ArrayRef<Tensor> inputs) {
+  CompileOptions options;
+  options.target = target.name.str();
+  options.shapes = spellShapes(inputs);
+  auto program = std::make_unique<Program>();
+  program->results = model.getOutputs();
+
+  ModelIR ir(model);
+  if (llvm::Error error =
+          ir.run([&](OpPassManager &pm) { buildKernelPipeline(pm, options); }))
+    return error;
+  program->describe(ir.getFunction());
+  if (llvm::Error error = ir.run(
+          [&](OpPassManager &pm) { buildLoweringPipeline(pm, options); }))
+    return error;
+  auto weights =
+      cast<DenseResourceElementsAttr>(ir.getModule()->removeAttr(kWeightsAttr));
+  program->weights = std::move(*weights.getRawHandle().getBlob());
+
+  auto object = emitObject(ir.getModule(), target);
+  if (!object)
+    return object.takeError();
+  Expected<LoadedObject> loaded = loadObject(std::move(*object));
+  if (!loaded)
+    return loaded.takeError();
+  program->entry = loaded->entry;
+  program->code = std::move(loaded->owner);
+  return program;
+}
+
+int64_t Program::getBatch(ArrayRef<Tensor> inputs) const {
+  for (auto [shape, input] : llvm::zip_equal(inputShapes, inputs))
+    if (isBatch(shape))
+      return input.getShape().front();
+  return 1;
+}
+
+static Shape withBatch(Shape shape, int64_t batch) {
+  llvm::replace(shape, kDynamic, batch);
+  return shape;
+}
+
+bool Program::accepts(ArrayRef<Tensor> inputs) const {
+  int64_t batch = getBatch(inputs);
+  return llvm::equal(
+      inputShapes, inputs, [&](const Shape &shape, const Tensor &input) {
+        return ArrayRef<int64_t>(withBatch(shape, batch)) == input.getShape();
+      });
+}
+
+Memory Program::takeWorkspace() {
+  std::scoped_lock lock(mutex);
+  return idleWorkspaces.empty() ? allocateMemory(workspaceBytes)
+                                : idleWorkspaces.pop_back_val();
+}
+
+Expected<SmallVector<Tensor>> Program::run(ArrayRef<Tensor> inputs,
+                                           RunContext context) {
+  int64_t batch = getBatch(inputs);
+  SmallVector<Tensor> outputs;
+  for (const Port &result : results) {
+    Expected<Tensor> output =
+        Tensor::tryCreate(result.kind, withBatch(result.shape, batch));
+    if (!output)
+      return output.takeError();
+    outputs.push_back(std::move(*output));
+  }
+  SmallVector<void *> buffers;
+  for (ArrayRef<Tensor> tensors : {inputs, ArrayRef(outputs)})
+    for (const Tensor &tensor : tensors)
+      buffers.push_back(tensor.data());
+
+  Memory workspace = takeWorkspace();
+  if (!workspace)
+    return makeError("not enough memory for a workspace of {0} bytes",
+                     workspaceBytes);
+  DefaultFloatMode floatMode;
+  entry(&context, weights.getData().data(), workspace.get(), buffers.data(),
+        &batch);
+  std::scoped_lock lock(mutex);
+  idleWorkspaces.push_back(std::move(workspace));
+  return outputs;
+}

@@ -1,0 +1,116 @@
+//===- Session.cpp - Runs a model on a target -----------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0
+//
+//===----------------------------------------------------------------------===//
+
+#include "qkit/Engine/Session.h"
+
+#include "qkit/Dialect/Transforms/Passes.h"
+#include "qkit/Reference/Interpreter.h"
+
+using namespace mlir;
+using namespace qkit;
+
+Session::Session(Model model, const Target *target, unsigned threads)
+    : model(std::move(model)), target(target) {
+  if (target && threads > 1)
+    pool = std::make_unique<ThreadPool>(threads);
+}
+
+Expected<std::unique_ptr<Session>>
+Session::create(Model model, StringRef targetName, int64_t threads) {
+  constexpr int64_t kMostThreads = 1024;
+  if (threads < 0 || threads > kMostThreads)
+    return makeError("threads must be from 1 to {0}, but is {1}", kMostThreads,
+                     threads);
+
+  const Target *target = nullptr;
+  if (targetName != kReferenceTarget) {
+    Expected<const Target &> found = lookUpTarget(targetName);
+    if (!found)
+      return found.takeError();
+    if (!hostSupports(found->instructions))
+      return makeError("this CPU cannot run target '{0}'; use 'cpu'",
+                       targetName);
+    target = &*found;
+  }
+  return std::unique_ptr<Session>(new Session(
+      std::move(model), target, threads ? threads : countAvailableCores()));
+}
+
+static llvm::Error specialize(ModelIR &ir, ArrayRef<Tensor> inputs,
+                              bool fixBatch) {
+  return ir.run([&](OpPassManager &pm) {
+    pm.addNestedPass<FuncOp>(createSpecializeShapesPass(
+        {.shapes = spellShapes(inputs), .fixBatch = fixBatch}));
+  });
+}
+
+static Expected<SmallVector<Tensor>> runInterpreter(const Model &model,
+                                                    ArrayRef<Tensor> inputs) {
+  ModelIR ir(model);
+  if (llvm::Error error = specialize(ir, inputs, /*fixBatch=*/true))
+    return error;
+  FailureOr<SmallVector<Tensor>> results = interpret(ir.getFunction(), inputs);
+  if (failed(results))
+    return ir.takeError();
+  return std::move(*results);
+}
+
+/// No samples give no results. Any other empty input is an error.
+static Expected<SmallVector<Tensor>> runOnNothing(const Model &model,
+                                                  ArrayRef<Tensor> inputs) {
+  ModelIR ir(model);
+  if (llvm::Error error = specialize(ir, inputs, /*fixBatch=*/false))
+    return error;
+  SmallVector<Tensor> results;
+  for (Value value : getReturned(ir.getFunction())) {
+    Shape shape(getShape(value));
+    llvm::replace(shape, kDynamic, int64_t{0});
+    results.emplace_back(getElementKind(value), shape);
+  }
+  return results;
+}
+
+Expected<SmallVector<Tensor>> Session::run(ArrayRef<Tensor> inputs,
+                                           double *stepSeconds) {
+  if (llvm::any_of(inputs,
+                   [](const Tensor &input) { return input.size() == 0; })) {
+    if (llvm::Error error = model.checkInputs(inputs))
+      return error;
+    return runOnNothing(model, inputs);
+  }
+  Expected<std::shared_ptr<Program>> program = getProgram(inputs);
+  if (!program)
+    return program.takeError();
+  if (!*program)
+    return runInterpreter(model, inputs);
+  return (*program)->run(inputs, {pool.get(), stepSeconds});
+}
+
+Expected<std::shared_ptr<Program>>
+Session::getProgram(ArrayRef<Tensor> inputs) {
+  if (llvm::Error error = model.checkInputs(inputs))
+    return error;
+  if (!target)
+    return nullptr;
+
+  std::scoped_lock lock(mutex);
+  auto *found = llvm::find_if(
+      programs, [&](const auto &program) { return program->accepts(inputs); });
+  if (found != programs.end()) {
+    std::rotate(programs.begin(), found, found + 1);
+    return programs.front();
+  }
+
+  Expected<std::unique_ptr<Program>> program =
+      Program::compile(model, *target, inputs);
+  if (!program)
+    return program.takeError();
+  // Each program has its own packed weights.
+  constexpr size_t kMostPrograms = 8;
+  if (programs.size() == kMostPrograms)
+    programs.pop_back();
+  return *programs.insert(programs.begin(), std::move(*program));
+}

@@ -1,0 +1,34 @@
+//===- Summary.cpp - What a model is made of ------------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0
+//
+//===----------------------------------------------------------------------===//
+
+#include "qkit/Engine/Summary.h"
+
+#include "qkit/Dialect/IR/Origin.h"
+
+using namespace mlir;
+using namespace qkit;
+
+std::vector<StepSummary> qkit::summarize(const Model &model) {
+  ModelIR ir(model);
+  std::vector<StepSummary> steps;
+  DenseSet<Value> counted;
+  for (GraphOp op : ir.getFunction().getOps<GraphOp>()) {
+    int64_t constantBytes = 0;
+    for (Value operand : op->getOperands())
+      if (operand.getDefiningOp<ConstantOp>() && counted.insert(operand).second)
+        constantBytes += countElements(getShape(operand)) *
+                         getElementSize(getElementKind(operand));
+
+    Origin origin = Origin::get(op.getLoc());
+    Value result = op->getResult(0);
+    auto layer = dyn_cast<WeightedOp>(*op);
+    steps.push_back({origin.node.str(), origin.type.str(), origin.tensor.str(),
+                     op->getName().stripDialect().str(), getElementKind(result),
+                     Shape(getShape(result)), !isFloat(op->getOperand(0)),
+                     layer ? countMultiplies(layer) : 0, constantBytes});
+  }
+  return steps;
+}

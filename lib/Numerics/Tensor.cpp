@@ -1,0 +1,128 @@
+//===- Tensor.cpp - Tensors in host memory --------------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0
+//
+//===----------------------------------------------------------------------===//
+
+#include "qkit/Numerics/Tensor.h"
+
+#include "llvm/ADT/StringExtras.h"
+#include "llvm/Support/MathExtras.h"
+
+#include <array>
+
+using namespace qkit;
+
+int64_t qkit::countElements(ArrayRef<int64_t> shape, int64_t dynamicSize) {
+  uint64_t count = 1;
+  for (int64_t size : shape)
+    count = llvm::SaturatingMultiply<uint64_t>(
+        count, size == kDynamic ? dynamicSize : size);
+  // Far enough from overflow to be turned into bytes.
+  return static_cast<int64_t>(std::min(count, uint64_t{1} << 56));
+}
+
+Shape qkit::getDenseStrides(ArrayRef<int64_t> shape, int64_t elementSize) {
+  Shape strides(shape.size(), elementSize);
+  for (size_t axis = shape.size(); axis-- > 1;)
+    strides[axis - 1] = strides[axis] * shape[axis];
+  return strides;
+}
+
+std::string qkit::formatShape(ArrayRef<int64_t> shape) {
+  SmallVector<std::string> sizes;
+  for (int64_t size : shape)
+    sizes.push_back(size == kDynamic ? "?" : std::to_string(size));
+  return "[" + llvm::join(sizes, ", ") + "]";
+}
+
+std::optional<Shape> qkit::parseShape(StringRef text) {
+  Shape shape;
+  if (text.empty())
+    return shape;
+  for (StringRef size : llvm::split(text, 'x'))
+    if (size.getAsInteger(10, shape.emplace_back()) || shape.back() < 0)
+      return std::nullopt;
+  return shape;
+}
+
+static constexpr std::array<llvm::StringLiteral, kElementKinds.size()>
+    kKindNames = {"float32", "uint8", "int8", "uint16", "int16", "int32"};
+
+StringRef qkit::stringifyKind(ElementKind kind) {
+  return kKindNames[static_cast<size_t>(kind)];
+}
+
+std::optional<ElementKind> qkit::symbolizeKind(StringRef name) {
+  const auto *found = llvm::find(kKindNames, name);
+  if (found == kKindNames.end())
+    return std::nullopt;
+  return static_cast<ElementKind>(found - kKindNames.begin());
+}
+
+static Memory allocateElements(ElementKind kind, ArrayRef<int64_t> shape) {
+  return allocateMemory(countElements(shape) * getElementSize(kind));
+}
+
+Tensor::Tensor(ElementKind kind, ArrayRef<int64_t> shape)
+    : Tensor(kind, shape, allocateElements(kind, shape)) {
+  if (!memory)
+    llvm::report_bad_alloc_error("cannot allocate a tensor");
+}
+
+Expected<Tensor> Tensor::tryCreate(ElementKind kind, ArrayRef<int64_t> shape) {
+  if (Memory memory = allocateElements(kind, shape))
+    return Tensor(kind, shape, std::move(memory));
+  return makeError("not enough memory for a {0} tensor of shape {1}",
+                   stringifyKind(kind), formatShape(shape));
+}
+
+Tensor Tensor::copyBytes(StringRef bytes) {
+  Tensor tensor(ElementKind::U8, std::ssize(bytes));
+  llvm::copy(bytes.bytes(), tensor.getValues<uint8_t>().begin());
+  return tensor;
+}
+
+Tensor Tensor::borrow(ElementKind kind, ArrayRef<int64_t> shape,
+                      const void *data) {
+  auto *bytes = static_cast<std::byte *>(const_cast<void *>(data));
+  return {kind, shape, Memory(Memory(), bytes)};
+}
+
+Tensor Tensor::slice(int64_t begin, int64_t count) const {
+  Shape sliced = shape;
+  sliced.front() = count;
+  int64_t stride = getDenseStrides(shape, getElementSize(kind)).front();
+  return {kind, sliced, Memory(memory, data() + begin * stride)};
+}
+
+/// Copies the elements that `sizes` and `strides` select, in row-major order.
+template <typename T>
+static T *gather(const T *source, ArrayRef<int64_t> sizes,
+                 ArrayRef<int64_t> strides, T *target) {
+  if (sizes.empty()) {
+    *target = *source;
+    return target + 1;
+  }
+  for (int64_t i = 0; i < sizes.front(); ++i, source += strides.front()) {
+    if (sizes.size() == 1)
+      *target++ = *source;
+    else
+      target = gather(source, sizes.drop_front(), strides.drop_front(), target);
+  }
+  return target;
+}
+
+Tensor Tensor::transpose(ArrayRef<int64_t> permutation) const {
+  Shape denseStrides = getDenseStrides(shape);
+  Shape sizes, strides;
+  for (int64_t axis : permutation) {
+    sizes.push_back(shape[axis]);
+    strides.push_back(denseStrides[axis]);
+  }
+  Tensor result(kind, sizes);
+  visitKind(kind, [&]<typename T>(T) {
+    gather(getValues<T>().data(), sizes, strides, result.getValues<T>().data());
+  });
+  return result;
+}

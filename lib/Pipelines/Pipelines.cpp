@@ -1,0 +1,110 @@
+//===- Pipelines.cpp - The named pipelines --------------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0
+//
+//===----------------------------------------------------------------------===//
+
+#include "qkit/Pipelines/Pipelines.h"
+
+#include "qkit/Conversion/Passes.h"
+#include "qkit/Dialect/Transforms/Passes.h"
+
+#include "mlir/Conversion/ArithToLLVM/ArithToLLVM.h"
+#include "mlir/Conversion/ControlFlowToLLVM/ControlFlowToLLVM.h"
+#include "mlir/Conversion/FuncToLLVM/ConvertFuncToLLVMPass.h"
+#include "mlir/Conversion/MathToLLVM/MathToLLVM.h"
+#include "mlir/Conversion/ReconcileUnrealizedCasts/ReconcileUnrealizedCasts.h"
+#include "mlir/Conversion/SCFToControlFlow/SCFToControlFlow.h"
+#include "mlir/Conversion/UBToLLVM/UBToLLVM.h"
+#include "mlir/Conversion/VectorToLLVM/ConvertVectorToLLVMPass.h"
+#include "mlir/Dialect/Func/Transforms/Passes.h"
+#include "mlir/Transforms/Passes.h"
+
+using namespace mlir;
+using namespace qkit;
+
+void qkit::buildPreparePipeline(OpPassManager &pm) {
+  OpPassManager &model = pm.nest<FuncOp>();
+  // Weights and biases must be constants, or dequantized ones, to be folded
+  // into.
+  model.addPass(createFoldConstantsPass({.keepQuantized = true}));
+  model.addPass(createFoldBatchNormPass());
+  // Before the layout, which cannot reorder the columns of dequantized weights.
+  model.addPass(createAbsorbQDQPass());
+  model.addPass(createLayoutPass());
+  model.addPass(createFoldConstantsPass({.keepQuantized = true}));
+  model.addPass(createNameStepsPass());
+}
+
+void qkit::buildQuantizePipeline(OpPassManager &pm,
+                                 const QuantizeOptions &options) {
+  OpPassManager &model = pm.nest<FuncOp>();
+  model.addPass(createClipRangesPass());
+  model.addPass(
+      createQuantizePass({.perChannel = options.perChannel,
+                          .exclude = llvm::to_vector(options.exclude)}));
+  model.addPass(createAbsorbQDQPass());
+  model.addPass(createNameStepsPass());
+}
+
+void qkit::buildKernelPipeline(OpPassManager &pm,
+                               const CompileOptions &options) {
+  OpPassManager &model = pm.nest<FuncOp>();
+  model.addPass(
+      createSpecializeShapesPass({.shapes = llvm::to_vector(options.shapes)}));
+  // A graph that was written by hand has not been prepared.
+  model.addPass(createFoldConstantsPass());
+  model.addPass(createCanonicalizerPass());
+  model.addPass(createLayoutPass({.reorderColumns = false}));
+  model.addPass(createUnsignActivationsPass());
+  model.addPass(createFoldConstantsPass());
+  model.addPass(createFusePass());
+  model.addPass(createSchedulePass({.target = options.target}));
+  model.addPass(createPlanMemoryPass());
+}
+
+void qkit::buildLoweringPipeline(OpPassManager &pm,
+                                 const CompileOptions &options) {
+  pm.addPass(createConvertQkitToCPUPass());
+  // A deep model repeats a few shapes, and each later pass costs by the
+  // function.
+  pm.addPass(func::createDuplicateFunctionEliminationPass());
+  pm.addPass(createLowerDotPass({.target = options.target}));
+  pm.addPass(createCanonicalizerPass());
+  pm.addPass(createCSEPass());
+  pm.addPass(createSCFToControlFlowPass());
+  pm.addPass(createConvertVectorToLLVMPass());
+  pm.addPass(createConvertMathToLLVMPass());
+  pm.addPass(createArithToLLVMConversionPass());
+  pm.addPass(createConvertFuncToLLVMPass());
+  pm.addPass(createConvertControlFlowToLLVMPass());
+  pm.addPass(createUBToLLVMConversionPass());
+  pm.addPass(createReconcileUnrealizedCastsPass());
+}
+
+void qkit::registerModelDialects(DialectRegistry &registry) {
+  registry.insert<QkitDialect, func::FuncDialect, quant::QuantDialect>();
+}
+
+void qkit::registerPassesAndPipelines() {
+  registerQkitTransformsPasses();
+  registerQkitConversionPasses();
+  PassPipelineRegistration<>("qkit-prepare",
+                             "Fold an imported graph, and convert it to NHWC",
+                             buildPreparePipeline);
+  PassPipelineRegistration<QuantizeOptions>("qkit-to-int8",
+                                            "Quantize a graph with statistics",
+                                            buildQuantizePipeline);
+  PassPipelineRegistration<CompileOptions>(
+      "qkit-to-kernels", "Fuse and schedule a graph, and plan its memory",
+      buildKernelPipeline);
+  PassPipelineRegistration<CompileOptions>(
+      "qkit-kernels-to-llvm", "Lower planned kernels to the LLVM dialect",
+      buildLoweringPipeline);
+  PassPipelineRegistration<CompileOptions>(
+      "qkit-to-llvm", "Lower a graph to the LLVM dialect",
+      [](OpPassManager &pm, const CompileOptions &options) {
+        buildKernelPipeline(pm, options);
+        buildLoweringPipeline(pm, options);
+      });
+}

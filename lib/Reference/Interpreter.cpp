@@ -1,0 +1,200 @@
+//===- Interpreter.cpp - The oracle ---------------------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0
+//
+//===----------------------------------------------------------------------===//
+
+#include "qkit/Reference/Interpreter.h"
+
+#include "Operand.h"
+
+#include "qkit/Runtime/Host.h"
+
+#include "llvm/ADT/TypeSwitch.h"
+
+#include <bit>
+
+using namespace mlir;
+using namespace qkit;
+using namespace qkit::reference;
+
+namespace qkit::reference {
+
+static void compute(QuantizeOp, Operands operands, Operand &result) {
+  forEachIndex(result.getShape(), [&](ArrayRef<int64_t> index, int64_t i) {
+    result.selectChannel(index);
+    result.store(i, operands[0].getFloat(i) / result.params.scale);
+  });
+}
+
+static void compute(DequantizeOp, Operands operands, Operand &result) {
+  Operand input = operands[0];
+  forEachIndex(result.getShape(), [&](ArrayRef<int64_t> index, int64_t i) {
+    input.selectChannel(index);
+    result.set(i, input.steps(i) * input.params.scale);
+  });
+}
+
+static void compute(RequantizeOp, Operands operands, Operand &result) {
+  const Operand &input = operands[0];
+  for (int64_t i = 0, e = result.size(); i < e; ++i)
+    result.store(i, input.steps(i) * result.ratio(input.params.scale));
+}
+
+static void copyElements(const Operand &input, Operand &result) {
+  for (int64_t i = 0, e = result.size(); i < e; ++i)
+    result.set(i, input.get(i));
+}
+
+static void compute(RecastOp, Operands operands, Operand &result) {
+  copyElements(operands[0], result);
+}
+
+static void compute(ReluOp, Operands operands, Operand &result) {
+  double zero = result.params.zeroPoint;
+  for (int64_t i = 0, e = result.size(); i < e; ++i) {
+    double value = operands[0].get(i);
+    result.set(i, value < zero ? zero : value);
+  }
+}
+
+static void compute(ClipOp op, Operands operands, Operand &result) {
+  auto convert = [&](const APFloat &bound) {
+    float value = bound.convertToFloat();
+    return result.isFloat() ? value : result.round(value / result.params.scale);
+  };
+  double min = convert(op.getMin()), max = convert(op.getMax());
+  for (int64_t i = 0, e = result.size(); i < e; ++i) {
+    double value = operands[0].get(i);
+    double low = value < min ? min : value;
+    result.set(i, low > max ? max : low);
+  }
+}
+
+/// Stores `combine` of the steps of two broadcast operands.
+static void broadcast(Operands operands, Operand &result,
+                      function_ref<float(float, float)> combine) {
+  const Operand &lhs = operands[0], &rhs = operands[1];
+  forEachIndex(result.getShape(), [&](ArrayRef<int64_t> index, int64_t i) {
+    result.store(
+        i, combine(lhs.steps(lhs.locate(index)), rhs.steps(rhs.locate(index))));
+  });
+}
+
+static void compute(ReluGradOp, Operands operands, Operand &result) {
+  broadcast(operands, result, [](float output, float gradient) {
+    return output > 0 ? gradient : 0;
+  });
+}
+
+static void compute(AddOp, Operands operands, Operand &result) {
+  // Floats have ratios of 1, which change nothing.
+  float lhsRatio = result.ratio(operands[0].params.scale);
+  float rhsRatio = result.ratio(operands[1].params.scale);
+  broadcast(operands, result, [&](float lhs, float rhs) {
+    return lhs * lhsRatio + rhs * rhsRatio;
+  });
+}
+
+static void compute(MulOp, Operands operands, Operand &result) {
+  broadcast(operands, result, std::multiplies<float>());
+}
+
+static void compute(ReshapeOp, Operands operands, Operand &result) {
+  copyElements(operands[0], result);
+}
+
+static void compute(TransposeOp op, Operands operands, Operand &result) {
+  result.tensor = operands[0].tensor.transpose(op.getPermutation());
+}
+
+static void compute(ConcatOp op, Operands operands, Operand &result) {
+  int64_t start = 0;
+  for (const Operand &input : operands) {
+    forEachIndex(input.getShape(), [&](ArrayRef<int64_t> index, int64_t i) {
+      result.set(start + result.locate(index), input.get(i));
+    });
+    start += input.getShape()[op.getAxis()] * result.strides[op.getAxis()];
+  }
+}
+
+} // namespace qkit::reference
+
+static FailureOr<Operand> allocate(Value value) {
+  Expected<Tensor> tensor =
+      Tensor::tryCreate(getElementKind(value), getShape(value));
+  if (!tensor)
+    return emitError(value.getLoc(), llvm::toString(tensor.takeError()));
+  return Operand(value, std::move(*tensor));
+}
+
+FailureOr<Tensor> qkit::evaluate(GraphOp op, ArrayRef<Tensor> operands) {
+  DefaultFloatMode floatMode;
+  SmallVector<Operand, 4> typed;
+  for (auto [value, tensor] : llvm::zip_equal(op->getOperands(), operands))
+    typed.emplace_back(value, tensor);
+  FailureOr<Operand> result = allocate(op->getResult(0));
+  if (failed(result))
+    return failure();
+
+  return llvm::TypeSwitch<Operation *, FailureOr<Tensor>>(op)
+      .Case<AddOp, AvgPoolOp, BatchNormOp, ClipOp, ConcatOp, ConvOp,
+            DequantizeOp, MatMulOp, MaxPoolOp, MulOp, QuantizeOp, RecastOp,
+            ReluGradOp, ReluOp, RequantizeOp, ReshapeOp, SoftmaxOp,
+            TransposeOp>([&](auto concrete) {
+        compute(concrete, typed, *result);
+        return result->tensor;
+      })
+      .DefaultUnreachable("a graph op has no reference");
+}
+
+/// Returns a copy that the caller owns, with the one NaN that leaves a model.
+static FailureOr<Tensor> makeResult(Value value, const Tensor &tensor) {
+  FailureOr<Operand> result = allocate(value);
+  if (failed(result))
+    return failure();
+  copyElements(Operand(value, tensor), *result);
+  if (result->isFloat())
+    for (float &element : result->tensor.getValues<float>())
+      if (std::isnan(element))
+        element = std::bit_cast<float>(kResultNaN);
+  return result->tensor;
+}
+
+FailureOr<SmallVector<Tensor>> qkit::interpret(FuncOp function,
+                                               ArrayRef<Tensor> inputs) {
+  DefaultFloatMode floatMode;
+  DenseMap<Value, Tensor> live;
+  DenseMap<Value, unsigned> usesSeen;
+  for (auto [argument, input] :
+       llvm::zip_equal(function.getArguments(), inputs))
+    live.try_emplace(argument, input);
+  auto use = [&](Value value) {
+    Tensor tensor = live.at(value);
+    if (value.hasNUses(++usesSeen[value]))
+      live.erase(value);
+    return tensor;
+  };
+
+  for (Operation &op : function.front().without_terminator()) {
+    FailureOr<Tensor> result;
+    if (auto constant = dyn_cast<ConstantOp>(op))
+      result = constant.getTensor();
+    else if (auto graphOp = dyn_cast<GraphOp>(op))
+      result = evaluate(graphOp, llvm::map_to_vector<4>(op.getOperands(), use));
+    else
+      op.emitOpError("is not part of a model's graph");
+    if (failed(result))
+      return failure();
+    live.try_emplace(op.getResult(0), *result);
+  }
+
+  SmallVector<Tensor> results;
+  for (Value value : getReturned(function)) {
+    FailureOr<Tensor> result = makeResult(value, use(value));
+    if (failed(result))
+      return failure();
+    results.push_back(*result);
+  }
+  return results;
+}

@@ -1,0 +1,257 @@
+//===- Layers.cpp - The interpreter's layers ------------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0
+//
+//===----------------------------------------------------------------------===//
+
+#include "Operand.h"
+
+#include <array>
+#include <bit>
+#include <vector>
+
+using namespace qkit;
+using namespace qkit::reference;
+
+namespace {
+/// Finishes outputs of a convolution or matmul from their taps.
+class DotProducts {
+public:
+  DotProducts(WeightedOp op, Operands operands, Operand &result)
+      : operands(operands), result(result) {
+    Operand ordered(op.getWeights(),
+                    operands[1].tensor.transpose(op.getSummationOrder()));
+    ordered.type = permuteElementType(ordered.type, op.getSummationOrder());
+    int64_t channels = ordered.getShape().front();
+    int64_t depth = ordered.size() / channels;
+    for (int64_t channel = 0; channel < channels; ++channel) {
+      ordered.selectChannel({channel});
+      scales.push_back(operands[0].params.scale * ordered.params.scale);
+      std::vector<float> &row = weights.emplace_back();
+      for (int64_t k = 0; k < depth; ++k)
+        row.push_back(ordered.steps(channel * depth + k));
+    }
+  }
+
+  /// `taps` are floats, or codes less their zero point.
+  void finish(ArrayRef<float> taps, int64_t channel, int64_t position) {
+    const Operand &bias = operands[2];
+    const std::vector<float> &row = weights[channel];
+    if (bias.isFloat()) {
+      float sum = bias.getFloat(channel);
+      for (size_t k = 0; k < taps.size(); ++k)
+        sum = std::fma(taps[k], row[k], sum);
+      result.set(position, sum);
+      return;
+    }
+
+    auto sum = static_cast<int64_t>(bias.get(channel));
+    for (size_t k = 0; k < taps.size(); ++k)
+      sum += static_cast<int32_t>(taps[k] * row[k]); // 17 bits, so exact.
+    float value = static_cast<float>(sum) * result.ratio(scales[channel]);
+    for (const Operand &residual : operands.drop_front(3))
+      value += residual.steps(position) * result.ratio(residual.params.scale);
+    result.store(position, value);
+  }
+
+private:
+  Operands operands;
+  Operand &result;
+  std::vector<std::vector<float>> weights;
+  std::vector<float> scales;
+};
+
+/// Sees an image of either layout as NHWC.
+struct Image {
+  Image(const Operand &operand, Layout layout) {
+    for (int axis : layout == Layout::NHWC ? std::array{0, 1, 2, 3}
+                                           : std::array{0, 2, 3, 1}) {
+      shape.push_back(operand.getShape()[axis]);
+      strides.push_back(operand.strides[axis]);
+    }
+  }
+
+  bool contains(int64_t y, int64_t x) const {
+    return y >= 0 && y < shape[1] && x >= 0 && x < shape[2];
+  }
+
+  int64_t locate(int64_t n, int64_t y, int64_t x, int64_t c) const {
+    return n * strides[0] + y * strides[1] + x * strides[2] + c * strides[3];
+  }
+
+  Shape shape, strides;
+};
+} // namespace
+
+static int64_t getTap(WindowAxis axis, int64_t output, int64_t tap) {
+  return output * axis.stride + tap * axis.dilation - axis.padBefore;
+}
+
+void reference::compute(ConvOp op, Operands operands, Operand &result) {
+  const Operand &input = operands[0];
+  Image in(input, op.getLayout()), out(result, op.getLayout());
+  Window window = op.getWindow();
+  auto groups = static_cast<int64_t>(op.getGroups());
+  int64_t inputs = in.shape[3] / groups, outputs = out.shape[3] / groups;
+  DotProducts products(op, operands, result);
+  std::vector<float> taps;
+
+  Shape pixelGroups = {out.shape[0], out.shape[1], out.shape[2], groups};
+  forEachIndex(pixelGroups, [&](ArrayRef<int64_t> index, int64_t) {
+    int64_t n = index[0], group = index[3];
+    taps.clear();
+    for (int64_t row = 0; row < window.rows.size; ++row) {
+      for (int64_t column = 0; column < window.columns.size; ++column) {
+        int64_t y = getTap(window.rows, index[1], row);
+        int64_t x = getTap(window.columns, index[2], column);
+        for (int64_t c = group * inputs; c < (group + 1) * inputs; ++c)
+          taps.push_back(in.contains(y, x) ? input.steps(in.locate(n, y, x, c))
+                                           : 0);
+      }
+    }
+    for (int64_t o = group * outputs; o < (group + 1) * outputs; ++o)
+      products.finish(taps, o, out.locate(n, index[1], index[2], o));
+  });
+}
+
+void reference::compute(MatMulOp op, Operands operands, Operand &result) {
+  const Operand &input = operands[0];
+  int64_t depth = input.getShape().back(), outputs = result.getShape().back();
+  DotProducts products(op, operands, result);
+  std::vector<float> taps(depth);
+  for (int64_t row = 0; row < input.size() / depth; ++row) {
+    for (int64_t k = 0; k < depth; ++k)
+      taps[k] = input.steps(row * depth + k);
+    for (int64_t o = 0; o < outputs; ++o)
+      products.finish(taps, o, row * outputs + o);
+  }
+}
+
+namespace {
+struct PoolWindow {
+  /// The positions of the taps in the image, row by row.
+  std::vector<std::vector<int64_t>> rows;
+  int64_t tapsInImage = 0, tapsInPaddedImage = 0;
+};
+} // namespace
+
+static void
+forEachWindow(WindowOp op, const Operand &input, const Operand &result,
+              function_ref<void(const PoolWindow &, int64_t position)> visit) {
+  Image in(input, op.getLayout()), out(result, op.getLayout());
+  auto [rows, columns] = op.getWindow();
+  forEachIndex(out.shape, [&](ArrayRef<int64_t> index, int64_t) {
+    PoolWindow window;
+    for (int64_t row = 0; row < rows.size; ++row) {
+      window.rows.emplace_back();
+      for (int64_t column = 0; column < columns.size; ++column) {
+        int64_t y = getTap(rows, index[1], row);
+        int64_t x = getTap(columns, index[2], column);
+        window.tapsInPaddedImage += y < in.shape[1] + rows.padAfter &&
+                                    x < in.shape[2] + columns.padAfter;
+        if (!in.contains(y, x))
+          continue;
+        ++window.tapsInImage;
+        window.rows.back().push_back(in.locate(index[0], y, x, index[3]));
+      }
+    }
+    visit(window, out.locate(index[0], index[1], index[2], index[3]));
+  });
+}
+
+static float maximum(float a, float b) {
+  if (std::isnan(a) || std::isnan(b))
+    return NAN;
+  return a < b || (a == b && std::signbit(a)) ? b : a;
+}
+
+void reference::compute(MaxPoolOp op, Operands operands, Operand &result) {
+  const Operand &input = operands[0];
+  forEachWindow(op, input, result,
+                [&](const PoolWindow &window, int64_t position) {
+                  float largest = -INFINITY;
+                  for (const std::vector<int64_t> &row : window.rows)
+                    for (int64_t tap : row)
+                      largest = maximum(largest, input.getFloat(tap));
+                  result.set(position, largest);
+                });
+}
+
+template <typename Sum>
+static float sumWindow(const PoolWindow &window, const Operand &input) {
+  Sum total = 0;
+  for (const std::vector<int64_t> &row : window.rows) {
+    Sum rowSum = 0;
+    for (int64_t tap : row)
+      rowSum += static_cast<Sum>(input.steps(tap));
+    total += rowSum;
+  }
+  return static_cast<float>(total);
+}
+
+void reference::compute(AvgPoolOp op, Operands operands, Operand &result) {
+  const Operand &input = operands[0];
+  forEachWindow(
+      op, input, result, [&](const PoolWindow &window, int64_t position) {
+        float sum = input.isFloat() ? sumWindow<float>(window, input)
+                                    : sumWindow<int64_t>(window, input) *
+                                          result.ratio(input.params.scale);
+        int64_t count =
+            op.getCountPads() ? window.tapsInPaddedImage : window.tapsInImage;
+        result.store(position, sum / static_cast<float>(count));
+      });
+}
+
+/// For `d <= 0`, or NaN.
+static float exponential(float d) {
+  if (!(d >= -87))
+    return std::isnan(d) ? d : 0;
+  float n = std::nearbyint(d * 1.44269502F);
+  float r = std::fma(n, 2.12194440e-4F, std::fma(n, -0.693359375F, d));
+  float sum = 0;
+  for (float factorial : {5040.F, 720.F, 120.F, 24.F, 6.F, 2.F, 1.F, 1.F})
+    sum = std::fma(sum, r, 1 / factorial);
+  return std::ldexp(sum, static_cast<int>(n));
+}
+
+void reference::compute(SoftmaxOp op, Operands operands, Operand &result) {
+  const Operand &input = operands[0];
+  Shape rows(input.getShape());
+  int64_t length = std::exchange(rows[op.getAxis()], 1);
+  int64_t stride = input.strides[op.getAxis()];
+  std::vector<float> powers(length);
+  forEachIndex(rows, [&](ArrayRef<int64_t> index, int64_t) {
+    int64_t start = input.locate(index);
+    float largest = -INFINITY;
+    for (int64_t i = 0; i < length; ++i)
+      largest = maximum(largest, input.getFloat(start + i * stride));
+
+    std::array<float, 32> sums = {};
+    for (int64_t i = 0; i < length; ++i) {
+      float difference = input.getFloat(start + i * stride) - largest;
+      powers[i] = exponential(difference * input.params.scale);
+      sums[i % sums.size()] += powers[i];
+    }
+    for (size_t half = sums.size() / 2; half > 0; half /= 2)
+      for (size_t i = 0; i < half; ++i)
+        sums[i] += sums[i + half];
+
+    for (int64_t i = 0; i < length; ++i)
+      result.store(start + i * stride,
+                   powers[i] / sums[0] / result.params.scale);
+  });
+}
+
+void reference::compute(BatchNormOp op, Operands operands, Operand &result) {
+  float epsilon = op.getEpsilon().convertToFloat();
+  forEachIndex(result.getShape(),
+               [&](ArrayRef<int64_t> index, int64_t position) {
+                 float scale = operands[1].getFloat(index[1]);
+                 float offset = operands[2].getFloat(index[1]);
+                 float mean = operands[3].getFloat(index[1]);
+                 float variance = operands[4].getFloat(index[1]);
+                 float gain = scale / std::sqrt(variance + epsilon);
+                 result.set(position, operands[0].getFloat(position) * gain +
+                                          (offset - mean * gain));
+               });
+}

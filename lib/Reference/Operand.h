@@ -1,0 +1,114 @@
+//===- Operand.h - Elements of the interpreter's tensors ------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef QKIT_REFERENCE_OPERAND_H
+#define QKIT_REFERENCE_OPERAND_H
+
+#include "qkit/Dialect/IR/QkitOps.h"
+
+#include <cmath>
+
+namespace qkit::reference {
+
+/// A tensor with its type, read and written by row-major position. The methods
+/// are the shorthands of the dialect's description.
+class Operand {
+public:
+  Operand(Value value, Tensor tensor)
+      : type(getElementType(value)), tensor(std::move(tensor)),
+        strides(getDenseStrides(this->tensor.getShape())) {
+    if (llvm::isa<mlir::quant::QuantizedType>(type))
+      params = getQuantParams(type);
+  }
+
+  bool isFloat() const { return tensor.getKind() == ElementKind::F32; }
+  ArrayRef<int64_t> getShape() const { return tensor.getShape(); }
+  int64_t size() const { return tensor.size(); }
+
+  /// Returns the position of `index`, whose last axes are this tensor's. An
+  /// axis of size 1 is broadcast.
+  int64_t locate(ArrayRef<int64_t> index) const {
+    int64_t position = 0;
+    for (auto [i, size, stride] :
+         llvm::zip_equal(index.take_back(strides.size()), getShape(), strides))
+      position += size == 1 ? 0 : i * stride;
+    return position;
+  }
+
+  /// Takes the parameters that a per-axis type has at `index`.
+  void selectChannel(ArrayRef<int64_t> index) {
+    if (std::optional<int64_t> axis = getQuantizedAxis(type))
+      params = getQuantParams(type, index[*axis]);
+  }
+
+  /// Returns a float or a code. A double holds either exactly.
+  double get(int64_t position) const {
+    return visitKind(tensor.getKind(), [&]<typename T>(T) -> double {
+      return reinterpret_cast<const T *>(tensor.data())[position];
+    });
+  }
+
+  void set(int64_t position, double value) {
+    visitKind(tensor.getKind(), [&]<typename T>(T) {
+      reinterpret_cast<T *>(tensor.data())[position] = static_cast<T>(value);
+    });
+  }
+
+  float getFloat(int64_t position) const {
+    return static_cast<float>(get(position));
+  }
+
+  float steps(int64_t position) const {
+    return static_cast<float>(get(position) - params.zeroPoint);
+  }
+
+  float ratio(float scale) const {
+    return isFloat() ? scale : scale / params.scale;
+  }
+
+  /// Returns the code for a value that is already in steps.
+  double round(float value) const {
+    double rounded = std::isnan(value) ? 0 : std::nearbyint(value);
+    return std::clamp<double>(rounded + params.zeroPoint, params.min,
+                              params.max);
+  }
+
+  void store(int64_t position, float value) {
+    set(position, isFloat() ? value : round(value));
+  }
+
+  Type type;
+  Tensor tensor;
+  Shape strides;
+  /// Those of the selected channel. Floats have scale 1 and zero point 0.
+  QuantParams params = {1, 0, 0, 0};
+};
+
+/// Calls `visit(index, position)` for each element of `shape`, in order.
+template <typename Visitor>
+void forEachIndex(ArrayRef<int64_t> shape, Visitor visit) {
+  Shape index(shape.size(), 0);
+  for (int64_t position = 0, e = countElements(shape); position < e;
+       ++position) {
+    visit(ArrayRef(index), position);
+    for (size_t axis = shape.size();
+         axis-- > 0 && ++index[axis] == shape[axis];)
+      index[axis] = 0;
+  }
+}
+
+using Operands = ArrayRef<Operand>;
+
+void compute(ConvOp op, Operands operands, Operand &result);
+void compute(MatMulOp op, Operands operands, Operand &result);
+void compute(MaxPoolOp op, Operands operands, Operand &result);
+void compute(AvgPoolOp op, Operands operands, Operand &result);
+void compute(SoftmaxOp op, Operands operands, Operand &result);
+void compute(BatchNormOp op, Operands operands, Operand &result);
+
+} // namespace qkit::reference
+
+#endif // QKIT_REFERENCE_OPERAND_H

@@ -1,0 +1,33 @@
+//===- Abi.cpp - What compiled models call --------------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0
+//
+//===----------------------------------------------------------------------===//
+
+#include "qkit/Runtime/Abi.h"
+
+#include "qkit/Runtime/ThreadPool.h"
+
+#include <chrono>
+
+using namespace qkit;
+
+void qkit::qkitLaunch(RunContext *context, int64_t step, KernelFunction kernel,
+                      void *const *arguments, int64_t batch,
+                      int64_t taskCount) {
+  using Clock = std::chrono::steady_clock;
+  Clock::time_point start;
+  if (context->stepSeconds)
+    start = Clock::now();
+
+  if (context->pool && taskCount > 1) {
+    context->pool->run({kernel, arguments, batch}, taskCount);
+  } else {
+    for (int64_t task = 0; task < taskCount; ++task)
+      kernel(arguments, batch, task);
+  }
+
+  if (context->stepSeconds)
+    context->stepSeconds[step] +=
+        std::chrono::duration<double>(Clock::now() - start).count();
+}

@@ -1,0 +1,28 @@
+//===- Host.cpp - The CPU that this process runs on -----------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0
+//
+//===----------------------------------------------------------------------===//
+
+#include "qkit/Runtime/Host.h"
+
+#include <algorithm>
+#include <sched.h>
+#include <thread>
+
+bool qkit::hostSupports(InstructionSet set) {
+#if defined(__x86_64__)
+  if (set == InstructionSet::Avx2)
+    return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
+#endif
+  return set == InstructionSet::Baseline;
+}
+
+unsigned qkit::countAvailableCores() {
+#if defined(__linux__)
+  cpu_set_t cores;
+  if (sched_getaffinity(0, sizeof(cores), &cores) == 0)
+    return CPU_COUNT(&cores);
+#endif
+  return std::max(1U, std::thread::hardware_concurrency());
+}

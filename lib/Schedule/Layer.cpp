@@ -1,0 +1,40 @@
+//===- Layer.cpp - Proofs about a layer's weights -------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0
+//
+//===----------------------------------------------------------------------===//
+
+#include "qkit/Schedule/Layer.h"
+
+#include <cstdlib>
+
+using namespace qkit;
+
+bool Layer::isPairSafe() const {
+  constexpr int kLargestPairSum = 128;
+  ArrayRef<int16_t> rest = weights.getValues<int16_t>();
+  size_t length = getRunLength();
+  bool isSafe = true;
+  for (; isSafe && !rest.empty(); rest = rest.drop_front(length)) {
+    for (size_t i = 0; i < length; ++i)
+      isSafe &= rest[i] >= INT8_MIN && rest[i] <= INT8_MAX;
+    for (size_t i = 0; i + 1 < length; i += 2)
+      isSafe &= std::abs(rest[i] + rest[i + 1]) <= kLargestPairSum;
+  }
+  return isSafe;
+}
+
+int64_t Layer::boundSum(int64_t channel) const {
+  int64_t magnitude = 0;
+  for (int16_t weight : weights.slice(channel, 1).getValues<int16_t>())
+    magnitude += std::abs(weight);
+  return std::abs(int64_t{bias.getValues<int32_t>()[channel]}) +
+         magnitude * std::max(inputZeroPoint, UINT8_MAX - inputZeroPoint);
+}
+
+bool Layer::sumsFit32Bits() const {
+  for (int64_t channel = 0; channel < getChannels(); ++channel)
+    if (boundSum(channel) > INT32_MAX)
+      return false;
+  return true;
+}

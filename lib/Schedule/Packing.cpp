@@ -1,0 +1,81 @@
+//===- Packing.cpp - Weights in reading order -----------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0
+//
+//===----------------------------------------------------------------------===//
+
+#include "qkit/Schedule/Packing.h"
+
+#include "llvm/Support/MathExtras.h"
+
+#include <cstring>
+#include <numeric>
+
+using namespace qkit;
+
+PanelLayout::PanelLayout(const Layer &layer, const Target &target,
+                         const Schedule &schedule) {
+  const StepTraits &step = getStepTraits(schedule.algorithm);
+  int64_t groups =
+      schedule.algorithm == Algorithm::Depthwise ? 1 : layer.groups;
+  lanes = target.lanes * 4 / step.sumBytes;
+  blockChannels = lanes * schedule.vectors;
+  groupChannels = layer.getChannels() / groups;
+  groupBlocks = llvm::divideCeilSigned(groupChannels, blockChannels);
+  blocks = groups * groupBlocks;
+  runSteps = llvm::divideCeilSigned(layer.getRunLength(), step.depth);
+  headerBytes = blockChannels * step.sumBytes;
+  stepBytes = blockChannels * step.depth * step.weightBytes;
+  panelBytes = headerBytes + layer.getRuns() * runSteps * stepBytes;
+}
+
+/// Packs weights of type `Source` as `Weight`, and first sums as `Sum`.
+template <typename Source, typename Weight, typename Sum>
+static void packAs(const Layer &layer, const PanelLayout &layout, int64_t depth,
+                   char *packed) {
+  const Source *source = layer.weights.getValues<Source>().data();
+  int64_t runs = layer.getRuns(), runLength = layer.getRunLength();
+  for (int64_t channel = 0; channel < layer.getChannels(); ++channel) {
+    auto [group, inGroup] = std::div(channel, layout.groupChannels);
+    auto [block, lane] = std::div(inGroup, layout.blockChannels);
+    char *panel =
+        packed + (group * layout.groupBlocks + block) * layout.panelBytes;
+
+    Sum first;
+    if constexpr (std::is_floating_point_v<Sum>)
+      first = layer.bias.getValues<float>()[channel];
+    else
+      first = static_cast<Sum>(
+          layer.bias.getValues<int32_t>()[channel] -
+          layer.inputZeroPoint *
+              std::accumulate(source, source + runs * runLength, int64_t{0}));
+    std::memcpy(panel + lane * sizeof(Sum), &first, sizeof(Sum));
+
+    char *step = panel + layout.headerBytes + lane * depth * sizeof(Weight);
+    for (int64_t run = 0; run < runs; ++run) {
+      for (int64_t k = 0; k < runLength; k += depth) {
+        for (int64_t i = 0, e = std::min(depth, runLength - k); i < e; ++i) {
+          auto weight = static_cast<Weight>(*source++);
+          std::memcpy(step + i * sizeof(Weight), &weight, sizeof(Weight));
+        }
+        step += layout.stepBytes;
+      }
+    }
+  }
+}
+
+void qkit::packWeights(const Layer &layer, const Target &target,
+                       const Schedule &schedule, MutableArrayRef<char> packed) {
+  auto *pack = packAs<int16_t, int16_t, int32_t>;
+  if (layer.isFloat())
+    pack = packAs<float, float, float>;
+  else if (schedule.algorithm == Algorithm::Pairs)
+    pack = packAs<int16_t, int8_t, int32_t>;
+  else if (schedule.algorithm == Algorithm::LongSums)
+    pack = packAs<int16_t, int16_t, int64_t>;
+  else if (schedule.algorithm == Algorithm::Depthwise)
+    // The lane's upper word meets the zeros above a widened input.
+    pack = packAs<int16_t, int32_t, int32_t>;
+  pack(layer, PanelLayout(layer, target, schedule),
+       getStepTraits(schedule.algorithm).depth, packed.data());
+}

@@ -1,0 +1,176 @@
+//===- Schedule.cpp - Choice of algorithm, tile and task ------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0
+//
+//===----------------------------------------------------------------------===//
+
+#include "qkit/Schedule/Schedule.h"
+
+#include "qkit/Schedule/Packing.h"
+
+#include "llvm/Support/MathExtras.h"
+
+#include <array>
+
+using namespace qkit;
+using llvm::divideCeilSigned;
+
+namespace {
+struct AlgorithmInfo {
+  llvm::StringLiteral name;
+  StepTraits step;
+};
+} // namespace
+
+/// In the order of `Algorithm`.
+static constexpr std::array<AlgorithmInfo, 5> kAlgorithms = {{
+    // depth, bytes of a weight and a sum, spare registers, cycles
+    {"fma", {1, 4, 4, 2, 0.5, 0, 4}},
+    {"pairs", {4, 1, 4, 4, 1, 0, 1}},
+    {"widened", {2, 2, 4, 3, 0.5, 0.25, 1}},
+    {"long_sums", {1, 2, 8, 4, 1, 0.5, 1}},
+    {"depthwise", {1, 4, 4, 3, 1, 0, 4}},
+}};
+
+StringRef qkit::stringifyAlgorithm(Algorithm algorithm) {
+  return kAlgorithms[static_cast<size_t>(algorithm)].name;
+}
+
+std::optional<Algorithm> qkit::symbolizeAlgorithm(StringRef name) {
+  for (auto [index, info] : llvm::enumerate(kAlgorithms))
+    if (info.name == name)
+      return static_cast<Algorithm>(index);
+  return std::nullopt;
+}
+
+const StepTraits &qkit::getStepTraits(Algorithm algorithm) {
+  return kAlgorithms[static_cast<size_t>(algorithm)].step;
+}
+
+/// Returns what `algorithm` needs and `layer` lacks, or nothing.
+static StringRef findObstacle(Algorithm algorithm, const Layer &layer) {
+  if (algorithm == Algorithm::Depthwise && !layer.isDepthwise())
+    return "one channel in each group";
+  if (algorithm == Algorithm::Fma)
+    return layer.isFloat() ? "" : "float operands";
+  if (layer.isFloat())
+    return algorithm == Algorithm::Depthwise ? "" : "quantized operands";
+  if (algorithm == Algorithm::Pairs && !layer.isPairSafe())
+    return "pair-safe weights";
+  if (algorithm != Algorithm::LongSums && !layer.sumsFit32Bits())
+    return "sums that fit 32 bits";
+  return "";
+}
+
+llvm::Error qkit::checkAlgorithm(Algorithm algorithm, const Layer &layer) {
+  StringRef obstacle = findObstacle(algorithm, layer);
+  if (obstacle.empty())
+    return llvm::Error::success();
+  return makeError("algorithm '{0}' needs {1}", stringifyAlgorithm(algorithm),
+                   obstacle);
+}
+
+static Algorithm chooseAlgorithm(const Layer &layer, const Target &target) {
+  for (Algorithm algorithm : {Algorithm::Depthwise, Algorithm::Fma,
+                              Algorithm::Pairs, Algorithm::Widened}) {
+    if (algorithm == Algorithm::Pairs && target.bytePairIntrinsic.empty())
+      continue;
+    if (findObstacle(algorithm, layer).empty())
+      return algorithm;
+  }
+  return Algorithm::LongSums;
+}
+
+/// Estimates the cycles that one line takes with the schedule's tile.
+static double estimateLine(const Layer &layer, const Target &target,
+                           const Schedule &schedule) {
+  // A load has its own port, but shares the front end with the arithmetic.
+  constexpr double kCyclesPerLoad = 0.1, kCyclesPerStore = 3, kTileSetUp = 10;
+  const StepTraits &step = getStepTraits(schedule.algorithm);
+  PanelLayout panels(layer, target, schedule);
+  auto estimateTile = [&](int64_t tilePixels) {
+    auto pixels = static_cast<double>(tilePixels);
+    auto vectors = static_cast<double>(schedule.vectors);
+    double arithmetic =
+        pixels * (vectors * step.cyclesPerVector + step.cyclesPerPixel);
+    double stepCycles = std::max(arithmetic, step.latency) +
+                        (pixels + vectors) * kCyclesPerLoad;
+    return stepCycles * static_cast<double>(layer.getRuns() * panels.runSteps) +
+           pixels * kCyclesPerStore + kTileSetUp;
+  };
+  auto [wholeTiles, tail] = std::div(layer.width, schedule.pixels);
+  double cycles =
+      static_cast<double>(wholeTiles) * estimateTile(schedule.pixels);
+  if (tail)
+    cycles += estimateTile(tail);
+  return cycles * static_cast<double>(panels.blocks);
+}
+
+static void chooseTile(const Layer &layer, const Target &target,
+                       Schedule &schedule) {
+  constexpr int64_t kMostPixels = 8;
+  int64_t registers =
+      target.registers - getStepTraits(schedule.algorithm).spareRegisters;
+  double best = std::numeric_limits<double>::infinity();
+  Schedule trial = schedule;
+  // Powers of two keep a block's codes a whole store.
+  for (int64_t vectors : {1, 2, 4}) {
+    trial.vectors = vectors;
+    int64_t mostPixels =
+        std::min({registers / vectors - 1, layer.width, kMostPixels});
+    for (trial.pixels = 1; trial.pixels <= mostPixels; ++trial.pixels) {
+      double cycles = estimateLine(layer, target, trial);
+      if (cycles < best) {
+        best = cycles;
+        schedule = trial;
+      }
+    }
+  }
+}
+
+/// Returns the size of the fewest, most even parts of at most `limit`.
+static int64_t splitEvenly(int64_t total, int64_t limit) {
+  return divideCeilSigned(
+      total, divideCeilSigned(total, std::clamp<int64_t>(limit, 1, total)));
+}
+
+/// A task takes a band of pixels through one block's weights after another. If
+/// all weights stay in the L2 cache, a narrow band keeps its input and output
+/// in L1. If they do not, a band as wide as L2 allows has them fetched less
+/// often.
+static void chooseTask(const Layer &layer, const Target &target,
+                       Schedule &schedule) {
+  constexpr int64_t kNarrowBand = 16 << 10, kWideBand = 256 << 10;
+  constexpr int64_t kCachedWeights = 192 << 10;
+  constexpr int64_t kLeastPixels = 48, kTaskMultiplies = 1 << 20;
+
+  PanelLayout panels(layer, target, schedule);
+  int64_t outputBytes = layer.getChannels() * (layer.isFloat() ? 4 : 1);
+  int64_t pixels = panels.getSize() <= kCachedWeights
+                       ? kNarrowBand / (layer.inputBytesPerPixel + outputBytes)
+                       : kWideBand / layer.inputBytesPerPixel;
+  pixels = std::max(pixels, kLeastPixels);
+
+  schedule.taskLines = splitEvenly(layer.lines, pixels / layer.width);
+  schedule.taskTiles =
+      splitEvenly(divideCeilSigned(layer.width, schedule.pixels),
+                  2 * pixels / schedule.pixels);
+  int64_t blockMultiplies = schedule.taskLines * schedule.taskTiles *
+                            schedule.pixels * panels.blockChannels *
+                            layer.getDepth();
+  schedule.taskBlocks = splitEvenly(
+      panels.blocks, divideCeilSigned(kTaskMultiplies, blockMultiplies));
+}
+
+Schedule qkit::chooseSchedule(const Layer &layer, const Target &target) {
+  Schedule schedule = {};
+  schedule.algorithm = chooseAlgorithm(layer, target);
+  chooseTile(layer, target, schedule);
+  chooseTask(layer, target, schedule);
+  return schedule;
+}
+
+int64_t qkit::chooseChunk(int64_t bytesPerSample) {
+  constexpr int64_t kChunkBytes = 256 << 10, kMostSamples = 64;
+  return std::clamp<int64_t>(kChunkBytes / bytesPerSample, 1, kMostSamples);
+}

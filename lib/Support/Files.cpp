@@ -1,0 +1,114 @@
+//===- Files.cpp - Reading and writing whole files ------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0
+//
+//===----------------------------------------------------------------------===//
+
+#include "qkit/Support/Files.h"
+
+#include "llvm/ADT/StringExtras.h"
+#include "llvm/Support/Endian.h"
+#include "llvm/Support/FileSystem.h"
+#include "llvm/Support/xxhash.h"
+
+#include <array>
+#include <cstring>
+
+using namespace qkit;
+namespace fs = llvm::sys::fs;
+
+Expected<FileContents> qkit::readFile(StringRef path) {
+  // A volatile file is read and not mapped, so that no later change reaches us.
+  auto contents = llvm::MemoryBuffer::getFile(path, /*IsText=*/false,
+                                              /*RequiresNullTerminator=*/true,
+                                              /*IsVolatile=*/true);
+  if (!contents)
+    return makeError("cannot read '{0}': {1}", path,
+                     contents.getError().message());
+  return std::move(*contents);
+}
+
+static std::error_code writeAndClose(int descriptor,
+                                     ArrayRef<StringRef> pieces) {
+  llvm::raw_fd_ostream stream(descriptor, /*shouldClose=*/true);
+  for (StringRef piece : pieces)
+    stream << piece;
+  stream.close();
+  std::error_code code = stream.error();
+  stream.clear_error();
+  return code;
+}
+
+llvm::Error qkit::writeFile(StringRef path, ArrayRef<StringRef> pieces) {
+  auto describe = [&](std::error_code code) {
+    return makeError("cannot write '{0}': {1}", path, code.message());
+  };
+  // Renaming over a device or a pipe would replace it.
+  if (bool isOther = false; !fs::is_other(path, isOther) && isOther)
+    return makeError("cannot write '{0}': it is not a regular file", path);
+
+  // Not `fs::TempFile`, which installs signal handlers in the host process.
+  llvm::SmallString<128> temporary;
+  fs::createUniquePath("%%%%%%%%", temporary, /*MakeAbsolute=*/false);
+  temporary = (path + "." + temporary + ".tmp").str();
+  int descriptor = -1;
+  if (std::error_code code =
+          fs::openFileForWrite(temporary, descriptor, fs::CD_CreateNew))
+    return describe(code);
+
+  std::error_code code = writeAndClose(descriptor, pieces);
+  if (!code)
+    code = fs::rename(temporary, path);
+  if (!code)
+    return llvm::Error::success();
+  std::ignore = fs::remove(temporary);
+  return describe(code);
+}
+
+namespace {
+struct Header {
+  std::array<char, 8> magic;
+  llvm::support::ulittle64_t version, length, checksum;
+  std::array<char, 32> zeros;
+};
+} // namespace
+static_assert(sizeof(Header) == 64);
+
+Expected<std::string> ContainerFormat::read(StringRef path) const {
+  Expected<FileContents> contents = readFile(path);
+  if (!contents)
+    return contents.takeError();
+  StringRef bytes = (*contents)->getBuffer();
+  if (bytes.empty())
+    return makeError("'{0}' is empty", path);
+  if (!magic.starts_with(bytes.take_front(magic.size())))
+    return makeError("'{0}' is not a {1}", path, description);
+  if (bytes.size() < sizeof(Header))
+    return makeError("'{0}' is cut short: it ends inside its header", path);
+
+  Header header;
+  std::memcpy(&header, bytes.data(), sizeof(header));
+  StringRef payload = bytes.drop_front(sizeof(header));
+  if (header.version > version)
+    return makeError("'{0}' has format version {1}, but this qkit reads only "
+                     "up to version {2}",
+                     path, header.version.value(), version);
+  if (payload.size() < header.length)
+    return makeError("'{0}' is cut short: it holds {1} of its {2} bytes", path,
+                     payload.size(), header.length.value());
+  if (header.version == 0 || header.zeros != Header().zeros ||
+      payload.size() != header.length ||
+      llvm::xxh3_64bits(payload) != header.checksum)
+    return makeError("'{0}' is damaged: its checksum does not match", path);
+  return payload.str();
+}
+
+llvm::Error ContainerFormat::write(StringRef path, StringRef payload) const {
+  Header header = {};
+  llvm::copy(magic, header.magic.begin());
+  header.version = version;
+  header.length = payload.size();
+  header.checksum = llvm::xxh3_64bits(payload);
+  StringRef headerBytes(reinterpret_cast<char *>(&header), sizeof(header));
+  return writeFile(path, {headerBytes, payload});
+}

@@ -1,0 +1,30 @@
+//===- Opt.cpp - Runs passes on MLIR text ---------------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0
+//
+//===----------------------------------------------------------------------===//
+
+#include "qkit/Pipelines/Pipelines.h"
+#include "qkit/Tools/Tools.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
+#include "mlir/Tools/mlir-opt/MlirOptMain.h"
+#include "mlir/Transforms/Passes.h"
+
+using namespace mlir;
+
+int qkit::runOpt(int argc, char **argv) {
+  DialectRegistry registry;
+  registerModelDialects(registry);
+  registry.insert<arith::ArithDialect, LLVM::LLVMDialect, math::MathDialect,
+                  scf::SCFDialect, vector::VectorDialect>();
+  registerPassesAndPipelines();
+  registerCanonicalizerPass();
+  registerCSEPass();
+  return asMainReturnCode(
+      MlirOptMain(argc, argv, "qkit's optimizer driver\n", registry));
+}

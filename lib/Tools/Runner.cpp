@@ -1,0 +1,163 @@
+//===- Runner.cpp - Compiles and runs a model -----------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0
+//
+//===----------------------------------------------------------------------===//
+
+#include "TensorIO.h"
+#include "Timing.h"
+
+#include "qkit/Support/Text.h"
+#include "qkit/Tools/Tools.h"
+
+#include "llvm/Support/CommandLine.h"
+
+using namespace qkit;
+namespace cl = llvm::cl;
+
+namespace {
+/// Not global, so that loading the Python module registers no option.
+struct Options {
+  cl::OptionCategory category{"qkit-run options"};
+  cl::opt<std::string> model{cl::Positional, cl::Required, cl::cat(category),
+                             cl::desc("<model.qkit or model.mlir>")};
+  cl::list<std::string> inputs{
+      "input", cl::cat(category), cl::value_desc("tensor"),
+      cl::desc(
+          "The next input: a .npy file, a shape such as 2x3 for random values, "
+          "or 2x3=1,2,3,4,5,6 (default: random, with a batch of 1)")};
+  cl::list<std::string> outputs{
+      "output", cl::cat(category), cl::value_desc("file.npy"),
+      cl::desc("Where to write the next output (default: print it)")};
+  cl::opt<std::string> target{
+      "target", cl::cat(category), cl::init("cpu"),
+      cl::desc("cpu (default), avx2, generic or reference")};
+  cl::opt<unsigned> threads{
+      "threads", cl::cat(category),
+      cl::desc("Threads to use (default: one for each core)")};
+  cl::opt<unsigned> seed{"seed", cl::cat(category),
+                         cl::desc("Seed of random inputs")};
+  cl::opt<bool> check{
+      "check", cl::cat(category),
+      cl::desc("Fail unless the reference interpreter gives the same bytes")};
+  cl::opt<bool> bench{"bench", cl::cat(category),
+                      cl::desc("Time the whole model")};
+  cl::opt<bool> profile{"profile", cl::cat(category),
+                        cl::desc("Time each kernel")};
+};
+} // namespace
+
+static llvm::Error checkCount(StringRef flag, size_t given, size_t needed) {
+  if (given == 0 || given == needed)
+    return llvm::Error::success();
+  return makeError("the model needs {0} of --{1}, but got {2}", needed, flag,
+                   given);
+}
+
+static Expected<SmallVector<Tensor>> makeInputs(const Model &model,
+                                                const Options &options) {
+  if (llvm::Error error =
+          checkCount("input", options.inputs.size(), model.getInputs().size()))
+    return error;
+  std::mt19937 random(options.seed);
+  SmallVector<Tensor> tensors;
+  for (auto [index, port] : llvm::enumerate(model.getInputs())) {
+    std::optional<StringRef> text;
+    if (!options.inputs.empty())
+      text = options.inputs[index];
+    Expected<Tensor> tensor = makeInput(port, text, random);
+    if (!tensor)
+      return tensor.takeError();
+    tensors.push_back(*tensor);
+  }
+  return tensors;
+}
+
+static void printOutput(const Port &port, const Tensor &tensor) {
+  constexpr int64_t kMostPrinted = 64;
+  llvm::outs() << makePrintable(port.name) << ": " << stringifyKind(port.kind)
+               << formatShape(tensor.getShape()) << " =";
+  for (int64_t i = 0; i < std::min(tensor.size(), kMostPrinted); ++i)
+    llvm::outs() << ' ' << formatElement(tensor, i);
+  llvm::outs() << (tensor.size() > kMostPrinted ? " ...\n" : "\n");
+}
+
+static llvm::Error checkOutputs(const Model &model, ArrayRef<Tensor> inputs,
+                                ArrayRef<Tensor> outputs) {
+  auto expected =
+      llvm::cantFail(Session::create(model, Session::kReferenceTarget, 1))
+          ->run(inputs);
+  if (!expected)
+    return expected.takeError();
+  for (auto [port, actual, wanted] :
+       llvm::zip_equal(model.getOutputs(), outputs, *expected)) {
+    StringRef bytes = actual.getBytes();
+    const char *differing = std::ranges::mismatch(bytes, wanted.getBytes()).in1;
+    if (differing == bytes.end())
+      continue;
+    int64_t position = (differing - bytes.begin()) / getElementSize(port.kind);
+    return makeError(
+        "element {0} of output '{1}' is {2}, but the reference gives {3}",
+        position, port.name, formatElement(actual, position),
+        formatElement(wanted, position));
+  }
+  llvm::outs() << "check: the same bytes as the reference\n";
+  return llvm::Error::success();
+}
+
+static llvm::Error run(const Options &options) {
+  Expected<Model> model = Model::load(options.model);
+  if (!model)
+    return model.takeError();
+  if (llvm::Error error = checkCount("output", options.outputs.size(),
+                                     model->getOutputs().size()))
+    return error;
+  Expected<SmallVector<Tensor>> inputs = makeInputs(*model, options);
+  if (!inputs)
+    return inputs.takeError();
+  auto session = Session::create(*model, options.target, options.threads);
+  if (!session)
+    return session.takeError();
+
+  std::optional<Expected<SmallVector<Tensor>>> first;
+  double firstSeconds =
+      measureSeconds([&] { first.emplace((*session)->run(*inputs)); });
+  if (!*first)
+    return first->takeError();
+  ArrayRef<Tensor> outputs = **first;
+
+  if (options.check)
+    if (llvm::Error error = checkOutputs(*model, *inputs, outputs))
+      return error;
+  for (auto [path, tensor] : llvm::zip(options.outputs, outputs))
+    if (llvm::Error error = writeNpy(path, tensor))
+      return error;
+  if (options.outputs.empty() && !options.bench && !options.profile)
+    for (auto [port, tensor] : llvm::zip_equal(model->getOutputs(), outputs))
+      printOutput(port, tensor);
+
+  if (options.bench) {
+    llvm::outs() << llvm::formatv("first run, with compiling: {0:f3} s\n",
+                                  firstSeconds);
+    if (llvm::Error error = printBenchmark(**session, *inputs))
+      return error;
+  }
+  return options.profile ? printProfile(**session, *inputs)
+                         : llvm::Error::success();
+}
+
+int qkit::runRunner(int argc, char **argv) {
+  static Options options;
+  cl::ResetAllOptionOccurrences();
+  cl::HideUnrelatedOptions(options.category);
+  if (!cl::ParseCommandLineOptions(
+          argc, argv, "Compiles and runs a qkit model\n", &llvm::errs()))
+    return 1;
+  llvm::Error error = run(options);
+  llvm::outs().flush();
+  if (!error)
+    return 0;
+  llvm::errs() << "qkit-run: error: "
+               << makePrintable(llvm::toString(std::move(error))) << '\n';
+  return 1;
+}

@@ -1,0 +1,31 @@
+//===- TensorIO.h - Tensors on the command line ---------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef QKIT_TOOLS_TENSORIO_H
+#define QKIT_TOOLS_TENSORIO_H
+
+#include "qkit/Engine/Model.h"
+
+#include <random>
+
+namespace qkit {
+
+/// Reads and writes NumPy's `.npy` format.
+Expected<Tensor> readNpy(StringRef path);
+llvm::Error writeNpy(StringRef path, const Tensor &tensor);
+
+/// Returns the tensor for `port` that `text` describes: a `.npy` file, `2x3`
+/// for random values, or `2x3=1,2,3,4,5,6`. One value stands for all. No text
+/// means random values of the port's shape, with a batch of 1.
+Expected<Tensor> makeInput(const Port &port, std::optional<StringRef> text,
+                           std::mt19937 &random);
+
+/// Prints one element, with enough digits to tell it from any other.
+std::string formatElement(const Tensor &tensor, int64_t position);
+
+} // namespace qkit
+
+#endif // QKIT_TOOLS_TENSORIO_H

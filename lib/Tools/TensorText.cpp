@@ -1,0 +1,79 @@
+//===- TensorText.cpp - Tensors as text -----------------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0
+//
+//===----------------------------------------------------------------------===//
+
+#include "TensorIO.h"
+
+#include "llvm/ADT/StringExtras.h"
+
+#include <charconv>
+
+using namespace qkit;
+
+/// The standard's distributions differ between libraries; its engines do not.
+static void fillRandomly(const Tensor &tensor, std::mt19937 &random) {
+  visitKind(tensor.getKind(), [&]<typename T>(T) {
+    for (T &value : tensor.getValues<T>()) {
+      value = static_cast<T>(static_cast<int32_t>(random()));
+      if constexpr (std::is_floating_point_v<T>)
+        value *= 0x1p-31F;
+    }
+  });
+}
+
+static llvm::Error fillFromText(const Tensor &tensor, StringRef text) {
+  SmallVector<StringRef> words;
+  text.split(words, ',');
+  if (words.size() != 1 && std::ssize(words) != tensor.size())
+    return makeError("shape {0} needs 1 or {1} values, but got {2}",
+                     formatShape(tensor.getShape()), tensor.size(),
+                     words.size());
+  return visitKind(tensor.getKind(), [&]<typename T>(T) -> llvm::Error {
+    for (auto [index, value] : llvm::enumerate(tensor.getValues<T>())) {
+      StringRef word = words[index % words.size()].trim();
+      auto [end, code] = std::from_chars(word.begin(), word.end(), value);
+      if (code != std::errc() || end != word.end())
+        return makeError("'{0}' is not a {1}", word,
+                         stringifyKind(tensor.getKind()));
+    }
+    return llvm::Error::success();
+  });
+}
+
+Expected<Tensor> qkit::makeInput(const Port &port,
+                                 std::optional<StringRef> text,
+                                 std::mt19937 &random) {
+  Shape shape = port.shape;
+  if (text) {
+    std::optional<Shape> given = parseShape(text->split('=').first);
+    if (!given)
+      return readNpy(*text);
+    shape = *given;
+  } else if (isBatch(shape)) {
+    shape.front() = 1;
+  } else if (llvm::is_contained(shape, kDynamic)) {
+    return makeError("input '{0}' has shape {1}, so it needs an --input",
+                     port.name, formatShape(shape));
+  }
+
+  Expected<Tensor> tensor = Tensor::tryCreate(port.kind, shape);
+  if (!tensor)
+    return tensor;
+  if (!text || !text->contains('='))
+    fillRandomly(*tensor, random);
+  else if (llvm::Error error = fillFromText(*tensor, text->split('=').second))
+    return error;
+  return tensor;
+}
+
+std::string qkit::formatElement(const Tensor &tensor, int64_t position) {
+  return visitKind(tensor.getKind(), [&]<typename T>(T) {
+    std::array<char, 32> text = {};
+    char *end =
+        std::to_chars(text.begin(), text.end(), tensor.getValues<T>()[position])
+            .ptr;
+    return std::string(text.begin(), end);
+  });
+}

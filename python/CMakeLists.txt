@@ -1,0 +1,22 @@
+find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
+execute_process(
+  COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
+  OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE
+  COMMAND_ERROR_IS_FATAL ANY)
+find_package(nanobind CONFIG REQUIRED)
+
+nanobind_add_module(_native NB_SUPPRESS_WARNINGS
+  bindings/Builder.cpp
+  bindings/Conversions.cpp
+  bindings/Module.cpp)
+target_link_libraries(_native PRIVATE QkitQuantizer QkitTools)
+
+if(SKBUILD)
+  # PyTorch and Triton bring an LLVM of their own, which must not meet this one.
+  target_link_options(_native PRIVATE
+    LINKER:--exclude-libs,ALL LINKER:--gc-sections LINKER:-z,nodelete)
+  install(TARGETS _native LIBRARY DESTINATION qkit COMPONENT wheel)
+else()
+  set_target_properties(_native PROPERTIES
+    LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/qkit)
+endif()

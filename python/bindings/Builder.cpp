@@ -1,0 +1,78 @@
+//===- Builder.cpp - The importer's side of the module --------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0
+//
+//===----------------------------------------------------------------------===//
+
+#include "Bindings.h"
+
+#include "qkit/Engine/GraphBuilder.h"
+
+using namespace qkit;
+using namespace qkit::python;
+using namespace nb::literals;
+
+using Quantization = GraphBuilder::Quantization;
+using Names = std::vector<std::string>;
+
+void python::bindBuilder(nb::module_ &module) {
+  nb::class_<Quantization>(module, "Quantization")
+      .def(
+          "__init__",
+          [](Quantization *self, const std::string &dtype,
+             std::vector<float> scales, std::vector<int64_t> zeroPoints,
+             std::optional<int64_t> axis) {
+            new (self) Quantization{toKind(dtype), std::move(scales),
+                                    std::move(zeroPoints), axis};
+          },
+          "dtype"_a, "scales"_a, "zero_points"_a, "axis"_a.none());
+
+  nb::class_<Value>(module, "Value")
+      .def_prop_ro(
+          "dtype",
+          [](Value self) { return stringifyKind(getElementKind(self)).str(); })
+      .def_prop_ro("shape",
+                   [](Value self) { return toDimensions(getShape(self)); });
+
+  // A value lives in its builder's context.
+  nb::keep_alive<0, 1> keepBuilder;
+  nb::class_<GraphBuilder>(module, "GraphBuilder")
+      .def(nb::init<>())
+      .def(
+          "input",
+          [](GraphBuilder &self, const std::string &name,
+             const std::string &dtype, const Dimensions &shape,
+             const Names &dimNames) {
+            return unwrap(
+                self.addInput({name, toKind(dtype), toShape(shape), dimNames}));
+          },
+          keepBuilder)
+      .def("set_origin",
+           [](GraphBuilder &self, const std::string &node,
+              const std::string &type, const std::string &tensor) {
+             self.setOrigin({node, type, tensor});
+           })
+      .def(
+          "constant",
+          [](GraphBuilder &self, const InputArray &array,
+             const std::optional<Quantization> &quantization) {
+            return unwrap(self.addConstant(toTensor(array), quantization));
+          },
+          "array"_a.noconvert(), "quantization"_a.none(), keepBuilder)
+      .def(
+          "op",
+          [](GraphBuilder &self, const std::string &name,
+             const std::vector<Value> &operands,
+             const GraphBuilder::Attributes &attributes,
+             const std::optional<Quantization> &quantization) {
+            return unwrap(self.addOp(name, operands, attributes, quantization));
+          },
+          "name"_a, "operands"_a, "attributes"_a, "quantization"_a.none(),
+          keepBuilder)
+      .def("output",
+           [](GraphBuilder &self, const std::string &name, Value value,
+              const Names &dimNames) { self.addOutput(name, value, dimNames); })
+      .def(
+          "finish", [](GraphBuilder &self) { return unwrap(self.finish()); },
+          WithoutGIL());
+}

@@ -1,0 +1,52 @@
+//===- Conversions.cpp - Between NumPy's types and qkit's -----------------===//
+//
+// SPDX-License-Identifier: Apache-2.0
+//
+//===----------------------------------------------------------------------===//
+
+#include "Bindings.h"
+
+using namespace qkit;
+using namespace qkit::python;
+
+static nb::dlpack::dtype toDtype(ElementKind kind) {
+  return visitKind(kind, []<typename T>(T) { return nb::dtype<T>(); });
+}
+
+ElementKind python::toKind(const std::string &dtype) {
+  if (std::optional<ElementKind> kind = symbolizeKind(dtype))
+    return *kind;
+  throw UserError(makeError("tensors of {0} are not supported", dtype));
+}
+
+Shape python::toShape(const Dimensions &dimensions) {
+  Shape shape;
+  for (std::optional<int64_t> size : dimensions)
+    shape.push_back(size.value_or(kDynamic));
+  return shape;
+}
+
+Dimensions python::toDimensions(ArrayRef<int64_t> shape) {
+  Dimensions dimensions;
+  for (int64_t size : shape)
+    dimensions.push_back(size == kDynamic ? std::nullopt : std::optional(size));
+  return dimensions;
+}
+
+Tensor python::toTensor(const InputArray &array) {
+  for (ElementKind kind : kElementKinds)
+    if (array.dtype() == toDtype(kind))
+      return Tensor::borrow(kind, {array.shape_ptr(), array.ndim()},
+                            array.data());
+  throw UserError(
+      makeError("an array has an element type that is not supported"));
+}
+
+nb::ndarray<nb::numpy> python::toArray(const Tensor &tensor) {
+  nb::capsule owner(new Tensor(tensor), [](void *kept) noexcept {
+    delete static_cast<Tensor *>(kept);
+  });
+  SmallVector<size_t> shape(tensor.getShape());
+  return {tensor.data(), shape.size(),        shape.data(),
+          owner,         /*strides=*/nullptr, toDtype(tensor.getKind())};
+}

@@ -1,0 +1,1 @@
+configure_file(lit.site.cfg.py.in lit.site.cfg.py @ONLY)
