@@ -147,8 +147,10 @@ static llvm::Error run(const Options &options) {
 }
 
 int qkit::runRunner(int argc, char **argv) {
+  // LLVM has a hidden option of this name, for link-time optimization.
+  if (cl::Option *taken = cl::getRegisteredOptions().lookup("threads"))
+    taken->removeArgument();
   static Options options;
-  cl::ResetAllOptionOccurrences();
   cl::HideUnrelatedOptions(options.category);
   if (!cl::ParseCommandLineOptions(
           argc, argv, "Compiles and runs a qkit model\n", &llvm::errs()))

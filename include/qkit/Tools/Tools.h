@@ -10,7 +10,7 @@
 namespace qkit {
 
 // They are in a library so that the wheel holds LLVM once, for both the tools
-// and the Python module.
+// and the Python module. A process may call one of them, once.
 
 int runOpt(int argc, char **argv);
 int runRunner(int argc, char **argv);
