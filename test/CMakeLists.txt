@@ -1,1 +1,2 @@
+find_package(Python 3.11 REQUIRED COMPONENTS Interpreter)
 configure_file(lit.site.cfg.py.in lit.site.cfg.py @ONLY)

@@ -1,6 +1,5 @@
 # ruff: noqa: F821 (lit defines `config`)
 import os
-import sys
 from pathlib import Path
 
 import lit.formats
@@ -13,4 +12,11 @@ config.excludes = ["Inputs", "python"]
 config.environment["PATH"] = os.pathsep.join(
     [config.qkit_tools_dir, config.llvm_tools_dir, os.environ["PATH"]]
 )
-config.substitutions.append(("%python", sys.executable))
+# Unlike the Python that runs lit, the project's has NumPy.
+config.substitutions.append(("%python", config.python_executable))
+config.substitutions.append(("%include", str(Path(__file__).parent.parent / "include")))
+
+# Asked of the system, so that a fault in qkit's own detection fails a test.
+cpuinfo = Path("/proc/cpuinfo")
+if cpuinfo.exists() and {"avx2", "fma"} <= set(cpuinfo.read_text().split()):
+    config.available_features.add("host-avx2")

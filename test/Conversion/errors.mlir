@@ -1,0 +1,42 @@
+// RUN: qkit-opt %s --convert-qkit-to-cpu --split-input-file --verify-diagnostics
+
+// expected-error @below {{expects a model to be exactly one func.func}}
+module {
+  func.func private @first()
+  func.func private @second()
+}
+
+// -----
+
+func.func @not_fused(%x: tensor<4xf32>) -> tensor<4xf32> {
+  // expected-error @below {{is outside a kernel; run qkit-fuse first}}
+  %0 = qkit.relu %x : tensor<4xf32>
+  return %0 : tensor<4xf32>
+}
+
+// -----
+
+// expected-error @below {{is not scheduled; run qkit-schedule first}}
+func.func @not_scheduled(%x: tensor<4xf32>) -> tensor<4xf32> {
+  return %x : tensor<4xf32>
+}
+
+// -----
+
+// expected-error @below {{has no memory plan; run qkit-plan-memory first}}
+func.func @not_planned(%x: tensor<4xf32>)
+    -> tensor<4xf32> attributes {qkit.chunk = 1, qkit.target = "generic"} {
+  return %x : tensor<4xf32>
+}
+
+// -----
+
+// expected-error @below {{has no memory plan; run qkit-plan-memory first}}
+func.func @kernel_without_buffer(%x: tensor<4xf32>) -> tensor<4xf32>
+    attributes {qkit.chunk = 1, qkit.target = "generic", qkit.workspace = 64} {
+  %0 = qkit.kernel(%x) : (tensor<4xf32>) -> tensor<4xf32> {
+  ^bb0(%in: tensor<4xf32>):
+    qkit.yield %in : tensor<4xf32>
+  }
+  return %0 : tensor<4xf32>
+}

@@ -1,0 +1,39 @@
+// RUN: qkit-opt %s --qkit-lower-dot=target=avx2 | FileCheck %s --check-prefixes=CHECK,AVX2
+// RUN: qkit-opt %s --qkit-lower-dot=target=generic \
+// RUN:   | FileCheck %s --check-prefixes=CHECK,GENERIC --implicit-check-not=llvm.
+// RUN: not qkit-opt %s --qkit-lower-dot=target=z80 2>&1 | FileCheck %s --check-prefix=Z80
+
+// Z80: error: unknown target 'z80'
+
+// CHECK-LABEL: @bytes
+// AVX2-NEXT: %[[PAIRS:.*]] = llvm.call_intrinsic "llvm.x86.avx2.pmadd.ub.sw"(%arg1, %arg2)
+// AVX2-NEXT: %[[ONES:.*]] = arith.constant dense<1> : vector<16xi16>
+// AVX2-NEXT: llvm.call_intrinsic "llvm.x86.avx2.pmadd.wd"(%[[PAIRS]], %[[ONES]])
+// GENERIC-NEXT: arith.extui %arg1
+// GENERIC-NEXT: arith.extsi %arg2
+// GENERIC-NEXT: arith.muli {{.*}} : vector<32xi32>
+// CHECK: %[[SUMS:.*]] = arith.addi %arg0, {{.*}} : vector<8xi32>
+// CHECK-NEXT: return %[[SUMS]]
+func.func @bytes(%sums: vector<8xi32>, %x: vector<32xi8>, %w: vector<32xi8>) -> vector<8xi32> {
+  %0 = qkit.dot %sums, %x, %w : vector<8xi32>, vector<32xi8>
+  return %0 : vector<8xi32>
+}
+
+// CHECK-LABEL: @words
+// AVX2-NEXT: llvm.call_intrinsic "llvm.x86.avx2.pmadd.wd"(%arg1, %arg2)
+// GENERIC-NEXT: arith.extsi %arg1
+// CHECK: arith.addi %arg0
+func.func @words(%sums: vector<8xi32>, %x: vector<16xi16>, %w: vector<16xi16>) -> vector<8xi32> {
+  %0 = qkit.dot %sums, %x, %w : vector<8xi32>, vector<16xi16>
+  return %0 : vector<8xi32>
+}
+
+// CHECK-LABEL: @no_instruction_of_this_width
+// CHECK: %[[TERMS:.*]] = arith.muli
+// CHECK-NEXT: %[[EVEN:.*]] = vector.shuffle %[[TERMS]], %[[TERMS]] [0, 2]
+// CHECK-NEXT: %[[ODD:.*]] = vector.shuffle %[[TERMS]], %[[TERMS]] [1, 3]
+// CHECK-NEXT: arith.addi %[[EVEN]], %[[ODD]]
+func.func @no_instruction_of_this_width(%sums: vector<2xi32>, %x: vector<4xi16>) -> vector<2xi32> {
+  %0 = qkit.dot %sums, %x, %x : vector<2xi32>, vector<4xi16>
+  return %0 : vector<2xi32>
+}

@@ -1,0 +1,37 @@
+// Every attribute survives text and bytecode.
+// RUN: qkit-opt %s | qkit-opt | FileCheck %s
+// RUN: qkit-opt %s --mlir-print-op-generic | qkit-opt | FileCheck %s
+// RUN: qkit-opt %s --emit-bytecode | qkit-opt | FileCheck %s
+
+// CHECK-LABEL: @enums
+// CHECK-SAME: a = [#qkit.layout<nhwc>, #qkit.layout<nchw>]
+// CHECK-SAME: b = [#qkit.auto_pad<same_upper>, #qkit.auto_pad<same_lower>]
+func.func private @enums() attributes {
+  a = [#qkit.layout<nhwc>, #qkit.layout<nchw>],
+  b = [#qkit.auto_pad<same_upper>, #qkit.auto_pad<same_lower>]}
+
+// Bounds print with enough digits to tell any two floats apart.
+// CHECK-LABEL: @ranges
+// CHECK-SAME: #qkit.range<-1.5, 6.0>
+// CHECK-SAME: #qkit.range<0.100000001, 1.00000012>
+// CHECK-SAME: #qkit.range<1.40129846E-45, 3.40282347E+38>
+// CHECK-SAME: #qkit.range<-1.0E+10, 0.0>
+func.func private @ranges() attributes {
+  a = [#qkit.range<-1.5, 6.0>, #qkit.range<0.1, 1.0000001>, #qkit.range<1.0e-45, 3.4028234e38>,
+       #qkit.range<-1.0e10, 0.0>]}
+
+// CHECK-LABEL: @schedule
+// CHECK-SAME: <long_sums, pixels = 32, vectors = 8, task_lines = 1, task_tiles = 2, task_blocks = 3>
+func.func private @schedule() attributes {
+  a = #qkit.schedule<long_sums, task_blocks = 3, task_tiles = 2, task_lines = 1,
+                     vectors = 8, pixels = 32>}
+
+// CHECK-LABEL: @buffers
+// CHECK-SAME: <result 3>, #qkit.buffer<workspace 0>, #qkit.buffer<workspace 64, halo = [0, 1, 2, 3]>
+func.func private @buffers() attributes {
+  a = [#qkit.buffer<result 3>, #qkit.buffer<workspace 0>,
+       #qkit.buffer<workspace 64, halo = [0, 1, 2, 3]>]}
+
+// CHECK-LABEL: @plan
+// CHECK-SAME: {qkit.chunk = 4 : i64, qkit.target = "avx2", qkit.workspace = 64 : i64}
+func.func private @plan() attributes {qkit.chunk = 4, qkit.target = "avx2", qkit.workspace = 64}

@@ -1,0 +1,101 @@
+// RUN: qkit-opt %s --split-input-file --verify-diagnostics
+
+func.func @kernel_c1_wrong_argument(%x: tensor<4xf32>) {
+  // expected-error @below {{expects block arguments of its operands' types}}
+  %0 = qkit.kernel(%x) : (tensor<4xf32>) -> tensor<2xf32> {
+  ^bb0(%in: tensor<2xf32>):
+    qkit.yield %in : tensor<2xf32>
+  }
+  return
+}
+
+// -----
+
+func.func @kernel_c1_wrong_yield(%x: tensor<4xf32>) {
+  // expected-error @below {{expects its body to yield a 'tensor<2xf32>'}}
+  %0 = qkit.kernel(%x) : (tensor<4xf32>) -> tensor<2xf32> {
+  ^bb0(%in: tensor<4xf32>):
+    qkit.yield %in : tensor<4xf32>
+  }
+  return
+}
+
+// -----
+
+func.func @kernel_c2_foreign_op(%x: tensor<4xf32>) {
+  %0 = qkit.kernel(%x) : (tensor<4xf32>) -> tensor<4xf32> {
+  ^bb0(%in: tensor<4xf32>):
+    // expected-error @below {{cannot be part of a kernel}}
+    %1 = arith.negf %in : tensor<4xf32>
+    qkit.yield %1 : tensor<4xf32>
+  }
+  return
+}
+
+// -----
+
+func.func @kernel_c2_softmax_in_epilogue(%x: tensor<4xf32>) {
+  %0 = qkit.kernel(%x) : (tensor<4xf32>) -> tensor<4xf32> {
+  ^bb0(%in: tensor<4xf32>):
+    %1 = qkit.relu %in : tensor<4xf32>
+    // expected-error @below {{cannot be in an epilogue}}
+    %2 = qkit.softmax %1 {axis = 0} : (tensor<4xf32>) -> tensor<4xf32>
+    qkit.yield %2 : tensor<4xf32>
+  }
+  return
+}
+
+// -----
+
+func.func @kernel_c2_second_user(%x: tensor<4xf32>) {
+  %0 = qkit.kernel(%x) : (tensor<4xf32>) -> tensor<4xf32> {
+  ^bb0(%in: tensor<4xf32>):
+    %1 = qkit.relu %in : tensor<4xf32>
+    // expected-error @below {{cannot be in an epilogue}}
+    %2 = qkit.relu %1 : tensor<4xf32>
+    %3 = qkit.add %1, %2 : (tensor<4xf32>, tensor<4xf32>) -> tensor<4xf32>
+    qkit.yield %3 : tensor<4xf32>
+  }
+  return
+}
+
+// -----
+
+func.func @kernel_c2_last_op_not_yielded(%x: tensor<4xf32>) {
+  // expected-error @below {{expects its body to yield its last op, or an argument}}
+  %0 = qkit.kernel(%x) : (tensor<4xf32>) -> tensor<4xf32> {
+  ^bb0(%in: tensor<4xf32>):
+    %1 = qkit.relu %in : tensor<4xf32>
+    qkit.yield %in : tensor<4xf32>
+  }
+  return
+}
+
+// -----
+
+#schedule = #qkit.schedule<fma, pixels = 1, vectors = 1,
+                           task_lines = 1, task_tiles = 1, task_blocks = 1>
+
+func.func @kernel_c3_scheduled_copy(%x: tensor<4xf32>) {
+  // expected-error @below {{has a schedule, but no convolution or matmul}}
+  %0 = qkit.kernel(%x) {schedule = #schedule} : (tensor<4xf32>) -> tensor<4xf32> {
+  ^bb0(%in: tensor<4xf32>):
+    qkit.yield %in : tensor<4xf32>
+  }
+  return
+}
+
+// -----
+
+func.func @yield_outside_kernel(%x: tensor<4xf32>) {
+  // expected-error @below {{expects parent op 'qkit.kernel'}}
+  qkit.yield %x : tensor<4xf32>
+}
+
+// -----
+
+func.func @dot_c1_too_few_bits(%sums: vector<8xi32>, %x: vector<16xi8>) {
+  // expected-error @below {{expects operands of 256 bits, but got 'vector<16xi8>'}}
+  %0 = qkit.dot %sums, %x, %x : vector<8xi32>, vector<16xi8>
+  return
+}

@@ -1,0 +1,123 @@
+// Every op survives the custom form, the generic form and bytecode.
+// RUN: qkit-opt %s | qkit-opt | FileCheck %s
+// RUN: qkit-opt %s --mlir-print-op-generic | qkit-opt | FileCheck %s
+// RUN: qkit-opt %s --emit-bytecode | qkit-opt | FileCheck %s
+
+!u8 = !quant.uniform<u8:f32, 0.5:10>
+!other = !quant.uniform<u8:f32, 0.25:3>
+// CHECK: !per_axis = !quant.uniform<i8:f32:0, {5.000000e-01,2.500000e-01}>
+!w = !quant.uniform<i8:f32:0, {0.5, 0.25}>
+
+// CHECK-LABEL: @constants
+func.func @constants() {
+  // CHECK-NEXT: qkit.constant dense<1.500000e+00> : tensor<2xf32>{{$}}
+  %0 = qkit.constant dense<1.5> : tensor<2xf32>
+  // CHECK-NEXT: qkit.constant dense<[1, -2]> : tensor<2xi8> as tensor<2x!per_axis>
+  %1 = qkit.constant dense<[1, -2]> : tensor<2xi8> as tensor<2x!w>
+  // CHECK-NEXT: qkit.constant dense_resource<blob> : tensor<2xi32>{{$}}
+  %2 = qkit.constant dense_resource<blob> : tensor<2xi32>
+  return
+}
+
+// CHECK-LABEL: @movement
+func.func @movement(%x: tensor<?x2x3xf32>) {
+  // CHECK-NEXT: qkit.reshape %arg0 {shape = array<i64: 0, -1>} : {{.*}} -> tensor<?x6xf32>
+  %0 = qkit.reshape %x {shape = array<i64: 0, -1>} : (tensor<?x2x3xf32>) -> tensor<?x6xf32>
+  // CHECK-NEXT: qkit.transpose %arg0 {permutation = array<i64: 2, 0, 1>}
+  %1 = qkit.transpose %x {permutation = array<i64: 2, 0, 1>}
+      : (tensor<?x2x3xf32>) -> tensor<3x?x2xf32>
+  // CHECK-NEXT: qkit.concat %arg0, %arg0 {axis = 1 : i64}
+  %2 = qkit.concat %x, %x {axis = 1} : (tensor<?x2x3xf32>, tensor<?x2x3xf32>) -> tensor<?x4x3xf32>
+  return
+}
+
+// CHECK-LABEL: @conversions
+func.func @conversions(%x: tensor<4xf32>) {
+  // CHECK-NEXT: qkit.quantize %arg0 : tensor<4xf32> to [[U8:tensor<.*5.000000e-01:10>>]]
+  %0 = qkit.quantize %x : tensor<4xf32> to tensor<4x!u8>
+  // CHECK-NEXT: qkit.requantize %0 : [[U8]] to [[OTHER:tensor<.*2.500000e-01:3>>]]
+  %1 = qkit.requantize %0 : tensor<4x!u8> to tensor<4x!other>
+  // CHECK-NEXT: qkit.recast %1 : [[OTHER]] to [[U8]]
+  %2 = qkit.recast %1 : tensor<4x!other> to tensor<4x!u8>
+  // CHECK-NEXT: qkit.dequantize %2 : [[U8]] to tensor<4xf32>
+  %3 = qkit.dequantize %2 : tensor<4x!u8> to tensor<4xf32>
+  return
+}
+
+// CHECK-LABEL: @pointwise
+func.func @pointwise(%x: tensor<2x4xf32>, %y: tensor<4xf32>) {
+  // CHECK-NEXT: qkit.relu %arg0 : tensor<2x4xf32>
+  %0 = qkit.relu %x : tensor<2x4xf32>
+  // CHECK-NEXT: qkit.clip %arg0 {max = 0x7F800000 : f32, min = -1.000000e+00 : f32}
+  %1 = qkit.clip %x {min = -1.0 : f32, max = 0x7F800000 : f32} : tensor<2x4xf32>
+  // CHECK-NEXT: qkit.relu_grad %0, %arg1 : (tensor<2x4xf32>, tensor<4xf32>) -> tensor<2x4xf32>
+  %2 = qkit.relu_grad %0, %y : (tensor<2x4xf32>, tensor<4xf32>) -> tensor<2x4xf32>
+  // CHECK-NEXT: qkit.add %arg0, %arg1
+  %3 = qkit.add %x, %y : (tensor<2x4xf32>, tensor<4xf32>) -> tensor<2x4xf32>
+  // CHECK-NEXT: qkit.mul %arg1, %arg0
+  %4 = qkit.mul %y, %x : (tensor<4xf32>, tensor<2x4xf32>) -> tensor<2x4xf32>
+  return
+}
+
+// CHECK-LABEL: @conv
+func.func @conv(%x: tensor<?x7x7x2x!u8>, %w: tensor<2x2x2x1x!w>, %b: tensor<2xi32>,
+    %r: tensor<?x3x8x2x!u8>) {
+  // CHECK-NEXT: qkit.conv %arg0, %arg1, %arg2, %arg3
+  // CHECK-SAME: {dilations = array<i64: 2, 1>, groups = 2 : i64, pads = array<i64: 0, 1, 1, 1>,
+  // CHECK-SAME: strides = array<i64: 2, 1>}
+  %0 = qkit.conv %x, %w, %b, %r
+      {dilations = array<i64: 2, 1>, groups = 2, pads = array<i64: 0, 1, 1, 1>,
+       strides = array<i64: 2, 1>}
+      : (tensor<?x7x7x2x!u8>, tensor<2x2x2x1x!w>, tensor<2xi32>, tensor<?x3x8x2x!u8>)
+      -> tensor<?x3x8x2x!u8>
+  return
+}
+
+// CHECK-LABEL: @pools
+func.func @pools(%x: tensor<1x2x5x5xf32>) {
+  // CHECK-NEXT: qkit.max_pool %arg0 {ceil_mode, kernel = array<i64: 2, 2>,
+  // CHECK-SAME: layout = #qkit.layout<nchw>, strides = array<i64: 2, 2>}
+  %0 = qkit.max_pool %x
+      {ceil_mode, kernel = array<i64: 2, 2>, layout = #qkit.layout<nchw>,
+       strides = array<i64: 2, 2>} : (tensor<1x2x5x5xf32>) -> tensor<1x2x3x3xf32>
+  // CHECK-NEXT: qkit.avg_pool %arg0 {auto_pad = #qkit.auto_pad<same_lower>, count_pads,
+  %1 = qkit.avg_pool %x
+      {auto_pad = #qkit.auto_pad<same_lower>, count_pads, kernel = array<i64: 2, 2>}
+      : (tensor<1x2x5x5xf32>) -> tensor<1x2x5x5xf32>
+  return
+}
+
+// CHECK-LABEL: @rows
+func.func @rows(%x: tensor<?x4xf32>, %w: tensor<4x2xf32>, %p: tensor<2xf32>) {
+  // CHECK-NEXT: qkit.matmul %arg0, %arg1, %arg2 : {{.*}} -> tensor<?x2xf32>
+  %0 = qkit.matmul %x, %w, %p : (tensor<?x4xf32>, tensor<4x2xf32>, tensor<2xf32>) -> tensor<?x2xf32>
+  // CHECK-NEXT: qkit.batch_norm %0, %arg2, %arg2, %arg2, %arg2 {epsilon = 5.000000e-01 : f32}
+  %1 = qkit.batch_norm %0, %p, %p, %p, %p {epsilon = 0.5 : f32}
+      : (tensor<?x2xf32>, tensor<2xf32>, tensor<2xf32>, tensor<2xf32>, tensor<2xf32>)
+      -> tensor<?x2xf32>
+  // CHECK-NEXT: qkit.softmax %1 {axis = 1 : i64}
+  %2 = qkit.softmax %1 {axis = 1} : (tensor<?x2xf32>) -> tensor<?x2xf32>
+  return
+}
+
+// CHECK-LABEL: @kernel
+func.func @kernel(%x: tensor<4xf32>) {
+  // CHECK-NEXT: qkit.kernel(%arg0) {buffer = #qkit.buffer<result 0>} : (tensor<4xf32>) ->
+  // CHECK-NEXT: ^bb0(%arg1: tensor<4xf32>):
+  // CHECK-NEXT: qkit.yield %arg1 : tensor<4xf32>
+  %0 = qkit.kernel(%x) {buffer = #qkit.buffer<result 0>} : (tensor<4xf32>) -> tensor<4xf32> {
+  ^bb0(%in: tensor<4xf32>):
+    qkit.yield %in : tensor<4xf32>
+  }
+  return
+}
+
+// CHECK-LABEL: @dot
+func.func @dot(%sums: vector<4xi32>, %x: vector<8xi16>, %w: vector<8xi16>) {
+  // CHECK-NEXT: qkit.dot %arg0, %arg1, %arg2 : vector<4xi32>, vector<8xi16>
+  %0 = qkit.dot %sums, %x, %w : vector<4xi32>, vector<8xi16>
+  return
+}
+
+// CHECK: blob: "0x040000000100000002000000"
+{-# dialect_resources: {builtin: {blob: "0x040000000100000002000000"}} #-}

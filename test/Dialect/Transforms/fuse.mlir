@@ -1,0 +1,77 @@
+// RUN: qkit-opt %s --qkit-fuse | FileCheck %s
+
+!u8 = !quant.uniform<u8:f32, 0.5:10>
+
+// CHECK-LABEL: @layer_and_epilogue
+// CHECK-NEXT: qkit.kernel(%arg0, %arg1) {schedule = #qkit.schedule<fma, pixels = 3,
+// CHECK-NEXT: ^bb0(%[[X:.*]]: tensor<1x2xf32>, %[[Y:.*]]: tensor<2xf32>):
+// CHECK-NEXT: %[[W:.*]] = qkit.constant
+// CHECK-NEXT: %[[B:.*]] = qkit.constant
+// CHECK-NEXT: qkit.matmul %[[X]], %[[W]], %[[B]] :
+// CHECK-NEXT: qkit.add %{{.*}}, %[[Y]]
+// CHECK-NEXT: qkit.relu
+// CHECK-NEXT: qkit.quantize
+// CHECK-NEXT: qkit.yield
+func.func @layer_and_epilogue(%x: tensor<1x2xf32>, %y: tensor<2xf32>) -> tensor<1x2x!u8> {
+  %w = qkit.constant dense<1.0> : tensor<2x2xf32>
+  %b = qkit.constant dense<0.0> : tensor<2xf32>
+  %0 = qkit.matmul %x, %w, %b {
+      qkit.schedule = #qkit.schedule<fma, pixels = 3, vectors = 1,
+                                     task_lines = 1, task_tiles = 1, task_blocks = 1>}
+      : (tensor<1x2xf32>, tensor<2x2xf32>, tensor<2xf32>) -> tensor<1x2xf32>
+  %1 = qkit.add %0, %y : (tensor<1x2xf32>, tensor<2xf32>) -> tensor<1x2xf32>
+  %2 = qkit.relu %1 : tensor<1x2xf32>
+  %3 = qkit.quantize %2 : tensor<1x2xf32> to tensor<1x2x!u8>
+  return %3 : tensor<1x2x!u8>
+}
+
+// CHECK-LABEL: @what_ends_a_chain
+func.func @what_ends_a_chain(%x: tensor<4xf32>, %wide: tensor<2x4xf32>)
+    -> (tensor<4xf32>, tensor<4x4xf32>) {
+  // A second user.
+  // CHECK: qkit.relu
+  // CHECK-NEXT: qkit.yield
+  %0 = qkit.relu %x : tensor<4xf32>
+  // A user that broadcasts.
+  // CHECK: qkit.mul
+  // CHECK-NEXT: qkit.yield
+  %1 = qkit.mul %0, %0 : (tensor<4xf32>, tensor<4xf32>) -> tensor<4xf32>
+  // A user that is not pointwise.
+  // CHECK: qkit.add
+  // CHECK-NEXT: qkit.yield
+  %2 = qkit.add %wide, %1 : (tensor<2x4xf32>, tensor<4xf32>) -> tensor<2x4xf32>
+  // A concat as the anchor.
+  // CHECK: qkit.concat
+  // CHECK-NEXT: qkit.yield
+  %3 = qkit.concat %2, %2 {axis = 0} : (tensor<2x4xf32>, tensor<2x4xf32>) -> tensor<4x4xf32>
+  %4 = qkit.relu %3 : tensor<4x4xf32>
+  return %0, %4 : tensor<4xf32>, tensor<4x4xf32>
+}
+
+// CHECK-LABEL: @reshape_and_other_constants_stay_outside
+// CHECK-NEXT: %[[C:.*]] = qkit.constant
+// CHECK-NEXT: %[[X:.*]] = qkit.reshape %arg0
+// CHECK-NEXT: qkit.kernel(%[[X]], %[[C]])
+func.func @reshape_and_other_constants_stay_outside(%x: tensor<2x2xf32>) -> tensor<4xf32> {
+  %c = qkit.constant dense<1.0> : tensor<4xf32>
+  %0 = qkit.reshape %x {shape = array<i64: 4>} : (tensor<2x2xf32>) -> tensor<4xf32>
+  %1 = qkit.add %0, %c : (tensor<4xf32>, tensor<4xf32>) -> tensor<4xf32>
+  return %1 : tensor<4xf32>
+}
+
+// CHECK-LABEL: @chain_has_at_most_eight_ops
+// CHECK-COUNT-8: qkit.relu
+// CHECK-NEXT: qkit.yield
+// CHECK: qkit.relu
+func.func @chain_has_at_most_eight_ops(%x: tensor<4xf32>) -> tensor<4xf32> {
+  %0 = qkit.relu %x : tensor<4xf32>
+  %1 = qkit.relu %0 : tensor<4xf32>
+  %2 = qkit.relu %1 : tensor<4xf32>
+  %3 = qkit.relu %2 : tensor<4xf32>
+  %4 = qkit.relu %3 : tensor<4xf32>
+  %5 = qkit.relu %4 : tensor<4xf32>
+  %6 = qkit.relu %5 : tensor<4xf32>
+  %7 = qkit.relu %6 : tensor<4xf32>
+  %8 = qkit.relu %7 : tensor<4xf32>
+  return %8 : tensor<4xf32>
+}

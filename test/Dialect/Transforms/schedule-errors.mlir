@@ -1,0 +1,166 @@
+// RUN: qkit-opt %s --qkit-fuse --qkit-schedule=target=avx2 --split-input-file --verify-diagnostics
+
+!u8 = !quant.uniform<u8:f32, 1.0>
+!s8 = !quant.uniform<i8:f32, 1.0>
+
+func.func @pairs_would_saturate(%x: tensor<1x2x!u8>) -> tensor<1x1xf32> {
+  %w = qkit.constant dense<[[127], [2]]> : tensor<2x1xi8> as tensor<2x1x!s8>
+  %b = qkit.constant dense<0> : tensor<1xi32>
+  // expected-error @below {{cannot keep its schedule: algorithm 'pairs' needs pair-safe weights}}
+  %0 = qkit.matmul %x, %w, %b {
+      qkit.schedule = #qkit.schedule<pairs, pixels = 1, vectors = 1,
+                                     task_lines = 1, task_tiles = 1, task_blocks = 1>}
+      : (tensor<1x2x!u8>, tensor<2x1x!s8>, tensor<1xi32>) -> tensor<1x1xf32>
+  return %0 : tensor<1x1xf32>
+}
+
+// -----
+
+!u8 = !quant.uniform<u8:f32, 1.0>
+
+func.func @widened_would_wrap(%x: tensor<1x1x!u8>) -> tensor<1x1x!u8> {
+  %w = qkit.constant dense<1> : tensor<1x1xui8> as tensor<1x1x!u8>
+  %b = qkit.constant dense<2147483647> : tensor<1xi32>
+  // expected-error @below {{algorithm 'widened' needs sums that fit 32 bits}}
+  %0 = qkit.matmul %x, %w, %b {
+      qkit.schedule = #qkit.schedule<widened, pixels = 1, vectors = 1,
+                                     task_lines = 1, task_tiles = 1, task_blocks = 1>}
+      : (tensor<1x1x!u8>, tensor<1x1x!u8>, tensor<1xi32>) -> tensor<1x1x!u8>
+  return %0 : tensor<1x1x!u8>
+}
+
+// -----
+
+!u8 = !quant.uniform<u8:f32, 1.0>
+
+func.func @fma_on_codes(%x: tensor<1x1x!u8>) -> tensor<1x1x!u8> {
+  %w = qkit.constant dense<1> : tensor<1x1xui8> as tensor<1x1x!u8>
+  %b = qkit.constant dense<0> : tensor<1xi32>
+  // expected-error @below {{algorithm 'fma' needs float operands}}
+  %0 = qkit.matmul %x, %w, %b {
+      qkit.schedule = #qkit.schedule<fma, pixels = 1, vectors = 1,
+                                     task_lines = 1, task_tiles = 1, task_blocks = 1>}
+      : (tensor<1x1x!u8>, tensor<1x1x!u8>, tensor<1xi32>) -> tensor<1x1x!u8>
+  return %0 : tensor<1x1x!u8>
+}
+
+// -----
+
+func.func @long_sums_on_floats(%x: tensor<1x1xf32>) -> tensor<1x1xf32> {
+  %w = qkit.constant dense<1.0> : tensor<1x1xf32>
+  %b = qkit.constant dense<0.0> : tensor<1xf32>
+  // expected-error @below {{algorithm 'long_sums' needs quantized operands}}
+  %0 = qkit.matmul %x, %w, %b {
+      qkit.schedule = #qkit.schedule<long_sums, pixels = 1, vectors = 1,
+                                     task_lines = 1, task_tiles = 1, task_blocks = 1>}
+      : (tensor<1x1xf32>, tensor<1x1xf32>, tensor<1xf32>) -> tensor<1x1xf32>
+  return %0 : tensor<1x1xf32>
+}
+
+// -----
+
+func.func @depthwise_without_groups(%x: tensor<1x2xf32>) -> tensor<1x2xf32> {
+  %w = qkit.constant dense<1.0> : tensor<2x2xf32>
+  %b = qkit.constant dense<0.0> : tensor<2xf32>
+  // expected-error @below {{algorithm 'depthwise' needs one channel in each group}}
+  %0 = qkit.matmul %x, %w, %b {
+      qkit.schedule = #qkit.schedule<depthwise, pixels = 1, vectors = 1,
+                                     task_lines = 1, task_tiles = 1, task_blocks = 1>}
+      : (tensor<1x2xf32>, tensor<2x2xf32>, tensor<2xf32>) -> tensor<1x2xf32>
+  return %0 : tensor<1x2xf32>
+}
+
+// -----
+
+// expected-error @below {{cannot compile shape [2, ?]; run qkit-specialize-shapes first}}
+func.func @unknown_size(%x: tensor<2x?xf32>) -> tensor<2x?xf32> {
+  %0 = qkit.relu %x : tensor<2x?xf32>
+  return %0 : tensor<2x?xf32>
+}
+
+// -----
+
+func.func @nchw(%x: tensor<1x2x2x2xf32>) -> tensor<1x2x1x1xf32> {
+  // expected-error @below {{its layout is not NHWC; run qkit-layout first}}
+  %0 = qkit.max_pool %x {layout = #qkit.layout<nchw>} : (tensor<1x2x2x2xf32>) -> tensor<1x2x1x1xf32>
+  return %0 : tensor<1x2x1x1xf32>
+}
+
+// -----
+
+func.func @weights_from_an_input(%x: tensor<1x2xf32>, %w: tensor<2x2xf32>, %b: tensor<2xf32>)
+    -> tensor<1x2xf32> {
+  // expected-error @below {{cannot be compiled: its weights and bias are not constants}}
+  %0 = qkit.matmul %x, %w, %b : (tensor<1x2xf32>, tensor<2x2xf32>, tensor<2xf32>) -> tensor<1x2xf32>
+  return %0 : tensor<1x2xf32>
+}
+
+// -----
+
+func.func @batch_norm(%x: tensor<1x2xf32>, %p: tensor<2xf32>) -> tensor<1x2xf32> {
+  // expected-error @below {{cannot be compiled: its parameters are not constants}}
+  %0 = qkit.batch_norm %x, %p, %p, %p, %p {epsilon = 1.0 : f32}
+      : (tensor<1x2xf32>, tensor<2xf32>, tensor<2xf32>, tensor<2xf32>, tensor<2xf32>)
+      -> tensor<1x2xf32>
+  return %0 : tensor<1x2xf32>
+}
+
+// -----
+
+!s8 = !quant.uniform<i8:f32, 1.0>
+
+func.func @signed_input(%x: tensor<1x1x!s8>) -> tensor<1x1x!s8> {
+  %w = qkit.constant dense<1> : tensor<1x1xi8> as tensor<1x1x!s8>
+  %b = qkit.constant dense<0> : tensor<1xi32>
+  // expected-error @below {{its input is signed; run qkit-unsign-activations first}}
+  %0 = qkit.matmul %x, %w, %b : (tensor<1x1x!s8>, tensor<1x1x!s8>, tensor<1xi32>) -> tensor<1x1x!s8>
+  return %0 : tensor<1x1x!s8>
+}
+
+// -----
+
+!q = !quant.uniform<i8:f32:0, {0.5, 1.0}>
+
+func.func @per_axis_activations(%x: tensor<2xf32>) -> tensor<2xf32> {
+  // expected-error @below {{only constants may be quantized per axis}}
+  %0 = qkit.quantize %x : tensor<2xf32> to tensor<2x!q>
+  %1 = qkit.dequantize %0 : tensor<2x!q> to tensor<2xf32>
+  return %1 : tensor<2xf32>
+}
+
+// -----
+
+func.func @reshape_in_kernel(%x: tensor<4xf32>) -> tensor<4xf32> {
+  %0 = qkit.kernel(%x) : (tensor<4xf32>) -> tensor<4xf32> {
+  ^bb0(%in: tensor<4xf32>):
+    // expected-error @below {{a reshape belongs outside kernels}}
+    %1 = qkit.reshape %in {shape = array<i64: 4>} : (tensor<4xf32>) -> tensor<4xf32>
+    qkit.yield %1 : tensor<4xf32>
+  }
+  return %0 : tensor<4xf32>
+}
+
+// -----
+
+func.func @concat_with_epilogue(%x: tensor<4xf32>) -> tensor<4xf32> {
+  // expected-error @below {{a concat takes no epilogue}}
+  %0 = qkit.kernel(%x) : (tensor<4xf32>) -> tensor<4xf32> {
+  ^bb0(%in: tensor<4xf32>):
+    %1 = qkit.concat %in {axis = 0} : (tensor<4xf32>) -> tensor<4xf32>
+    %2 = qkit.relu %1 : tensor<4xf32>
+    qkit.yield %2 : tensor<4xf32>
+  }
+  return %0 : tensor<4xf32>
+}
+
+// -----
+
+func.func @constant_in_kernel() -> tensor<4xf32> {
+  %0 = qkit.kernel() : () -> tensor<4xf32> {
+    %c = qkit.constant dense<1.0> : tensor<4xf32>
+    // expected-error @below {{only weights and biases may be constants of a kernel}}
+    %1 = qkit.relu %c : tensor<4xf32>
+    qkit.yield %1 : tensor<4xf32>
+  }
+  return %0 : tensor<4xf32>
+}
