@@ -6,6 +6,8 @@ from checks import assert_like_onnxruntime, assert_same, run, run_everywhere, ru
 from graphs import Graph, codes, floats, integers, single_op
 from onnx import TensorProto, numpy_helper
 
+import qkit
+
 f32 = np.float32
 IMAGES = (2, 4, 6, 5)
 
@@ -37,6 +39,7 @@ def case(op_type, shape, *constants, **attributes):
         case("BatchNormalization", IMAGES, (4,), (4,), (4,), f32([1, 2, 3, 0.1]), epsilon=0.5),
         case("BatchNormalization", (3, 2), (2,), (2,), (2,), f32([1, 2]), spatial=1, opset=7),
         case("Relu", IMAGES),
+        case("Sigmoid", IMAGES),
         case("Clip", IMAGES, min=-0.5, max=0.25, opset=10),
         case("Clip", IMAGES, max=0.25, opset=10),
         case("Clip", IMAGES, f32(-0.5)),
@@ -131,6 +134,37 @@ def test_weights_that_are_quantized_first(rng):
     weights = graph.dequantize(graph.quantize(floats(rng, 5, 4), meaning), meaning)
     y = graph.op("MatMul", graph.input("x", [3, 4]), graph.op("Transpose", weights))
     assert_like_onnxruntime(graph.model(y), {"x": floats(rng, 3, 4)})
+
+
+@pytest.mark.parametrize("axis", [0, 1, -1])
+def test_quantizing_a_constant_per_axis(rng, axis):
+    graph, meaning = Graph(), codes([0.5, 0.01, 0.1], [0, 100, -7], np.int8)
+    stored = graph.quantize(floats(rng, 3, 3, 3), meaning, axis=axis)
+    y = graph.op("Add", graph.input("x", [3]), graph.dequantize(stored, meaning, axis=axis))
+    assert_like_onnxruntime(graph.model(y), {"x": floats(rng, 3)})
+
+
+def test_weights_that_are_quantized_per_channel_first_run_as_integers(rng):
+    graph, x = Graph(), floats(rng, *IMAGES)
+
+    def rounded(tensor, meaning, **axis):
+        return graph.dequantize(graph.quantize(tensor, meaning, **axis), meaning, **axis)
+
+    weights = rounded(
+        floats(rng, 3, 4, 2, 2), codes([2**-5, 2**-4, 2**-3], [0] * 3, np.int8), axis=0
+    )
+    y = graph.op("Conv", rounded(graph.input("x", IMAGES), codes(2**-5, 128)), weights)
+    model = graph.model(rounded(y, codes(2**-3, 128)))
+    assert qkit.load(model).int8_share == 1
+    assert_like_onnxruntime(model, {"x": x})
+
+
+def test_codes_per_axis_cannot_take_other_scales(rng):
+    graph = Graph()
+    stored = graph.quantize(floats(rng, 2, 2), codes([1, 2], [0, 0]))
+    y = graph.op("Add", graph.input("x", [2]), graph.dequantize(stored, codes([2, 1], [0, 0])))
+    with pytest.raises(qkit.Error, match="DequantizeLinear with other scales for each channel"):
+        qkit.load(graph.model(y))
 
 
 @pytest.mark.parametrize("axis", [0, 1, -1])

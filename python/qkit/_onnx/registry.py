@@ -16,7 +16,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeAlias, TypeVar
 
-from qkit._onnx.operands import Operand
+from qkit._importing.operands import Operand
 
 Attributes: TypeAlias = Mapping[str, Any]
 Condition: TypeAlias = Callable[[Any], bool]

@@ -8,8 +8,8 @@ import onnx
 from onnx import AttributeProto
 from onnx.defs import OpSchema
 
+from qkit._importing.operands import UnsupportedError
 from qkit._onnx.nodes import Node
-from qkit._onnx.operands import UnsupportedError
 from qkit._onnx.reading import read_tensor, read_text
 from qkit._onnx.registry import Attributes, Converter
 

@@ -1,23 +1,21 @@
 """Converting a graph node by node, and gathering all that is unsupported into one error."""
 
 from collections import defaultdict
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 import onnx
 
 import qkit._onnx.ops  # noqa: F401 (registers the converters)
+from qkit._importing.builder import Builder
+from qkit._importing.extents import Extent, Symbol
+from qkit._importing.operands import CODE_TYPES, Operand, Tensor, UnsupportedError
+from qkit._importing.refusals import Refusals
 from qkit._native import Error, GraphBuilder, Model
 from qkit._onnx import schemas
-from qkit._onnx.builder import Builder
-from qkit._onnx.extents import Extent, Symbol
 from qkit._onnx.nodes import Node, needed_nodes
-from qkit._onnx.operands import CODE_TYPES, Operand, Tensor, UnsupportedError
 from qkit._onnx.reading import read_opset, read_tensor, read_text, type_name
 from qkit._onnx.registry import Attributes, Converter, find_converter
-from qkit._ports import format_names
 
 
 def convert_model(model: onnx.ModelProto, folder: Path | None) -> Model:
@@ -42,7 +40,7 @@ class _Walk:
         self._builder = Builder(self._graph)
         self._operands: dict[str, Operand] = {}
         self._batches: defaultdict[str, Symbol] = defaultdict(Symbol)
-        self._refused: defaultdict[str, list[str]] = defaultdict(list)  # Names by reason.
+        self._refusals = Refusals()
 
     def run(self) -> Model:
         if not self._source.output:
@@ -52,17 +50,9 @@ class _Walk:
             raise Error(f"tensor {name!r} is sparse, which qkit does not support")
 
         calls = self._check_nodes()
-        try:
+        with self._refusals.raised_together():
             # Some limits show only in the operands. Build what can be built, to list those too.
             self._build(calls)
-        except Error:
-            if not self._refused:
-                raise
-        if self._refused:
-            lines = [
-                f"  {reason}: {format_names(names)}" for reason, names in self._refused.items()
-            ]
-            raise Error("\n".join(["qkit does not support these parts of the model:", *lines]))
         return self._graph.finish()
 
     def _check_nodes(self) -> list[_Call]:
@@ -75,10 +65,10 @@ class _Walk:
         for node in nodes:
             converter = find_converter(node.op_type, self._opset)
             if converter is None or not onnx.defs.has(node.op_type, self._opset):
-                self._refused[node.op_type].append(node.name)
+                self._refusals.note(node.op_type, node.name)
                 continue
             schema = onnx.defs.get_schema(node.op_type, self._opset)
-            with self._blaming(node.op_type, node.name, str(node)):
+            with self._refusals.blaming(node.op_type, node.name, str(node)):
                 attributes = schemas.read_attributes(node, schema, converter, self._folder)
                 schemas.check_inputs(node, schema)
                 schemas.check_outputs(node, converter, used)
@@ -89,19 +79,19 @@ class _Walk:
         for info in self._source.input:
             name = read_text(info.name)
             if name not in self._initializers:
-                with self._blaming("Input", name, f"input {name!r}"):
+                with self._refusals.blaming("Input", name, f"input {name!r}"):
                     self._add_input(name, info.type.tensor_type)
 
         for call in calls:
             node = call.node
             if all(map(self._is_available, filter(None, node.inputs))):
-                with self._blaming(node.op_type, node.name, str(node)):
+                with self._refusals.blaming(node.op_type, node.name, str(node)):
                     self._add_node(call)
 
         for info in self._source.output:
             name = read_text(info.name)
             if self._is_available(name):
-                with self._blaming("Output", name, f"output {name!r}"):
+                with self._refusals.blaming("Output", name, f"output {name!r}"):
                     self._add_output(name, info.type.tensor_type)
 
     def _add_input(self, name: str, declared: onnx.TypeProto.Tensor) -> None:
@@ -143,16 +133,6 @@ class _Walk:
         if name in self._operands:
             return self._operands[name]
         return read_tensor(self._initializers[name], self._folder)
-
-    @contextmanager
-    def _blaming(self, kind: str, name: str, subject: str) -> Iterator[None]:
-        """Notes what is unsupported and goes on, but stops at what is invalid."""
-        try:
-            yield
-        except UnsupportedError as reason:
-            self._refused[f"{kind} with {reason}"].append(name)
-        except ValueError as cause:
-            raise Error(f"{subject} is invalid: {cause}") from cause
 
 
 def _dim_names(declared: onnx.TypeProto.Tensor, sizes: list[int | None]) -> list[str]:

@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from qkit._onnx.builder import Builder
-from qkit._onnx.extents import product
-from qkit._onnx.operands import Operand, Tensor, UnsupportedError, is_constant, normalize_axis
+from qkit._importing import idioms
+from qkit._importing.builder import Builder
+from qkit._importing.extents import product
+from qkit._importing.operands import Operand, Tensor, UnsupportedError, is_constant, normalize_axis
 from qkit._onnx.ops.windows import output_channels
 from qkit._onnx.registry import Attributes, anything, converter, one_of
 
@@ -28,14 +29,14 @@ def gemm(
     weights = _matrix(build, build.parameters(b, "weights"), attributes["transB"])
     alpha, beta = attributes["alpha"], attributes["beta"]
     if c is None or beta == 0:
-        return _scale(build, _multiply(build, rows, weights), alpha)
+        return idioms.scale(build, _multiply(build, rows, weights), alpha)
     if alpha == beta == 1 and is_constant(c) and c.shape == weights.shape[1:]:
         # A quantized model's bias must stay an operand, to be part of the integer sum.
         return build.op("matmul", rows, weights, build.floats(c))
     if c.ndim > 2:
         raise ValueError(f"C must broadcast to a matrix, but has shape {list(c.shape)}")
-    products = _scale(build, _multiply(build, rows, weights), alpha)
-    return build.op("add", products, _scale(build, build.floats(c), beta))
+    products = idioms.scale(build, _multiply(build, rows, weights), alpha)
+    return build.op("add", products, idioms.scale(build, build.floats(c), beta))
 
 
 @converter(
@@ -71,9 +72,3 @@ def _matrix(build: Builder, tensor: Tensor, transposed: int) -> Tensor:
     if tensor.ndim != 2:
         raise UnsupportedError(f"a factor of rank {tensor.ndim}")
     return build.op("transpose", tensor, permutation=[1, 0]) if transposed else tensor
-
-
-def _scale(build: Builder, tensor: Tensor, factor: float) -> Tensor:
-    if factor == 1:
-        return tensor
-    return build.op("mul", tensor, build.constant(np.array(factor, np.float32)))

@@ -1,12 +1,11 @@
 """Ops that rearrange elements. On arrays, which includes shapes, they run at import."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
-from qkit._onnx.builder import Builder
-from qkit._onnx.extents import Extent, Symbol, product
-from qkit._onnx.operands import (
+from qkit._importing import idioms
+from qkit._importing.builder import Builder
+from qkit._importing.extents import Extent, Symbol, product
+from qkit._importing.operands import (
     Operand,
     Tensor,
     UnsupportedError,
@@ -31,29 +30,21 @@ def reshape(build: Builder, attributes: Attributes, x: Operand, shape: Operand) 
         x.shape[axis] if size == 0 else Symbol() if size == -1 else size
         for axis, size in enumerate(requested)
     ]
-    return _reshape(build, x, target)
+    return idioms.reshape(build, x, target)
 
 
 @converter("Flatten", {"axis": anything})
 def flatten(build: Builder, attributes: Attributes, x: Operand) -> Operand:
     axis = attributes["axis"]
     split = axis if axis == x.ndim else normalize_axis(axis, x.ndim)
-    return _reshape(build, x, [product(x.shape[:split]), product(x.shape[split:])])
+    return idioms.reshape(build, x, [product(x.shape[:split]), product(x.shape[split:])])
 
 
 @converter("Squeeze", {"axes": anything})
 def squeeze(
     build: Builder, attributes: Attributes, x: Operand, axes: Operand | None = None
 ) -> Operand:
-    dropped = normalize_axes(_axes(attributes, axes), x.ndim)
-    if not dropped:
-        if any(isinstance(extent, Symbol) for extent in x.shape):
-            raise UnsupportedError("no axes and a symbolic dimension")
-        dropped = [axis for axis, size in enumerate(x.shape) if size == 1]
-    for axis in dropped:
-        if isinstance(x.shape[axis], int) and x.shape[axis] != 1:
-            raise ValueError(f"cannot squeeze axis {axis} of {list(x.shape)}")
-    return _reshape(build, x, [size for axis, size in enumerate(x.shape) if axis not in dropped])
+    return idioms.squeeze(build, x, _axes(attributes, axes))
 
 
 @converter("Unsqueeze", {"axes": anything})
@@ -64,7 +55,7 @@ def unsqueeze(
     shape: list[Extent] = list(x.shape)
     for axis in sorted(normalize_axes(added, x.ndim + len(added))):
         shape.insert(axis, 1)
-    return _reshape(build, x, shape)
+    return idioms.reshape(build, x, shape)
 
 
 @converter("Transpose", {"perm": anything})
@@ -91,12 +82,3 @@ def concat(build: Builder, attributes: Attributes, *parts: Operand) -> Operand:
 def _axes(attributes: Attributes, axes: Operand | None) -> list[int]:
     """The axes were an attribute before opset 13, and are an input since."""
     return list(attributes.get("axes", [])) if axes is None else as_integers(axes, "axes")
-
-
-def _reshape(build: Builder, x: Operand, shape: Sequence[Extent]) -> Operand:
-    if isinstance(x, Tensor):
-        return build.reshape(x, shape)
-    sizes = [-1 if isinstance(extent, Symbol) else extent for extent in shape]
-    if sizes.count(-1) > 1:
-        raise UnsupportedError("a constant and symbolic sizes")
-    return x.reshape(sizes)

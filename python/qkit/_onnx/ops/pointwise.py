@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from qkit._onnx.builder import Builder
-from qkit._onnx.operands import Operand, Tensor, UnsupportedError, as_array, dtype_of
+from qkit._importing.builder import Builder
+from qkit._importing.operands import Operand, Tensor, UnsupportedError, as_array, dtype_of
 from qkit._onnx.registry import Attributes, anything, converter
 
 _LARGEST_FLOAT = float(np.finfo(np.float32).max)
@@ -22,6 +22,11 @@ def mul(build: Builder, attributes: Attributes, a: Operand, b: Operand) -> Opera
 @converter("Relu")
 def relu(build: Builder, attributes: Attributes, x: Operand) -> Operand:
     return build.op("relu", build.numbers(x))
+
+
+@converter("Sigmoid")
+def sigmoid(build: Builder, attributes: Attributes, x: Operand) -> Operand:
+    return build.op("sigmoid", build.floats(x))
 
 
 @converter("Clip", {"min": anything, "max": anything})

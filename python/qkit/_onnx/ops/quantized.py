@@ -4,12 +4,13 @@ The ops between a DequantizeLinear and a QuantizeLinear are imported as floats, 
 A pass turns them into integer ops.
 """
 
+from dataclasses import dataclass
+
 import numpy as np
 from onnx import TensorProto
 
-from qkit._native import Quantization
-from qkit._onnx.builder import Builder
-from qkit._onnx.operands import (
+from qkit._importing.builder import Builder
+from qkit._importing.operands import (
     CODE_TYPES,
     Operand,
     Tensor,
@@ -18,6 +19,7 @@ from qkit._onnx.operands import (
     dtype_of,
     normalize_axis,
 )
+from qkit._native import Quantization
 from qkit._onnx.ops.windows import CONV_ATTRIBUTES, conv_geometry, output_channels
 from qkit._onnx.reading import type_name
 from qkit._onnx.registry import Attributes, anything, converter, one_of
@@ -25,10 +27,17 @@ from qkit._onnx.registry import Attributes, anything, converter, one_of
 _FLOAT_OR_DEFAULT = one_of(TensorProto.UNDEFINED, TensorProto.FLOAT)
 
 
+@dataclass(frozen=True)
+class _ChannelCodes(Tensor):
+    """A constant that was quantized per axis. Unlike other codes, it cannot take a new meaning."""
+
+    meaning: tuple[list[float], list[int], int]  # Scales, zero points and axis.
+
+
 @converter(
     "QuantizeLinear",
     {
-        "axis": anything,  # Means nothing with one scale.
+        "axis": anything,
         "block_size": one_of(0),
         "output_dtype": anything,
         "precision": _FLOAT_OR_DEFAULT,
@@ -46,8 +55,13 @@ def quantize_linear(
         dtype = type_name(attributes["output_dtype"])
     else:
         dtype = "uint8" if zero_point is None else dtype_of(zero_point)
-    quantization = _per_tensor(dtype, scale, zero_point)
-    return build.op("quantize", build.floats(x), quantization=quantization)
+    scales, zero_points = _parameters(dtype, scale, zero_point)
+    if isinstance(x, Tensor) or len(scales) == 1:
+        quantization = _per_tensor(dtype, scale, zero_point)
+        return build.op("quantize", build.floats(x), quantization=quantization)
+    meaning = scales, zero_points, normalize_axis(attributes.get("axis", 1), x.ndim)
+    codes = build.op("quantize", build.floats(x), quantization=Quantization(dtype, *meaning))
+    return _ChannelCodes(codes.value, codes.shape, codes.is_constant, meaning)
 
 
 @converter(
@@ -95,9 +109,13 @@ def qlinear_conv(
 def _codes(
     build: Builder, x: Operand, scale: Operand, zero_point: Operand | None, axis: int
 ) -> Tensor:
-    """Gives integers their meaning. Only an array may have a scale for each index of `axis`."""
+    """Gives integers their meaning. Only a constant may have a scale for each index of `axis`."""
     dtype = dtype_of(x)
     scales, zero_points = _parameters(dtype, scale, zero_point)
+    if isinstance(x, _ChannelCodes):
+        if x.meaning != (scales, zero_points, normalize_axis(axis, x.ndim)):
+            raise UnsupportedError("other scales for each channel than made its codes")
+        return x
     if isinstance(x, Tensor) or len(scales) == 1:
         return build.codes(x, _per_tensor(dtype, scale, zero_point))
     return build.codes(x, Quantization(dtype, scales, zero_points, normalize_axis(axis, x.ndim)))

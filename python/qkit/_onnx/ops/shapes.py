@@ -6,8 +6,8 @@ All of it runs at import, and adds nothing to the graph.
 import numpy as np
 from onnx import TensorProto
 
-from qkit._onnx.builder import Builder
-from qkit._onnx.operands import (
+from qkit._importing.builder import Builder
+from qkit._importing.operands import (
     Operand,
     Tensor,
     UnsupportedError,

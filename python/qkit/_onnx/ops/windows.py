@@ -4,8 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from qkit._onnx.builder import Builder
-from qkit._onnx.operands import Operand, Tensor, UnsupportedError, as_integers, normalize_axes
+from qkit._importing.builder import Builder
+from qkit._importing.idioms import as_images, mean
+from qkit._importing.operands import Operand, Tensor, UnsupportedError, as_integers
 from qkit._onnx.registry import Attributes, anything, converter, of_length, one_of
 
 _WINDOW = {
@@ -16,8 +17,6 @@ _WINDOW = {
 }
 _POOL = _WINDOW | {"ceil_mode": one_of(0, 1), "dilations": one_of([1, 1])}
 CONV_ATTRIBUTES = _WINDOW | {"dilations": of_length(2), "group": anything}
-
-_LAYOUT_BY_IMAGE_AXES = {(2, 3): "nchw", (1, 2): "nhwc"}
 
 
 @converter("Conv", CONV_ATTRIBUTES)
@@ -34,24 +33,24 @@ def conv(
 # The storage order is that of the indices, an output that is refused if it is used.
 @converter("MaxPool", _POOL | {"storage_order": anything}, spare_outputs=True)
 def max_pool(build: Builder, attributes: Attributes, x: Operand) -> Operand:
-    return build.op("max_pool", _images(build.tensor(x)), **_pool_geometry(attributes))
+    return build.op("max_pool", as_images(build.tensor(x)), **_pool_geometry(attributes))
 
 
 @converter("AveragePool", _POOL | {"count_include_pad": one_of(0, 1)})
 def average_pool(build: Builder, attributes: Attributes, x: Operand) -> Operand:
-    images = _images(build.floats(x))
+    images = as_images(build.floats(x))
     count_pads = bool(attributes["count_include_pad"])
     return build.op("avg_pool", images, count_pads=count_pads, **_pool_geometry(attributes))
 
 
 @converter("GlobalMaxPool")
 def global_max_pool(build: Builder, attributes: Attributes, x: Operand) -> Operand:
-    return build.op("max_pool", _images(build.floats(x)), layout="nchw")
+    return build.op("max_pool", as_images(build.floats(x)), layout="nchw")
 
 
 @converter("GlobalAveragePool")
 def global_average_pool(build: Builder, attributes: Attributes, x: Operand) -> Operand:
-    return build.op("avg_pool", _images(build.floats(x)), layout="nchw")
+    return build.op("avg_pool", as_images(build.floats(x)), layout="nchw")
 
 
 @converter(
@@ -60,21 +59,13 @@ def global_average_pool(build: Builder, attributes: Attributes, x: Operand) -> O
 def reduce_mean(
     build: Builder, attributes: Attributes, x: Operand, axes: Operand | None = None
 ) -> Operand:
-    images = _images(build.floats(x))
     listed = attributes.get("axes", []) if axes is None else as_integers(axes, "axes")
-    reduced = tuple(sorted(normalize_axes(listed, images.ndim)))
-    if reduced not in _LAYOUT_BY_IMAGE_AXES:
-        raise UnsupportedError(f"axes = {listed}")
-    means = build.op("avg_pool", images, layout=_LAYOUT_BY_IMAGE_AXES[reduced])
-    if attributes["keepdims"]:
-        return means
-    kept = [extent for axis, extent in enumerate(means.shape) if axis not in reduced]
-    return build.reshape(means, kept)
+    return mean(build, x, listed, keeps_axes=bool(attributes["keepdims"]))
 
 
 def conv_geometry(attributes: Attributes, images: Tensor, weights: Tensor) -> dict[str, Any]:
     """Returns the attributes of `qkit.conv`."""
-    if weights.ndim != _images(images).ndim:
+    if weights.ndim != as_images(images).ndim:
         raise ValueError(f"its weights must have rank 4, but have shape {list(weights.shape)}")
     kernel = list(weights.shape[2:])
     if attributes.get("kernel_shape", kernel) != kernel:
@@ -108,9 +99,3 @@ def _window_geometry(attributes: Attributes) -> dict[str, Any]:
     elif auto_pad != "VALID":
         geometry["auto_pad"] = auto_pad.lower()
     return geometry
-
-
-def _images(tensor: Tensor) -> Tensor:
-    if tensor.ndim != 4:
-        raise UnsupportedError(f"an input of rank {tensor.ndim}")
-    return tensor

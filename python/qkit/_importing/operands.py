@@ -1,7 +1,7 @@
-"""What an ONNX tensor stands for during the import.
+"""What a tensor of the source model stands for during the import.
 
-A Tensor is a value of the graph being built. An array is known at import: an initializer, a
-Constant, or a rearrangement of those. A shape is an array too, of dtype object, since it may hold
+A Tensor is a value of the graph being built. An array is known at import: weights, other
+constants, or a rearrangement of those. A shape is an array too, of dtype object, since it may hold
 Symbols. An array enters the graph only when an op uses it, because integers get their scale and
 zero point from that op.
 """
@@ -12,14 +12,14 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from qkit._importing.extents import Extent, Symbol
 from qkit._native import Value
-from qkit._onnx.extents import Extent, Symbol
 
 CODE_TYPES = ("int8", "uint8", "int16", "uint16", "int32")
 
 
 class UnsupportedError(Exception):
-    """Valid ONNX that qkit cannot express. The message completes "Conv with ..."."""
+    """A valid node that qkit cannot express. The message completes "Conv with ..."."""
 
 
 @dataclass(frozen=True)

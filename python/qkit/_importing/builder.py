@@ -6,9 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from qkit._native import GraphBuilder, Quantization
-from qkit._onnx.extents import Extent, Symbol, result_extents
-from qkit._onnx.operands import (
+from qkit._importing.extents import Extent, Symbol, result_extents
+from qkit._importing.operands import (
     CODE_TYPES,
     Operand,
     Tensor,
@@ -16,6 +15,7 @@ from qkit._onnx.operands import (
     dtype_of,
     is_constant,
 )
+from qkit._native import GraphBuilder, Quantization
 
 
 class Builder:

@@ -47,7 +47,9 @@ def _inherited(
     """Returns, by axis, the result's dimensions that are sure to equal one of an operand."""
     first = dict(enumerate(operands[0]))
     match op:
-        case "batch_norm" | "clip" | "dequantize" | "quantize" | "recast" | "relu" | "softmax":
+        case "batch_norm" | "clip" | "relu" | "sigmoid" | "softmax":
+            return first
+        case "dequantize" | "quantize" | "recast":
             return first
         case "avg_pool" | "conv" | "max_pool":
             return {0: first[0]}
