@@ -1,0 +1,19 @@
+"""The importer of float TensorFlow Lite models.
+
+`reading` decodes the file into a `graph`, and `walk` hands each node to its converter in `ops`.
+"""
+
+from pathlib import Path
+
+from qkit import _native
+from qkit._native import Error
+from qkit._tflite.reading import read_graph
+from qkit._tflite.walk import convert_graph
+
+
+def import_model(path: Path) -> _native.Model:
+    graph = read_graph(path)
+    try:
+        return convert_graph(graph)
+    except Error as error:
+        raise Error(f"{path}: {error}") from error.__cause__

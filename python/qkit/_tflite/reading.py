@@ -1,0 +1,134 @@
+"""Decoding the flatbuffer, any offset of which may be damaged."""
+
+import struct
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tflite
+from numpy.typing import NDArray
+
+from qkit._native import Error
+from qkit._paths import unreadable
+from qkit._tflite.graph import Graph, Node, Slot
+from qkit._tflite.options import case_name, read_options
+
+_SCHEMA_VERSION = 3
+_LEFT_OUT = -1
+_CONSTANT_TYPES = ("float32", "float16", "int32", "int64")
+_CODE_TYPES = ("int4", "int8", "uint8", "int16")
+
+
+class _Content(bytes):
+    """The flatbuffers package reads text by slicing, which would hide that a file is cut short."""
+
+    def __getitem__(self, span: Any) -> Any:
+        if isinstance(span, slice) and span.stop > len(self):
+            raise IndexError(span.stop)
+        return super().__getitem__(span)
+
+
+def read_graph(path: Path) -> Graph:
+    """Returns the first subgraph, which is the model's entry."""
+    try:
+        content = _Content(path.read_bytes())
+    except OSError as cause:
+        raise unreadable(path, cause) from cause
+    if not content:
+        raise Error(f"{path}: the file is empty")
+    try:
+        if not tflite.Model.ModelBufferHasIdentifier(content, 0):
+            raise Error(f"{path}: the file is not a TensorFlow Lite model")
+        model = tflite.Model.GetRootAs(content)
+        if (version := model.Version()) != _SCHEMA_VERSION:
+            raise Error(f"{path}: qkit reads schema version {_SCHEMA_VERSION}, but got {version}")
+        return _read_graph(model, content)
+    # The flatbuffers package verifies nothing, and fails in any of these ways.
+    except (struct.error, IndexError, OverflowError, TypeError, ValueError) as cause:
+        raise Error(f"{path}: the file is cut short or damaged") from cause
+
+
+def _read_graph(model: Any, content: bytes) -> Graph:
+    subgraph = _element(model, "Subgraphs", 0)
+    slots: list[Slot] = []
+    names: set[str] = set()
+    for index, tensor in enumerate(_vector(subgraph, "Tensors")):
+        name = _text(tensor.Name()) or f"tensor_{index}"
+        while name in names:
+            name += f"_{index}"
+        names.add(name)
+        slots.append(_read_slot(name, tensor, model, content))
+
+    nodes = [_read_node(operator, model, slots) for operator in _vector(subgraph, "Operators")]
+    inputs = [_slot(slots, index) for index in _vector(subgraph, "Inputs")]
+    outputs = [_slot(slots, index) for index in _vector(subgraph, "Outputs")]
+    return Graph(inputs, outputs, _needed_nodes(nodes, outputs))
+
+
+def _read_slot(name: str, tensor: Any, model: Any, content: bytes) -> Slot:
+    dtype = case_name(tflite.TensorType, tensor.Type()).lower()
+    sizes = _vector(tensor, "Shape")
+    signature = _vector(tensor, "ShapeSignature") or sizes
+    if min(sizes, default=0) < 0 or len(signature) != len(sizes):
+        raise ValueError(f"tensor {name!r} has the shape {sizes} and the signature {signature}")
+    shape = [None if stated < 0 else size for size, stated in zip(sizes, signature, strict=True)]
+
+    is_sparse = tensor.Sparsity() is not None
+    data = _read_buffer(_element(model, "Buffers", tensor.Buffer()), content)
+    values = None
+    if data.size and dtype in _CONSTANT_TYPES and not is_sparse:
+        values = data.view(np.dtype(dtype).newbyteorder("<")).reshape(sizes).astype(dtype)
+
+    quantization = tensor.Quantization()
+    has_scales = quantization is not None and quantization.ScaleLength() > 0
+    return Slot(name, dtype, shape, values, dtype in _CODE_TYPES and has_scales, is_sparse)
+
+
+def _read_buffer(buffer: Any, content: bytes) -> NDArray[np.uint8]:
+    # Newer converters put the data after the flatbuffer. The schema reserves offsets 0 and 1.
+    if buffer.Offset() > 1:
+        return np.frombuffer(content, np.uint8, buffer.Size(), buffer.Offset())
+    return np.asarray(buffer.DataAsNumpy() if buffer.DataLength() else [], np.uint8)
+
+
+def _read_node(operator: Any, model: Any, slots: Sequence[Slot]) -> Node:
+    code = _element(model, "OperatorCodes", operator.OpcodeIndex())
+    op_type = case_name(tflite.BuiltinOperator, code.BuiltinCode())
+    if op_type == "CUSTOM":
+        op_type = f"CUSTOM ({_text(code.CustomCode())})"
+    inputs = [
+        None if index == _LEFT_OUT else _slot(slots, index) for index in _vector(operator, "Inputs")
+    ]
+    outputs = [_slot(slots, index) for index in _vector(operator, "Outputs")]
+    return Node(op_type, inputs, outputs, read_options(op_type, operator))
+
+
+def _needed_nodes(nodes: Sequence[Node], outputs: Sequence[Slot]) -> list[Node]:
+    wanted: set[Slot | None] = set(outputs)
+    needed = []
+    for node in reversed(nodes):
+        if not wanted.isdisjoint(node.outputs):
+            wanted.update(node.inputs)
+            needed.append(node)
+    return needed[::-1]
+
+
+def _vector(table: Any, field: str) -> list[Any]:
+    return [getattr(table, field)(index) for index in range(getattr(table, f"{field}Length")())]
+
+
+def _element(table: Any, field: str, index: int) -> Any:
+    if index >= getattr(table, f"{field}Length")():
+        raise IndexError(f"{field} has no element {index}")
+    return getattr(table, field)(index)
+
+
+def _slot(slots: Sequence[Slot], index: int) -> Slot:
+    if index < 0:
+        raise IndexError(f"there is no tensor {index}")
+    return slots[index]
+
+
+def _text(field: bytes | None) -> str:
+    return (field or b"").decode(errors="backslashreplace")

@@ -1,0 +1,306 @@
+"""Float .tflite files are imported with the meaning that the TensorFlow Lite runtime gives them."""
+
+import numpy as np
+import pytest
+from ai_edge_litert.interpreter import Interpreter, OpResolverType
+from checks import assert_close, assert_same, run, run_everywhere, sqnr
+from graphs import between, floats, pick
+from tflite_graphs import Graph, Table
+
+import qkit
+
+IMAGES = (2, 7, 6, 4)
+
+
+@pytest.fixture
+def load(tmp_path):
+    def load_content(content):
+        path = tmp_path / "model.tflite"
+        path.write_bytes(content)
+        return qkit.load(path)
+
+    return load_content
+
+
+@pytest.fixture
+def failure(load):
+    def message(content):
+        with pytest.raises(qkit.Error, match=r"model\.tflite: ") as caught:
+            load(content)
+        return str(caught.value)
+
+    return message
+
+
+def run_runtime(content, x):
+    runtime = Interpreter(
+        model_content=content, experimental_op_resolver_type=OpResolverType.BUILTIN_REF
+    )
+    index = runtime.get_input_details()[0]["index"]
+    runtime.resize_tensor_input(index, x.shape)
+    runtime.allocate_tensors()
+    runtime.set_tensor(index, x)
+    runtime.invoke()
+    return runtime.get_tensor(runtime.get_output_details()[0]["index"])
+
+
+def assert_like_the_runtime(load, content, x):
+    assert_close(run(load(content), {"x": x}, "reference")[0], run_runtime(content, x))
+
+
+def window(padding="VALID", strides=(1, 1), activation="NONE", **options):
+    steps = {"StrideH": strides[0], "StrideW": strides[1]}
+    return {"Padding": padding, "FusedActivationFunction": activation, **steps, **options}
+
+
+def single_op(rng, op_type, shape, constants, options):
+    """A constant that is a tuple stands for random floats of that shape."""
+    graph = Graph()
+    operands = [floats(rng, *value) if isinstance(value, tuple) else value for value in constants]
+    return graph.content(graph.op(op_type, graph.input("x", shape), *operands, name="y", **options))
+
+
+def case(op_type, shape, *constants, **options):
+    return pytest.param(op_type, shape, constants, options, id=op_type)
+
+
+def classifier(rng):
+    graph = Graph()
+    x = graph.op("PAD", graph.input("x", [-1, 4, 4, 2]), [[0, 0], [1, 1], [1, 1], [0, 0]])
+    options = window(strides=(2, 2), activation="RELU6")
+    x = graph.op("CONV_2D", x, floats(rng, 3, 3, 3, 2), floats(rng, 3), name="features", **options)
+    x = graph.op("FULLY_CONNECTED", x, floats(rng, 5, 12), floats(rng, 5), name="logits")
+    return graph.content(x)
+
+
+@pytest.mark.parametrize(
+    ("op_type", "shape", "constants", "options"),
+    [
+        case("CONV_2D", IMAGES, (3, 2, 3, 4), (3,), **window()),
+        case("CONV_2D", IMAGES, (3, 4, 3, 4), (3,), **window("SAME", (1, 2), "RELU6")),
+        case("CONV_2D", IMAGES, (6, 2, 2, 2), (6,), **window("SAME", DilationHFactor=3)),
+        case("DEPTHWISE_CONV_2D", IMAGES, (1, 3, 2, 4), (4,), **window("SAME", (2, 1), "RELU")),
+        case("DEPTHWISE_CONV_2D", IMAGES, (1, 3, 2, 12), (12,), **window(DepthMultiplier=3)),
+        case("DEPTHWISE_CONV_2D", IMAGES, (1, 2, 2, 4), **window(DilationWFactor=2)),
+        case("MAX_POOL_2D", IMAGES, **window("SAME", (2, 3), FilterHeight=3, FilterWidth=2)),
+        case("MAX_POOL_2D", IMAGES, **window(activation="RELU", FilterHeight=1, FilterWidth=2)),
+        case("AVERAGE_POOL_2D", IMAGES, **window("SAME", (2, 1), FilterHeight=2, FilterWidth=4)),
+        case("FULLY_CONNECTED", IMAGES, (5, 168), (5,), FusedActivationFunction="RELU"),
+        case("FULLY_CONNECTED", IMAGES, (5, 24), -1),
+        case("FULLY_CONNECTED", IMAGES, (5, 4), (5,), KeepNumDims=True),
+        case("FULLY_CONNECTED", (4,), (5, 4), (5,), KeepNumDims=True),
+        case("FULLY_CONNECTED", (4,), (5, 4)),
+        case("ADD", IMAGES, (4,)),
+        case("ADD", IMAGES, IMAGES, FusedActivationFunction="RELU_N1_TO_1"),
+        case("MUL", IMAGES, (6, 1), FusedActivationFunction="RELU6"),
+        case("MUL", IMAGES, ()),
+        case("MEAN", IMAGES, [1, 2], KeepDims=True),
+        case("MEAN", IMAGES, [-2, 1], KeepDims=False),
+        case("SOFTMAX", IMAGES, Beta=1.0),
+        case("SOFTMAX", (3, 5), Beta=0.25),
+        case("LOGISTIC", IMAGES),
+        case("RELU", IMAGES),
+        case("RELU6", IMAGES),
+        case("RELU_N1_TO_1", IMAGES),
+        case("RESHAPE", IMAGES, [-1, 7, 24]),
+        case("RESHAPE", IMAGES, NewShape=np.int32([2, -1])),
+        case("SQUEEZE", (1, 3, 1, 2), SqueezeDims=np.int32([-2])),
+        case("SQUEEZE", (1, 3, 1, 2), SqueezeDims=np.int32([])),
+        case("CONCATENATION", IMAGES, (2, 7, 6, 1), (2, 7, 6, 3), Axis=-1),
+    ],
+)
+def test_like_the_runtime(rng, load, op_type, shape, constants, options):
+    content = single_op(rng, op_type, shape, constants, options)
+    assert_like_the_runtime(load, content, 4 * floats(rng, *shape))
+
+
+@pytest.mark.parametrize("trial", range(12))
+def test_padding_becomes_part_of_each_convolution_that_reads_it(rng, load, trial):
+    graph = Graph()
+    paddings = [[0, 0], between(rng, 0, 3, 2), between(rng, 0, 3, 2), [0, 0]]
+    padded = graph.op("PAD", graph.input("x", IMAGES), paddings)
+    kernel = between(rng, 1, 4, 2)
+    options = window(
+        pick(rng, "SAME", "VALID"), between(rng, 1, 3, 2), DilationHFactor=between(rng, 1, 2)
+    )
+    branches = [
+        graph.op(op_type, padded, floats(rng, count, *kernel, 4), floats(rng, 4), **options)
+        for op_type, count in [("CONV_2D", 4), ("DEPTHWISE_CONV_2D", 1)]
+    ]
+    assert_like_the_runtime(load, graph.content(graph.op("ADD", *branches)), floats(rng, *IMAGES))
+
+
+def test_weights_in_half_precision(rng, load):
+    graph = Graph()
+    weights = graph.op("DEQUANTIZE", np.float16(floats(rng, 5, 4)), shape=[5, 4])
+    y = graph.op("FULLY_CONNECTED", graph.input("x", [3, 4]), weights, -1)
+    assert_like_the_runtime(load, graph.content(y), floats(rng, 3, 4))
+
+
+def test_weights_that_follow_the_flatbuffer(load):
+    graph, offsets = Graph(), np.float32([1, 2])
+    y = graph.op("ADD", graph.input("x", [2]), offsets)
+    graph.buffers[1] = Table("Buffer", Offset=1024, Size=offsets.nbytes)
+    content = graph.content(y).ljust(1024, b"\0") + offsets.tobytes()
+    assert_same(run(load(content), {"x": offsets})[0], 2 * offsets)
+
+
+def test_a_model_keeps_its_names_layout_and_symbolic_batch_and_quantizes(rng, load):
+    content, x = classifier(rng), floats(rng, 32, 4, 4, 2)
+    model = load(content)
+    session = qkit.Session(model)
+    ports = [(port.name, port.shape) for port in session.get_inputs() + session.get_outputs()]
+    assert ports == [("x", [None, 4, 4, 2]), ("logits", [None, 5])]
+    expected = run_runtime(content, x)
+    assert_close(run_everywhere(model, {"x": x})[0], expected)
+
+    low, high = qkit.calibrate(model, x).ranges["features"]
+    assert 0 <= low < high <= 6, "a tensor's name must mean its value after the activation"
+    quantized = qkit.quantize(model, x)
+    assert quantized.int8_share == 1
+    assert sqnr(run_everywhere(quantized, {"x": x})[0], expected) > 25
+
+
+def test_tensors_may_share_a_name(load):
+    graph = Graph()
+    a, b = graph.input("x", [1]), graph.input("x", [1])
+    model = load(graph.content(graph.op("MUL", a, b, name="x")))
+    assert_same(run(model, {"x": np.float32([2]), "x_1": np.float32([3])})[0], np.float32([6]))
+
+
+def test_one_message_lists_every_unsupported_node(failure):
+    graph = Graph()
+    x = graph.input("x", IMAGES)
+    graph.op("SIN", x, name="unused")
+    x = graph.op("TANH", x, name="first", shape=IMAGES)
+    x = graph.op("ADD", x, x, name="sum", shape=IMAGES, FusedActivationFunction="TANH")
+    x = graph.op("PAD", x, [[0, 0], [0, 0], [0, 0], [1, 1]], name="wide", shape=IMAGES)
+    x = graph.op("PAD", x, [[0, 0], [1, 1], [1, 1], [0, 0]], name="padded")
+    x = graph.op("MAX_POOL_2D", x, shape=IMAGES, **window(FilterHeight=3, FilterWidth=3))
+    x = graph.op("MEAN", x, [3], name="mean")
+    x = graph.op("GELU", graph.op("TANH", x, name="second"), name="new")
+    x = graph.op("CUSTOM", x, name="boxes")
+    graph.codes[-1]["CustomCode"] = "Detect"
+    assert failure(graph.content(x)).splitlines()[1:] == [
+        "  TANH: 'first', 'second'",
+        "  GELU: 'new'",
+        "  CUSTOM (Detect): 'boxes'",
+        "  ADD with the fused activation TANH: 'sum'",
+        "  PAD with padding of the batch or the channels: 'wide'",
+        "  PAD with a use other than as a convolution's input: 'padded'",
+        "  MEAN with axes = [3]: 'mean'",
+    ]
+
+
+def test_padding_as_an_output_is_refused(rng, failure):
+    content = single_op(rng, "PAD", IMAGES, [[[0, 0], [1, 1], [1, 1], [0, 0]]], {})
+    assert failure(content).endswith("PAD with a use other than as a convolution's input: 'y'")
+
+
+def test_padding_as_weights_is_refused(failure):
+    graph = Graph()
+    padded = graph.op("PAD", graph.input("x", IMAGES), [[0, 0]] * 4, name="padded")
+    message = failure(graph.content(graph.op("CONV_2D", padded, padded, **window())))
+    assert message.endswith("PAD with a use other than as a convolution's input: 'padded'")
+
+
+def test_quantized_weights_are_refused(failure):
+    graph = Graph()
+    meaning = Table("QuantizationParameters", Scale=np.float32([0.5]))
+    weights = graph.constant(np.ones((2, 4), np.int8), Quantization=meaning)
+    message = failure(graph.content(graph.op("FULLY_CONNECTED", graph.input("x", [1, 4]), weights)))
+    assert "already quantized (tensor 'constant1' is int8)" in message
+
+
+@pytest.mark.parametrize(
+    ("op_type", "shape", "constants", "options"),
+    [
+        case("ADD", IMAGES),
+        case("ADD", IMAGES, (5,)),
+        case("RELU", IMAGES, (4,)),
+        case("CONV_2D", IMAGES, -1, (3,), **window()),
+        case("CONV_2D", IMAGES, (3, 4), **window()),
+        case("CONV_2D", IMAGES, (3, 1, 1, 3), **window()),
+        case("CONV_2D", IMAGES, (3, 1, 1, 4)),
+        case("DEPTHWISE_CONV_2D", IMAGES, (2, 1, 1, 4), **window()),
+        case("FULLY_CONNECTED", IMAGES, (3, 5)),
+        case("PAD", IMAGES, [[0, 0], [-1, 0], [0, 0], [0, 0]]),
+        case("RESHAPE", IMAGES, [0, -1]),
+    ],
+)
+def test_an_invalid_node_is_named(rng, failure, op_type, shape, constants, options):
+    assert "'y'" in failure(single_op(rng, op_type, shape, constants, options))
+
+
+def test_a_tensor_that_nothing_defines(failure):
+    graph = Graph()
+    y = graph.op("RELU", graph.tensor("ghost", [2]))
+    assert "'ghost', which nothing defines" in failure(graph.content(y))
+
+
+def test_files_that_are_no_model(tmp_path, failure):
+    assert failure(b"").endswith("the file is empty")
+    assert failure(b"<html>Not found</html>").endswith("not a TensorFlow Lite model")
+    with pytest.raises(qkit.Error, match=r"cannot read .*absent\.tflite"):
+        qkit.load(tmp_path / "absent.tflite")
+
+
+def test_a_file_cut_anywhere_is_refused(rng, failure):
+    content = classifier(rng)
+    # The file ends in the name of its input. What follows that is only padding.
+    for length in range(8, content.rindex(b"x") + 1):
+        assert failure(content[:length]).endswith("the file is cut short or damaged")
+
+
+def test_a_damaged_byte_gives_a_model_or_an_error(rng, load):
+    """The format has no checksum, so damage to a weight or a name cannot be seen."""
+    content, refused = classifier(rng), 0
+    for position in range(len(content)):
+        damaged = bytearray(content)
+        damaged[position] ^= pick(rng, 1, 4, 128, 255)
+        try:
+            load(damaged)
+        except qkit.Error:
+            refused += 1
+    assert refused > len(content) / 4
+
+
+def mnist(folder):
+    with np.load(folder / "mnist" / "mnist_test_3000.npz") as arrays:
+        return arrays["x"][..., np.newaxis] / np.float32(255), arrays["y"]
+
+
+def cifar(folder):
+    with np.load(folder / "mlperf_tiny" / "cifar10_test_1000.npz") as arrays:
+        return np.float32(arrays["x"]), arrays["y"]
+
+
+def people(folder):
+    path = folder / "greenwaves" / "vww_images"
+    samples = qkit.pictures(path, divisor=127.5, offset=-1, layout="nhwc")
+    return np.stack(samples), [int(path.stem[-1]) for path in samples.paths]
+
+
+@pytest.mark.parametrize(
+    ("name", "read_samples", "accuracy"),
+    [
+        ("greenwaves/mnist_model.tflite", mnist, 0.966),
+        ("greenwaves/visual_wake.tflite", people, 1),
+        ("mlperf_tiny/resnet8_float.tflite", cifar, 0.881),
+    ],
+)
+def test_real_models(data_folder, name, read_samples, accuracy):
+    samples, labels = read_samples(data_folder)
+    session = qkit.Session(data_folder / name)
+    [port] = session.get_inputs()
+    scores = np.concatenate([session.run(None, {port.name: x[np.newaxis]})[0] for x in samples])
+    assert_close(scores[:1], run_runtime((data_folder / name).read_bytes(), samples[:1]))
+    assert np.mean(scores.argmax(axis=1) == labels) == pytest.approx(accuracy)
+
+
+@pytest.mark.parametrize(
+    "name", ["greenwaves/visual_wake_quant.tflite", "mlperf_tiny/resnet8_int8.tflite"]
+)
+def test_real_quantized_models_are_refused(data_folder, name):
+    with pytest.raises(qkit.Error, match="reads only float"):
+        qkit.load(data_folder / name)

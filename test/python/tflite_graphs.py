@@ -1,0 +1,113 @@
+"""Building .tflite files."""
+
+import flatbuffers
+import numpy as np
+import tflite
+
+OPTION_TABLES = {
+    "ADD": "AddOptions",
+    "AVERAGE_POOL_2D": "Pool2DOptions",
+    "CONCATENATION": "ConcatenationOptions",
+    "CONV_2D": "Conv2DOptions",
+    "DEPTHWISE_CONV_2D": "DepthwiseConv2DOptions",
+    "FULLY_CONNECTED": "FullyConnectedOptions",
+    "MAX_POOL_2D": "Pool2DOptions",
+    "MEAN": "ReducerOptions",
+    "MUL": "MulOptions",
+    "RESHAPE": "ReshapeOptions",
+    "SOFTMAX": "SoftmaxOptions",
+    "SQUEEZE": "SqueezeOptions",
+}
+ENUMS = {"Padding": tflite.Padding, "FusedActivationFunction": tflite.ActivationFunctionType}
+
+
+class Table(dict):
+    """The fields of one of the schema's tables. A list holds tables, and an array numbers."""
+
+    def __init__(self, kind, **fields):
+        super().__init__(fields)
+        self.kind = kind
+
+    def write(self, builder):
+        fields = {name: write_value(builder, value) for name, value in self.items()}
+        getattr(tflite, f"{self.kind}Start")(builder)
+        for name, value in fields.items():
+            getattr(tflite, f"{self.kind}Add{name}")(builder, value)
+        return builder.EndObject()
+
+
+def write_value(builder, value):
+    match value:
+        case Table():
+            return value.write(builder)
+        case str():
+            return builder.CreateString(value)
+        case np.ndarray():
+            return builder.CreateNumpyVector(value)
+        case list():
+            offsets = [table.write(builder) for table in value]
+            builder.StartVector(4, len(offsets), 4)
+            for offset in reversed(offsets):
+                builder.PrependUOffsetTRelative(offset)
+            return builder.EndVector()
+    return value
+
+
+class Graph:
+    """A graph under construction. Tensors are passed around by index."""
+
+    def __init__(self):
+        self.inputs, self.tensors, self.operators, self.codes = [], [], [], []
+        self.buffers = [Table("Buffer")]
+
+    def tensor(self, name, shape=(), dtype="float32", **fields):
+        """A size of -1 is symbolic."""
+        element = getattr(tflite.TensorType, dtype.upper())
+        sizes = {"Shape": np.abs(np.int32(shape)), "ShapeSignature": np.int32(shape)}
+        self.tensors.append(Table("Tensor", Name=name, Type=element, **sizes, **fields))
+        return len(self.tensors) - 1
+
+    def input(self, name, shape, dtype="float32", **fields):
+        self.inputs.append(self.tensor(name, shape, dtype, **fields))
+        return self.inputs[-1]
+
+    def constant(self, values, **fields):
+        array = np.int32(values) if isinstance(values, list) else values
+        index = len(self.buffers)
+        self.buffers.append(Table("Buffer", Data=np.frombuffer(array.tobytes(), np.uint8)))
+        return self.tensor(
+            f"constant{index}", array.shape, str(array.dtype), Buffer=index, **fields
+        )
+
+    def op(self, op_type, *inputs, name=None, shape=(), **options):
+        """An input is a tensor's index, -1 to leave it out, or the values of a constant."""
+        indices = [value if isinstance(value, int) else self.constant(value) for value in inputs]
+        output = self.tensor(name or f"tensor{len(self.tensors)}", shape)
+        ports = {"Inputs": np.int32(indices), "Outputs": np.int32([output])}
+        operator = Table("Operator", OpcodeIndex=len(self.codes), **ports)
+        if options:
+            for field in ENUMS.keys() & options:
+                options[field] = getattr(ENUMS[field], options[field])
+            operator["BuiltinOptions"] = Table(OPTION_TABLES[op_type], **options)
+            operator["BuiltinOptionsType"] = getattr(tflite.BuiltinOptions, OPTION_TABLES[op_type])
+        code = getattr(tflite.BuiltinOperator, op_type)
+        self.codes.append(
+            Table("OperatorCode", BuiltinCode=code, DeprecatedBuiltinCode=min(code, 127))
+        )
+        self.operators.append(operator)
+        return output
+
+    def content(self, *outputs):
+        subgraph = Table(
+            "SubGraph",
+            Tensors=self.tensors,
+            Inputs=np.int32(self.inputs),
+            Outputs=np.int32(outputs),
+            Operators=self.operators,
+        )
+        model = Table(
+            "Model", Version=3, Subgraphs=[subgraph], OperatorCodes=self.codes, Buffers=self.buffers
+        )
+        builder = flatbuffers.Builder(0)
+        builder.Finish(model.write(builder), b"TFL3")
+        return bytes(builder.Output())
