@@ -1,0 +1,217 @@
+"""A folder of pictures as samples. Pillow is optional, so it is imported only to read them."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from importlib.util import find_spec
+from numbers import Integral
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal, TypeAlias, get_args, overload
+
+import numpy as np
+from numpy.typing import NDArray
+
+from qkit._native import Error
+from qkit._paths import StrPath, to_path, unreadable
+from qkit._ports import format_names
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
+
+Floats: TypeAlias = NDArray[np.float32]
+Size: TypeAlias = int | Sequence[int]
+PerChannel: TypeAlias = float | Sequence[float]
+Channels: TypeAlias = Literal["rgb", "bgr", "grey"]
+Layout: TypeAlias = Literal["nchw", "nhwc"]
+
+_SUFFIXES = (".png", ".jpg", ".jpeg", ".pgm", ".ppm")
+_PILLOW_FORMATS = ("PNG", "JPEG", "PPM")
+_WHITE = 255
+_WHITE_IN_16_BITS = 65535
+
+
+def pictures(
+    folder: StrPath,
+    *,
+    size: Size | None = None,
+    crop: Size | None = None,
+    divisor: PerChannel = 1,
+    offset: PerChannel = 0,
+    mean: PerChannel = 0,
+    deviation: PerChannel = 1,
+    channels: Channels = "rgb",
+    layout: Layout = "nchw",
+    recursive: bool = False,
+) -> "Pictures":
+    """Returns the PNG, JPEG, PGM and PPM files of a folder as float32 samples, sorted by path.
+
+    Other files and hidden ones are passed over, and so are subfolders unless `recursive` is set.
+    A picture is read each time that it is asked for, and goes through these steps:
+
+    1. It is turned upright as its EXIF data says, and loses any alpha channel. Its pixels run
+       from 0 to 255 whatever its depth, in the `channels` "rgb", "bgr" or "grey".
+    2. It is resized, bicubically. A `size` of (height, width) stretches it. One number scales
+       its shorter side to that, and keeps the square in the centre.
+    3. `crop`, which is (height, width) or the side of a square, keeps its centre.
+    4. Each pixel becomes `(pixel / divisor + offset - mean) / deviation`. Each of the four is one
+       number, or one for each channel in the order of `channels`.
+    5. It gets the shape [C, H, W] for the `layout` "nchw", or [H, W, C] for "nhwc".
+
+    Nothing is scaled unless you say so, and only the model's author knows what is right. For most
+    ImageNet classifiers, it is:
+
+        qkit.pictures(folder, size=256, crop=224, divisor=255,
+                      mean=(0.485, 0.456, 0.406), deviation=(0.229, 0.224, 0.225))
+    """
+    _check_choice("channels", channels, get_args(Channels))
+    _check_choice("layout", layout, get_args(Layout))
+    count = 1 if channels == "grey" else 3
+    recipe = _Recipe(
+        size=None if size is None else _height_and_width("size", size),
+        keeps_proportions=isinstance(size, Integral),
+        crop=None if crop is None else _height_and_width("crop", crop),
+        divisor=_per_channel("divisor", divisor, count, divides=True),
+        offset=_per_channel("offset", offset, count),
+        mean=_per_channel("mean", mean, count),
+        deviation=_per_channel("deviation", deviation, count, divides=True),
+        channels=channels,
+        layout=layout,
+    )
+    if find_spec("PIL") is None:
+        raise Error("reading pictures needs Pillow: pip install pillow")
+    return Pictures(_find_pictures(to_path(folder), recursive), recipe)
+
+
+class Pictures(Sequence[Floats]):
+    """What `pictures` returns. It holds no pixels, so it is cheap to slice and to pickle."""
+
+    def __init__(self, paths: tuple[Path, ...], recipe: "_Recipe") -> None:
+        self._paths = paths
+        self._recipe = recipe
+
+    @property
+    def paths(self) -> tuple[Path, ...]:
+        """The file of each sample."""
+        return self._paths
+
+    def __len__(self) -> int:
+        return len(self._paths)
+
+    @overload
+    def __getitem__(self, index: int) -> Floats: ...
+    @overload
+    def __getitem__(self, index: slice) -> "Pictures": ...
+    def __getitem__(self, index: int | slice) -> "Floats | Pictures":
+        if isinstance(index, slice):
+            return Pictures(self._paths[index], self._recipe)
+        return self._recipe.read(self._paths[index])
+
+    def __repr__(self) -> str:
+        return f"<qkit.pictures: {len(self)} samples>"
+
+
+@dataclass(frozen=True)
+class _Recipe:
+    size: tuple[int, int] | None
+    keeps_proportions: bool
+    crop: tuple[int, int] | None
+    divisor: Floats
+    offset: Floats
+    mean: Floats
+    deviation: Floats
+    channels: Channels
+    layout: Layout
+
+    def read(self, path: Path) -> Floats:
+        picture = _decode(path, "L" if self.channels == "grey" else "RGB")
+        if self.size:
+            picture = _resize(picture, self.size, self.keeps_proportions)
+        if self.crop:
+            if self.crop[0] > picture.height or self.crop[1] > picture.width:
+                raise Error(
+                    f"{path}: cannot crop {self.crop[0]} by {self.crop[1]} pixels (height by "
+                    f"width) from {picture.height} by {picture.width}"
+                )
+            picture = _centre(picture, self.crop)
+
+        # Resizing floats overshoots at edges.
+        pixels = np.atleast_3d(np.asarray(picture, np.float32)).clip(0, _WHITE)
+        if self.channels == "bgr":
+            pixels = pixels[..., ::-1]
+        # A 16-bit picture still has one channel, which broadcasts to the parameters' three.
+        sample = (pixels / self.divisor + self.offset - self.mean) / self.deviation
+        return np.ascontiguousarray(sample.transpose(2, 0, 1) if self.layout == "nchw" else sample)
+
+
+def _find_pictures(folder: Path, recursive: bool) -> tuple[Path, ...]:
+    def fail(cause: OSError) -> None:
+        raise unreadable(Path(cause.filename), cause) from cause
+
+    paths: list[Path] = []
+    # Absolute, since another process may read the pictures.
+    for parent, subfolders, names in os.walk(folder.absolute(), onerror=fail):
+        subfolders[:] = [name for name in subfolders if recursive and not name.startswith(".")]
+        visible = (Path(parent, name) for name in names if not name.startswith("."))
+        paths += [path for path in visible if path.suffix.lower() in _SUFFIXES]
+    if not paths:
+        hint = "" if recursive else "; subfolders are searched only with recursive=True"
+        raise Error(f"{folder} has no PNG, JPEG, PGM or PPM files{hint}")
+    return tuple(sorted(paths))
+
+
+def _decode(path: Path, mode: str) -> "Image":
+    from PIL import Image, ImageOps, UnidentifiedImageError
+
+    try:
+        with Image.open(path, formats=_PILLOW_FORMATS) as stored:
+            picture = ImageOps.exif_transpose(stored)
+    except UnidentifiedImageError as cause:
+        raise Error(f"{path}: the file is damaged, or not a PNG, JPEG, PGM or PPM") from cause
+    except Exception as cause:  # Pillow has no one type for a damaged picture.
+        raise unreadable(path, cause) from cause
+
+    if picture.mode.startswith("I"):
+        # Pillow's own conversion of 16-bit grey would cut off everything above 255.
+        return Image.fromarray(np.asarray(picture, np.float32) / (_WHITE_IN_16_BITS // _WHITE))
+    picture.info.pop("transparency", None)  # Pillow warns of dropping that of a palette.
+    return picture.convert(mode)
+
+
+def _resize(picture: "Image", size: tuple[int, int], keeps_proportions: bool) -> "Image":
+    from PIL import Image, ImageOps
+
+    resize = ImageOps.fit if keeps_proportions else Image.Image.resize
+    return resize(picture, size[::-1], Image.Resampling.BICUBIC)
+
+
+def _centre(picture: "Image", size: tuple[int, int]) -> "Image":
+    height, width = size
+    top, left = (picture.height - height) // 2, (picture.width - width) // 2
+    return picture.crop((left, top, left + width, top + height))
+
+
+def _check_choice(name: str, value: object, choices: tuple[str, ...]) -> None:
+    if not isinstance(value, str) or value not in choices:
+        raise Error(f"{name} must be one of {format_names(choices)}, but got {value!r}")
+
+
+def _height_and_width(name: str, value: object) -> tuple[int, int]:
+    sides = value if isinstance(value, tuple | list) else (value, value)
+    if len(sides) != 2 or not all(map(_is_positive_integer, sides)):
+        raise Error(f"{name} must be a positive integer or (height, width), but got {value!r}")
+    return int(sides[0]), int(sides[1])
+
+
+def _is_positive_integer(value: object) -> bool:
+    return isinstance(value, Integral) and not isinstance(value, bool) and int(value) > 0
+
+
+def _per_channel(name: str, value: PerChannel, count: int, divides: bool = False) -> Floats:
+    try:
+        numbers = np.broadcast_to(np.array(value, np.float32), count)
+    except (TypeError, ValueError):
+        rule = "a number" if count == 1 else f"a number, or {count} for the channels"
+        raise Error(f"{name} must be {rule}, but got {value!r}") from None
+    if not np.isfinite(numbers).all() or (divides and not numbers.all()):
+        raise Error(f"{name} must be finite{' and not 0' if divides else ''}, but got {value!r}")
+    return numbers
