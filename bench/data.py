@@ -2,15 +2,22 @@
 
 imagenet/calibration/*.jpg         ImageNet pictures that calibrate (100 are used)
 imagenet/evaluation/*.jpg          other ImageNet pictures
-classifiers/squeezenet1_1.onnx     SqueezeNet 1.1, on pictures normalized as for ImageNet
+imagenet/labels.csv                their classes, in the columns file and class_index
+classifiers/mobilenetv2.onnx       MobileNetV2, on pictures normalized as for ImageNet
+classifiers/squeezenet1_1.onnx     SqueezeNet 1.1, likewise
+greenwaves/visual_wake.tflite      GreenWaves' visual wake words, on pixels from -1 to 1
+mlperf_tiny/kws_dscnn.onnx         MLPerf Tiny's DS-CNN, which spots keywords
+mlperf_tiny/kws_mfcc.npz           x: float32 [N, 1, 49, 10]; y: classes [N]
 mlperf_tiny/resnet8.onnx           MLPerf Tiny's ResNet-8, on NCHW pixels from 0 to 255
-mlperf_tiny/cifar10_test_1000.npz  x: uint8 [N, 32, 32, 3]
+mlperf_tiny/cifar10_test_1000.npz  x: uint8 [N, 32, 32, 3]; y: classes [N]
 mnist/mnist-8.onnx                 the ONNX model zoo's MNIST, on pixels from 0 to 1
-mnist/mnist_test_3000.npz          x: uint8 [N, 28, 28]
+mnist/mnist_test_3000.npz          x: uint8 [N, 28, 28]; y: classes [N]
 """
 
 import argparse
+import csv
 import os
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -19,11 +26,13 @@ from numpy.typing import NDArray
 from PIL import Image, ImageOps
 
 Floats = NDArray[np.float32]
+Labels = NDArray[np.int64]
 
 CALIBRATION_PICTURES = 100
 ARCHIVE_CALIBRATION_SAMPLES = 300
 PICTURE_SIDE = 224
 SIDE_BEFORE_CROP = 256
+WAKE_WIDTH_AND_HEIGHT = (238, 208)
 IMAGENET_MEAN = np.array([0.485, 0.456, 0.406], np.float32)
 IMAGENET_DEVIATION = np.array([0.229, 0.224, 0.225], np.float32)
 
@@ -38,6 +47,7 @@ class Samples:
 
     calibration: Floats
     evaluation: Floats
+    labels: Labels | None = None  # The classes of the evaluation samples.
 
 
 def add_options(parser: argparse.ArgumentParser) -> None:
@@ -60,21 +70,36 @@ def find(folder: Path | None, relative_path: str) -> Path:
 
 
 def imagenet(folder: Path | None, evaluation_count: int) -> Samples:
+    calibration, evaluation = _choose_pictures(folder, evaluation_count)
     return Samples(
-        _read_pictures(find(folder, "imagenet/calibration"), CALIBRATION_PICTURES),
-        _read_pictures(find(folder, "imagenet/evaluation"), evaluation_count),
+        _read_pictures(calibration, _as_imagenet_input),
+        _read_pictures(evaluation, _as_imagenet_input),
+        _read_labels(folder, evaluation),
+    )
+
+
+def wake_pictures(folder: Path | None, evaluation_count: int) -> Samples:
+    """ImageNet's pictures, which have no label that says whether they show a person."""
+    calibration, evaluation = _choose_pictures(folder, evaluation_count)
+    return Samples(
+        _read_pictures(calibration, _as_wake_input), _read_pictures(evaluation, _as_wake_input)
     )
 
 
 def cifar10(folder: Path | None, evaluation_count: int) -> Samples:
-    pixels = _read_archive(find(folder, "mlperf_tiny/cifar10_test_1000.npz"))
-    return _split(pixels.transpose(0, 3, 1, 2), ARCHIVE_CALIBRATION_SAMPLES, evaluation_count)
+    pixels, labels = _read_archive(find(folder, "mlperf_tiny/cifar10_test_1000.npz"))
+    return _split(pixels.transpose(0, 3, 1, 2), labels, evaluation_count)
 
 
 def mnist(folder: Path | None, evaluation_count: int) -> Samples:
-    pixels = _read_archive(find(folder, "mnist/mnist_test_3000.npz"))
-    scaled = pixels[:, np.newaxis] / np.float32(255)
-    return _split(scaled, ARCHIVE_CALIBRATION_SAMPLES, evaluation_count)
+    pixels, labels = _read_archive(find(folder, "mnist/mnist_test_3000.npz"))
+    return _split(pixels[:, np.newaxis] / np.float32(255), labels, evaluation_count)
+
+
+def keywords(folder: Path | None, evaluation_count: int) -> Samples:
+    clips, labels = _read_archive(find(folder, "mlperf_tiny/kws_mfcc.npz"))
+    order = np.random.default_rng(0).permutation(len(clips))  # The file is sorted by word.
+    return _split(clips[order], labels[order], evaluation_count)
 
 
 def synthetic_pictures(evaluation_count: int) -> Samples:
@@ -85,33 +110,59 @@ def synthetic_pictures(evaluation_count: int) -> Samples:
         cells = int(random.integers(4, 64))
         blotches = Image.fromarray(random.integers(0, 256, (cells, cells, 3), np.uint8))
         pictures.append(_as_imagenet_input(blotches))
-    return _split(np.stack(pictures), CALIBRATION_PICTURES, evaluation_count)
+    samples = np.ascontiguousarray(np.stack(pictures))
+    return Samples(samples[:CALIBRATION_PICTURES], samples[CALIBRATION_PICTURES:])
 
 
-def _split(samples: Floats, calibration_count: int, evaluation_count: int) -> Samples:
-    samples = np.ascontiguousarray(samples[: calibration_count + evaluation_count])
-    return Samples(samples[:calibration_count], samples[calibration_count:])
+def _split(samples: Floats, labels: Labels, evaluation_count: int) -> Samples:
+    samples = np.ascontiguousarray(samples)
+    unseen = slice(ARCHIVE_CALIBRATION_SAMPLES, ARCHIVE_CALIBRATION_SAMPLES + evaluation_count)
+    return Samples(samples[:ARCHIVE_CALIBRATION_SAMPLES], samples[unseen], labels[unseen])
 
 
-def _read_archive(path: Path) -> Floats:
+def _read_archive(path: Path) -> tuple[Floats, Labels]:
     with np.load(path) as archive:
-        pixels = np.asarray(archive["x"], np.float32)
-    if len(pixels) <= ARCHIVE_CALIBRATION_SAMPLES:
+        samples, labels = np.asarray(archive["x"], np.float32), np.asarray(archive["y"], np.int64)
+    if len(samples) <= ARCHIVE_CALIBRATION_SAMPLES:
         raise UnavailableError(f"{path} needs more than {ARCHIVE_CALIBRATION_SAMPLES} samples")
-    return pixels
+    return samples, labels
 
 
-def _read_pictures(folder: Path, count: int) -> Floats:
+def _choose_pictures(folder: Path | None, evaluation_count: int) -> tuple[list[Path], list[Path]]:
+    return (
+        _shuffled_pictures(find(folder, "imagenet/calibration"))[:CALIBRATION_PICTURES],
+        _shuffled_pictures(find(folder, "imagenet/evaluation"))[:evaluation_count],
+    )
+
+
+def _shuffled_pictures(folder: Path) -> list[Path]:
+    """ImageNet's names sort by class, so the first few would all be fish and birds."""
     paths = sorted(path for path in folder.iterdir() if path.suffix.lower() in (".jpg", ".jpeg"))
     if not paths:
         raise UnavailableError(f"{folder} has no JPEG pictures")
-    # ImageNet's names sort by class, so the first few would all be fish and birds.
-    chosen = np.random.default_rng(0).permutation(len(paths))[:count]
+    return [paths[index] for index in np.random.default_rng(0).permutation(len(paths))]
+
+
+def _read_pictures(paths: list[Path], as_input: Callable[[Image.Image], Floats]) -> Floats:
     pictures = []
-    for index in chosen:
-        with Image.open(paths[index]) as picture:
-            pictures.append(_as_imagenet_input(picture))
+    for path in paths:
+        with Image.open(path) as picture:
+            pictures.append(as_input(picture))
     return np.ascontiguousarray(np.stack(pictures))
+
+
+def _read_labels(folder: Path | None, pictures: list[Path]) -> Labels | None:
+    try:
+        with find(folder, "imagenet/labels.csv").open(newline="") as file:
+            classes = {row["file"]: int(row["class_index"]) for row in csv.DictReader(file)}
+    except UnavailableError:
+        return None
+    return np.array([classes[picture.name] for picture in pictures], np.int64)
+
+
+def _as_wake_input(picture: Image.Image) -> Floats:
+    pixels = np.asarray(picture.convert("RGB").resize(WAKE_WIDTH_AND_HEIGHT), np.float32)
+    return np.asarray(pixels / 127.5 - 1, np.float32).transpose(2, 0, 1)
 
 
 def _as_imagenet_input(picture: Image.Image) -> Floats:

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from bench.data import Floats
+from bench.data import Floats, Labels
 
 FLOAT_TOLERANCE = 1e-4
 
@@ -18,8 +18,12 @@ def sqnr(expected: Floats, actual: Floats) -> float:
     return float(10 * np.log10(np.square(signal).sum() / noise_power))
 
 
+def top1_accuracy(labels: Labels, logits: Floats) -> float:
+    return float(np.mean(labels == logits.argmax(axis=1)))
+
+
 def top1_agreement(expected: Floats, actual: Floats) -> float:
-    return float(np.mean(expected.argmax(axis=1) == actual.argmax(axis=1)))
+    return top1_accuracy(expected.argmax(axis=1), actual)
 
 
 def share_of_float_tolerance(expected: Floats, actual: Floats) -> float:

@@ -1,22 +1,32 @@
 """The float classifiers that the suites measure, as ONNX models that end in logits."""
 
 import warnings
+from functools import partial
 from pathlib import Path
 
 import onnx
 
-from bench import cache, data
+from bench import cache, data, tflite_models
 
 HUB_MODELS = {
     "resnet18": "timm/resnet18.a1_in1k",
     "resnet50": "timm/resnet50.a1_in1k",
 }
 DATA_FOLDER_MODELS = {
+    "mobilenetv2": "classifiers/mobilenetv2.onnx",
     "squeezenet1_1": "classifiers/squeezenet1_1.onnx",
     "resnet8": "mlperf_tiny/resnet8.onnx",
+    "ds-cnn": "mlperf_tiny/kws_dscnn.onnx",
+    "visual-wake": "greenwaves/visual_wake.tflite",
     "mnist-8": "mnist/mnist-8.onnx",
 }
 NAMES = [*HUB_MODELS, *DATA_FOLDER_MODELS]
+OTHER_THAN_IMAGENET = {
+    "resnet8": data.cifar10,
+    "ds-cnn": data.keywords,
+    "visual-wake": data.wake_pictures,
+    "mnist-8": data.mnist,
+}
 
 
 def load(name: str, data_folder: Path | None) -> onnx.ModelProto:
@@ -24,14 +34,16 @@ def load(name: str, data_folder: Path | None) -> onnx.ModelProto:
         path = cache.file(f"{name}.onnx", lambda draft: _export(HUB_MODELS[name], draft))
     else:
         path = data.find(data_folder, DATA_FOLDER_MODELS[name])
+    if path.suffix == ".tflite":
+        key = cache.fingerprint(path.read_bytes(), Path(tflite_models.__file__).read_bytes())
+        path = cache.file(f"{name}.{key}.onnx", partial(tflite_models.convert, path))
     model = onnx.load(path)
     _cut_final_softmax(model.graph)
     return model
 
 
 def samples(name: str, data_folder: Path | None, evaluation_count: int) -> data.Samples:
-    read = {"resnet8": data.cifar10, "mnist-8": data.mnist}.get(name, data.imagenet)
-    return read(data_folder, evaluation_count)
+    return OTHER_THAN_IMAGENET.get(name, data.imagenet)(data_folder, evaluation_count)
 
 
 def input_name(model: onnx.ModelProto) -> str:

@@ -21,17 +21,17 @@ PER_CHANNEL_OPSET = 13
 PER_CHANNEL_IR_VERSION = 7
 
 
-def _import_without_telemetry(name: str) -> ModuleType:
+def import_without_telemetry(name: str) -> ModuleType:
     """The peers report usage from the moment of import, and a benchmark should send nothing."""
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
-    # OpenVINO falls back to a stub when this package cannot be imported.
+    # OpenVINO and NNCF fall back to a stub when this package cannot be imported.
     sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
     return importlib.import_module(name)
 
 
-onnxruntime = _import_without_telemetry("onnxruntime")
-quantization = _import_without_telemetry("onnxruntime.quantization")
-openvino = _import_without_telemetry("openvino")
+onnxruntime = import_without_telemetry("onnxruntime")
+quantization = import_without_telemetry("onnxruntime.quantization")
+openvino = import_without_telemetry("openvino")
 
 
 def start_onnxruntime(model: Path, threads: int, exact: bool = False) -> Runner:
@@ -93,34 +93,15 @@ def float_file(name: str, model: onnx.ModelProto) -> Path:
     return cache.file(f"{name}.fp32.{key}.onnx", write)
 
 
-def int8_file(float_path: Path, calibration: Floats) -> Path:
-    """Quantizes with ONNX Runtime: QDQ, min/max, u8 activations, s8 weights per channel.
-
-    OpenVINO runs this file too, as fast as one from its own quantizer, NNCF.
-    """
+def exact_logits(model: Path, samples: Floats) -> Floats:
+    """Runs a cached file in ONNX Runtime's exact mode, where no sum saturates."""
 
     def write(path: Path) -> None:
-        quantization.quantize_static(
-            float_path,
-            path,
-            _CalibrationReader(models.input_name(onnx.load(float_path)), calibration),
-            quant_format=quantization.QuantFormat.QDQ,
-            calibrate_method=quantization.CalibrationMethod.MinMax,
-            activation_type=quantization.QuantType.QUInt8,
-            weight_type=quantization.QuantType.QInt8,
-            per_channel=True,
-        )
+        np.save(path, runners.run_each(start_onnxruntime(model, 1, exact=True), samples))
 
-    key = cache.fingerprint(float_path.name.encode(), calibration.tobytes())
-    return cache.file(f"{float_path.name.partition('.')[0]}.int8.{key}.onnx", write)
-
-
-class _CalibrationReader:
-    def __init__(self, input_name: str, samples: Floats) -> None:
-        self._feeds = ({input_name: sample[np.newaxis]} for sample in samples)
-
-    def get_next(self) -> dict[str, Floats] | None:
-        return next(self._feeds, None)
+    key = cache.fingerprint(samples.tobytes(), onnxruntime.__version__.encode())
+    logits: Floats = np.load(cache.file(f"{model.stem}.logits.{key}.npy", write))
+    return logits
 
 
 def _flatten_gemm_biases(graph: onnx.GraphProto) -> None:

@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 
 import qkit
-from bench import data, exactness, metrics, models, peers, report, runners, timing
+from bench import data, exactness, metrics, models, peers, quantizers, report, runners, timing
 from bench.data import Floats
 from bench.options import positive_integer
 from bench.runners import Runner
@@ -109,7 +109,10 @@ def _prepare(name: str, samples: data.Samples, options: argparse.Namespace) -> W
         float_model=float_model,
         int8_model=int8_model,
         peer_float_file=peer_float_file,
-        peer_int8_file=peers.int8_file(peer_float_file, samples.calibration),
+        # OpenVINO runs this file too, as fast as one from its own quantizer, NNCF.
+        peer_int8_file=quantizers.int8_file(
+            quantizers.MIN_MAX, peer_float_file, samples.calibration
+        ),
         pictures=samples.evaluation,
         float_logits=runners.run_each(float_peer, samples.evaluation),
         reference_logits=reference_logits,
