@@ -6,21 +6,32 @@ For example:
     outputs = qkit.Session(model).run(None, {"x": x})
 """
 
+from qkit import numerics
+from qkit._calibration import calibrate
 from qkit._model import Model, load
 from qkit._native import Error
-from qkit._quantizer import calibrate, quantize
+from qkit._pictures import pictures
+from qkit._quantizer import equalize, quantize
+from qkit._report import Report, compare
 from qkit._session import Session
 from qkit._statistics import Statistics
+from qkit._trace import trace
 
 __all__ = [
     "Error",
     "Model",
+    "Report",
     "Session",
     "Statistics",
     "__version__",
     "calibrate",
+    "compare",
+    "equalize",
     "load",
+    "numerics",
+    "pictures",
     "quantize",
+    "trace",
 ]
 
 __version__ = "0.1.0"

@@ -9,11 +9,14 @@ from typing import NoReturn
 
 import qkit
 from qkit import _tools
+from qkit._cli_data import add_data_arguments, open_data
+from qkit._quantizer import BITS, CLIPS
+from qkit._report import report_format
 from qkit._summary import summary, totals
 from qkit._terminal import printable
 
 _TOOLS = {"opt": _tools.opt, "run": _tools.run}
-_MODEL_HELP = "a .onnx, .qkit or .mlir file"
+_MODEL_HELP = "a .onnx, .tflite, .qkit or .mlir file"
 _KILLED_BY = 128  # A shell's status for a command that a signal ended, less the signal's number.
 
 
@@ -43,10 +46,31 @@ def _inspect(options: argparse.Namespace) -> str:
 
 def _quantize(options: argparse.Namespace) -> str:
     model = qkit.quantize(
-        options.model, options.data, per_channel=not options.per_tensor, exclude=options.exclude
+        options.model,
+        open_data(options),
+        activation_bits=options.activation_bits,
+        weight_bits=options.weight_bits,
+        per_channel=not options.per_tensor,
+        power_of_two=options.power_of_two,
+        clip=options.clip,
+        equalize=not options.no_equalize,
+        bias_correction=not options.no_bias_correction,
+        error_feedback=not options.no_error_feedback,
+        include=options.include,
+        exclude=options.exclude,
+        min_sqnr=options.min_sqnr,
     )
     model.save(options.output)
     return f"wrote {printable(options.output)}: {totals(model)}"
+
+
+def _compare(options: argparse.Namespace) -> str:
+    for path in options.output:
+        report_format(path)  # A wrong suffix should not cost a whole comparison.
+    report = qkit.compare(options.model, options.quantized, open_data(options))
+    for path in options.output:
+        report.save(path)
+    return str(report)
 
 
 def _print(text: str) -> None:
@@ -78,27 +102,45 @@ def _parser() -> argparse.ArgumentParser:
     inspect.add_argument("--mlir", action="store_true", help="print the model's IR instead")
     inspect.set_defaults(command=_inspect)
 
-    quantize = commands.add_parser("quantize", help="turn a float model into an int8 one")
-    quantize.add_argument("model", metavar="MODEL", help=_MODEL_HELP)
-    quantize.add_argument(
-        "data", metavar="DATA", help="samples: a .npy file, or a .npz file keyed by input name"
-    )
-    quantize.add_argument(
-        "-o", "--output", metavar="OUT.qkit", required=True, help="the file to write"
-    )
-    quantize.add_argument(
-        "--exclude",
-        metavar="PATTERN",
-        action="append",
-        default=[],
-        help="keep in float a node, tensor, op type or glob; may be repeated",
-    )
-    quantize.add_argument(
-        "--per-tensor", action="store_true", help="give a layer's weights one scale in all"
-    )
-    quantize.set_defaults(command=_quantize)
+    _add_quantize(commands.add_parser("quantize", help="turn a float model into an integer one"))
+    _add_compare(commands.add_parser("compare", help="show where a quantized model loses accuracy"))
 
     # Listed for --help alone: the tools parse their own arguments.
     commands.add_parser("opt", help="run passes on MLIR, as qkit-opt")
     commands.add_parser("run", help="run, check or time a model, as qkit-run")
     return parser
+
+
+def _add_quantize(parser: argparse.ArgumentParser) -> None:
+    parser.set_defaults(command=_quantize)
+    parser.add_argument("model", metavar="MODEL", help=_MODEL_HELP)
+    add_data_arguments(parser)
+    add = parser.add_argument
+    add("-o", "--output", metavar="OUT.qkit", required=True, help="the file to write")
+    add("--activation-bits", type=int, choices=BITS, default=8, help="default: 8")
+    add("--weight-bits", type=int, choices=BITS, default=8, help="default: 8")
+    add("--per-tensor", action="store_true", help="give a layer's weights one scale in all")
+    add("--power-of-two", action="store_true", help="use only scales that are powers of two")
+    add("--clip", choices=CLIPS, default="auto", help="how to choose ranges; default: auto")
+    add("--no-equalize", action="store_true", help="do not level the ranges of channels")
+    add("--no-bias-correction", action="store_true", help="do not cancel each layer's mean error")
+    add("--no-error-feedback", action="store_true", help="round each weight to the nearest code")
+    for flag, verb in [("--include", "quantize only"), ("--exclude", "keep in float")]:
+        description = f"{verb} a node, tensor, op type or glob; may be repeated"
+        add(flag, metavar="PATTERN", action="append", default=[], help=description)
+    add("--min-sqnr", metavar="DB", type=float, help="promote layers until every output has this")
+
+
+def _add_compare(parser: argparse.ArgumentParser) -> None:
+    parser.set_defaults(command=_compare)
+    parser.add_argument("model", metavar="MODEL", help=f"the float model: {_MODEL_HELP}")
+    parser.add_argument("quantized", metavar="QUANTIZED", help="its quantized version")
+    add_data_arguments(parser)
+    parser.add_argument(
+        "-o",
+        "--output",
+        metavar="FILE",
+        action="append",
+        default=[],
+        help="also write the report to a .json or .html file; may be repeated",
+    )

@@ -16,6 +16,7 @@ from qkit._array_files import open_arrays
 from qkit._native import Error, Port
 from qkit._paths import StrPath, to_path
 from qkit._ports import format_names, format_shape, format_type
+from qkit._progress import Progress
 
 
 @runtime_checkable
@@ -29,8 +30,37 @@ Data: TypeAlias = NDArray[Any] | Mapping[str, Any] | Iterable[Any] | Reader | St
 Arrays: TypeAlias = list[NDArray[Any]]  # One for each input, in the model's order.
 
 
-def batches(data: Data, inputs: Sequence[Port]) -> Iterator[Arrays]:
+def watched_batches(
+    data: Data, inputs: Sequence[Port], progress: Progress, stage: str
+) -> Iterator[Arrays]:
     """Yields dense arrays of the inputs' types, and holds no more than one batch at a time."""
+    if isinstance(data, str | os.PathLike):
+        data = open_arrays(to_path(data))
+    done, total = 0, _expected_samples(data, inputs)
+    for batch in _batches(data, inputs):
+        yield batch
+        done += samples_in(batch)
+        progress.show(stage, done, total and max(total, done))
+
+
+def samples_in(batch: Arrays) -> int:
+    return len(batch[0]) if batch and batch[0].ndim else 1
+
+
+def _expected_samples(data: object, inputs: Sequence[Port]) -> int | None:
+    """Returns the length of a sequence that starts with a sample, as opposed to a batch."""
+    if not inputs:
+        return None
+    if isinstance(data, Mapping):
+        data = data.get(inputs[0].name)
+    is_sequence = isinstance(data, Sequence) or (isinstance(data, np.ndarray) and data.ndim > 0)
+    samples: Any = data if is_sequence else ()
+    if len(samples) and getattr(samples[0], "ndim", None) == len(inputs[0].shape) - 1:
+        return len(samples)
+    return None
+
+
+def _batches(data: Data, inputs: Sequence[Port]) -> Iterator[Arrays]:
     items = (
         [_to_array(value, port) for value, port in zip(item, inputs, strict=True)]
         for item in _items(data, inputs)
@@ -55,9 +85,6 @@ def _batch_size(inputs: Sequence[Port]) -> int | None:
 
 
 def _items(data: Data, inputs: Sequence[Port]) -> Iterator[Sequence[object]]:
-    if isinstance(data, str | os.PathLike):
-        data = open_arrays(to_path(data))
-
     if isinstance(data, Reader):
         while (item := data.get_next()) is not None:
             yield _by_input(item, inputs)

@@ -1,6 +1,7 @@
 """Models, and loading them from any source."""
 
 import os
+from collections.abc import Callable
 from typing import TYPE_CHECKING, TypeAlias
 
 from qkit import _native
@@ -24,17 +25,21 @@ class Model:
 
     @property
     def int8_share(self) -> float:
-        """The share of the multiplies that are done on integers, from 0 to 1."""
+        """The share of the multiplies that are done in int8, from 0 to 1."""
         steps = self._handle.steps()
         total = sum(step.multiplies for step in steps)
-        return sum(step.multiplies for step in steps if step.integer) / total if total else 0.0
+        in_int8 = sum(step.multiplies for step in steps if step.precision == "int8")
+        return in_int8 / total if total else 0.0
 
     def save(self, path: StrPath) -> None:
         """Writes a .qkit file. If that fails, whatever was at `path` stays as it was."""
         path = to_path(path)
-        if path.suffix.lower() in (".onnx", ".mlir"):
+        if path.suffix.lower() in (".onnx", ".tflite", ".mlir"):
             raise Error(f"cannot save {path}: the format is .qkit, not {path.suffix}")
         self._handle.save(os.fsencode(path))
+
+    def __reduce__(self) -> tuple[Callable[[bytes], "Model"], tuple[bytes]]:
+        return _from_bytes, (self._handle.to_bytes(),)
 
     def __str__(self) -> str:
         return self._handle.text()
@@ -47,12 +52,20 @@ class Model:
         return f"<qkit.Model ({inputs}) -> ({outputs}), {self.int8_share:.0%} int8>"
 
 
+def _from_bytes(data: bytes) -> Model:
+    return Model(_native.Model.from_bytes(data))
+
+
 def load(source: ModelSource) -> Model:
-    """Reads a .onnx, .qkit or .mlir file, or an `onnx.ModelProto`. A Model is returned as it is."""
+    """Reads a .onnx, .tflite, .qkit or .mlir file, or an `onnx.ModelProto`. A Model passes."""
     if isinstance(source, Model):
         return source
     if isinstance(source, str | os.PathLike):
         source = to_path(source)
+        if source.suffix.lower() == ".tflite":
+            from qkit import _tflite
+
+            return Model(_tflite.import_model(source))
         if source.suffix.lower() != ".onnx":
             return Model(_native.Model.load(os.fsencode(source)))
 

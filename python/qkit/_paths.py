@@ -1,18 +1,41 @@
 """File names, as the public functions take them."""
 
 import os
+import secrets
 from pathlib import Path
 from typing import TypeAlias
 
+from qkit._arguments import shown
 from qkit._native import Error
 
 StrPath: TypeAlias = str | os.PathLike[str]
 
 
 def to_path(path: StrPath) -> Path:
-    if not isinstance(path, str | os.PathLike):
-        raise Error(f"expected a path, but got {type(path).__name__}")
+    try:
+        is_valid = b"\0" not in os.fsencode(Path(path))
+    except TypeError:
+        raise Error(f"expected a path, but got {type(path).__name__}") from None
+    except UnicodeEncodeError:
+        is_valid = False
+    if not is_valid:
+        raise Error(f"no file can have the name {shown(os.fspath(path))}")
     return Path(path)
+
+
+def write_text(path: Path, text: str) -> None:
+    """Replaces the file in one step, so that a failure leaves the old one."""
+    temporary = path.with_name(f".qkit-{secrets.token_hex(8)}")
+    try:
+        file = temporary.open("x", encoding="utf-8")
+        try:
+            with file:
+                file.write(text)
+            temporary.replace(path)
+        finally:
+            temporary.unlink(missing_ok=True)
+    except OSError as cause:
+        raise Error(f"cannot write {path}: {cause.strerror}") from cause
 
 
 def unreadable(path: Path, cause: Exception) -> Error:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from qkit._arguments import shown
 from qkit._native import Port
 
 
@@ -29,7 +30,7 @@ def format_type(port: Port) -> str:
 
 
 def format_names(names: Iterable[object]) -> str:
-    return ", ".join(map(repr, names)) or "none"
+    return ", ".join(map(shown, names)) or "none"
 
 
 def _named_shape(port: Port) -> list[int | str | None]:

@@ -1,60 +1,108 @@
-"""Calibration and quantization."""
+"""Quantization and equalization."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from typing import Literal, TypeAlias, get_args
 
 from qkit import _native
-from qkit._data import Data, batches
+from qkit._arguments import to_choice, to_flag, to_number, to_patterns, wrong
+from qkit._calibration import calibrate
+from qkit._data import Data
 from qkit._model import Model, ModelSource, load
 from qkit._native import Error
-from qkit._session import ALL_CORES
+from qkit._progress import Progress
 from qkit._statistics import Statistics
 
-
-def calibrate(model: ModelSource, data: Data) -> Statistics:
-    """Runs a float model on `data`, in constant memory, and records the range of each tensor.
-
-    `data` is one of:
-
-    - an array whose first axis counts samples, or a dict of such arrays by input name;
-    - a .npy file that holds the former, or a .npz file that holds the latter;
-    - an iterable of samples or batches, told apart by rank, as arrays or dicts;
-    - an ONNX Runtime reader, whose `get_next()` returns those and then None.
-
-    Samples must be scaled as the model expects, so a float input takes floats of any width but
-    no integers. If the model's batch size is fixed, a short last batch is filled by repeating
-    its samples.
-    """
-    handle = load(model)._handle
-    calibrator = _native.Calibrator(handle, ALL_CORES)
-    for batch in batches(data, handle.inputs):
-        calibrator.observe(batch)
-    return Statistics(calibrator.finish())
+Clip: TypeAlias = Literal[
+    "auto", "minmax", "average", "stddev", "gauss", "laplace", "percentile", "entropy", "mse"
+]
+CLIPS: tuple[str, ...] = get_args(Clip)
+BITS = (8, 16)
 
 
 def quantize(
     model: ModelSource,
     data: Data | Statistics,
     *,
+    activation_bits: int = 8,
+    weight_bits: int = 8,
     per_channel: bool = True,
+    power_of_two: bool = False,
+    clip: Clip = "auto",
+    equalize: bool = True,
+    bias_correction: bool = True,
+    error_feedback: bool = True,
+    include: str | Iterable[str] = (),
     exclude: str | Iterable[str] = (),
+    min_sqnr: float | None = None,
+    metric: Callable[[Model], float] | None = None,
+    max_drop: float | None = None,
 ) -> Model:
-    """Returns an int8 version of a float model, with the same inputs and outputs.
+    """Returns an integer version of a float model, with the same inputs and outputs.
 
-    `data` is anything that `calibrate` takes or returns. With `per_channel`, each output channel
-    has its own weight scale. `exclude` keeps steps in float: it takes node names, tensor names,
-    op types and globs, and a pattern that matches nothing is an error.
+    Args:
+        data: Anything that `calibrate` takes or returns.
+        activation_bits, weight_bits: 8 or 16.
+        per_channel: Give each output channel its own weight scale.
+        power_of_two: Use only scales that are powers of two.
+        clip: How to choose the range that a tensor's codes cover.
+        equalize: Level the ranges of channels before rounding.
+        bias_correction: Cancel the mean error of each layer.
+        error_feedback: Round each weight so as to offset the errors of the others.
+        include, exclude: Node names, tensor names, op types and globs: the only layers to
+            quantize, and layers to keep in float. One that matches nothing is an error.
+        min_sqnr: Promote layers until the worst output reaches this many decibels, on
+            held-out calibration samples.
+        metric, max_drop: Promote layers until `metric(model)`, for which higher is better, is
+            at most `max_drop` below the float model's.
+
+    A budget that cannot be met is an error, which gives the best figure reached.
     """
-    patterns = _patterns(exclude)
+    # Checked before calibrating, which takes long and may use up the data.
+    options = _native.QuantizeOptions()
+    options.activation_bits = to_choice("activation_bits", activation_bits, BITS)
+    options.weight_bits = to_choice("weight_bits", weight_bits, BITS)
+    options.per_channel = to_flag("per_channel", per_channel)
+    options.power_of_two = to_flag("power_of_two", power_of_two)
+    options.clip = to_choice("clip", clip, CLIPS)
+    options.equalize = to_flag("equalize", equalize)
+    options.bias_correction = to_flag("bias_correction", bias_correction)
+    options.error_feedback = to_flag("error_feedback", error_feedback)
+    options.include = to_patterns("include", include)
+    options.exclude = to_patterns("exclude", exclude)
+    if min_sqnr is not None:
+        options.min_sqnr = to_number("min_sqnr", min_sqnr)
+    if metric is not None or max_drop is not None:
+        _set_metric(options, metric, max_drop)
+
     model = load(model)
     statistics = data if isinstance(data, Statistics) else calibrate(model, data)
-    return Model(_native.quantize(model._handle, statistics._handle, bool(per_channel), patterns))
+    with Progress() as progress:
+        # Set even if nobody watches: Ctrl-C is noticed only while Python code runs.
+        options.progress = progress.show
+        return Model(_native.quantize(model._handle, statistics._handle, options))
 
 
-def _patterns(exclude: str | Iterable[str]) -> list[str]:
-    is_many = isinstance(exclude, Iterable) and not isinstance(exclude, str)
-    patterns = []
-    for pattern in exclude if is_many else [exclude]:
-        if not isinstance(pattern, str):
-            raise Error(f"exclude takes strings, but got {pattern!r}")
-        patterns.append(pattern)
-    return patterns
+def equalize(model: ModelSource, threshold: float = 0.01) -> Model:
+    """Returns the same float function, with the ranges of its weights levelled across layers.
+
+    Sweeps over each chain of layers until one changes their balance by less than `threshold`.
+    """
+    threshold = to_number("threshold", threshold)
+    if threshold <= 0:
+        raise wrong("threshold", "positive", threshold)
+    return Model(_native.equalize(load(model)._handle, threshold))
+
+
+def _set_metric(
+    options: _native.QuantizeOptions,
+    metric: Callable[[Model], float] | None,
+    max_drop: float | None,
+) -> None:
+    if metric is not None and not callable(metric):
+        raise wrong("metric", "a function from a qkit.Model to a number", metric)
+    if metric is None or max_drop is None:
+        raise Error("metric and max_drop go together: max_drop is how far the metric may fall")
+    options.max_drop = to_number("max_drop", max_drop)
+    if options.max_drop < 0:
+        raise wrong("max_drop", "zero or more", max_drop)
+    options.metric = lambda handle: to_number("the result of metric", metric(Model(handle)))

@@ -1,18 +1,19 @@
 """Running a model."""
 
 from collections.abc import Mapping, Sequence
-from numbers import Integral
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from qkit import _native
+from qkit._arguments import as_integer, shown, to_text, wrong
 from qkit._model import ModelSource, load
 from qkit._native import Error
 from qkit._ports import TensorInfo, format_names, tensor_info
 
 ALL_CORES = 0  # As a thread count of the extension.
+_THREAD_LIMIT = 2**31
 
 
 class Session:
@@ -24,11 +25,11 @@ class Session:
 
     def __init__(self, model: ModelSource, target: str = "cpu", threads: int | None = None) -> None:
         if not isinstance(target, str):
-            raise Error(f"target must be a name such as 'cpu', but is {target!r}")
-        if threads is not None and not (isinstance(threads, Integral) and threads > 0):
-            raise Error(f"threads must be a positive integer or None, but is {threads!r}")
+            raise wrong("target", "a name such as 'cpu'", target)
+        if threads is not None and not 0 < (as_integer(threads) or 0) < _THREAD_LIMIT:
+            raise wrong("threads", "a positive integer below 2**31, or None", threads)
         handle = load(model)._handle
-        self._handle = _native.Session(handle, target, int(threads or ALL_CORES))
+        self._handle = _native.Session(handle, to_text("target", target), int(threads or ALL_CORES))
         self._inputs = handle.inputs
         self._outputs = handle.outputs
         self._input_dtypes = {port.name: np.dtype(port.dtype) for port in self._inputs}
@@ -64,18 +65,18 @@ class Session:
 
     def _find_outputs(self, names: Sequence[str]) -> list[int]:
         if isinstance(names, str) or not isinstance(names, Sequence):
-            raise Error(f"output_names must be a list of names or None, but is {names!r}")
+            raise wrong("output_names", "a list of names or None", names)
         for name in names:
             if not isinstance(name, str) or name not in self._output_positions:
                 known = format_names(self._output_positions)
-                raise Error(f"there is no output {name!r}; the model's outputs are {known}")
+                raise Error(f"there is no output {shown(name)}; the model's outputs are {known}")
         return [self._output_positions[name] for name in names]
 
     def _feed_error(self, feed: object) -> Error:
         if not isinstance(feed, Mapping):
             problem = f"expected a dict of arrays by input name, but got {type(feed).__name__}"
         elif unknown := [name for name in feed if name not in self._input_dtypes]:
-            problem = f"there is no input {unknown[0]!r}"
+            problem = f"there is no input {shown(unknown[0])}"
         else:
             missing = [name for name in self._input_dtypes if name not in feed]
             problem = f"input {missing[0]!r} is missing"

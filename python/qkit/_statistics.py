@@ -1,6 +1,7 @@
 """What calibration learns about a model's tensors."""
 
 import os
+from collections.abc import Callable
 
 from qkit import _native
 from qkit._native import Error
@@ -40,5 +41,12 @@ class Statistics:
         """The least and the largest value seen in each tensor, by its name."""
         return self._handle.ranges
 
+    def __reduce__(self) -> tuple[Callable[[bytes], "Statistics"], tuple[bytes]]:
+        return _from_bytes, (self._handle.to_bytes(),)
+
     def __repr__(self) -> str:
         return f"<qkit.Statistics of {len(self.ranges)} tensors over {self.samples} samples>"
+
+
+def _from_bytes(data: bytes) -> Statistics:
+    return Statistics(_native.Statistics.from_bytes(data))

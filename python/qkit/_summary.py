@@ -30,7 +30,7 @@ def _step_row(step: Step) -> tuple[str, ...]:
     return (
         step.node,
         step.op,
-        "integer" if step.integer else "float",
+        step.precision,
         step.dtype + format_shape(step.shape),
         f"{step.multiplies:,}" if step.multiplies else "",
         f"{step.constant_bytes:,}" if step.constant_bytes else "",

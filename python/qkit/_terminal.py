@@ -11,6 +11,15 @@ def printable(text: str) -> str:
     )
 
 
+def elided(text: str, width: int) -> str:
+    """Cuts out the middle, since names tend to differ at their ends."""
+    text = printable(text)
+    if len(text) <= width:
+        return text
+    head = (width - 2) // 3
+    return f"{text[:head]}..{text[head + 2 - width :]}"
+
+
 def table(rows: Sequence[Sequence[str]], alignments: str) -> list[str]:
     """Returns a line for each row. `alignments` has a "<" or a ">" for each column."""
     cells = [[printable(cell) for cell in row] for row in rows]

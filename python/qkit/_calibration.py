@@ -1,0 +1,38 @@
+"""Gathering statistics from a float model."""
+
+from qkit import _native
+from qkit._data import Data, watched_batches
+from qkit._model import ModelSource, load
+from qkit._progress import Progress
+from qkit._session import ALL_CORES
+from qkit._statistics import Statistics
+from qkit._workers import AnyExecutor, calibrate_on_workers
+
+
+def calibrate(model: ModelSource, data: Data, executor: AnyExecutor | None = None) -> Statistics:
+    """Runs a float model on `data`, in constant memory, and records the values of each tensor.
+
+    `data` is one of:
+
+    - an array whose first axis counts samples, or a dict of such arrays by input name;
+    - a .npy file that holds the former, or a .npz file that holds the latter;
+    - an iterable of samples or batches, told apart by rank, as arrays or dicts;
+    - an ONNX Runtime reader, whose `get_next()` returns those and then None;
+    - what `qkit.pictures` returns.
+
+    Samples must be scaled as the model expects, so a float input takes floats of any width but
+    no integers. If the model's batch size is fixed, a short last batch is filled by repeating
+    its samples.
+
+    `executor`, from `concurrent.futures` or a Dask client, spreads the work. It changes no byte
+    of the result.
+    """
+    model = load(model)
+    with Progress() as progress:
+        batches = watched_batches(data, model._handle.inputs, progress, "calibrating")
+        if executor is not None:
+            return calibrate_on_workers(model, batches, executor)
+        calibrator = _native.Calibrator(model._handle, ALL_CORES)
+        for batch in batches:
+            calibrator.observe(batch)
+        return Statistics(calibrator.finish())

@@ -1,0 +1,56 @@
+"""The DATA argument of the `qkit` command, and its flags for pictures."""
+
+import argparse
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, get_args
+
+from qkit._data import Data
+from qkit._native import Error
+from qkit._pictures import Channels, Layout, pictures
+
+
+def _numbers(kind: Callable[[str], float]) -> Callable[[str], object]:
+    def numbers(text: str) -> object:  # argparse puts this name in its message.
+        values = tuple(map(kind, text.split(",")))
+        return values[0] if len(values) == 1 else values
+
+    return numbers
+
+
+_SIDES = {"type": _numbers(int), "metavar": "N|H,W"}
+_PER_CHANNEL = {"type": _numbers(float), "metavar": "X|X,X,X"}
+_PICTURE_FLAGS: dict[str, dict[str, Any]] = {
+    "size": {**_SIDES, "help": "resize; one number keeps the square in the centre"},
+    "crop": {**_SIDES, "help": "then keep this much of the centre"},
+    "divisor": {**_PER_CHANNEL, "help": "default: 1"},
+    "offset": {**_PER_CHANNEL, "help": "default: 0"},
+    "mean": {**_PER_CHANNEL, "help": "default: 0"},
+    "deviation": {**_PER_CHANNEL, "help": "default: 1"},
+    "channels": {"choices": get_args(Channels), "help": "default: rgb"},
+    "layout": {"choices": get_args(Layout), "help": "default: nchw"},
+    "recursive": {"action": "store_true", "help": "search subfolders too"},
+}
+
+
+def add_data_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "data",
+        metavar="DATA",
+        help="samples: a .npy file, a .npz file keyed by input name, or a folder of pictures",
+    )
+    group = parser.add_argument_group(
+        "pictures", "A pixel, from 0 to 255, becomes (pixel / divisor + offset - mean) / deviation."
+    )
+    for name, settings in _PICTURE_FLAGS.items():
+        group.add_argument(f"--{name}", default=argparse.SUPPRESS, **settings)
+
+
+def open_data(options: argparse.Namespace) -> Data:
+    path = Path(options.data)
+    keywords = {name: value for name, value in vars(options).items() if name in _PICTURE_FLAGS}
+    if path.suffix.lower() not in (".npy", ".npz"):
+        return pictures(path, **keywords)
+    if keywords:
+        raise Error(f"--{next(iter(keywords))} is for a folder of pictures, which {path} is not")
+    return path

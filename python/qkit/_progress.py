@@ -1,0 +1,45 @@
+"""A progress bar on stderr, for work that keeps someone waiting at a terminal."""
+
+import sys
+import time
+from typing import TYPE_CHECKING, NoReturn, Self
+
+if TYPE_CHECKING:
+    from tqdm import tqdm
+
+_QUIET_SECONDS = 1.0
+
+
+class Progress:
+    """Shows one stage at a time, and leaves nothing on the screen."""
+
+    def __init__(self) -> None:
+        self._is_watched = sys.stderr is not None and sys.stderr.isatty()
+        self._due = time.monotonic() + _QUIET_SECONDS
+        self._bar: tqdm[NoReturn] | None = None
+        self._stage = ""
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._clear()
+
+    def show(self, stage: str, done: int, total: int | None) -> None:
+        if not self._is_watched or time.monotonic() < self._due:
+            return
+        if self._bar is not None and stage == self._stage:
+            self._bar.total = total
+            self._bar.update(done - self._bar.n)
+            return
+
+        # Importing tqdm takes longer than most calls do.
+        from tqdm import tqdm
+
+        self._clear()
+        self._stage = stage
+        self._bar = tqdm(desc=stage, initial=done, total=total, unit="", leave=False)
+
+    def _clear(self) -> None:
+        if self._bar is not None:
+            self._bar.close()

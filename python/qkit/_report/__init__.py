@@ -1,0 +1,59 @@
+"""Where a quantized model loses accuracy.
+
+`records` holds the figures and `findings` says what they mean. `text`, `document` and `page`
+write them for a terminal, as JSON and as HTML.
+"""
+
+from dataclasses import dataclass
+
+from qkit import _native
+from qkit._data import Data, watched_batches
+from qkit._model import ModelSource, load
+from qkit._native import Error
+from qkit._paths import StrPath, to_path, write_text
+from qkit._progress import Progress
+from qkit._report import document, page, text
+from qkit._report.records import Deviation, Layer, Measurements, copied
+
+_WRITERS = {".json": document.render, ".html": page.render}
+
+
+@dataclass(frozen=True, repr=False)
+class Report(Measurements):
+    """The result of `compare`. Print it, save it, or read its attributes."""
+
+    def save(self, path: StrPath) -> None:
+        """Writes a .json or .html file. If that fails, whatever was at `path` stays as it was."""
+        path = to_path(path)
+        write_text(path, _WRITERS[report_format(path)](self))
+
+    def __str__(self) -> str:
+        return text.render(self)
+
+    def __repr__(self) -> str:
+        return f"<qkit.Report of {len(self.layers)} layers over {self.samples} samples>"
+
+
+def compare(model: ModelSource, small: ModelSource, data: Data) -> Report:
+    """Runs a float model and its quantized version on `data`, and compares them layer by layer.
+
+    `data` is anything that `calibrate` takes. Samples that did not calibrate tell the most.
+    """
+    reference, quantized = load(model)._handle, load(small)._handle
+    comparison = _native.Comparison(reference, quantized)
+    with Progress() as progress:
+        for batch in watched_batches(data, reference.inputs, progress, "comparing"):
+            comparison.observe(batch)
+    layers = [Layer.of(layer) for layer in comparison.layers()]
+    outputs = {
+        port.name: copied(Deviation, deviation)
+        for port, deviation in zip(reference.outputs, comparison.outputs(), strict=True)
+    }
+    return Report(comparison.samples, outputs, layers)
+
+
+def report_format(path: StrPath) -> str:
+    suffix = to_path(path).suffix.lower()
+    if suffix not in _WRITERS:
+        raise Error(f"cannot save {path}: a report is a .json or a .html file")
+    return suffix

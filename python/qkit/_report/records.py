@@ -1,0 +1,64 @@
+"""The figures of a report, as plain data."""
+
+from dataclasses import dataclass, fields
+from typing import TypeVar
+
+from qkit import _native
+
+
+@dataclass(frozen=True)
+class Deviation:
+    """How far a tensor is from the float model's, pooled over the samples."""
+
+    sqnr: float  # dB; +inf without error, and -inf without signal.
+    mean: float  # Of the absolute errors, as are the next two.
+    least: float
+    largest: float
+    worst_channel: int  # Along the last axis.
+    worst_channel_sqnr: float
+
+
+@dataclass(frozen=True)
+class Layer:
+    """A tensor that both models have, and the steps that lead to it from the last such ones."""
+
+    node: str
+    tensor: str
+    ops: str  # Such as "conv+minimum"; "input" for an input that is rounded.
+    precision: str
+    reason: str  # Why it is not int8, or empty.
+    kernel: str
+    seconds: float  # For one sample, on one thread.
+    multiplies: int
+    headroom: float | None  # Bits between the largest possible sum and the accumulator's limit.
+    own: Deviation  # Given the float model's inputs.
+    total: Deviation  # With what it inherits.
+    clip_range: tuple[float, float] | None  # Of its codes.
+    clipped: float  # The share of the float values outside that range.
+    histogram_range: tuple[float, float]
+    histogram: list[int]  # Those values, after any equalization, in equal bins.
+
+    @staticmethod
+    def of(layer: _native.LayerComparison) -> "Layer":
+        own, total = copied(Deviation, layer.own), copied(Deviation, layer.total)
+        return copied(Layer, layer, own=own, total=total)
+
+    @property
+    def name(self) -> str:
+        """The node's name, or the tensor's where there is no node, as for an input."""
+        return self.node or self.tensor
+
+
+@dataclass(frozen=True)
+class Measurements:
+    samples: int
+    outputs: dict[str, Deviation]
+    layers: list[Layer]  # In the order in which they run.
+
+
+_Record = TypeVar("_Record", Deviation, Layer)
+
+
+def copied(kind: type[_Record], source: object, **overrides: object) -> _Record:
+    values = {field.name: getattr(source, field.name) for field in fields(kind)}
+    return kind(**{**values, **overrides})

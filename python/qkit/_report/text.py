@@ -1,0 +1,82 @@
+"""A report for a terminal."""
+
+import textwrap
+from collections import defaultdict
+from collections.abc import Sequence
+
+from qkit._report import figures, findings
+from qkit._report.records import Layer, Measurements
+from qkit._terminal import elided, printable, table
+
+_WIDTH = 120
+_HEADINGS = (
+    *("ops", "precision", "kernel", "own dB", "total dB"),
+    *("channel dB", "clipped", "headroom", "us"),
+)
+_ALIGNMENTS = "<<<>>>>>>"
+_OPS_WIDTH = _KERNEL_WIDTH = 14
+_LEAST_NAME_WIDTH = 12
+_LEGEND = (
+    "SQNR is a layer's own given the float model's inputs, total with what it inherits, and that "
+    "of its worst channel. Headroom is in bits, and time is for one sample on one thread."
+)
+
+
+def render(report: Measurements) -> str:
+    outputs = [
+        f"{name}: {figures.with_unit(deviation.sqnr)}, mean error {deviation.mean:.3g}, "
+        f"largest {deviation.largest:.3g}"
+        for name, deviation in report.outputs.items()
+    ]
+    worst = [*map(_sentence, findings.worst_layers(report.layers))]
+    sections = [
+        [*_table(report.layers), "", *textwrap.wrap(_LEGEND, _WIDTH)],
+        _section("Not in int8", _reasons(report.layers)),
+        _section(f"Outputs, over {figures.counted(report.samples, 'sample')}", outputs),
+        _section("Worst layers", [*worst, findings.BUDGET_HINT] if worst else []),
+        _section("Lost channels", [*map(_sentence, findings.lost_channels(report.layers))]),
+    ]
+    return "\n\n".join("\n".join(lines) for lines in sections if lines)
+
+
+def _table(layers: Sequence[Layer]) -> list[str]:
+    """The names get the width that the figures leave."""
+    rows = [_HEADINGS, *map(_row, layers)]
+    room = max(_WIDTH - len(table(rows, _ALIGNMENTS)[0]) - 2, _LEAST_NAME_WIDTH)
+    names = ["layer", *(elided(layer.name, room) for layer in layers)]
+    return table([(name, *row) for name, row in zip(names, rows, strict=True)], "<" + _ALIGNMENTS)
+
+
+def _row(layer: Layer) -> tuple[str, ...]:
+    return (
+        elided(layer.ops, _OPS_WIDTH),
+        layer.precision,
+        elided(layer.kernel, _KERNEL_WIDTH),
+        figures.decibels(layer.own.sqnr),
+        figures.decibels(layer.total.sqnr),
+        figures.decibels(layer.own.worst_channel_sqnr),
+        figures.percent(layer.clipped) if layer.clip_range else "",
+        figures.bits(layer.headroom),
+        figures.microseconds(layer.seconds),
+    )
+
+
+def _reasons(layers: Sequence[Layer]) -> list[str]:
+    names = defaultdict(list)
+    for layer in layers:
+        if layer.reason:
+            names[layer.reason].append(layer.name)
+    return [f"{', '.join(names[reason])}: {reason}" for reason in names]
+
+
+def _sentence(finding: findings.Finding) -> str:
+    return f"{finding.name}: {finding.problem}; {finding.advice}"
+
+
+def _section(title: str, items: Sequence[str]) -> list[str]:
+    # Names stay whole, so that they can be pasted into `exclude`.
+    wrapper = textwrap.TextWrapper(
+        _WIDTH, "  ", "    ", break_long_words=False, break_on_hyphens=False
+    )
+    lines = [line for item in items for line in wrapper.wrap(printable(item))]
+    return [f"{title}:", *lines] if lines else []

@@ -1,0 +1,129 @@
+"""Calibrating on an executor's workers.
+
+The data is cut into pieces, whose statistics merge exactly. A worker keeps its compiled model
+between pieces. An executor cannot address its workers, so the first pieces carry the model, and
+a worker that still lacks it hands its piece back, to be sent again with the model.
+"""
+
+import hashlib
+import os
+import threading
+from collections import deque
+from collections.abc import Iterable, Iterator
+from concurrent.futures import Executor
+from dataclasses import dataclass
+from functools import reduce
+from typing import Any, Protocol, TypeAlias, runtime_checkable
+
+from qkit import _native
+from qkit._arguments import wrong
+from qkit._data import Arrays, samples_in
+from qkit._model import Model
+from qkit._native import Error
+from qkit._statistics import Statistics
+
+# A piece must be worth the statistics that come back, and Dask warns of tasks above 10 MB.
+_PIECE_SAMPLES = 32
+_PIECE_BYTES = 8_000_000
+_PIECES_PER_WORKER = 2
+
+_worker = threading.local()
+
+
+@runtime_checkable
+class DaskClient(Protocol):
+    def submit(self, *arguments: Any, **options: Any) -> Any: ...
+    def scatter(self, *arguments: Any, **options: Any) -> Any: ...
+    def nthreads(self) -> Any: ...
+
+
+AnyExecutor: TypeAlias = Executor | DaskClient
+
+
+@dataclass(frozen=True)
+class _Piece:
+    first_sample: int
+    batches: list[Arrays]
+
+
+def calibrate_on_workers(
+    model: Model, batches: Iterable[Arrays], executor: AnyExecutor
+) -> Statistics:
+    if not isinstance(executor, Executor | DaskClient) or isinstance(executor, type):
+        raise wrong("executor", "a concurrent.futures executor or a Dask client", executor)
+    results = _Dispatcher(model, executor).results(_pieces(batches))
+    if (first := next(results, None)) is None:
+        raise Error("the calibration data has no samples")
+    return reduce(Statistics.merge, results, first)
+
+
+def _pieces(batches: Iterable[Arrays]) -> Iterator[_Piece]:
+    piece, samples, size = _Piece(0, []), 0, 0
+    for batch in batches:
+        piece.batches.append(batch)
+        samples += samples_in(batch)
+        size += sum(array.nbytes for array in batch)
+        if samples - piece.first_sample >= _PIECE_SAMPLES or size >= _PIECE_BYTES:
+            yield piece
+            piece, size = _Piece(samples, []), 0
+    if piece.batches:
+        yield piece
+
+
+class _Dispatcher:
+    def __init__(self, model: Model, executor: AnyExecutor) -> None:
+        self._executor = executor
+        self._pending: deque[tuple[_Piece, Any]] = deque()
+        self._model = model._handle.to_bytes()
+        self._digest = hashlib.sha256(self._model).digest()
+        if isinstance(executor, DaskClient):
+            # This leaves a reference, which Dask resolves from the worker's own copy.
+            self._model = executor.scatter(self._model, broadcast=True, hash=False)
+            self._workers = sum(executor.nthreads().values()) or 1
+        else:
+            self._workers = getattr(executor, "_max_workers", None) or os.cpu_count() or 1
+
+    def results(self, pieces: Iterable[_Piece]) -> Iterator[Statistics]:
+        """Yields in the order of the data, so that an error is that of the first bad sample."""
+        try:
+            for index, piece in enumerate(pieces):
+                self._pending.append((piece, self._submit(piece, index < self._workers)))
+                if len(self._pending) >= _PIECES_PER_WORKER * self._workers:
+                    yield self._oldest_result()
+            while self._pending:
+                yield self._oldest_result()
+        finally:
+            for _, future in self._pending:
+                future.cancel()
+
+    def _submit(self, piece: _Piece, with_model: bool) -> Any:
+        if isinstance(self._executor, DaskClient):
+            return self._executor.submit(_observe, self._digest, self._model, piece, pure=False)
+        model = self._model if with_model else None
+        try:
+            return self._executor.submit(_observe, self._digest, model, piece)
+        except RuntimeError as cause:
+            raise Error(f"the executor takes no work: {cause}") from cause
+
+    def _oldest_result(self) -> Statistics:
+        while (result := self._pending[0][1].result()) is None:
+            for index, (piece, future) in enumerate(list(self._pending)):
+                if future.done() and not future.exception() and future.result() is None:
+                    self._pending[index] = piece, self._submit(piece, with_model=True)
+        self._pending.popleft()
+        statistics: Statistics = result
+        return statistics
+
+
+def _observe(digest: bytes, model: bytes | None, piece: _Piece) -> Statistics | None:
+    """Runs on a worker. Returns None if that needs the model."""
+    if getattr(_worker, "digest", None) != digest:
+        if model is None:
+            return None
+        _worker.calibrator = _native.Calibrator(_native.Model.from_bytes(model), 1)
+        _worker.digest = digest
+    calibrator: _native.Calibrator = _worker.calibrator
+    calibrator.take(piece.first_sample)  # This also drops what a failed piece left.
+    for batch in piece.batches:
+        calibrator.observe(batch)
+    return Statistics(calibrator.take(0))
