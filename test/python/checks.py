@@ -6,6 +6,9 @@ import onnxruntime
 
 import qkit
 
+# The options of `quantize` that leave plain rounding of each tensor's whole range.
+PLAIN = {"clip": "minmax", "equalize": False, "bias_correction": False, "error_feedback": False}
+
 
 def run(model, feeds, target="cpu", threads=None):
     return qkit.Session(model, target, threads).run(None, feeds)
@@ -32,6 +35,11 @@ def run_onnxruntime(model, feeds):
     return onnxruntime.InferenceSession(source, options).run(None, feeds)
 
 
+def saved_bytes(savable, folder):
+    savable.save(folder / "saved")
+    return (folder / "saved").read_bytes()
+
+
 def assert_same(actual, expected, context=""):
     """Checks the type, the shape and every bit."""
     np.testing.assert_array_equal(actual, expected, context, strict=True)
@@ -55,3 +63,8 @@ def sqnr(actual, expected):
     """Returns the ratio of signal to error, in decibels."""
     error = np.linalg.norm(actual.astype(np.float64) - expected)
     return 20 * np.log10(np.linalg.norm(expected) / error) if error else np.inf
+
+
+def output_sqnr(quantized, proto, samples):
+    """Measures a model with the one input "x" against ONNX Runtime's run of its source."""
+    return sqnr(run(quantized, {"x": samples})[0], run_onnxruntime(proto, {"x": samples})[0])

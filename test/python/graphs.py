@@ -142,3 +142,21 @@ def random_pool(rng):
     }
     image = [size + between(rng, 0, 9) for size in kernel]
     return [between(rng, 1, 3), pick(rng, 1, 3, 8, 19, 32, 45), *image], attributes
+
+
+def gains(*values):
+    """Returns the weights of a 1x1 depthwise convolution."""
+    return np.float32(values).reshape(-1, 1, 1, 1)
+
+
+def unlike_channels(activation):
+    """Returns a network whose tensor "wide" has one channel 10,000 times the size of the other."""
+    graph = Graph()
+    x = graph.input("x", ["N", 2, 4, 4])
+    y = graph.op("Conv", x, gains(100, 0.01), group=2, name="spread", output="spread_out")
+    if activation == "SiLU":
+        graph.op("Mul", y, graph.op("Sigmoid", y, output="gate"), output="wide")
+    else:
+        graph.op(activation, y, output="wide")
+    weights = np.diag(np.float32([0.01, 100])).reshape(2, 2, 1, 1)
+    return graph.model(graph.op("Conv", "wide", weights, name="gather", output="y"))

@@ -1,11 +1,12 @@
 """Calibration and its statistics."""
 
 import resource
+from functools import reduce
 from pathlib import Path
 
 import numpy as np
 import pytest
-from checks import run_onnxruntime
+from checks import run_onnxruntime, saved_bytes
 from graphs import Graph, classifier, floats, single_op
 
 import qkit
@@ -39,16 +40,19 @@ def test_statistics_come_back_the_same(model, samples, tmp_path):
     assert str(qkit.quantize(model, loaded)) == str(qkit.quantize(model, samples))
 
 
-def test_merging_in_any_order_equals_calibrating_at_once(model, samples, tmp_path):
-    def saved_bytes(statistics):
-        statistics.save(tmp_path / "statistics")
-        return (tmp_path / "statistics").read_bytes()
+@pytest.mark.parametrize("parts", [2, 3, 17])
+def test_any_split_merges_to_the_same_bytes(rng, model, tmp_path, parts):
+    # Sums of unlike magnitudes depend on their order unless they are exact.
+    samples = floats(rng, 300, 3, 8, 8) * 10 ** rng.uniform(-4, 4, (300, 1, 1, 1))
+    samples[200:220] = samples[:20]
+    cuts = np.sort(rng.choice(np.arange(1, 300), parts - 1, replace=False))
+    pieces = np.split(rng.permutation(samples), cuts)
+    statistics = [qkit.calibrate(model, piece) for piece in pieces]
 
-    first, second = qkit.calibrate(model, samples[:2]), qkit.calibrate(model, samples[2:])
-    whole = saved_bytes(qkit.calibrate(model, samples))
-    assert saved_bytes(first.merge(second)) == whole
-    assert saved_bytes(second.merge(first)) == whole
-    assert (first.samples, second.samples) == (2, 7)
+    whole = saved_bytes(qkit.calibrate(model, samples), tmp_path)
+    for order in (statistics, statistics[::-1]):
+        assert saved_bytes(reduce(qkit.Statistics.merge, order), tmp_path) == whole
+    assert [part.samples for part in statistics] == [len(piece) for piece in pieces]
 
 
 def test_only_statistics_merge(model, samples):
@@ -90,13 +94,14 @@ def test_memory_does_not_grow_with_the_samples(rng):
     sample = floats(rng, 3, 96, 96)  # 2,000 of these are 221 MB.
     resident_bytes = {}
 
+    # By the first reading, the inputs that the statistics keep have reached their bound.
     def stream():
         for count in range(1, 2001):
             yield sample + count
-            if count in (10, 2000):
+            if count in (200, 2000):
                 pages = int(Path("/proc/self/statm").read_text().split()[1])
                 resident_bytes[count] = pages * resource.getpagesize()
 
     model = single_op("Conv", sample[np.newaxis], floats(rng, 4, 3, 1, 1))
     assert qkit.calibrate(model, stream()).samples == 2000
-    assert resident_bytes[2000] - resident_bytes[10] < 16e6
+    assert resident_bytes[2000] - resident_bytes[200] < 16e6

@@ -1,5 +1,6 @@
 """The `qkit` command."""
 
+import json
 import os
 import subprocess
 import sys
@@ -8,6 +9,7 @@ import numpy as np
 import onnx
 import pytest
 from graphs import FASHION_RESNET, classifier, floats, single_op
+from PIL import Image
 
 import qkit
 from qkit._cli import main
@@ -47,6 +49,11 @@ def test_inspect_mlir(folder, capsys):
         ("", {}),
         ("--per-tensor", {"per_channel": False}),
         ("--exclude conv1 --exclude Gemm", {"exclude": ["conv1", "Gemm"]}),
+        ("--include conv2 --no-equalize", {"include": "conv2", "equalize": False}),
+        ("--activation-bits 16 --power-of-two", {"activation_bits": 16, "power_of_two": True}),
+        ("--activation-bits 16 --weight-bits 16", {"activation_bits": 16, "weight_bits": 16}),
+        ("--clip average --no-bias-correction", {"clip": "average", "bias_correction": False}),
+        ("--min-sqnr 55 --no-error-feedback", {"min_sqnr": 55, "error_feedback": False}),
     ],
 )
 def test_quantize(folder, capsys, flags, options):
@@ -55,8 +62,41 @@ def test_quantize(folder, capsys, flags, options):
     qkit.quantize("model.onnx", "samples.npy", **options).save("expected.qkit")
     assert (folder / "out.qkit").read_bytes() == (folder / "expected.qkit").read_bytes()
 
-    assert main(["inspect", "out.qkit"]) == 0
-    assert "integer" in words_by_line(capsys.readouterr().out)["conv2"]
+
+def test_inspect_shows_precisions(folder, capsys):
+    qkit.quantize("model.onnx", "samples.npy", exclude="conv1").save("small.qkit")
+    assert main(["inspect", "small.qkit"]) == 0
+    rows = [line.split()[:3] for line in capsys.readouterr().out.splitlines()]
+    assert ["conv1", "conv", "float"] in rows
+    assert ["conv2", "conv", "int8"] in rows
+
+
+def test_a_folder_of_pictures(rng, folder):
+    (folder / "pictures" / "cats").mkdir(parents=True)
+    for index in range(3):
+        pixels = rng.integers(0, 256, (12, 15, 3), np.uint8)
+        Image.fromarray(pixels).save(folder / "pictures" / "cats" / f"{index}.png")
+    flags = "--size 10,12 --crop 8 --divisor 255 --offset -1 --mean .1,.2,.3 --deviation 2"
+    command = f"quantize model.onnx pictures -o out.qkit {flags} --channels bgr --recursive"
+    assert main(command.split()) == 0
+
+    scaling = {"divisor": 255, "offset": -1, "mean": (0.1, 0.2, 0.3), "deviation": 2}
+    data = qkit.pictures(
+        "pictures", size=(10, 12), crop=8, channels="bgr", recursive=True, **scaling
+    )
+    qkit.quantize("model.onnx", data).save("expected.qkit")
+    assert (folder / "out.qkit").read_bytes() == (folder / "expected.qkit").read_bytes()
+
+
+def test_compare(folder, capsys):
+    qkit.quantize("model.onnx", "samples.npy").save("small.qkit")
+    files = ["model.onnx", "small.qkit", "samples.npy"]
+    assert main(["compare", *files, "-o", "report.json", "-o", "report.html"]) == 0
+
+    sqnr = qkit.compare(*files).outputs["logits"].sqnr
+    assert f"logits: {sqnr:.1f} dB" in capsys.readouterr().out
+    assert f"{sqnr:.1f} dB" in (folder / "report.html").read_text()
+    assert json.loads((folder / "report.json").read_text())["outputs"]["logits"]["sqnr"] == sqnr
 
 
 @pytest.mark.parametrize(
@@ -69,6 +109,13 @@ def test_quantize(folder, capsys, flags, options):
         ("quantize model.onnx absent.npy -o out.qkit", "absent.npy"),
         ("quantize model.onnx samples.npy -o out.qkit --exclude nothing", "nothing"),
         ("quantize model.onnx samples.npy -o absent/out.qkit", "absent/out.qkit"),
+        ("quantize model.onnx samples.npy -o out.qkit --clip median", "median"),
+        ("quantize model.onnx samples.npy -o out.qkit --min-sqnr nan", "finite"),
+        ("quantize model.onnx samples.npy -o out.qkit --divisor 255", "--divisor is for a folder"),
+        ("quantize model.onnx . -o out.qkit --size big", "--size"),
+        ("quantize model.onnx . -o out.qkit", "has no PNG"),
+        ("compare model.onnx absent.qkit samples.npy", "absent.qkit"),
+        ("compare model.onnx model.onnx samples.npy -o a.json -o b.pdf", "b.pdf"),
     ],
 )
 def test_a_mistake_gives_one_line_and_no_file(folder, capfd, command, message):
@@ -92,16 +139,24 @@ def test_names_cannot_drive_the_terminal(folder, capsys, op_type, status):
     assert text.replace("\n", "").isprintable()
 
 
-def test_opt_is_handed_its_arguments(folder, capfd):
+def run_tool(*arguments):
+    """A tool can run only once in a process, since LLVM's command line is global."""
+    command = [sys.executable, "-m", "qkit", *arguments]
+    return subprocess.run(command, capture_output=True, text=True, check=False)
+
+
+def test_opt_is_handed_its_arguments(folder):
     (folder / "model.mlir").write_text(str(qkit.load("model.onnx")))
-    assert main(["opt", "model.mlir", "--canonicalize"]) == 0
-    assert "qkit.conv" in capfd.readouterr().out
+    result = run_tool("opt", "model.mlir", "--canonicalize")
+    assert result.returncode == 0
+    assert "qkit.conv" in result.stdout
 
 
 @pytest.mark.parametrize("tool", ["opt", "run"])
-def test_the_failure_of_a_tool_is_passed_on(folder, capfd, tool):
-    assert main([tool, "absent.mlir"]) == 1
-    assert "absent.mlir" in capfd.readouterr().err
+def test_the_failure_of_a_tool_is_passed_on(folder, tool):
+    result = run_tool(tool, "absent.mlir")
+    assert result.returncode == 1
+    assert "absent.mlir" in result.stderr
 
 
 def test_a_closed_pipe_is_quiet():

@@ -1,5 +1,6 @@
 """Saving and loading, and files that are missing, cut or damaged."""
 
+import pickle
 import re
 import resource
 import signal
@@ -8,7 +9,7 @@ from contextlib import contextmanager
 import numpy as np
 import onnx
 import pytest
-from checks import assert_same, run
+from checks import assert_same, run, saved_bytes
 from graphs import classifier, floats
 
 import qkit
@@ -69,6 +70,19 @@ def test_a_model_comes_back_the_same(proto, samples, tmp_path, quantized):
         loaded = qkit.load(str(tmp_path / name))
         assert repr(loaded) == repr(model)
         assert_same(run(loaded, {"x": samples}, "reference")[0], expected)
+
+
+def test_pickling(savable, tmp_path):
+    original = savable[0]
+    copy = pickle.loads(pickle.dumps(original))
+    assert type(copy) is type(original)
+    assert saved_bytes(copy, tmp_path) == saved_bytes(original, tmp_path)
+
+
+@pytest.mark.parametrize("name", ["\ud800.qkit", "a\0.qkit"], ids=["surrogate", "null"])
+def test_a_name_that_no_file_can_have(name):
+    with pytest.raises(qkit.Error, match="no file can have the name"):
+        qkit.load(name)
 
 
 def test_quantizing_twice_saves_the_same_bytes(proto, samples, tmp_path):

@@ -12,7 +12,10 @@ import qkit
 
 def test_public_names():
     public = {name for name in vars(qkit) if not name.startswith("_")}
-    assert public == {"Error", "Model", "Session", "Statistics", "calibrate", "load", "quantize"}
+    assert public == {
+        *("Error", "Model", "Report", "Session", "Statistics", "numerics"),
+        *("calibrate", "compare", "equalize", "load", "pictures", "quantize", "trace"),
+    }
     assert set(qkit.__all__) == public | {"__version__"}
 
 

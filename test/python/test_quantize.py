@@ -2,8 +2,8 @@
 
 import numpy as np
 import pytest
-from checks import assert_same, run, run_everywhere, run_onnxruntime, sqnr
-from graphs import Graph, classifier, floats, single_op
+from checks import PLAIN, assert_same, output_sqnr, run, run_everywhere, run_onnxruntime, sqnr
+from graphs import Graph, classifier, floats, single_op, unlike_channels
 
 import qkit
 
@@ -52,27 +52,71 @@ def test_exclude(proto, samples, exclude, float_multiplies):
     assert sqnr(actual, run_onnxruntime(proto, {"x": samples})[0]) > 30
 
 
+@pytest.mark.parametrize(
+    ("options", "int8_multiplies"),
+    [
+        ({"include": "conv2"}, CONV2),
+        ({"include": ["c1", "Gemm"]}, CONV1 + LINEAR),
+        ({"include": "Conv", "exclude": "conv1"}, CONV2),
+    ],
+)
+def test_include(proto, samples, options, int8_multiplies):
+    model = qkit.quantize(proto, samples, **options)
+    assert model.int8_share == pytest.approx(int8_multiplies / (CONV1 + CONV2 + LINEAR))
+    assert output_sqnr(model, proto, samples) > 30
+
+
 def test_an_unnamed_node_is_excluded_by_its_made_up_name(proto, samples):
     proto.graph.node[2].name = ""
     model = qkit.quantize(proto, samples, exclude="Conv_2")
     assert model.int8_share == pytest.approx(1 - CONV2 / (CONV1 + CONV2 + LINEAR))
 
 
+@pytest.mark.parametrize("option", ["include", "exclude"])
 @pytest.mark.parametrize(
-    ("exclude", "message"),
+    ("patterns", "message"),
     [(["conv1", "conv3"], "conv3"), ([3], "strings, but got 3"), (None, "strings, but got None")],
 )
-def test_a_wrong_exclude(proto, samples, exclude, message):
+def test_a_wrong_pattern(proto, samples, option, patterns, message):
     with pytest.raises(qkit.Error, match=message):
-        qkit.quantize(proto, samples, exclude=exclude)
+        qkit.quantize(proto, samples, **{option: patterns})
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"activation_bits": 4}, "activation_bits must be one of 8, 16, but is 4"),
+        ({"activation_bits": "8"}, "activation_bits must be one of"),
+        ({"weight_bits": 8.0}, "weight_bits must be one of"),
+        ({"weight_bits": 10**5000}, "weight_bits .* but is a huge int"),
+        ({"clip": "median"}, "clip must be one of 'auto', .* but is 'median'"),
+        ({"clip": np.zeros(2)}, "clip must be one of"),
+        ({"equalize": "no"}, "equalize must be True or False"),
+        ({"power_of_two": None}, "power_of_two must be True or False"),
+        ({"exclude": "\ud800"}, "exclude must be valid Unicode"),
+        ({"include": np.array(3)}, "include takes strings"),
+        ({"min_sqnr": "30"}, "min_sqnr must be a finite number"),
+        ({"min_sqnr": np.nan}, "min_sqnr must be a finite number"),
+        ({"min_sqnr": 10**400}, "min_sqnr must be a finite number"),
+        ({"metric": len}, "metric and max_drop go together"),
+        ({"max_drop": 1}, "metric and max_drop go together"),
+        ({"metric": "top1", "max_drop": 1}, "metric must be a function"),
+        ({"metric": len, "max_drop": -1}, "max_drop must be zero or more"),
+    ],
+)
+def test_a_wrong_option_is_refused_before_the_data_is_read(proto, samples, options, message):
+    stream = iter(samples)
+    with pytest.raises(qkit.Error, match=message):
+        qkit.quantize(proto, stream, **options)
+    assert len(list(stream)) == len(samples)
 
 
 def test_only_a_scale_for_each_channel_keeps_small_weights():
     # The large weight meets only zeros, so it widens no range but that of the weights.
     samples = np.float32([[0, 0], [0, 500], [0, 1000]])
     model = single_op("MatMul", samples, np.float32([[1000, 0], [0, 0.001]]))
-    [fine] = run(qkit.quantize(model, samples), {"x": samples})
-    [coarse] = run(qkit.quantize(model, samples, per_channel=False), {"x": samples})
+    [fine] = run(qkit.quantize(model, samples, **PLAIN), {"x": samples})
+    [coarse] = run(qkit.quantize(model, samples, per_channel=False, **PLAIN), {"x": samples})
     np.testing.assert_allclose(fine[:, 1], [0, 0.5, 1], atol=0.01)
     assert coarse[:, 1].tolist() == [0, 0, 0]
 
@@ -107,6 +151,41 @@ def test_an_activation_that_is_always_zero(rng):
     )
     [y] = run_everywhere(qkit.quantize(model, samples), {"x": samples})
     assert np.abs(y - biases[:, None, None]).max() <= 2.25 / 255
+
+
+def test_a_concat_of_boxes_and_scores_keeps_the_scores(rng):
+    graph = Graph()
+    x = graph.input("x", ["N", 2, 4, 4])
+    boxes = graph.op("Conv", x, np.float32([640, 0]).reshape(1, 2, 1, 1))
+    logits = graph.op("Conv", x, np.float32([0, 8]).reshape(1, 2, 1, 1), np.float32([-4]))
+    proto = graph.model(graph.op("Concat", boxes, graph.op("Sigmoid", logits), axis=1))
+    samples = rng.random((16, 2, 4, 4), np.float32)
+    samples[0, :, 0, 0] = 0.5, (np.log(9) + 4) / 8
+
+    [y] = run_everywhere(qkit.quantize(proto, samples), {"x": samples})
+    assert y[0, 0, 0, 0] == pytest.approx(320, abs=3)
+    assert y[0, 1, 0, 0] == pytest.approx(0.9, abs=0.02)
+
+
+def channel_sqnrs(quantized, proto, samples):
+    [actual], [expected] = run(quantized, {"x": samples}), run_onnxruntime(proto, {"x": samples})
+    return [sqnr(actual[:, channel], expected[:, channel]) for channel in range(actual.shape[1])]
+
+
+@pytest.mark.parametrize("per_channel", [True, False])
+def test_channels_far_apart_survive_a_relu(rng, per_channel):
+    proto, samples = unlike_channels("Relu"), floats(rng, 16, 2, 4, 4)
+    quantized = qkit.quantize(proto, samples, per_channel=per_channel)
+    assert quantized.int8_share == 1
+    assert min(channel_sqnrs(quantized, proto, samples)) > 25
+
+
+def test_channels_far_apart_survive_a_silu_or_are_reported(rng):
+    proto, samples = unlike_channels("SiLU"), floats(rng, 16, 2, 4, 4)
+    quantized = qkit.quantize(proto, samples)
+    lost = str(qkit.compare(proto, quantized, samples)).partition("Lost channels:")[2]
+    is_named = "wide: channel 1" in lost or "spread_out: channel 1" in lost
+    assert min(channel_sqnrs(quantized, proto, samples)) > 15 or is_named
 
 
 def test_a_node_that_becomes_several_ops_gives_each_its_own_range(rng):

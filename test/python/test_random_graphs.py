@@ -113,7 +113,8 @@ def test_float(rng, case):
 @pytest.mark.parametrize("case", range(20))
 def test_quantized(rng, case):
     network = RandomNetwork(rng)
-    model = qkit.quantize(network.model, network.samples, per_channel=case % 4 != 0)
+    # Any other clip may move an outlier by more than the tolerance.
+    model = qkit.quantize(network.model, network.samples, per_channel=case % 4 != 0, clip="minmax")
     outputs = run_in_every_way(model, network.samples)
     expected = run_onnxruntime(network.model, {"x": network.samples})
     for actual, wanted in zip(outputs, expected, strict=True):
