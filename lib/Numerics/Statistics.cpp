@@ -6,10 +6,7 @@
 
 #include "qkit/Numerics/Statistics.h"
 
-#include "qkit/Support/Files.h"
-
-#include "llvm/Support/DataExtractor.h"
-#include "llvm/Support/EndianStream.h"
+#include "qkit/Runtime/Host.h"
 
 #include <bit>
 #include <cmath>
@@ -22,6 +19,11 @@ static int32_t flipNegative(int32_t bits) {
   return bits ^ ((bits >> 31) & INT32_MAX);
 }
 
+/// Turns -0 into +0, so that merging cannot depend on the order.
+static Range makeCanonical(float min, float max) {
+  return {min + 0.0F, max + 0.0F};
+}
+
 std::optional<Range> qkit::findRange(ArrayRef<float> values) {
   int32_t least = INT32_MAX, greatest = INT32_MIN;
   for (float value : values) {
@@ -29,66 +31,123 @@ std::optional<Range> qkit::findRange(ArrayRef<float> values) {
     least = std::min(least, key);
     greatest = std::max(greatest, key);
   }
-  // Adding 0 turns -0 into +0, so that merging cannot depend on the order.
-  Range range = {std::bit_cast<float>(flipNegative(least)) + 0.0F,
-                 std::bit_cast<float>(flipNegative(greatest)) + 0.0F};
+  Range range = makeCanonical(std::bit_cast<float>(flipNegative(least)),
+                              std::bit_cast<float>(flipNegative(greatest)));
   if (!std::isfinite(range.min) || !std::isfinite(range.max))
     return std::nullopt;
   return range;
 }
 
-void Statistics::include(const std::string &tensor, Range range) {
-  Range &known = ranges.try_emplace(tensor, range).first->second;
-  known = known.unite(range);
+static std::vector<Range> findChannelRanges(const Tensor &tensor) {
+  ArrayRef<int64_t> shape = tensor.getShape();
+  if (shape.size() < 2 || shape.back() > TensorStatistics::kMaxChannels)
+    return {};
+  size_t count = shape.back();
+  ArrayRef<float> values = tensor.getValues<float>();
+  std::vector<float> minima = values.take_front(count), maxima = minima;
+  for (; !values.empty(); values = values.drop_front(count)) {
+    for (auto [value, min, max] :
+         llvm::zip_equal(values.take_front(count), minima, maxima)) {
+      min = std::min(min, value);
+      max = std::max(max, value);
+    }
+  }
+  std::vector<Range> ranges(count);
+  std::ranges::transform(minima, maxima, ranges.begin(), makeCanonical);
+  return ranges;
+}
+
+/// Must come before the values themselves are counted.
+static void includeRanges(TensorStatistics &statistics, Range range,
+                          ArrayRef<Range> channels) {
+  if (statistics.values.empty()) {
+    statistics.range = range;
+    statistics.channels = channels;
+    return;
+  }
+  statistics.range = statistics.range.unite(range);
+  if (statistics.channels.size() != channels.size())
+    statistics.channels.clear();
+  for (auto [known, seen] : llvm::zip(statistics.channels, channels))
+    known = known.unite(seen);
+}
+
+bool TensorStatistics::observe(const Tensor &tensor, int64_t sampleCount) {
+  DefaultFloatMode floatMode;
+  ArrayRef<float> elements = tensor.getValues<float>();
+  if (elements.empty())
+    return true;
+  if (tensor.getShape().empty() || tensor.getShape().front() != sampleCount)
+    sampleCount = 1;
+
+  SmallVector<float> least, greatest;
+  size_t sampleSize = elements.size() / sampleCount;
+  for (size_t begin = 0; begin < elements.size(); begin += sampleSize) {
+    std::optional<Range> sample = findRange(elements.slice(begin, sampleSize));
+    if (!sample)
+      return false;
+    least.push_back(sample->min);
+    greatest.push_back(sample->max);
+  }
+
+  includeRanges(*this,
+                {*llvm::min_element(least), *llvm::max_element(greatest)},
+                findChannelRanges(tensor));
+  values.add(elements);
+  minima.add(least);
+  maxima.add(greatest);
+  return true;
+}
+
+void TensorStatistics::merge(const TensorStatistics &other) {
+  if (other.values.empty())
+    return;
+  DefaultFloatMode floatMode;
+  includeRanges(*this, other.range, other.channels);
+  values.merge(other.values);
+  minima.merge(other.minima);
+  maxima.merge(other.maxima);
+}
+
+Distribution TensorStatistics::getDistribution() const {
+  DefaultFloatMode floatMode;
+  auto [mean, deviation] = values.getMoments();
+  Distribution distribution = {
+      {minima.getMoments().mean, maxima.getMoments().mean}, mean, deviation};
+  for (const Histogram::Bin &bin : values.getBins()) {
+    distribution.values.push_back(bin.getMean());
+    distribution.counts.push_back(static_cast<int64_t>(bin.count));
+  }
+  return distribution;
+}
+
+/// Returns the largest of the counts that a merge adds to.
+static uint64_t findLargestCount(const Statistics &statistics) {
+  uint64_t count = statistics.sampleCount;
+  for (const auto &[name, tensor] : statistics.tensors)
+    count = std::max(count, tensor.values.getCount());
+  return count;
 }
 
 llvm::Error Statistics::merge(const Statistics &other) {
-  if (!llvm::equal(llvm::make_first_range(ranges),
-                   llvm::make_first_range(other.ranges)))
+  if (other.sampleCount == 0)
+    return llvm::Error::success();
+  if (sampleCount == 0) {
+    *this = other;
+    return llvm::Error::success();
+  }
+  if (!llvm::equal(llvm::make_first_range(tensors),
+                   llvm::make_first_range(other.tensors)))
     return makeError(
         "cannot merge statistics that are about different tensors");
+  if (findLargestCount(*this) + findLargestCount(other) > Histogram::kCapacity)
+    return makeError("cannot merge statistics that would count more than {0} "
+                     "values of a tensor",
+                     Histogram::kCapacity);
+
   sampleCount += other.sampleCount;
-  for (const auto &[tensor, range] : other.ranges)
-    include(tensor, range);
+  for (const auto &[name, tensor] : other.tensors)
+    tensors[name].merge(tensor);
+  kept.merge(other.kept);
   return llvm::Error::success();
-}
-
-/// The payload is the sample count, and then for each tensor
-/// the length of its name, its name, its minimum and its maximum.
-static constexpr ContainerFormat kFormat = {"QKITSTAT", 1,
-                                            "qkit statistics file"};
-
-llvm::Error Statistics::save(StringRef path) const {
-  std::string payload;
-  llvm::raw_string_ostream stream(payload);
-  llvm::support::endian::Writer writer(stream, llvm::endianness::little);
-  writer.write(sampleCount);
-  for (const auto &[tensor, range] : ranges) {
-    writer.write<uint64_t>(tensor.size());
-    stream << tensor;
-    writer.write(range.min);
-    writer.write(range.max);
-  }
-  return kFormat.write(path, payload);
-}
-
-Expected<Statistics> Statistics::load(StringRef path) {
-  Expected<std::string> payload = kFormat.read(path);
-  if (!payload)
-    return payload.takeError();
-  llvm::DataExtractor reader(*payload, /*IsLittleEndian=*/true,
-                             /*AddressSize=*/0);
-  llvm::DataExtractor::Cursor cursor(0);
-  Statistics statistics;
-  statistics.sampleCount = static_cast<int64_t>(reader.getU64(cursor));
-  while (cursor && !reader.eof(cursor)) {
-    StringRef tensor = reader.getBytes(cursor, reader.getU64(cursor));
-    auto min = std::bit_cast<float>(reader.getU32(cursor));
-    auto max = std::bit_cast<float>(reader.getU32(cursor));
-    statistics.include(tensor.str(), {min, max});
-  }
-  if (llvm::Error error = cursor.takeError())
-    return makeError("'{0}' is damaged: {1}", path,
-                     llvm::toString(std::move(error)));
-  return statistics;
 }

@@ -74,17 +74,30 @@ struct Header {
 } // namespace
 static_assert(sizeof(Header) == 64);
 
-Expected<std::string> ContainerFormat::read(StringRef path) const {
-  Expected<FileContents> contents = readFile(path);
-  if (!contents)
-    return contents.takeError();
-  StringRef bytes = (*contents)->getBuffer();
+static std::string makeHeader(const ContainerFormat &format,
+                              StringRef payload) {
+  Header header = {};
+  llvm::copy(format.magic, header.magic.begin());
+  header.version = format.version;
+  header.length = payload.size();
+  header.checksum = llvm::xxh3_64bits(payload);
+  return {reinterpret_cast<char *>(&header), sizeof(header)};
+}
+
+std::string ContainerFormat::wrap(StringRef payload) const {
+  std::string bytes = makeHeader(*this, payload);
+  bytes += payload;
+  return bytes;
+}
+
+Expected<StringRef> ContainerFormat::unwrap(StringRef bytes,
+                                            StringRef name) const {
   if (bytes.empty())
-    return makeError("'{0}' is empty", path);
+    return makeError("'{0}' is empty", name);
   if (!magic.starts_with(bytes.take_front(magic.size())))
-    return makeError("'{0}' is not a {1}", path, description);
+    return makeError("'{0}' is not a {1}", name, description);
   if (bytes.size() < sizeof(Header))
-    return makeError("'{0}' is cut short: it ends inside its header", path);
+    return makeError("'{0}' is cut short: it ends inside its header", name);
 
   Header header;
   std::memcpy(&header, bytes.data(), sizeof(header));
@@ -92,23 +105,27 @@ Expected<std::string> ContainerFormat::read(StringRef path) const {
   if (header.version > version)
     return makeError("'{0}' has format version {1}, but this qkit reads only "
                      "up to version {2}",
-                     path, header.version.value(), version);
+                     name, header.version.value(), version);
   if (payload.size() < header.length)
-    return makeError("'{0}' is cut short: it holds {1} of its {2} bytes", path,
+    return makeError("'{0}' is cut short: it holds {1} of its {2} bytes", name,
                      payload.size(), header.length.value());
   if (header.version == 0 || header.zeros != Header().zeros ||
       payload.size() != header.length ||
       llvm::xxh3_64bits(payload) != header.checksum)
-    return makeError("'{0}' is damaged: its checksum does not match", path);
-  return payload.str();
+    return makeError("'{0}' is damaged: its checksum does not match", name);
+  return payload;
+}
+
+Expected<std::string> ContainerFormat::read(StringRef path) const {
+  Expected<FileContents> contents = readFile(path);
+  if (!contents)
+    return contents.takeError();
+  Expected<StringRef> payload = unwrap((*contents)->getBuffer(), path);
+  if (!payload)
+    return payload.takeError();
+  return payload->str();
 }
 
 llvm::Error ContainerFormat::write(StringRef path, StringRef payload) const {
-  Header header = {};
-  llvm::copy(magic, header.magic.begin());
-  header.version = version;
-  header.length = payload.size();
-  header.checksum = llvm::xxh3_64bits(payload);
-  StringRef headerBytes(reinterpret_cast<char *>(&header), sizeof(header));
-  return writeFile(path, {headerBytes, payload});
+  return writeFile(path, {makeHeader(*this, payload), payload});
 }

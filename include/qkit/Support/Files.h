@@ -32,6 +32,13 @@ struct ContainerFormat {
   /// What to call such a file in an error.
   llvm::StringLiteral description;
 
+  /// Returns the contents of a file with this payload.
+  std::string wrap(StringRef payload) const;
+
+  /// Returns the payload within `bytes`, once they are known to be whole.
+  /// Errors call them `name`.
+  Expected<StringRef> unwrap(StringRef bytes, StringRef name) const;
+
   /// Returns the payload of the file at `path`, once it is known to be whole.
   Expected<std::string> read(StringRef path) const;
   llvm::Error write(StringRef path, StringRef payload) const;

@@ -1,0 +1,50 @@
+//===- InputSample.h - A bounded sample of a model's inputs ---------------===//
+//
+// SPDX-License-Identifier: Apache-2.0
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef QKIT_NUMERICS_INPUTSAMPLE_H
+#define QKIT_NUMERICS_INPUTSAMPLE_H
+
+#include "qkit/Numerics/Tensor.h"
+
+#include <map>
+#include <vector>
+
+namespace qkit {
+
+/// Keeps the inputs of some calls of a model: the longest run of them, in the
+/// order of their content's hash, that fits the limits. The first is kept
+/// whatever its size, and equal calls count once.
+///
+/// The choice looks random, yet depends only on the set of calls. For that, a
+/// call that did not fit bars all later ones in that order, even small ones
+/// that would: otherwise a part of the set could keep what the whole does not.
+class InputSample {
+public:
+  static constexpr size_t kMaxCalls = 128;
+  static constexpr size_t kMaxBytes = 40'000'000;
+
+  InputSample() = default;
+  /// Starts a sample that bars every hash above `ceiling`.
+  explicit InputSample(uint64_t ceiling) : ceiling(ceiling) {}
+
+  /// Copies the inputs if they are kept.
+  void offer(ArrayRef<Tensor> inputs);
+  void merge(const InputSample &other);
+
+  /// Returns the inputs of each kept call, in the order of their hashes.
+  std::vector<ArrayRef<Tensor>> getCalls() const;
+  uint64_t getCeiling() const { return ceiling; }
+
+private:
+  void trim();
+
+  std::map<uint64_t, std::vector<Tensor>> calls;
+  uint64_t ceiling = UINT64_MAX;
+};
+
+} // namespace qkit
+
+#endif // QKIT_NUMERICS_INPUTSAMPLE_H

@@ -1,0 +1,285 @@
+//===- StatisticsFile.cpp - Saving and loading statistics -----------------===//
+//
+// SPDX-License-Identifier: Apache-2.0
+//
+//===----------------------------------------------------------------------===//
+//
+// The payload is `statistics` in this grammar. A number is in ULEB128, a float
+// takes four little-endian bytes, and `x*` is a number and then as many `x`.
+//
+//   statistics ::= sample-count tensor* hash-ceiling call*
+//   tensor     ::= name range range* bin* bin* bin*
+//   range      ::= float float
+//   bin        ::= key count sum squares-low squares-high
+//   call       ::= input*
+//   input      ::= kind-name size* byte*
+//
+//===----------------------------------------------------------------------===//
+
+#include "qkit/Numerics/Statistics.h"
+#include "qkit/Support/Files.h"
+
+#include "llvm/Support/DataExtractor.h"
+#include "llvm/Support/EndianStream.h"
+#include "llvm/Support/LEB128.h"
+
+#include <bit>
+#include <cmath>
+#include <cstring>
+
+using namespace qkit;
+
+static constexpr ContainerFormat kFormat = {"QKITSTAT", 1,
+                                            "qkit statistics file"};
+
+//===----------------------------------------------------------------------===//
+// Writing
+//===----------------------------------------------------------------------===//
+
+namespace {
+class Writer {
+public:
+  explicit Writer(std::string &payload) : stream(payload) {}
+
+  void write(const Statistics &statistics) {
+    write(statistics.sampleCount);
+    writeList(statistics.tensors);
+    write(statistics.kept.getCeiling());
+    writeList(statistics.getKept());
+  }
+
+private:
+  template <typename List>
+  void writeList(const List &list) {
+    write(list.size());
+    for (const auto &element : list)
+      write(element);
+  }
+
+  void write(uint64_t number) { llvm::encodeULEB128(number, stream); }
+
+  void write(StringRef bytes) {
+    write(bytes.size());
+    stream << bytes;
+  }
+
+  void write(Range range) {
+    for (float end : {range.min, range.max})
+      llvm::support::endian::write(stream, end, llvm::endianness::little);
+  }
+
+  void write(const Histogram::Bin &bin) {
+    write(static_cast<uint16_t>(bin.key));
+    write(bin.count);
+    write(bin.sum);
+    write(static_cast<uint64_t>(bin.sumOfSquares));
+    write(static_cast<uint64_t>(bin.sumOfSquares >> 64));
+  }
+
+  void write(const std::pair<const std::string, TensorStatistics> &entry) {
+    const auto &[name, tensor] = entry;
+    write(name);
+    write(tensor.range);
+    writeList(tensor.channels);
+    writeList(tensor.values.getBins());
+    writeList(tensor.minima.getBins());
+    writeList(tensor.maxima.getBins());
+  }
+
+  void write(const Tensor &input) {
+    write(stringifyKind(input.getKind()));
+    writeList(input.getShape());
+    write(input.getBytes());
+  }
+
+  void write(ArrayRef<Tensor> call) { writeList(call); }
+
+  llvm::raw_string_ostream stream;
+};
+} // namespace
+
+static std::string encode(const Statistics &statistics) {
+  std::string payload;
+  Writer(payload).write(statistics);
+  return payload;
+}
+
+llvm::Error Statistics::save(StringRef path) const {
+  return kFormat.write(path, encode(*this));
+}
+
+std::string Statistics::toBytes() const { return kFormat.wrap(encode(*this)); }
+
+//===----------------------------------------------------------------------===//
+// Reading
+//===----------------------------------------------------------------------===//
+
+namespace {
+/// Remembers the first fault, and ends every list there. Memory is taken only
+/// for what has been read, so a false length costs none.
+class Reader {
+public:
+  explicit Reader(StringRef payload)
+      : data(payload, /*IsLittleEndian=*/true, /*AddressSize=*/0) {}
+
+  Expected<Statistics> readStatistics();
+
+private:
+  bool require(bool condition, StringRef otherwise) {
+    if (!condition && fault.empty())
+      fault = otherwise;
+    return condition;
+  }
+
+  void readList(llvm::function_ref<void()> readElement) {
+    for (uint64_t left = readNumber(); left && cursor && fault.empty(); --left)
+      readElement();
+  }
+
+  uint64_t readNumber(uint64_t limit = UINT64_MAX) {
+    uint64_t number = data.getULEB128(cursor);
+    return require(number <= limit, "a number is too large") ? number : 0;
+  }
+
+  StringRef readBytes() { return data.getBytes(cursor, readNumber()); }
+
+  Range readRange();
+  Histogram readHistogram();
+  TensorStatistics readTensor();
+  std::vector<Tensor> readCall();
+  InputSample readSample();
+
+  llvm::DataExtractor data;
+  llvm::DataExtractor::Cursor cursor{0};
+  StringRef fault;
+};
+} // namespace
+
+Range Reader::readRange() {
+  auto min = std::bit_cast<float>(data.getU32(cursor));
+  auto max = std::bit_cast<float>(data.getU32(cursor));
+  require(std::isfinite(min) && std::isfinite(max) && min <= max,
+          "a range is reversed or not finite");
+  return {min, max};
+}
+
+Histogram Reader::readHistogram() {
+  std::vector<Histogram::Bin> bins;
+  readList([&] {
+    Histogram::Bin &bin = bins.emplace_back();
+    bin.key = static_cast<int16_t>(readNumber(UINT16_MAX));
+    bin.count = readNumber();
+    bin.sum = readNumber();
+    bin.sumOfSquares = readNumber();
+    bin.sumOfSquares |= __uint128_t{readNumber()} << 64;
+  });
+  std::optional<Histogram> histogram = Histogram::fromBins(std::move(bins));
+  require(histogram.has_value(), "a histogram has impossible bins");
+  return std::move(histogram).value_or(Histogram());
+}
+
+static bool isConsistent(const TensorStatistics &tensor) {
+  uint64_t samples = tensor.minima.getCount();
+  if (samples != tensor.maxima.getCount() || samples > tensor.values.getCount())
+    return false;
+  if (samples == 0)
+    return tensor.values.empty() && tensor.channels.empty();
+
+  auto isLowest = [&](const Histogram &histogram) {
+    return histogram.getBins().front().key ==
+           Histogram::getKey(tensor.range.min);
+  };
+  auto isHighest = [&](const Histogram &histogram) {
+    return histogram.getBins().back().key ==
+           Histogram::getKey(tensor.range.max);
+  };
+  auto isInside = [&](Range channel) {
+    return channel.min >= tensor.range.min && channel.max <= tensor.range.max;
+  };
+  return isLowest(tensor.values) && isLowest(tensor.minima) &&
+         isHighest(tensor.values) && isHighest(tensor.maxima) &&
+         std::ssize(tensor.channels) <= TensorStatistics::kMaxChannels &&
+         llvm::all_of(tensor.channels, isInside);
+}
+
+TensorStatistics Reader::readTensor() {
+  TensorStatistics tensor;
+  tensor.range = readRange();
+  readList([&] { tensor.channels.push_back(readRange()); });
+  tensor.values = readHistogram();
+  tensor.minima = readHistogram();
+  tensor.maxima = readHistogram();
+  require(isConsistent(tensor), "a tensor's ranges and histograms disagree");
+  return tensor;
+}
+
+std::vector<Tensor> Reader::readCall() {
+  std::vector<Tensor> inputs;
+  readList([&] {
+    std::optional<ElementKind> kind = symbolizeKind(readBytes());
+    Shape shape;
+    readList(
+        [&] { shape.push_back(static_cast<int64_t>(readNumber(INT64_MAX))); });
+    StringRef bytes = readBytes();
+    if (!cursor ||
+        !require(kind && std::ssize(bytes) ==
+                             countElements(shape) * getElementSize(*kind),
+                 "an input does not match its type"))
+      return;
+    std::memcpy(inputs.emplace_back(*kind, shape).data(), bytes.data(),
+                bytes.size());
+  });
+  return inputs;
+}
+
+InputSample Reader::readSample() {
+  InputSample sample(readNumber());
+  size_t count = 0;
+  readList([&] {
+    sample.offer(readCall());
+    require(sample.getCalls().size() == ++count,
+            "it holds an input that would not have been kept");
+  });
+  return sample;
+}
+
+Expected<Statistics> Reader::readStatistics() {
+  Statistics statistics;
+  statistics.sampleCount =
+      static_cast<int64_t>(readNumber(Histogram::kCapacity));
+  readList([&] {
+    StringRef name = readBytes();
+    require(statistics.tensors.emplace(name, readTensor()).second,
+            "a tensor is listed twice");
+  });
+  statistics.kept = readSample();
+  require(data.eof(cursor), "it goes on past its end");
+
+  if (llvm::Error error = cursor.takeError())
+    return error;
+  if (!fault.empty())
+    return makeError("{0}", fault);
+  return statistics;
+}
+
+static Expected<Statistics> decode(StringRef bytes, StringRef name) {
+  Expected<StringRef> payload = kFormat.unwrap(bytes, name);
+  if (!payload)
+    return payload.takeError();
+  Expected<Statistics> statistics = Reader(*payload).readStatistics();
+  if (!statistics)
+    return makeError("'{0}' is damaged: {1}", name,
+                     llvm::toString(statistics.takeError()));
+  return statistics;
+}
+
+Expected<Statistics> Statistics::load(StringRef path) {
+  Expected<FileContents> contents = readFile(path);
+  if (!contents)
+    return contents.takeError();
+  return decode((*contents)->getBuffer(), path);
+}
+
+Expected<Statistics> Statistics::fromBytes(StringRef bytes) {
+  return decode(bytes, "<bytes>");
+}
