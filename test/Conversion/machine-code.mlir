@@ -22,7 +22,7 @@
 
 // An object needs nothing but what the runtime supplies.
 // DEFINE: %{symbols} = llvm-nm --undefined-only --just-symbol-name - \
-// DEFINE:   | sed -e '/^memset$/d' -e '/^fmaf$/d' \
+// DEFINE:   | sed -e '/^fmaf$/d' \
 // DEFINE:   | FileCheck %s --check-prefix=SYMBOLS --match-full-lines '--implicit-check-not={{.}}'
 // RUN: %{llc} -filetype=obj -mattr=+avx2,+fma < %t.avx2.ll | %{symbols}
 // RUN: %{llc} -filetype=obj < %t.generic.ll | %{symbols}

@@ -14,8 +14,10 @@
 // RUN: qkit-run %t.float.mlir --input 3x3x4x4 --check | FileCheck %s --check-prefix=RESULT
 // RUN: qkit-run %t.int8.mlir --input 3x3x4x4 --check | FileCheck %s --check-prefix=RESULT
 
-// The pipeline hands its options on.
-// RUN: qkit-opt %t.float.mlir '--qkit-to-int8=per-channel=false exclude=softmax,matmul' \
+// Other options take the passes one by one.
+// RUN: qkit-opt %t.float.mlir --qkit-clip-ranges \
+// RUN:   '--qkit-quantize=per-channel=false exclude=softmax,matmul' \
+// RUN:   --qkit-fold-constants=keep-quantized --qkit-absorb-qdq \
 // RUN:   | FileCheck %s --check-prefix=OPTIONS --implicit-check-not=per_axis
 
 // Batch norm is folded, and the only transpose is at the input.
@@ -47,7 +49,7 @@
 // RESULT: check: the same bytes as the reference
 // RESULT-NEXT: output0: float32[3, 2] =
 
-// OPTIONS: qkit.conv {{.*}}<i8:f32,
+// OPTIONS: qkit.conv {{.*}}<i8<-127:127>:f32,
 // OPTIONS: qkit.matmul {{.*}} : (tensor<?x16xf32>, tensor<16x2xf32>, tensor<2xf32>)
 
 func.func @model(%x: tensor<?x3x4x4xf32> {qkit.observed = #qkit.range<-1.0, 1.0>})

@@ -23,7 +23,7 @@ func.func @conv_c1_short_bias(%x: tensor<1x2x2x2xf32>, %w: tensor<2x1x1x2xf32>, 
 !s8 = !quant.uniform<i8:f32, 0.25>
 
 func.func @conv_c2_float_bias(%x: tensor<1x2x2x2x!u8>, %w: tensor<2x1x1x2x!s8>, %b: tensor<2xf32>) {
-  // expected-error @below {{expects all floats, or a quantized input and weights with an i32 bias}}
+  // expected-error @below {{expects all floats, or a quantized input and weights with an integer bias}}
   %0 = qkit.conv %x, %w, %b
       : (tensor<1x2x2x2x!u8>, tensor<2x1x1x2x!s8>, tensor<2xf32>) -> tensor<1x2x2x2x!u8>
   return
@@ -272,5 +272,16 @@ func.func @batch_norm_c1_vector(%x: tensor<4xf32>) {
   // expected-error @below {{expects a value for each index of axis 1 of [4]}}
   %0 = qkit.batch_norm %x, %x, %x, %x, %x {epsilon = 0.0 : f32}
       : (tensor<4xf32>, tensor<4xf32>, tensor<4xf32>, tensor<4xf32>, tensor<4xf32>) -> tensor<4xf32>
+  return
+}
+
+// -----
+
+!i16 = !quant.uniform<i16:f32, 1.0>
+
+func.func @avg_pool_c4_too_many_codes(%most: tensor<1x1x32768x1x!i16>, %x: tensor<1x1x32769x1x!i16>) {
+  %0 = qkit.avg_pool %most : (tensor<1x1x32768x1x!i16>) -> tensor<1x1x1x1xf32>
+  // expected-error @below {{expects at most 2^15 codes of 16 bits in a window, but got 32769}}
+  %1 = qkit.avg_pool %x : (tensor<1x1x32769x1x!i16>) -> tensor<1x1x1x1xf32>
   return
 }

@@ -111,7 +111,48 @@ func.func @encoding(%x: tensor<4xf32,"sparse">) {
 // -----
 
 func.func @unsupported_element(%x: tensor<4xf16>) {
-  // expected-error @below {{operand #0 must be ranked tensor of 32-bit float or 8-bit per-tensor quantized}}
+  // expected-error @below {{operand #0 must be ranked tensor of 32-bit float or per-tensor quantized u8, i8 or i16}}
   %0 = qkit.relu %x : tensor<4xf16>
+  return
+}
+
+// -----
+
+!i16 = !quant.uniform<i16:f32, 1.0>
+!w = !quant.uniform<i16:f32, 1.0>
+
+func.func @weights_with_the_lowest_code(%x: tensor<1x2x!i16>, %w: tensor<2x2x!w>, %b: tensor<2xi64>) {
+  // expected-error @below {{quantized u8, i8 or symmetric i16 above -32768}}
+  %0 = qkit.matmul %x, %w, %b : (tensor<1x2x!i16>, tensor<2x2x!w>, tensor<2xi64>) -> tensor<1x2xf32>
+  return
+}
+
+// -----
+
+!i16 = !quant.uniform<i16:f32, 1.0>
+!w = !quant.uniform<i16<-32767:32767>:f32:1, {1.0, 1.0:1}>
+
+func.func @weights_with_a_zero_point(%x: tensor<1x2x!i16>, %w: tensor<2x2x!w>, %b: tensor<2xi64>) {
+  // expected-error @below {{quantized u8, i8 or symmetric i16 above -32768}}
+  %0 = qkit.matmul %x, %w, %b : (tensor<1x2x!i16>, tensor<2x2x!w>, tensor<2xi64>) -> tensor<1x2xf32>
+  return
+}
+
+// -----
+
+!i16 = !quant.uniform<i16:f32, 1.0>
+!w = !quant.uniform<u16:f32, 1.0>
+
+func.func @unsigned_16_bit_weights(%x: tensor<1x2x!i16>, %w: tensor<2x2x!w>, %b: tensor<2xi64>) {
+  // expected-error @below {{quantized u8, i8 or symmetric i16 above -32768}}
+  %0 = qkit.matmul %x, %w, %b : (tensor<1x2x!i16>, tensor<2x2x!w>, tensor<2xi64>) -> tensor<1x2xf32>
+  return
+}
+
+// -----
+
+func.func @unsigned_16_bit_activations(%x: tensor<4x!quant.uniform<u16:f32, 1.0>>) {
+  // expected-error @below {{per-tensor quantized u8, i8 or i16}}
+  %0 = qkit.relu %x : tensor<4x!quant.uniform<u16:f32, 1.0>>
   return
 }

@@ -74,9 +74,10 @@ func.func @scales_on_rows_stay(%x: tensor<1x2x!u8>, %w: tensor<2x2x!rows>) -> te
 }
 
 // 2^28 is 2^31 units.
-// CHECK-LABEL: @bias_past_32_bits_stays
-// CHECK: qkit.matmul {{.*}} : (tensor<1x2xf32>, tensor<2x2xf32>, tensor<2xf32>)
-func.func @bias_past_32_bits_stays(%x: tensor<1x2x!u8>, %w: tensor<2x2x!s8>) -> tensor<1x2xf32> {
+// CHECK-LABEL: @bias_past_32_bits
+// CHECK: %[[B:.*]] = qkit.constant dense<2147483648> : tensor<2xi64>
+// CHECK: qkit.matmul %arg0, %arg1, %[[B]]
+func.func @bias_past_32_bits(%x: tensor<1x2x!u8>, %w: tensor<2x2x!s8>) -> tensor<1x2xf32> {
   %b = qkit.constant dense<268435456.0> : tensor<2xf32>
   %0 = qkit.dequantize %x : tensor<1x2x!u8> to tensor<1x2xf32>
   %1 = qkit.dequantize %w : tensor<2x2x!s8> to tensor<2x2xf32>

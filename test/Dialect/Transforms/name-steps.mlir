@@ -10,10 +10,11 @@ func.func @nameless(%x: tensor<4xf32>) -> tensor<4xf32> {
   return %1 : tensor<4xf32>
 }
 
+// A reshape only repeats a tensor, so it does not count.
 // CHECK-LABEL: @last_op_of_a_node_keeps_the_name
 // CHECK-NEXT: qkit.mul {{.*}} loc("bn"("BatchNorm"("y.1")))
 // CHECK-NEXT: qkit.add {{.*}} loc("bn"("BatchNorm"("y")))
-// CHECK-NEXT: qkit.reshape {{.*}} loc("bn"("BatchNorm"("y")))
+// CHECK-NEXT: qkit.reshape {{.*}} loc("bn"("BatchNorm"("y.2")))
 func.func @last_op_of_a_node_keeps_the_name(%x: tensor<4xf32>) -> tensor<2x2xf32> {
   %0 = qkit.mul %x, %x : (tensor<4xf32>, tensor<4xf32>) -> tensor<4xf32> loc("bn"("BatchNorm"("y")))
   %1 = qkit.add %0, %x : (tensor<4xf32>, tensor<4xf32>) -> tensor<4xf32> loc("bn"("BatchNorm"("y")))
