@@ -40,3 +40,27 @@ func.func @kernel_without_buffer(%x: tensor<4xf32>) -> tensor<4xf32>
   }
   return %0 : tensor<4xf32>
 }
+
+// -----
+
+func.func @buffer_past_the_workspace(%x: tensor<17xf32>) -> tensor<17xf32>
+    attributes {qkit.chunk = 1, qkit.target = "generic", qkit.workspace = 128} {
+  // expected-error @below {{has a buffer outside the results and the workspace}}
+  %0 = qkit.kernel(%x) {buffer = #qkit.buffer<workspace 64>} : (tensor<17xf32>) -> tensor<17xf32> {
+  ^bb0(%in: tensor<17xf32>):
+    qkit.yield %in : tensor<17xf32>
+  }
+  return %0 : tensor<17xf32>
+}
+
+// -----
+
+func.func @buffer_past_the_results(%x: tensor<17xf32>) -> tensor<17xf32>
+    attributes {qkit.chunk = 1, qkit.target = "generic", qkit.workspace = 128} {
+  // expected-error @below {{has a buffer outside the results and the workspace}}
+  %0 = qkit.kernel(%x) {buffer = #qkit.buffer<result 1>} : (tensor<17xf32>) -> tensor<17xf32> {
+  ^bb0(%in: tensor<17xf32>):
+    qkit.yield %in : tensor<17xf32>
+  }
+  return %0 : tensor<17xf32>
+}

@@ -20,6 +20,14 @@ func.func private @ranges() attributes {
   a = [#qkit.range<-1.5, 6.0>, #qkit.range<0.1, 1.0000001>, #qkit.range<1.0e-45, 3.4028234e38>,
        #qkit.range<-1.0e10, 0.0>]}
 
+// CHECK-LABEL: @distribution
+// CHECK-SAME: #qkit.distribution<average = <0.0, 2.0>,
+// CHECK-SAME: mean = 7.500000e-01 : f32, deviation = 1.500000e+00 : f32,
+// CHECK-SAME: values = [0.000000e+00, 3.000000e+00], counts = [3, 1]>
+func.func private @distribution() attributes {
+  a = #qkit.distribution<average = <0.0, 2.0>, mean = 0.75 : f32, deviation = 1.5 : f32,
+                         values = [0.0, 3.0], counts = [3, 1]>}
+
 // CHECK-LABEL: @schedule
 // CHECK-SAME: <long_sums, pixels = 32, vectors = 8, task_lines = 1, task_tiles = 2, task_blocks = 3>
 func.func private @schedule() attributes {

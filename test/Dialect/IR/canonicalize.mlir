@@ -156,3 +156,14 @@ func.func @batch_norm_of_inputs_stays(%x: tensor<1x2xf32>, %p: tensor<2xf32>) ->
       -> tensor<1x2xf32>
   return %0 : tensor<1x2xf32>
 }
+
+// CHECK-LABEL: @minimum_at_the_highest_code
+// CHECK: %[[KEPT:.*]] = qkit.minimum %arg0
+// CHECK-NEXT: return %arg0, %[[KEPT]]
+func.func @minimum_at_the_highest_code(%x: tensor<2x!u8>) -> (tensor<2x!u8>, tensor<2x!u8>) {
+  %highest = qkit.constant dense<255> : tensor<2xui8> as tensor<2x!u8>
+  %lower = qkit.constant dense<[255, 254]> : tensor<2xui8> as tensor<2x!u8>
+  %0 = qkit.minimum %x, %highest : (tensor<2x!u8>, tensor<2x!u8>) -> tensor<2x!u8>
+  %1 = qkit.minimum %x, %lower : (tensor<2x!u8>, tensor<2x!u8>) -> tensor<2x!u8>
+  return %0, %1 : tensor<2x!u8>, tensor<2x!u8>
+}

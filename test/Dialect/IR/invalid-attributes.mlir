@@ -92,3 +92,89 @@ func.func @misspelled(%x: tensor<4xf32>) {
   %0 = qkit.relu %x {qkit.rnage = #qkit.range<0.0, 1.0>} : tensor<4xf32>
   return
 }
+
+// -----
+
+func.func private @distribution_descends() attributes {
+  // expected-error @below {{expects ascending values, with a positive count for each}}
+  a = #qkit.distribution<average = <0.0, 2.0>, mean = 1.0 : f32, deviation = 1.0 : f32,
+                         values = [3.0, 0.0], counts = [1, 1]>}
+
+// -----
+
+func.func private @distribution_lacks_a_count() attributes {
+  // expected-error @below {{expects ascending values, with a positive count for each}}
+  a = #qkit.distribution<average = <0.0, 2.0>, mean = 1.0 : f32, deviation = 1.0 : f32,
+                         values = [0.0, 3.0], counts = [1]>}
+
+// -----
+
+func.func private @distribution_empty_bin() attributes {
+  // expected-error @below {{expects ascending values, with a positive count for each}}
+  a = #qkit.distribution<average = <0.0, 2.0>, mean = 1.0 : f32, deviation = 1.0 : f32,
+                         values = [0.0, 3.0], counts = [1, 0]>}
+
+// -----
+
+func.func @range_for_a_distribution(%x: tensor<4x2xf32>) {
+  // expected-error @below {{expects 'qkit.distribution' to be a #qkit.distribution}}
+  %0 = qkit.relu %x {qkit.distribution = #qkit.range<0.0, 1.0>} : tensor<4x2xf32>
+  return
+}
+
+// -----
+
+func.func @too_few_channels(%x: tensor<4x2xf32>) {
+  // expected-error @below {{expects 'qkit.channels' to be two finite floats for each channel}}
+  %0 = qkit.relu %x {qkit.channels = array<f32: 0.0, 1.0>} : tensor<4x2xf32>
+  return
+}
+
+// -----
+
+func.func @infinite_gain(%x: tensor<4x2xf32>) {
+  // expected-error @below {{expects 'qkit.gains' to be a finite float for each channel}}
+  %0 = qkit.relu %x {qkit.gains = array<f32: 1.0, 0x7F800000>} : tensor<4x2xf32>
+  return
+}
+
+// -----
+
+func.func @four_weight_bits(%x: tensor<4x2xf32>) {
+  // expected-error @below {{expects 'qkit.weight_bits' to be 8, 16 or 32, but got 4}}
+  %0 = qkit.relu %x {qkit.weight_bits = 4} : tensor<4x2xf32>
+  return
+}
+
+// -----
+
+func.func @reason_not_a_string(%x: tensor<4x2xf32>) {
+  // expected-error @below {{expects 'qkit.reason' to be a string, but got 1}}
+  %0 = qkit.relu %x {qkit.reason = 1} : tensor<4x2xf32>
+  return
+}
+
+// -----
+
+// expected-error @below {{expects 'qkit.bits' to be 8 or 16, but got 32}}
+func.func private @argument_bits(tensor<4x2xf32> {qkit.bits = 32})
+
+// -----
+
+// expected-error @below {{expects 'qkit.name' to be a string, but got 1}}
+func.func private @argument_name(tensor<4x2xf32> {qkit.name = 1})
+
+// -----
+
+// expected-error @below {{expects 'qkit.dims' to be an array of names}}
+func.func private @argument_dims(tensor<4x2xf32> {qkit.dims = "N"})
+
+// -----
+
+// expected-error @below {{expects 'qkit.offsets' to be a finite float for each channel}}
+func.func private @scalar_has_no_channels(tensor<f32> {qkit.offsets = array<f32: 1.0>})
+
+// -----
+
+// expected-error @below {{has unknown attribute 'qkit.bist'}}
+func.func private @misspelled_on_argument(tensor<4xf32> {qkit.bist = 16})

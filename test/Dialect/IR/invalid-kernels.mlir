@@ -99,3 +99,15 @@ func.func @dot_c1_too_few_bits(%sums: vector<8xi32>, %x: vector<16xi8>) {
   %0 = qkit.dot %sums, %x, %x : vector<8xi32>, vector<16xi8>
   return
 }
+
+// -----
+
+func.func @kernel_c4_halo_on_a_vector(%x: tensor<4xf32>) {
+  // expected-error @below {{expects images for a buffer with a halo, but got 'tensor<4xf32>'}}
+  %0 = qkit.kernel(%x) {buffer = #qkit.buffer<workspace 0, halo = [1, 1, 1, 1]>}
+      : (tensor<4xf32>) -> tensor<4xf32> {
+  ^bb0(%in: tensor<4xf32>):
+    qkit.yield %in : tensor<4xf32>
+  }
+  return
+}

@@ -56,6 +56,10 @@ func.func @pointwise(%x: tensor<2x4xf32>, %y: tensor<4xf32>) {
   %3 = qkit.add %x, %y : (tensor<2x4xf32>, tensor<4xf32>) -> tensor<2x4xf32>
   // CHECK-NEXT: qkit.mul %arg1, %arg0
   %4 = qkit.mul %y, %x : (tensor<4xf32>, tensor<2x4xf32>) -> tensor<2x4xf32>
+  // CHECK-NEXT: qkit.minimum %arg0, %arg1 : (tensor<2x4xf32>, tensor<4xf32>) -> tensor<2x4xf32>
+  %5 = qkit.minimum %x, %y : (tensor<2x4xf32>, tensor<4xf32>) -> tensor<2x4xf32>
+  // CHECK-NEXT: qkit.sigmoid %arg1 : tensor<4xf32>
+  %6 = qkit.sigmoid %y : tensor<4xf32>
   return
 }
 

@@ -58,3 +58,14 @@ func.func @large_result_is_a_blob() -> tensor<65xf32> {
   %0 = qkit.add %c, %c : (tensor<65xf32>, tensor<65xf32>) -> tensor<65xf32>
   return %0 : tensor<65xf32>
 }
+
+// CHECK-LABEL: @minimum_and_sigmoid
+// CHECK-NEXT: qkit.constant dense<[5.000000e-01, 1.000000e+00]>
+// CHECK-NEXT: return
+func.func @minimum_and_sigmoid() -> tensor<2xf32> {
+  %x = qkit.constant dense<[3.0, 50.0]> : tensor<2xf32>
+  %limits = qkit.constant dense<[0.0, 60.0]> : tensor<2xf32>
+  %0 = qkit.minimum %x, %limits : (tensor<2xf32>, tensor<2xf32>) -> tensor<2xf32>
+  %1 = qkit.sigmoid %0 : tensor<2xf32>
+  return %1 : tensor<2xf32>
+}

@@ -31,7 +31,7 @@ def constant(shape: str, storage: str) -> str:
 
 
 # Each is an op, its attributes and the shape of its weights.
-if options.algorithm == "depthwise":
+if options.algorithm.endswith("depthwise"):
     inputs = CHANNELS
     padded = f"groups = {CHANNELS}, pads = array<i64: 1, 1, 1, 1>,"
     layers = [("conv", padded, f"{CHANNELS}x3x3x1")]
