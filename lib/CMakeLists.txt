@@ -14,8 +14,18 @@ add_qkit_library(QkitSupport
   LINK QkitLLVM)
 
 add_qkit_library(QkitNumerics
+  Numerics/ClipByEntropy.cpp
+  Numerics/ClipByError.cpp
+  Numerics/Clipping.cpp
+  Numerics/Deviation.cpp
+  Numerics/ErrorFeedback.cpp
+  Numerics/Histogram.cpp
+  Numerics/InputSample.cpp
+  Numerics/Parameters.cpp
   Numerics/Quantization.cpp
+  Numerics/Reductions.cpp
   Numerics/Statistics.cpp
+  Numerics/StatisticsFile.cpp
   Numerics/Tensor.cpp
   LINK QkitRuntime QkitSupport)
 
@@ -28,6 +38,7 @@ add_qkit_library(QkitSchedule
   LINK QkitNumerics)
 
 add_qkit_library(QkitIR MLIR
+  Dialect/IR/Annotations.cpp
   Dialect/IR/DataOps.cpp
   Dialect/IR/KernelOps.cpp
   Dialect/IR/LayerOps.cpp
@@ -47,7 +58,10 @@ add_qkit_library(QkitReference MLIR
 
 add_qkit_library(QkitTransforms MLIR
   Dialect/Transforms/AbsorbQDQ.cpp
+  Dialect/Transforms/ChannelRescaler.cpp
   Dialect/Transforms/ClipRanges.cpp
+  Dialect/Transforms/Equalize.cpp
+  Dialect/Transforms/FloatLayers.cpp
   Dialect/Transforms/FoldBatchNorm.cpp
   Dialect/Transforms/FoldConstants.cpp
   Dialect/Transforms/Fuse.cpp
@@ -55,8 +69,10 @@ add_qkit_library(QkitTransforms MLIR
   Dialect/Transforms/Layout.cpp
   Dialect/Transforms/NameSteps.cpp
   Dialect/Transforms/PlanMemory.cpp
+  Dialect/Transforms/Promote.cpp
   Dialect/Transforms/Quantize.cpp
   Dialect/Transforms/Schedule.cpp
+  Dialect/Transforms/Smooth.cpp
   Dialect/Transforms/SpecializeShapes.cpp
   Dialect/Transforms/UnsignActivations.cpp
   LINK QkitReference)
@@ -70,6 +86,7 @@ add_qkit_library(QkitConversion MLIR
   Conversion/QkitToCPU/EmitPool.cpp
   Conversion/QkitToCPU/EmitSoftmax.cpp
   Conversion/QkitToCPU/Epilogue.cpp
+  Conversion/QkitToCPU/Functions.cpp
   Conversion/QkitToCPU/KernelContext.cpp
   Conversion/QkitToCPU/QkitToCPU.cpp
   Conversion/QkitToCPU/Tile.cpp
@@ -81,6 +98,7 @@ add_qkit_library(QkitPipelines MLIR
   LINK QkitConversion)
 
 add_qkit_library(QkitEngine MLIR
+  Engine/Excerpt.cpp
   Engine/GraphBuilder.cpp
   Engine/MachineCode.cpp
   Engine/Model.cpp
@@ -91,7 +109,13 @@ add_qkit_library(QkitEngine MLIR
   LINK QkitPipelines)
 
 add_qkit_library(QkitQuantizer MLIR
+  Quantizer/Calibrator.cpp
+  Quantizer/Comparison.cpp
+  Quantizer/Patches.cpp
   Quantizer/Quantizer.cpp
+  Quantizer/Refinement.cpp
+  Quantizer/Samples.cpp
+  Quantizer/Sensitivity.cpp
   LINK QkitEngine)
 
 add_qkit_library(QkitTools MLIR

@@ -8,7 +8,9 @@ find_package(nanobind CONFIG REQUIRED)
 nanobind_add_module(_native NB_SUPPRESS_WARNINGS
   bindings/Builder.cpp
   bindings/Conversions.cpp
-  bindings/Module.cpp)
+  bindings/Module.cpp
+  bindings/Numerics.cpp
+  bindings/Quantizer.cpp)
 target_link_libraries(_native PRIVATE QkitQuantizer QkitTools)
 
 if(SKBUILD)

@@ -55,9 +55,9 @@ Attribute GraphBuilder::convert(StringRef name, const AttributeValue &value) {
 DictionaryAttr GraphBuilder::describePort(StringRef name,
                                           ArrayRef<std::string> dimNames) {
   NamedAttrList attributes;
-  attributes.set(QkitDialect::kNameAttr, builder.getStringAttr(name));
+  attributes.set(kNameAttr, builder.getStringAttr(name));
   if (llvm::any_of(dimNames, [](StringRef dim) { return !dim.empty(); }))
-    attributes.set(QkitDialect::kDimsAttr,
+    attributes.set(kDimsAttr,
                    builder.getStrArrayAttr(SmallVector<StringRef>(dimNames)));
   return attributes.getDictionary(builder.getContext());
 }

@@ -17,7 +17,6 @@
 #include "llvm/TargetParser/Host.h"
 
 #include <cmath>
-#include <cstring>
 
 using namespace qkit;
 namespace orc = llvm::orc;
@@ -76,7 +75,6 @@ qkit::loadObject(std::unique_ptr<llvm::MemoryBuffer> object) {
                                            llvm::JITSymbolFlags::Exported};
   };
   provide(kLaunchSymbol, qkitLaunch);
-  provide("memset", std::memset);
   // IEEE 754 defines every bit of it. Only `generic` has no such instruction.
   provide("fmaf", std::fmaf);
   if (llvm::Error error = jit->getMainJITDylib().define(

@@ -16,11 +16,11 @@ static constexpr ContainerFormat kFormat = {"QKITMODL", 1, "qkit model"};
 
 static Port describePort(Type type, DictionaryAttr attributes) {
   auto tensor = cast<RankedTensorType>(type);
-  Port port = {attributes.getAs<StringAttr>(QkitDialect::kNameAttr).str(),
+  Port port = {attributes.getAs<StringAttr>(kNameAttr).str(),
                getElementKind(tensor.getElementType()),
                Shape(tensor.getShape()),
                {}};
-  if (auto names = attributes.getAs<ArrayAttr>(QkitDialect::kDimsAttr))
+  if (auto names = attributes.getAs<ArrayAttr>(kDimsAttr))
     for (Attribute name : names)
       port.dimNames.push_back(
           isa<StringAttr>(name) ? cast<StringAttr>(name).str() : "");
@@ -36,8 +36,8 @@ Model::Model(Tensor bytecode, FuncOp function) : bytecode(std::move(bytecode)) {
 }
 
 Expected<Model> Model::load(StringRef path) {
-  ModelIR ir;
   if (path.ends_with_insensitive(".mlir")) {
+    ModelIR ir;
     if (llvm::Error error = ir.parseText(path))
       return error;
     return ir.freeze();
@@ -47,14 +47,24 @@ Expected<Model> Model::load(StringRef path) {
                      "'qkit quantize', or in Python with qkit.load and save",
                      path);
 
-  Expected<std::string> payload = kFormat.read(path);
+  Expected<FileContents> contents = readFile(path);
+  if (!contents)
+    return contents.takeError();
+  return fromBytes((*contents)->getBuffer(), path);
+}
+
+Expected<Model> Model::fromBytes(StringRef bytes, StringRef name) {
+  Expected<StringRef> payload = kFormat.unwrap(bytes, name);
   if (!payload)
     return payload.takeError();
+  ModelIR ir;
   if (llvm::Error error = ir.parseBytecode(Tensor::copyBytes(*payload)))
-    return makeError("'{0}' holds no valid model: {1}", path,
+    return makeError("'{0}' holds no valid model: {1}", name,
                      llvm::toString(std::move(error)));
   return ir.freeze();
 }
+
+std::string Model::toBytes() const { return kFormat.wrap(bytecode.getBytes()); }
 
 llvm::Error Model::save(StringRef path) const {
   return kFormat.write(path, bytecode.getBytes());

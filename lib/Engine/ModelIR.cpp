@@ -115,23 +115,31 @@ llvm::Error ModelIR::parseBytecode(Tensor bytes) {
   return module ? llvm::Error::success() : takeError();
 }
 
-llvm::Error ModelIR::run(function_ref<void(OpPassManager &)> build) {
+llvm::Error ModelIR::run(function_ref<void(OpPassManager &)> build,
+                         ModuleOp other) {
   DefaultFloatMode floatMode;
   PassManager pm(&context);
   build(pm);
-  return succeeded(pm.run(*module)) ? llvm::Error::success() : takeError();
+  return succeeded(pm.run(other ? other : *module)) ? llvm::Error::success()
+                                                    : takeError();
 }
 
-Expected<Model> ModelIR::freeze() {
-  if (failed(verify(*module)) || failed(getModelFunction(*module)))
+Expected<Model> ModelIR::freeze(ModuleOp other) {
+  ModuleOp subject = other ? other : *module;
+  if (failed(verify(subject)))
     return takeError();
-  for (KernelOp kernel : getFunction().getOps<KernelOp>()) {
-    kernel.emitOpError("cannot be part of a model that is saved or run");
+  FailureOr<FuncOp> function = getModelFunction(subject);
+  if (failed(function))
+    return takeError();
+  if (auto kernels = function->getOps<KernelOp>(); !kernels.empty()) {
+    (*kernels.begin())
+        .emitOpError("cannot be part of a model that is saved or run");
     return takeError();
   }
-  if (llvm::Error error = run([](OpPassManager &pm) {
-        pm.addNestedPass<FuncOp>(createNameStepsPass());
-      }))
+  auto nameSteps = [](OpPassManager &pm) {
+    pm.addNestedPass<FuncOp>(createNameStepsPass());
+  };
+  if (llvm::Error error = run(nameSteps, subject))
     return error;
 
   // Version 4 stores an op's attributes by name. Later versions store them by
@@ -140,9 +148,9 @@ Expected<Model> ModelIR::freeze() {
   config.setDesiredBytecodeVersion(4);
   std::string bytes;
   llvm::raw_string_ostream stream(bytes);
-  if (failed(writeBytecodeToFile(*module, stream, config)))
+  if (failed(writeBytecodeToFile(subject, stream, config)))
     return takeError();
-  return Model(Tensor::copyBytes(bytes), getFunction());
+  return Model(Tensor::copyBytes(bytes), *function);
 }
 
 std::string ModelIR::print() {

@@ -9,14 +9,13 @@
 #include "qkit/Dialect/Transforms/Passes.h"
 #include "qkit/Reference/Interpreter.h"
 
+#include <cmath>
+
 using namespace mlir;
 using namespace qkit;
 
 Session::Session(Model model, const Target *target, unsigned threads)
-    : model(std::move(model)), target(target) {
-  if (target && threads > 1)
-    pool = std::make_unique<ThreadPool>(threads);
-}
+    : model(std::move(model)), target(target), pool(target ? threads : 1) {}
 
 Expected<std::unique_ptr<Session>>
 Session::create(Model model, StringRef targetName, int64_t threads) {
@@ -73,8 +72,7 @@ static Expected<SmallVector<Tensor>> runOnNothing(const Model &model,
   return results;
 }
 
-Expected<SmallVector<Tensor>> Session::run(ArrayRef<Tensor> inputs,
-                                           double *stepSeconds) {
+Expected<SmallVector<Tensor>> Session::run(ArrayRef<Tensor> inputs) {
   if (llvm::any_of(inputs,
                    [](const Tensor &input) { return input.size() == 0; })) {
     if (llvm::Error error = model.checkInputs(inputs))
@@ -86,7 +84,30 @@ Expected<SmallVector<Tensor>> Session::run(ArrayRef<Tensor> inputs,
     return program.takeError();
   if (!*program)
     return runInterpreter(model, inputs);
-  return (*program)->run(inputs, {pool.get(), stepSeconds});
+  return (*program)->run(inputs, {&pool});
+}
+
+Expected<std::vector<double>> Session::profile(ArrayRef<Tensor> inputs,
+                                               double seconds) {
+  Expected<std::shared_ptr<Program>> program = getProgram(inputs);
+  if (!program)
+    return program.takeError();
+  if (!*program)
+    return makeError("a profile needs a compiled target");
+
+  constexpr int kFewestRuns = 3, kMostRuns = 1000;
+  std::vector<double> best((*program)->getSteps().size(), INFINITY);
+  for (int run = 0; run < (seconds > 0 ? kMostRuns : kFewestRuns); ++run) {
+    std::vector<double> times(best.size());
+    if (llvm::Error error =
+            (*program)->run(inputs, {&pool, times.data()}).takeError())
+      return error;
+    for (auto [least, time] : llvm::zip_equal(best, times)) {
+      least = std::min(least, time);
+      seconds -= time;
+    }
+  }
+  return best;
 }
 
 Expected<std::shared_ptr<Program>>
@@ -108,6 +129,7 @@ Session::getProgram(ArrayRef<Tensor> inputs) {
       Program::compile(model, *target, inputs);
   if (!program)
     return program.takeError();
+  releaseFreedMemory();
   // Each program has its own packed weights.
   constexpr size_t kMostPrograms = 8;
   if (programs.size() == kMostPrograms)

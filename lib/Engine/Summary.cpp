@@ -11,6 +11,19 @@
 using namespace mlir;
 using namespace qkit;
 
+static std::string describeElements(Value tensor) {
+  return isFloat(tensor)
+             ? "float"
+             : "int" + std::to_string(countBits(getElementKind(tensor)));
+}
+
+std::string qkit::describePrecision(Operation *op) {
+  std::string input = describeElements(op->getOperand(0));
+  auto layer = dyn_cast<WeightedOp>(op);
+  std::string weights = layer ? describeElements(layer.getWeights()) : input;
+  return input == weights ? input : input + "/" + weights;
+}
+
 std::vector<StepSummary> qkit::summarize(const Model &model) {
   ModelIR ir(model);
   std::vector<StepSummary> steps;
@@ -27,8 +40,13 @@ std::vector<StepSummary> qkit::summarize(const Model &model) {
     auto layer = dyn_cast<WeightedOp>(*op);
     steps.push_back({origin.node.str(), origin.type.str(), origin.tensor.str(),
                      op->getName().stripDialect().str(), getElementKind(result),
-                     Shape(getShape(result)), !isFloat(op->getOperand(0)),
+                     Shape(getShape(result)), describePrecision(op),
+                     std::nullopt, std::nullopt,
                      layer ? countMultiplies(layer) : 0, constantBytes});
+    if (isa<quant::UniformQuantizedType>(getElementType(result))) {
+      steps.back().scale = getQuantParams(result).scale;
+      steps.back().zeroPoint = getQuantParams(result).zeroPoint;
+    }
   }
   return steps;
 }

@@ -154,8 +154,14 @@ static Range applyMethod(ClipMethod method, Range observed,
   case ClipMethod::MSE:
     return minimizeSquaredError(masses, bounds, bits, symmetric);
   case ClipMethod::Auto:
-    if (bits <= 8)
-      return minimizeSquaredError(masses, bounds, bits, symmetric);
+    if (bits <= 8) {
+      // A network leans on its rare, large activations more than their squares
+      // say.
+      constexpr float kCaution = 1.4F;
+      Range best = minimizeSquaredError(masses, bounds, bits, symmetric);
+      return {std::max(kCaution * best.min, bounds.min),
+              std::min(kCaution * best.max, bounds.max)};
+    }
     return makeFinite(kHeadroom * bounds.min, kHeadroom * bounds.max);
   }
   llvm_unreachable("unknown clip method");

@@ -6,14 +6,11 @@
 
 #include "qkit/Numerics/Quantization.h"
 
+#include "llvm/Support/MathExtras.h"
+
 #include <cmath>
 
 using namespace qkit;
-
-/// The product of two such scales is still a normal float.
-static constexpr double kSmallestScale = 0x1p-60;
-static constexpr int32_t kLargestWeight = 127;
-static constexpr double kLargestBias = 0x1p30;
 
 int32_t QuantParams::quantize(float value) const {
   if (std::isnan(value))
@@ -22,18 +19,40 @@ int32_t QuantParams::quantize(float value) const {
   return static_cast<int32_t>(std::clamp<double>(code, min, max));
 }
 
-/// Any scale suits a tensor of zeros.
-static float toScale(double step) {
-  return step == 0 ? 1.0F : static_cast<float>(std::max(step, kSmallestScale));
+/// Returns a scale of at least `step`. Any scale suits a tensor of zeros.
+static float toScale(double step, bool powerOfTwo) {
+  // The product of two such scales is still a normal float.
+  constexpr double kSmallestScale = 0x1p-60;
+  if (step == 0)
+    return 1;
+  step = std::max(step, kSmallestScale);
+  double below = std::ldexp(1.0, std::ilogb(step));
+  return static_cast<float>(powerOfTwo && below < step ? 2 * below : step);
 }
 
-QuantParams qkit::chooseActivationParams(Range range) {
+QuantParams qkit::chooseActivationParams(Range range, ElementKind kind,
+                                         bool powerOfTwo) {
   range = range.unite({0, 0});
+  int bits = countBits(kind);
+  auto min =
+      static_cast<int32_t>(kind == ElementKind::U8 ? 0 : llvm::minIntN(bits));
+  auto max = static_cast<int32_t>(min + llvm::maxUIntN(bits));
+  if (powerOfTwo) {
+    double step = std::max(double{range.min} / min, double{range.max} / max);
+    return {toScale(step, powerOfTwo), 0, min, max};
+  }
   QuantParams params = {
-      toScale((static_cast<double>(range.max) - range.min) / UINT8_MAX), 0, 0,
-      UINT8_MAX};
+      toScale((double{range.max} - range.min) / (max - min), powerOfTwo), min,
+      min, max};
   params.zeroPoint = params.quantize(-range.min);
   return params;
+}
+
+Pairing FloatLayer::getPairing(int inputBits, int weightBits) const {
+  if (inputBits > 8 || weightBits > 8 || (groups > 1 && getGroupInputs() == 1))
+    return Pairing::None;
+  return getTaps() > 1 && getGroupInputs() % 2 != 0 ? Pairing::Sliding
+                                                    : Pairing::Aligned;
 }
 
 /// Returns the largest magnitude of a weight or of the sum of a pair. With that
@@ -46,37 +65,31 @@ static double findPeak(ArrayRef<float> weights, Pairing pairing) {
     return peak;
   size_t step = pairing == Pairing::Aligned ? 2 : 1;
   for (size_t i = 0; i + 1 < weights.size(); i += step)
-    peak = std::max(peak,
-                    std::abs(static_cast<double>(weights[i]) + weights[i + 1]));
+    peak = std::max(peak, std::abs(double{weights[i]} + weights[i + 1]));
   return peak;
 }
 
-QuantizedLayer qkit::quantizeLayer(const FloatLayer &layer, float inputScale,
-                                   bool perChannel) {
-  size_t channels = layer.bias.size();
-  size_t depth = layer.weights.size() / channels;
-  auto getRow = [&](size_t channel) {
-    return layer.weights.slice(channel * depth, depth);
-  };
+std::vector<float> qkit::chooseWeightScales(const FloatLayer &layer,
+                                            const WeightFormat &format) {
+  Pairing pairing = layer.getPairing(format.inputBits, format.bits);
+  auto largestCode = static_cast<double>(llvm::maxIntN(format.bits));
+  double largestBias =
+      format.bits == 8 && format.inputBits == 8 ? 0x1p30 : 0x1p52;
 
   std::vector<double> steps;
-  for (auto [channel, bias] : llvm::enumerate(layer.bias))
+  for (int64_t channel = 0; channel < layer.getOutputs(); ++channel) {
+    double peak =
+        findPeak(layer.weights.slice(channel, 1).getValues<float>(), pairing);
+    double bias = std::abs(layer.bias.getAs<double>(channel));
     steps.push_back(
-        std::max(findPeak(getRow(channel), layer.pairing) / kLargestWeight,
-                 std::abs(bias) / (inputScale * kLargestBias)));
-  if (!perChannel)
+        std::max(peak / largestCode, bias / (format.inputScale * largestBias)));
+  }
+  if (!format.perChannel)
     llvm::fill(steps, double{*llvm::max_element(steps)});
 
-  QuantizedLayer result;
-  result.weights.reserve(layer.weights.size());
-  for (auto [channel, step] : llvm::enumerate(steps)) {
-    float scale = toScale(step);
-    result.scales.push_back(scale);
-    QuantParams params = {scale, 0, -kLargestWeight, kLargestWeight};
-    for (float weight : getRow(channel))
-      result.weights.push_back(static_cast<int8_t>(params.quantize(weight)));
-    QuantParams biasParams = {inputScale * scale, 0, INT32_MIN, INT32_MAX};
-    result.bias.push_back(biasParams.quantize(layer.bias[channel]));
-  }
-  return result;
+  std::vector<float> scales;
+  llvm::transform(steps, std::back_inserter(scales), [&](double step) {
+    return toScale(step, format.powerOfTwo);
+  });
+  return scales;
 }

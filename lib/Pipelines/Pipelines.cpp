@@ -7,7 +7,6 @@
 #include "qkit/Pipelines/Pipelines.h"
 
 #include "qkit/Conversion/Passes.h"
-#include "qkit/Dialect/Transforms/Passes.h"
 
 #include "mlir/Conversion/ArithToLLVM/ArithToLLVM.h"
 #include "mlir/Conversion/ControlFlowToLLVM/ControlFlowToLLVM.h"
@@ -36,14 +35,35 @@ void qkit::buildPreparePipeline(OpPassManager &pm) {
   model.addPass(createNameStepsPass());
 }
 
-void qkit::buildQuantizePipeline(OpPassManager &pm,
+void qkit::buildEqualizingPipeline(OpPassManager &pm,
+                                   const QuantizeOptions &options) {
+  if (!options.equalize)
+    return;
+  // Weights with a scale for each channel are level already. Those without
+  // could not take the factors that would level the activations.
+  OpPassManager &model = pm.nest<FuncOp>();
+  model.addPass(createSmoothPass({.rescale = options.quantize.perChannel}));
+  if (!options.quantize.perChannel)
+    model.addPass(createEqualizePass());
+  model.addPass(createNameStepsPass());
+}
+
+void qkit::buildRoundingPipeline(OpPassManager &pm,
                                  const QuantizeOptions &options) {
   OpPassManager &model = pm.nest<FuncOp>();
-  model.addPass(createClipRangesPass());
-  model.addPass(
-      createQuantizePass({.perChannel = options.perChannel,
-                          .exclude = llvm::to_vector(options.exclude)}));
+  // The best range depends on the number of bits.
+  model.addPass(createPromotePass(options.promote));
+  model.addPass(createClipRangesPass(
+      {.method = options.clip, .symmetric = options.quantize.powerOfTwo}));
+  model.addPass(createQuantizePass(options.quantize));
+}
+
+void qkit::buildIntegerPipeline(OpPassManager &pm) {
+  OpPassManager &model = pm.nest<FuncOp>();
+  model.addPass(createFoldConstantsPass({.keepQuantized = true}));
   model.addPass(createAbsorbQDQPass());
+  // For the limits of a minimum, which absorbing has quantized.
+  model.addPass(createFoldConstantsPass({.keepQuantized = true}));
   model.addPass(createNameStepsPass());
 }
 
@@ -92,9 +112,13 @@ void qkit::registerPassesAndPipelines() {
   PassPipelineRegistration<>("qkit-prepare",
                              "Fold an imported graph, and convert it to NHWC",
                              buildPreparePipeline);
-  PassPipelineRegistration<QuantizeOptions>("qkit-to-int8",
-                                            "Quantize a graph with statistics",
-                                            buildQuantizePipeline);
+  PassPipelineRegistration<>(
+      "qkit-to-int8", "Quantize a graph with statistics, by default options",
+      [](OpPassManager &pm) {
+        buildEqualizingPipeline(pm, {});
+        buildRoundingPipeline(pm, {});
+        buildIntegerPipeline(pm);
+      });
   PassPipelineRegistration<CompileOptions>(
       "qkit-to-kernels", "Fuse and schedule a graph, and plan its memory",
       buildKernelPipeline);

@@ -6,124 +6,316 @@
 
 #include "qkit/Quantizer/Quantizer.h"
 
+#include "Refinement.h"
+#include "Sensitivity.h"
+
+#include "qkit/Dialect/IR/Annotations.h"
 #include "qkit/Dialect/IR/Origin.h"
-#include "qkit/Pipelines/Pipelines.h"
+#include "qkit/Quantizer/Calibrator.h"
+
+#include <cmath>
 
 using namespace mlir;
 using namespace qkit;
 
-/// Returns the float tensors that hold values which no earlier tensor does.
-static SmallVector<Value> getObservable(FuncOp function) {
-  return llvm::filter_to_vector<6>(getTensors(function), [](Value tensor) {
-    Operation *op = tensor.getDefiningOp();
-    bool isConstant = isa_and_present<DequantizeOp>(op) &&
-                      op->getOperand(0).getDefiningOp<ConstantOp>();
-    return isFloat(tensor) && !isConstant &&
-           !isa_and_present<ConstantOp, ReshapeOp, TransposeOp>(op);
-  });
+static void attachDistribution(Value tensor,
+                               const TensorStatistics &statistics) {
+  setAnnotation(
+      tensor, kDistributionAttr,
+      DistributionAttr::get(tensor.getContext(), statistics.getDistribution()));
 }
 
-Expected<Calibrator> Calibrator::create(const Model &model, int64_t threads) {
-  ModelIR ir(model);
+static llvm::Error attachStatistics(FuncOp function,
+                                    const Statistics &statistics) {
+  for (Value tensor : getObservable(function)) {
+    std::string key = getStatisticsKey(tensor);
+    auto found = statistics.tensors.find(key);
+    if (found == statistics.tensors.end())
+      return makeError(
+          "the statistics are of another model: they lack tensor '{0}'", key);
+    const TensorStatistics &observed = found->second;
+    setRange(tensor, kObservedAttr, observed.range);
+    attachDistribution(tensor, observed);
+    if (!observed.channels.empty() && getShape(tensor).size() > 1 &&
+        std::ssize(observed.channels) == getShape(tensor).back())
+      setChannelRanges(tensor, observed.channels);
+  }
+  return llvm::Error::success();
+}
+
+static Expected<Statistics> replay(Expected<Calibrator> calibrator,
+                                   Samples samples,
+                                   const QuantizerOptions &options) {
+  if (!calibrator)
+    return calibrator.takeError();
+  for (auto [index, sample] : llvm::enumerate(samples)) {
+    if (llvm::Error error = calibrator->observe(sample))
+      return error;
+    options.report("replaying samples", index + 1, samples.size());
+  }
+  return calibrator->take();
+}
+
+/// Equalization keeps the ranges of all the data, but the distributions of the
+/// tensors that it rescales have to be taken again, from the samples that were
+/// kept.
+static llvm::Error restoreDistributions(ModelIR &ir, Samples samples,
+                                        const QuantizerOptions &options) {
+  // Only what a rounding may follow: a tensor on its way into a relu is never
+  // rounded.
+  auto stale =
+      llvm::filter_to_vector(getObservable(ir.getFunction()), [](Value tensor) {
+        return !getAnnotation(tensor, kDistributionAttr) &&
+               !(tensor.hasOneUse() &&
+                 tensor.user_begin()->hasTrait<KeepsCodes>());
+      });
+  if (stale.empty())
+    return llvm::Error::success();
+  Statistics replayed;
+  if (llvm::Error error =
+          replay(Calibrator::create(ir, stale, /*threads=*/0), samples, options)
+              .moveInto(replayed))
+    return error;
+  for (Value tensor : stale) {
+    const TensorStatistics &observed =
+        replayed.tensors[getStatisticsKey(tensor)];
+    setRange(tensor, kObservedAttr,
+             observed.range.unite(
+                 getRange(tensor, kObservedAttr).value_or(observed.range)));
+    attachDistribution(tensor, observed);
+  }
+  return llvm::Error::success();
+}
+
+namespace {
+/// Quantizes one equalized model, as often as a budget needs.
+class Quantizer {
+public:
+  Quantizer(Model equalized, Samples samples, MeanPatches floatMeans,
+            const QuantizerOptions &options)
+      : equalized(std::move(equalized)), samples(samples),
+        floatMeans(std::move(floatMeans)), options(options) {}
+
+  Expected<Model> quantize(ArrayRef<Promotion> promotions) const;
+  Expected<std::vector<Promotion>> rank() const;
+
+private:
+  llvm::Error placeRoundings(ModelIR &ir, ArrayRef<Promotion> promotions) const;
+
+  Model equalized;
+  Samples samples;
+  MeanPatches floatMeans;
+  const QuantizerOptions &options;
+};
+
+/// Decides whether a model is accurate enough.
+class Budget {
+public:
+  Budget(const Model &reference, Samples heldOut,
+         const QuantizerOptions &options)
+      : reference(reference), heldOut(heldOut), options(options),
+        referenceScore(options.metric ? options.metric(reference) : 0) {}
+
+  /// Returns how `model` falls short, or nothing if it does not.
+  Expected<std::string> findShortfall(const Model &model) const;
+
+private:
+  Expected<double> measureSqnr(const Model &model) const;
+
+  const Model &reference;
+  Samples heldOut;
+  const QuantizerOptions &options;
+  double referenceScore;
+};
+} // namespace
+
+llvm::Error Quantizer::placeRoundings(ModelIR &ir,
+                                      ArrayRef<Promotion> promotions) const {
+  for (Value tensor : getTensors(ir.getFunction())) {
+    for (const Promotion &promotion : promotions) {
+      if (tensor.getDefiningOp<ConstantOp>() ||
+          promotion.tensor != getTensorName(tensor))
+        continue;
+      if (!promotion.isWeights || tensor.getDefiningOp<WeightedOp>())
+        raiseBits(tensor, promotion.isWeights ? kWeightBitsAttr : kBitsAttr, 16,
+                  "promoted to meet the budget");
+    }
+  }
+  return ir.run(
+      [&](OpPassManager &pm) { buildRoundingPipeline(pm, options.passes); });
+}
+
+Expected<Model> Quantizer::quantize(ArrayRef<Promotion> promotions) const {
+  ModelIR ir(equalized);
+  if (llvm::Error error = placeRoundings(ir, promotions))
+    return error;
+  if (options.biasCorrection || options.errorFeedback)
+    if (llvm::Error error = refineLayers(ir, samples, floatMeans, options))
+      return error;
+  if (llvm::Error error = ir.run(buildIntegerPipeline))
+    return error;
+  return ir.freeze();
+}
+
+Expected<std::vector<Promotion>> Quantizer::rank() const {
+  ModelIR ir(equalized);
+  if (llvm::Error error = placeRoundings(ir, {}))
+    return error;
+  return rankPromotions(ir, samples, options);
+}
+
+Expected<double> Budget::measureSqnr(const Model &model) const {
+  std::array<std::vector<SmallVector<Tensor>>, 2> outputs;
+  for (auto [results, subject] :
+       llvm::zip_equal(outputs, std::array{&reference, &model})) {
+    auto session = startSession(*subject);
+    if (!session)
+      return session.takeError();
+    for (ArrayRef<Tensor> sample : heldOut)
+      if (llvm::Error error =
+              (*session)->run(sample).moveInto(results.emplace_back()))
+        return error;
+  }
+  OutputErrors errors;
+  for (auto [expected, actual] : llvm::zip_equal(outputs[0], outputs[1]))
+    errors.add(expected, actual);
+  return errors.getWorstSqnr();
+}
+
+Expected<std::string> Budget::findShortfall(const Model &model) const {
+  if (options.minSqnr) {
+    Expected<double> sqnr = measureSqnr(model);
+    if (!sqnr)
+      return sqnr.takeError();
+    if (!(*sqnr >= *options.minSqnr))
+      return llvm::formatv("the SQNR is {0:f1} dB, below min_sqnr = {1:f1}",
+                           *sqnr, *options.minSqnr)
+          .str();
+  }
+  if (options.metric)
+    if (double score = options.metric(model);
+        !(referenceScore - score <= options.maxDrop))
+      return llvm::formatv("the metric falls from {0} to {1}, by more than "
+                           "max_drop = {2}",
+                           llvm::format("%g", referenceScore),
+                           llvm::format("%g", score),
+                           llvm::format("%g", options.maxDrop))
+          .str();
+  return "";
+}
+
+/// Finds the shortest start of the ranking that meets the budget, taking it
+/// that more promotions do no harm.
+static Expected<Model> meetBudget(const Quantizer &quantizer,
+                                  const Budget &budget) {
+  std::optional<Model> best;
+  auto attempt = [&](ArrayRef<Promotion> promotions) -> Expected<std::string> {
+    Expected<Model> model = quantizer.quantize(promotions);
+    if (!model)
+      return model.takeError();
+    Expected<std::string> shortfall = budget.findShortfall(*model);
+    if (shortfall && shortfall->empty())
+      best = std::move(*model);
+    return shortfall;
+  };
+
+  std::string shortfall;
+  if (llvm::Error error = attempt({}).moveInto(shortfall))
+    return error;
+  if (best)
+    return *best;
+  std::vector<Promotion> ranked;
+  if (llvm::Error error = quantizer.rank().moveInto(ranked))
+    return error;
+  if (llvm::Error error = attempt(ranked).moveInto(shortfall))
+    return error;
+  if (!best)
+    return makeError(
+        "cannot meet the budget: even with 16 bits throughout, {0}", shortfall);
+
+  for (size_t tooFew = 0, enough = ranked.size(); tooFew + 1 < enough;) {
+    size_t count = (tooFew + enough) / 2;
+    if (llvm::Error error =
+            attempt(ArrayRef(ranked).take_front(count)).moveInto(shortfall))
+      return error;
+    (shortfall.empty() ? enough : tooFew) = count;
+  }
+  return *best;
+}
+
+static Expected<Model> equalizeWithData(ModelIR &ir,
+                                        const Statistics &statistics,
+                                        Samples samples,
+                                        const QuantizerOptions &options) {
   if (llvm::Error error = ir.run(buildPreparePipeline))
     return error;
-  FuncOp function = ir.getFunction();
-  SmallVector<Value> tensors = getObservable(function);
-  if (tensors.empty())
-    return makeError("the model has no float tensor to calibrate");
-
-  function.front().getTerminator()->setOperands(tensors);
-  function.removeResAttrsAttr();
-  updateFunctionType(function);
-  for (auto [index, tensor] : llvm::enumerate(tensors))
-    function.setResultAttr(
-        index, QkitDialect::kNameAttr,
-        StringAttr::get(ir.getContext(), getTensorName(tensor)));
-  Expected<Model> observing = ir.freeze();
-  if (!observing)
-    return observing.takeError();
-  auto session = Session::create(std::move(*observing), "cpu", threads);
-  if (!session)
-    return session.takeError();
-  return Calibrator(std::move(*session));
-}
-
-llvm::Error Calibrator::observe(ArrayRef<Tensor> inputs) {
-  Expected<std::shared_ptr<Program>> program = session->getProgram(inputs);
-  if (!program)
-    return program.takeError();
-  if (!(*program)->isBatched()) {
-    bool hasAxis = !inputs.empty() && !inputs.front().getShape().empty();
-    return observeTogether(inputs,
-                           hasAxis ? inputs.front().getShape().front() : 1);
-  }
-
-  // One at a time, since all of a sample's tensors are in memory at once.
-  for (int64_t sample = 0; sample < (*program)->getBatch(inputs); ++sample) {
-    SmallVector<Tensor> slices;
-    for (auto [port, input] :
-         llvm::zip_equal(session->getModel().getInputs(), inputs)) {
-      bool isSliced = !port.shape.empty() && port.shape.front() == kDynamic;
-      slices.push_back(isSliced ? input.slice(sample, 1) : input);
-    }
-    if (llvm::Error error = observeTogether(slices, 1))
-      return error;
-  }
-  return llvm::Error::success();
-}
-
-/// Returns the first of the samples in `tensor` that is not finite.
-static int64_t findBadSample(const Tensor &tensor, int64_t sampleCount) {
-  if (tensor.getShape().empty() || tensor.getShape().front() != sampleCount)
-    return 0;
-  int64_t sample = 0;
-  while (findRange(tensor.slice(sample, 1).getValues<float>()))
-    ++sample;
-  return sample;
-}
-
-llvm::Error Calibrator::observeTogether(ArrayRef<Tensor> inputs,
-                                        int64_t sampleCount) {
-  Expected<SmallVector<Tensor>> tensors = session->run(inputs);
-  if (!tensors)
-    return tensors.takeError();
-  DefaultFloatMode floatMode;
-  for (auto [port, tensor] :
-       llvm::zip_equal(session->getModel().getOutputs(), *tensors)) {
-    std::optional<qkit::Range> range = findRange(tensor.getValues<float>());
-    if (!range)
-      return makeError("tensor '{0}' holds NaN or infinity in sample {1} "
-                       "(counted from 0) of the calibration data",
-                       port.name,
-                       statistics.sampleCount +
-                           findBadSample(tensor, sampleCount));
-    statistics.include(port.name, *range);
-  }
-  statistics.sampleCount += sampleCount;
-  return llvm::Error::success();
-}
-
-Expected<Statistics> Calibrator::getStatistics() const {
-  if (statistics.sampleCount == 0)
-    return makeError("the calibration data has no samples");
-  return statistics;
+  if (llvm::Error error = attachStatistics(ir.getFunction(), statistics))
+    return error;
+  if (llvm::Error error = ir.run([&](OpPassManager &pm) {
+        buildEqualizingPipeline(pm, options.passes);
+      }))
+    return error;
+  if (llvm::Error error = restoreDistributions(ir, samples, options))
+    return error;
+  return ir.freeze();
 }
 
 Expected<Model> qkit::quantize(const Model &model, const Statistics &statistics,
-                               const QuantizeOptions &options) {
-  ModelIR ir(model);
-  if (llvm::Error error = ir.run(buildPreparePipeline))
-    return error;
-  for (Value tensor : getObservable(ir.getFunction())) {
-    auto found = statistics.ranges.find(getTensorName(tensor).str());
-    if (found == statistics.ranges.end())
-      return makeError(
-          "the statistics are of another model: they lack tensor '{0}'",
-          getTensorName(tensor));
-    setRange(tensor, kObservedAttr, found->second);
+                               const QuantizerOptions &options) {
+  DefaultFloatMode floatMode;
+  std::vector<ArrayRef<Tensor>> kept = keepCommonestShape(statistics.getKept());
+  if (kept.empty())
+    return makeError("the calibration data has no samples");
+  if (llvm::Error error = model.checkInputs(kept.front()))
+    return makeError("the statistics are of another model: {0}",
+                     llvm::toString(std::move(error)));
+
+  // Weights that were fitted to a sample flatter it, so a quarter is left to
+  // judge by.
+  size_t heldOutCount = options.minSqnr ? kept.size() / 4 : 0;
+  Samples samples = ArrayRef(kept).drop_back(heldOutCount);
+  Samples heldOut = ArrayRef(kept).take_back(heldOutCount);
+
+  if (options.minSqnr && heldOutCount == 0)
+    return makeError("min_sqnr needs at least 4 different samples of one "
+                     "shape, but there are {0}",
+                     kept.size());
+
+  // So do ranges that have seen it. Among few samples, that would hide all
+  // clipping.
+  std::optional<Statistics> withoutHeldOut;
+  if (options.minSqnr && statistics.sampleCount <= 2 * std::ssize(kept))
+    if (llvm::Error error =
+            replay(Calibrator::create(model, /*threads=*/0), samples, options)
+                .moveInto(withoutHeldOut))
+      return error;
+
+  std::optional<Quantizer> quantizer;
+  {
+    ModelIR ir(model);
+    Expected<Model> equalized = equalizeWithData(
+        ir, withoutHeldOut ? *withoutHeldOut : statistics, samples, options);
+    if (!equalized)
+      return equalized.takeError();
+    MeanPatches floatMeans;
+    if (options.biasCorrection)
+      if (llvm::Error error =
+              measureMeanPatches(ir, samples).moveInto(floatMeans))
+        return error;
+    quantizer.emplace(std::move(*equalized), samples, std::move(floatMeans),
+                      options);
   }
-  if (llvm::Error error = ir.run(
-          [&](OpPassManager &pm) { buildQuantizePipeline(pm, options); }))
+  if (!options.minSqnr && !options.metric)
+    return quantizer->quantize({});
+  return meetBudget(*quantizer, Budget(model, heldOut, options));
+}
+
+Expected<Model> qkit::equalize(const Model &model, double threshold) {
+  ModelIR ir(model);
+  if (llvm::Error error = ir.run([&](OpPassManager &pm) {
+        buildPreparePipeline(pm);
+        pm.addNestedPass<FuncOp>(createEqualizePass({.threshold = threshold}));
+      }))
     return error;
   return ir.freeze();
 }

@@ -81,6 +81,22 @@ static void broadcast(Operands operands, Operand &result,
   });
 }
 
+static void compute(MinimumOp, Operands operands, Operand &result) {
+  forEachIndex(result.getShape(), [&](ArrayRef<int64_t> index, int64_t i) {
+    double input = operands[0].get(operands[0].locate(index));
+    double limit = operands[1].get(operands[1].locate(index));
+    result.set(i, input > limit ? limit : input);
+  });
+}
+
+static void compute(SigmoidOp, Operands operands, Operand &result) {
+  for (int64_t i = 0, end = result.size(); i < end; ++i) {
+    float input = operands[0].getFloat(i);
+    float e = exponential(-std::abs(input));
+    result.set(i, (input < 0 ? e : 1) / (1 + e));
+  }
+}
+
 static void compute(ReluGradOp, Operands operands, Operand &result) {
   broadcast(operands, result, [](float output, float gradient) {
     return output > 0 ? gradient : 0;
@@ -139,9 +155,9 @@ FailureOr<Tensor> qkit::evaluate(GraphOp op, ArrayRef<Tensor> operands) {
 
   return llvm::TypeSwitch<Operation *, FailureOr<Tensor>>(op)
       .Case<AddOp, AvgPoolOp, BatchNormOp, ClipOp, ConcatOp, ConvOp,
-            DequantizeOp, MatMulOp, MaxPoolOp, MulOp, QuantizeOp, RecastOp,
-            ReluGradOp, ReluOp, RequantizeOp, ReshapeOp, SoftmaxOp,
-            TransposeOp>([&](auto concrete) {
+            DequantizeOp, MatMulOp, MaxPoolOp, MinimumOp, MulOp, QuantizeOp,
+            RecastOp, ReluGradOp, ReluOp, RequantizeOp, ReshapeOp, SigmoidOp,
+            SoftmaxOp, TransposeOp>([&](auto concrete) {
         compute(concrete, typed, *result);
         return result->tensor;
       })

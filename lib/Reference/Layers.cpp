@@ -45,9 +45,9 @@ public:
       return;
     }
 
-    auto sum = static_cast<int64_t>(bias.get(channel));
+    auto sum = bias.tensor.getAs<int64_t>(channel);
     for (size_t k = 0; k < taps.size(); ++k)
-      sum += static_cast<int32_t>(taps[k] * row[k]); // 17 bits, so exact.
+      sum += static_cast<int64_t>(taps[k]) * static_cast<int64_t>(row[k]);
     float value = static_cast<float>(sum) * result.ratio(scales[channel]);
     for (const Operand &residual : operands.drop_front(3))
       value += residual.steps(position) * result.ratio(residual.params.scale);
@@ -202,8 +202,7 @@ void reference::compute(AvgPoolOp op, Operands operands, Operand &result) {
       });
 }
 
-/// For `d <= 0`, or NaN.
-static float exponential(float d) {
+float reference::exponential(float d) {
   if (!(d >= -87))
     return std::isnan(d) ? d : 0;
   float n = std::nearbyint(d * 1.44269502F);

@@ -45,11 +45,7 @@ public:
   }
 
   /// Returns a float or a code. A double holds either exactly.
-  double get(int64_t position) const {
-    return visitKind(tensor.getKind(), [&]<typename T>(T) -> double {
-      return reinterpret_cast<const T *>(tensor.data())[position];
-    });
-  }
+  double get(int64_t position) const { return tensor.getAs<double>(position); }
 
   void set(int64_t position, double value) {
     visitKind(tensor.getKind(), [&]<typename T>(T) {
@@ -99,6 +95,9 @@ void forEachIndex(ArrayRef<int64_t> shape, Visitor visit) {
       index[axis] = 0;
   }
 }
+
+/// The `exp` of `qkit.softmax`, for `d <= 0` or NaN.
+float exponential(float d);
 
 using Operands = ArrayRef<Operand>;
 

@@ -20,13 +20,7 @@ void qkit::qkitLaunch(RunContext *context, int64_t step, KernelFunction kernel,
   if (context->stepSeconds)
     start = Clock::now();
 
-  if (context->pool && taskCount > 1) {
-    context->pool->run({kernel, arguments, batch}, taskCount);
-  } else {
-    for (int64_t task = 0; task < taskCount; ++task)
-      kernel(arguments, batch, task);
-  }
-
+  context->pool->run({kernel, arguments, batch}, taskCount);
   if (context->stepSeconds)
     context->stepSeconds[step] +=
         std::chrono::duration<double>(Clock::now() - start).count();

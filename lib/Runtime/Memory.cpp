@@ -12,6 +12,10 @@
 #include <cstdlib>
 #include <sys/mman.h>
 
+#if defined(__GLIBC__)
+#include <malloc.h>
+#endif
+
 using namespace qkit;
 
 static constexpr size_t kHugePage = size_t{2} << 20;
@@ -42,4 +46,10 @@ Memory qkit::allocateMemory(size_t size) {
   void *block =
       std::aligned_alloc(kBufferAlignment, roundUp(size + 1, kBufferAlignment));
   return {static_cast<std::byte *>(block), std::free};
+}
+
+void qkit::releaseFreedMemory() {
+#if defined(__GLIBC__)
+  malloc_trim(0);
+#endif
 }

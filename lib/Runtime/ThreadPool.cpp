@@ -61,7 +61,8 @@ ThreadPool::~ThreadPool() {
 }
 
 void ThreadPool::run(const Job &job, int64_t taskCount) {
-  if (taskCount > UINT32_MAX || busy.exchange(true)) {
+  if (workers.empty() || taskCount == 1 || taskCount > UINT32_MAX ||
+      busy.exchange(true)) {
     for (int64_t task = 0; task < taskCount; ++task)
       job.kernel(job.arguments, job.batch, task);
     return;

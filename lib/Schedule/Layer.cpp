@@ -11,7 +11,6 @@
 using namespace qkit;
 
 bool Layer::isPairSafe() const {
-  constexpr int kLargestPairSum = 128;
   ArrayRef<int16_t> rest = weights.getValues<int16_t>();
   size_t length = getRunLength();
   bool isSafe = true;
@@ -24,12 +23,21 @@ bool Layer::isPairSafe() const {
   return isSafe;
 }
 
-int64_t Layer::boundSum(int64_t channel) const {
+double Layer::boundSum(int64_t channel) const {
   int64_t magnitude = 0;
   for (int16_t weight : weights.slice(channel, 1).getValues<int16_t>())
     magnitude += std::abs(weight);
-  return std::abs(int64_t{bias.getValues<int32_t>()[channel]}) +
-         magnitude * std::max(inputZeroPoint, UINT8_MAX - inputZeroPoint);
+  double largestInput =
+      std::max(input.zeroPoint - input.min, input.max - input.zeroPoint);
+  return std::abs(bias.getAs<double>(channel)) +
+         static_cast<double>(magnitude) * largestInput;
+}
+
+int64_t Layer::countSafeProducts() const {
+  int64_t largest = 1;
+  for (int16_t weight : weights.getValues<int16_t>())
+    largest = std::max<int64_t>(largest, std::abs(weight));
+  return INT32_MAX / (largest * std::max({-input.min, input.max, 1}));
 }
 
 bool Layer::sumsFit32Bits() const {

@@ -16,9 +16,8 @@ using namespace qkit;
 PanelLayout::PanelLayout(const Layer &layer, const Target &target,
                          const Schedule &schedule) {
   const StepTraits &step = getStepTraits(schedule.algorithm);
-  int64_t groups =
-      schedule.algorithm == Algorithm::Depthwise ? 1 : layer.groups;
-  lanes = target.lanes * 4 / step.sumBytes;
+  int64_t groups = step.isDepthwise ? 1 : layer.groups;
+  lanes = target.lanes;
   blockChannels = lanes * schedule.vectors;
   groupChannels = layer.getChannels() / groups;
   groupBlocks = llvm::divideCeilSigned(groupChannels, blockChannels);
@@ -46,8 +45,8 @@ static void packAs(const Layer &layer, const PanelLayout &layout, int64_t depth,
       first = layer.bias.getValues<float>()[channel];
     else
       first = static_cast<Sum>(
-          layer.bias.getValues<int32_t>()[channel] -
-          layer.inputZeroPoint *
+          layer.bias.getAs<uint64_t>(channel) -
+          layer.input.zeroPoint *
               std::accumulate(source, source + runs * runLength, int64_t{0}));
     std::memcpy(panel + lane * sizeof(Sum), &first, sizeof(Sum));
 
@@ -76,6 +75,8 @@ void qkit::packWeights(const Layer &layer, const Target &target,
   else if (schedule.algorithm == Algorithm::Depthwise)
     // The lane's upper word meets the zeros above a widened input.
     pack = packAs<int16_t, int32_t, int32_t>;
+  else if (schedule.algorithm == Algorithm::LongDepthwise)
+    pack = packAs<int16_t, int32_t, int64_t>;
   pack(layer, PanelLayout(layer, target, schedule),
        getStepTraits(schedule.algorithm).depth, packed.data());
 }

@@ -23,13 +23,14 @@ struct AlgorithmInfo {
 } // namespace
 
 /// In the order of `Algorithm`.
-static constexpr std::array<AlgorithmInfo, 5> kAlgorithms = {{
+static constexpr std::array<AlgorithmInfo, 6> kAlgorithms = {{
     // depth, bytes of a weight and a sum, spare registers, cycles
     {"fma", {1, 4, 4, 2, 0.5, 0, 4}},
     {"pairs", {4, 1, 4, 4, 1, 0, 1}},
     {"widened", {2, 2, 4, 3, 0.5, 0.25, 1}},
-    {"long_sums", {1, 2, 8, 4, 1, 0.5, 1}},
-    {"depthwise", {1, 4, 4, 3, 1, 0, 4}},
+    {"long_sums", {2, 2, 8, 4, 0.5, 0, 1}},
+    {"depthwise", {1, 4, 4, 3, 1, 0, 4, /*isDepthwise=*/true}},
+    {"long_depthwise", {1, 4, 8, 8, 2, 0, 1, /*isDepthwise=*/true}},
 }};
 
 StringRef qkit::stringifyAlgorithm(Algorithm algorithm) {
@@ -49,15 +50,18 @@ const StepTraits &qkit::getStepTraits(Algorithm algorithm) {
 
 /// Returns what `algorithm` needs and `layer` lacks, or nothing.
 static StringRef findObstacle(Algorithm algorithm, const Layer &layer) {
-  if (algorithm == Algorithm::Depthwise && !layer.isDepthwise())
+  const StepTraits &step = getStepTraits(algorithm);
+  if (step.isDepthwise && !layer.isDepthwise())
     return "one channel in each group";
   if (algorithm == Algorithm::Fma)
     return layer.isFloat() ? "" : "float operands";
   if (layer.isFloat())
     return algorithm == Algorithm::Depthwise ? "" : "quantized operands";
+  if (algorithm == Algorithm::Pairs && layer.inputKind != ElementKind::U8)
+    return "an 8-bit input";
   if (algorithm == Algorithm::Pairs && !layer.isPairSafe())
     return "pair-safe weights";
-  if (algorithm != Algorithm::LongSums && !layer.sumsFit32Bits())
+  if (!step.hasLongSums() && !layer.sumsFit32Bits())
     return "sums that fit 32 bits";
   return "";
 }
@@ -71,8 +75,9 @@ llvm::Error qkit::checkAlgorithm(Algorithm algorithm, const Layer &layer) {
 }
 
 static Algorithm chooseAlgorithm(const Layer &layer, const Target &target) {
-  for (Algorithm algorithm : {Algorithm::Depthwise, Algorithm::Fma,
-                              Algorithm::Pairs, Algorithm::Widened}) {
+  for (Algorithm algorithm :
+       {Algorithm::Depthwise, Algorithm::LongDepthwise, Algorithm::Fma,
+        Algorithm::Pairs, Algorithm::Widened}) {
     if (algorithm == Algorithm::Pairs && target.bytePairIntrinsic.empty())
       continue;
     if (findObstacle(algorithm, layer).empty())
@@ -145,7 +150,7 @@ static void chooseTask(const Layer &layer, const Target &target,
   constexpr int64_t kLeastPixels = 48, kTaskMultiplies = 1 << 20;
 
   PanelLayout panels(layer, target, schedule);
-  int64_t outputBytes = layer.getChannels() * (layer.isFloat() ? 4 : 1);
+  int64_t outputBytes = layer.getChannels() * getElementSize(layer.inputKind);
   int64_t pixels = panels.getSize() <= kCachedWeights
                        ? kNarrowBand / (layer.inputBytesPerPixel + outputBytes)
                        : kWideBand / layer.inputBytesPerPixel;

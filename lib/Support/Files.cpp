@@ -116,16 +116,6 @@ Expected<StringRef> ContainerFormat::unwrap(StringRef bytes,
   return payload;
 }
 
-Expected<std::string> ContainerFormat::read(StringRef path) const {
-  Expected<FileContents> contents = readFile(path);
-  if (!contents)
-    return contents.takeError();
-  Expected<StringRef> payload = unwrap((*contents)->getBuffer(), path);
-  if (!payload)
-    return payload.takeError();
-  return payload->str();
-}
-
 llvm::Error ContainerFormat::write(StringRef path, StringRef payload) const {
   return writeFile(path, {makeHeader(*this, payload), payload});
 }

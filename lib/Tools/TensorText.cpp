@@ -35,7 +35,7 @@ static llvm::Error fillFromText(const Tensor &tensor, StringRef text) {
       StringRef word = words[index % words.size()].trim();
       auto [end, code] = std::from_chars(word.begin(), word.end(), value);
       if (code != std::errc() || end != word.end())
-        return makeError("'{0}' is not a {1}", word,
+        return makeError("'{0}' is not a number that {1} can hold", word,
                          stringifyKind(tensor.getKind()));
     }
     return llvm::Error::success();
@@ -48,6 +48,9 @@ Expected<Tensor> qkit::makeInput(const Port &port,
   Shape shape = port.shape;
   if (text) {
     std::optional<Shape> given = parseShape(text->split('=').first);
+    if (!given && text->contains('=') && !text->ends_with_insensitive(".npy"))
+      return makeError("'{0}' is not a shape such as 2x3",
+                       text->split('=').first);
     if (!given)
       return readNpy(*text);
     shape = *given;

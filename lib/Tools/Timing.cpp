@@ -54,20 +54,10 @@ llvm::Error qkit::printProfile(Session &session, ArrayRef<Tensor> inputs) {
   auto program = session.getProgram(inputs);
   if (!program)
     return program.takeError();
-  if (!*program)
-    return makeError("--profile needs a compiled target");
-
-  ArrayRef<Program::Step> steps = (*program)->getSteps();
-  std::vector<double> best(steps.size(), INFINITY);
-  auto times = repeat([&] {
-    std::vector<double> seconds(steps.size());
-    llvm::Error error = session.run(inputs, seconds.data()).takeError();
-    for (auto [least, next] : llvm::zip_equal(best, seconds))
-      least = std::min(least, next);
+  std::vector<double> best;
+  if (llvm::Error error = session.profile(inputs, /*seconds=*/1).moveInto(best))
     return error;
-  });
-  if (!times)
-    return times.takeError();
+  ArrayRef<Program::Step> steps = (*program)->getSteps();
 
   constexpr const char *kRow =
       "{0,8:f3} {1,6:P1} {2,7}  {3,-22} {4,-14} {5,-20} {6}\n";

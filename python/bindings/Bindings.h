@@ -46,6 +46,7 @@ T unwrap(Expected<T> result) {
 
 using WithoutGIL = nb::call_guard<nb::gil_scoped_release>;
 using InputArray = nb::ndarray<nb::ro, nb::c_contig, nb::device::cpu>;
+using InputArrays = std::vector<InputArray>;
 /// None stands for a symbolic dimension.
 using Dimensions = std::vector<std::optional<int64_t>>;
 
@@ -61,7 +62,32 @@ Dimensions toDimensions(ArrayRef<int64_t> shape);
 Tensor toTensor(const InputArray &array);
 nb::ndarray<nb::numpy> toArray(const Tensor &tensor);
 
+/// Binds a class that is stored in a file of qkit's own.
+template <typename Class>
+nb::class_<Class> bindStored(nb::module_ &module, const char *name) {
+  return nb::class_<Class>(module, name)
+      .def_static("load",
+                  [](const nb::bytes &path) {
+                    return unwrap(Class::load(toString(path)));
+                  })
+      .def("save",
+           [](const Class &self, const nb::bytes &path) {
+             check(self.save(toString(path)));
+           })
+      .def_static("from_bytes",
+                  [](const nb::bytes &data) {
+                    return unwrap(
+                        Class::fromBytes({data.c_str(), data.size()}));
+                  })
+      .def("to_bytes", [](const Class &self) {
+        std::string bytes = self.toBytes();
+        return nb::bytes(bytes.data(), bytes.size());
+      });
+}
+
 void bindBuilder(nb::module_ &module);
+void bindNumerics(nb::module_ &module);
+void bindQuantizer(nb::module_ &module);
 
 } // namespace qkit::python
 

@@ -6,16 +6,14 @@
 
 #include "Bindings.h"
 
+#include "qkit/Engine/Excerpt.h"
+#include "qkit/Engine/Session.h"
 #include "qkit/Engine/Summary.h"
-#include "qkit/Pipelines/Pipelines.h"
-#include "qkit/Quantizer/Quantizer.h"
 #include "qkit/Tools/Tools.h"
 
 using namespace qkit;
 using namespace qkit::python;
 using namespace nb::literals;
-
-using InputArrays = std::vector<InputArray>;
 
 template <typename Class>
 static void bindTensorType(nb::class_<Class> binding) {
@@ -27,18 +25,6 @@ static void bindTensorType(nb::class_<Class> binding) {
                    [](const Class &self) { return toDimensions(self.shape); });
 }
 
-template <typename Class>
-static nb::class_<Class> bindStored(nb::module_ &module, const char *name) {
-  return nb::class_<Class>(module, name)
-      .def_static("load",
-                  [](const nb::bytes &path) {
-                    return unwrap(Class::load(toString(path)));
-                  })
-      .def("save", [](const Class &self, const nb::bytes &path) {
-        check(self.save(toString(path)));
-      });
-}
-
 static void bindModel(nb::module_ &module) {
   bindTensorType(nb::class_<Port>(module, "Port")
                      .def_ro("name", &Port::name)
@@ -48,11 +34,18 @@ static void bindModel(nb::module_ &module) {
                      .def_ro("source_type", &StepSummary::sourceType)
                      .def_ro("tensor", &StepSummary::tensor)
                      .def_ro("op", &StepSummary::op)
-                     .def_ro("integer", &StepSummary::computesOnCodes)
+                     .def_ro("precision", &StepSummary::precision)
+                     .def_ro("scale", &StepSummary::scale)
+                     .def_ro("zero_point", &StepSummary::zeroPoint)
                      .def_ro("multiplies", &StepSummary::multiplies)
                      .def_ro("constant_bytes", &StepSummary::constantBytes));
   bindStored<Model>(module, "Model")
       .def("text", [](const Model &self) { return ModelIR(self).print(); })
+      .def("select",
+           [](const Model &self, const std::vector<std::string> &tensors,
+              bool dequantize) {
+             return unwrap(selectTensors(self, tensors, dequantize));
+           })
       .def("steps", summarize)
       .def_prop_ro("inputs",
                    [](const Model &self) { return self.getInputs().vec(); })
@@ -84,46 +77,6 @@ static void bindSession(nb::module_ &module) {
           "inputs"_a.noconvert());
 }
 
-static void bindQuantizer(nb::module_ &module) {
-  bindStored<Statistics>(module, "Statistics")
-      .def("merged",
-           [](Statistics self, const Statistics &other) {
-             check(self.merge(other));
-             return self;
-           })
-      .def_ro("samples", &Statistics::sampleCount)
-      .def_prop_ro("ranges", [](const Statistics &self) {
-        std::map<std::string, std::pair<float, float>> ranges;
-        for (const auto &[tensor, range] : self.ranges)
-          ranges[tensor] = {range.min, range.max};
-        return ranges;
-      });
-
-  nb::class_<Calibrator>(module, "Calibrator")
-      .def(nb::new_([](const Model &model, int64_t threads) {
-        return unwrap(Calibrator::create(model, threads));
-      }))
-      .def(
-          "observe",
-          [](Calibrator &self, const InputArrays &inputs) {
-            check(self.observe(llvm::map_to_vector(inputs, toTensor)));
-          },
-          "inputs"_a.noconvert(), WithoutGIL())
-      .def("finish",
-           [](const Calibrator &self) { return unwrap(self.getStatistics()); });
-
-  module.def(
-      "quantize",
-      [](const Model &model, const Statistics &statistics, bool perChannel,
-         const std::vector<std::string> &exclude) {
-        QuantizeOptions options;
-        options.perChannel = perChannel;
-        options.exclude = exclude;
-        return unwrap(quantize(model, statistics, options));
-      },
-      WithoutGIL());
-}
-
 template <int (*Main)(int, char **)>
 static int runTool(const std::vector<nb::bytes> &arguments) {
   SmallVector<std::string> strings = llvm::map_to_vector(arguments, toString);
@@ -143,6 +96,7 @@ NB_MODULE(_native, module) {
   bindSession(module);
   bindQuantizer(module);
   bindBuilder(module);
+  bindNumerics(module);
   module.def("run_opt", runTool<runOpt>);
   module.def("run_runner", runTool<runRunner>);
 }

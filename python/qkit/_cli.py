@@ -54,6 +54,7 @@ def _quantize(options: argparse.Namespace) -> str:
         power_of_two=options.power_of_two,
         clip=options.clip,
         equalize=not options.no_equalize,
+        promote=not options.no_promote,
         bias_correction=not options.no_bias_correction,
         error_feedback=not options.no_error_feedback,
         include=options.include,
@@ -123,6 +124,7 @@ def _add_quantize(parser: argparse.ArgumentParser) -> None:
     add("--power-of-two", action="store_true", help="use only scales that are powers of two")
     add("--clip", choices=CLIPS, default="auto", help="how to choose ranges; default: auto")
     add("--no-equalize", action="store_true", help="do not level the ranges of channels")
+    add("--no-promote", action="store_true", help="keep even what 8 bits would ruin in int8")
     add("--no-bias-correction", action="store_true", help="do not cancel each layer's mean error")
     add("--no-error-feedback", action="store_true", help="round each weight to the nearest code")
     for flag, verb in [("--include", "quantize only"), ("--exclude", "keep in float")]:

@@ -1,9 +1,13 @@
 """Types of the extension module. Nothing here is public but what `qkit` exports again."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from numpy.typing import NDArray
+
+from qkit import _native_numerics
+
+numerics = _native_numerics
 
 class Error(Exception): ...
 
@@ -24,7 +28,9 @@ class Step:
     op: str
     dtype: str  # of the result
     shape: list[int | None]
-    integer: bool  # whether it computes on codes
+    precision: str  # of its operands: float, int8, int16, or as int16/int8 for input/weights
+    scale: float | None  # of a quantized result
+    zero_point: int | None
     multiplies: int  # a symbolic dimension counts as 1
     constant_bytes: int
 
@@ -35,7 +41,15 @@ class Model:
     def load(path: bytes) -> Model:
         """Reads a .qkit file, or MLIR text if the name ends in .mlir."""
     def save(self, path: bytes) -> None: ...
+    @staticmethod
+    def from_bytes(data: bytes) -> Model: ...
+    def to_bytes(self) -> bytes:
+        """Returns what `save` writes."""
     def text(self) -> str: ...
+    def select(self, tensors: Sequence[str], dequantize: bool) -> Model:
+        """Returns a model with the same inputs, whose outputs are the steps' tensors of those
+        names, and that runs no step which they do not need. With `dequantize`, they are floats,
+        with equalization undone. Images are NHWC, as in `steps`."""
     def steps(self) -> list[Step]: ...
     @property
     def inputs(self) -> list[Port]: ...
@@ -55,6 +69,9 @@ class Statistics:
     @staticmethod
     def load(path: bytes) -> Statistics: ...
     def save(self, path: bytes) -> None: ...
+    @staticmethod
+    def from_bytes(data: bytes) -> Statistics: ...
+    def to_bytes(self) -> bytes: ...
     def merged(self, other: Statistics) -> Statistics: ...
     @property
     def samples(self) -> int: ...
@@ -63,15 +80,80 @@ class Statistics:
 
 class Calibrator:
     def __init__(self, model: Model, threads: int) -> None: ...
+    def take(self, next_sample: int) -> Statistics:
+        """Returns what has been observed, if only nothing, and starts afresh. Errors count the
+        samples from `next_sample` on."""
     def observe(self, inputs: Sequence[NDArray[Any]]) -> None:
         """Takes what Session.run takes. A value that is not finite raises an error that names
         the tensor and the sample. A symbolic batch is run one sample at a time."""
     def finish(self) -> Statistics:
         """Raises if there were no samples."""
 
-def quantize(
-    model: Model, statistics: Statistics, per_channel: bool, exclude: Sequence[str]
-) -> Model: ...
+class QuantizeOptions:
+    """Starts with the defaults. `quantize` checks the values."""
+
+    def __init__(self) -> None: ...
+
+    activation_bits: int  # 8 or 16
+    weight_bits: int
+    per_channel: bool
+    power_of_two: bool
+    clip: str
+    equalize: bool
+    promote: bool
+    bias_correction: bool
+    error_feedback: bool
+    include: list[str]  # if there are any, all other layers stay in float
+    exclude: list[str]
+    min_sqnr: float | None
+    metric: Callable[[Model], float] | None  # higher is better; its exceptions pass through
+    max_drop: float
+    progress: Callable[[str, int, int], None] | None  # stage, done, total; likewise
+
+def quantize(model: Model, statistics: Statistics, options: QuantizeOptions) -> Model: ...
+def equalize(model: Model, threshold: float) -> Model: ...
+
+class Deviation:
+    """Of a tensor from the float model's, pooled over the samples."""
+
+    sqnr: float  # dB; +inf without error, and -inf without signal
+    mean: float  # of the absolute errors
+    least: float
+    largest: float
+    worst_channel: int  # along the last axis: of those with a signal, the one with the least SQNR
+    worst_channel_sqnr: float
+
+class LayerComparison:
+    """A tensor that both models have, and the steps that lead to it from the last such ones."""
+
+    node: str
+    tensor: str
+    ops: str  # such as conv+minimum
+    precision: str
+    reason: str  # why it is not int8, or empty
+    kernel: str  # such as "pairs 5x2", or empty
+    seconds: float  # for one sample, on one thread
+    multiplies: int
+    headroom: float | None  # bits between the largest possible sum and the accumulator's limit
+    own: Deviation  # given the float model's inputs
+    total: Deviation  # with what it inherits
+    clip_range: tuple[float, float] | None  # of its codes
+    clipped: float  # the share of the float values outside that range
+    # Those values, after any equalization, in equal bins.
+    histogram_range: tuple[float, float]
+    histogram: list[int]
+
+class Comparison:
+    def __init__(self, reference: Model, quantized: Model) -> None:
+        """Raises unless the two have the same inputs and outputs."""
+    def observe(self, inputs: Sequence[NDArray[Any]]) -> None:
+        """Takes what Calibrator.observe takes."""
+    def layers(self) -> list[LayerComparison]:
+        """Raises if there were no samples."""
+    def outputs(self) -> list[Deviation]:
+        """One for each output of the model."""
+    @property
+    def samples(self) -> int: ...
 
 class Quantization:
     """A quantized element type: per tensor if `axis` is None."""
@@ -89,7 +171,7 @@ class Value:
     def shape(self) -> list[int | None]: ...
 
 class GraphBuilder:
-    """Builds a model op by op. Each method verifies what it adds, and raises Error if it is wrong."""
+    """Builds a model op by op. Each method verifies what it adds, or raises Error."""
 
     def __init__(self) -> None: ...
     def input(

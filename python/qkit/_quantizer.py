@@ -29,6 +29,7 @@ def quantize(
     power_of_two: bool = False,
     clip: Clip = "auto",
     equalize: bool = True,
+    promote: bool = True,
     bias_correction: bool = True,
     error_feedback: bool = True,
     include: str | Iterable[str] = (),
@@ -46,6 +47,7 @@ def quantize(
         power_of_two: Use only scales that are powers of two.
         clip: How to choose the range that a tensor's codes cover.
         equalize: Level the ranges of channels before rounding.
+        promote: Give 16 bits, or float, to a layer that 8 bits would ruin.
         bias_correction: Cancel the mean error of each layer.
         error_feedback: Round each weight so as to offset the errors of the others.
         include, exclude: Node names, tensor names, op types and globs: the only layers to
@@ -65,6 +67,7 @@ def quantize(
     options.power_of_two = to_flag("power_of_two", power_of_two)
     options.clip = to_choice("clip", clip, CLIPS)
     options.equalize = to_flag("equalize", equalize)
+    options.promote = to_flag("promote", promote)
     options.bias_correction = to_flag("bias_correction", bias_correction)
     options.error_feedback = to_flag("error_feedback", error_feedback)
     options.include = to_patterns("include", include)

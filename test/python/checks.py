@@ -7,7 +7,13 @@ import onnxruntime
 import qkit
 
 # The options of `quantize` that leave plain rounding of each tensor's whole range.
-PLAIN = {"clip": "minmax", "equalize": False, "bias_correction": False, "error_feedback": False}
+PLAIN = {
+    "clip": "minmax",
+    "equalize": False,
+    "promote": False,
+    "bias_correction": False,
+    "error_feedback": False,
+}
 
 
 def run(model, feeds, target="cpu", threads=None):

@@ -184,7 +184,8 @@ def test_mse_keeps_the_exact_steps_of_pixels(rng):
 
 
 def test_auto(values):
-    assert clip_range(values, "auto") == clip_range(values, "mse")
+    widened = np.clip(1.4 * np.array(clip_range(values, "mse")), values.min(), values.max())
+    assert clip_range(values, "auto") == pytest.approx(widened)
     assert clip_range(values, "auto", 16) == (2 * values.min(), 2 * values.max())
 
 

@@ -31,6 +31,10 @@ public:
   static Expected<Model> load(StringRef path);
   llvm::Error save(StringRef path) const;
 
+  /// The same, with the bytes of a `.qkit` file.
+  static Expected<Model> fromBytes(StringRef bytes, StringRef name = "<bytes>");
+  std::string toBytes() const;
+
   ArrayRef<Port> getInputs() const { return inputs; }
   ArrayRef<Port> getOutputs() const { return outputs; }
 
@@ -59,11 +63,13 @@ public:
   ModuleOp getModule() { return *module; }
   FuncOp getFunction() { return *module->getOps<FuncOp>().begin(); }
 
-  /// Runs the pipeline that `build` fills in.
-  llvm::Error run(function_ref<void(mlir::OpPassManager &)> build);
+  /// Runs the pipeline that `build` fills in. Like `freeze`, it can also work
+  /// on another module of this context.
+  llvm::Error run(function_ref<void(mlir::OpPassManager &)> build,
+                  ModuleOp other = {});
 
   /// Verifies and names the graph, and returns it as a model.
-  Expected<Model> freeze();
+  Expected<Model> freeze(ModuleOp other = {});
 
   /// Returns the first error that was emitted, with the node or the line that
   /// it is about.

@@ -27,10 +27,15 @@ public:
     return target ? target->name : kReferenceTarget;
   }
 
-  /// `stepSeconds` is for a profile, and has an element for each of the
-  /// program's steps.
-  Expected<SmallVector<Tensor>> run(ArrayRef<Tensor> inputs,
-                                    double *stepSeconds = nullptr);
+  Expected<SmallVector<Tensor>> run(ArrayRef<Tensor> inputs);
+
+  /// Runs the model for about that many `seconds`, and returns the best time of
+  /// each of its program's steps.
+  Expected<std::vector<double>> profile(ArrayRef<Tensor> inputs,
+                                        double seconds);
+
+  /// Between runs, its threads can do other work.
+  ThreadPool &getPool() { return pool; }
 
   /// Returns the program for inputs of these shapes, or null for the
   /// interpreter.
@@ -42,7 +47,7 @@ private:
   Model model;
   /// Null for the interpreter.
   const Target *target;
-  std::unique_ptr<ThreadPool> pool;
+  ThreadPool pool;
 
   std::mutex mutex;
   /// The most recently used come first.

@@ -16,12 +16,19 @@ struct StepSummary {
   std::string node, sourceType, tensor, op;
   ElementKind kind;
   Shape shape;
-  bool computesOnCodes;
+  std::string precision;
+  /// Of a result that is quantized per tensor.
+  std::optional<float> scale;
+  std::optional<int32_t> zeroPoint;
   /// A symbolic dimension counts as 1.
   int64_t multiplies;
   /// Those of the constants that no earlier step uses.
   int64_t constantBytes;
 };
+
+/// Returns what `op` computes on: `float`, `int8`, `int16`, or text such as
+/// `int16/int8` for an input and weights that differ.
+std::string describePrecision(Operation *op);
 
 std::vector<StepSummary> summarize(const Model &model);
 

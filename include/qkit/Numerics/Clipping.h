@@ -46,7 +46,8 @@ enum class ClipMethod {
   Entropy,
   /// Has the least squared error, from rounding and clipping together.
   MSE,
-  /// `MSE` up to 8 bits. Above, codes are plentiful, so it is twice the
+  /// Up to 8 bits, 1.4 times the range of `MSE`, within the observed one.
+  /// Above, codes are plentiful, so it is twice the
   /// observed range, which leaves room for values that calibration did not see.
   Auto
 };

@@ -7,7 +7,7 @@
 #ifndef QKIT_NUMERICS_QUANTIZATION_H
 #define QKIT_NUMERICS_QUANTIZATION_H
 
-#include "qkit/Support/LLVM.h"
+#include "qkit/Numerics/Tensor.h"
 
 #include <algorithm>
 #include <vector>
@@ -32,8 +32,10 @@ struct QuantParams {
   int32_t quantize(float value) const;
 };
 
-/// Returns the unsigned 8-bit parameters that cover `range` and hold 0 exactly.
-QuantParams chooseActivationParams(Range range);
+/// Returns the parameters of u8, i8 or i16 codes that cover `range` and hold 0
+/// exactly. With `powerOfTwo`, they are a Q format: the zero point is 0.
+QuantParams chooseActivationParams(Range range, ElementKind kind,
+                                   bool powerOfTwo);
 
 /// Which neighbouring weights of a channel must obey `|w0 + w1| <= 128`.
 ///
@@ -48,25 +50,52 @@ enum class Pairing {
   Sliding
 };
 
-/// The float parameters of a layer. `weights` has one row for each output
-/// channel, in the order of summation.
+inline constexpr int32_t kLargestPairSum = 128;
+
+/// The parameters of a float convolution or matmul.
 struct FloatLayer {
-  ArrayRef<float> weights, bias;
-  Pairing pairing;
+  /// `[output channels, taps, input channels of a group]`, the order of
+  /// summation.
+  Tensor weights;
+  Tensor bias;
+  int64_t groups;
+
+  int64_t getOutputs() const { return weights.getShape()[0]; }
+  int64_t getTaps() const { return weights.getShape()[1]; }
+  int64_t getGroupInputs() const { return weights.getShape()[2]; }
+
+  /// Returns the first input channel that `output` reads.
+  int64_t getFirstInput(int64_t output) const {
+    return output / (getOutputs() / groups) * getGroupInputs();
+  }
+
+  /// Calls `visit(weight, output channel, input channel)` for every weight.
+  template <typename Visitor>
+  void forEachWeight(Visitor visit) const {
+    float *weight = weights.getValues<float>().data();
+    for (int64_t output = 0; output < getOutputs(); ++output) {
+      int64_t first = getFirstInput(output), end = first + getGroupInputs();
+      for (int64_t tap = 0; tap < getTaps(); ++tap)
+        for (int64_t input = first; input < end; ++input)
+          visit(*weight++, output, input);
+    }
+  }
+
+  /// Returns what the kernels need of its weights at these widths.
+  Pairing getPairing(int inputBits, int weightBits) const;
 };
 
-/// Symmetric 8-bit weights, and a bias in units of `inputScale * scales[o]`.
-struct QuantizedLayer {
-  std::vector<int8_t> weights;
-  std::vector<int32_t> bias;
-  /// One for each output channel, even if they are all the same.
-  std::vector<float> scales;
+struct WeightFormat {
+  int bits, inputBits;
+  float inputScale;
+  bool perChannel, powerOfTwo;
 };
 
-/// Quantizes finite parameters. A scale is widened where that is needed to keep
-/// the weights pair-safe, or the bias within half of the 32-bit range.
-QuantizedLayer quantizeLayer(const FloatLayer &layer, float inputScale,
-                             bool perChannel);
+/// Returns a scale of symmetric codes for each output channel of a finite
+/// layer. It is widened where that is needed to keep the nearest codes
+/// pair-safe, or the bias within half the range of its integer.
+std::vector<float> chooseWeightScales(const FloatLayer &layer,
+                                      const WeightFormat &format);
 
 } // namespace qkit
 

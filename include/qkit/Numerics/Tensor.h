@@ -34,11 +34,11 @@ std::string formatShape(ArrayRef<int64_t> shape);
 /// Reads text such as `8x3x224x224`. Empty text is the shape of a scalar.
 std::optional<Shape> parseShape(StringRef text);
 
-enum class ElementKind { F32, U8, I8, U16, I16, I32 };
+enum class ElementKind { F32, U8, I8, U16, I16, I32, I64 };
 
 inline constexpr std::array kElementKinds = {
-    ElementKind::F32, ElementKind::U8,  ElementKind::I8,
-    ElementKind::U16, ElementKind::I16, ElementKind::I32};
+    ElementKind::F32, ElementKind::U8,  ElementKind::I8, ElementKind::U16,
+    ElementKind::I16, ElementKind::I32, ElementKind::I64};
 
 /// Calls `callback` with a zero of the C++ type of `kind`.
 template <typename Callback>
@@ -56,12 +56,18 @@ decltype(auto) visitKind(ElementKind kind, Callback &&callback) {
     return callback(int16_t{});
   case ElementKind::I32:
     return callback(int32_t{});
+  case ElementKind::I64:
+    return callback(int64_t{});
   }
   llvm_unreachable("unknown element kind");
 }
 
 inline int64_t getElementSize(ElementKind kind) {
   return visitKind(kind, [](auto zero) -> int64_t { return sizeof(zero); });
+}
+
+inline int countBits(ElementKind kind) {
+  return static_cast<int>(getElementSize(kind) * CHAR_BIT);
 }
 
 /// Converts to and from NumPy's names, such as `float32`.
@@ -97,6 +103,14 @@ public:
   MutableArrayRef<T> getValues() const {
     assert(sizeof(T) == getElementSize(kind) && "wrong element type");
     return {reinterpret_cast<T *>(data()), static_cast<size_t>(size())};
+  }
+
+  /// Returns the element at a row-major position, converted to `T`.
+  template <typename T>
+  T getAs(int64_t position) const {
+    return visitKind(kind, [&]<typename Stored>(Stored) {
+      return static_cast<T>(reinterpret_cast<const Stored *>(data())[position]);
+    });
   }
 
   /// Returns the same elements under another shape.

@@ -11,14 +11,17 @@
 
 namespace qkit {
 
-/// A window along one axis of an image. Tap `k` of output `o` reads position
-/// `o * stride + k * dilation - padBefore`.
+/// A window along one axis of an image.
 struct WindowAxis {
   int64_t size = 1;
   int64_t stride = 1;
   int64_t dilation = 1;
   int64_t padBefore = 0;
   int64_t padAfter = 0;
+
+  int64_t locate(int64_t output, int64_t tap) const {
+    return output * stride + tap * dilation - padBefore;
+  }
 
   /// Returns the distance from the first tap to just past the last.
   int64_t getSpan() const { return (size - 1) * dilation + 1; }

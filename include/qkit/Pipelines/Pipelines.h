@@ -7,22 +7,19 @@
 #ifndef QKIT_PIPELINES_PIPELINES_H
 #define QKIT_PIPELINES_PIPELINES_H
 
-#include "qkit/Dialect/IR/MLIR.h"
+#include "qkit/Dialect/Transforms/Passes.h"
 
 #include "mlir/Pass/PassManager.h"
 #include "mlir/Pass/PassOptions.h"
 
 namespace qkit {
 
-struct QuantizeOptions : mlir::PassPipelineOptions<QuantizeOptions> {
-  Option<bool> perChannel{
-      *this, "per-channel",
-      llvm::cl::desc("Give each output channel's weights their own scale"),
-      llvm::cl::init(true)};
-  ListOption<std::string> exclude{
-      *this, "exclude",
-      llvm::cl::desc(
-          "Globs for the nodes, tensors or op types to keep in float")};
+/// The options of the passes of these names.
+struct QuantizeOptions {
+  bool equalize = true;
+  PromotePassOptions promote;
+  ClipMethod clip = ClipMethod::Auto;
+  QuantizePassOptions quantize;
 };
 
 struct CompileOptions : mlir::PassPipelineOptions<CompileOptions> {
@@ -38,9 +35,13 @@ struct CompileOptions : mlir::PassPipelineOptions<CompileOptions> {
 /// saved.
 void buildPreparePipeline(mlir::OpPassManager &pm);
 
-/// `qkit-to-int8`: from a prepared graph with statistics to a quantized one.
-void buildQuantizePipeline(mlir::OpPassManager &pm,
+/// The three stages of `qkit-to-int8`, from a prepared graph with statistics to
+/// an integer one. Between them, the quantizer may run the model to refine it.
+void buildEqualizingPipeline(mlir::OpPassManager &pm,
+                             const QuantizeOptions &options);
+void buildRoundingPipeline(mlir::OpPassManager &pm,
                            const QuantizeOptions &options);
+void buildIntegerPipeline(mlir::OpPassManager &pm);
 
 /// `qkit-to-kernels`: from any graph to scheduled kernels in planned memory.
 void buildKernelPipeline(mlir::OpPassManager &pm,

@@ -7,37 +7,43 @@
 #ifndef QKIT_QUANTIZER_QUANTIZER_H
 #define QKIT_QUANTIZER_QUANTIZER_H
 
-#include "qkit/Engine/Session.h"
+#include "qkit/Engine/Model.h"
 #include "qkit/Numerics/Statistics.h"
+#include "qkit/Pipelines/Pipelines.h"
+
+#include <functional>
 
 namespace qkit {
 
-/// Runs a compiled model on samples, and keeps only statistics of its tensors.
-class Calibrator {
-public:
-  static Expected<Calibrator> create(const Model &model, int64_t threads);
+struct QuantizerOptions {
+  QuantizeOptions passes;
+  bool biasCorrection = true, errorFeedback = true;
 
-  /// Takes a batch, as `Session::run` does.
-  llvm::Error observe(ArrayRef<Tensor> inputs);
+  /// A budget: the least SQNR of any output, in dB, on samples that are held
+  /// out.
+  std::optional<double> minSqnr;
+  /// Another: the most that a score may drop from the float model's.
+  std::function<double(const Model &)> metric;
+  double maxDrop = 0;
 
-  /// Fails if there were no samples.
-  Expected<Statistics> getStatistics() const;
+  std::function<void(const std::string &stage, size_t done, size_t total)>
+      progress;
 
-private:
-  explicit Calibrator(std::unique_ptr<Session> session)
-      : session(std::move(session)) {}
-  llvm::Error observeTogether(ArrayRef<Tensor> inputs, int64_t sampleCount);
-
-  /// Its model returns every tensor to observe, under that tensor's name.
-  std::unique_ptr<Session> session;
-  Statistics statistics;
+  void report(const std::string &stage, size_t done, size_t total) const {
+    if (progress)
+      progress(stage, done, total);
+  }
 };
 
-struct QuantizeOptions;
-
-/// Attaches `statistics` to the model, and runs `qkit-to-int8`.
+/// Runs the stages of `qkit-to-int8`, and between them refines the layers on
+/// the samples that `statistics` has kept. Given a budget, it gives 16 bits to
+/// as few tensors and weights as it finds will meet it, and fails if all are
+/// not enough.
 Expected<Model> quantize(const Model &model, const Statistics &statistics,
-                         const QuantizeOptions &options);
+                         const QuantizerOptions &options);
+
+/// Runs `qkit-equalize`.
+Expected<Model> equalize(const Model &model, double threshold);
 
 } // namespace qkit
 

@@ -19,8 +19,7 @@ inline constexpr size_t kBufferAlignment = 64;
 
 /// The state of one call. Compiled code only hands it back to `qkitLaunch`.
 struct RunContext {
-  /// Null runs everything on the calling thread.
-  ThreadPool *pool = nullptr;
+  ThreadPool *pool;
   /// If set, each step adds its time in seconds to its element.
   double *stepSeconds = nullptr;
 };

@@ -19,6 +19,9 @@ using Memory = std::shared_ptr<std::byte>;
 /// when they are freed.
 Memory allocateMemory(size_t size);
 
+/// Has the allocator give back what a large job, such as a compile, has freed.
+void releaseFreedMemory();
+
 } // namespace qkit
 
 #endif // QKIT_RUNTIME_MEMORY_H

@@ -40,6 +40,16 @@ public:
   /// job, this caller works alone.
   void run(const Job &job, int64_t taskCount);
 
+  /// Calls `body(task)` for each of `taskCount` tasks, in the same way.
+  template <typename Body>
+  void forEach(int64_t taskCount, Body body) {
+    void *argument = &body;
+    auto call = [](void *const *arguments, int64_t, int64_t task) {
+      (*static_cast<Body *>(*arguments))(task);
+    };
+    run({call, &argument, 0}, taskCount);
+  }
+
 private:
   /// A range of unclaimed tasks. It is one word, so that a claim is atomic.
   struct alignas(uint64_t) TaskRange {

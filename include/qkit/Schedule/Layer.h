@@ -7,6 +7,7 @@
 #ifndef QKIT_SCHEDULE_LAYER_H
 #define QKIT_SCHEDULE_LAYER_H
 
+#include "qkit/Numerics/Quantization.h"
 #include "qkit/Numerics/Tensor.h"
 
 namespace qkit {
@@ -25,10 +26,11 @@ struct Layer {
   int64_t inputBytesPerPixel;
   /// `[channels, runs, run length]`: f32, or i16 less their zero point.
   Tensor weights;
-  /// `[channels]`: f32 or i32.
+  /// `[channels]`: f32, i32 or i64.
   Tensor bias;
-  /// The zero point of a u8 input.
-  int32_t inputZeroPoint;
+  /// f32, u8 or i16.
+  ElementKind inputKind;
+  QuantParams input;
 
   bool isFloat() const { return weights.getKind() == ElementKind::F32; }
   int64_t getChannels() const { return weights.getShape()[0]; }
@@ -44,11 +46,15 @@ struct Layer {
   bool isPairSafe() const;
 
   /// Returns a magnitude that no input can take the sum of `channel` beyond.
-  int64_t boundSum(int64_t channel) const;
+  double boundSum(int64_t channel) const;
 
   /// Returns whether no input can take a sum out of 32 bits. Partial sums may
   /// still wrap, which does no harm.
   bool sumsFit32Bits() const;
+
+  /// Returns how many products of raw codes and weights cannot leave 32 bits,
+  /// which is at least 2.
+  int64_t countSafeProducts() const;
 };
 
 } // namespace qkit

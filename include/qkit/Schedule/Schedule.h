@@ -13,7 +13,14 @@
 namespace qkit {
 
 /// `#qkit.schedule` describes these and the fields of `Schedule`.
-enum class Algorithm { Fma, Pairs, Widened, LongSums, Depthwise };
+enum class Algorithm {
+  Fma,
+  Pairs,
+  Widened,
+  LongSums,
+  Depthwise,
+  LongDepthwise
+};
 
 StringRef stringifyAlgorithm(Algorithm algorithm);
 std::optional<Algorithm> symbolizeAlgorithm(StringRef name);
@@ -27,6 +34,10 @@ struct StepTraits {
   int64_t spareRegisters;
   /// Estimated cycles for each vector of sums, for each pixel, and at least.
   double cyclesPerVector, cyclesPerPixel, latency;
+  /// Whether each lane reads its own input channel.
+  bool isDepthwise = false;
+
+  bool hasLongSums() const { return sumBytes == 8; }
 };
 
 const StepTraits &getStepTraits(Algorithm algorithm);

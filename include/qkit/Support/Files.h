@@ -39,8 +39,6 @@ struct ContainerFormat {
   /// Errors call them `name`.
   Expected<StringRef> unwrap(StringRef bytes, StringRef name) const;
 
-  /// Returns the payload of the file at `path`, once it is known to be whole.
-  Expected<std::string> read(StringRef path) const;
   llvm::Error write(StringRef path, StringRef payload) const;
 };
 

@@ -68,7 +68,7 @@ Index CodeBuilder::multiply(ArrayRef<Index> factors) {
 Type CodeBuilder::getScalarType(ElementKind kind) {
   if (kind == ElementKind::F32)
     return getF32Type();
-  return getIntegerType(getElementSize(kind) * CHAR_BIT);
+  return getIntegerType(countBits(kind));
 }
 
 Value CodeBuilder::offset(Value pointer, Index::Operand bytes) {

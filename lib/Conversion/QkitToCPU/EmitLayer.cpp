@@ -79,8 +79,7 @@ Requantizer::Requantizer(KernelContext &context, WeightedOp op,
     factor = getRatio(
         inputScale * getQuantParams(op.getWeights(), channel).scale, result);
     // The 1 keeps an infinite factor from giving a bound of NaN.
-    bound = std::max(bound,
-                     static_cast<double>(layer.boundSum(channel) + 1) * factor);
+    bound = std::max(bound, (layer.boundSum(channel) + 1) * factor);
   }
   ratios =
       View{context.addParameters(factors.getBytes()), ElementKind::F32, {4}}
@@ -120,6 +119,10 @@ LayerEmitter::LayerEmitter(KernelContext &context, WeightedOp op)
       });
 }
 
+static int64_t floorToPowerOfTwo(int64_t value) {
+  return static_cast<int64_t>(llvm::bit_floor<uint64_t>(value));
+}
+
 /// Also moves `input` from the image's pixels to the windows' corners.
 Tile LayerEmitter::planTile() {
   SmallVector<TapLoop> loops;
@@ -142,11 +145,15 @@ Tile LayerEmitter::planTile() {
   llvm::erase_if(loops, [](TapLoop loop) { return loop.count == 1; });
 
   // A power of two, so that the inner loop divides by shifting.
-  auto sharers = static_cast<int64_t>(
-      llvm::bit_floor<uint64_t>(schedule.taskLines * schedule.taskTiles));
-  return {
-      b,     schedule, panels, layer.isFloat(), input.strides[shape.size() - 2],
-      loops, sharers};
+  int64_t sharers = floorToPowerOfTwo(schedule.taskLines * schedule.taskTiles);
+  const StepTraits &step = getStepTraits(schedule.algorithm);
+  int64_t safeSteps =
+      step.hasLongSums()
+          ? floorToPowerOfTwo(layer.countSafeProducts() / step.depth)
+          : 0;
+  return {b,          schedule,  panels,
+          input.kind, safeSteps, input.strides[shape.size() - 2],
+          loops,      sharers};
 }
 
 /// Returns the counts of tasks across the lines, the tiles and the blocks.
@@ -219,7 +226,7 @@ void LayerEmitter::emitTile(int64_t pixels, Index block, Indices start,
       group * panels.groupChannels + blockInGroup * panels.blockChannels;
 
   Indices firstTap = start;
-  firstTap.push_back(schedule.algorithm == Algorithm::Depthwise
+  firstTap.push_back(getStepTraits(schedule.algorithm).isDepthwise
                          ? channel
                          : group * layer.getRunLength());
   Value panel = b.offset(packed, block * panels.panelBytes);

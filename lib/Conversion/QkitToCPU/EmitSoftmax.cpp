@@ -6,8 +6,7 @@
 
 #include "Codes.h"
 #include "Epilogue.h"
-
-#include <bit>
+#include "Functions.h"
 
 using namespace mlir;
 using namespace qkit;
@@ -15,29 +14,6 @@ using namespace qkit::cpu;
 
 /// The op's definition has this many partial sums, so each is one lane.
 static constexpr int64_t kPartialSums = 32;
-
-/// Emits the `exp` that `qkit.softmax` defines.
-static Value emitExponential(CodeBuilder &b, Value d) {
-  auto all = [&](float value) { return b.constant(d.getType(), value); };
-  Value biased = b.emit<arith::AddFOp>(
-      b.emit<arith::MulFOp>(d, all(1.44269502F)), all(kRoundingBias));
-  Value n = b.emit<arith::SubFOp>(biased, all(kRoundingBias));
-  Value r = b.emit<math::FmaOp>(n, all(-0.693359375F), d);
-  r = b.emit<math::FmaOp>(n, all(2.12194440e-4F), r);
-
-  Value series = all(1 / 5040.F);
-  for (float factorial : {720.F, 120.F, 24.F, 6.F, 2.F, 1.F, 1.F})
-    series = b.emit<math::FmaOp>(series, r, all(1 / factorial));
-
-  // The low bits of `biased` are n. The shift makes n + 127 a float's exponent.
-  Value bits = b.reinterpret(biased, b.getI32Type());
-  bits = b.emit<arith::AddIOp>(bits, b.constant(bits.getType(), 127));
-  bits = b.emit<arith::ShLIOp>(bits, b.constant(bits.getType(), 23));
-  Value power =
-      b.emit<arith::MulFOp>(series, b.reinterpret(bits, b.getF32Type()));
-  Value isTiny = b.emit<arith::CmpFOp>(arith::CmpFPredicate::OLT, d, all(-87));
-  return b.emit<arith::SelectOp>(isTiny, all(0), power);
-}
 
 /// Adds `terms` to the first lanes of `sums`.
 static Value addToPartialSums(CodeBuilder &b, Value sums, Value terms) {

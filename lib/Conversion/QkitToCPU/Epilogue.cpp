@@ -7,6 +7,7 @@
 #include "Epilogue.h"
 
 #include "Codes.h"
+#include "Functions.h"
 
 #include "llvm/ADT/TypeSwitch.h"
 
@@ -18,7 +19,19 @@ using namespace qkit::cpu;
 
 using Function = std::function<Value(ValueRange)>;
 
-/// Returns a function that gives `x < limit ? limit : x`, or the same with `>`.
+/// Emits `value < limit ? limit : value`, or the same with `>`.
+static Value emitLimit(CodeBuilder &b, ElementKind kind, Value value,
+                       Value limit, bool isUpper) {
+  auto [lhs, rhs] = isUpper ? std::pair(limit, value) : std::pair(value, limit);
+  auto order = kind == ElementKind::U8 ? arith::CmpIPredicate::ult
+                                       : arith::CmpIPredicate::slt;
+  Value isBeyond =
+      kind == ElementKind::F32
+          ? b.emit<arith::CmpFOp>(arith::CmpFPredicate::OLT, lhs, rhs)
+          : b.emit<arith::CmpIOp>(order, lhs, rhs);
+  return b.emit<arith::SelectOp>(isBeyond, limit, value);
+}
+
 static Function bindLimit(KernelContext &context, Value tensor, float limit,
                           bool isUpper) {
   CodeBuilder &b = context.b;
@@ -30,17 +43,20 @@ static Function bindLimit(KernelContext &context, Value tensor, float limit,
                 b.getScalarType(kind),
                 context.addParameter(getQuantParams(tensor).quantize(limit)));
   return [=, &b](ValueRange operands) {
-    Value value = operands[0], limits = b.splatLike(scalar, value);
-    auto [lhs, rhs] =
-        isUpper ? std::pair(limits, value) : std::pair(value, limits);
-    Value isBeyond =
-        kind == ElementKind::F32
-            ? b.emit<arith::CmpFOp>(arith::CmpFPredicate::OLT, lhs, rhs)
-            : b.emit<arith::CmpIOp>(kind == ElementKind::U8
-                                        ? arith::CmpIPredicate::ult
-                                        : arith::CmpIPredicate::slt,
-                                    lhs, rhs);
-    return b.emit<arith::SelectOp>(isBeyond, limits, value);
+    return emitLimit(b, kind, operands[0], b.splatLike(scalar, operands[0]),
+                     isUpper);
+  };
+}
+
+static Function bindOp(KernelContext &context, MinimumOp op) {
+  return [&b = context.b, kind = getElementKind(op)](ValueRange operands) {
+    return emitLimit(b, kind, operands[0], operands[1], /*isUpper=*/true);
+  };
+}
+
+static Function bindOp(KernelContext &context, SigmoidOp) {
+  return [&b = context.b](ValueRange operands) {
+    return emitSigmoid(b, operands[0]);
   };
 }
 
@@ -102,8 +118,8 @@ static Function bindOp(KernelContext &context, ReluGradOp) {
 
 static Function bindPointwise(KernelContext &context, Operation *op) {
   return llvm::TypeSwitch<Operation *, Function>(op)
-      .Case<AddOp, ClipOp, QuantizeOp, ReluGradOp, ReluOp>(
-          [&](auto concrete) { return bindOp(context, concrete); })
+      .Case<AddOp, ClipOp, MinimumOp, QuantizeOp, ReluGradOp, ReluOp,
+            SigmoidOp>([&](auto concrete) { return bindOp(context, concrete); })
       .Case<DequantizeOp, RequantizeOp>(
           [&](Operation *) { return bindRescaledSum(context, op); })
       .Case([&](MulOp) { return bindArithmetic<arith::MulFOp>(context); })

@@ -126,12 +126,16 @@ void KernelContext::fillHalo() {
   int64_t rowBytes = result.strides[1], pixelBytes = result.strides[2];
 
   b.branch(task.equals(0), [&] {
-    Value code = b.emit<arith::TruncIOp>(
-        b.getI8Type(),
+    // A float's zero has the bits of an integer's.
+    int64_t size = getElementSize(result.kind);
+    Value zero = b.emit<arith::TruncIOp>(
+        b.getIntegerType(countBits(result.kind)),
         addParameter(isFloat(kernel) ? 0 : getQuantParams(kernel).zeroPoint));
     auto fill = [&](Value start, int64_t bytes) {
-      LLVM::MemsetOp::create(b, start, code, b.index(bytes).value,
-                             /*isVolatile=*/false);
+      b.forEachVector(
+          bytes / size, target.lanes * 4 / size, [&](Index i, int64_t lanes) {
+            b.store(b.offset(start, i * size), b.splat(zero, lanes));
+          });
     };
     b.loop(0, getExtents(shape, batch).front(), 1, [&](Index sample) {
       // In memory, one row's right margin runs on into the next row's left.

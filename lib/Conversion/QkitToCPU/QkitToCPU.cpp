@@ -187,6 +187,20 @@ static LogicalResult verifyPlanned(FuncOp model) {
       llvm::any_of(kernels,
                    [](KernelOp kernel) { return !kernel.getBuffer(); }))
     return model.emitOpError("has no memory plan; run qkit-plan-memory first");
+  int64_t workspace =
+      model->getAttrOfType<IntegerAttr>(kWorkspaceAttr).getInt();
+  for (KernelOp kernel : kernels) {
+    BufferAttr buffer = kernel.getBufferAttr();
+    int64_t bytes = countElements(getStoredShape(kernel, getChunk(model),
+                                                 buffer.getHalo())) *
+                    getElementSize(getElementKind(kernel));
+    if (buffer.getSpace() == Space::Result
+            ? buffer.getPosition() >= model.getNumResults()
+            : buffer.getPosition() > workspace - bytes)
+      return kernel.emitOpError(
+                 "has a buffer outside the results and the workspace: ")
+             << buffer;
+  }
   return success();
 }
 

@@ -28,12 +28,15 @@ private:
   Values emitStep(Value input, Index weights, ValueRange sums) const;
   Value loadInput(Value pointer) const;
   Value multiplyAdd(Value sums, Value inputs, Value weights) const;
+  Values addPartialSums(ArrayRef<TapLoop> loops, Value input, Index weights,
+                        ValueRange totals) const;
+
+  bool isFloat() const { return tile.inputKind == ElementKind::F32; }
 
   VectorType getVectorOf(int64_t perLane, int64_t bytes) const {
-    return CodeBuilder::getVectorType(tile.panels.lanes * perLane,
-                                      tile.isFloat
-                                          ? Type(b.getF32Type())
-                                          : b.getIntegerType(bytes * CHAR_BIT));
+    return CodeBuilder::getVectorType(
+        tile.panels.lanes * perLane,
+        isFloat() ? Type(b.getF32Type()) : b.getIntegerType(bytes * CHAR_BIT));
   }
 
   const Tile &tile;
@@ -63,57 +66,45 @@ Values TileEmitter::loadFirstSums() const {
 /// Returns what one vector of weights is multiplied by.
 Value TileEmitter::loadInput(Value pointer) const {
   int64_t lanes = tile.panels.lanes;
-  auto loadWidened = [&](int64_t count, unsigned bits) {
-    return b.emit<arith::ExtUIOp>(
-        CodeBuilder::getVectorType(count, b.getIntegerType(bits)),
-        b.load(pointer, CodeBuilder::getVectorType(count, b.getI8Type())));
-  };
-  auto repeat = [&](Value group) {
-    int64_t count = CodeBuilder::countLanes(group);
-    Shape mask;
-    for (int64_t i = 0; i < lanes * count; ++i)
-      mask.push_back(i % count);
-    return b.emit<vector::ShuffleOp>(group, group, mask);
-  };
-
-  switch (tile.schedule.algorithm) {
-  case Algorithm::Fma:
-    return b.splat(b.load(pointer, b.getF32Type()), lanes);
-  case Algorithm::Pairs:
-    return b.reinterpret(b.splat(b.load(pointer, b.getI32Type()), lanes),
-                         b.getI8Type());
-  case Algorithm::Widened:
-    return repeat(loadWidened(2, 16));
-  case Algorithm::LongSums:
-    return repeat(loadWidened(1, 64));
-  case Algorithm::Depthwise:
-    return tile.isFloat ? b.load(pointer, getVectorOf(1, 4))
-                        : b.reinterpret(loadWidened(lanes, 32), b.getI16Type());
+  Type element = b.getScalarType(tile.inputKind), i16 = b.getI16Type();
+  if (step.isDepthwise) {
+    Value own = b.load(pointer, CodeBuilder::getVectorType(lanes, element));
+    return isFloat() ? own
+                     : b.reinterpret(
+                           b.emit<arith::ExtUIOp>(getVectorOf(1, 4), own), i16);
   }
-  llvm_unreachable("unknown algorithm");
+  if (isFloat())
+    return b.splat(b.load(pointer, element), lanes);
+  if (step.depth * getElementSize(tile.inputKind) == 4)
+    return b.reinterpret(b.splat(b.load(pointer, b.getI32Type()), lanes),
+                         element);
+
+  Value pair = b.emit<arith::ExtUIOp>(
+      CodeBuilder::getVectorType(2, i16),
+      b.load(pointer, CodeBuilder::getVectorType(2, element)));
+  Shape mask;
+  for (int64_t lane = 0; lane < lanes; ++lane)
+    mask.append({0, 1});
+  return b.emit<vector::ShuffleOp>(pair, pair, mask);
 }
 
 Value TileEmitter::multiplyAdd(Value sums, Value inputs, Value weights) const {
-  if (tile.isFloat)
+  if (isFloat())
     return b.emit<math::FmaOp>(inputs, weights, sums);
-  if (tile.schedule.algorithm != Algorithm::LongSums)
-    return b.emit<DotOp>(sums.getType(), sums, inputs,
-                         b.reinterpret(weights, getElementTypeOrSelf(inputs)));
-  Value wide = b.emit<arith::ExtSIOp>(sums.getType(), weights);
-  return b.emit<arith::AddIOp>(sums, b.emit<arith::MulIOp>(inputs, wide));
+  return b.emit<DotOp>(sums.getType(), sums, inputs,
+                       b.reinterpret(weights, getElementTypeOrSelf(inputs)));
 }
 
 Values TileEmitter::emitStep(Value input, Index weights,
                              ValueRange sums) const {
   Values vectors = loadVectors(b.offset(panel, weights),
                                getVectorOf(step.depth, step.weightBytes));
-  bool isDepthwise = tile.schedule.algorithm == Algorithm::Depthwise;
-  int64_t vectorBytes = tile.panels.lanes * (tile.isFloat ? 4 : 1);
+  int64_t vectorBytes = tile.panels.lanes * getElementSize(tile.inputKind);
   Values next;
   for (int64_t pixel = 0; pixel < pixels; ++pixel) {
     Value inputs;
     for (int64_t i = 0; i < std::ssize(vectors); ++i) {
-      if (i == 0 || isDepthwise)
+      if (i == 0 || step.isDepthwise)
         inputs = loadInput(
             b.offset(input, pixel * tile.pixelStride + i * vectorBytes));
       next.push_back(multiplyAdd(sums[next.size()], inputs, vectors[i]));
@@ -122,9 +113,28 @@ Values TileEmitter::emitStep(Value input, Index weights,
   return next;
 }
 
+/// Adds the products of `loops`, which are few enough for 32 bits, to long
+/// sums.
+Values TileEmitter::addPartialSums(ArrayRef<TapLoop> loops, Value input,
+                                   Index weights, ValueRange totals) const {
+  Values sums =
+      emitLoops(loops, input, weights,
+                Values(totals.size(), b.constant(getVectorOf(1, 4), 0)));
+  for (auto [sum, total] : llvm::zip_equal(sums, totals))
+    sum = b.emit<arith::AddIOp>(total,
+                                b.emit<arith::ExtSIOp>(total.getType(), sum));
+  return sums;
+}
+
 /// `weights` is an offset into the panel.
 Values TileEmitter::emitLoops(ArrayRef<TapLoop> loops, Value input,
                               Index weights, ValueRange sums) const {
+  bool areLong = getElementTypeOrSelf(sums.front()).isInteger(64);
+  int64_t steps = 1;
+  for (TapLoop loop : loops)
+    steps *= loop.count;
+  if (areLong && steps <= tile.safeSteps)
+    return addPartialSums(loops, input, weights, sums);
   if (loops.empty())
     return emitStep(input, weights, sums);
 
@@ -133,7 +143,9 @@ Values TileEmitter::emitLoops(ArrayRef<TapLoop> loops, Value input,
   TapLoop loop = loops.front();
   bool isInnermost = loops.size() == 1;
   int64_t unroll = 1;
-  if (isInnermost)
+  if (isInnermost && areLong)
+    unroll = tile.safeSteps;
+  else if (isInnermost)
     unroll = loop.count <= kUnrolledWhole ? loop.count : kUnrollFactor;
 
   return b.reduceVectors(
@@ -141,6 +153,10 @@ Values TileEmitter::emitLoops(ArrayRef<TapLoop> loops, Value input,
       [&](Index first, int64_t count, ValueRange sofar) {
         Value firstInput = b.offset(input, first * loop.inputStride);
         Index firstWeights = weights + first * loop.weightStride;
+        if (isInnermost && areLong)
+          return addPartialSums(
+              TapLoop{count, loop.inputStride, loop.weightStride}, firstInput,
+              firstWeights, sofar);
         if (isInnermost)
           LLVM::Prefetch::create(
               b, b.offset(prefetch, firstWeights / tile.sharers),

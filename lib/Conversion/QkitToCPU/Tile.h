@@ -37,7 +37,9 @@ struct Tile {
   CodeBuilder &b;
   const Schedule &schedule;
   const PanelLayout &panels;
-  bool isFloat;
+  ElementKind inputKind;
+  /// For long sums: the steps that 32-bit partial sums can take.
+  int64_t safeSteps;
   /// The bytes of input from one pixel to the next.
   int64_t pixelStride;
   /// From the outermost inwards.

@@ -60,6 +60,14 @@ LogicalResult KernelOp::verifyRegions() {
   if (previous ? getYielded() != previous : !isa<BlockArgument>(getYielded()))
     return emitOpError("expects its body to yield its last op, or an argument");
 
+  // kernel (C4)
+  if (getBuffer() && !getBufferAttr().getHalo().empty() &&
+      (getType().getRank() != 4 ||
+       (!isFloat(getResult()) &&
+        !isActivationCode(getType().getElementType()))))
+    return emitOpError("expects images for a buffer with a halo, but got ")
+           << getType();
+
   // kernel (C3)
   if (getSchedule() && !isa_and_present<WeightedOp>(getAnchor()))
     return emitOpError("has a schedule, but no convolution or matmul");

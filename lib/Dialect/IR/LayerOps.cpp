@@ -28,12 +28,13 @@ struct Axes {
 } // namespace
 
 template <typename Op>
-static Window makeWindow(Op op, ArrayRef<int64_t> kernel,
+static Window makeWindow(Op op, ArrayRef<int64_t> input,
+                         ArrayRef<int64_t> kernel,
                          ArrayRef<int64_t> dilations) {
   auto makeAxis = [&](int i) {
     WindowAxis axis = {kernel[i], op.getStrides()[i], dilations[i],
                        op.getPads()[i], op.getPads()[i + 2]};
-    int64_t size = getShape(op.getInput())[Axes(op.getLayout()).rows + i];
+    int64_t size = input[Axes(op.getLayout()).rows + i];
     if (!op.getAutoPad() || size == kDynamic || axis.size == kDynamic)
       return axis;
     int64_t lastStart = (size - 1) / axis.stride * axis.stride;
@@ -99,7 +100,7 @@ static LogicalResult verifyElementTypes(WeightedOp op) {
   if (isFloat(op.getWeights()) != floats || isFloat(op.getBias()) != floats ||
       (floats && !isFloat(op->getResult(0))))
     return op.emitOpError("expects all floats, or a quantized input and "
-                          "weights with an i32 bias");
+                          "weights with an integer bias");
   // conv (C3)
   std::optional<int64_t> axis =
       getQuantizedAxis(getElementType(op.getWeights()));
@@ -124,8 +125,10 @@ Shape ConvOp::getSummationOrder() {
   return {0, axes.rows, axes.columns, axes.channels};
 }
 
-Window ConvOp::getWindow() {
-  return makeWindow(*this,
+Window ConvOp::getWindow() { return getWindowOn(getShape(getInput())); }
+
+Window ConvOp::getWindowOn(ArrayRef<int64_t> input) {
+  return makeWindow(*this, input,
                     getShape(getWeights()).slice(Axes(getLayout()).rows, 2),
                     getDilations());
 }
@@ -194,7 +197,8 @@ template <typename Op>
 static Window makePoolWindow(Op op) {
   ArrayRef<int64_t> image =
       getShape(op.getInput()).slice(Axes(op.getLayout()).rows, 2);
-  return makeWindow(op, op.getKernel().value_or(image), {1, 1});
+  return makeWindow(op, getShape(op.getInput()), op.getKernel().value_or(image),
+                    {1, 1});
 }
 
 template <typename Op>
@@ -235,7 +239,20 @@ FailureOr<Shape> MaxPoolOp::inferShape() { return inferPoolShape(*this); }
 
 Window AvgPoolOp::getWindow() { return makePoolWindow(*this); }
 
-FailureOr<Shape> AvgPoolOp::inferShape() { return inferPoolShape(*this); }
+FailureOr<Shape> AvgPoolOp::inferShape() {
+  // avg_pool (C4)
+  if (getElementKind(getInput()) == ElementKind::I16 &&
+      countTaps(1) > kMostWordTaps)
+    return emitOpError(
+               "expects at most 2^15 codes of 16 bits in a window, but got ")
+           << countTaps(1);
+  return inferPoolShape(*this);
+}
+
+int64_t AvgPoolOp::countTaps(int64_t unknownSize) {
+  return countElements({getWindow().rows.size, getWindow().columns.size},
+                       unknownSize);
+}
 
 // avg_pool (C3)
 LogicalResult AvgPoolOp::verify() { return verifyFloatStaysFloat(*this); }
@@ -260,7 +277,9 @@ FailureOr<Shape> BatchNormOp::inferShape() {
   // batch_norm (C1)
   Shape shape(getShape(getInput()));
   for (Value parameter : getOperands().drop_front())
-    if (shape.size() < 2 || getShape(parameter).front() != shape[1])
+    if (shape.size() < 2 ||
+        (shape[1] != kDynamic && getShape(parameter).front() != shape[1]) ||
+        getShape(parameter) != getShape(getScale()))
       return emitOpError("expects a value for each index of axis 1 of ")
              << formatShape(shape) << ", but got "
              << formatShape(getShape(parameter));
@@ -269,6 +288,8 @@ FailureOr<Shape> BatchNormOp::inferShape() {
 
 LogicalResult BatchNormOp::canonicalize(BatchNormOp op,
                                         PatternRewriter &rewriter) {
+  if (op.getType().isDynamicDim(1))
+    return rewriter.notifyMatchFailure(op, "the channels are not known yet");
   SmallVector<Tensor> parameters;
   for (Value operand : op.getOperands().drop_front()) {
     std::optional<Tensor> values = matchConstant(operand);

@@ -51,41 +51,18 @@ FailureOr<FuncOp> qkit::getModelFunction(ModuleOp module) {
   return function;
 }
 
-static FuncOp getFunction(BlockArgument argument) {
-  return cast<FuncOp>(argument.getOwner()->getParentOp());
-}
-
-std::optional<qkit::Range> qkit::getRange(Value value, StringRef name) {
-  RangeAttr range;
-  if (auto argument = dyn_cast<BlockArgument>(value))
-    range = getFunction(argument).getArgAttrOfType<RangeAttr>(
-        argument.getArgNumber(), name);
-  else
-    range = value.getDefiningOp()->getAttrOfType<RangeAttr>(name);
-  if (!range)
-    return std::nullopt;
-  return range.getValue();
-}
-
-void qkit::setRange(Value value, StringRef name, std::optional<Range> range) {
-  MLIRContext *context = value.getContext();
-  auto argument = dyn_cast<BlockArgument>(value);
-  if (argument && range)
-    getFunction(argument).setArgAttr(argument.getArgNumber(), name,
-                                     RangeAttr::get(context, *range));
-  else if (argument)
-    getFunction(argument).removeArgAttr(argument.getArgNumber(), name);
-  else if (range)
-    value.getDefiningOp()->setAttr(name, RangeAttr::get(context, *range));
-  else
-    value.getDefiningOp()->removeAttr(name);
-}
-
 SmallVector<Value> qkit::getTensors(FuncOp function) {
   SmallVector<Value> tensors(function.getArguments());
   for (Operation &op : function.getOps())
     llvm::append_range(tensors, op.getResults());
   return tensors;
+}
+
+void qkit::eraseUnusedConstants(FuncOp function) {
+  for (ConstantOp op :
+       llvm::make_early_inc_range(function.getOps<ConstantOp>()))
+    if (op->use_empty())
+      op.erase();
 }
 
 void qkit::updateFunctionType(FuncOp function) {

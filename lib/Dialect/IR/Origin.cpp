@@ -6,7 +6,7 @@
 
 #include "qkit/Dialect/IR/Origin.h"
 
-#include "qkit/Dialect/IR/QkitDialect.h"
+#include "qkit/Dialect/IR/Annotations.h"
 
 using namespace mlir;
 using namespace qkit;
@@ -33,16 +33,14 @@ Location Origin::toLocation(MLIRContext *context) const {
 Location qkit::joinOrigins(Operation *first, Operation *last) {
   Origin origin = Origin::get(first->getLoc());
   origin.tensor = Origin::get(last->getLoc()).tensor;
-  return origin.node.empty() ? first->getLoc()
-                             : origin.toLocation(first->getContext());
+  return origin.node.empty() || origin.tensor.empty()
+             ? first->getLoc()
+             : origin.toLocation(first->getContext());
 }
 
 StringRef qkit::getTensorName(Value value) {
-  auto argument = dyn_cast<BlockArgument>(value);
-  if (!argument)
+  if (!isa<BlockArgument>(value))
     return Origin::get(value.getLoc()).tensor;
-  auto function = cast<func::FuncOp>(argument.getOwner()->getParentOp());
-  auto name = function.getArgAttrOfType<StringAttr>(argument.getArgNumber(),
-                                                    QkitDialect::kNameAttr);
+  auto name = getAnnotation<StringAttr>(value, kNameAttr);
   return name ? name.getValue() : "";
 }

@@ -94,6 +94,18 @@ static FailureOr<Shape> inferBroadcast(Operation *op) {
 
 FailureOr<Shape> ReluGradOp::inferShape() { return inferBroadcast(*this); }
 
+FailureOr<Shape> MinimumOp::inferShape() { return inferBroadcast(*this); }
+
+OpFoldResult MinimumOp::fold(FoldAdaptor) {
+  std::optional<Tensor> limits = matchConstant(getLimit());
+  if (!limits || isFloat(getInput()) || getInput().getType() != getType())
+    return {};
+  for (int64_t i = 0, e = limits->size(); i < e; ++i)
+    if (limits->getAs<int32_t>(i) != getQuantParams(getInput()).max)
+      return {};
+  return getInput();
+}
+
 FailureOr<Shape> MulOp::inferShape() { return inferBroadcast(*this); }
 
 FailureOr<Shape> AddOp::inferShape() { return inferBroadcast(*this); }

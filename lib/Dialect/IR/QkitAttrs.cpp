@@ -71,6 +71,40 @@ qkit::Range RangeAttr::getValue() const {
   return {getMin().convertToFloat(), getMax().convertToFloat()};
 }
 
+DistributionAttr DistributionAttr::get(MLIRContext *context,
+                                       const Distribution &distribution) {
+  Builder builder(context);
+  return get(context, RangeAttr::get(context, distribution.averageRange),
+             builder.getF32FloatAttr(distribution.mean),
+             builder.getF32FloatAttr(distribution.deviation),
+             builder.getDenseF32ArrayAttr(distribution.values),
+             builder.getDenseI64ArrayAttr(distribution.counts));
+}
+
+LogicalResult
+DistributionAttr::verify(function_ref<InFlightDiagnostic()> emitError,
+                         RangeAttr, FloatAttr mean, FloatAttr deviation,
+                         DenseF32ArrayAttr values, DenseI64ArrayAttr counts) {
+  if (!mean.getValue().isFinite() || !(deviation.getValueAsDouble() >= 0) ||
+      !llvm::all_of(values.asArrayRef(),
+                    [](float value) { return std::isfinite(value); }))
+    return emitError()
+           << "expects finite values and a deviation that is not negative";
+  if (values.empty() || values.size() != counts.size() ||
+      !llvm::is_sorted(values.asArrayRef()) ||
+      *llvm::min_element(counts.asArrayRef()) < 1)
+    return emitError()
+           << "expects ascending values, with a positive count for each";
+  return success();
+}
+
+Distribution DistributionAttr::getValue() const {
+  return {getAverage().getValue(),
+          static_cast<float>(getMean().getValueAsDouble()),
+          static_cast<float>(getDeviation().getValueAsDouble()),
+          getValues().asArrayRef(), getCounts().asArrayRef()};
+}
+
 LogicalResult ScheduleAttr::verify(function_ref<InFlightDiagnostic()> emitError,
                                    Algorithm, int64_t pixels, int64_t vectors,
                                    int64_t taskLines, int64_t taskTiles,

@@ -37,8 +37,27 @@ void QkitDialect::initialize() {
   addInterfaces<QkitAsmInterface>();
 }
 
-LogicalResult QkitDialect::verifyOperationAttribute(Operation *op,
-                                                    NamedAttribute attribute) {
+/// Returns whether `value` has `perChannel` finite floats for each channel.
+static bool isByChannel(Attribute value, Type type, int64_t perChannel) {
+  auto floats = dyn_cast<DenseF32ArrayAttr>(value);
+  auto tensor = dyn_cast_if_present<RankedTensorType>(type);
+  return floats && tensor && tensor.getRank() > 0 &&
+         floats.size() % perChannel == 0 &&
+         floats.size() / perChannel == tensor.getShape().back() &&
+         llvm::all_of(floats.asArrayRef(),
+                      [](float x) { return std::isfinite(x); });
+}
+
+static bool arePairsInOrder(ArrayRef<float> bounds) {
+  for (; !bounds.empty(); bounds = bounds.drop_front(2))
+    if (bounds[0] > bounds[1])
+      return false;
+  return true;
+}
+
+/// `type` is that of the tensor which `attribute` is about, if there is one.
+static LogicalResult verifyAnnotation(Operation *op, Type type,
+                                      NamedAttribute attribute) {
   StringRef name = attribute.getName();
   Attribute value = attribute.getValue();
   auto expect = [&](bool holds, StringRef what) -> LogicalResult {
@@ -47,8 +66,29 @@ LogicalResult QkitDialect::verifyOperationAttribute(Operation *op,
     return op->emitOpError("expects '")
            << name << "' to be " << what << ", but got " << value;
   };
+  auto integer = dyn_cast<IntegerAttr>(value);
+  int64_t count =
+      integer && integer.getType().isSignlessInteger(64) ? integer.getInt() : 0;
+
+  if (name == kNameAttr || name == kReasonAttr)
+    return expect(isa<StringAttr>(value), "a string");
+  if (name == kDimsAttr)
+    return expect(isa<ArrayAttr>(value), "an array of names");
   if (name == kObservedAttr || name == kRangeAttr)
     return expect(isa<RangeAttr>(value), "a #qkit.range");
+  if (name == kDistributionAttr)
+    return expect(isa<DistributionAttr>(value), "a #qkit.distribution");
+  if (name == kChannelsAttr)
+    return expect(isByChannel(value, type, 2) &&
+                      arePairsInOrder(cast<DenseF32ArrayAttr>(value)),
+                  "two finite floats for each channel");
+  if (name == kGainsAttr || name == kOffsetsAttr)
+    return expect(isByChannel(value, type, 1),
+                  "a finite float for each channel");
+  if (name == kBitsAttr)
+    return expect(count == 8 || count == 16, "8 or 16");
+  if (name == kWeightBitsAttr)
+    return expect(count == 8 || count == 16 || count == 32, "8, 16 or 32");
   if (name == kScheduleAttr)
     return expect(isa<ScheduleAttr>(value) && isa<WeightedOp>(op),
                   "a #qkit.schedule on a convolution or matmul");
@@ -60,11 +100,22 @@ LogicalResult QkitDialect::verifyOperationAttribute(Operation *op,
                       !llvm::errorToBool(lookUpTarget(target).takeError()),
                   "the name of a target");
   }
-  if (name == kChunkAttr || name == kWorkspaceAttr) {
-    auto count = dyn_cast<IntegerAttr>(value);
-    return expect(count && count.getType().isSignlessInteger(64) &&
-                      count.getInt() > 0,
-                  "a positive i64");
-  }
+  if (name == kChunkAttr || name == kWorkspaceAttr)
+    return expect(count > 0, "a positive i64");
   return op->emitOpError("has unknown attribute '") << name << "'";
+}
+
+LogicalResult QkitDialect::verifyOperationAttribute(Operation *op,
+                                                    NamedAttribute attribute) {
+  return verifyAnnotation(
+      op, op->getNumResults() ? op->getResult(0).getType() : Type(), attribute);
+}
+
+LogicalResult QkitDialect::verifyRegionArgAttribute(Operation *op,
+                                                    unsigned /*regionIndex*/,
+                                                    unsigned argIndex,
+                                                    NamedAttribute attribute) {
+  auto function = dyn_cast<FuncOp>(op);
+  return verifyAnnotation(
+      op, function ? function.getArgumentTypes()[argIndex] : Type(), attribute);
 }

@@ -26,10 +26,28 @@ bool qkit::isQuantized(Type type, ArrayRef<unsigned> widths) {
          (storage.getWidth() < 32 || quantized.isSigned());
 }
 
+bool qkit::isActivationCode(Type type) {
+  return isa<UniformQuantizedType>(type) && isQuantized(type, {8, 16}) &&
+         getElementKind(type) != ElementKind::U16;
+}
+
+bool qkit::isWeightCode(Type type) {
+  if (!isQuantized(type, {16}))
+    return isQuantized(type, {8});
+  auto perAxis = dyn_cast<UniformQuantizedPerAxisType>(type);
+  bool isSymmetric =
+      perAxis ? llvm::all_of(perAxis.getZeroPoints(), std::logical_not())
+              : getQuantParams(type).zeroPoint == 0;
+  return isSymmetric && getElementKind(type) == ElementKind::I16 &&
+         getQuantParams(type).min > INT16_MIN;
+}
+
 ElementKind qkit::getElementKind(Type elementType) {
   auto quantized = dyn_cast<QuantizedType>(elementType);
+  if (elementType.isF32())
+    return ElementKind::F32;
   if (!quantized)
-    return elementType.isF32() ? ElementKind::F32 : ElementKind::I32;
+    return elementType.isInteger(64) ? ElementKind::I64 : ElementKind::I32;
   switch (quantized.getStorageTypeIntegralWidth()) {
   case 8:
     return quantized.isSigned() ? ElementKind::I8 : ElementKind::U8;
@@ -88,10 +106,12 @@ static LogicalResult verifyScale(double scale,
 Type qkit::getQuantizedType(Location loc, ElementKind kind,
                             ArrayRef<float> scales,
                             ArrayRef<int64_t> zeroPoints,
-                            std::optional<int64_t> axis) {
+                            std::optional<int64_t> axis, bool dropLowest) {
   auto emit = [&] { return emitError(loc); };
-  if (kind == ElementKind::F32) {
-    emit() << "expects integer storage for a quantized type, but got float32";
+  if (kind == ElementKind::F32 || kind == ElementKind::I64) {
+    emit() << "expects integer storage of up to 32 bits for a quantized type, "
+              "but got "
+           << stringifyKind(kind);
     return {};
   }
   if (scales.empty() || scales.size() != zeroPoints.size() ||
@@ -111,7 +131,8 @@ Type qkit::getQuantizedType(Location loc, ElementKind kind,
   unsigned width = attributeType.getIntOrFloatBitWidth();
   unsigned flags = isSigned ? quant::QuantizationFlags::Signed : 0;
   Type storage = builder.getIntegerType(width), f32 = builder.getF32Type();
-  int64_t min = QuantizedType::getDefaultMinimumForInteger(isSigned, width);
+  int64_t min =
+      QuantizedType::getDefaultMinimumForInteger(isSigned, width) + dropLowest;
   int64_t max = QuantizedType::getDefaultMaximumForInteger(isSigned, width);
   if (!axis)
     return UniformQuantizedType::get(flags, storage, f32, scales.front(),

@@ -25,14 +25,10 @@ static Value getCodes(Value value) {
   return dequantize ? dequantize.getInput() : Value();
 }
 
-static bool isActivationType(Type element) {
-  return isQuantized(element, {8}) && !getQuantizedAxis(element);
-}
-
 /// Returns the codes of `value` if integer ops can compute on them, or null.
 static Value getActivationCodes(Value value) {
   Value codes = getCodes(value);
-  return codes && isActivationType(getElementType(codes)) ? codes : Value();
+  return codes && isActivationCode(getElementType(codes)) ? codes : Value();
 }
 
 /// Returns the activation codes of all operands, or nothing.
@@ -46,23 +42,21 @@ static std::optional<SmallVector<Value>> getOperandCodes(Operation *op) {
 /// Returns the op that `quantize` alone rounds to activation codes, or null.
 static Operation *getSoleProducer(QuantizeOp quantize) {
   bool qualifies = quantize.getInput().hasOneUse() &&
-                   isActivationType(quantize.getType().getElementType());
+                   isActivationCode(quantize.getType().getElementType());
   return qualifies ? quantize.getInput().getDefiningOp() : nullptr;
 }
 
 /// Returns a constant bias in units of the products of `input` and `weights`,
-/// or nothing if it does not fit 32 bits.
+/// or nothing if it is too large to be exact.
 static std::optional<Tensor> convertBias(Value bias, Value input,
                                          Value weights) {
   Value codes = getCodes(bias);
   std::optional<Tensor> source = matchConstant(codes ? codes : bias);
   if (!source)
     return std::nullopt;
-  Tensor result(ElementKind::I32, source->getShape());
-  for (int64_t channel = 0; channel < result.size(); ++channel) {
-    double value = visitKind(source->getKind(), [&]<typename T>(T) -> double {
-      return source->getValues<T>()[channel];
-    });
+  std::vector<int64_t> sums;
+  for (int64_t channel = 0; channel < source->size(); ++channel) {
+    auto value = source->getAs<double>(channel);
     if (codes) {
       QuantParams params = getQuantParams(codes, channel);
       value = (value - params.zeroPoint) * params.scale;
@@ -70,11 +64,30 @@ static std::optional<Tensor> convertBias(Value bias, Value input,
     float unit =
         getQuantParams(input).scale * getQuantParams(weights, channel).scale;
     double code = value == 0 ? 0 : std::nearbyint(value / unit);
-    if (!(code >= INT32_MIN && code <= INT32_MAX))
+    if (!(std::abs(code) <= 0x1p60))
       return std::nullopt;
-    result.getValues<int32_t>()[channel] = static_cast<int32_t>(code);
+    sums.push_back(static_cast<int64_t>(code));
   }
+
+  bool areShort = llvm::all_of(sums, llvm::isInt<32>);
+  Tensor result(areShort ? ElementKind::I32 : ElementKind::I64,
+                source->getShape());
+  if (areShort)
+    llvm::copy(sums, result.getValues<int32_t>().begin());
+  else
+    llvm::copy(sums, result.getValues<int64_t>().begin());
   return result;
+}
+
+/// Replaces `op` by a copy of `producer` that takes `operands` and gives its
+/// codes.
+static void replaceByRounding(PatternRewriter &rewriter, QuantizeOp op,
+                              Operation *producer, ValueRange operands) {
+  Value codes = recreate(rewriter, producer, operands, op.getType());
+  codes.getDefiningOp()->setLoc(joinOrigins(producer, op));
+  Operation *former = op.getInput().getDefiningOp();
+  rewriter.replaceOp(op, codes);
+  rewriter.eraseOp(former);
 }
 
 /// `quantize(dequantize(x))` is `requantize(x)`.
@@ -92,21 +105,18 @@ static LogicalResult hoistQuantize(QuantizeOp op, PatternRewriter &rewriter) {
   Operation *producer = getSoleProducer(op);
   if (!producer || !producer->hasTrait<KeepsCodes>())
     return failure();
+  // Above a clamp, the new range cuts values off. Such tensors are no longer
+  // those of the source model, and take the name of the one that is.
+  bool isCut =
+      producer->hasTrait<Pointwise>() ||
+      Origin::get(op.getLoc()).tensor != Origin::get(producer->getLoc()).tensor;
   rewriter.setInsertionPoint(producer);
   SmallVector<Value> codes;
   for (Value operand : producer->getOperands())
     codes.push_back(QuantizeOp::create(
-        rewriter, op.getLoc(),
+        rewriter, isCut ? op.getLoc() : operand.getLoc(),
         withElementType(operand, op.getType().getElementType()), operand));
-  Value kept = recreate(rewriter, producer, codes, op.getType());
-  // A relu that the rounding makes redundant must leave its tensor's name
-  // behind.
-  if (producer->hasTrait<Pointwise>())
-    if (Operation *source = producer->getOperand(0).getDefiningOp();
-        source && producer->getOperand(0).hasNUses(2))
-      source->setLoc(joinOrigins(source, producer));
-  rewriter.replaceOp(op, kept);
-  rewriter.eraseOp(producer);
+  replaceByRounding(rewriter, op, producer, codes);
   return success();
 }
 
@@ -122,8 +132,12 @@ static LogicalResult mergeQuantize(QuantizeOp op, PatternRewriter &rewriter) {
     operands = getOperandCodes(producer);
   if (!operands)
     return failure();
+  if (auto pool = dyn_cast<AvgPoolOp>(producer);
+      pool && getElementKind(operands->front()) == ElementKind::I16 &&
+      pool.countTaps(/*unknownSize=*/kMostElements) > AvgPoolOp::kMostWordTaps)
+    return failure();
   rewriter.setInsertionPoint(producer);
-  rewriter.replaceOp(op, recreate(rewriter, producer, *operands, op.getType()));
+  replaceByRounding(rewriter, op, producer, *operands);
   return success();
 }
 
@@ -138,12 +152,9 @@ static LogicalResult formResidual(QuantizeOp op, PatternRewriter &rewriter) {
     if (!conv || !residual || !conv->hasOneUse() || isFloat(conv.getInput()) ||
         conv.getResidual())
       continue;
-    Value fused =
-        recreate(rewriter, conv,
-                 {conv.getInput(), conv.getWeights(), conv.getBias(), residual},
-                 op.getType());
-    fused.getDefiningOp()->setLoc(joinOrigins(conv, add));
-    rewriter.replaceOp(op, fused);
+    replaceByRounding(
+        rewriter, op, conv,
+        {conv.getInput(), conv.getWeights(), conv.getBias(), residual});
     return success();
   }
   return failure();
@@ -178,7 +189,7 @@ struct UseCodes : OpInterfaceRewritePattern<WeightedOp> {
                                 PatternRewriter &rewriter) const override {
     Value input = getActivationCodes(op.getInput());
     Value weights = getCodes(op.getWeights());
-    if (!input || !weights || !isQuantized(getElementType(weights), {8}))
+    if (!input || !weights || !isWeightCode(getElementType(weights)))
       return failure();
     std::optional<int64_t> axis = getQuantizedAxis(getElementType(weights));
     if (axis && *axis != op.getWeightsChannelAxis())
@@ -187,7 +198,8 @@ struct UseCodes : OpInterfaceRewritePattern<WeightedOp> {
     if (!sums)
       return failure();
     Value bias =
-        ConstantOp::create(rewriter, op.getLoc(), *sums, rewriter.getI32Type());
+        ConstantOp::create(rewriter, op.getLoc(), *sums,
+                           getStorageType(getContext(), sums->getKind()));
     rewriter.replaceOp(op, recreate(rewriter, op, {input, weights, bias},
                                     op->getResult(0).getType()));
     return success();

@@ -4,6 +4,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "qkit/Dialect/IR/Annotations.h"
 #include "qkit/Dialect/Transforms/Passes.h"
 
 namespace qkit {
@@ -15,18 +16,30 @@ using namespace qkit;
 
 namespace {
 struct ClipRanges : qkit::impl::ClipRangesPassBase<ClipRanges> {
+  using Base::Base;
+
   void runOnOperation() override {
     if (failed(verifyModel(getOperation())))
       return signalPassFailure();
     for (Value tensor : getTensors(getOperation())) {
-      Operation *op = tensor.getDefiningOp();
-      std::optional<Range> range = getRange(tensor, kObservedAttr);
-      if (!range && llvm::isa_and_present<ReshapeOp, TransposeOp>(op))
-        range = getRange(op->getOperand(0), kRangeAttr);
-      if (range)
+      if (std::optional<Range> range = clip(tensor))
         setRange(tensor, kRangeAttr, range->unite({0, 0}));
-      setRange(tensor, kObservedAttr, std::nullopt);
+      for (StringRef name : {kObservedAttr, kChannelsAttr, kDistributionAttr})
+        setAnnotation(tensor, name, nullptr);
     }
+  }
+
+  std::optional<Range> clip(Value tensor) {
+    Operation *op = tensor.getDefiningOp();
+    std::optional<Range> observed = getRange(tensor, kObservedAttr);
+    if (!observed && llvm::isa_and_present<ReshapeOp, TransposeOp>(op))
+      return getRange(op->getOperand(0), kRangeAttr);
+    auto distribution =
+        getAnnotation<DistributionAttr>(tensor, kDistributionAttr);
+    if (!observed || !distribution)
+      return observed;
+    return chooseRange(method, *observed, distribution.getValue(),
+                       getBits(tensor, kBitsAttr), symmetric);
   }
 };
 } // namespace

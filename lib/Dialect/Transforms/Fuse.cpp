@@ -85,10 +85,7 @@ struct Fuse : qkit::impl::FusePassBase<Fuse> {
     for (GraphOp op : llvm::to_vector(function.getOps<GraphOp>()))
       if (!isa<ReshapeOp>(op) && op->getParentOp() == function)
         createKernel(collectChain(op));
-    for (ConstantOp op :
-         llvm::make_early_inc_range(function.getOps<ConstantOp>()))
-      if (op->use_empty())
-        op.erase();
+    eraseUnusedConstants(function);
   }
 };
 } // namespace

@@ -125,24 +125,24 @@ Layer qkit::describeLayer(WeightedOp op, int64_t chunk) {
 
   int64_t groups = 1, runs = 1;
   int64_t inputBytes =
-      getShape(input).back() * getElementSize(getElementKind(input));
+      weights.getShape().back() * getElementSize(getElementKind(input));
   if (auto conv = dyn_cast<ConvOp>(*op)) {
     auto [rows, columns] = conv.getWindow();
     groups = static_cast<int64_t>(conv.getGroups());
     runs = hasContiguousRows(conv) ? rows.size : rows.size * columns.size;
-    inputBytes *= std::min(rows.stride, rows.size) *
+    inputBytes *= groups * std::min(rows.stride, rows.size) *
                   std::min(columns.stride, columns.size);
   }
 
   Shape result = getStoredShape(op->getResult(0), chunk);
   int64_t channels = result.pop_back_val(), width = result.pop_back_val();
-  return {
-      .lines = countElements(result),
-      .width = width,
-      .groups = groups,
-      .inputBytesPerPixel = inputBytes,
-      .weights =
-          weights.reshape({channels, runs, weights.size() / channels / runs}),
-      .bias = op.getBias().getDefiningOp<ConstantOp>().getTensor(),
-      .inputZeroPoint = isFloat(input) ? 0 : getQuantParams(input).zeroPoint};
+  return {.lines = countElements(result),
+          .width = width,
+          .groups = groups,
+          .inputBytesPerPixel = inputBytes,
+          .weights = weights.reshape(
+              {channels, runs, weights.size() / channels / runs}),
+          .bias = op.getBias().getDefiningOp<ConstantOp>().getTensor(),
+          .inputKind = getElementKind(input),
+          .input = isFloat(input) ? QuantParams() : getQuantParams(input)};
 }

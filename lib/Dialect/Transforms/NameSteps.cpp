@@ -40,7 +40,6 @@ struct NameSteps : qkit::impl::NameStepsPassBase<NameSteps> {
     if (failed(verifyModel(function)))
       return signalPassFailure();
 
-    constexpr StringRef kName = QkitDialect::kNameAttr;
     auto choose = [&](UniqueNames &names, Attribute given,
                       const Twine &fallback) {
       auto name = dyn_cast_if_present<StringAttr>(given);
@@ -49,25 +48,34 @@ struct NameSteps : qkit::impl::NameStepsPassBase<NameSteps> {
     };
     UniqueNames tensors, outputs;
     for (unsigned i : llvm::seq(function.getNumArguments()))
-      function.setArgAttr(
-          i, kName,
-          choose(tensors, function.getArgAttr(i, kName), "input" + Twine(i)));
+      function.setArgAttr(i, kNameAttr,
+                          choose(tensors, function.getArgAttr(i, kNameAttr),
+                                 "input" + Twine(i)));
     for (unsigned i : llvm::seq(function.getNumResults()))
-      function.setResultAttr(i, kName,
-                             choose(outputs, function.getResultAttr(i, kName),
+      function.setResultAttr(i, kNameAttr,
+                             choose(outputs,
+                                    function.getResultAttr(i, kNameAttr),
                                     "output" + Twine(i)));
 
     auto steps = llvm::to_vector(function.getOps<GraphOp>());
-    for (size_t index : llvm::reverse(llvm::seq(steps.size()))) {
+    // A conversion or a move only repeats a tensor, so it is the last to claim
+    // the name.
+    auto order = llvm::to_vector(llvm::seq(steps.size()));
+    llvm::sort(order, [&](size_t a, size_t b) {
+      constexpr auto kConverts =
+          llvm::IsaPred<QuantizeOp, DequantizeOp, RequantizeOp, ReshapeOp,
+                        TransposeOp>;
+      return std::pair(kConverts(steps[a]), b) <
+             std::pair(kConverts(steps[b]), a);
+    });
+    for (size_t index : order) {
       GraphOp op = steps[index];
       Origin origin = Origin::get(op.getLoc());
       StringRef type = op->getName().stripDialect();
       std::string node = (type + "_" + Twine(index)).str();
       if (origin.node.empty())
         origin = {node, type, node};
-      // These hold no new values, and may share the name of their input.
-      if (!isa<ReshapeOp, TransposeOp>(op))
-        origin.tensor = tensors.take(origin.tensor);
+      origin.tensor = tensors.take(origin.tensor);
       op->setLoc(origin.toLocation(&getContext()));
     }
   }

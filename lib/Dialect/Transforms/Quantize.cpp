@@ -4,11 +4,11 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "qkit/Dialect/IR/Annotations.h"
 #include "qkit/Dialect/IR/Origin.h"
+#include "qkit/Dialect/Transforms/FloatLayers.h"
 #include "qkit/Dialect/Transforms/Passes.h"
-#include "qkit/Numerics/Statistics.h"
 
-#include "mlir/Dialect/Utils/IndexingUtils.h"
 #include "llvm/Support/GlobPattern.h"
 
 namespace qkit {
@@ -21,9 +21,10 @@ using namespace qkit;
 
 using OpSet = llvm::DenseSet<Operation *>;
 
-static FailureOr<OpSet> findExcluded(FuncOp function,
-                                     ArrayRef<std::string> patterns) {
-  OpSet excluded;
+/// `verb` says what the patterns are for.
+static FailureOr<OpSet>
+findMatching(FuncOp function, ArrayRef<std::string> patterns, StringRef verb) {
+  OpSet matching;
   for (StringRef pattern : patterns) {
     // A name need not be a valid glob, nor match itself as one.
     std::optional<llvm::GlobPattern> glob =
@@ -34,14 +35,39 @@ static FailureOr<OpSet> findExcluded(FuncOp function,
       for (StringRef name : {origin.node, origin.tensor, origin.type,
                              op->getName().stripDialect()}) {
         if (name == pattern || (glob && glob->match(name))) {
-          excluded.insert(op);
+          matching.insert(op);
           isUsed = true;
         }
       }
     }
     if (!isUsed)
-      return emitError(function.getLoc(), "cannot exclude '")
-             << pattern << "': it matches no node, tensor or op type";
+      return emitError(function.getLoc(), "cannot ")
+             << verb << " '" << pattern
+             << "': it matches no node, tensor or op type; 'qkit inspect' "
+                "lists the steps that are left after folding";
+  }
+  return matching;
+}
+
+/// Returns the ops that stay in float, and notes why.
+static FailureOr<OpSet> findExcluded(FuncOp function,
+                                     ArrayRef<std::string> include,
+                                     ArrayRef<std::string> exclude) {
+  FailureOr<OpSet> included = findMatching(function, include, "include");
+  FailureOr<OpSet> excluded = findMatching(function, exclude, "exclude");
+  if (failed(included) || failed(excluded))
+    return failure();
+  if (!include.empty() && llvm::none_of(*included, llvm::IsaPred<WeightedOp>))
+    return emitError(function.getLoc(), "cannot include '")
+           << include.front() << "': it matches no convolution or matmul";
+  for (Operation *op : function.getOps<GraphOp>()) {
+    bool isLeftOut = !include.empty() && !included->contains(op);
+    if (isLeftOut || excluded->contains(op))
+      op->setAttr(kReasonAttr,
+                  StringAttr::get(op->getContext(),
+                                  isLeftOut ? "not included" : "excluded"));
+    if (isLeftOut || getBits(op->getResult(0), kWeightBitsAttr) == kFloatBits)
+      excluded->insert(op);
   }
   return excluded;
 }
@@ -105,6 +131,8 @@ bool RoundingPlan::canUseCodes(Operation *op) const {
     return !isConstant(layer.getInput()) && isConstant(layer.getWeights()) &&
            isConstant(layer.getBias());
   // The rest gain too little to be worth a rounding of their own.
+  if (auto minimum = dyn_cast<MinimumOp>(op))
+    return !isConstant(minimum.getInput()) && isWanted(minimum);
   return (op->hasTrait<KeepsCodes>() || isa<AddOp, AvgPoolOp>(op)) &&
          llvm::none_of(op->getOperands(), isConstant) &&
          isWanted(op->getResult(0));
@@ -133,91 +161,13 @@ bool RoundingPlan::isFusedConv(Value tensor, AddOp add) const {
          add.getLhs().getType() == add.getRhs().getType();
 }
 
-static LogicalResult insertRounding(Value tensor, const RoundingPlan &plan) {
-  Location loc = tensor.getLoc();
-  std::optional<qkit::Range> range = getRange(tensor, kRangeAttr);
-  if (!range)
-    return emitError(loc, "tensor '")
-           << getTensorName(tensor)
-           << "' has no range; the statistics must come from this model";
-  QuantParams params = chooseActivationParams(*range);
-  Type element =
-      getQuantizedType(loc, ElementKind::U8, params.scale, params.zeroPoint);
-  if (!element)
-    return failure();
-
+/// Returns `tensor` after a round trip through codes of type `element`.
+static DequantizeOp createRounding(Value tensor, Type element, Location loc) {
   OpBuilder builder(tensor.getContext());
   builder.setInsertionPointAfterValue(tensor);
-  auto codes = QuantizeOp::create(builder, loc,
-                                  withElementType(tensor, element), tensor);
-  Value rounded = DequantizeOp::create(builder, loc, tensor.getType(), codes);
-  tensor.replaceUsesWithIf(rounded, [&](OpOperand &use) {
-    return use.getOwner() != codes && plan.readsRounded(use.getOwner());
-  });
-  return success();
-}
-
-/// Returns the scale of the codes that `tensor` was last rounded to.
-static float getRoundingScale(Value tensor) {
-  while (!tensor.getDefiningOp<DequantizeOp>())
-    tensor = tensor.getDefiningOp()->getOperand(0);
-  return getQuantParams(tensor.getDefiningOp()->getOperand(0)).scale;
-}
-
-/// `ordered` is the shape of the weights in their order of summation.
-static Pairing choosePairing(WeightedOp op, ArrayRef<int64_t> ordered) {
-  auto conv = dyn_cast<ConvOp>(*op);
-  if (conv && conv.getGroups() > 1 && ordered.back() == 1)
-    return Pairing::None;
-  return conv && ordered.back() % 2 != 0 ? Pairing::Sliding : Pairing::Aligned;
-}
-
-static LogicalResult replaceByCodes(OpOperand &operand, const Tensor &codes,
-                                    ArrayRef<float> scales,
-                                    std::optional<int64_t> axis) {
-  OpBuilder builder(operand.getOwner());
-  Location loc = operand.getOwner()->getLoc();
-  if (!axis)
-    scales = scales.take_front();
-  Type element = getQuantizedType(loc, codes.getKind(), scales,
-                                  Shape(scales.size(), 0), axis);
-  if (!element)
-    return failure();
-  operand.set(
-      DequantizeOp::create(builder, loc, operand.get().getType(),
-                           ConstantOp::create(builder, loc, codes, element)));
-  return success();
-}
-
-static LogicalResult quantizeParameters(WeightedOp op, bool perChannel) {
-  Shape order = op.getSummationOrder();
-  Tensor weights =
-      op.getWeights().getDefiningOp<ConstantOp>().getTensor().transpose(order);
-  Tensor bias = op.getBias().getDefiningOp<ConstantOp>().getTensor();
-  FloatLayer layer = {weights.getValues<float>(), bias.getValues<float>(),
-                      choosePairing(op, weights.getShape())};
-  if (!findRange(layer.weights) || !findRange(layer.bias))
-    return op.emitOpError(
-        "cannot be quantized: a weight or bias is not finite");
-
-  float inputScale = getRoundingScale(op.getInput());
-  QuantizedLayer result = quantizeLayer(layer, inputScale, perChannel);
-  auto ifPerChannel = [&](int64_t axis) {
-    return perChannel ? std::optional(axis) : std::nullopt;
-  };
-  Tensor codes =
-      Tensor::borrow(ElementKind::I8, weights.getShape(), result.weights.data())
-          .transpose(invertPermutationVector(order));
-  if (failed(replaceByCodes(op.getWeightsMutable(), codes, result.scales,
-                            ifPerChannel(op.getWeightsChannelAxis()))))
-    return failure();
-
-  for (float &scale : result.scales)
-    scale *= inputScale;
-  return replaceByCodes(
-      op.getBiasMutable(),
-      Tensor::borrow(ElementKind::I32, bias.getShape(), result.bias.data()),
-      result.scales, ifPerChannel(0));
+  Value codes = QuantizeOp::create(builder, loc,
+                                   withElementType(tensor, element), tensor);
+  return DequantizeOp::create(builder, loc, tensor.getType(), codes);
 }
 
 namespace {
@@ -228,19 +178,72 @@ struct Quantize : qkit::impl::QuantizePassBase<Quantize> {
     FuncOp function = getOperation();
     if (failed(verifyModel(function)))
       return signalPassFailure();
-    FailureOr<OpSet> excluded = findExcluded(function, exclude);
+    FailureOr<OpSet> excluded = findExcluded(function, include, exclude);
     if (failed(excluded))
       return signalPassFailure();
 
     RoundingPlan plan(function, std::move(*excluded));
     for (Value tensor : plan.getRounded())
-      if (failed(insertRounding(tensor, plan)))
+      if (failed(roundTensor(tensor, plan)))
         return signalPassFailure();
     for (WeightedOp op : function.getOps<WeightedOp>())
-      if (plan.isInteger(op) && failed(quantizeParameters(op, perChannel)))
+      if (plan.isInteger(op) && failed(roundWeights(op)))
         return signalPassFailure();
     for (Value tensor : getTensors(function))
-      setRange(tensor, kRangeAttr, std::nullopt);
+      for (StringRef name : {kRangeAttr, kBitsAttr, kWeightBitsAttr})
+        setAnnotation(tensor, name, nullptr);
   }
+
+  LogicalResult roundTensor(Value tensor, const RoundingPlan &plan);
+  LogicalResult roundWeights(WeightedOp op);
 };
 } // namespace
+
+LogicalResult Quantize::roundTensor(Value tensor, const RoundingPlan &plan) {
+  Location loc = tensor.getLoc();
+  std::optional<qkit::Range> range = getRange(tensor, kRangeAttr);
+  if (!range)
+    return emitError(loc, "tensor '")
+           << getTensorName(tensor)
+           << "' has no range; the statistics must come from this model";
+  ElementKind kind = powerOfTwo ? ElementKind::I8 : ElementKind::U8;
+  if (getBits(tensor, kBitsAttr) == 16)
+    kind = ElementKind::I16;
+  QuantParams params = chooseActivationParams(*range, kind, powerOfTwo);
+  Type element = getQuantizedType(loc, kind, params.scale, params.zeroPoint);
+  if (!element)
+    return failure();
+
+  DequantizeOp rounded = createRounding(tensor, element, loc);
+  tensor.replaceUsesWithIf(rounded, [&](OpOperand &use) {
+    return use.getOwner() != getRounding(rounded) &&
+           plan.readsRounded(use.getOwner());
+  });
+  return success();
+}
+
+LogicalResult Quantize::roundWeights(WeightedOp op) {
+  std::optional<FloatLayer> layer = readFloatLayer(op);
+  if (!layer)
+    return op.emitOpError(
+        "cannot be quantized: a weight or bias is not finite");
+  Value input = getInputCodes(op);
+  int bits = getBits(op->getResult(0), kWeightBitsAttr);
+  std::vector<float> scales = chooseWeightScales(
+      *layer, {bits, countBits(getElementKind(input)),
+               getQuantParams(input).scale, perChannel, powerOfTwo});
+
+  std::optional<int64_t> axis;
+  if (perChannel)
+    axis = op.getWeightsChannelAxis();
+  else
+    scales.resize(1);
+  Type element = getQuantizedType(
+      op.getLoc(), bits == 8 ? ElementKind::I8 : ElementKind::I16, scales,
+      Shape(scales.size(), 0), axis, /*dropLowest=*/true);
+  if (!element)
+    return failure();
+  op.getWeightsMutable().set(
+      createRounding(op.getWeights(), element, op.getLoc()));
+  return success();
+}

@@ -105,8 +105,9 @@ struct SpecializeShapes
       if (keepsSamplesApart(function))
         return success();
     }
+    bool blamesBatch = llvm::all_of(fixed, isSettled);
     for (auto [index, shape] : llvm::enumerate(fixed))
-      if (ShapedType::isDynamicShape(shape))
+      if (blamesBatch ? isBatch(shape) : !isSettled(shape))
         return function.emitError("needs a shape for input ")
                << index << ", which is " << formatShape(shape);
     return propagateShapes(function, fixed);

@@ -22,6 +22,7 @@ def Qkit_KernelOp : Qkit_Op<"kernel", [IsolatedFromAbove, SingleBlock]> {
     - (C2) Each op of the epilogue is pointwise, is the only user of the op
       before it, and has that op's shape. The last op is yielded.
     - (C3) Only a convolution or matmul has a `schedule`.
+    - (C4) Only images have a halo.
 
     ```mlir
     %y = qkit.kernel(%a, %b) : (tensor<4xf32>, tensor<4xf32>) -> tensor<4xf32> {

@@ -32,13 +32,13 @@ def Qkit_ConvOp : Qkit_GraphOp<"conv", [
     result = store(v)
     ```
 
-    `sum` never wraps or saturates. A `residual` is added before the one
+    `sum` is exact, however many bits it needs up to 64. A `residual` is added before the one
     rounding, which a separate `qkit.add` cannot do.
 
     - (C1) The weights and bias have static shapes, with one bias for each
       output channel.
     - (C2) Either all operands and the result are floats, or the input and
-      weights are codes and the bias is `i32`.
+      weights are codes and the bias is an integer.
     - (C3) Per-axis weights are quantized along their output channels.
     - (C4) `groups` divides `O`, and the input has `C` channels.
     - (C5) The window fits in the padded image.
@@ -53,8 +53,8 @@ def Qkit_ConvOp : Qkit_GraphOp<"conv", [
   let arguments = (ins
     Qkit_Images:$input,
     Qkit_Weights<4>:$weights,
-    TensorRankOf<[F32, I32], [1]>:$bias,
-    Optional<TensorRankOf<[Qkit_Int8], [4]>>:$residual,
+    Qkit_Bias:$bias,
+    Optional<TensorRankOf<[Qkit_Code], [4]>>:$residual,
     Qkit_Steps:$strides,
     Qkit_Steps:$dilations,
     Qkit_Pads:$pads,
@@ -62,6 +62,10 @@ def Qkit_ConvOp : Qkit_GraphOp<"conv", [
     DefaultValuedAttr<ConfinedAttr<I64Attr, [IntPositive]>, "1">:$groups,
     Qkit_DefaultLayout:$layout);
   let results = (outs Qkit_Activations:$result);
+  let extraClassDeclaration = [{
+    /// Returns the window that it would have on an input of that shape.
+    Window getWindowOn(::llvm::ArrayRef<int64_t> input);
+  }];
   let hasVerifier = 1;
 }
 
@@ -81,7 +85,7 @@ def Qkit_MatMulOp : Qkit_GraphOp<"matmul", [
     ```
   }];
   let arguments = (ins Qkit_Activations:$input, Qkit_Weights<2>:$weights,
-                       TensorRankOf<[F32, I32], [1]>:$bias);
+                       Qkit_Bias:$bias);
   let results = (outs Qkit_Activations:$result);
   let hasVerifier = 1;
 }
@@ -136,12 +140,19 @@ def Qkit_AvgPoolOp : Qkit_PoolOp<"avg_pool"> {
     ```
 
     - (C3) A float input has a float result.
+    - (C4) A window of 16-bit codes has at most 2^15 elements.
 
     ```mlir
     %y = qkit.avg_pool %x : (tensor<1x7x7x4xf32>) -> tensor<1x1x1x4xf32>
     ```
   }];
   let arguments = !con(poolArguments, (ins UnitAttr:$count_pads));
+  let extraClassDeclaration = [{
+    static constexpr int64_t kMostWordTaps = 1 << 15;
+
+    /// Returns the elements in a window, with `unknownSize` for unknown sizes.
+    int64_t countTaps(int64_t unknownSize);
+  }];
   let hasVerifier = 1;
 }
 

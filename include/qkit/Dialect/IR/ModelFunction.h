@@ -24,11 +24,6 @@ inline bool hasBatch(FuncOp function) {
       llvm::cast<RankedTensorType>(function.getResultTypes()[0]).getShape());
 }
 
-/// Gets, sets or removes `qkit.observed` or `qkit.range` on a value, which is
-/// an op's result or a function's argument.
-std::optional<Range> getRange(Value value, StringRef name);
-void setRange(Value value, StringRef name, std::optional<Range> range);
-
 /// Returns the arguments of a model and then the results of its ops.
 SmallVector<Value> getTensors(FuncOp function);
 
@@ -36,6 +31,8 @@ SmallVector<Value> getTensors(FuncOp function);
 inline mlir::OperandRange getReturned(FuncOp function) {
   return function.front().getTerminator()->getOperands();
 }
+
+void eraseUnusedConstants(FuncOp function);
 
 /// Makes a function's type agree with its arguments and returned values.
 void updateFunctionType(FuncOp function);

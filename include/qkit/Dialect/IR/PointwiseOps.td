@@ -135,6 +135,45 @@ def Qkit_ClipOp : Qkit_ClampOp<"clip"> {
   let hasVerifier = 1;
 }
 
+def Qkit_MinimumOp : Qkit_GraphOp<"minimum", [Qkit_Pointwise, Qkit_KeepsCodes]> {
+  let summary = "Limits each value by another";
+  let description = [{
+    ```
+    result = input > limit ? limit : input
+    ```
+
+    The operands broadcast like those of `qkit.add`. After equalization, this
+    gives a ReLU6 one limit for each channel.
+
+    ```mlir
+    %y = qkit.minimum %x, %limits : (tensor<2x4xf32>, tensor<4xf32>) -> tensor<2x4xf32>
+    ```
+  }];
+  let arguments = (ins Qkit_Activations:$input, Qkit_Activations:$limit);
+  let results = (outs Qkit_Activations:$result);
+  let hasFolder = 1;
+}
+
+def Qkit_SigmoidOp : Qkit_UnaryOp<"sigmoid", [AllTypesMatch<["input", "result"]>]> {
+  let summary = "The logistic function";
+  let description = [{
+    With the `exp` of `qkit.softmax`:
+
+    ```
+    e = exp(-|input|)
+    result = (input < 0 ? e : 1) / (1 + e)
+    ```
+
+    ```mlir
+    %y = qkit.sigmoid %x : tensor<4xf32>
+    ```
+  }];
+  let arguments = (ins Qkit_FloatTensor:$input);
+  let results = (outs Qkit_FloatTensor:$result);
+  let assemblyFormat = "$input attr-dict `:` type($input)";
+  let hasFolder = 0;
+}
+
 def Qkit_ReluGradOp : Qkit_GraphOp<"relu_grad", [Qkit_Pointwise]> {
   let summary = "Gradient of relu";
   let description = [{

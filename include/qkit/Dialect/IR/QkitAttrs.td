@@ -66,6 +66,28 @@ def Qkit_RangeAttr : Qkit_Attr<"Range", "range"> {
   let hasCustomAssemblyFormat = 1;
 }
 
+def Qkit_DistributionAttr : Qkit_Attr<"Distribution", "distribution"> {
+  let summary = "How a tensor's values are spread";
+  let description = [{
+    `average` is the mean of the samples' minima and of their maxima. `values`
+    and `counts` are a histogram, in ascending order.
+
+    ```mlir
+    #qkit.distribution<average = <0.0, 2.0>, mean = 0.75 : f32, deviation = 1.5 : f32,
+                       values = [0.0, 3.0], counts = [3, 1]>
+    ```
+  }];
+  let parameters = (ins "RangeAttr":$average, "::mlir::FloatAttr":$mean,
+                        "::mlir::FloatAttr":$deviation,
+                        "::mlir::DenseF32ArrayAttr":$values,
+                        "::mlir::DenseI64ArrayAttr":$counts);
+  let builders = [AttrBuilder<(ins "const Distribution &":$distribution)>];
+  let extraClassDeclaration = [{
+    Distribution getValue() const;
+  }];
+  let assemblyFormat = "`<` struct(params) `>`";
+}
+
 def Qkit_AlgorithmParameter : AttrParameter<"::qkit::Algorithm", "algorithm"> {
   let parser = "parseAlgorithm($_parser)";
   let printer = "$_printer << stringifyAlgorithm($_self)";
@@ -82,10 +104,11 @@ def Qkit_ScheduleAttr : Qkit_Attr<"Schedule", "schedule"> {
     | Algorithm | Multiplies | Needs |
     |---|---|---|
     | `fma` | f32 by f32 | float operands |
-    | `pairs` | four u8 by s8 | pair-safe s8 weights, sums within 32 bits |
+    | `pairs` | four u8 by s8 | 8-bit input, pair-safe s8 weights, sums within 32 bits |
     | `widened` | two s16 by s16 | sums within 32 bits |
-    | `long_sums` | s64 by s64 | quantized operands |
+    | `long_sums` | the same, moved to 64 bits before they can wrap | quantized operands |
     | `depthwise` | one channel in each lane | one channel in each group, sums within 32 bits |
+    | `long_depthwise` | the same, moved to 64 bits | one channel in each group, quantized operands |
 
     ```mlir
     #qkit.schedule<pairs, pixels = 4, vectors = 2,

@@ -44,28 +44,32 @@ def Qkit_Dialect : Dialect {
     the source node, its operator and its result. They survive every pass.
     Arguments and results carry `qkit.name`, and `qkit.dims` names their
     symbolic dimensions.
+
+    **Annotations.** Passes speak to each other through these attributes. One
+    about a tensor is on the op that computes it, or on the argument. Channels
+    are along the last axis.
+
+    | Attribute | On | Meaning |
+    |---|---|---|
+    | `qkit.observed` | a tensor | the `#qkit.range` that calibration saw |
+    | `qkit.channels` | a tensor | the same for each channel: `array<f32: min, max, ...>` |
+    | `qkit.distribution` | a tensor | the `#qkit.distribution` of those values |
+    | `qkit.range` | a tensor | the `#qkit.range` that its codes are to cover |
+    | `qkit.bits` | a tensor | the width of those codes: 8, the default, or 16 |
+    | `qkit.gains`, `qkit.offsets` | a tensor | the source model's value is `gain * value + offset`, by channel |
+    | `qkit.weight_bits` | a layer | 8, the default, 16, or 32 to stay in float |
+    | `qkit.reason` | an op | why it is not in int8 |
+    | `qkit.schedule` | a layer | a `#qkit.schedule` to use |
+    | `qkit.target`, `qkit.chunk`, `qkit.workspace` | a function | see `qkit-schedule` and `qkit-plan-memory` |
+    | `qkit.weights` | a lowered module | see `convert-qkit-to-cpu` |
   }];
   let dependentDialects = ["::mlir::quant::QuantDialect"];
-  let discardableAttrs = (ins
-    // On graph ops.
-    "::qkit::RangeAttr":$observed,
-    "::qkit::RangeAttr":$range,
-    "::qkit::ScheduleAttr":$schedule,
-    // On functions.
-    "::mlir::StringAttr":$target,
-    "::mlir::IntegerAttr":$chunk,
-    "::mlir::IntegerAttr":$workspace,
-    // On a lowered module.
-    "::mlir::DenseResourceElementsAttr":$weights);
   let extraClassDeclaration = [{
-    /// Attributes of a model's arguments and results.
-    static constexpr ::llvm::StringLiteral kNameAttr = "qkit.name";
-    static constexpr ::llvm::StringLiteral kDimsAttr = "qkit.dims";
-
   private:
     void registerAttributes();
   }];
   let hasOperationAttrVerify = 1;
+  let hasRegionArgAttrVerify = 1;
   let useDefaultAttributePrinterParser = 1;
 }
 
@@ -78,17 +82,20 @@ class Qkit_PerTensor<list<int> widths, string summary>
                 Qkit_Quantized<widths, "">.predicate]>,
            summary>;
 
-def Qkit_Int8 : Qkit_PerTensor<[8], "8-bit per-tensor quantized">;
+def Qkit_Code : Type<CPred<"::qkit::isActivationCode($_self)">,
+                     "per-tensor quantized u8, i8 or i16">;
+def Qkit_WeightCode : Type<CPred<"::qkit::isWeightCode($_self)">,
+                           "quantized u8, i8 or symmetric i16 above -32768">;
 def Qkit_Narrow : Qkit_PerTensor<[8, 16], "8/16-bit per-tensor quantized">;
 def Qkit_PerTensorCode : Qkit_PerTensor<[8, 16, 32], "per-tensor quantized">;
 def Qkit_AnyCode : Qkit_Quantized<[8, 16, 32], "quantized">;
 
 def Qkit_FloatTensor : RankedTensorOf<[F32]>;
-def Qkit_Activations : RankedTensorOf<[F32, Qkit_Int8]>;
-def Qkit_Images : TensorRankOf<[F32, Qkit_Int8], [4]>;
-def Qkit_AnyTensor : RankedTensorOf<[F32, Qkit_AnyCode, I32]>;
+def Qkit_Activations : RankedTensorOf<[F32, Qkit_Code]>;
+def Qkit_Images : TensorRankOf<[F32, Qkit_Code], [4]>;
+def Qkit_AnyTensor : RankedTensorOf<[F32, Qkit_AnyCode, I32, I64]>;
 
-class Qkit_Weights<int rank>
-    : TensorRankOf<[F32, Qkit_Quantized<[8], "8-bit quantized">], [rank]>;
+class Qkit_Weights<int rank> : TensorRankOf<[F32, Qkit_WeightCode], [rank]>;
+def Qkit_Bias : TensorRankOf<[F32, I32, I64], [1]>;
 
 #endif // QKIT_DIALECT_IR_QKITBASE_TD

@@ -8,6 +8,7 @@
 #define QKIT_DIALECT_IR_QKITDIALECT_H
 
 #include "qkit/Dialect/IR/QkitTypes.h"
+#include "qkit/Numerics/Clipping.h"
 #include "qkit/Schedule/Schedule.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -26,14 +27,22 @@ namespace qkit {
 using mlir::func::FuncOp;
 
 /// The names of the dialect's discardable attributes.
-inline constexpr llvm::StringLiteral
-    kObservedAttr = QkitDialect::ObservedAttrHelper::getNameStr(),
-    kRangeAttr = QkitDialect::RangeAttrHelper::getNameStr(),
-    kScheduleAttr = QkitDialect::ScheduleAttrHelper::getNameStr(),
-    kWeightsAttr = QkitDialect::WeightsAttrHelper::getNameStr(),
-    kTargetAttr = QkitDialect::TargetAttrHelper::getNameStr(),
-    kChunkAttr = QkitDialect::ChunkAttrHelper::getNameStr(),
-    kWorkspaceAttr = QkitDialect::WorkspaceAttrHelper::getNameStr();
+inline constexpr llvm::StringLiteral kNameAttr = "qkit.name",
+                                     kDimsAttr = "qkit.dims",
+                                     kObservedAttr = "qkit.observed",
+                                     kChannelsAttr = "qkit.channels",
+                                     kDistributionAttr = "qkit.distribution",
+                                     kRangeAttr = "qkit.range",
+                                     kBitsAttr = "qkit.bits",
+                                     kGainsAttr = "qkit.gains",
+                                     kOffsetsAttr = "qkit.offsets",
+                                     kWeightBitsAttr = "qkit.weight_bits",
+                                     kReasonAttr = "qkit.reason",
+                                     kScheduleAttr = "qkit.schedule",
+                                     kTargetAttr = "qkit.target",
+                                     kChunkAttr = "qkit.chunk",
+                                     kWorkspaceAttr = "qkit.workspace",
+                                     kWeightsAttr = "qkit.weights";
 
 } // namespace qkit
 

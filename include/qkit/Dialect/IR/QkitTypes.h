@@ -45,6 +45,11 @@ inline RankedTensorType withElementType(Value tensor, Type elementType) {
 /// storage widths. 32-bit storage must be signed.
 bool isQuantized(Type type, ArrayRef<unsigned> widths);
 
+/// Return whether integer ops take `type` for activations, or for weights. Two
+/// products of 16-bit codes fit 32 bits only if no weight is -32768.
+bool isActivationCode(Type type);
+bool isWeightCode(Type type);
+
 /// Returns how elements of a type that qkit accepts are stored.
 ElementKind getElementKind(Type elementType);
 inline ElementKind getElementKind(Value tensor) {
@@ -69,7 +74,8 @@ inline QuantParams getQuantParams(Value tensor, int64_t index = 0) {
 /// null.
 Type getQuantizedType(Location loc, ElementKind kind, ArrayRef<float> scales,
                       ArrayRef<int64_t> zeroPoints,
-                      std::optional<int64_t> axis = std::nullopt);
+                      std::optional<int64_t> axis = std::nullopt,
+                      bool dropLowest = false);
 
 /// Returns the element type of a tensor after it is transposed.
 Type permuteElementType(Type elementType, ArrayRef<int64_t> permutation);

@@ -13,6 +13,15 @@
 
 namespace qkit {
 
+/// Returns the values of an option that takes a `ClipMethod`.
+inline llvm::cl::ValuesClass listClipMethods() {
+  auto describe = [](auto... methods) {
+    return llvm::cl::values(llvm::cl::OptionEnumValue{
+        stringifyClipMethod(methods), static_cast<int>(methods), ""}...);
+  };
+  return std::apply(describe, kClipMethods);
+}
+
 #define GEN_PASS_DECL
 #define GEN_PASS_REGISTRATION
 #include "qkit/Dialect/Transforms/Passes.h.inc"

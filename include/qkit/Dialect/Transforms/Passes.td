@@ -30,7 +30,7 @@ def AbsorbQDQPass : Qkit_Pass<"qkit-absorb-qdq"> {
   let summary = "Turn float ops between dequantize and quantize into integer ops";
   let description = [{
     Every rounding that the input places is kept, and none is added but that of
-    a float bias. What cannot be absorbed stays in float.
+    a float bias, to `i32` if it fits and otherwise to `i64`. What cannot be absorbed stays in float.
 
     - Ops that only select or move elements cross a `qkit.dequantize` before
       them or a `qkit.quantize` after them.
@@ -50,29 +50,91 @@ def NameStepsPass : Qkit_Pass<"qkit-name-steps"> {
   }];
 }
 
+def EqualizePass : Qkit_Pass<"qkit-equalize"> {
+  let summary = "Level the ranges of weights across layers";
+  let description = [{
+    Finds chains of float layers with only relu, ReLU6, pooling or flattening
+    between them. For each channel between two layers, it scales the weights
+    that write it and those that read it to the same largest magnitude. It
+    repeats this along a chain, up to 50 times, until the sum over the channels
+    of the two magnitudes' shares of their layers' ranges stops changing.
+
+    The model's function stays the same, but for the last bits. A ReLU6 gets a
+    limit for each channel. `qkit.gains` records what has been done to a tensor,
+    whose `qkit.channels` follow, and whose `qkit.distribution` is dropped.
+  }];
+  let options = [
+    Option<"threshold", "threshold", "double", "0.01", "The change at which to stop">
+  ];
+}
+
+def SmoothPass : Qkit_Pass<"qkit-smooth"> {
+  let summary = "Level the ranges of activations' channels";
+  let description = [{
+    Gives each channel its own scale at no cost at run time, by folding a factor
+    into the weights on both sides. Unlike `qkit-equalize` it uses
+    `qkit.channels`, and also crosses additions and concatenations.
+
+    First, a channel of which 1000 or more values were all far above 0 hands that part over to
+    the next layer's bias, unless that layer reads padding. This changes the
+    function for an input that takes the channel a quarter of its range below
+    what was seen.
+  }];
+  let options = [
+    Option<"rescale", "rescale", "bool", "true", "Do more than absorb high biases">
+  ];
+}
+
+def PromotePass : Qkit_Pass<"qkit-promote"> {
+  let summary = "Choose the tensors and weights that get more than 8 bits";
+  let description = [{
+    Sets `qkit.bits` and `qkit.weight_bits`. Besides what the options ask for, it
+    promotes a layer whose input channels, by `qkit.channels` and the weights
+    that read them, would get fewer than 8 codes each: to 16 bits if that gives
+    them 64, and otherwise to float.
+  }];
+  let options = [
+    Option<"activationBits", "activation-bits", "int", "8", "The least width: 8 or 16">,
+    Option<"weightBits", "weight-bits", "int", "8", "The least width: 8 or 16">,
+    Option<"automatic", "automatic", "bool", "true", "Also promote what 8 bits would ruin">
+  ];
+}
+
 def ClipRangesPass : Qkit_Pass<"qkit-clip-ranges"> {
   let summary = "Choose the range that each tensor's codes will cover";
   let description = [{
-    Replaces `qkit.observed` by `qkit.range`: the observed minimum and maximum,
-    widened to hold 0. A reshape or transpose takes the range of its input.
+    Replaces a tensor's statistics by a `qkit.range` that holds 0.
+    [Numerics](numerics.md) defines the methods. Without a `qkit.distribution`,
+    all of them give the observed range. A reshape or transpose takes the range
+    of its input.
   }];
+  let options = [
+    Option<"method", "method", "::qkit::ClipMethod", "::qkit::ClipMethod::Auto",
+           "How to choose", "::qkit::listClipMethods()">,
+    Option<"symmetric", "symmetric", "bool", "false", "Choose for a zero point of 0">
+  ];
 }
 
 def QuantizePass : Qkit_Pass<"qkit-quantize"> {
-  let summary = "Decide where to round, and quantize the weights";
+  let summary = "Decide where to round, and choose scales";
   let description = [{
-    Consumes `qkit.range`, and leaves float ops between `qkit.dequantize` and
-    `qkit.quantize` for `qkit-absorb-qdq`.
+    Consumes `qkit.range`, `qkit.bits` and `qkit.weight_bits`. It sends tensors
+    and weights through a `qkit.quantize` and a `qkit.dequantize`, for
+    `qkit-fold-constants` and `qkit-absorb-qdq` to make integer ops of.
 
-    Activations become u8, with a scale and zero point for each tensor. Weights
-    become symmetric s8 and pair-safe, and biases 32-bit. A tensor is rounded
-    only if a convolution or matmul needs it or what follows from it, so a
-    model's last layer writes floats. A convolution that feeds an addition is
+    Activations become u8 or i16, with a scale and zero point for each tensor.
+    Weights become symmetric, and pair-safe if both are of 8 bits. A tensor is
+    rounded only if a convolution or matmul needs it or what follows from it, so
+    a model's last layer writes floats. A convolution that feeds an addition is
     not rounded on its own.
   }];
   let options = [
     Option<"perChannel", "per-channel", "bool", "true",
            "Give each output channel's weights their own scale">,
+    Option<"powerOfTwo", "power-of-two", "bool", "false",
+           "Use Q formats: signed codes, no zero point, and scales of 2^n">,
+    ListOption<"include", "include", "std::string",
+               "Globs for the only nodes, tensors or op types to quantize">,
     ListOption<"exclude", "exclude", "std::string",
                "Globs for the nodes, tensors or op types to keep in float">
   ];

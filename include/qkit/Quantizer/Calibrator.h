@@ -1,0 +1,52 @@
+//===- Calibrator.h - Gathers statistics ----------------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef QKIT_QUANTIZER_CALIBRATOR_H
+#define QKIT_QUANTIZER_CALIBRATOR_H
+
+#include "qkit/Engine/Session.h"
+#include "qkit/Numerics/Statistics.h"
+
+namespace qkit {
+
+/// Runs a compiled model on samples, and keeps only statistics of its tensors
+/// and a bounded choice of the samples.
+class Calibrator {
+public:
+  /// Observes every tensor that quantization may round.
+  static Expected<Calibrator> create(const Model &model, int64_t threads);
+  static Expected<Calibrator> create(ModelIR &ir, ArrayRef<Value> tensors,
+                                     int64_t threads);
+
+  /// Takes a batch, as `Session::run` does.
+  llvm::Error observe(ArrayRef<Tensor> inputs);
+
+  /// Returns what has been observed, and starts afresh. Errors count the
+  /// samples from `nextSample` on.
+  Statistics take(int64_t nextSample = 0);
+
+private:
+  Calibrator(std::unique_ptr<Session> session, std::vector<std::string> keys)
+      : session(std::move(session)), keys(std::move(keys)) {}
+  llvm::Error observeTogether(ArrayRef<Tensor> inputs, int64_t sampleCount);
+
+  /// Its model returns every tensor to observe.
+  std::unique_ptr<Session> session;
+  std::vector<std::string> keys;
+  Statistics statistics;
+  int64_t firstSample = 0;
+};
+
+/// Returns the float tensors that hold values which no earlier tensor does.
+SmallVector<Value> getObservable(FuncOp function);
+
+/// Returns the key of a tensor's statistics. It is the tensor's name, with a
+/// mark of any equalization, whose statistics would be in other units.
+std::string getStatisticsKey(Value tensor);
+
+} // namespace qkit
+
+#endif // QKIT_QUANTIZER_CALIBRATOR_H

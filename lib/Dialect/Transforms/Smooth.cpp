@@ -1,0 +1,164 @@
+//===- Smooth.cpp - Level the ranges of activations -----------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0
+//
+//===----------------------------------------------------------------------===//
+
+#include "ChannelRescaler.h"
+
+#include "qkit/Dialect/IR/Annotations.h"
+#include "qkit/Dialect/Transforms/Passes.h"
+
+#include <cmath>
+#include <numeric>
+
+namespace qkit {
+#define GEN_PASS_DEF_SMOOTHPASS
+#include "qkit/Dialect/Transforms/Passes.h.inc"
+} // namespace qkit
+
+using namespace mlir;
+using namespace qkit;
+
+/// Returns how many values each channel's range rests on. Ranges that were
+/// given without a distribution are taken on trust.
+static float countValuesPerChannel(Value tensor) {
+  auto distribution =
+      getAnnotation<DistributionAttr>(tensor, kDistributionAttr);
+  if (!distribution)
+    return INFINITY;
+  return static_cast<float>(
+             llvm::sum_of(distribution.getCounts().asArrayRef(), 0.0)) /
+         static_cast<float>(getShape(tensor).back());
+}
+
+/// Padding reads as 0, which would stand for another value after a shift.
+static bool readsPadding(Operation *op) {
+  if (!isa<ConvOp, AvgPoolOp>(op))
+    return false;
+  auto [rows, columns] = cast<WindowOp>(op).getWindow();
+  bool isAutomatic =
+      op->hasAttr("auto_pad") && (rows.size > 1 || columns.size > 1);
+  return isAutomatic || std::max({rows.padBefore, rows.padAfter,
+                                  columns.padBefore, columns.padAfter}) > 0;
+}
+
+/// Moves the part of a channel that is always there into the next layer's bias.
+static void absorbHighBiases(ChannelRescaler &rescaler,
+                             ChannelRescaler::Pair pair) {
+  Operation *op = pair.second;
+  for (; op != pair.first; op = op->getOperand(0).getDefiningOp())
+    if (readsPadding(op))
+      return;
+  // The margin is for inputs that calibration did not see, which a relu would
+  // cut.
+  constexpr float kMargin = 0.25F, kFewestValues = 1000;
+  if (countValuesPerChannel(op->getResult(0)) < kFewestValues)
+    return;
+  SmallVector<float> amounts;
+  for (qkit::Range range : rescaler.getRanges(op->getResult(0)))
+    amounts.push_back(
+        std::max(range.min - kMargin * (range.max - range.min), 0.0F));
+  if (!amounts.empty())
+    rescaler.shift(pair, amounts);
+}
+
+namespace {
+/// What the layers that read a class of channels have found.
+struct Usage {
+  /// The largest share of a tensor's range that the class fills, or 0 if
+  /// unknown.
+  float share = 0;
+  /// Its largest product with a weight, as a share of that reader's largest.
+  float importance = 0;
+  bool hasDenseReader = false;
+};
+} // namespace
+
+/// Returns the largest magnitude of each input channel times a weight that
+/// reads it.
+static std::vector<float> findLargestProducts(const FloatLayer &layer,
+                                              ArrayRef<qkit::Range> ranges) {
+  std::vector<float> products(ranges.size());
+  layer.forEachWeight([&](float weight, int64_t, int64_t input) {
+    size_t channel = input % ranges.size();
+    float magnitude = std::max(-ranges[channel].min, ranges[channel].max);
+    products[channel] =
+        std::max(products[channel], std::abs(weight) * magnitude);
+  });
+  return products;
+}
+
+static std::vector<Usage> measureUsage(FuncOp function,
+                                       const ChannelRescaler &rescaler) {
+  std::vector<Usage> usages(rescaler.countClasses());
+  for (WeightedOp op : function.getOps<WeightedOp>()) {
+    const FloatLayer *layer = rescaler.getLayer(op);
+    Value input = op.getInput();
+    while (auto reshape = input.getDefiningOp<ReshapeOp>())
+      input = reshape.getInput();
+    std::vector<qkit::Range> ranges = rescaler.getRanges(input);
+    if (!layer || ranges.empty())
+      continue;
+    auto whole =
+        std::accumulate(ranges.begin(), ranges.end(), qkit::Range{0, 0},
+                        std::mem_fn(&qkit::Range::unite));
+    std::vector<float> products = findLargestProducts(*layer, ranges);
+    float largest = *llvm::max_element(products);
+    // The fewer values a channel has shown, the more of its range is still
+    // unseen.
+    float doubt = 1 + 64 / countValuesPerChannel(input);
+    for (auto [id, range, product] :
+         llvm::zip(rescaler.getClasses(input), ranges, products)) {
+      Usage &usage = usages[id];
+      if (product > 0)
+        usage.importance = std::max(usage.importance, product / largest);
+      usage.hasDenseReader |= layer->getGroupInputs() > 1;
+      float share = std::max(range.max > 0 ? range.max / whole.max : 0,
+                             range.min < 0 ? range.min / whole.min : 0);
+      // A channel that was silent needs room to wake up in.
+      constexpr float kSilentShare = 0.25F, kLeastShare = 1e-6F;
+      usage.share = std::max(
+          usage.share, std::clamp((share == 0 ? kSilentShare : share) * doubt,
+                                  kLeastShare, 1.0F));
+    }
+  }
+  return usages;
+}
+
+/// A dense layer's weights grow apart by the factors, so activations and
+/// weights meet halfway. A depthwise layer's scales take any factor for free,
+/// and only the room for inputs that calibration did not see stops it short of
+/// the whole.
+static float chooseFactor(Usage usage) {
+  if (usage.share == 0)
+    return 1;
+  // Square roots, unlike powers, have the same bits on every host.
+  float root = std::sqrt(usage.share);
+  float factor = usage.hasDenseReader ? root : root * std::sqrt(root);
+  // Where large weights make up for a small channel, going further levels them
+  // too.
+  constexpr float kRoom = 3;
+  return usage.importance > 0
+             ? std::min(factor,
+                        kRoom * usage.share / std::sqrt(usage.importance))
+             : factor;
+}
+
+namespace {
+struct Smooth : qkit::impl::SmoothPassBase<Smooth> {
+  using Base::Base;
+
+  void runOnOperation() override {
+    if (failed(verifyModel(getOperation())))
+      return signalPassFailure();
+    ChannelRescaler rescaler(getOperation());
+    for (ChannelRescaler::Pair pair : rescaler.findPairs())
+      absorbHighBiases(rescaler, pair);
+    if (rescale)
+      rescaler.rescale(llvm::map_to_vector(
+          measureUsage(getOperation(), rescaler), chooseFactor));
+    rescaler.commit();
+  }
+};
+} // namespace
