@@ -109,6 +109,7 @@ add_qkit_library(QkitEngine MLIR
   LINK QkitPipelines)
 
 add_qkit_library(QkitQuantizer MLIR
+  Quantizer/Budget.cpp
   Quantizer/Calibrator.cpp
   Quantizer/Comparison.cpp
   Quantizer/Patches.cpp

@@ -6,14 +6,13 @@
 
 #include "qkit/Quantizer/Quantizer.h"
 
+#include "Budget.h"
 #include "Refinement.h"
 #include "Sensitivity.h"
 
 #include "qkit/Dialect/IR/Annotations.h"
 #include "qkit/Dialect/IR/Origin.h"
 #include "qkit/Quantizer/Calibrator.h"
-
-#include <cmath>
 
 using namespace mlir;
 using namespace qkit;
@@ -91,10 +90,8 @@ namespace {
 /// Quantizes one equalized model, as often as a budget needs.
 class Quantizer {
 public:
-  Quantizer(Model equalized, Samples samples, MeanPatches floatMeans,
-            const QuantizerOptions &options)
-      : equalized(std::move(equalized)), samples(samples),
-        floatMeans(std::move(floatMeans)), options(options) {}
+  Quantizer(Model equalized, Samples samples, const QuantizerOptions &options)
+      : equalized(std::move(equalized)), samples(samples), options(options) {}
 
   Expected<Model> quantize(ArrayRef<Promotion> promotions) const;
   Expected<std::vector<Promotion>> rank() const;
@@ -104,29 +101,9 @@ private:
 
   Model equalized;
   Samples samples;
-  MeanPatches floatMeans;
   const QuantizerOptions &options;
 };
 
-/// Decides whether a model is accurate enough.
-class Budget {
-public:
-  Budget(const Model &reference, Samples heldOut,
-         const QuantizerOptions &options)
-      : reference(reference), heldOut(heldOut), options(options),
-        referenceScore(options.metric ? options.metric(reference) : 0) {}
-
-  /// Returns how `model` falls short, or nothing if it does not.
-  Expected<std::string> findShortfall(const Model &model) const;
-
-private:
-  Expected<double> measureSqnr(const Model &model) const;
-
-  const Model &reference;
-  Samples heldOut;
-  const QuantizerOptions &options;
-  double referenceScore;
-};
 } // namespace
 
 llvm::Error Quantizer::placeRoundings(ModelIR &ir,
@@ -150,7 +127,7 @@ Expected<Model> Quantizer::quantize(ArrayRef<Promotion> promotions) const {
   if (llvm::Error error = placeRoundings(ir, promotions))
     return error;
   if (options.biasCorrection || options.errorFeedback)
-    if (llvm::Error error = refineLayers(ir, samples, floatMeans, options))
+    if (llvm::Error error = refineLayers(ir, samples, options))
       return error;
   if (llvm::Error error = ir.run(buildIntegerPipeline))
     return error;
@@ -162,46 +139,6 @@ Expected<std::vector<Promotion>> Quantizer::rank() const {
   if (llvm::Error error = placeRoundings(ir, {}))
     return error;
   return rankPromotions(ir, samples, options);
-}
-
-Expected<double> Budget::measureSqnr(const Model &model) const {
-  std::array<std::vector<SmallVector<Tensor>>, 2> outputs;
-  for (auto [results, subject] :
-       llvm::zip_equal(outputs, std::array{&reference, &model})) {
-    auto session = startSession(*subject);
-    if (!session)
-      return session.takeError();
-    for (ArrayRef<Tensor> sample : heldOut)
-      if (llvm::Error error =
-              (*session)->run(sample).moveInto(results.emplace_back()))
-        return error;
-  }
-  OutputErrors errors;
-  for (auto [expected, actual] : llvm::zip_equal(outputs[0], outputs[1]))
-    errors.add(expected, actual);
-  return errors.getWorstSqnr();
-}
-
-Expected<std::string> Budget::findShortfall(const Model &model) const {
-  if (options.minSqnr) {
-    Expected<double> sqnr = measureSqnr(model);
-    if (!sqnr)
-      return sqnr.takeError();
-    if (!(*sqnr >= *options.minSqnr))
-      return llvm::formatv("the SQNR is {0:f1} dB, below min_sqnr = {1:f1}",
-                           *sqnr, *options.minSqnr)
-          .str();
-  }
-  if (options.metric)
-    if (double score = options.metric(model);
-        !(referenceScore - score <= options.maxDrop))
-      return llvm::formatv("the metric falls from {0} to {1}, by more than "
-                           "max_drop = {2}",
-                           llvm::format("%g", referenceScore),
-                           llvm::format("%g", score),
-                           llvm::format("%g", options.maxDrop))
-          .str();
-  return "";
 }
 
 /// Finds the shortest start of the ranking that meets the budget, taking it
@@ -243,10 +180,11 @@ static Expected<Model> meetBudget(const Quantizer &quantizer,
   return *best;
 }
 
-static Expected<Model> equalizeWithData(ModelIR &ir,
+static Expected<Model> equalizeWithData(const Model &model,
                                         const Statistics &statistics,
                                         Samples samples,
                                         const QuantizerOptions &options) {
+  ModelIR ir(model);
   if (llvm::Error error = ir.run(buildPreparePipeline))
     return error;
   if (llvm::Error error = attachStatistics(ir.getFunction(), statistics))
@@ -290,24 +228,14 @@ Expected<Model> qkit::quantize(const Model &model, const Statistics &statistics,
                 .moveInto(withoutHeldOut))
       return error;
 
-  std::optional<Quantizer> quantizer;
-  {
-    ModelIR ir(model);
-    Expected<Model> equalized = equalizeWithData(
-        ir, withoutHeldOut ? *withoutHeldOut : statistics, samples, options);
-    if (!equalized)
-      return equalized.takeError();
-    MeanPatches floatMeans;
-    if (options.biasCorrection)
-      if (llvm::Error error =
-              measureMeanPatches(ir, samples).moveInto(floatMeans))
-        return error;
-    quantizer.emplace(std::move(*equalized), samples, std::move(floatMeans),
-                      options);
-  }
+  Expected<Model> equalized = equalizeWithData(
+      model, withoutHeldOut ? *withoutHeldOut : statistics, samples, options);
+  if (!equalized)
+    return equalized.takeError();
+  Quantizer quantizer(std::move(*equalized), samples, options);
   if (!options.minSqnr && !options.metric)
-    return quantizer->quantize({});
-  return meetBudget(*quantizer, Budget(model, heldOut, options));
+    return quantizer.quantize({});
+  return meetBudget(quantizer, Budget(model, heldOut, options));
 }
 
 Expected<Model> qkit::equalize(const Model &model, double threshold) {

@@ -8,44 +8,12 @@
 
 #include "Patches.h"
 
-#include "qkit/Dialect/IR/Origin.h"
 #include "qkit/Dialect/Transforms/FloatLayers.h"
 #include "qkit/Engine/Excerpt.h"
 #include "qkit/Numerics/ErrorFeedback.h"
 
 using namespace mlir;
 using namespace qkit;
-
-Expected<MeanPatches> qkit::measureMeanPatches(ModelIR &ir, Samples samples) {
-  Excerpt excerpt(ir);
-  excerpt.keepInputs();
-  SmallVector<StringRef> names;
-  std::vector<Patches> patches;
-  for (WeightedOp op : ir.getFunction().getOps<WeightedOp>()) {
-    if (!isFloat(op.getInput()) || op.getInput().getDefiningOp<ConstantOp>())
-      continue;
-    excerpt.addOutput(excerpt.get(op.getInput()));
-    names.push_back(getTensorName(op->getResult(0)));
-    patches.emplace_back(op, std::ssize(samples), /*keepsSome=*/false);
-  }
-  MeanPatches means;
-  if (names.empty())
-    return means;
-
-  auto session = startSession(excerpt.finish());
-  if (!session)
-    return session.takeError();
-  for (ArrayRef<Tensor> sample : samples) {
-    Expected<SmallVector<Tensor>> inputs = (*session)->run(sample);
-    if (!inputs)
-      return inputs.takeError();
-    (*session)->getPool().forEach(
-        std::ssize(patches), [&](int64_t i) { patches[i].add((*inputs)[i]); });
-  }
-  for (auto [name, layer] : llvm::zip_equal(names, patches))
-    means[name] = layer.getMean();
-  return means;
-}
 
 namespace {
 /// The part of the model between the tensors that are known and a layer's
@@ -148,7 +116,7 @@ static void forEachProduct(const FloatLayer &layer, Visitor visit) {
 }
 
 static void refineLayer(WeightedOp op, const Patches &patches,
-                        ArrayRef<double> floatMean,
+
                         const QuantizerOptions &options, ThreadPool &pool) {
   FloatLayer layer = *readFloatLayer(op);
   QuantizeOp rounding = getRounding(op.getWeights());
@@ -187,8 +155,8 @@ static void refineLayer(WeightedOp op, const Patches &patches,
   forEachProduct(layer, [&](int64_t output, int64_t position, int64_t input) {
     double code = codes ? codes->getAs<double>(position)
                         : params[output].quantize(weights[position]);
-    corrected[output] += weights[position] * floatMean[input] -
-                         code * params[output].scale * mean[input];
+    corrected[output] +=
+        (weights[position] - code * params[output].scale) * mean[input];
   });
   llvm::copy(corrected, bias.begin());
   op.getBiasMutable().set(
@@ -196,7 +164,7 @@ static void refineLayer(WeightedOp op, const Patches &patches,
 }
 
 llvm::Error qkit::refineLayers(ModelIR &ir, Samples samples,
-                               const MeanPatches &floatMeans,
+
                                const QuantizerOptions &options) {
   StageRunner runner(ir, samples);
   ThreadPool pool(countAvailableCores());
@@ -206,8 +174,7 @@ llvm::Error qkit::refineLayers(ModelIR &ir, Samples samples,
     Patches patches(op, std::ssize(samples), options.errorFeedback);
     if (llvm::Error error = runner.run(stage, patches))
       return error;
-    refineLayer(op, patches, floatMeans.lookup(getTensorName(op->getResult(0))),
-                options, pool);
+    refineLayer(op, patches, options, pool);
     options.report("refining layers", index + 1, stages.size());
   }
   return llvm::Error::success();

@@ -13,21 +13,16 @@
 
 namespace qkit {
 
-/// The mean patch of each layer's input, by the name of the layer's result.
-using MeanPatches = llvm::StringMap<std::vector<double>>;
-
-/// Measures them in a float model.
-Expected<MeanPatches> measureMeanPatches(ModelIR &ir, Samples samples);
-
 /// Goes through the layers of a model that `qkit-quantize` has left, from first
 /// to last, and runs the part before each on `samples`, with its final weights.
 ///
 /// With error feedback, the layer's weights are rounded to suit those inputs.
-/// With bias correction, its bias is moved so that each channel's mean is the
-/// float model's, whether its own weights or an earlier rounding had shifted
-/// it.
+/// With bias correction, its bias cancels the mean error that its rounded
+/// weights make on them. A shift that it inherits is left alone: in a sparse
+/// tensor that is small values rounded to 0, and spreading it over all
+/// positions costs ResNet-50 10 dB.
 llvm::Error refineLayers(ModelIR &ir, Samples samples,
-                         const MeanPatches &floatMeans,
+
                          const QuantizerOptions &options);
 
 } // namespace qkit

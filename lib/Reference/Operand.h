@@ -90,9 +90,11 @@ void forEachIndex(ArrayRef<int64_t> shape, Visitor visit) {
   for (int64_t position = 0, e = countElements(shape); position < e;
        ++position) {
     visit(ArrayRef(index), position);
-    for (size_t axis = shape.size();
-         axis-- > 0 && ++index[axis] == shape[axis];)
+    for (size_t axis = shape.size(); axis-- > 0;) {
+      if (++index[axis] < shape[axis])
+        break;
       index[axis] = 0;
+    }
   }
 }
 

@@ -4,8 +4,8 @@ from itertools import chain, repeat
 
 import numpy as np
 import pytest
-from checks import PLAIN, output_sqnr, run, run_everywhere
-from graphs import classifier, floats, single_op
+from checks import PLAIN, output_sqnr, run, run_everywhere, run_onnxruntime, sqnr
+from graphs import Graph, classifier, floats, single_op
 
 import qkit
 
@@ -146,3 +146,22 @@ def test_a_metric_must_return_a_number(proto, samples, score):
 def test_an_error_of_the_metric_is_not_disguised(proto, samples):
     with pytest.raises(ZeroDivisionError):
         qkit.quantize(proto, samples, metric=lambda model: 1 / 0, max_drop=0.1)
+
+
+def perceptron(rng):
+    graph = Graph()
+    x = graph.input("x", ["N", 32])
+    for inputs in [32, 64]:
+        x = graph.op("Relu", graph.op("Gemm", x, floats(rng, inputs, 64), floats(rng, 64)))
+    return graph.model(graph.op("Gemm", x, floats(rng, 64, 10)))
+
+
+def test_few_samples_do_not_change_the_float_function(rng):
+    proto, feeds = perceptron(rng), {"x": floats(rng, 200, 32)}
+    quantized = qkit.quantize(proto, floats(rng, 8, 32), activation_bits=16, weight_bits=16)
+    assert sqnr(run(quantized, feeds)[0], run_onnxruntime(proto, feeds)[0]) > 60
+
+
+def test_min_sqnr_needs_samples_to_hold_out(rng):
+    with pytest.raises(qkit.Error, match="at least 4"):
+        qkit.quantize(perceptron(rng), floats(rng, 3, 32), min_sqnr=30)

@@ -84,10 +84,11 @@ static LogicalResult verifyCodes(ConstantOp op) {
       if (params.min == std::numeric_limits<T>::min() &&
           params.max == std::numeric_limits<T>::max())
         return success();
-      for (int64_t code : codes.getValues<T>())
+      for (T code : codes.getValues<T>())
         if (code < params.min || code > params.max)
           return op.emitOpError("expects codes in [")
-                 << params.min << ", " << params.max << "], but got " << code;
+                 << params.min << ", " << params.max << "], but got "
+                 << int64_t{code};
     }
     return success();
   });

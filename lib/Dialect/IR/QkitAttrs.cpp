@@ -58,6 +58,7 @@ void RangeAttr::print(AsmPrinter &printer) const {
   printer << '<' << format(getMin()) << ", " << format(getMax()) << '>';
 }
 
+// NOLINTBEGIN(performance-unnecessary-value-param): ODS declares it so.
 LogicalResult RangeAttr::verify(function_ref<InFlightDiagnostic()> emitError,
                                 APFloat min, APFloat max) {
   if (!min.isFinite() || !max.isFinite() || min > max)
@@ -66,6 +67,7 @@ LogicalResult RangeAttr::verify(function_ref<InFlightDiagnostic()> emitError,
                        << max.convertToFloat();
   return success();
 }
+// NOLINTEND(performance-unnecessary-value-param)
 
 qkit::Range RangeAttr::getValue() const {
   return {getMin().convertToFloat(), getMax().convertToFloat()};

@@ -32,6 +32,30 @@ static float countValuesPerChannel(Value tensor) {
          static_cast<float>(getShape(tensor).back());
 }
 
+/// Returns by how much a channel may exceed the range that it has shown. In a
+/// sparse tensor, a channel fires for a few kinds of input, which calibration
+/// may have missed. The rule is fitted to ResNets and MobileNets: the last
+/// layers of the former, where a tenth of the values are not 0, lose 10 dB if
+/// their ranges are trusted.
+static float estimateOvershoot(Value tensor) {
+  auto distribution =
+      getAnnotation<DistributionAttr>(tensor, kDistributionAttr);
+  if (!distribution)
+    return 1;
+  double all = 0, active = 1;
+  for (auto [value, count] :
+       llvm::zip_equal(distribution.getValues().asArrayRef(),
+                       distribution.getCounts().asArrayRef())) {
+    all += static_cast<double>(count);
+    active += value != 0 ? static_cast<double>(count) : 0;
+  }
+  auto square = [](double x) { return x * x; };
+  double count = countValuesPerChannel(tensor),
+         evidence = count * square(square(active / all));
+  return static_cast<float>(
+      std::min(1 + 64 / count + square(16 / evidence), 1e6));
+}
+
 /// Padding reads as 0, which would stand for another value after a shift.
 static bool readsPadding(Operation *op) {
   if (!isa<ConvOp, AvgPoolOp>(op))
@@ -105,9 +129,7 @@ static std::vector<Usage> measureUsage(FuncOp function,
                         std::mem_fn(&qkit::Range::unite));
     std::vector<float> products = findLargestProducts(*layer, ranges);
     float largest = *llvm::max_element(products);
-    // The fewer values a channel has shown, the more of its range is still
-    // unseen.
-    float doubt = 1 + 64 / countValuesPerChannel(input);
+    float overshoot = estimateOvershoot(input);
     for (auto [id, range, product] :
          llvm::zip(rescaler.getClasses(input), ranges, products)) {
       Usage &usage = usages[id];
@@ -118,9 +140,10 @@ static std::vector<Usage> measureUsage(FuncOp function,
                              range.min < 0 ? range.min / whole.min : 0);
       // A channel that was silent needs room to wake up in.
       constexpr float kSilentShare = 0.25F, kLeastShare = 1e-6F;
-      usage.share = std::max(
-          usage.share, std::clamp((share == 0 ? kSilentShare : share) * doubt,
-                                  kLeastShare, 1.0F));
+      usage.share =
+          std::max(usage.share,
+                   std::clamp((share == 0 ? kSilentShare : share) * overshoot,
+                              kLeastShare, 1.0F));
     }
   }
   return usages;
@@ -138,7 +161,7 @@ static float chooseFactor(Usage usage) {
   float factor = usage.hasDenseReader ? root : root * std::sqrt(root);
   // Where large weights make up for a small channel, going further levels them
   // too.
-  constexpr float kRoom = 3;
+  constexpr float kRoom = 2;
   return usage.importance > 0
              ? std::min(factor,
                         kRoom * usage.share / std::sqrt(usage.importance))

@@ -1,0 +1,38 @@
+//===- Budget.h - The accuracy that a user asks for -----------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef QKIT_QUANTIZER_BUDGET_H
+#define QKIT_QUANTIZER_BUDGET_H
+
+#include "Samples.h"
+
+#include "qkit/Quantizer/Quantizer.h"
+
+namespace qkit {
+
+/// Decides whether a model is accurate enough.
+class Budget {
+public:
+  Budget(const Model &reference, Samples heldOut,
+         const QuantizerOptions &options)
+      : reference(reference), heldOut(heldOut), options(options),
+        referenceScore(options.metric ? options.metric(reference) : 0) {}
+
+  /// Returns how `model` falls short, or nothing if it does not.
+  Expected<std::string> findShortfall(const Model &model) const;
+
+private:
+  Expected<double> measureSqnr(const Model &model) const;
+
+  const Model &reference;
+  Samples heldOut;
+  const QuantizerOptions &options;
+  double referenceScore;
+};
+
+} // namespace qkit
+
+#endif // QKIT_QUANTIZER_BUDGET_H
