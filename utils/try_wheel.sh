@@ -21,6 +21,7 @@ fi
 
 env/bin/python -c 'import numpy as n; n.save("data.npy", n.random.default_rng(0).random((8, 1, 28, 28)))'
 env/bin/qkit quantize "$model" data.npy -o model.qkit
+env/bin/qkit compare "$model" model.qkit data.npy -o report.html >/dev/null
 env/bin/qkit-run model.qkit --input 3x1x28x28 --check
 env/bin/qkit inspect model.qkit --mlir | env/bin/qkit-opt --qkit-to-llvm -o lowered.mlir
 grep -q 'llvm.func @qkit_main' lowered.mlir

@@ -36,9 +36,10 @@ struct ClipRanges : qkit::impl::ClipRangesPassBase<ClipRanges> {
       return getRange(op->getOperand(0), kRangeAttr);
     auto distribution =
         getAnnotation<DistributionAttr>(tensor, kDistributionAttr);
-    if (!observed || !distribution)
-      return observed;
-    return chooseRange(method, *observed, distribution.getValue(),
+    if (!observed)
+      return std::nullopt;
+    return chooseRange(method, *observed,
+                       distribution ? distribution.getValue() : Distribution(),
                        getBits(tensor, kBitsAttr), symmetric);
   }
 };
