@@ -1,9 +1,9 @@
 // DEFINE: %{check} = FileCheck %s '--implicit-check-not=qkit.{{observed|channels|distribution}}'
-// RUN: qkit-opt %s --qkit-clip-ranges=method=minmax | %{check} -DRANGE='-8.0, 100.0'
-// RUN: qkit-opt %s --qkit-clip-ranges=method=average | %{check} -DRANGE='-2.0, 3.0'
-// RUN: qkit-opt %s '--qkit-clip-ranges=method=average symmetric' | %{check} -DRANGE='-3.0, 3.0'
-// RUN: qkit-opt %s --qkit-clip-ranges=method=stddev | %{check} -DRANGE='-4.0, 5.0'
-// RUN: qkit-opt %s --qkit-clip-ranges=method=percentile | %{check} -DRANGE='-1.0, 2.0'
+// RUN: qkit-opt %s --qkit-clip-ranges=method=minmax | %{check} -DRANGE='-8.0, 100.0' -DLOW=-8.0
+// RUN: qkit-opt %s --qkit-clip-ranges=method=average | %{check} -DRANGE='-2.0, 3.0' -DLOW=-8.0
+// RUN: qkit-opt %s '--qkit-clip-ranges=method=average symmetric' | %{check} -DRANGE='-3.0, 3.0' -DLOW=-100.0
+// RUN: qkit-opt %s --qkit-clip-ranges=method=stddev | %{check} -DRANGE='-4.0, 5.0' -DLOW=-8.0
+// RUN: qkit-opt %s --qkit-clip-ranges=method=percentile | %{check} -DRANGE='-1.0, 2.0' -DLOW=-8.0
 // RUN: qkit-opt %s --qkit-clip-ranges | FileCheck %s --check-prefix=AUTO
 // RUN: not qkit-opt %s --qkit-clip-ranges=method=best 2>&1 | FileCheck %s --check-prefix=UNKNOWN
 
@@ -23,7 +23,7 @@ func.func @with_a_distribution(%x: tensor<4x1xf32> {
 }
 
 // CHECK-LABEL: @without
-// CHECK-SAME: {qkit.range = #qkit.range<-8.0, 100.0>}
+// CHECK-SAME: {qkit.range = #qkit.range<[[LOW]], 100.0>}
 func.func @without(%x: tensor<4xf32> {qkit.observed = #seen}) -> tensor<4xf32> {
   return %x : tensor<4xf32>
 }
