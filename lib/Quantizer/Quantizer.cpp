@@ -60,8 +60,8 @@ static Expected<Statistics> replay(Expected<Calibrator> calibrator,
 /// kept.
 static llvm::Error restoreDistributions(ModelIR &ir, Samples samples,
                                         const QuantizerOptions &options) {
-  // Only what a rounding may follow: a tensor on its way into a relu is never
-  // rounded.
+  // A tensor on its way into a relu is never rounded, and pooled features on
+  // their way into a reshape keep their whole range.
   auto stale =
       llvm::filter_to_vector(getObservable(ir.getFunction()), [](Value tensor) {
         return !getAnnotation(tensor, kDistributionAttr) &&
