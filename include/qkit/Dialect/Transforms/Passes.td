@@ -105,7 +105,7 @@ def ClipRangesPass : Qkit_Pass<"qkit-clip-ranges"> {
   let description = [{
     Replaces a tensor's statistics by a `qkit.range` that holds 0.
     [Numerics](numerics.md) defines the methods. Without a `qkit.distribution`,
-    all of them give the observed range. A reshape or transpose takes the range
+    they start from the observed range. A reshape or transpose takes the range
     of its input.
   }];
   let options = [
