@@ -51,6 +51,7 @@ class Samples:
 
 
 def add_options(parser: argparse.ArgumentParser) -> None:
+    parser.epilog = __doc__
     parser.add_argument(
         "--data",
         type=Path,

@@ -1,7 +1,20 @@
-"""Types of command-line options."""
+"""Command-line options that suites share, and their types."""
 
 import argparse
 import ast
+
+
+def add_race_options(parser: argparse.ArgumentParser, rounds: int) -> None:
+    parser.add_argument(
+        "--threads", nargs="+", type=positive_integer, default=[1, 2], help="default: 1 2"
+    )
+    parser.add_argument(
+        "--rounds",
+        type=positive_integer,
+        default=rounds,
+        help=f"bursts per contender (default: {rounds})",
+    )
+    parser.add_argument("--target", default="cpu", help="qkit's target (default: cpu)")
 
 
 def positive_integer(text: str) -> int:

@@ -93,6 +93,7 @@ class Result:
 
 
 def add_options(parser: argparse.ArgumentParser) -> None:
+    data.add_options(parser)
     parser.add_argument("--models", nargs="+", choices=models.NAMES, default=models.NAMES)
     parser.add_argument(
         "--samples", type=positive_integer, default=100, help="samples to evaluate (default: 100)"

@@ -9,7 +9,7 @@ from pathlib import Path
 import qkit
 from bench import data, exactness, metrics, models, peers, quantizers, report, runners, timing
 from bench.data import Floats
-from bench.options import positive_integer
+from bench.options import add_race_options, positive_integer
 from bench.runners import Runner
 
 LEGEND = """\
@@ -45,18 +45,13 @@ class Contender:
 
 
 def add_options(parser: argparse.ArgumentParser) -> None:
+    data.add_options(parser)
     names = list(models.HUB_MODELS)
     parser.add_argument("--models", nargs="+", choices=names, default=names)
-    parser.add_argument(
-        "--threads", nargs="+", type=positive_integer, default=[1, 2], help="default: 1 2"
-    )
-    parser.add_argument(
-        "--rounds", type=positive_integer, default=7, help="bursts per contender (default: 7)"
-    )
+    add_race_options(parser, rounds=7)
     parser.add_argument(
         "--samples", type=positive_integer, default=16, help="pictures for SQNR (default: 16)"
     )
-    parser.add_argument("--target", default="cpu", help="qkit's target (default: cpu)")
     parser.add_argument(
         "--no-reference", action="store_true", help="skip the slow check against the interpreter"
     )
