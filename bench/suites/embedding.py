@@ -163,9 +163,9 @@ def _report_packing(random: np.random.Generator, options: argparse.Namespace) ->
         for bits, threads in itertools.product(PACKED_BITS, options.threads):
             name = _pack(floats, bits).name
             fbgemm.use_threads(threads)
-            calls = [
+            calls: list[Call] = [
                 fbgemm.packing(floats, bits),
-                partial(qkit.Table.quantize, floats, bits=bits, threads=threads),
+                partial(qkit.Table.quantize, floats, bits, target=options.target, threads=threads),
             ]
             theirs, ours = _medians(calls, options.rounds)
             lines.append([name, str(threads), *_compare(theirs, ours, 1e9 / PACKED_ROWS)])
