@@ -6,9 +6,15 @@
 // CHECK-LABEL: @enums
 // CHECK-SAME: a = [#qkit.layout<nhwc>, #qkit.layout<nchw>]
 // CHECK-SAME: b = [#qkit.auto_pad<same_upper>, #qkit.auto_pad<same_lower>]
+// CHECK-SAME: c = [#qkit.pooling<sum>, #qkit.pooling<mean>]
+// CHECK-SAME: d = [#qkit.split<lengths>, #qkit.split<offsets>, #qkit.split<boundaries>]
+// CHECK-SAME: e = [#qkit.extent<batch>, #qkit.extent<batch_and_one>, #qkit.extent<own>]
 func.func private @enums() attributes {
   a = [#qkit.layout<nhwc>, #qkit.layout<nchw>],
-  b = [#qkit.auto_pad<same_upper>, #qkit.auto_pad<same_lower>]}
+  b = [#qkit.auto_pad<same_upper>, #qkit.auto_pad<same_lower>],
+  c = [#qkit.pooling<sum>, #qkit.pooling<mean>],
+  d = [#qkit.split<lengths>, #qkit.split<offsets>, #qkit.split<boundaries>],
+  e = [#qkit.extent<batch>, #qkit.extent<batch_and_one>, #qkit.extent<own>]}
 
 // Bounds print with enough digits to tell any two floats apart.
 // CHECK-LABEL: @ranges

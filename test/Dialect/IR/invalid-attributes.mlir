@@ -178,3 +178,8 @@ func.func private @scalar_has_no_channels(tensor<f32> {qkit.offsets = array<f32:
 
 // expected-error @below {{has unknown attribute 'qkit.bist'}}
 func.func private @misspelled_on_argument(tensor<4xf32> {qkit.bist = 16})
+
+// -----
+
+// expected-error @below {{a #qkit.extent}}
+func.func private @extent_is_a_string(tensor<?xi32> {qkit.extent = "own"})

@@ -8,9 +8,9 @@ func.func @no_result(%x: tensor<4xf32>) {
 
 // -----
 
-// expected-error @below {{but got 'tensor<4xf64>'}}
-func.func @doubles(%x: tensor<4xf64>) -> tensor<4xf64> {
-  return %x : tensor<4xf64>
+// expected-error @below {{but got 'tensor<4xbf16>'}}
+func.func @unknown_element(%x: tensor<4xbf16>) -> tensor<4xbf16> {
+  return %x : tensor<4xbf16>
 }
 
 // -----

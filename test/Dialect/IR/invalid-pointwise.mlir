@@ -89,3 +89,13 @@ func.func @relu_grad_no_broadcast(%x: tensor<4xf32>, %y: tensor<3xf32>) {
   %0 = qkit.relu_grad %x, %y : (tensor<4xf32>, tensor<3xf32>) -> tensor<4xf32>
   return
 }
+
+// -----
+
+!u8 = !quant.uniform<u8:f32, 1.0>
+
+func.func @recast_c1_plain_integers_to_bytes(%x: tensor<4xi32>) {
+  // expected-error @below {{expects the same storage on both sides, but got 'i32' and}}
+  %0 = qkit.recast %x : tensor<4xi32> to tensor<4x!u8>
+  return
+}

@@ -104,6 +104,24 @@ func.func @rows(%x: tensor<?x4xf32>, %w: tensor<4x2xf32>, %p: tensor<2xf32>) {
   return
 }
 
+// CHECK-LABEL: @tables
+func.func @tables(%x: tensor<9x5xf16>, %indices: tensor<?xi64>, %offsets: tensor<?xi32>,
+                  %weights: tensor<?xf32>, %bags: tensor<?x2x3xi32>) {
+  // CHECK-NEXT: qkit.rowwise_quantize %arg0 {bits = 4 : i64} : {{.*}} -> tensor<9x7xui8>
+  %0 = qkit.rowwise_quantize %x {bits = 4} : (tensor<9x5xf16>) -> tensor<9x7xui8>
+  // CHECK-NEXT: qkit.rowwise_dequantize %0 {bits = 4 : i64} : {{.*}} -> tensor<9x6xf32>
+  %1 = qkit.rowwise_dequantize %0 {bits = 4} : (tensor<9x7xui8>) -> tensor<9x6xf32>
+  // CHECK-NEXT: qkit.sparse_lengths_reduce %0, %arg1, %arg2, %arg3
+  // CHECK-SAME: {bits = 4 : i64, split = #qkit.split<offsets>, width = 5 : i64}
+  %2 = qkit.sparse_lengths_reduce %0, %indices, %offsets, %weights
+      {bits = 4, width = 5, split = #qkit.split<offsets>}
+      : (tensor<9x7xui8>, tensor<?xi64>, tensor<?xi32>, tensor<?xf32>) -> tensor<?x5xf32>
+  // CHECK-NEXT: qkit.gather_reduce %arg0, %arg4 {pooling = #qkit.pooling<mean>, wraps}
+  %3 = qkit.gather_reduce %x, %bags {pooling = #qkit.pooling<mean>, wraps}
+      : (tensor<9x5xf16>, tensor<?x2x3xi32>) -> tensor<?x2x5xf32>
+  return
+}
+
 // CHECK-LABEL: @kernel
 func.func @kernel(%x: tensor<4xf32>) {
   // CHECK-NEXT: qkit.kernel(%arg0) {buffer = #qkit.buffer<result 0>} : (tensor<4xf32>) ->

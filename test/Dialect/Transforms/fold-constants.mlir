@@ -69,3 +69,12 @@ func.func @minimum_and_sigmoid() -> tensor<2xf32> {
   %1 = qkit.sigmoid %0 : tensor<2xf32>
   return %1 : tensor<2xf32>
 }
+
+// CHECK-LABEL: @dequantized_table
+// ALL-NEXT: dense<{{..}}1.200000e+01, 1.400000e+01]]>
+// KEEP: qkit.rowwise_dequantize
+func.func @dequantized_table() -> tensor<1x2xf32> {
+  %rows = qkit.constant dense<[[33, 0, 64, 0, 73]]> : tensor<1x5xui8>
+  %0 = qkit.rowwise_dequantize %rows {bits = 4} : (tensor<1x5xui8>) -> tensor<1x2xf32>
+  return %0 : tensor<1x2xf32>
+}

@@ -164,3 +164,26 @@ func.func @constant_in_kernel() -> tensor<4xf32> {
   }
   return %0 : tensor<4xf32>
 }
+
+// -----
+
+func.func @list_in_the_batch(%table: tensor<9x4xf32>, %indices: tensor<?xi32>,
+                             %lengths: tensor<?xi32>) -> tensor<?x4xf32> {
+  // expected-error @below {{a table or list is part of the batch; run qkit-specialize-shapes first}}
+  %0 = qkit.sparse_lengths_reduce %table, %indices, %lengths
+      : (tensor<9x4xf32>, tensor<?xi32>, tensor<?xi32>) -> tensor<?x4xf32>
+  return %0 : tensor<?x4xf32>
+}
+
+// -----
+
+func.func @computed_segments(%table: tensor<9x4xf32>, %list: tensor<3xi32>) -> tensor<3x4xf32> {
+  %lengths = qkit.kernel(%list) : (tensor<3xi32>) -> tensor<3xi32> {
+  ^bb0(%in: tensor<3xi32>):
+    qkit.yield %in : tensor<3xi32>
+  }
+  // expected-error @below {{its segments are neither an input nor a constant}}
+  %0 = qkit.sparse_lengths_reduce %table, %list, %lengths
+      : (tensor<9x4xf32>, tensor<3xi32>, tensor<3xi32>) -> tensor<3x4xf32>
+  return %0 : tensor<3x4xf32>
+}

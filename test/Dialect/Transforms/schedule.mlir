@@ -105,5 +105,14 @@ func.func @overrides_stay(%x: tensor<?x2x!u8>) -> tensor<?x2x!u8> attributes {qk
 // CHECK-SAME: qkit.chunk = 8 :
 func.func @chunk(%x: tensor<?x8192x!u8>) -> tensor<?x8192xf32> {
   %0 = qkit.dequantize %x : tensor<?x8192x!u8> to tensor<?x8192xf32>
+  %1 = qkit.softmax %0 {axis = 1} : (tensor<?x8192xf32>) -> tensor<?x8192xf32>
+  return %1 : tensor<?x8192xf32>
+}
+
+// A lone kernel passes nothing on that a chunk would keep in cache.
+// CHECK-LABEL: @chunk_of_one_kernel
+// CHECK-SAME: qkit.chunk = 16777216 :
+func.func @chunk_of_one_kernel(%x: tensor<?x8192x!u8>) -> tensor<?x8192xf32> {
+  %0 = qkit.dequantize %x : tensor<?x8192x!u8> to tensor<?x8192xf32>
   return %0 : tensor<?x8192xf32>
 }

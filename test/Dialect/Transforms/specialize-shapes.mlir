@@ -41,3 +41,11 @@ func.func @transpose_moves_batch(%x: tensor<?x4x4x2xf32>) -> tensor<4x?x4x2xf32>
       : (tensor<?x4x4x2xf32>) -> tensor<4x?x4x2xf32>
   return %0 : tensor<4x?x4x2xf32>
 }
+
+// CHECK-LABEL: @samples_are_a_table(%arg0: tensor<6x4x4x2xf32>)
+func.func @samples_are_a_table(%x: tensor<?x4x4x2xf32>) -> tensor<32xf32> {
+  %indices = qkit.constant dense<[0, 5]> : tensor<2xi32>
+  %0 = qkit.reshape %x {shape = array<i64: 0, -1>} : (tensor<?x4x4x2xf32>) -> tensor<?x32xf32>
+  %1 = qkit.gather_reduce %0, %indices : (tensor<?x32xf32>, tensor<2xi32>) -> tensor<32xf32>
+  return %1 : tensor<32xf32>
+}
