@@ -18,5 +18,5 @@ config.substitutions.append(("%include", str(Path(__file__).parent.parent / "inc
 
 # Asked of the system, so that a fault in qkit's own detection fails a test.
 cpuinfo = Path("/proc/cpuinfo")
-if cpuinfo.exists() and {"avx2", "fma"} <= set(cpuinfo.read_text().split()):
+if cpuinfo.exists() and {"avx2", "f16c", "fma"} <= set(cpuinfo.read_text().split()):
     config.available_features.add("host-avx2")
