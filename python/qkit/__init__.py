@@ -15,6 +15,7 @@ from qkit._quantizer import equalize, quantize
 from qkit._report import Report, compare
 from qkit._session import Session
 from qkit._statistics import Statistics
+from qkit._tables import Table
 from qkit._trace import trace
 
 __all__ = [
@@ -23,6 +24,7 @@ __all__ = [
     "Report",
     "Session",
     "Statistics",
+    "Table",
     "__version__",
     "calibrate",
     "compare",

@@ -13,7 +13,7 @@ import qkit
 def test_public_names():
     public = {name for name in vars(qkit) if not name.startswith("_")}
     assert public == {
-        *("Error", "Model", "Report", "Session", "Statistics", "numerics"),
+        *("Error", "Model", "Report", "Session", "Statistics", "Table", "numerics"),
         *("calibrate", "compare", "equalize", "load", "pictures", "quantize", "trace"),
     }
     assert set(qkit.__all__) == public | {"__version__"}
