@@ -8,8 +8,9 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 import qkit
-from qkit import _tools
-from qkit._cli_data import add_data_arguments, open_data
+from qkit import _tables, _tools
+from qkit._cli_data import add_data_arguments, open_data, open_optional_data
+from qkit._paths import to_path
 from qkit._quantizer import BITS, CLIPS
 from qkit._report import report_format
 from qkit._summary import summary, totals
@@ -17,6 +18,8 @@ from qkit._terminal import printable
 
 _TOOLS = {"opt": _tools.opt, "run": _tools.run}
 _MODEL_HELP = "a .onnx, .tflite, .qkit or .mlir file"
+_EMBEDDING_BITS = {**{str(bits): bits for bits in _tables.ROW_BITS}, "float": None}
+_SEARCH_HELP = "at 4 or 2 bits, look for the range of each row that has the least error"
 _KILLED_BY = 128  # A shell's status for a command that a signal ended, less the signal's number.
 
 
@@ -40,16 +43,24 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _inspect(options: argparse.Namespace) -> str:
+    if to_path(options.model).suffix.lower() == _tables.SUFFIX:
+        if options.mlir:
+            raise qkit.Error(f"--mlir is for a model, but {options.model} is a table")
+        return f"a table of {_tables.describe(qkit.Table.load(options.model))}"
     model = qkit.load(options.model)
     return str(model).rstrip() if options.mlir else summary(model)
 
 
 def _quantize(options: argparse.Namespace) -> str:
+    if options.data is None and options.embedding_bits is None:
+        raise qkit.Error("DATA is required, or else --embedding-bits to quantize the tables alone")
     model = qkit.quantize(
         options.model,
-        open_data(options),
+        open_optional_data(options),
         activation_bits=options.activation_bits,
         weight_bits=options.weight_bits,
+        embedding_bits=_EMBEDDING_BITS[options.embedding_bits or "8"],
+        embedding_search=options.embedding_search,
         per_channel=not options.per_tensor,
         power_of_two=options.power_of_two,
         clip=options.clip,
@@ -72,6 +83,12 @@ def _compare(options: argparse.Namespace) -> str:
     for path in options.output:
         report.save(path)
     return str(report)
+
+
+def _table(options: argparse.Namespace) -> str:
+    output = to_path(options.output)
+    _tables.convert(to_path(options.input), output, options.bits, options.search)
+    return f"wrote {printable(options.output)}: {_tables.describe(qkit.Table.load(output))}"
 
 
 def _print(text: str) -> None:
@@ -99,12 +116,13 @@ def _parser() -> argparse.ArgumentParser:
     commands = parser.add_subparsers(metavar="COMMAND", required=True)
 
     inspect = commands.add_parser("inspect", help="list a model's inputs, outputs and steps")
-    inspect.add_argument("model", metavar="MODEL", help=_MODEL_HELP)
+    inspect.add_argument("model", metavar="MODEL", help=f"{_MODEL_HELP}, or a .qtable")
     inspect.add_argument("--mlir", action="store_true", help="print the model's IR instead")
     inspect.set_defaults(command=_inspect)
 
     _add_quantize(commands.add_parser("quantize", help="turn a float model into an integer one"))
     _add_compare(commands.add_parser("compare", help="show where a quantized model loses accuracy"))
+    _add_table(commands.add_parser("table", help="quantize an embedding table of any size"))
 
     # Listed for --help alone: the tools parse their own arguments.
     commands.add_parser("opt", help="run passes on MLIR, as qkit-opt")
@@ -115,11 +133,17 @@ def _parser() -> argparse.ArgumentParser:
 def _add_quantize(parser: argparse.ArgumentParser) -> None:
     parser.set_defaults(command=_quantize)
     parser.add_argument("model", metavar="MODEL", help=_MODEL_HELP)
-    add_data_arguments(parser)
+    add_data_arguments(parser, required=False)
     add = parser.add_argument
     add("-o", "--output", metavar="OUT.qkit", required=True, help="the file to write")
     add("--activation-bits", type=int, choices=BITS, default=8, help="default: 8")
     add("--weight-bits", type=int, choices=BITS, default=8, help="default: 8")
+    add(
+        "--embedding-bits",
+        choices=_EMBEDDING_BITS,
+        help="of tables; default: 8. With this and no DATA, only the tables are quantized",
+    )
+    add("--embedding-search", action="store_true", help=_SEARCH_HELP)
     add("--per-tensor", action="store_true", help="give a layer's weights one scale in all")
     add("--power-of-two", action="store_true", help="use only scales that are powers of two")
     add("--clip", choices=CLIPS, default="auto", help="how to choose ranges; default: auto")
@@ -146,3 +170,12 @@ def _add_compare(parser: argparse.ArgumentParser) -> None:
         default=[],
         help="also write the report to a .json or .html file; may be repeated",
     )
+
+
+def _add_table(parser: argparse.ArgumentParser) -> None:
+    parser.set_defaults(command=_table)
+    add = parser.add_argument
+    add("input", metavar="IN.npy", help="a [rows, width] array of floats")
+    add("-o", "--output", metavar="OUT.qtable", required=True, help="the file to write")
+    add("--bits", type=int, choices=_tables.ROW_BITS, default=8, help="default: 8")
+    add("--search", action="store_true", help=_SEARCH_HELP)

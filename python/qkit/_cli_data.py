@@ -33,12 +33,13 @@ _PICTURE_FLAGS: dict[str, dict[str, Any]] = {
 }
 
 
-def add_data_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
+def add_data_arguments(parser: argparse.ArgumentParser, required: bool = True) -> None:
+    data = parser.add_argument(
         "data",
         metavar="DATA",
         help="samples: a .npy file, a .npz file keyed by input name, or a folder of pictures",
     )
+    data.required = required  # With nargs="?", argparse would refuse DATA after a flag.
     group = parser.add_argument_group(
         "pictures", "A pixel, from 0 to 255, becomes (pixel / divisor + offset - mean) / deviation."
     )
@@ -48,9 +49,21 @@ def add_data_arguments(parser: argparse.ArgumentParser) -> None:
 
 def open_data(options: argparse.Namespace) -> Data:
     path = Path(options.data)
-    keywords = {name: value for name, value in vars(options).items() if name in _PICTURE_FLAGS}
+    keywords = _picture_keywords(options)
     if path.suffix.lower() not in (".npy", ".npz"):
         return pictures(path, **keywords)
     if keywords:
         raise Error(f"--{next(iter(keywords))} is for a folder of pictures, which {path} is not")
     return path
+
+
+def open_optional_data(options: argparse.Namespace) -> Data | None:
+    if options.data is not None:
+        return open_data(options)
+    if keywords := _picture_keywords(options):
+        raise Error(f"--{next(iter(keywords))} is for a folder of pictures, but there is no DATA")
+    return None
+
+
+def _picture_keywords(options: argparse.Namespace) -> dict[str, Any]:
+    return {name: value for name, value in vars(options).items() if name in _PICTURE_FLAGS}

@@ -8,7 +8,7 @@ import sys
 import numpy as np
 import onnx
 import pytest
-from graphs import FASHION_RESNET, classifier, floats, single_op
+from graphs import FASHION_RESNET, Graph, classifier, floats, single_op
 from PIL import Image
 
 import qkit
@@ -63,6 +63,27 @@ def test_quantize(folder, capsys, flags, options):
     assert (folder / "out.qkit").read_bytes() == (folder / "expected.qkit").read_bytes()
 
 
+@pytest.mark.parametrize(
+    ("flags", "options"),
+    [
+        ("--embedding-bits 4", {"embedding_bits": 4}),
+        ("--embedding-bits 2 --embedding-search", {"embedding_bits": 2, "embedding_search": True}),
+        ("ids.npy", {"data": "ids.npy"}),
+        ("--embedding-bits float ids.npy", {"data": "ids.npy", "embedding_bits": None}),
+    ],
+)
+def test_quantize_a_model_with_a_table(rng, folder, flags, options):
+    graph = Graph()
+    rows = graph.op("Gather", floats(rng, 500, 16), graph.input("ids", ["N", 3], np.int64))
+    sums = graph.op("ReduceSum", rows, np.int64([1]), keepdims=0)
+    onnx.save(graph.model(graph.op("MatMul", sums, floats(rng, 16, 4))), "model.onnx")
+    np.save("ids.npy", rng.integers(0, 500, (20, 3)))
+
+    assert main(f"quantize model.onnx -o out.qkit {flags}".split()) == 0
+    qkit.quantize("model.onnx", **options).save("expected.qkit")
+    assert (folder / "out.qkit").read_bytes() == (folder / "expected.qkit").read_bytes()
+
+
 def test_inspect_shows_precisions(folder, capsys):
     qkit.quantize("model.onnx", "samples.npy", exclude="conv1").save("small.qkit")
     assert main(["inspect", "small.qkit"]) == 0
@@ -106,6 +127,10 @@ def test_compare(folder, capsys):
         ("frobnicate", "invalid choice: 'frobnicate'"),
         ("inspect absent.onnx", "absent.onnx"),
         ("quantize model.onnx samples.npy", "--output"),
+        ("quantize model.onnx -o out.qkit", "DATA is required"),
+        ("quantize model.onnx -o out.qkit --embedding-bits 4", "table"),
+        ("quantize model.onnx -o out.qkit --embedding-bits 3", "--embedding-bits"),
+        ("quantize model.onnx -o out.qkit --embedding-bits 4 --size 8", "there is no DATA"),
         ("quantize model.onnx absent.npy -o out.qkit", "absent.npy"),
         ("quantize model.onnx samples.npy -o out.qkit --exclude nothing", "nothing"),
         ("quantize model.onnx samples.npy -o absent/out.qkit", "absent/out.qkit"),
@@ -114,6 +139,10 @@ def test_compare(folder, capsys):
         ("quantize model.onnx samples.npy -o out.qkit --divisor 255", "--divisor is for a folder"),
         ("quantize model.onnx . -o out.qkit --size big", "--size"),
         ("quantize model.onnx . -o out.qkit", "has no PNG"),
+        ("table absent.npy -o out.qtable", "absent.npy"),
+        ("table model.onnx -o out.qtable", "cannot read model.onnx"),
+        ("inspect absent.qtable", "absent.qtable"),
+        ("compare model.onnx model.onnx", "required: DATA"),
         ("compare model.onnx absent.qkit samples.npy", "absent.qkit"),
         ("compare model.onnx model.onnx samples.npy -o a.json -o b.pdf", "b.pdf"),
     ],
