@@ -24,3 +24,10 @@ def test_statistics_of_version_1_open_whole():
         x = stored["x"]
     assert (statistics.samples, statistics.ranges["x"]) == (len(x), (x.min(), x.max()))
     assert qkit.quantize(SAMPLES / "float-1.qkit", statistics).int8_share == 1
+
+
+@pytest.mark.parametrize("mmap", [True, False])
+def test_a_table_of_version_1_holds_the_rows_that_it_held(mmap):
+    table = qkit.Table.load(SAMPLES / "table-1.qtable", mmap)
+    assert table.bits == 4
+    assert_same(table.dequantize(), np.float32([[0, 1, 7, 14, 15], [-2, 5.5, 0, 0.5, 3]]))
