@@ -8,7 +8,7 @@ from graphs import REPOSITORY
 import qkit
 
 
-@pytest.mark.parametrize("page", ["accuracy-guide.md", "python.md"])
+@pytest.mark.parametrize("page", ["accuracy-guide.md", "python.md", "tables.md"])
 def test_snippets(page, tmp_path, monkeypatch):
     path = REPOSITORY / "docs" / page
     text = path.read_text()
