@@ -1,5 +1,6 @@
 """Models of an op or a few, compiled once and kept, for functions that work on plain arrays."""
 
+import atexit
 from collections.abc import Callable, Hashable
 from functools import lru_cache
 
@@ -45,3 +46,7 @@ def _compile(
     return _native.Session(
         graph.finish(), to_text("target", target), to_thread_count(threads), shares_pool=True
     )
+
+
+# Python may never free a module's globals, and nanobind would then report the sessions as leaks.
+atexit.register(_compile.cache_clear)
