@@ -70,7 +70,7 @@ def test_loading_leaves_the_proto_as_it_was(rng):
 def test_one_message_lists_all_that_is_unsupported():
     graph = Graph()
     x = graph.input("x", IMAGES.shape)
-    tokens = graph.input("tokens", [4], np.int64)
+    tokens = graph.input("tokens", [4], np.float64)
     square = graph.op("MatMul", x, x, name="square")
     y = graph.op("Sin", graph.op("Sin", square, name="first"))
     y = graph.op("MaxPool", y, kernel_shape=[2, 2], dilations=[2, 2], name="pool")
@@ -80,7 +80,7 @@ def test_one_message_lists_all_that_is_unsupported():
         "  Sin: 'first', 'Sin_2'",
         "  MaxPool with dilations = [2, 2]: 'pool'",
         "  com.example.Relu: 'custom'",
-        "  Input with int64 data: 'tokens'",
+        "  Input with float64 data: 'tokens'",
         "  MatMul with computed weights: 'square'",
     ]
 

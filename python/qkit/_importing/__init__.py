@@ -1,5 +1,6 @@
 """What the importers of all formats share.
 
 `builder` adds ops on the tensors and arrays of `operands`, whose symbolic sizes `extents` follows.
-`idioms` has the conversions that several formats need, and `refusals` gathers what is unsupported.
+`idioms` has the conversions that several formats need, `lookups` those of embedding tables, and
+`refusals` gathers what is unsupported.
 """

@@ -1,7 +1,7 @@
 """The native graph builder, in the terms that converters use."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,32 +9,51 @@ from numpy.typing import NDArray
 from qkit._importing.extents import Extent, Symbol, result_extents
 from qkit._importing.operands import (
     CODE_TYPES,
+    INDEX_TYPES,
     Operand,
     Tensor,
     UnsupportedError,
+    as_integers,
     dtype_of,
     is_constant,
 )
 from qkit._native import GraphBuilder, Quantization
 
 
+class Origin(NamedTuple):
+    node: str
+    source_type: str
+    tensor: str
+
+
 class Builder:
     def __init__(self, graph: GraphBuilder) -> None:
         self._graph = graph
+        # By the id of the array, which is kept so that no other gets that id.
+        self._tables: dict[int, tuple[NDArray[Any], Tensor]] = {}
+        self.origin = Origin("", "", "")
+
+    def set_origin(self, origin: Origin) -> None:
+        """Names the ops that follow."""
+        self.origin = origin
+        self._graph.set_origin(*origin)
 
     def op(
         self,
         name: str,
         *operands: Tensor,
         quantization: Quantization | None = None,
+        element: str | None = None,
         **attributes: Any,
     ) -> Tensor:
-        """Adds `qkit.<name>`. `quantization` is that of its result."""
+        """Adds `qkit.<name>`. Its result has that `quantization`, or that plain `element` type."""
         values = [operand.value for operand in operands]
-        value = self._graph.op(name, values, attributes, quantization)
+        value = self._graph.op(name, values, attributes, quantization or element)
         shapes = [operand.shape for operand in operands]
         shape = result_extents(name, shapes, attributes, value.shape)
-        return Tensor(value, shape, all(operand.is_constant for operand in operands))
+        is_known = all(operand.is_constant for operand in operands)
+        stated = operands[0].stated_dtype if name in ("reshape", "transpose") else None
+        return Tensor(value, shape, is_known, stated_dtype=stated)
 
     def constant(self, array: NDArray[Any], quantization: Quantization | None = None) -> Tensor:
         value = self._graph.constant(np.require(array, requirements=["C", "A"]), quantization)
@@ -51,10 +70,28 @@ class Builder:
             raise UnsupportedError(f"computed {role}")
         return self.floats(operand)
 
+    def table(self, operand: Operand) -> Tensor:
+        """Returns rows to look up. However many nodes read an array, the graph holds it once."""
+        if operand.ndim != 2:
+            raise UnsupportedError(f"a table of rank {operand.ndim}")
+        if isinstance(operand, Tensor) or operand.dtype.name not in ("float16", "float32"):
+            return self.floats(operand)
+        if id(operand) not in self._tables:
+            self._tables[id(operand)] = operand, self.constant(operand)
+        return self._tables[id(operand)][1]
+
+    def indices(self, operand: Operand) -> Tensor:
+        if dtype_of(operand) not in INDEX_TYPES:
+            raise UnsupportedError(f"{dtype_of(operand)} indices")
+        if isinstance(operand, Tensor):
+            return operand
+        values = as_integers(operand, "indices")
+        return self.constant(np.array(values, np.int64).reshape(operand.shape))
+
     def codes(self, operand: Operand, quantization: Quantization) -> Tensor:
         """Gives integers the meaning that the current node assigns to them."""
         if isinstance(operand, Tensor):
-            return self.op("recast", operand, quantization=quantization)
+            return self.op("recast", self.tensor(operand), quantization=quantization)
         return self.constant(operand, quantization)
 
     def numbers(self, operand: Operand) -> Tensor:
@@ -66,7 +103,13 @@ class Builder:
 
     def tensor(self, operand: Operand) -> Tensor:
         """Returns any data, for a use to which the meaning of codes does not matter."""
-        return operand if isinstance(operand, Tensor) else self.numbers(operand)
+        if not isinstance(operand, Tensor):
+            return self.numbers(operand)
+        if operand.stated_dtype == "float16":
+            raise UnsupportedError("float16 data")
+        if operand.stated_dtype:
+            raise UnsupportedError(f"integers that were cast to {operand.stated_dtype}")
+        return operand
 
     def reshape(self, tensor: Tensor, shape: Sequence[Extent]) -> Tensor:
         """A symbol must stay on its axis, except for one, which takes what is left."""

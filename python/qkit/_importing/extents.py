@@ -55,6 +55,10 @@ def _inherited(
             return {0: first[0]}
         case "matmul":
             return dict(enumerate(operands[0][:-1]))
+        case "gather_reduce":
+            return dict(enumerate(operands[1][:-1]))
+        case "sparse_lengths_reduce":
+            return {0: operands[2][0]} if attributes["split"] == "offsets" else {}
         case "concat":
             return {axis: extent for axis, extent in first.items() if axis != attributes["axis"]}
         case "reshape":

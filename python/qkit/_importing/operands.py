@@ -6,7 +6,7 @@ Symbols. An array enters the graph only when an op uses it, because integers get
 zero point from that op.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -16,6 +16,7 @@ from qkit._importing.extents import Extent, Symbol
 from qkit._native import Value
 
 CODE_TYPES = ("int8", "uint8", "int16", "uint16", "int32")
+INDEX_TYPES = ("int32", "int64")
 
 
 class UnsupportedError(Exception):
@@ -27,6 +28,8 @@ class Tensor:
     value: Value
     shape: tuple[Extent, ...]
     is_constant: bool  # Whether it depends on no input of the model.
+    # The source's type, if the graph holds another: cast indices, or the rows of a float16 table.
+    stated_dtype: str | None = field(default=None, kw_only=True)
 
     @property
     def ndim(self) -> int:
@@ -38,7 +41,7 @@ Operand: TypeAlias = Tensor | NDArray[Any]
 
 def dtype_of(operand: Operand) -> str:
     if isinstance(operand, Tensor):
-        return operand.value.dtype
+        return operand.stated_dtype or operand.value.dtype
     return "int64" if operand.dtype == object else operand.dtype.name
 
 
@@ -54,7 +57,7 @@ def as_array(operand: Operand, role: str) -> NDArray[Any]:
 
 def as_extents(operand: Operand, role: str) -> list[Extent]:
     array = as_array(operand, role)
-    if dtype_of(array) not in ("int32", "int64"):
+    if dtype_of(array) not in INDEX_TYPES:
         raise ValueError(f"its {role} must be int32 or int64, but got {dtype_of(array)}")
     return list(np.ravel(array).tolist())
 

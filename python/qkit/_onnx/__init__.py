@@ -2,6 +2,7 @@
 
 `reading` decodes the file, `nodes` orders its graph, and `walk` hands each node to its converter.
 The converters are in `ops`, one family to a module; `registry` says how to write one.
+`bags` makes one node of the many that an EmbeddingBag exports.
 """
 
 from pathlib import Path

@@ -23,9 +23,10 @@ class Node:
         return f"node {self.name!r} ({self.op_type})"
 
 
-def needed_nodes(graph: onnx.GraphProto, given: Collection[str]) -> list[Node]:
+def needed_nodes(
+    nodes: Sequence[Node], outputs: Sequence[str], given: Collection[str]
+) -> list[Node]:
     """Returns the nodes that the outputs depend on. `given` names the inputs and initializers."""
-    nodes = _read_nodes(graph)
     producers = _find_producers(nodes, given)
 
     def producers_of(tensors: Sequence[str], user: str) -> list[int]:
@@ -35,7 +36,7 @@ def needed_nodes(graph: onnx.GraphProto, given: Collection[str]) -> list[Node]:
         return [producers[tensor] for tensor in tensors if tensor in producers]
 
     dependencies: dict[int, list[int]] = {}
-    pending = producers_of([read_text(output.name) for output in graph.output], "an output")
+    pending = producers_of(outputs, "an output")
     while pending:
         index = pending.pop()
         if index not in dependencies:
@@ -49,7 +50,7 @@ def needed_nodes(graph: onnx.GraphProto, given: Collection[str]) -> list[Node]:
         raise Error(f"{nodes[cycle.args[1][0]]} depends on its own result") from None
 
 
-def _read_nodes(graph: onnx.GraphProto) -> list[Node]:
+def read_nodes(graph: onnx.GraphProto) -> list[Node]:
     taken = {proto.name for proto in graph.node}
     nodes = []
     for index, proto in enumerate(graph.node):

@@ -1,12 +1,9 @@
 """Decoding ONNX's protobuf messages, any of which may be damaged."""
 
 from pathlib import Path
-from typing import Any
 
 import onnx
 from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
-from numpy.typing import NDArray
-from onnx import external_data_helper, numpy_helper
 
 from qkit._native import Error
 from qkit._paths import unreadable
@@ -16,7 +13,7 @@ _OPSETS = range(7, 30)
 
 
 def read_model(path: Path) -> onnx.ModelProto:
-    """Leaves external data where it is, for `read_tensor`."""
+    """Leaves external data where it is, for `tensors`."""
     try:
         content = path.read_bytes()
     except OSError as cause:
@@ -36,21 +33,6 @@ def read_opset(model: onnx.ModelProto) -> int:
     if versions[0] not in _OPSETS:
         raise Error(f"qkit reads opsets {_OPSETS[0]} to {_OPSETS[-1]}, but got opset {versions[0]}")
     return int(versions[0])
-
-
-def read_tensor(tensor: onnx.TensorProto, folder: Path | None) -> NDArray[Any]:
-    """`folder` holds the model's file, if it came from one."""
-    subject = f"tensor {read_text(tensor.name)!r} of shape {list(tensor.dims)}"
-    if any(size < 0 for size in tensor.dims):
-        raise Error(f"{subject} has a negative dimension")
-    if tensor.data_type == onnx.TensorProto.STRING:
-        raise Error(f"{subject} holds strings, which qkit does not support")
-    if folder is None and external_data_helper.uses_external_data(tensor):
-        raise Error(f"{subject} is external data, so load the model by its path")
-    try:
-        return numpy_helper.to_array(tensor, str(folder or ""))
-    except Exception as cause:  # The onnx package has no one type for a bad tensor.
-        raise Error(f"the data of {subject} is missing or damaged: {cause}") from cause
 
 
 def read_text(field: str | bytes) -> str:

@@ -10,8 +10,9 @@ from onnx.defs import OpSchema
 
 from qkit._importing.operands import UnsupportedError
 from qkit._onnx.nodes import Node
-from qkit._onnx.reading import read_tensor, read_text
+from qkit._onnx.reading import read_text
 from qkit._onnx.registry import Attributes, Converter
+from qkit._onnx.tensors import read_tensor
 
 
 def check_inputs(node: Node, schema: OpSchema) -> None:
@@ -35,7 +36,7 @@ def read_attributes(
 ) -> Attributes:
     declared = schema.attributes
     attributes = {
-        name: _read_value(declaration.default_value, folder)
+        name: read_value(declaration.default_value, folder)
         for name, declaration in declared.items()
         if declaration.default_value.type != AttributeProto.UNDEFINED
     }
@@ -46,7 +47,7 @@ def read_attributes(
         kind: Any = declared[name].type  # An enum, which the stubs of onnx do not say.
         if proto.type != kind.value:
             raise ValueError(f"its attribute {name!r} must be of type {kind.name}")
-        attributes[name] = _read_value(proto, folder)
+        attributes[name] = read_value(proto, folder)
         if not converter.accepts[name](attributes[name]):
             raise UnsupportedError(f"{name} = {attributes[name]!r}")
 
@@ -56,7 +57,7 @@ def read_attributes(
     return attributes
 
 
-def _read_value(proto: AttributeProto, folder: Path | None) -> Any:
+def read_value(proto: AttributeProto, folder: Path | None) -> Any:
     match proto.type:
         case AttributeProto.STRING:
             return read_text(proto.s)

@@ -1,21 +1,29 @@
 """Converting a graph node by node, and gathering all that is unsupported into one error."""
 
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
+from typing import Any
+from weakref import WeakValueDictionary
 
 import onnx
+from numpy.typing import NDArray
 
 import qkit._onnx.ops  # noqa: F401 (registers the converters)
-from qkit._importing.builder import Builder
+from qkit._importing.builder import Builder, Origin
 from qkit._importing.extents import Extent, Symbol
-from qkit._importing.operands import CODE_TYPES, Operand, Tensor, UnsupportedError
+from qkit._importing.operands import CODE_TYPES, INDEX_TYPES, Operand, Tensor, UnsupportedError
 from qkit._importing.refusals import Refusals
 from qkit._native import Error, GraphBuilder, Model
 from qkit._onnx import schemas
-from qkit._onnx.nodes import Node, needed_nodes
-from qkit._onnx.reading import read_opset, read_tensor, read_text, type_name
-from qkit._onnx.registry import Attributes, Converter, find_converter
+from qkit._onnx.bags import LoopNode, with_loops_folded
+from qkit._onnx.nodes import Node, needed_nodes, read_nodes
+from qkit._onnx.reading import read_opset, read_text, type_name
+from qkit._onnx.registry import find_converter
+from qkit._onnx.tensors import read_tensor
+from qkit._onnx.terms import Scope
 
 
 def convert_model(model: onnx.ModelProto, folder: Path | None) -> Model:
@@ -26,8 +34,7 @@ def convert_model(model: onnx.ModelProto, folder: Path | None) -> Model:
 @dataclass(frozen=True)
 class _Call:
     node: Node
-    converter: Converter
-    attributes: Attributes
+    convert: Callable[..., Operand]  # Takes the operands.
 
 
 class _Walk:
@@ -39,6 +46,8 @@ class _Walk:
         self._graph = GraphBuilder()
         self._builder = Builder(self._graph)
         self._operands: dict[str, Operand] = {}
+        # The nodes that share a table get the same array, for as long as the builder holds it.
+        self._arrays: WeakValueDictionary[str, NDArray[Any]] = WeakValueDictionary()
         self._batches: defaultdict[str, Symbol] = defaultdict(Symbol)
         self._refusals = Refusals()
 
@@ -57,12 +66,16 @@ class _Walk:
 
     def _check_nodes(self) -> list[_Call]:
         inputs = {read_text(info.name) for info in self._source.input}
-        nodes = needed_nodes(self._source, inputs | self._initializers.keys())
-        used = {read_text(info.name) for info in self._source.output}
-        used.update(name for node in nodes for name in node.inputs)
+        outputs = [read_text(info.name) for info in self._source.output]
+        nodes = with_loops_folded(read_nodes(self._source), Scope(self._source, self._folder))
+        nodes = needed_nodes(nodes, outputs, inputs | self._initializers.keys())
+        used = {*outputs, *(name for node in nodes for name in node.inputs)}
 
         calls = []
         for node in nodes:
+            if isinstance(node, LoopNode):
+                calls.append(_Call(node, partial(node.convert, self._builder)))
+                continue
             converter = find_converter(node.op_type, self._opset)
             if converter is None or not onnx.defs.has(node.op_type, self._opset):
                 self._refusals.note(node.op_type, node.name)
@@ -72,7 +85,7 @@ class _Walk:
                 attributes = schemas.read_attributes(node, schema, converter, self._folder)
                 schemas.check_inputs(node, schema)
                 schemas.check_outputs(node, converter, used)
-                calls.append(_Call(node, converter, attributes))
+                calls.append(_Call(node, partial(converter.convert, self._builder, attributes)))
         return calls
 
     def _build(self, calls: list[_Call]) -> None:
@@ -98,7 +111,7 @@ class _Walk:
         if name in self._operands:
             raise ValueError("it is listed twice")
         dtype = type_name(declared.elem_type)
-        if dtype != "float32" and dtype not in CODE_TYPES:
+        if dtype not in ("float32", *CODE_TYPES, *INDEX_TYPES):
             raise UnsupportedError(f"{dtype} data")
         if not declared.HasField("shape"):
             raise UnsupportedError("no stated rank")
@@ -116,9 +129,8 @@ class _Walk:
     def _add_node(self, call: _Call) -> None:
         node = call.node
         operands = [self._operand(name) if name else None for name in node.inputs]
-        self._graph.set_origin(node.name, node.op_type, node.outputs[0])
-        result = call.converter.convert(self._builder, call.attributes, *operands)
-        self._operands[node.outputs[0]] = result
+        self._builder.set_origin(Origin(node.name, node.op_type, node.outputs[0]))
+        self._operands[node.outputs[0]] = call.convert(*operands)
 
     def _add_output(self, name: str, declared: onnx.TypeProto.Tensor) -> None:
         self._graph.set_origin(name, "Constant", name)  # Names an output that is a mere array.
@@ -132,7 +144,9 @@ class _Walk:
     def _operand(self, name: str) -> Operand:
         if name in self._operands:
             return self._operands[name]
-        return read_tensor(self._initializers[name], self._folder)
+        if (array := self._arrays.get(name)) is None:
+            array = self._arrays[name] = read_tensor(self._initializers[name], self._folder)
+        return array
 
 
 def _dim_names(declared: onnx.TypeProto.Tensor, sizes: list[int | None]) -> list[str]:

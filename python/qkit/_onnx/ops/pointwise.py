@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from qkit._importing import lookups
 from qkit._importing.builder import Builder
 from qkit._importing.operands import Operand, Tensor, UnsupportedError, as_array, dtype_of
 from qkit._onnx.registry import Attributes, anything, converter
@@ -16,7 +17,7 @@ def add(build: Builder, attributes: Attributes, a: Operand, b: Operand) -> Opera
 
 @converter("Mul")
 def mul(build: Builder, attributes: Attributes, a: Operand, b: Operand) -> Operand:
-    return build.op("mul", build.floats(a), build.floats(b))
+    return lookups.multiply(build, build.floats(a), build.floats(b))
 
 
 @converter("Relu")

@@ -1,13 +1,16 @@
 """Constants, and the arithmetic on shapes that exporters put before a Reshape.
 
-All of it runs at import, and adds nothing to the graph.
+All of it runs at import, and adds nothing to the graph, but for a Gather of a table's rows.
 """
 
-import numpy as np
-from onnx import TensorProto
+import dataclasses
 
+import numpy as np
+
+from qkit._importing import lookups
 from qkit._importing.builder import Builder
 from qkit._importing.operands import (
+    INDEX_TYPES,
     Operand,
     Tensor,
     UnsupportedError,
@@ -44,8 +47,12 @@ def shape(build: Builder, attributes: Attributes, x: Operand) -> Operand:
 
 @converter("Gather", {"axis": anything})
 def gather(build: Builder, attributes: Attributes, x: Operand, indices: Operand) -> Operand:
+    axis = normalize_axis(attributes["axis"], x.ndim)
+    if isinstance(indices, Tensor):
+        if axis != 0:
+            raise UnsupportedError(f"computed indices along axis {axis}")
+        return lookups.look_up(build, x, indices)
     array = as_array(x, "data")
-    axis = normalize_axis(attributes["axis"], array.ndim)
     size = array.shape[axis]
     positions = as_integers(indices, "indices")
     for position in positions:
@@ -85,10 +92,19 @@ def cast(build: Builder, attributes: Attributes, x: Operand) -> Operand:
     source, target = dtype_of(x), type_name(attributes["to"])
     if source == target:
         return x
-    keeps_shapes = attributes["to"] in (TensorProto.INT32, TensorProto.INT64)
-    if isinstance(x, Tensor) or source not in ("int32", "int64") or not keeps_shapes:
+    is_exact = (source, target) == ("float16", "float32")
+    if not is_exact and not (source in INDEX_TYPES and target in INDEX_TYPES):
         raise UnsupportedError(f"a conversion from {source} to {target}")
+    if isinstance(x, Tensor):
+        return _restated(x, target)
     return x if x.dtype == object else x.astype(target)
+
+
+def _restated(x: Tensor, dtype: str) -> Tensor:
+    """Only a lookup takes cast integers, and refuses any index that narrowing would change."""
+    # Widening undoes no narrowing, so int64 keeps the mark of a cast.
+    is_as_held = dtype == x.value.dtype != "int64"
+    return dataclasses.replace(x, stated_dtype=None if is_as_held else dtype)
 
 
 def _slice(

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from qkit._importing.builder import Builder
-from qkit._importing.idioms import as_images, mean
-from qkit._importing.operands import Operand, Tensor, UnsupportedError, as_integers
+from qkit._importing.idioms import as_images
+from qkit._importing.operands import Operand, Tensor, UnsupportedError
 from qkit._onnx.registry import Attributes, anything, converter, of_length, one_of
 
 _WINDOW = {
@@ -51,16 +51,6 @@ def global_max_pool(build: Builder, attributes: Attributes, x: Operand) -> Opera
 @converter("GlobalAveragePool")
 def global_average_pool(build: Builder, attributes: Attributes, x: Operand) -> Operand:
     return build.op("avg_pool", as_images(build.floats(x)), layout="nchw")
-
-
-@converter(
-    "ReduceMean", {"axes": anything, "keepdims": one_of(0, 1), "noop_with_empty_axes": anything}
-)
-def reduce_mean(
-    build: Builder, attributes: Attributes, x: Operand, axes: Operand | None = None
-) -> Operand:
-    listed = attributes.get("axes", []) if axes is None else as_integers(axes, "axes")
-    return mean(build, x, listed, keeps_axes=bool(attributes["keepdims"]))
 
 
 def conv_geometry(attributes: Attributes, images: Tensor, weights: Tensor) -> dict[str, Any]:
