@@ -20,6 +20,9 @@ def calibrate(model: ModelSource, data: Data, executor: AnyExecutor | None = Non
     - an ONNX Runtime reader, whose `get_next()` returns those and then None;
     - what `qkit.pictures` returns.
 
+    Bags of varying length cannot be split into samples. For a model that takes them, a dict or a
+    .npz file is one batch, and each item of an iterable or a reader is one too.
+
     Samples must be scaled as the model expects, so a float input takes floats of any width but
     no integers. If the model's batch size is fixed, a short last batch is filled by repeating
     its samples.

@@ -1,7 +1,8 @@
 """Turning every form of calibration data into batches that a model takes.
 
 Data is a stream of items. An item has one array for each input, and is a sample or a batch.
-Items are split into samples, and those are regrouped into batches of the model's size.
+Items are split into samples, and those are regrouped into batches of the model's size. Lists of
+indices cannot be split, so an item that has one stays a batch.
 """
 
 import os
@@ -12,7 +13,7 @@ from typing import Any, Protocol, TypeAlias, runtime_checkable
 import numpy as np
 from numpy.typing import NDArray
 
-from qkit._array_files import open_arrays
+from qkit._array_files import load_arrays, open_arrays
 from qkit._native import Error, Port
 from qkit._paths import StrPath, to_path
 from qkit._ports import format_names, format_shape, format_type
@@ -28,6 +29,7 @@ class Reader(Protocol):
 
 Data: TypeAlias = NDArray[Any] | Mapping[str, Any] | Iterable[Any] | Reader | StrPath
 Arrays: TypeAlias = list[NDArray[Any]]  # One for each input, in the model's order.
+_INDEX_TYPES = ("int32", "int64")
 
 
 def watched_batches(
@@ -35,21 +37,26 @@ def watched_batches(
 ) -> Iterator[Arrays]:
     """Yields dense arrays of the inputs' types, and holds no more than one batch at a time."""
     if isinstance(data, str | os.PathLike):
-        data = open_arrays(to_path(data))
+        data = (load_arrays if _is_ragged(inputs) else open_arrays)(to_path(data))
     done, total = 0, _expected_samples(data, inputs)
     for batch in _batches(data, inputs):
         yield batch
-        done += samples_in(batch)
+        done += samples_in(batch, inputs)
         progress.show(stage, done, total and max(total, done))
 
 
-def samples_in(batch: Arrays) -> int:
-    return len(batch[0]) if batch and batch[0].ndim else 1
+def samples_in(batch: Arrays, inputs: Sequence[Port]) -> int:
+    counting = [array for array, port in zip(batch, inputs, strict=True) if not port.is_ragged]
+    return len(counting[0]) if counting and counting[0].ndim else 1
+
+
+def _is_ragged(inputs: Sequence[Port]) -> bool:
+    return any(port.is_ragged for port in inputs)
 
 
 def _expected_samples(data: object, inputs: Sequence[Port]) -> int | None:
     """Returns the length of a sequence that starts with a sample, as opposed to a batch."""
-    if not inputs:
+    if not inputs or _is_ragged(inputs):
         return None
     if isinstance(data, Mapping):
         data = data.get(inputs[0].name)
@@ -78,7 +85,7 @@ def _batches(data: Data, inputs: Sequence[Port]) -> Iterator[Arrays]:
 
 def _batch_size(inputs: Sequence[Port]) -> int | None:
     """Returns 1 for a symbolic batch, and None if the inputs have no first axis in common."""
-    if not all(port.shape for port in inputs):
+    if _is_ragged(inputs) or not all(port.shape for port in inputs):
         return None
     sizes = {port.shape[0] for port in inputs}
     return (sizes.pop() or 1) if len(sizes) == 1 else None
@@ -88,6 +95,8 @@ def _items(data: Data, inputs: Sequence[Port]) -> Iterator[Sequence[object]]:
     if isinstance(data, Reader):
         while (item := data.get_next()) is not None:
             yield _by_input(item, inputs)
+    elif _is_ragged(inputs) and isinstance(data, Mapping | np.ndarray):
+        yield _by_input(data, inputs)
     elif isinstance(data, Mapping):
         yield from _side_by_side(_by_input(data, inputs), inputs)
     else:
@@ -137,11 +146,22 @@ def _to_array(value: object, port: Port) -> NDArray[Any]:
     takes_floats = port.dtype == "float32"
     if array.dtype.name == port.dtype or (takes_floats and array.dtype.kind == "f"):
         return array
+    # NumPy takes an empty list for floats.
+    if port.dtype in _INDEX_TYPES and (array.dtype.kind in "iu" or not array.size):
+        _check_fits(array, port)
+        return array
     message = f"input {port.name!r} takes {port.dtype}, but the data is {array.dtype.name}"
     if takes_floats and array.dtype.kind in "iu":
         # Raw pixels would calibrate without complaint, and ruin a model that wants them scaled.
         message += "; convert it to floats, scaled as the model expects"
     raise Error(message)
+
+
+def _check_fits(integers: NDArray[Any], port: Port) -> None:
+    limits = np.iinfo(port.dtype)
+    for value in (int(integers.min()), int(integers.max())) if integers.size else ():
+        if not limits.min <= value <= limits.max:
+            raise Error(f"input {port.name!r} takes {port.dtype}, but the data holds {value}")
 
 
 def _split(item: Arrays, inputs: Sequence[Port]) -> Iterator[Sequence[Any]]:

@@ -17,14 +17,17 @@ Clip: TypeAlias = Literal[
 ]
 CLIPS: tuple[str, ...] = get_args(Clip)
 BITS = (8, 16)
+EMBEDDING_BITS = (8, 4, 2)
 
 
 def quantize(
     model: ModelSource,
-    data: Data | Statistics,
+    data: Data | Statistics | None = None,
     *,
     activation_bits: int = 8,
     weight_bits: int = 8,
+    embedding_bits: int | None = 8,
+    embedding_search: bool = False,
     per_channel: bool = True,
     power_of_two: bool = False,
     clip: Clip = "auto",
@@ -41,8 +44,11 @@ def quantize(
     """Returns an integer version of a float model, with the same inputs and outputs.
 
     Args:
-        data: Anything that `calibrate` takes or returns.
+        data: Anything that `calibrate` takes or returns. Without it, only the embedding tables
+            are quantized.
         activation_bits, weight_bits: 8 or 16.
+        embedding_bits: 8, 4 or 2 for the rows of embedding tables, or None to keep them in float.
+        embedding_search: Search for each row's best range, at 4 or 2 bits.
         per_channel: Give each output channel its own weight scale.
         power_of_two: Use only scales that are powers of two.
         clip: How to choose the range that a tensor's codes cover.
@@ -63,6 +69,7 @@ def quantize(
     options = _native.QuantizeOptions()
     options.activation_bits = to_choice("activation_bits", activation_bits, BITS)
     options.weight_bits = to_choice("weight_bits", weight_bits, BITS)
+    _set_embeddings(options, embedding_bits, embedding_search)
     options.per_channel = to_flag("per_channel", per_channel)
     options.power_of_two = to_flag("power_of_two", power_of_two)
     options.clip = to_choice("clip", clip, CLIPS)
@@ -78,6 +85,10 @@ def quantize(
         _set_metric(options, metric, max_drop)
 
     model = load(model)
+    if data is None:
+        return _quantize_tables(
+            model, options, has_budget=min_sqnr is not None or metric is not None
+        )
     statistics = data if isinstance(data, Statistics) else calibrate(model, data)
     with Progress() as progress:
         # Set even if nobody watches: Ctrl-C is noticed only while Python code runs.
@@ -94,6 +105,23 @@ def equalize(model: ModelSource, threshold: float = 0.01) -> Model:
     if threshold <= 0:
         raise wrong("threshold", "positive", threshold)
     return Model(_native.equalize(load(model)._handle, threshold))
+
+
+def _quantize_tables(model: Model, options: _native.QuantizeOptions, has_budget: bool) -> Model:
+    if has_budget:
+        raise Error("min_sqnr and metric need data: without it, only tables are quantized")
+    if options.embedding_bits is None:
+        raise Error("there is nothing to quantize: layers need data, and embedding_bits is None")
+    return Model(_native.quantize_tables(model._handle, options))
+
+
+def _set_embeddings(options: _native.QuantizeOptions, bits: int | None, search: bool) -> None:
+    options.embedding_bits = (
+        None if bits is None else to_choice("embedding_bits", bits, EMBEDDING_BITS)
+    )
+    options.embedding_search = to_flag("embedding_search", search)
+    if search and bits not in (4, 2):
+        raise wrong("embedding_bits", "4 or 2 with embedding_search", bits)
 
 
 def _set_metric(

@@ -9,7 +9,7 @@ import hashlib
 import os
 import threading
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass
 from functools import reduce
@@ -51,17 +51,17 @@ def calibrate_on_workers(
 ) -> Statistics:
     if not isinstance(executor, Executor | DaskClient) or isinstance(executor, type):
         raise wrong("executor", "a concurrent.futures executor or a Dask client", executor)
-    results = _Dispatcher(model, executor).results(_pieces(batches))
+    results = _Dispatcher(model, executor).results(_pieces(batches, model._handle.inputs))
     if (first := next(results, None)) is None:
         raise Error("the calibration data has no samples")
     return reduce(Statistics.merge, results, first)
 
 
-def _pieces(batches: Iterable[Arrays]) -> Iterator[_Piece]:
+def _pieces(batches: Iterable[Arrays], inputs: Sequence[_native.Port]) -> Iterator[_Piece]:
     piece, samples, size = _Piece(0, []), 0, 0
     for batch in batches:
         piece.batches.append(batch)
-        samples += samples_in(batch)
+        samples += samples_in(batch, inputs)
         size += sum(array.nbytes for array in batch)
         if samples - piece.first_sample >= _PIECE_SAMPLES or size >= _PIECE_BYTES:
             yield piece

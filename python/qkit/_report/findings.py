@@ -54,12 +54,20 @@ def clips_heavily(layer: Layer) -> bool:
     return layer.clipped >= _HEAVY_CLIPPING
 
 
+def reads_table(layer: Layer) -> bool:
+    is_reduce = layer.ops.startswith(("gather_reduce", "sparse_lengths_reduce"))
+    return is_reduce and layer.precision != "float"
+
+
 def _advice(layer: Layer) -> str:
     if clips_heavily(layer):
         return (
             f"{percent(layer.clipped)} of its values are clipped: "
             "calibrate on data like these, or try clip='minmax'"
         )
+    if reads_table(layer):
+        more_bits = {"int2": "embedding_bits=4 or ", "int4": "embedding_bits=8 or "}
+        return f"try {more_bits.get(layer.precision, '')}exclude={layer.name!r}"
     remedies = [] if layer.precision.startswith("int16") else ["activation_bits=16"]
     if layer.precision == "int16/int8":
         remedies.append("weight_bits=16")
