@@ -3,6 +3,8 @@
 find_package(Threads REQUIRED)
 add_qkit_library(QkitRuntime
   Runtime/Abi.cpp
+  Runtime/Bags.cpp
+  Runtime/Fault.cpp
   Runtime/Host.cpp
   Runtime/Memory.cpp
   Runtime/ThreadPool.cpp
@@ -24,8 +26,10 @@ add_qkit_library(QkitNumerics
   Numerics/Parameters.cpp
   Numerics/Quantization.cpp
   Numerics/Reductions.cpp
+  Numerics/Rows.cpp
   Numerics/Statistics.cpp
   Numerics/StatisticsFile.cpp
+  Numerics/TableFile.cpp
   Numerics/Tensor.cpp
   LINK QkitRuntime QkitSupport)
 
@@ -40,6 +44,7 @@ add_qkit_library(QkitSchedule
 add_qkit_library(QkitIR MLIR
   Dialect/IR/Annotations.cpp
   Dialect/IR/DataOps.cpp
+  Dialect/IR/Extents.cpp
   Dialect/IR/KernelOps.cpp
   Dialect/IR/LayerOps.cpp
   Dialect/IR/ModelFunction.cpp
@@ -49,11 +54,13 @@ add_qkit_library(QkitIR MLIR
   Dialect/IR/QkitDialect.cpp
   Dialect/IR/QkitOps.cpp
   Dialect/IR/QkitTypes.cpp
+  Dialect/IR/TableOps.cpp
   LINK QkitSchedule)
 
 add_qkit_library(QkitReference MLIR
   Reference/Interpreter.cpp
   Reference/Layers.cpp
+  Reference/Tables.cpp
   LINK QkitIR)
 
 add_qkit_library(QkitTransforms MLIR
@@ -65,13 +72,16 @@ add_qkit_library(QkitTransforms MLIR
   Dialect/Transforms/FoldBatchNorm.cpp
   Dialect/Transforms/FoldConstants.cpp
   Dialect/Transforms/Fuse.cpp
+  Dialect/Transforms/FuseTables.cpp
   Dialect/Transforms/KernelAnalysis.cpp
   Dialect/Transforms/Layout.cpp
   Dialect/Transforms/NameSteps.cpp
   Dialect/Transforms/PlanMemory.cpp
   Dialect/Transforms/Promote.cpp
   Dialect/Transforms/Quantize.cpp
+  Dialect/Transforms/QuantizeTables.cpp
   Dialect/Transforms/Schedule.cpp
+  Dialect/Transforms/Selection.cpp
   Dialect/Transforms/Smooth.cpp
   Dialect/Transforms/SpecializeShapes.cpp
   Dialect/Transforms/UnsignActivations.cpp
@@ -81,16 +91,21 @@ add_qkit_library(QkitConversion MLIR
   Conversion/LowerDot.cpp
   Conversion/QkitToCPU/CodeBuilder.cpp
   Conversion/QkitToCPU/Codes.cpp
+  Conversion/QkitToCPU/EmitBags.cpp
+  Conversion/QkitToCPU/EmitEntry.cpp
   Conversion/QkitToCPU/EmitLayer.cpp
   Conversion/QkitToCPU/EmitMap.cpp
   Conversion/QkitToCPU/EmitPool.cpp
+  Conversion/QkitToCPU/EmitRows.cpp
   Conversion/QkitToCPU/EmitSoftmax.cpp
   Conversion/QkitToCPU/Epilogue.cpp
   Conversion/QkitToCPU/Functions.cpp
   Conversion/QkitToCPU/KernelContext.cpp
   Conversion/QkitToCPU/QkitToCPU.cpp
+  Conversion/QkitToCPU/RowReader.cpp
   Conversion/QkitToCPU/Tile.cpp
   Conversion/QkitToCPU/View.cpp
+  Conversion/QkitToCPU/WeightsBlob.cpp
   LINK QkitTransforms)
 
 add_qkit_library(QkitPipelines MLIR

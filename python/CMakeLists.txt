@@ -10,7 +10,8 @@ nanobind_add_module(_native NB_SUPPRESS_WARNINGS
   bindings/Conversions.cpp
   bindings/Module.cpp
   bindings/Numerics.cpp
-  bindings/Quantizer.cpp)
+  bindings/Quantizer.cpp
+  bindings/Tables.cpp)
 target_link_libraries(_native PRIVATE QkitQuantizer QkitTools)
 
 if(SKBUILD)

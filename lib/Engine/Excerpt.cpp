@@ -7,6 +7,7 @@
 #include "qkit/Engine/Excerpt.h"
 
 #include "qkit/Dialect/IR/Annotations.h"
+#include "qkit/Dialect/IR/Extents.h"
 #include "qkit/Dialect/IR/Origin.h"
 
 using namespace mlir;
@@ -28,12 +29,15 @@ Value Excerpt::addInput(Type type) {
 }
 
 void Excerpt::keepInputs() {
-  for (Value input : source.getFunction().getArguments()) {
+  for (BlockArgument input : source.getFunction().getArguments()) {
     replace(input, addInput(input.getType()));
     NamedAttrList names;
     for (StringRef key : {kNameAttr, kDimsAttr})
       if (Attribute value = getAnnotation(input, key))
         names.set(key, value);
+    // The excerpt may not read it, and then could not tell.
+    if (Extent extent = inferExtent(input); extent != Extent::Batch)
+      names.set(kExtentAttr, builder.getAttr<ExtentAttr>(extent));
     inputAttributes.back() = names.getDictionary(builder.getContext());
   }
 }

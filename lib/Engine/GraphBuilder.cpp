@@ -27,16 +27,24 @@ Type GraphBuilder::convert(const Quantization &quantization) {
                           quantization.axis);
 }
 
+template <typename Attr, typename Enum>
+static Attribute convertCase(MLIRContext *context, StringRef text) {
+  std::optional<Enum> value = symbolizeEnum<Enum>(text);
+  return value ? Attr::get(context, *value) : nullptr;
+}
+
 /// An unknown case stays a string, which the op's verifier refuses.
 Attribute GraphBuilder::convert(StringRef name, const AttributeValue &value) {
-  auto convertCase = [&](const std::string &text) -> Attribute {
-    if (std::optional<Layout> layout = symbolizeLayout(text);
-        layout && name == "layout")
-      return builder.getAttr<LayoutAttr>(*layout);
-    if (std::optional<AutoPad> pad = symbolizeAutoPad(text);
-        pad && name == "auto_pad")
-      return builder.getAttr<AutoPadAttr>(*pad);
-    return builder.getStringAttr(text);
+  auto convertText = [&](const std::string &text) -> Attribute {
+    auto *convert =
+        llvm::StringSwitch<Attribute (*)(MLIRContext *, StringRef)>(name)
+            .Case("auto_pad", convertCase<AutoPadAttr, AutoPad>)
+            .Case("layout", convertCase<LayoutAttr, Layout>)
+            .Case("pooling", convertCase<PoolingAttr, Pooling>)
+            .Case("split", convertCase<SplitAttr, Split>)
+            .Default(nullptr);
+    Attribute known = convert ? convert(builder.getContext(), text) : nullptr;
+    return known ? known : builder.getStringAttr(text);
   };
   return std::visit<Attribute>(
       llvm::makeVisitor(
@@ -45,7 +53,7 @@ Attribute GraphBuilder::convert(StringRef name, const AttributeValue &value) {
           },
           [&](int64_t number) { return builder.getI64IntegerAttr(number); },
           [&](float number) { return builder.getF32FloatAttr(number); },
-          convertCase,
+          convertText,
           [&](const std::vector<int64_t> &numbers) {
             return builder.getDenseI64ArrayAttr(numbers);
           }),
@@ -69,10 +77,10 @@ Expected<Value> GraphBuilder::keepIf(bool isValid, Operation *op) {
   return ir.takeError();
 }
 
-Expected<Value> GraphBuilder::addInput(const Port &port) {
+Expected<Value> GraphBuilder::addInput(const Port &port, bool isPlain) {
   Location loc = builder.getUnknownLoc();
-  Type element = port.kind == ElementKind::F32
-                     ? builder.getF32Type()
+  Type element = isPlain || isFloating(port.kind) || countBits(port.kind) > 16
+                     ? getStorageType(builder.getContext(), port.kind)
                      : getQuantizedType(loc, port.kind, 1.0F, int64_t{0});
   auto emit = [&] { return emitError(loc, "input '") << port.name << "': "; };
   auto type = RankedTensorType::getChecked(emit, ArrayRef(port.shape), element);
@@ -98,18 +106,20 @@ GraphBuilder::addConstant(const Tensor &values,
   return keepIf(succeeded(verify(op)), op);
 }
 
-Expected<Value>
-GraphBuilder::addOp(StringRef name, ValueRange operands,
-                    const Attributes &attributes,
-                    const std::optional<Quantization> &quantization) {
+Expected<Value> GraphBuilder::addOp(StringRef name, ValueRange operands,
+                                    const Attributes &attributes,
+                                    const std::optional<Element> &given) {
   OperationState state(builder.getLoc(), ("qkit." + name).str());
   if (!state.name.hasInterface<GraphOp>() || operands.empty())
     return makeError("'{0}' is not an op with operands",
                      state.name.getStringRef());
 
   Type element = getElementType(operands.front());
-  if (quantization)
-    element = convert(*quantization);
+  if (given && std::holds_alternative<Quantization>(*given))
+    element = convert(std::get<Quantization>(*given));
+  else if (given)
+    element =
+        getStorageType(builder.getContext(), std::get<ElementKind>(*given));
   else if (state.name.getTypeID() == TypeID::get<DequantizeOp>())
     element = builder.getF32Type();
   if (!element)

@@ -6,6 +6,8 @@
 
 #include "MachineCode.h"
 
+#include "qkit/Numerics/Tensor.h"
+
 #include "mlir/Target/LLVMIR/Dialect/Builtin/BuiltinToLLVMIRTranslation.h"
 #include "mlir/Target/LLVMIR/Dialect/LLVMIR/LLVMToLLVMIRTranslation.h"
 #include "mlir/Target/LLVMIR/Export.h"
@@ -75,8 +77,14 @@ qkit::loadObject(std::unique_ptr<llvm::MemoryBuffer> object) {
                                            llvm::JITSymbolFlags::Exported};
   };
   provide(kLaunchSymbol, qkitLaunch);
-  // IEEE 754 defines every bit of it. Only `generic` has no such instruction.
+  provide(kReportSymbol, qkitReport);
+  provide(kLocateBagsSymbol, qkitLocateBags);
+  // IEEE 754 defines every bit of these. Only `generic` has no such
+  // instructions.
   provide("fmaf", std::fmaf);
+  provide("__extendhfsf2", +[](Half value) { return float{value}; });
+  provide(
+      "__truncsfhf2", +[](float value) { return static_cast<Half>(value); });
   if (llvm::Error error = jit->getMainJITDylib().define(
           orc::absoluteSymbols(std::move(runtime))))
     return error;

@@ -6,6 +6,7 @@
 
 #include "qkit/Engine/Model.h"
 
+#include "qkit/Dialect/IR/Extents.h"
 #include "qkit/Support/Files.h"
 
 using namespace mlir;
@@ -29,8 +30,11 @@ static Port describePort(Type type, DictionaryAttr attributes) {
 }
 
 Model::Model(Tensor bytecode, FuncOp function) : bytecode(std::move(bytecode)) {
-  for (auto [index, type] : llvm::enumerate(function.getArgumentTypes()))
-    inputs.push_back(describePort(type, function.getArgAttrDict(index)));
+  for (auto [index, input] : llvm::enumerate(function.getArguments())) {
+    inputs.push_back(
+        describePort(input.getType(), function.getArgAttrDict(index)));
+    inputs.back().extent = inferExtent(input);
+  }
   for (auto [index, type] : llvm::enumerate(function.getResultTypes()))
     outputs.push_back(describePort(type, function.getResultAttrDict(index)));
 }
@@ -84,10 +88,15 @@ llvm::Error Model::checkInputs(ArrayRef<Tensor> tensors) const {
       return makeError("input '{0}' must have shape {1}, but has {2}",
                        port.name, formatShape(port.shape),
                        formatShape(tensor.getShape()));
+    if (port.extent == Extent::BatchAndOne && tensor.size() == 0)
+      return makeError(
+          "input '{0}' is empty, but must end in the number of indices",
+          port.name);
+
     // Only the batch is compared: some exporters give all unknown sizes one
     // name.
     if (inputs.size() == 1 || port.shape.empty() ||
-        port.dimNames.front().empty())
+        port.extent != Extent::Batch || port.dimNames.front().empty())
       continue;
     int64_t size = tensor.getShape().front();
     int64_t earlier =

@@ -24,8 +24,7 @@ using namespace qkit;
 static std::string describe(const Diagnostic &diagnostic) {
   Location loc = diagnostic.getLocation();
   if (Origin origin = Origin::get(loc); !origin.node.empty())
-    return llvm::formatv("node '{0}' ({1}): {2}", origin.node, origin.type,
-                         diagnostic.str());
+    return origin.describe() + ": " + diagnostic.str();
   if (auto place = dyn_cast<FileLineColLoc>(loc); place && place.getLine() != 0)
     return llvm::formatv("{0}:{1}:{2}: {3}", place.getFilename().getValue(),
                          place.getLine(), place.getColumn(), diagnostic.str());
@@ -124,6 +123,44 @@ llvm::Error ModelIR::run(function_ref<void(OpPassManager &)> build,
                                                     : takeError();
 }
 
+namespace {
+/// Writes into memory that has room, or without any, only counts.
+class FixedStream : public llvm::raw_ostream {
+public:
+  explicit FixedStream(std::byte *memory)
+      : raw_ostream(/*unbuffered=*/true), memory(memory) {}
+
+private:
+  void write_impl(const char *bytes, size_t count) override {
+    if (memory)
+      std::copy_n(bytes, count, reinterpret_cast<char *>(memory) + size);
+    size += count;
+  }
+  uint64_t current_pos() const override { return size; }
+
+  std::byte *memory;
+  uint64_t size = 0;
+};
+} // namespace
+
+/// Measures first, since a growing buffer would copy gigabytes of tables.
+static Expected<Tensor> writeBytecode(ModuleOp module) {
+  // Version 4 stores an op's attributes by name. Later versions store them by
+  // position, where adding an optional one would break every saved file.
+  BytecodeWriterConfig config("qkit");
+  config.setDesiredBytecodeVersion(4);
+  FixedStream counter(nullptr);
+  if (failed(writeBytecodeToFile(module, counter, config)))
+    return makeError("cannot write the model as bytecode");
+  Expected<Tensor> bytes =
+      Tensor::tryCreate(ElementKind::U8, static_cast<int64_t>(counter.tell()));
+  if (bytes) {
+    FixedStream stream(bytes->data());
+    std::ignore = writeBytecodeToFile(module, stream, config);
+  }
+  return bytes;
+}
+
 Expected<Model> ModelIR::freeze(ModuleOp other) {
   ModuleOp subject = other ? other : *module;
   if (failed(verify(subject)))
@@ -142,15 +179,10 @@ Expected<Model> ModelIR::freeze(ModuleOp other) {
   if (llvm::Error error = run(nameSteps, subject))
     return error;
 
-  // Version 4 stores an op's attributes by name. Later versions store them by
-  // position, where adding an optional one would break every saved file.
-  BytecodeWriterConfig config("qkit");
-  config.setDesiredBytecodeVersion(4);
-  std::string bytes;
-  llvm::raw_string_ostream stream(bytes);
-  if (failed(writeBytecodeToFile(subject, stream, config)))
-    return takeError();
-  return Model(Tensor::copyBytes(bytes), *function);
+  Expected<Tensor> bytes = writeBytecode(subject);
+  if (!bytes)
+    return bytes.takeError();
+  return Model(std::move(*bytes), *function);
 }
 
 std::string ModelIR::print() {

@@ -28,9 +28,13 @@ static Program::Step describeStep(KernelOp kernel) {
   SmallVector<StringRef> ops;
   for (Operation *op : kernel.getChain())
     ops.push_back(op->getName().stripDialect());
-  Program::Step step = {Origin::get(kernel.getLoc()).node.str(),
-                        ops.empty() ? "copy" : llvm::join(ops, "+"), "",
-                        Shape(getShape(kernel)), 0};
+  Origin origin = Origin::get(kernel.getLoc());
+  Program::Step step = {origin.node.str(),
+                        origin.type.str(),
+                        ops.empty() ? "copy" : llvm::join(ops, "+"),
+                        "",
+                        Shape(getShape(kernel)),
+                        0};
   if (ScheduleAttr schedule = kernel.getScheduleAttr()) {
     step.schedule = llvm::formatv("{0} {1}x{2}",
                                   stringifyAlgorithm(schedule.getAlgorithm()),
@@ -41,8 +45,7 @@ static Program::Step describeStep(KernelOp kernel) {
 }
 
 void Program::describe(FuncOp function) {
-  for (Value input : function.getArguments())
-    inputShapes.emplace_back(getShape(input));
+  signature = Signature(function);
   for (auto [port, value] : llvm::zip_equal(results, getReturned(function)))
     port.shape = Shape(getShape(value));
   for (KernelOp kernel : function.getOps<KernelOp>())
@@ -83,35 +86,15 @@ Expected<std::unique_ptr<Program>> Program::compile(const Model &model,
   return program;
 }
 
-int64_t Program::getBatch(ArrayRef<Tensor> inputs) const {
-  for (auto [shape, input] : llvm::zip_equal(inputShapes, inputs))
-    if (isBatch(shape))
-      return input.getShape().front();
-  return 1;
-}
-
-static Shape withBatch(Shape shape, int64_t batch) {
-  llvm::replace(shape, kDynamic, batch);
-  return shape;
-}
-
-bool Program::accepts(ArrayRef<Tensor> inputs) const {
-  int64_t batch = getBatch(inputs);
-  return llvm::equal(
-      inputShapes, inputs, [&](const Shape &shape, const Tensor &input) {
-        return ArrayRef<int64_t>(withBatch(shape, batch)) == input.getShape();
-      });
-}
-
 Memory Program::takeWorkspace() {
   std::scoped_lock lock(mutex);
   return idleWorkspaces.empty() ? allocateMemory(workspaceBytes)
                                 : idleWorkspaces.pop_back_val();
 }
 
-Expected<SmallVector<Tensor>> Program::run(ArrayRef<Tensor> inputs,
-                                           RunContext context) {
-  int64_t batch = getBatch(inputs);
+Expected<SmallVector<Tensor>>
+Program::run(ArrayRef<Tensor> inputs, ThreadPool &pool, RunOptions options) {
+  int64_t batch = signature.getBatch(inputs);
   SmallVector<Tensor> outputs;
   for (const Port &result : results) {
     Expected<Tensor> output =
@@ -129,10 +112,20 @@ Expected<SmallVector<Tensor>> Program::run(ArrayRef<Tensor> inputs,
   if (!workspace)
     return makeError("not enough memory for a workspace of {0} bytes",
                      workspaceBytes);
+  SmallVector<int64_t> extents = {batch};
+  for (const Tensor &input : inputs)
+    extents.push_back(input.getShape().empty() ? 1 : input.getShape().front());
+
   DefaultFloatMode floatMode;
-  entry(&context, weights.getData().data(), workspace.get(), buffers.data(),
-        &batch);
+  RunContext context = {.pool = &pool, .stepSeconds = options.stepSeconds};
+  int32_t status = entry(&context, weights.getData().data(), workspace.get(),
+                         buffers.data(), extents.data());
   std::scoped_lock lock(mutex);
   idleWorkspaces.push_back(std::move(workspace));
-  return outputs;
+  if (status == 0)
+    return outputs;
+  const Step &step = steps[context.faultStep];
+  context.fault.position += options.firstRow;
+  return makeError("{0}: {1}", Origin{step.node, step.sourceType}.describe(),
+                   context.fault.describe());
 }

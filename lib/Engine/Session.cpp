@@ -14,11 +14,10 @@
 using namespace mlir;
 using namespace qkit;
 
-Session::Session(Model model, const Target *target, unsigned threads)
-    : model(std::move(model)), target(target), pool(target ? threads : 1) {}
-
-Expected<std::unique_ptr<Session>>
-Session::create(Model model, StringRef targetName, int64_t threads) {
+Expected<std::unique_ptr<Session>> Session::create(Model model,
+                                                   StringRef targetName,
+                                                   int64_t threads,
+                                                   bool sharesPool) {
   constexpr int64_t kMostThreads = 1024;
   if (threads < 0 || threads > kMostThreads)
     return makeError("threads must be from 1 to {0}, but is {1}", kMostThreads,
@@ -34,22 +33,22 @@ Session::create(Model model, StringRef targetName, int64_t threads) {
                        targetName);
     target = &*found;
   }
-  return std::unique_ptr<Session>(new Session(
-      std::move(model), target, threads ? threads : countAvailableCores()));
-}
-
-static llvm::Error specialize(ModelIR &ir, ArrayRef<Tensor> inputs,
-                              bool fixBatch) {
-  return ir.run([&](OpPassManager &pm) {
-    pm.addNestedPass<FuncOp>(createSpecializeShapesPass(
-        {.shapes = spellShapes(inputs), .fixBatch = fixBatch}));
-  });
+  unsigned count = threads ? threads : countAvailableCores();
+  if (!target)
+    count = 1;
+  return std::unique_ptr<Session>(
+      new Session(std::move(model), target,
+                  sharesPool ? ThreadPool::getShared(count)
+                             : std::make_shared<ThreadPool>(count)));
 }
 
 static Expected<SmallVector<Tensor>> runInterpreter(const Model &model,
                                                     ArrayRef<Tensor> inputs) {
   ModelIR ir(model);
-  if (llvm::Error error = specialize(ir, inputs, /*fixBatch=*/true))
+  if (llvm::Error error = ir.run([&](OpPassManager &pm) {
+        pm.addNestedPass<FuncOp>(
+            createSpecializeShapesPass({.shapes = spellShapes(inputs)}));
+      }))
     return error;
   FailureOr<SmallVector<Tensor>> results = interpret(ir.getFunction(), inputs);
   if (failed(results))
@@ -57,34 +56,14 @@ static Expected<SmallVector<Tensor>> runInterpreter(const Model &model,
   return std::move(*results);
 }
 
-/// No samples give no results. Any other empty input is an error.
-static Expected<SmallVector<Tensor>> runOnNothing(const Model &model,
-                                                  ArrayRef<Tensor> inputs) {
-  ModelIR ir(model);
-  if (llvm::Error error = specialize(ir, inputs, /*fixBatch=*/false))
-    return error;
-  SmallVector<Tensor> results;
-  for (Value value : getReturned(ir.getFunction())) {
-    Shape shape(getShape(value));
-    llvm::replace(shape, kDynamic, int64_t{0});
-    results.emplace_back(getElementKind(value), shape);
-  }
-  return results;
-}
-
-Expected<SmallVector<Tensor>> Session::run(ArrayRef<Tensor> inputs) {
-  if (llvm::any_of(inputs,
-                   [](const Tensor &input) { return input.size() == 0; })) {
-    if (llvm::Error error = model.checkInputs(inputs))
-      return error;
-    return runOnNothing(model, inputs);
-  }
+Expected<SmallVector<Tensor>> Session::run(ArrayRef<Tensor> inputs,
+                                           int64_t firstRow) {
   Expected<std::shared_ptr<Program>> program = getProgram(inputs);
   if (!program)
     return program.takeError();
   if (!*program)
     return runInterpreter(model, inputs);
-  return (*program)->run(inputs, {&pool});
+  return (*program)->run(inputs, *pool, {.firstRow = firstRow});
 }
 
 Expected<std::vector<double>> Session::profile(ArrayRef<Tensor> inputs,
@@ -100,7 +79,9 @@ Expected<std::vector<double>> Session::profile(ArrayRef<Tensor> inputs,
   for (int run = 0; run < (seconds > 0 ? kMostRuns : kFewestRuns); ++run) {
     std::vector<double> times(best.size());
     if (llvm::Error error =
-            (*program)->run(inputs, {&pool, times.data()}).takeError())
+            (*program)
+                ->run(inputs, *pool, {.stepSeconds = times.data()})
+                .takeError())
       return error;
     for (auto [least, time] : llvm::zip_equal(best, times)) {
       least = std::min(least, time);
@@ -118,8 +99,9 @@ Session::getProgram(ArrayRef<Tensor> inputs) {
     return nullptr;
 
   std::scoped_lock lock(mutex);
-  auto *found = llvm::find_if(
-      programs, [&](const auto &program) { return program->accepts(inputs); });
+  auto *found = llvm::find_if(programs, [&](const auto &program) {
+    return program->getSignature().accepts(inputs);
+  });
   if (found != programs.end()) {
     std::rotate(programs.begin(), found, found + 1);
     return programs.front();

@@ -12,12 +12,14 @@ using namespace mlir;
 using namespace qkit;
 
 static std::string describeElements(Value tensor) {
-  return isFloat(tensor)
+  return isFloating(getElementKind(tensor))
              ? "float"
              : "int" + std::to_string(countBits(getElementKind(tensor)));
 }
 
 std::string qkit::describePrecision(Operation *op) {
+  if (auto table = dyn_cast<TableOp>(op); table && table.getBitsAttr())
+    return "int" + std::to_string(table.getBitsAttr().getInt());
   std::string input = describeElements(op->getOperand(0));
   auto layer = dyn_cast<WeightedOp>(op);
   std::string weights = layer ? describeElements(layer.getWeights()) : input;

@@ -47,8 +47,8 @@ std::optional<Shape> qkit::parseShape(StringRef text) {
 }
 
 static constexpr std::array<llvm::StringLiteral, kElementKinds.size()>
-    kKindNames = {"float32", "uint8", "int8", "uint16",
-                  "int16",   "int32", "int64"};
+    kKindNames = {"float32", "uint8", "int8",    "uint16", "int16",
+                  "int32",   "int64", "float16", "float64"};
 
 StringRef qkit::stringifyKind(ElementKind kind) {
   return kKindNames[static_cast<size_t>(kind)];

@@ -28,11 +28,20 @@ void qkit::buildPreparePipeline(OpPassManager &pm) {
   // into.
   model.addPass(createFoldConstantsPass({.keepQuantized = true}));
   model.addPass(createFoldBatchNormPass());
+  model.addPass(createFuseTablesPass());
   // Before the layout, which cannot reorder the columns of dequantized weights.
   model.addPass(createAbsorbQDQPass());
   model.addPass(createLayoutPass());
   model.addPass(createFoldConstantsPass({.keepQuantized = true}));
   model.addPass(createNameStepsPass());
+}
+
+void qkit::buildTablePipeline(OpPassManager &pm,
+                              const QuantizeOptions &options) {
+  if (!options.tables)
+    return;
+  pm.addNestedPass<FuncOp>(createQuantizeTablesPass(*options.tables));
+  pm.addNestedPass<FuncOp>(createFuseTablesPass());
 }
 
 void qkit::buildEqualizingPipeline(OpPassManager &pm,
@@ -115,6 +124,7 @@ void qkit::registerPassesAndPipelines() {
   PassPipelineRegistration<>(
       "qkit-to-int8", "Quantize a graph with statistics, by default options",
       [](OpPassManager &pm) {
+        buildTablePipeline(pm, {});
         buildEqualizingPipeline(pm, {});
         buildRoundingPipeline(pm, {});
         buildIntegerPipeline(pm);

@@ -23,7 +23,9 @@ SmallVector<Value> qkit::getObservable(FuncOp function) {
     Operation *op = tensor.getDefiningOp();
     bool isConstant = isa_and_present<DequantizeOp>(op) &&
                       op->getOperand(0).getDefiningOp<ConstantOp>();
-    return isFloat(tensor) && !isConstant &&
+    bool isList =
+        !op && inferExtent(cast<BlockArgument>(tensor)) == Extent::Own;
+    return isFloat(tensor) && !isConstant && !isList &&
            !isa_and_present<ConstantOp, ReshapeOp, TransposeOp>(op);
   });
 }

@@ -27,6 +27,8 @@ static bool haveSamePorts(ArrayRef<Port> a, ArrayRef<Port> b) {
 static bool isComputed(Value tensor) {
   Operation *op = tensor.getDefiningOp();
   return isa_and_present<GraphOp>(op) &&
+         (isFloat(tensor) ||
+          isa<quant::QuantizedType>(getElementType(tensor))) &&
          !isa<ReshapeOp, TransposeOp, QuantizeOp, DequantizeOp, RequantizeOp,
               RecastOp>(op);
 }
@@ -81,6 +83,9 @@ static std::string explainPrecision(Operation *op) {
     return "";
   if (auto reason = op->getAttrOfType<StringAttr>(kReasonAttr))
     return reason.str();
+  if (isa<TableOp>(op))
+    return precision == "float" ? "its table was not quantized"
+                                : "its table has fewer bits";
   if (precision != "float")
     return "it reads 16-bit codes";
   if (isa<MulOp, SigmoidOp, ReluGradOp, BatchNormOp>(op))

@@ -190,6 +190,7 @@ static Expected<Model> equalizeWithData(const Model &model,
   if (llvm::Error error = attachStatistics(ir.getFunction(), statistics))
     return error;
   if (llvm::Error error = ir.run([&](OpPassManager &pm) {
+        buildTablePipeline(pm, options.passes);
         buildEqualizingPipeline(pm, options.passes);
       }))
     return error;
@@ -201,7 +202,8 @@ static Expected<Model> equalizeWithData(const Model &model,
 Expected<Model> qkit::quantize(const Model &model, const Statistics &statistics,
                                const QuantizerOptions &options) {
   DefaultFloatMode floatMode;
-  std::vector<ArrayRef<Tensor>> kept = keepCommonestShape(statistics.getKept());
+  std::vector<ArrayRef<Tensor>> kept =
+      keepCommonestShape(model, statistics.getKept());
   if (kept.empty())
     return makeError("the calibration data has no samples");
   if (llvm::Error error = model.checkInputs(kept.front()))
@@ -236,6 +238,22 @@ Expected<Model> qkit::quantize(const Model &model, const Statistics &statistics,
   if (!options.minSqnr && !options.metric)
     return quantizer.quantize({});
   return meetBudget(quantizer, Budget(model, heldOut, options));
+}
+
+Expected<Model> qkit::quantizeTables(const Model &model,
+                                     const QuantizeOptions &options) {
+  ModelIR ir(model);
+  if (llvm::Error error = ir.run(buildPreparePipeline))
+    return error;
+  if (!options.tables || ir.getFunction().getOps<BagOp>().empty())
+    return makeError("without calibration data only embedding tables can be "
+                     "quantized, but {0}",
+                     options.tables ? "the model has none"
+                                    : "they are to stay in float");
+  if (llvm::Error error =
+          ir.run([&](OpPassManager &pm) { buildTablePipeline(pm, options); }))
+    return error;
+  return ir.freeze();
 }
 
 Expected<Model> qkit::equalize(const Model &model, double threshold) {

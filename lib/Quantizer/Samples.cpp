@@ -15,18 +15,29 @@ Expected<std::unique_ptr<Session>> qkit::startSession(Expected<Model> model,
   return Session::create(std::move(*model), "cpu", threads);
 }
 
+/// Returns the first dimension of the first input that counts samples.
+static int64_t countSamples(const Model &model, ArrayRef<Tensor> inputs) {
+  for (auto [port, input] : llvm::zip_equal(model.getInputs(), inputs))
+    if (port.extent != Extent::Own)
+      return port.shape.empty() ? 1
+                                : input.getShape().front() -
+                                      (port.extent == Extent::BatchAndOne);
+  return 1;
+}
+
 llvm::Error qkit::forEachSample(
     Session &session, ArrayRef<Tensor> inputs,
     function_ref<llvm::Error(ArrayRef<Tensor>, int64_t)> visit) {
   Expected<std::shared_ptr<Program>> program = session.getProgram(inputs);
   if (!program)
     return program.takeError();
-  if (!(*program)->isBatched()) {
-    bool hasAxis = !inputs.empty() && !inputs.front().getShape().empty();
-    return visit(inputs, hasAxis ? inputs.front().getShape().front() : 1);
+  const Signature &signature = (*program)->getSignature();
+  if (!signature.isSeparable()) {
+    int64_t count = countSamples(session.getModel(), inputs);
+    return count > 0 ? visit(inputs, count) : llvm::Error::success();
   }
 
-  for (int64_t sample = 0; sample < (*program)->getBatch(inputs); ++sample) {
+  for (int64_t sample = 0; sample < signature.getBatch(inputs); ++sample) {
     SmallVector<Tensor> slices;
     for (auto [port, input] :
          llvm::zip_equal(session.getModel().getInputs(), inputs)) {
@@ -39,10 +50,16 @@ llvm::Error qkit::forEachSample(
   return llvm::Error::success();
 }
 
-std::vector<ArrayRef<Tensor>> qkit::keepCommonestShape(Samples samples) {
+std::vector<ArrayRef<Tensor>> qkit::keepCommonestShape(const Model &model,
+                                                       Samples samples) {
   std::map<SmallVector<std::string>, std::vector<ArrayRef<Tensor>>> byShape;
-  for (ArrayRef<Tensor> sample : samples)
-    byShape[spellShapes(sample)].push_back(sample);
+  for (ArrayRef<Tensor> sample : samples) {
+    SmallVector<std::string> shapes = spellShapes(sample);
+    for (auto [port, shape] : llvm::zip(model.getInputs(), shapes))
+      if (port.extent == Extent::Own)
+        shape.clear();
+    byShape[shapes].push_back(sample);
+  }
   std::vector<ArrayRef<Tensor>> commonest;
   for (std::vector<ArrayRef<Tensor>> &group : llvm::make_second_range(byShape))
     if (group.size() > commonest.size())

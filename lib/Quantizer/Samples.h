@@ -26,8 +26,9 @@ forEachSample(Session &session, ArrayRef<Tensor> inputs,
               function_ref<llvm::Error(ArrayRef<Tensor>, int64_t)> visit);
 
 /// Returns the samples of the most common shapes, so that a model compiles
-/// once.
-std::vector<ArrayRef<Tensor>> keepCommonestShape(Samples samples);
+/// once. The length of a list does not matter to that.
+std::vector<ArrayRef<Tensor>> keepCommonestShape(const Model &model,
+                                                 Samples samples);
 
 } // namespace qkit
 

@@ -8,11 +8,10 @@
 
 #include "Operand.h"
 
+#include "qkit/Dialect/IR/Extents.h"
 #include "qkit/Runtime/Host.h"
 
 #include "llvm/ADT/TypeSwitch.h"
-
-#include <bit>
 
 using namespace mlir;
 using namespace qkit;
@@ -42,8 +41,8 @@ static void compute(RequantizeOp, Operands operands, Operand &result) {
 }
 
 static void copyElements(const Operand &input, Operand &result) {
-  for (int64_t i = 0, e = result.size(); i < e; ++i)
-    result.set(i, input.get(i));
+  llvm::copy(input.tensor.getBytes(),
+             reinterpret_cast<char *>(result.tensor.data()));
 }
 
 static void compute(RecastOp, Operands operands, Operand &result) {
@@ -136,50 +135,57 @@ static void compute(ConcatOp op, Operands operands, Operand &result) {
 
 } // namespace qkit::reference
 
-static FailureOr<Operand> allocate(Value value) {
-  Expected<Tensor> tensor =
-      Tensor::tryCreate(getElementKind(value), getShape(value));
+static FailureOr<Operand> allocate(Value value, int64_t batch) {
+  Expected<Tensor> tensor = Tensor::tryCreate(
+      getElementKind(value), withBatch(getShape(value), batch));
   if (!tensor)
     return emitError(value.getLoc(), llvm::toString(tensor.takeError()));
   return Operand(value, std::move(*tensor));
 }
 
-FailureOr<Tensor> qkit::evaluate(GraphOp op, ArrayRef<Tensor> operands) {
+FailureOr<Tensor> qkit::evaluate(GraphOp op, ArrayRef<Tensor> operands,
+                                 int64_t batch) {
   DefaultFloatMode floatMode;
   SmallVector<Operand, 4> typed;
   for (auto [value, tensor] : llvm::zip_equal(op->getOperands(), operands))
     typed.emplace_back(value, tensor);
-  FailureOr<Operand> result = allocate(op->getResult(0));
+  FailureOr<Operand> result = allocate(op->getResult(0), batch);
   if (failed(result))
     return failure();
 
-  return llvm::TypeSwitch<Operation *, FailureOr<Tensor>>(op)
+  Fault fault;
+  llvm::TypeSwitch<Operation *>(op)
       .Case<AddOp, AvgPoolOp, BatchNormOp, ClipOp, ConcatOp, ConvOp,
             DequantizeOp, MatMulOp, MaxPoolOp, MinimumOp, MulOp, QuantizeOp,
-            RecastOp, ReluGradOp, ReluOp, RequantizeOp, ReshapeOp, SigmoidOp,
-            SoftmaxOp, TransposeOp>([&](auto concrete) {
-        compute(concrete, typed, *result);
-        return result->tensor;
-      })
+            RecastOp, ReluGradOp, ReluOp, RequantizeOp, ReshapeOp,
+            RowwiseDequantizeOp, SigmoidOp, SoftmaxOp, TransposeOp>(
+          [&](auto concrete) { compute(concrete, typed, *result); })
+      .Case<GatherReduceOp, RowwiseQuantizeOp, SparseLengthsReduceOp>(
+          [&](auto concrete) { fault = compute(concrete, typed, *result); })
       .DefaultUnreachable("a graph op has no reference");
+  if (fault.kind != Fault::Kind::None)
+    return emitError(op.getLoc(), fault.describe());
+  return result->tensor;
 }
 
 /// Returns a copy that the caller owns, with the one NaN that leaves a model.
-static FailureOr<Tensor> makeResult(Value value, const Tensor &tensor) {
-  FailureOr<Operand> result = allocate(value);
+static FailureOr<Tensor> makeResult(Value value, const Tensor &tensor,
+                                    int64_t batch) {
+  FailureOr<Operand> result = allocate(value, batch);
   if (failed(result))
     return failure();
   copyElements(Operand(value, tensor), *result);
-  if (result->isFloat())
-    for (float &element : result->tensor.getValues<float>())
-      if (std::isnan(element))
-        element = std::bit_cast<float>(kResultNaN);
+  if (isFloating(tensor.getKind()))
+    for (int64_t i = 0, e = result->size(); i < e; ++i)
+      if (std::isnan(result->get(i)))
+        result->set(i, std::numeric_limits<double>::quiet_NaN());
   return result->tensor;
 }
 
 FailureOr<SmallVector<Tensor>> qkit::interpret(FuncOp function,
                                                ArrayRef<Tensor> inputs) {
   DefaultFloatMode floatMode;
+  int64_t batch = Signature(function).getBatch(inputs);
   DenseMap<Value, Tensor> live;
   DenseMap<Value, unsigned> usesSeen;
   for (auto [argument, input] :
@@ -197,7 +203,8 @@ FailureOr<SmallVector<Tensor>> qkit::interpret(FuncOp function,
     if (auto constant = dyn_cast<ConstantOp>(op))
       result = constant.getTensor();
     else if (auto graphOp = dyn_cast<GraphOp>(op))
-      result = evaluate(graphOp, llvm::map_to_vector<4>(op.getOperands(), use));
+      result = evaluate(graphOp, llvm::map_to_vector<4>(op.getOperands(), use),
+                        batch);
     else
       op.emitOpError("is not part of a model's graph");
     if (failed(result))
@@ -207,7 +214,7 @@ FailureOr<SmallVector<Tensor>> qkit::interpret(FuncOp function,
 
   SmallVector<Tensor> results;
   for (Value value : getReturned(function)) {
-    FailureOr<Tensor> result = makeResult(value, use(value));
+    FailureOr<Tensor> result = makeResult(value, use(value), batch);
     if (failed(result))
       return failure();
     results.push_back(*result);

@@ -8,6 +8,7 @@
 #define QKIT_REFERENCE_OPERAND_H
 
 #include "qkit/Dialect/IR/QkitOps.h"
+#include "qkit/Runtime/Fault.h"
 
 #include <cmath>
 
@@ -109,6 +110,12 @@ void compute(MaxPoolOp op, Operands operands, Operand &result);
 void compute(AvgPoolOp op, Operands operands, Operand &result);
 void compute(SoftmaxOp op, Operands operands, Operand &result);
 void compute(BatchNormOp op, Operands operands, Operand &result);
+void compute(RowwiseDequantizeOp op, Operands operands, Operand &result);
+
+// These can fail.
+Fault compute(RowwiseQuantizeOp op, Operands operands, Operand &result);
+Fault compute(SparseLengthsReduceOp op, Operands operands, Operand &result);
+Fault compute(GatherReduceOp op, Operands operands, Operand &result);
 
 } // namespace qkit::reference
 

@@ -20,8 +20,20 @@ void qkit::qkitLaunch(RunContext *context, int64_t step, KernelFunction kernel,
   if (context->stepSeconds)
     start = Clock::now();
 
+  context->step = step;
   context->pool->run({kernel, arguments, batch}, taskCount);
   if (context->stepSeconds)
     context->stepSeconds[step] +=
         std::chrono::duration<double>(Clock::now() - start).count();
+}
+
+void qkit::qkitReport(RunContext *context, Fault::Kind kind, int64_t position,
+                      int64_t value, int64_t limit) {
+  std::scoped_lock lock(context->faultMutex);
+  if (context->fault.kind != Fault::Kind::None &&
+      std::pair(context->faultStep, context->fault.position) <=
+          std::pair(context->step, position))
+    return;
+  context->fault = {kind, position, value, limit};
+  context->faultStep = context->step;
 }

@@ -13,7 +13,8 @@
 bool qkit::hostSupports(InstructionSet set) {
 #if defined(__x86_64__)
   if (set == InstructionSet::Avx2)
-    return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
+    return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
+           __builtin_cpu_supports("f16c");
 #endif
   return set == InstructionSet::Baseline;
 }

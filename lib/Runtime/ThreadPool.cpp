@@ -9,6 +9,7 @@
 #include "qkit/Runtime/Host.h"
 
 #include <chrono>
+#include <map>
 #include <thread>
 #include <unistd.h>
 
@@ -58,6 +59,16 @@ ThreadPool::~ThreadPool() {
   generation.notify_all();
   for (pthread_t worker : workers)
     pthread_join(worker, nullptr);
+}
+
+std::shared_ptr<ThreadPool> ThreadPool::getShared(unsigned threadCount) {
+  static std::mutex mutex;
+  static std::map<unsigned, std::weak_ptr<ThreadPool>> pools;
+  std::scoped_lock lock(mutex);
+  std::shared_ptr<ThreadPool> pool = pools[threadCount].lock();
+  if (!pool || pool->owner != getpid())
+    pools[threadCount] = pool = std::make_shared<ThreadPool>(threadCount);
+  return pool;
 }
 
 void ThreadPool::run(const Job &job, int64_t taskCount) {

@@ -16,7 +16,7 @@ using namespace qkit;
 static constexpr std::array kTargets = {
     Target{.name = "avx2",
            .instructions = InstructionSet::Avx2,
-           .features = "+avx2,+fma",
+           .features = "+avx2,+fma,+f16c",
            .lanes = 8,
            .registers = 16,
            .bytePairIntrinsic = "llvm.x86.avx2.pmadd.ub.sw",

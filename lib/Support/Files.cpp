@@ -28,24 +28,14 @@ Expected<FileContents> qkit::readFile(StringRef path) {
   return std::move(*contents);
 }
 
-static std::error_code writeAndClose(int descriptor,
-                                     ArrayRef<StringRef> pieces) {
-  llvm::raw_fd_ostream stream(descriptor, /*shouldClose=*/true);
-  for (StringRef piece : pieces)
-    stream << piece;
-  stream.close();
-  std::error_code code = stream.error();
-  stream.clear_error();
-  return code;
+static llvm::Error describeUnwritable(StringRef path, StringRef reason) {
+  return makeError("cannot write '{0}': {1}", path, reason);
 }
 
-llvm::Error qkit::writeFile(StringRef path, ArrayRef<StringRef> pieces) {
-  auto describe = [&](std::error_code code) {
-    return makeError("cannot write '{0}': {1}", path, code.message());
-  };
+Expected<std::unique_ptr<OutputFile>> OutputFile::create(StringRef path) {
   // Renaming over a device or a pipe would replace it.
   if (bool isOther = false; !fs::is_other(path, isOther) && isOther)
-    return makeError("cannot write '{0}': it is not a regular file", path);
+    return describeUnwritable(path, "it is not a regular file");
 
   // Not `fs::TempFile`, which installs signal handlers in the host process.
   llvm::SmallString<128> temporary;
@@ -54,15 +44,59 @@ llvm::Error qkit::writeFile(StringRef path, ArrayRef<StringRef> pieces) {
   int descriptor = -1;
   if (std::error_code code =
           fs::openFileForWrite(temporary, descriptor, fs::CD_CreateNew))
-    return describe(code);
+    return describeUnwritable(path, code.message());
+  return std::unique_ptr<OutputFile>(
+      new OutputFile(path, temporary, descriptor));
+}
 
-  std::error_code code = writeAndClose(descriptor, pieces);
+llvm::Error OutputFile::check() {
+  if (!stream)
+    return describeUnwritable(path, "it is closed");
+  return stream->has_error()
+             ? describeUnwritable(path, stream->error().message())
+             : llvm::Error::success();
+}
+
+llvm::Error OutputFile::append(StringRef bytes) {
+  if (stream)
+    (*stream << bytes).flush();
+  return check();
+}
+
+llvm::Error OutputFile::commit(StringRef header) {
+  if (llvm::Error error = check())
+    return error;
+  stream->seek(0);
+  *stream << header;
+  stream->close();
+  std::error_code code = stream->error();
+  stream->clear_error();
+  stream.reset();
   if (!code)
     code = fs::rename(temporary, path);
   if (!code)
     return llvm::Error::success();
   std::ignore = fs::remove(temporary);
-  return describe(code);
+  return describeUnwritable(path, code.message());
+}
+
+void OutputFile::discard() {
+  if (!stream)
+    return;
+  stream->close();
+  stream->clear_error();
+  stream.reset();
+  std::ignore = fs::remove(temporary);
+}
+
+llvm::Error qkit::writeFile(StringRef path, ArrayRef<StringRef> pieces) {
+  Expected<std::unique_ptr<OutputFile>> file = OutputFile::create(path);
+  if (!file)
+    return file.takeError();
+  for (StringRef piece : pieces)
+    if (llvm::Error error = (*file)->append(piece))
+      return error;
+  return (*file)->commit();
 }
 
 namespace {
@@ -72,7 +106,7 @@ struct Header {
   std::array<char, 32> zeros;
 };
 } // namespace
-static_assert(sizeof(Header) == 64);
+static_assert(sizeof(Header) == ContainerFormat::kHeaderBytes);
 
 static std::string makeHeader(const ContainerFormat &format,
                               StringRef payload) {

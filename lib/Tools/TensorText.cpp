@@ -12,13 +12,18 @@
 
 using namespace qkit;
 
+/// Halves are read and written as floats.
+template <typename T>
+using Printed = std::conditional_t<std::is_same_v<T, Half>, float, T>;
+
 /// The standard's distributions differ between libraries; its engines do not.
 static void fillRandomly(const Tensor &tensor, std::mt19937 &random) {
   visitKind(tensor.getKind(), [&]<typename T>(T) {
-    for (T &value : tensor.getValues<T>()) {
-      value = static_cast<T>(static_cast<int32_t>(random()));
-      if constexpr (std::is_floating_point_v<T>)
+    for (T &element : tensor.getValues<T>()) {
+      auto value = static_cast<Printed<T>>(static_cast<int32_t>(random()));
+      if constexpr (!std::is_integral_v<T>)
         value *= 0x1p-31F;
+      element = static_cast<T>(value);
     }
   });
 }
@@ -26,17 +31,20 @@ static void fillRandomly(const Tensor &tensor, std::mt19937 &random) {
 static llvm::Error fillFromText(const Tensor &tensor, StringRef text) {
   SmallVector<StringRef> words;
   text.split(words, ',');
-  if (words.size() != 1 && std::ssize(words) != tensor.size())
+  if (tensor.size() > 0 && words.size() != 1 &&
+      std::ssize(words) != tensor.size())
     return makeError("shape {0} needs 1 or {1} values, but got {2}",
                      formatShape(tensor.getShape()), tensor.size(),
                      words.size());
   return visitKind(tensor.getKind(), [&]<typename T>(T) -> llvm::Error {
-    for (auto [index, value] : llvm::enumerate(tensor.getValues<T>())) {
+    for (auto [index, element] : llvm::enumerate(tensor.getValues<T>())) {
       StringRef word = words[index % words.size()].trim();
+      Printed<T> value = 0;
       auto [end, code] = std::from_chars(word.begin(), word.end(), value);
       if (code != std::errc() || end != word.end())
         return makeError("'{0}' is not a number that {1} can hold", word,
                          stringifyKind(tensor.getKind()));
+      element = static_cast<T>(value);
     }
     return llvm::Error::success();
   });
@@ -74,9 +82,9 @@ Expected<Tensor> qkit::makeInput(const Port &port,
 std::string qkit::formatElement(const Tensor &tensor, int64_t position) {
   return visitKind(tensor.getKind(), [&]<typename T>(T) {
     std::array<char, 32> text = {};
-    char *end =
-        std::to_chars(text.begin(), text.end(), tensor.getValues<T>()[position])
-            .ptr;
+    char *end = std::to_chars(text.begin(), text.end(),
+                              tensor.getAs<Printed<T>>(position))
+                    .ptr;
     return std::string(text.begin(), end);
   });
 }

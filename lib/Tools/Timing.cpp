@@ -66,7 +66,8 @@ llvm::Error qkit::printProfile(Session &session, ArrayRef<Tensor> inputs) {
       "GMAC/s", "kernel", "schedule", "result", "node");
   double total = llvm::sum_of(best, 0.0);
   for (auto [step, seconds] : llvm::zip_equal(steps, best)) {
-    int64_t samples = isBatch(step.shape) ? (*program)->getBatch(inputs) : 1;
+    int64_t samples =
+        isBatch(step.shape) ? (*program)->getSignature().getBatch(inputs) : 1;
     std::string rate;
     if (step.multiplies)
       rate = llvm::formatv("{0:f1}",

@@ -15,6 +15,14 @@ using namespace nb::literals;
 using Quantization = GraphBuilder::Quantization;
 using Names = std::vector<std::string>;
 
+using Element = std::variant<Quantization, std::string>;
+
+static GraphBuilder::Element toElement(const Element &element) {
+  if (const auto *dtype = std::get_if<std::string>(&element))
+    return toKind(*dtype);
+  return std::get<Quantization>(element);
+}
+
 void python::bindBuilder(nb::module_ &module) {
   nb::class_<Quantization>(module, "Quantization")
       .def(
@@ -42,10 +50,11 @@ void python::bindBuilder(nb::module_ &module) {
           "input",
           [](GraphBuilder &self, const std::string &name,
              const std::string &dtype, const Dimensions &shape,
-             const Names &dimNames) {
-            return unwrap(
-                self.addInput({name, toKind(dtype), toShape(shape), dimNames}));
+             const Names &dimNames, bool isPlain) {
+            return unwrap(self.addInput(
+                {name, toKind(dtype), toShape(shape), dimNames}, isPlain));
           },
+          "name"_a, "dtype"_a, "shape"_a, "dim_names"_a, "is_plain"_a = false,
           keepBuilder)
       .def("set_origin",
            [](GraphBuilder &self, const std::string &node,
@@ -64,10 +73,12 @@ void python::bindBuilder(nb::module_ &module) {
           [](GraphBuilder &self, const std::string &name,
              const std::vector<Value> &operands,
              const GraphBuilder::Attributes &attributes,
-             const std::optional<Quantization> &quantization) {
-            return unwrap(self.addOp(name, operands, attributes, quantization));
+             const std::optional<Element> &element) {
+            return unwrap(
+                self.addOp(name, operands, attributes,
+                           llvm::transformOptional(element, toElement)));
           },
-          "name"_a, "operands"_a, "attributes"_a, "quantization"_a.none(),
+          "name"_a, "operands"_a, "attributes"_a, "element"_a.none(),
           keepBuilder)
       .def("output",
            [](GraphBuilder &self, const std::string &name, Value value,

@@ -10,7 +10,13 @@ using namespace qkit;
 using namespace qkit::python;
 
 static nb::dlpack::dtype toDtype(ElementKind kind) {
-  return visitKind(kind, []<typename T>(T) { return nb::dtype<T>(); });
+  using Code = nb::dlpack::dtype_code;
+  Code code = visitKind(kind, []<typename T>(T) {
+    if (!std::is_integral_v<T>)
+      return Code::Float;
+    return std::is_signed_v<T> ? Code::Int : Code::UInt;
+  });
+  return {static_cast<uint8_t>(code), static_cast<uint8_t>(countBits(kind)), 1};
 }
 
 ElementKind python::toKind(const std::string &dtype) {

@@ -28,7 +28,10 @@ static void bindTensorType(nb::class_<Class> binding) {
 static void bindModel(nb::module_ &module) {
   bindTensorType(nb::class_<Port>(module, "Port")
                      .def_ro("name", &Port::name)
-                     .def_ro("dim_names", &Port::dimNames));
+                     .def_ro("dim_names", &Port::dimNames)
+                     .def_prop_ro("is_ragged", [](const Port &self) {
+                       return self.extent != Extent::Batch;
+                     }));
   bindTensorType(nb::class_<StepSummary>(module, "Step")
                      .def_ro("node", &StepSummary::node)
                      .def_ro("source_type", &StepSummary::sourceType)
@@ -55,26 +58,27 @@ static void bindModel(nb::module_ &module) {
 
 static void bindSession(nb::module_ &module) {
   nb::class_<Session>(module, "Session")
-      .def(nb::new_(
-          [](const Model &model, const std::string &target, int64_t threads) {
-            return unwrap(Session::create(model, target, threads));
-          }))
+      .def(nb::new_([](const Model &model, const std::string &target,
+                       int64_t threads, bool sharesPool) {
+             return unwrap(Session::create(model, target, threads, sharesPool));
+           }),
+           "model"_a, "target"_a, "threads"_a, "shares_pool"_a = false)
       .def_prop_ro(
           "target",
           [](const Session &self) { return self.getTargetName().str(); })
       .def(
           "run",
-          [](Session &self, const InputArrays &inputs) {
+          [](Session &self, const InputArrays &inputs, int64_t firstRow) {
             SmallVector<Tensor> tensors = llvm::map_to_vector(inputs, toTensor);
             {
               nb::gil_scoped_release released;
-              tensors = unwrap(self.run(tensors));
+              tensors = unwrap(self.run(tensors, firstRow));
             }
             std::vector<nb::ndarray<nb::numpy>> outputs;
             llvm::transform(tensors, std::back_inserter(outputs), toArray);
             return outputs;
           },
-          "inputs"_a.noconvert());
+          "inputs"_a.noconvert(), "first_row"_a = 0);
 }
 
 template <int (*Main)(int, char **)>
@@ -97,6 +101,7 @@ NB_MODULE(_native, module) {
   bindQuantizer(module);
   bindBuilder(module);
   bindNumerics(module);
+  bindTables(module);
   module.def("run_opt", runTool<runOpt>);
   module.def("run_runner", runTool<runRunner>);
 }

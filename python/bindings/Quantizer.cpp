@@ -69,6 +69,8 @@ namespace {
 struct Keywords : QuantizerOptions {
   int activationBits = 8, weightBits = 8;
   bool perChannel = true, powerOfTwo = false, equalize = true, promote = true;
+  std::optional<int> embeddingBits = 8;
+  bool embeddingSearch = false;
   std::string clip = "auto";
   std::vector<std::string> include, exclude;
 
@@ -78,7 +80,12 @@ struct Keywords : QuantizerOptions {
                       {activationBits, weightBits, promote},
                       toClipMethod(clip),
                       {perChannel, powerOfTwo, llvm::to_vector(include),
-                       llvm::to_vector(exclude)}};
+                       llvm::to_vector(exclude)},
+                      std::nullopt};
+    if (embeddingBits)
+      options.passes.tables = {*embeddingBits, embeddingSearch,
+                               llvm::to_vector(include),
+                               llvm::to_vector(exclude)};
     return options;
   }
 };
@@ -90,6 +97,8 @@ static void bindQuantization(nb::module_ &module) {
       .def(nb::init<>())
       .def_rw("activation_bits", &Keywords::activationBits)
       .def_rw("weight_bits", &Keywords::weightBits)
+      .def_rw("embedding_bits", &Keywords::embeddingBits, orNone)
+      .def_rw("embedding_search", &Keywords::embeddingSearch)
       .def_rw("per_channel", &Keywords::perChannel)
       .def_rw("power_of_two", &Keywords::powerOfTwo)
       .def_rw("clip", &Keywords::clip)
@@ -109,6 +118,12 @@ static void bindQuantization(nb::module_ &module) {
       [](const Model &model, const Statistics &statistics,
          const Keywords &keywords) {
         return unwrap(quantize(model, statistics, keywords.getOptions()));
+      },
+      WithoutGIL());
+  module.def(
+      "quantize_tables",
+      [](const Model &model, const Keywords &keywords) {
+        return unwrap(quantizeTables(model, keywords.getOptions().passes));
       },
       WithoutGIL());
   module.def(

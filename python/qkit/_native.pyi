@@ -18,6 +18,7 @@ class Port:
     dtype: str  # NumPy's name for it
     shape: list[int | None]  # None where symbolic
     dim_names: list[str]  # one for each axis; empty where the axis has no name
+    is_ragged: bool  # its first axis does not count samples: indices, weights, boundaries, a table
 
 class Step:
     """An op of a model's graph, other than a constant."""
@@ -57,13 +58,15 @@ class Model:
     def outputs(self) -> list[Port]: ...
 
 class Session:
-    def __init__(self, model: Model, target: str, threads: int) -> None:
-        """Zero threads means one for each available core."""
+    def __init__(self, model: Model, target: str, threads: int, shares_pool: bool = False) -> None:
+        """Zero threads means one for each available core. Sessions that share their pool have
+        one set of workers for each thread count."""
     @property
     def target(self) -> str: ...
-    def run(self, inputs: Sequence[NDArray[Any]]) -> list[NDArray[Any]]:
+    def run(self, inputs: Sequence[NDArray[Any]], first_row: int = 0) -> list[NDArray[Any]]:
         """Takes C-contiguous arrays in the order of the model's inputs, and checks their
-        types and shapes. Releases the GIL."""
+        types and shapes. Releases the GIL. Large results are in huge pages. A compiled target's
+        errors count the rows that it cannot pack from `first_row` on."""
 
 class Statistics:
     @staticmethod
@@ -96,6 +99,8 @@ class QuantizeOptions:
 
     activation_bits: int  # 8 or 16
     weight_bits: int
+    embedding_bits: int | None  # 8, 4 or 2; None leaves tables in float
+    embedding_search: bool
     per_channel: bool
     power_of_two: bool
     clip: str
@@ -111,6 +116,9 @@ class QuantizeOptions:
     progress: Callable[[str, int, int], None] | None  # stage, done, total; likewise
 
 def quantize(model: Model, statistics: Statistics, options: QuantizeOptions) -> Model: ...
+def quantize_tables(model: Model, options: QuantizeOptions) -> Model:
+    """Quantizes the tables alone, which needs no statistics. Raises if there are none."""
+
 def equalize(model: Model, threshold: float) -> Model: ...
 
 class Deviation:
@@ -155,6 +163,40 @@ class Comparison:
     @property
     def samples(self) -> int: ...
 
+class RowFormat:
+    """Of the fused rows of `qkit.rowwise_quantize`."""
+
+    def __init__(self, bits: int, width: int) -> None: ...
+    @staticmethod
+    def of_bytes(bits: int, row_bytes: int, width: int | None) -> RowFormat:
+        """Raises unless such rows hold `width` codes. None means as many as fit."""
+    bits: int
+    width: int
+    @property
+    def row_bytes(self) -> int: ...
+
+def search_ranges(
+    floats: NDArray[Any], packed: NDArray[Any], format: RowFormat, threads: int
+) -> None:
+    """Rewrites those rows of `packed`, which `qkit.rowwise_quantize` made of `floats`, for
+    which it finds a range with less squared error. Raises for 8 bits. Releases the GIL."""
+
+def allocate(dtype: str, shape: Sequence[int]) -> NDArray[Any]:
+    """Returns an uninitialized array, in huge pages if it is large."""
+
+def load_table(path: bytes, mapped: bool) -> tuple[RowFormat, NDArray[Any]]:
+    """Returns the [rows, bytes] of a table file. Unless they are mapped, they are read into huge
+    pages and their checksum is tested. A mapping is private, so writing changes no file."""
+
+class TableWriter:
+    """Writes a table file piece by piece, under a temporary name until `commit`."""
+
+    def __init__(self, path: bytes, format: RowFormat) -> None: ...
+    def append(self, rows: NDArray[Any]) -> None: ...
+    def commit(self) -> None: ...
+    def discard(self) -> None:
+        """Removes the temporary file, unless it has been committed."""
+
 class Quantization:
     """A quantized element type: per tensor if `axis` is None."""
 
@@ -175,23 +217,31 @@ class GraphBuilder:
 
     def __init__(self) -> None: ...
     def input(
-        self, name: str, dtype: str, shape: Sequence[int | None], dim_names: Sequence[str]
+        self,
+        name: str,
+        dtype: str,
+        shape: Sequence[int | None],
+        dim_names: Sequence[str],
+        is_plain: bool = False,
     ) -> Value:
-        """An integer input is quantized with scale 1 and zero point 0."""
+        """An input of 8 or 16-bit integers is quantized with scale 1 and zero point 0, unless it
+        is plain, as the uint8 of fused rows are. int32 and int64 are always plain."""
     def set_origin(self, node: str, source_type: str, tensor: str) -> None:
-        """Names the ops that follow, and the errors about them."""
+        """Names the ops that follow, and the errors about them: "node 'a' (Add): ...", or
+        without a source type just "a: ..."."""
     def constant(self, array: NDArray[Any], quantization: Quantization | None) -> Value:
-        """Without a quantization, the array is float32, or int32 for a bias."""
+        """Without a quantization, the array is floats, int32, int64, or uint8 for fused rows."""
     def op(
         self,
         name: str,
         operands: Sequence[Value],
         attributes: Mapping[str, bool | int | float | str | Sequence[int]],
-        quantization: Quantization | None,
+        element: Quantization | str | None,
     ) -> Value:
         """Adds `qkit.<name>` and infers its shape. True is a unit attribute and False its
-        absence; a string is a case of the enum that the key names. Without a quantization the
-        result has the first operand's element type, or float32 for `dequantize`."""
+        absence; a string is a case of the enum that the key names. The result's `element` type
+        is quantized, or plain and given by NumPy's name. Without one it is the first operand's,
+        or float32 for `dequantize`."""
     def output(self, name: str, value: Value, dim_names: Sequence[str]) -> None: ...
     def finish(self) -> Model:
         """Runs the qkit-prepare pipeline."""

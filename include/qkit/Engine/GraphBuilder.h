@@ -26,6 +26,7 @@ public:
     std::optional<int64_t> axis;
   };
 
+  using Element = std::variant<Quantization, ElementKind>;
   /// `true` is a unit attribute, and `false` its absence. A string is a case of
   /// the enum that the attribute is named after.
   using AttributeValue =
@@ -34,21 +35,20 @@ public:
 
   GraphBuilder();
 
-  /// An integer input is quantized with scale 1 and zero point 0.
-  Expected<Value> addInput(const Port &port);
-
+  /// An input of 8 or 16-bit integers is quantized with scale 1 and zero point
+  /// 0, unless it is plain.
+  Expected<Value> addInput(const Port &port, bool isPlain);
   /// Names the ops that follow.
   void setOrigin(const Origin &origin);
 
   Expected<Value> addConstant(const Tensor &values,
                               const std::optional<Quantization> &quantization);
 
-  /// Adds `qkit.<name>`, and infers its shape. Without a `quantization`, the
-  /// result has the first operand's element type, or f32 if the op dequantizes.
+  /// Adds `qkit.<name>`, and infers its shape. Without an `element` type, the
+  /// result has the first operand's, or f32 if the op dequantizes.
   Expected<Value> addOp(StringRef name, ValueRange operands,
                         const Attributes &attributes,
-                        const std::optional<Quantization> &quantization);
-
+                        const std::optional<Element> &element);
   void addOutput(StringRef name, Value value, ArrayRef<std::string> dimNames);
 
   /// Runs `qkit-prepare`. The builder and its values are then used up.

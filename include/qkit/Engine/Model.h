@@ -21,6 +21,7 @@ struct Port {
   Shape shape;
   /// One for each axis; empty where it has no name.
   std::vector<std::string> dimNames;
+  Extent extent = Extent::Batch;
 };
 
 /// An immutable model, held as bytecode. Copies share it, and any thread may

@@ -7,6 +7,7 @@
 #ifndef QKIT_ENGINE_PROGRAM_H
 #define QKIT_ENGINE_PROGRAM_H
 
+#include "qkit/Dialect/IR/Extents.h"
 #include "qkit/Engine/Model.h"
 #include "qkit/Runtime/Abi.h"
 
@@ -17,12 +18,12 @@
 namespace qkit {
 
 /// A model compiled for one target, and for inputs of one shape but for their
-/// batch. Any number of threads may run it at once.
+/// batch and their lists. Any number of threads may run it at once.
 class Program {
 public:
   /// One launch of a kernel, described for a profile.
   struct Step {
-    std::string node, ops, schedule;
+    std::string node, sourceType, ops, schedule;
     Shape shape;
     /// For each sample, if the shape has a batch.
     int64_t multiplies;
@@ -31,15 +32,16 @@ public:
   static Expected<std::unique_ptr<Program>>
   compile(const Model &model, const Target &target, ArrayRef<Tensor> inputs);
 
-  bool accepts(ArrayRef<Tensor> inputs) const;
-  Expected<SmallVector<Tensor>> run(ArrayRef<Tensor> inputs,
-                                    RunContext context);
+  struct RunOptions {
+    /// If set, each step adds its time in seconds to its element.
+    double *stepSeconds;
+    /// The position of the first sample, for a fault of a row.
+    int64_t firstRow;
+  };
+  Expected<SmallVector<Tensor>> run(ArrayRef<Tensor> inputs, ThreadPool &pool,
+                                    RunOptions options);
 
-  /// Returns whether it takes a batch of any size, whose samples are
-  /// independent.
-  bool isBatched() const { return isBatch(results.front().shape); }
-  /// Returns the size of that batch in `inputs`, or 1.
-  int64_t getBatch(ArrayRef<Tensor> inputs) const;
+  const Signature &getSignature() const { return signature; }
   ArrayRef<Step> getSteps() const { return steps; }
   int64_t getWeightBytes() const { return std::ssize(weights.getData()); }
   int64_t getWorkspaceBytes() const { return workspaceBytes; }
@@ -48,7 +50,7 @@ private:
   void describe(FuncOp function);
   Memory takeWorkspace();
 
-  std::vector<Shape> inputShapes;
+  Signature signature;
   std::vector<Port> results;
   std::vector<Step> steps;
   int64_t workspaceBytes = 0;

@@ -18,16 +18,22 @@ class Session {
 public:
   static constexpr llvm::StringLiteral kReferenceTarget = "reference";
 
-  /// Zero `threads` means one for each available core.
-  static Expected<std::unique_ptr<Session>>
-  create(Model model, StringRef target, int64_t threads);
+  /// Zero `threads` means one for each available core. Many small sessions
+  /// had better share their pool.
+  static Expected<std::unique_ptr<Session>> create(Model model,
+                                                   StringRef target,
+                                                   int64_t threads,
+                                                   bool sharesPool = false);
 
   const Model &getModel() const { return model; }
   StringRef getTargetName() const {
     return target ? target->name : kReferenceTarget;
   }
 
-  Expected<SmallVector<Tensor>> run(ArrayRef<Tensor> inputs);
+  /// If the inputs are a piece of a larger table, `firstRow` has the errors of
+  /// a compiled target count from the start of that.
+  Expected<SmallVector<Tensor>> run(ArrayRef<Tensor> inputs,
+                                    int64_t firstRow = 0);
 
   /// Runs the model for about that many `seconds`, and returns the best time of
   /// each of its program's steps.
@@ -35,19 +41,20 @@ public:
                                         double seconds);
 
   /// Between runs, its threads can do other work.
-  ThreadPool &getPool() { return pool; }
+  ThreadPool &getPool() { return *pool; }
 
   /// Returns the program for inputs of these shapes, or null for the
   /// interpreter.
   Expected<std::shared_ptr<Program>> getProgram(ArrayRef<Tensor> inputs);
 
 private:
-  Session(Model model, const Target *target, unsigned threads);
+  Session(Model model, const Target *target, std::shared_ptr<ThreadPool> pool)
+      : model(std::move(model)), target(target), pool(std::move(pool)) {}
 
   Model model;
   /// Null for the interpreter.
   const Target *target;
-  ThreadPool pool;
+  std::shared_ptr<ThreadPool> pool;
 
   std::mutex mutex;
   /// The most recently used come first.

@@ -34,11 +34,18 @@ std::string formatShape(ArrayRef<int64_t> shape);
 /// Reads text such as `8x3x224x224`. Empty text is the shape of a scalar.
 std::optional<Shape> parseShape(StringRef text);
 
-enum class ElementKind { F32, U8, I8, U16, I16, I32, I64 };
+using Half = _Float16;
 
+enum class ElementKind { F32, U8, I8, U16, I16, I32, I64, F16, F64 };
 inline constexpr std::array kElementKinds = {
-    ElementKind::F32, ElementKind::U8,  ElementKind::I8, ElementKind::U16,
-    ElementKind::I16, ElementKind::I32, ElementKind::I64};
+    ElementKind::F32, ElementKind::U8,  ElementKind::I8,
+    ElementKind::U16, ElementKind::I16, ElementKind::I32,
+    ElementKind::I64, ElementKind::F16, ElementKind::F64};
+
+inline bool isFloating(ElementKind kind) {
+  return kind == ElementKind::F32 || kind == ElementKind::F16 ||
+         kind == ElementKind::F64;
+}
 
 /// Calls `callback` with a zero of the C++ type of `kind`.
 template <typename Callback>
@@ -58,6 +65,10 @@ decltype(auto) visitKind(ElementKind kind, Callback &&callback) {
     return callback(int32_t{});
   case ElementKind::I64:
     return callback(int64_t{});
+  case ElementKind::F16:
+    return callback(Half{});
+  case ElementKind::F64:
+    return callback(double{});
   }
   llvm_unreachable("unknown element kind");
 }
@@ -82,6 +93,9 @@ public:
   Tensor(ElementKind kind, ArrayRef<int64_t> shape);
   static Expected<Tensor> tryCreate(ElementKind kind, ArrayRef<int64_t> shape);
 
+  /// Takes a share in `memory`, which holds the elements.
+  Tensor(ElementKind kind, ArrayRef<int64_t> shape, Memory memory)
+      : kind(kind), shape(shape), memory(std::move(memory)) {}
   /// Returns a vector of u8 with a copy of `bytes`.
   static Tensor copyBytes(StringRef bytes);
 
@@ -125,9 +139,6 @@ public:
   Tensor transpose(ArrayRef<int64_t> permutation) const;
 
 private:
-  Tensor(ElementKind kind, ArrayRef<int64_t> shape, Memory memory)
-      : kind(kind), shape(shape), memory(std::move(memory)) {}
-
   ElementKind kind;
   Shape shape;
   Memory memory;

@@ -20,6 +20,8 @@ struct QuantizeOptions {
   PromotePassOptions promote;
   ClipMethod clip = ClipMethod::Auto;
   QuantizePassOptions quantize;
+  /// Without these, tables stay in float.
+  std::optional<QuantizeTablesPassOptions> tables = QuantizeTablesPassOptions();
 };
 
 struct CompileOptions : mlir::PassPipelineOptions<CompileOptions> {
@@ -35,8 +37,10 @@ struct CompileOptions : mlir::PassPipelineOptions<CompileOptions> {
 /// saved.
 void buildPreparePipeline(mlir::OpPassManager &pm);
 
-/// The three stages of `qkit-to-int8`, from a prepared graph with statistics to
+/// The four stages of `qkit-to-int8`, from a prepared graph with statistics to
 /// an integer one. Between them, the quantizer may run the model to refine it.
+void buildTablePipeline(mlir::OpPassManager &pm,
+                        const QuantizeOptions &options);
 void buildEqualizingPipeline(mlir::OpPassManager &pm,
                              const QuantizeOptions &options);
 void buildRoundingPipeline(mlir::OpPassManager &pm,

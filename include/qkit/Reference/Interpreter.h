@@ -11,12 +11,13 @@
 
 namespace qkit {
 
-/// Computes the result of `op`, whose shapes are static, as its description
-/// defines it. The code is naive on purpose, and shares no arithmetic with the
-/// lowerings that it checks.
-FailureOr<Tensor> evaluate(GraphOp op, ArrayRef<Tensor> operands);
+/// Computes the result of `op`, whose only unknown dimension is the `batch`, as
+/// its description defines it. The code is naive on purpose, and shares no
+/// arithmetic with the lowerings that it checks.
+FailureOr<Tensor> evaluate(GraphOp op, ArrayRef<Tensor> operands,
+                           int64_t batch = 1);
 
-/// Runs a model whose shapes are static and are those of `inputs`.
+/// Runs a model that has been specialized for `inputs`.
 FailureOr<SmallVector<Tensor>> interpret(FuncOp function,
                                          ArrayRef<Tensor> inputs);
 

@@ -1,4 +1,4 @@
-//===- Abi.h - What compiled models call and expose -----------------------===//
+//===- Abi.h - What compiled code is called with, and calls ---------------===//
 //
 // SPDX-License-Identifier: Apache-2.0
 //
@@ -7,8 +7,10 @@
 #ifndef QKIT_RUNTIME_ABI_H
 #define QKIT_RUNTIME_ABI_H
 
-#include <cstddef>
-#include <cstdint>
+#include "qkit/Runtime/Fault.h"
+
+#include <mutex>
+#include <vector>
 
 namespace qkit {
 
@@ -17,30 +19,60 @@ class ThreadPool;
 /// The alignment of the weights, the workspace and each buffer within them.
 inline constexpr size_t kBufferAlignment = 64;
 
-/// The state of one call. Compiled code only hands it back to `qkitLaunch`.
+/// The state of one call. Compiled code reads its first word, which is the
+/// fault's kind, and otherwise only hands it back to the functions below.
 struct RunContext {
+  /// Of several faults, the first one of the earliest step. So no thread count
+  /// changes the report.
+  Fault fault;
+  int64_t faultStep = 0;
+
   ThreadPool *pool;
   /// If set, each step adds its time in seconds to its element.
   double *stepSeconds = nullptr;
+
+  int64_t step = 0;
+  std::mutex faultMutex;
+  std::vector<std::vector<int64_t>> boundaries;
 };
 
 /// Computes one task of a kernel. Tasks write disjoint memory.
 using KernelFunction = void (*)(void *const *arguments, int64_t batch,
                                 int64_t task);
 
-/// Runs a model, and returns 0. `buffers` holds the inputs and then the
-/// results, dense and row-major. `extents[0]` is the batch size.
+/// Runs a model, and returns 0 or the kind of its fault. `buffers` holds the
+/// inputs and then the results, dense and row-major. `extents` holds the batch
+/// size, and then the first dimension of each input.
 using EntryFunction = int32_t (*)(RunContext *context, const void *weights,
                                   void *workspace, void *const *buffers,
                                   const int64_t *extents);
 
 inline constexpr const char *kEntrySymbol = "qkit_main";
 inline constexpr const char *kLaunchSymbol = "qkitLaunch";
+inline constexpr const char *kReportSymbol = "qkitReport";
+inline constexpr const char *kLocateBagsSymbol = "qkitLocateBags";
 
 /// Runs tasks `0` to `taskCount - 1` of `kernel`, and waits for them.
 extern "C" void qkitLaunch(RunContext *context, int64_t step,
                            KernelFunction kernel, void *const *arguments,
                            int64_t batch, int64_t taskCount);
+
+/// Records a fault of the current step. The run goes on, within its buffers.
+extern "C" void qkitReport(RunContext *context, Fault::Kind kind,
+                           int64_t position, int64_t value, int64_t limit);
+
+/// How a list of indices is cut into bags.
+struct BagList {
+  /// Integers of `segmentSize` bytes: one for each bag, or one more.
+  const void *segments;
+  int64_t segmentSize, areOffsets, hasEnd;
+  int64_t bags, indices, weights;
+};
+
+/// Returns where each bag starts and the last one ends, or records a fault.
+/// Kernels can trust these, even if another thread changes the caller's list.
+extern "C" const int64_t *qkitLocateBags(RunContext *context, int64_t step,
+                                         const BagList *list);
 
 } // namespace qkit
 

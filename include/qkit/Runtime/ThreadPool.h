@@ -10,6 +10,7 @@
 #include "qkit/Runtime/Abi.h"
 
 #include <atomic>
+#include <memory>
 #include <pthread.h>
 #include <sys/types.h>
 #include <vector>
@@ -35,6 +36,9 @@ public:
   ThreadPool(const ThreadPool &) = delete;
   ThreadPool &operator=(const ThreadPool &) = delete;
   ~ThreadPool();
+
+  /// Returns the one pool of that size, which lives as long as anyone holds it.
+  static std::shared_ptr<ThreadPool> getShared(unsigned threadCount);
 
   /// Runs all tasks of `job`. If the workers are busy with another caller's
   /// job, this caller works alone.

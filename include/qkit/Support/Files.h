@@ -18,8 +18,33 @@ using FileContents = std::unique_ptr<llvm::MemoryBuffer>;
 /// Reads a file into aligned memory that ends in a null byte.
 Expected<FileContents> readFile(StringRef path);
 
-/// Writes `pieces` under a temporary name and renames it, so that `path` is
-/// either whole or as it was.
+/// A file that is written under a temporary name and then renamed, so that its
+/// path is either whole or as it was.
+class OutputFile {
+public:
+  static Expected<std::unique_ptr<OutputFile>> create(StringRef path);
+  OutputFile(const OutputFile &) = delete;
+  OutputFile &operator=(const OutputFile &) = delete;
+  ~OutputFile() { discard(); }
+
+  llvm::Error append(StringRef bytes);
+  /// Writes `header` over the first bytes, and gives the file its name.
+  llvm::Error commit(StringRef header = "");
+  /// Removes the file, unless it has been committed.
+  void discard();
+
+private:
+  OutputFile(StringRef path, StringRef temporary, int descriptor)
+      : path(path), temporary(temporary),
+        stream(std::in_place, descriptor, /*shouldClose=*/true) {}
+  llvm::Error check();
+
+  std::string path, temporary;
+  /// Empty once the file is committed or discarded.
+  std::optional<llvm::raw_fd_ostream> stream;
+};
+
+/// Writes `pieces` as one `OutputFile`.
 llvm::Error writeFile(StringRef path, ArrayRef<StringRef> pieces);
 
 /// A file format of qkit's own. Such a file has a header of 64 bytes and then a
@@ -27,6 +52,8 @@ llvm::Error writeFile(StringRef path, ArrayRef<StringRef> pieces);
 /// the version, the payload's length and its XXH3 checksum as 64-bit integers,
 /// and zeros.
 struct ContainerFormat {
+  static constexpr size_t kHeaderBytes = 64;
+
   llvm::StringLiteral magic;
   uint64_t version;
   /// What to call such a file in an error.

@@ -43,6 +43,11 @@ Value Index::equals(Operand rhs) const {
                                       builder->index(rhs).value);
 }
 
+Value Index::isLess(Operand rhs) const {
+  return builder->emit<arith::CmpIOp>(arith::CmpIPredicate::slt, value,
+                                      builder->index(rhs).value);
+}
+
 Indices cpu::delinearize(Index position, ArrayRef<Index> extents) {
   Indices coordinates(extents.size(), position);
   for (size_t axis = extents.size(); axis-- > 1;) {
@@ -65,9 +70,41 @@ Index CodeBuilder::multiply(ArrayRef<Index> factors) {
   return product;
 }
 
+Index CodeBuilder::select(Value condition, Index::Operand ifTrue,
+                          Index::Operand ifFalse) {
+  Value first = index(ifTrue).value;
+  return index(emit<arith::SelectOp>(condition, first, index(ifFalse).value));
+}
+
+func::FuncOp CodeBuilder::beginFunction(StringRef name, TypeRange arguments,
+                                        TypeRange results) {
+  auto function =
+      func::FuncOp::create(*this, name, getFunctionType(arguments, results));
+  setInsertionPointToStart(function.addEntryBlock());
+  return function;
+}
+
+Value CodeBuilder::callRuntime(StringRef name, ValueRange operands,
+                               Type result) {
+  Operation *parent = getBlock()->getParentOp();
+  auto module = parent->getParentOfType<ModuleOp>();
+  auto callee = module.lookupSymbol<func::FuncOp>(name);
+  if (!callee) {
+    InsertionGuard guard(*this);
+    setInsertionPoint(module.getBody()->findAncestorOpInBlock(*parent));
+    callee = func::FuncOp::create(
+        *this, name,
+        getFunctionType(operands.getTypes(),
+                        result ? TypeRange(result) : TypeRange()));
+    callee.setPrivate();
+  }
+  auto call = func::CallOp::create(*this, callee, operands);
+  return result ? call.getResult(0) : Value();
+}
+
 Type CodeBuilder::getScalarType(ElementKind kind) {
-  if (kind == ElementKind::F32)
-    return getF32Type();
+  if (isFloating(kind))
+    return getStorageType(getContext(), kind);
   return getIntegerType(countBits(kind));
 }
 
@@ -118,6 +155,26 @@ Value CodeBuilder::takeLanes(ValueRange vectors, int64_t begin, int64_t count) {
   return shuffle(level.front(), level.back(), begin, count);
 }
 
+Value CodeBuilder::padLanes(Value vector, int64_t count, Value filler) {
+  Shape mask;
+  for (int64_t lane = 0; lane < count; ++lane)
+    mask.push_back(std::min(lane, countLanes(vector)));
+  return count == countLanes(vector)
+             ? vector
+             : emit<vector::ShuffleOp>(vector, filler, mask);
+}
+
+Value CodeBuilder::convertFloats(Value floats, ElementKind kind) {
+  Type type = getScalarType(kind);
+  if (auto vector = dyn_cast<VectorType>(floats.getType()))
+    type = vector.clone(type);
+  int bits = getElementTypeOrSelf(floats).getIntOrFloatBitWidth();
+  if (bits == countBits(kind))
+    return floats;
+  return bits < countBits(kind) ? emit<arith::ExtFOp>(type, floats)
+                                : emit<arith::TruncFOp>(type, floats);
+}
+
 Value CodeBuilder::reinterpret(Value vector, Type element) {
   int64_t bits =
       countLanes(vector) * getElementTypeOrSelf(vector).getIntOrFloatBitWidth();
@@ -162,6 +219,18 @@ void CodeBuilder::branch(Value condition, function_ref<void()> then,
     setInsertionPointToStart(op.elseBlock());
     otherwise();
   }
+}
+
+Values CodeBuilder::computeIf(Value condition, function_ref<Values()> then,
+                              ValueRange otherwise) {
+  auto op = scf::IfOp::create(*this, otherwise.getTypes(), condition,
+                              /*withElseRegion=*/true);
+  InsertionGuard guard(*this);
+  setInsertionPointToStart(op.thenBlock());
+  scf::YieldOp::create(*this, then());
+  setInsertionPointToStart(op.elseBlock());
+  scf::YieldOp::create(*this, otherwise);
+  return op.getResults();
 }
 
 Values CodeBuilder::reduceVectors(

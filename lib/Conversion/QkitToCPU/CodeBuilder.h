@@ -10,6 +10,7 @@
 #include "qkit/Dialect/IR/QkitTypes.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
@@ -45,6 +46,7 @@ struct Index {
     return (*this + (divisor - 1)) / divisor;
   }
   Value equals(Operand rhs) const;
+  Value isLess(Operand rhs) const;
 };
 
 using Indices = SmallVector<Index, 4>;
@@ -68,6 +70,13 @@ public:
 
   Index index(Index::Operand operand);
   Index multiply(ArrayRef<Index> factors);
+  Index select(Value condition, Index::Operand ifTrue, Index::Operand ifFalse);
+
+  /// Creates a function at the insertion point, and moves into it.
+  mlir::func::FuncOp beginFunction(StringRef name, mlir::TypeRange arguments,
+                                   mlir::TypeRange results);
+  /// Calls a function of `Runtime/Abi.h`, and declares it if need be.
+  Value callRuntime(StringRef name, ValueRange operands, Type result = {});
 
   Type getPointerType() { return getType<mlir::LLVM::LLVMPointerType>(); }
   /// Returns the signless type that holds `kind`.
@@ -94,6 +103,11 @@ public:
   /// Returns lanes `[begin, begin + count)` of `vectors`, which have one type,
   /// laid end to end.
   Value takeLanes(ValueRange vectors, int64_t begin, int64_t count);
+  /// Lengthens `vector` to `count` lanes with the first lane of `filler`, which
+  /// has its type.
+  Value padLanes(Value vector, int64_t count, Value filler);
+  /// Widens or rounds a scalar or vector of floats to `kind`.
+  Value convertFloats(Value floats, ElementKind kind);
   /// Returns the bits of `vector` as a vector of `element`.
   Value reinterpret(Value vector, Type element);
 
@@ -107,6 +121,9 @@ public:
   void branch(Value condition, function_ref<void()> then,
               function_ref<void()> otherwise = nullptr);
 
+  /// Returns what `then` computes if `condition` holds, and else `otherwise`.
+  Values computeIf(Value condition, function_ref<Values()> then,
+                   ValueRange otherwise);
   /// Calls `body(start, lanes)` for whole vectors of `lanes` over `[0,
   /// length)`, and then for one shorter vector if any is left.
   Values reduceVectors(int64_t length, int64_t lanes, ValueRange initial,

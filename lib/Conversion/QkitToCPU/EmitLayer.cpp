@@ -184,9 +184,9 @@ TaskCounter LayerEmitter::emit() {
     });
   });
   return [shape = shape, schedule = schedule,
-          blocks = panels.blocks](Index samples) {
-    return samples.builder->multiply(
-        getTaskGrid(shape, schedule, blocks, samples));
+          blocks = panels.blocks](const Frame &frame) {
+    return frame.batch.builder->multiply(
+        getTaskGrid(shape, schedule, blocks, frame.batch));
   };
 }
 

@@ -17,13 +17,8 @@ static constexpr int64_t kPartialSums = 32;
 
 /// Adds `terms` to the first lanes of `sums`.
 static Value addToPartialSums(CodeBuilder &b, Value sums, Value terms) {
-  int64_t count = CodeBuilder::countLanes(terms);
-  Shape mask;
-  for (int64_t lane = 0; lane < kPartialSums; ++lane)
-    mask.push_back(std::min(lane, count));
   Value zeros = b.constant(terms.getType(), 0);
-  return b.emit<arith::AddFOp>(sums,
-                               b.emit<vector::ShuffleOp>(terms, zeros, mask));
+  return b.emit<arith::AddFOp>(sums, b.padLanes(terms, kPartialSums, zeros));
 }
 
 static Value addPartialSums(CodeBuilder &b, Value sums) {

@@ -159,12 +159,16 @@ void Epilogue::emit(const Lanes &lanes, Value value) const {
   // its operands. This is done on the bits, which no optimizer may swap for
   // others.
   const View &result = views.front();
-  if (leavesModel && result.kind == ElementKind::F32) {
+  if (leavesModel && isFloating(result.kind)) {
     Value isNaN =
         b.emit<arith::CmpFOp>(arith::CmpFPredicate::UNO, value, value);
-    Value bits = b.reinterpret(value, b.getI32Type());
+    APInt nan =
+        APFloat::getQNaN(
+            cast<FloatType>(b.getScalarType(result.kind)).getFloatSemantics())
+            .bitcastToAPInt();
+    Value bits = b.reinterpret(value, b.getIntegerType(nan.getBitWidth()));
     value = b.emit<arith::SelectOp>(
-        isNaN, b.constant(bits.getType(), kResultNaN), bits);
+        isNaN, b.constant(bits.getType(), nan.roundToDouble()), bits);
   }
   result.store(b, lanes, value);
 }

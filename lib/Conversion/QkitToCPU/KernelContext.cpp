@@ -12,18 +12,6 @@ using namespace mlir;
 using namespace qkit;
 using namespace qkit::cpu;
 
-int64_t WeightsBlob::reserve(int64_t size, int64_t alignment) {
-  size_t offset = llvm::alignTo(bytes.size(), alignment);
-  bytes.resize(offset + size);
-  return static_cast<int64_t>(offset);
-}
-
-int64_t WeightsBlob::append(StringRef data, int64_t alignment) {
-  int64_t offset = reserve(std::ssize(data), alignment);
-  llvm::copy(data, bytes.begin() + offset);
-  return offset;
-}
-
 static ArrayRef<int64_t> getHalo(Value tensor) {
   auto writer = tensor.getDefiningOp<KernelOp>();
   return writer ? writer.getBufferAttr().getHalo() : ArrayRef<int64_t>();
@@ -35,22 +23,22 @@ KernelContext::KernelContext(CodeBuilder &builder, KernelOp kernel,
       target(getTarget(kernel->getParentOfType<FuncOp>())),
       chunk(getChunk(kernel->getParentOfType<FuncOp>())),
       batch(b.index(function.getArgument(1))),
-      task(b.index(function.getArgument(2))), blob(blob),
+      task(b.index(function.getArgument(2))),
+      frame(kernel, function.getArgument(0), batch), blob(blob),
       parametersOffset(blob.reserve(0, kBufferAlignment)),
-      arguments(function.getArgument(0)),
-      parameters(b.load(arguments, b.getPointerType())),
-      result(loadView(kernel.getResult(), 1)) {
+      parameters(frame.loadPointer(Frame::kParameters)),
+      result(loadView(kernel.getResult(), Frame::kResult)) {
   for (Value input : kernel.getInputs())
-    operands.push_back(loadView(input, 2 + std::ssize(operands)));
+    operands.push_back(
+        loadView(input, Frame::kFirstOperand + std::ssize(operands)));
 }
 
-View KernelContext::loadView(Value tensor, int64_t position) {
+View KernelContext::loadView(Value tensor, int64_t slot) {
   ArrayRef<int64_t> halo = getHalo(tensor);
   ElementKind kind = getElementKind(tensor);
   Shape strides = getDenseStrides(getStoredShape(tensor, chunk, halo),
                                   getElementSize(kind));
-  Value pointer =
-      b.load(b.offset(arguments, position * kPointerBytes), b.getPointerType());
+  Value pointer = frame.loadPointer(slot);
   if (!halo.empty())
     pointer = b.offset(pointer, halo[0] * strides[1] + halo[1] * strides[2]);
   return {pointer, kind, strides};
@@ -75,19 +63,25 @@ Indices KernelContext::getExtents(ArrayRef<int64_t> shape, Index samples) {
 TaskCounter KernelContext::splitWork(ArrayRef<int64_t> shape, int64_t cost) {
   // A few microseconds, which repays handing it to another thread.
   constexpr int64_t kTaskCost = 1 << 16;
-  return [shape = Shape(shape), cost](Index samples) {
+  return [shape = Shape(shape), cost](const Frame &frame) {
     constexpr int64_t kMostTasks = 1 << 12;
-    Index elements = samples.builder->multiply(getExtents(shape, samples));
+    Index elements =
+        frame.batch.builder->multiply(getExtents(shape, frame.batch));
     return elements.divideUp(llvm::divideCeilSigned(kTaskCost, cost))
         .min(kMostTasks);
   };
 }
 
+std::pair<Index, Index> KernelContext::getShare(const TaskCounter &countTasks,
+                                                Index count) {
+  Index tasks = countTasks(frame), begin = count * task / tasks;
+  return {begin, count * (task + 1) / tasks};
+}
+
 void KernelContext::forEachInShare(const TaskCounter &countTasks,
                                    ArrayRef<Index> grid,
                                    function_ref<void(Indices)> body) {
-  Index tasks = countTasks(batch), points = b.multiply(grid);
-  Index begin = points * task / tasks, end = points * (task + 1) / tasks;
+  auto [begin, end] = getShare(countTasks, b.multiply(grid));
   b.loop(begin, end, 1, [&](Index point) { body(delinearize(point, grid)); });
 }
 
@@ -115,6 +109,18 @@ Value KernelContext::addParameter(float value) {
 
 Value KernelContext::addParameter(int32_t value) {
   return addScalar(&value, b.getI32Type());
+}
+
+Value KernelContext::addParameter(int64_t value) {
+  return addScalar(&value, b.getI64Type());
+}
+
+void KernelContext::report(Fault::Kind kind, Index position, Index value,
+                           Index limit) {
+  b.callRuntime(kReportSymbol,
+                {frame.loadPointer(Frame::Extra::Context),
+                 b.constant(b.getI32Type(), static_cast<int32_t>(kind)),
+                 position.value, value.value, limit.value});
 }
 
 void KernelContext::fillHalo() {

@@ -7,35 +7,22 @@
 #ifndef QKIT_CONVERSION_QKITTOCPU_KERNELCONTEXT_H
 #define QKIT_CONVERSION_QKITTOCPU_KERNELCONTEXT_H
 
+#include "Frame.h"
 #include "View.h"
+#include "WeightsBlob.h"
 
 #include "qkit/Dialect/Transforms/KernelAnalysis.h"
+#include "qkit/Runtime/Fault.h"
 
 #include <functional>
-#include <vector>
 
 namespace qkit::cpu {
 
-/// The constants of a model, in the order in which its kernels need them.
-class WeightsBlob {
-public:
-  /// Appends `size` aligned zeros, and returns their offset.
-  int64_t reserve(int64_t size, int64_t alignment);
-  int64_t append(StringRef data, int64_t alignment);
-
-  /// The bytes move when the blob grows.
-  MutableArrayRef<char> getBytes() { return bytes; }
-
-private:
-  std::vector<char> bytes;
-};
-
-/// Emits the number of a kernel's tasks for some number of samples. It is
+/// Emits the number of a kernel's tasks in one launch. It is
 /// called in the entry function as well as in the kernel.
-using TaskCounter = std::function<Index(Index batch)>;
+using TaskCounter = std::function<Index(const Frame &)>;
 
-/// What an emitter has to work with inside a kernel's function. That function's
-/// arguments are its parameters, its result and then its operands.
+/// What an emitter has to work with inside a kernel's function.
 class KernelContext {
 public:
   KernelContext(CodeBuilder &builder, KernelOp kernel, FuncOp function,
@@ -53,6 +40,8 @@ public:
   /// Returns a counter that gives each task about the same, worthwhile amount
   /// of work, when each element of `shape` costs `cost` simple operations.
   static TaskCounter splitWork(ArrayRef<int64_t> shape, int64_t cost);
+  /// Returns the first and the end of this task's even share of `count` items.
+  std::pair<Index, Index> getShare(const TaskCounter &countTasks, Index count);
   /// Emits `body` for this task's even share of the points of `grid`.
   void forEachInShare(const TaskCounter &countTasks, ArrayRef<Index> grid,
                       function_ref<void(Indices)> body);
@@ -64,7 +53,11 @@ public:
   /// Puts a scalar into the weights blob, and loads it.
   Value addParameter(float value);
   Value addParameter(int32_t value);
+  Value addParameter(int64_t value);
   int64_t getParametersOffset() const { return parametersOffset; }
+
+  /// Emits the report of a fault.
+  void report(Fault::Kind kind, Index position, Index value, Index limit);
 
   /// Has the first task fill the result's halo.
   void fillHalo();
@@ -74,14 +67,15 @@ public:
   const Target &target;
   int64_t chunk;
   Index batch, task;
+  Frame frame;
 
 private:
-  View loadView(Value tensor, int64_t position);
+  View loadView(Value tensor, int64_t slot);
   Value addScalar(const void *value, Type type);
 
   WeightsBlob &blob;
   int64_t parametersOffset;
-  Value arguments, parameters;
+  Value parameters;
   View result;
   SmallVector<View, 4> operands;
 };
@@ -92,6 +86,9 @@ TaskCounter emitConcat(KernelContext &context, ConcatOp op);
 TaskCounter emitLayer(KernelContext &context, WeightedOp op);
 TaskCounter emitPool(KernelContext &context, WindowOp op);
 TaskCounter emitSoftmax(KernelContext &context, SoftmaxOp op);
+TaskCounter emitBags(KernelContext &context, BagOp op);
+TaskCounter emitPacking(KernelContext &context, RowwiseQuantizeOp op);
+TaskCounter emitUnpacking(KernelContext &context, RowwiseDequantizeOp op);
 
 } // namespace qkit::cpu
 

@@ -19,6 +19,16 @@ using namespace qkit;
 // ConstantOp
 //===----------------------------------------------------------------------===//
 
+DenseResourceElementsAttr qkit::createResource(RankedTensorType type,
+                                               StringRef name,
+                                               const Tensor &bytes) {
+  return DenseResourceElementsAttr::get(
+      type, name,
+      UnmanagedAsmResourceBlob::allocateWithAlign(
+          bytes.getValues<char>(), kBufferAlignment,
+          [bytes](void *, size_t, size_t) {}));
+}
+
 void ConstantOp::build(OpBuilder &builder, OperationState &state,
                        const Tensor &tensor, Type elementType) {
   // An inline attribute reads better, but is hashed and kept for good.
@@ -31,9 +41,7 @@ void ConstantOp::build(OpBuilder &builder, OperationState &state,
   if (tensor.size() <= kMostInline)
     value = DenseElementsAttr::getFromRawBuffer(type, bytes);
   else
-    value = DenseResourceElementsAttr::get(
-        type, "data",
-        HeapAsmResourceBlob::allocateAndCopyWithAlign(bytes, kBufferAlignment));
+    value = createResource(type, "data", Tensor::copyBytes(tensor.getBytes()));
   build(builder, state, type.clone(elementType), value);
 }
 

@@ -11,7 +11,9 @@ using namespace qkit;
 
 /// A caller's array may hold any code, so the storage range must be whole.
 static bool isPortElement(Type type) {
-  if (type.isF32() || type.isSignlessInteger(32))
+  if (isa<Float16Type, Float32Type, Float64Type>(type) ||
+      type.isUnsignedInteger(8) || type.isSignlessInteger(32) ||
+      type.isSignlessInteger(64))
     return true;
   return isa<quant::UniformQuantizedType>(type) &&
          isQuantized(type, {8, 16, 32}) &&
@@ -26,10 +28,10 @@ LogicalResult qkit::verifyModel(FuncOp function) {
                                             function.getResultTypes())) {
     auto tensor = dyn_cast<RankedTensorType>(type);
     if (!tensor || !isPortElement(tensor.getElementType()))
-      return function.emitOpError(
-                 "expects inputs and results to be tensors of "
-                 "f32, i32 or per-tensor codes with their whole "
-                 "storage range, but got ")
+      return function.emitOpError("expects inputs and results to be tensors of "
+                                  "f16, f32, f64, ui8, i32, i64, or per-tensor "
+                                  "codes with their whole "
+                                  "storage range, but got ")
              << type;
     if (failed(
             verifyTensorType(tensor, [&] { return function.emitOpError(); })))

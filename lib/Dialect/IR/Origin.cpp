@@ -30,6 +30,11 @@ Location Origin::toLocation(MLIRContext *context) const {
   return loc;
 }
 
+std::string Origin::describe() const {
+  return type.empty() ? node.str()
+                      : llvm::formatv("node '{0}' ({1})", node, type).str();
+}
+
 Location qkit::joinOrigins(Operation *first, Operation *last) {
   Origin origin = Origin::get(first->getLoc());
   origin.tensor = Origin::get(last->getLoc()).tensor;

@@ -35,8 +35,10 @@ OpFoldResult RequantizeOp::fold(FoldAdaptor) { return foldSameType(*this); }
 
 LogicalResult RecastOp::verify() {
   // recast (C1)
-  QuantParams from = getQuantParams(getInput()),
+  QuantParams from = {1, 0, INT32_MIN, INT32_MAX},
               to = getQuantParams(getResult());
+  if (isa<quant::QuantizedType>(getElementType(getInput())))
+    from = getQuantParams(getInput());
   if (getElementKind(getInput()) != getElementKind(getResult()) ||
       from.min != to.min || from.max != to.max)
     return emitOpError("expects the same storage on both sides, but got ")

@@ -74,6 +74,8 @@ static LogicalResult verifyAnnotation(Operation *op, Type type,
     return expect(isa<StringAttr>(value), "a string");
   if (name == kDimsAttr)
     return expect(isa<ArrayAttr>(value), "an array of names");
+  if (name == kExtentAttr)
+    return expect(isa<ExtentAttr>(value), "a #qkit.extent");
   if (name == kObservedAttr || name == kRangeAttr)
     return expect(isa<RangeAttr>(value), "a #qkit.range");
   if (name == kDistributionAttr)

@@ -46,6 +46,10 @@ ElementKind qkit::getElementKind(Type elementType) {
   auto quantized = dyn_cast<QuantizedType>(elementType);
   if (elementType.isF32())
     return ElementKind::F32;
+  if (elementType.isFloat())
+    return elementType.isF16() ? ElementKind::F16 : ElementKind::F64;
+  if (elementType.isUnsignedInteger(8))
+    return ElementKind::U8;
   if (!quantized)
     return elementType.isInteger(64) ? ElementKind::I64 : ElementKind::I32;
   switch (quantized.getStorageTypeIntegralWidth()) {
@@ -60,8 +64,12 @@ ElementKind qkit::getElementKind(Type elementType) {
 
 Type qkit::getStorageType(MLIRContext *context, ElementKind kind) {
   return visitKind(kind, [&]<typename T>(T) -> Type {
-    if (std::is_floating_point_v<T>)
+    if (std::is_same_v<T, Half>)
+      return Float16Type::get(context);
+    if (std::is_same_v<T, float>)
       return Float32Type::get(context);
+    if (std::is_same_v<T, double>)
+      return Float64Type::get(context);
     return IntegerType::get(context, sizeof(T) * CHAR_BIT,
                             std::is_signed_v<T> ? IntegerType::Signless
                                                 : IntegerType::Unsigned);
@@ -108,7 +116,7 @@ Type qkit::getQuantizedType(Location loc, ElementKind kind,
                             ArrayRef<int64_t> zeroPoints,
                             std::optional<int64_t> axis, bool dropLowest) {
   auto emit = [&] { return emitError(loc); };
-  if (kind == ElementKind::F32 || kind == ElementKind::I64) {
+  if (isFloating(kind) || kind == ElementKind::I64) {
     emit() << "expects integer storage of up to 32 bits for a quantized type, "
               "but got "
            << stringifyKind(kind);

@@ -60,7 +60,7 @@ struct FoldConstants : qkit::impl::FoldConstantsPassBase<FoldConstants> {
     IRRewriter rewriter(&getContext());
     for (GraphOp op :
          llvm::make_early_inc_range(getOperation().getOps<GraphOp>())) {
-      if (keepQuantized && isa<DequantizeOp>(op))
+      if (keepQuantized && isa<DequantizeOp, RowwiseDequantizeOp>(op))
         continue;
       rewriter.setInsertionPoint(op);
       if (failed(foldOp(moveCodes(op, rewriter), rewriter)))

@@ -6,6 +6,8 @@
 
 #include "qkit/Dialect/Transforms/KernelAnalysis.h"
 
+#include "qkit/Dialect/IR/Extents.h"
+
 using namespace mlir;
 using namespace qkit;
 
@@ -39,6 +41,26 @@ static LogicalResult verifyCompilableOp(Operation *op) {
   return success();
 }
 
+/// The entry must know a reduce's tables and lists before any kernel has run.
+static LogicalResult verifyLists(KernelOp kernel, BagOp op) {
+  auto sparse = dyn_cast<SparseLengthsReduceOp>(*op);
+  for (Value list : op->getOperands().take_front(sparse ? 4 : 1)) {
+    Value input = kernel.getInputFor(list);
+    bool isSegments = sparse && list == sparse.getSegments();
+    if (!isSegments && isBatch(getShape(input)) &&
+        getExtent(input) != Extent::Own)
+      return op.emitOpError(
+          "cannot be compiled: a table or list is part of the "
+          "batch; run qkit-specialize-shapes first");
+    while (auto reshape = input.getDefiningOp<ReshapeOp>())
+      input = reshape.getInput();
+    if (isSegments && input.getDefiningOp<KernelOp>())
+      return op.emitOpError("cannot be compiled: its segments are neither an "
+                            "input nor a constant");
+  }
+  return success();
+}
+
 LogicalResult qkit::verifyCompilable(FuncOp function) {
   if (failed(verifyModel(function)))
     return failure();
@@ -58,6 +80,9 @@ LogicalResult qkit::verifyCompilable(FuncOp function) {
     for (Operation *op : chain)
       if (failed(verifyCompilableOp(op)))
         return failure();
+    if (auto bags = dyn_cast_if_present<BagOp>(kernel.getAnchor());
+        bags && failed(verifyLists(kernel, bags)))
+      return failure();
   }
   return success();
 }
@@ -86,8 +111,7 @@ int64_t qkit::getChunk(FuncOp function) {
 
 Shape qkit::getStoredShape(Value tensor, int64_t chunk,
                            ArrayRef<int64_t> halo) {
-  Shape shape(getShape(tensor));
-  llvm::replace(shape, kDynamic, chunk);
+  Shape shape = withBatch(getShape(tensor), chunk);
   if (!halo.empty()) {
     shape[1] += halo[0] + halo[2];
     shape[2] += halo[1] + halo[3];

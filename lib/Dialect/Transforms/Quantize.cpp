@@ -4,12 +4,12 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Selection.h"
+
 #include "qkit/Dialect/IR/Annotations.h"
 #include "qkit/Dialect/IR/Origin.h"
 #include "qkit/Dialect/Transforms/FloatLayers.h"
 #include "qkit/Dialect/Transforms/Passes.h"
-
-#include "llvm/Support/GlobPattern.h"
 
 namespace qkit {
 #define GEN_PASS_DEF_QUANTIZEPASS
@@ -18,59 +18,6 @@ namespace qkit {
 
 using namespace mlir;
 using namespace qkit;
-
-using OpSet = llvm::DenseSet<Operation *>;
-
-/// `verb` says what the patterns are for.
-static FailureOr<OpSet>
-findMatching(FuncOp function, ArrayRef<std::string> patterns, StringRef verb) {
-  OpSet matching;
-  for (StringRef pattern : patterns) {
-    // A name need not be a valid glob, nor match itself as one.
-    std::optional<llvm::GlobPattern> glob =
-        llvm::expectedToOptional(llvm::GlobPattern::create(pattern));
-    bool isUsed = false;
-    for (Operation *op : function.getOps<GraphOp>()) {
-      Origin origin = Origin::get(op->getLoc());
-      for (StringRef name : {origin.node, origin.tensor, origin.type,
-                             op->getName().stripDialect()}) {
-        if (name == pattern || (glob && glob->match(name))) {
-          matching.insert(op);
-          isUsed = true;
-        }
-      }
-    }
-    if (!isUsed)
-      return emitError(function.getLoc(), "cannot ")
-             << verb << " '" << pattern
-             << "': it matches no node, tensor or op type; 'qkit inspect' "
-                "lists the steps that are left after folding";
-  }
-  return matching;
-}
-
-/// Returns the ops that stay in float, and notes why.
-static FailureOr<OpSet> findExcluded(FuncOp function,
-                                     ArrayRef<std::string> include,
-                                     ArrayRef<std::string> exclude) {
-  FailureOr<OpSet> included = findMatching(function, include, "include");
-  FailureOr<OpSet> excluded = findMatching(function, exclude, "exclude");
-  if (failed(included) || failed(excluded))
-    return failure();
-  if (!include.empty() && llvm::none_of(*included, llvm::IsaPred<WeightedOp>))
-    return emitError(function.getLoc(), "cannot include '")
-           << include.front() << "': it matches no convolution or matmul";
-  for (Operation *op : function.getOps<GraphOp>()) {
-    bool isLeftOut = !include.empty() && !included->contains(op);
-    if (isLeftOut || excluded->contains(op))
-      op->setAttr(kReasonAttr,
-                  StringAttr::get(op->getContext(),
-                                  isLeftOut ? "not included" : "excluded"));
-    if (isLeftOut || getBits(op->getResult(0), kWeightBitsAttr) == kFloatBits)
-      excluded->insert(op);
-  }
-  return excluded;
-}
 
 namespace {
 /// Decides which ops will compute on codes, and which tensors get rounded.
@@ -178,10 +125,13 @@ struct Quantize : qkit::impl::QuantizePassBase<Quantize> {
     FuncOp function = getOperation();
     if (failed(verifyModel(function)))
       return signalPassFailure();
-    FailureOr<OpSet> excluded = findExcluded(function, include, exclude);
+    FailureOr<OpSet> excluded = findLeftOut(function, include, exclude);
     if (failed(excluded))
       return signalPassFailure();
 
+    for (Operation *op : function.getOps<GraphOp>())
+      if (getBits(op->getResult(0), kWeightBitsAttr) == kFloatBits)
+        excluded->insert(op);
     RoundingPlan plan(function, std::move(*excluded));
     for (Value tensor : plan.getRounded())
       if (failed(roundTensor(tensor, plan)))

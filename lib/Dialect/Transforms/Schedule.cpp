@@ -4,6 +4,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "qkit/Dialect/IR/Extents.h"
 #include "qkit/Dialect/Transforms/KernelAnalysis.h"
 #include "qkit/Dialect/Transforms/Passes.h"
 
@@ -15,10 +16,21 @@ namespace qkit {
 using namespace mlir;
 using namespace qkit;
 
+/// Returns whether the model is one kernel that works on the caller's buffers,
+/// so that chunks would keep nothing in cache.
+static bool needsNoWorkspace(FuncOp function) {
+  auto kernel = getReturned(function).front().getDefiningOp<KernelOp>();
+  return kernel && llvm::hasSingleElement(function.getOps<KernelOp>()) &&
+         !isa_and_present<WeightedOp>(kernel.getAnchor());
+}
+
 static int64_t chooseChunkFor(FuncOp function) {
+  constexpr int64_t kWholeBatch = 1 << 24;
+  if (hasBatch(function) && needsNoWorkspace(function))
+    return kWholeBatch;
   int64_t largest = 0;
   for (Value tensor : getTensors(function))
-    if (isBatch(getShape(tensor)))
+    if (isBatch(getShape(tensor)) && getExtent(tensor) == Extent::Batch)
       largest = std::max(largest, countElements(getShape(tensor)) *
                                       getElementSize(getElementKind(tensor)));
   return largest ? chooseChunk(largest) : 1;

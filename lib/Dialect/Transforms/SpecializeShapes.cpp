@@ -4,6 +4,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "qkit/Dialect/IR/Extents.h"
 #include "qkit/Dialect/Transforms/Passes.h"
 
 namespace qkit {
@@ -38,11 +39,33 @@ static bool isStatic(Value tensor) {
   return ShapedType::isStaticShape(getShape(tensor));
 }
 
+/// Returns whether a chunk of samples can be given all of `tensor`.
+static bool isWhole(Value tensor) {
+  return !tensor || isStatic(tensor) || getExtent(tensor) == Extent::Own;
+}
+
+/// Its segments may be a batch that the caller supplies, but nothing else.
+static bool keepsSamplesApart(SparseLengthsReduceOp op) {
+  Value segments = op.getSegments();
+  Extent expected =
+      op.getSplit() == Split::Boundaries ? Extent::BatchAndOne : Extent::Batch;
+  return isWhole(op.getIndices()) && isWhole(op.getWeights()) &&
+         (isStatic(segments) || getExtent(segments) == expected);
+}
+
 /// Returns whether sample `i` of the result comes from sample `i` of the
 /// operands that have a batch.
 static bool keepsSamplesApart(GraphOp op) {
-  if (llvm::all_of(op->getOperands(), isStatic))
+  if (llvm::all_of(op->getOperands(), isWhole))
     return true;
+  if (auto bags = dyn_cast<BagOp>(*op); bags && !isWhole(bags.getTable()))
+    return false;
+  if (auto sparse = dyn_cast<SparseLengthsReduceOp>(*op))
+    return keepsSamplesApart(sparse);
+  // Unlike the operands of a pointwise op, weights do not broadcast.
+  if (auto gather = dyn_cast<GatherReduceOp>(*op))
+    return isBatch(getShape(gather)) &&
+           (!gather.getWeights() || !isStatic(gather.getWeights()));
   ArrayRef<int64_t> result = getShape(op->getResult(0));
   if (!isBatch(result))
     return false;
@@ -91,8 +114,17 @@ struct SpecializeShapes
         return failure();
       fixed.push_back(*shape);
       batched.push_back(*shape);
-      if (!shape->empty() && getShape(argument).front() == kDynamic)
-        batchSizes.push_back(std::exchange(batched.back().front(), kDynamic));
+      Extent extent = inferExtent(argument);
+      setExtent(argument, extent);
+      if (shape->empty() || getShape(argument).front() != kDynamic)
+        continue;
+      int64_t size = std::exchange(batched.back().front(), kDynamic);
+      if (extent == Extent::Own)
+        fixed.back().front() = kDynamic;
+      else if (extent == Extent::BatchAndOne && size != kDynamic)
+        batchSizes.push_back(size - 1);
+      else
+        batchSizes.push_back(size);
     }
 
     auto isSettled = [](ArrayRef<int64_t> shape) {
@@ -107,7 +139,10 @@ struct SpecializeShapes
     }
     bool blamesBatch = llvm::all_of(fixed, isSettled);
     for (auto [index, shape] : llvm::enumerate(fixed))
-      if (blamesBatch ? isBatch(shape) : !isSettled(shape))
+      if (blamesBatch
+              ? isBatch(shape) &&
+                    getExtent(function.getArgument(index)) != Extent::Own
+              : !isSettled(shape))
         return function.emitError("needs a shape for input ")
                << index << ", which is " << formatShape(shape);
     return propagateShapes(function, fixed);

@@ -48,6 +48,10 @@ def Qkit_KernelOp : Qkit_Op<"kernel", [IsolatedFromAbove, SingleBlock]> {
     /// Returns the value that the body yields.
     ::mlir::Value getYielded();
 
+    /// Returns the operand that an argument of the body stands for.
+    ::mlir::Value getInputFor(::mlir::Value argument) {
+      return getOperand(::llvm::cast<::mlir::BlockArgument>(argument).getArgNumber());
+    }
     /// Creates a kernel that copies `input`.
     static KernelOp createCopy(::mlir::OpBuilder &builder, ::mlir::Location loc,
                                ::mlir::Value input);

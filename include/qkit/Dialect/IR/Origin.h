@@ -20,6 +20,8 @@ struct Origin {
   static Origin get(Location loc);
 
   Location toLocation(MLIRContext *context) const;
+  /// Returns what to call the op in an error.
+  std::string describe() const;
 };
 
 /// Returns the location of an op that does the work of `first` and then of

@@ -84,13 +84,14 @@ def Qkit_RequantizeOp
 }
 
 def Qkit_RecastOp
-    : Qkit_ConversionOp<"recast", [Qkit_PerTensorCode], [Qkit_PerTensorCode]> {
+    : Qkit_ConversionOp<"recast", [Qkit_PerTensorCode, I32], [Qkit_PerTensorCode]> {
   let summary = "Gives codes another scale and zero point";
   let description = [{
     The stored integers stay as they are. ONNX needs this, since its integer
     tensors get their meaning from each consumer.
 
-    - (C1) Both types have the same storage type and range.
+    - (C1) Both types have the same storage type and range. A plain `i32` has
+      its whole range.
 
     ```mlir
     %q = qkit.recast %bytes : tensor<4x!quant.uniform<u8:f32, 1.0>>

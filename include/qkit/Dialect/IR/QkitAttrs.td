@@ -37,6 +37,33 @@ def Qkit_AutoPadAttr : Qkit_EnumAttr<Qkit_AutoPad, "auto_pad"> {
   }];
 }
 
+def Qkit_Pooling : Qkit_Enum<"Pooling", "How a bag's rows are combined", [
+  I32EnumCase<"Sum", 0, "sum">,
+  I32EnumCase<"Mean", 1, "mean">]>;
+def Qkit_PoolingAttr : Qkit_EnumAttr<Qkit_Pooling, "pooling">;
+
+def Qkit_Split : Qkit_Enum<"Split", "How a list is cut into bags", [
+  I32EnumCase<"Lengths", 0, "lengths">,
+  I32EnumCase<"Offsets", 1, "offsets">,
+  I32EnumCase<"Boundaries", 2, "boundaries">]>;
+def Qkit_SplitAttr : Qkit_EnumAttr<Qkit_Split, "split"> {
+  let description = [{
+    Bags of 2, 0 and 3 indices have the `lengths` `[2, 0, 3]`, the `offsets`
+    `[0, 2, 2]`, and the `boundaries` `[0, 2, 2, 5]`.
+  }];
+}
+
+def Qkit_Extent : Qkit_Enum<"Extent", "What an input's first axis counts", [
+  I32EnumCase<"Batch", 0, "batch">,
+  I32EnumCase<"BatchAndOne", 1, "batch_and_one">,
+  I32EnumCase<"Own", 2, "own">]>;
+def Qkit_ExtentAttr : Qkit_EnumAttr<Qkit_Extent, "extent"> {
+  let description = [{
+    Most inputs hold the `batch`. The boundaries of bags are one more than that.
+    A table, and a list of indices or of their weights, has a length of its `own`.
+  }];
+}
+
 def Qkit_Space : Qkit_Enum<"Space", "Memory that a kernel writes", [
   I32EnumCase<"Workspace", 0, "workspace">,
   I32EnumCase<"Result", 1, "result">]>;

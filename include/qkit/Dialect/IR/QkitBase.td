@@ -20,7 +20,8 @@ def Qkit_Dialect : Dialect {
 
     **Types.** Elements are `f32` or upstream's `!quant.uniform`, whose code `q`
     stands for `(q - zero_point) * scale`. Activations are quantized per tensor;
-    weights may be quantized per output channel. Every tensor obeys:
+    weights may be quantized per output channel. Tables may also be `f16` or
+    fused rows of `ui8`, and their indices are `i32` or `i64`. Every tensor obeys:
 
     - (T1) A scale is a positive, normal `f32`, held exactly.
     - (T2) A zero point lies in the storage range, and is 0 for 32-bit storage.
@@ -31,7 +32,8 @@ def Qkit_Dialect : Dialect {
     **Arithmetic.** Integer sums are exact. Each float operation that a formula
     writes is one IEEE `f32` operation, rounded to nearest even, with subnormals
     kept. Nothing is reassociated, and nothing is fused but an explicit `fma`.
-    A NaN leaves a model as `0x7FC00000`. The formulas use these shorthands:
+    A NaN leaves a model positive, quiet and with no payload: `0x7FC00000`.
+    The formulas use these shorthands:
 
     ```
     steps(x) = f32(x - x.zero_point)
@@ -60,6 +62,7 @@ def Qkit_Dialect : Dialect {
     | `qkit.weight_bits` | a layer | 8, the default, 16, or 32 to stay in float |
     | `qkit.reason` | an op | why it is not in int8 |
     | `qkit.schedule` | a layer | a `#qkit.schedule` to use |
+    | `qkit.extent` | an argument | the `#qkit.extent` of its first axis, if that is not the batch |
     | `qkit.target`, `qkit.chunk`, `qkit.workspace` | a function | see `qkit-schedule` and `qkit-plan-memory` |
     | `qkit.weights` | a lowered module | see `convert-qkit-to-cpu` |
   }];
@@ -93,7 +96,7 @@ def Qkit_AnyCode : Qkit_Quantized<[8, 16, 32], "quantized">;
 def Qkit_FloatTensor : RankedTensorOf<[F32]>;
 def Qkit_Activations : RankedTensorOf<[F32, Qkit_Code]>;
 def Qkit_Images : TensorRankOf<[F32, Qkit_Code], [4]>;
-def Qkit_AnyTensor : RankedTensorOf<[F32, Qkit_AnyCode, I32, I64]>;
+def Qkit_AnyTensor : RankedTensorOf<[F32, F16, F64, Qkit_AnyCode, UI8, I32, I64]>;
 
 class Qkit_Weights<int rank> : TensorRankOf<[F32, Qkit_WeightCode], [rank]>;
 def Qkit_Bias : TensorRankOf<[F32, I32, I64], [1]>;

@@ -29,6 +29,7 @@ using mlir::func::FuncOp;
 /// The names of the dialect's discardable attributes.
 inline constexpr llvm::StringLiteral kNameAttr = "qkit.name",
                                      kDimsAttr = "qkit.dims",
+                                     kExtentAttr = "qkit.extent",
                                      kObservedAttr = "qkit.observed",
                                      kChannelsAttr = "qkit.channels",
                                      kDistributionAttr = "qkit.distribution",

@@ -64,6 +64,28 @@ def Qkit_WeightedOpInterface : Qkit_Interface<"WeightedOp"> {
   ];
 }
 
+def Qkit_TableOpInterface : Qkit_Interface<"TableOp"> {
+  let description = "An op that reads the rows of a table, which may be fused.";
+  let methods = [
+    InterfaceMethod<"", "::qkit::TensorValue", "getTable">,
+    InterfaceMethod<"", "::mlir::OpOperand &", "getTableMutable">,
+    InterfaceMethod<"", "::mlir::IntegerAttr", "getBitsAttr">,
+    InterfaceMethod<"", "::mlir::IntegerAttr", "getWidthAttr">,
+    InterfaceMethod<"", "void", "setBitsAttr", (ins "::mlir::IntegerAttr":$bits)>,
+    InterfaceMethod<"", "void", "setWidthAttr", (ins "::mlir::IntegerAttr":$width)>
+  ];
+}
+
+def Qkit_BagOpInterface : Qkit_Interface<"BagOp", [Qkit_TableOpInterface]> {
+  let description = "An op that sums bags of a table's rows.";
+  let methods = [
+    InterfaceMethod<"", "::qkit::TensorValue", "getIndices">,
+    InterfaceMethod<"Returns the weights, or null.", "::qkit::TensorValue", "getWeights">,
+    InterfaceMethod<"", "::qkit::Pooling", "getPooling">,
+    InterfaceMethod<"", "bool", "getWraps">
+  ];
+}
+
 // Each result element depends only on the operands' elements at its position.
 def Qkit_Pointwise : NativeOpTrait<"Pointwise"> {
   let cppNamespace = "::qkit";

@@ -8,6 +8,7 @@
 #define QKIT_DIALECT_IR_QKITOPS_H
 
 #include "qkit/Dialect/IR/QkitDialect.h"
+#include "qkit/Numerics/Rows.h"
 #include "qkit/Numerics/Window.h"
 
 #include "mlir/Bytecode/BytecodeOpInterface.h"
@@ -54,9 +55,16 @@ LogicalResult updateResultShape(GraphOp op);
 /// Returns the values of `value` if it is a constant.
 std::optional<Tensor> matchConstant(Value value);
 
+/// Returns a blob that shares `bytes`, a tensor of u8 that owns its memory.
+mlir::DenseResourceElementsAttr
+createResource(RankedTensorType type, StringRef name, const Tensor &bytes);
+
 /// Creates a constant of floats.
 Value createFloats(OpBuilder &builder, Location loc, ArrayRef<int64_t> shape,
                    ArrayRef<float> values);
+
+/// Returns the format of the rows that `op` reads, if they are fused.
+std::optional<RowFormat> getRowFormat(TableOp op);
 
 /// Returns the products in the whole of `op`. An unknown dimension counts as 1.
 int64_t countMultiplies(WeightedOp op);

@@ -11,5 +11,6 @@ include "qkit/Dialect/IR/DataOps.td"
 include "qkit/Dialect/IR/KernelOps.td"
 include "qkit/Dialect/IR/LayerOps.td"
 include "qkit/Dialect/IR/PointwiseOps.td"
+include "qkit/Dialect/IR/TableOps.td"
 
 #endif // QKIT_DIALECT_IR_QKITOPS_TD

@@ -17,9 +17,6 @@ namespace qkit {
 
 inline constexpr int64_t kLargestRank = 8, kMostElements = int64_t{1} << 40;
 
-/// The bits of every NaN that leaves a model.
-inline constexpr int32_t kResultNaN = 0x7FC00000;
-
 inline ArrayRef<int64_t> getShape(Value tensor) {
   return llvm::cast<RankedTensorType>(tensor.getType()).getShape();
 }

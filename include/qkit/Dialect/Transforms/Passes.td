@@ -42,6 +42,31 @@ def AbsorbQDQPass : Qkit_Pass<"qkit-absorb-qdq"> {
   }];
 }
 
+def QuantizeTablesPass : Qkit_Pass<"qkit-quantize-tables"> {
+  let summary = "Pack constant tables into fused rows";
+  let description = [{
+    Replaces each constant table of floats that a reduce reads by a
+    `qkit.rowwise_dequantize` of its packed rows, for `qkit-fuse-tables` to
+    absorb. A table stays as it is if its rows are so narrow that a scale and a
+    bias would make them larger.
+  }];
+  let options = [
+    Option<"bits", "bits", "int", "8", "The width of a code: 8, 4 or 2">,
+    Option<"search", "search", "bool", "false",
+           "Search for the range of each row that has the least squared error">,
+    ListOption<"include", "include", "std::string", "As for qkit-quantize">,
+    ListOption<"exclude", "exclude", "std::string", "As for qkit-quantize">
+  ];
+}
+
+def FuseTablesPass : Qkit_Pass<"qkit-fuse-tables"> {
+  let summary = "Have a reduce read fused rows in place of their dequantized floats";
+  let description = [{
+    The reduce then adds each row's bias apart from its codes, which changes the
+    last bits of the sums. Rows that were dequantized to `f16` lose that rounding.
+  }];
+}
+
 def NameStepsPass : Qkit_Pass<"qkit-name-steps"> {
   let summary = "Give every input, output and computed tensor a unique name";
   let description = [{
@@ -173,12 +198,13 @@ def LayoutPass : Qkit_Pass<"qkit-layout"> {
 }
 
 def SpecializeShapesPass : Qkit_Pass<"qkit-specialize-shapes"> {
-  let summary = "Fix every dimension but the batch";
+  let summary = "Fix every dimension but the batch and the lengths of lists";
   let description = [{
     Gives the inputs the `shapes`, and infers the rest. A symbolic first
     dimension stays a run-time extent if all inputs agree on it, and if sample
     `i` of every result depends only on sample `i` of the inputs. After this
-    pass, `?` is always the first dimension, and always means that batch.
+    pass, `?` is always the first dimension. It means that batch, but in an
+    input with a `qkit.extent`: a table or a list that only reduces read.
   }];
   let options = [
     ListOption<"shapes", "shapes", "std::string",

@@ -1,0 +1,24 @@
+//===- Selection.h - Ops that a user names --------------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef QKIT_DIALECT_TRANSFORMS_SELECTION_H
+#define QKIT_DIALECT_TRANSFORMS_SELECTION_H
+
+#include "qkit/Dialect/IR/QkitOps.h"
+
+namespace qkit {
+
+using OpSet = llvm::DenseSet<Operation *>;
+
+/// Returns the ops that `exclude` matches, and if `include` has any patterns,
+/// those that it does not. Notes on each why it is left out. A pattern is a
+/// glob for a node, a tensor or an op type, and must match something.
+FailureOr<OpSet> findLeftOut(FuncOp function, ArrayRef<std::string> include,
+                             ArrayRef<std::string> exclude);
+
+} // namespace qkit
+
+#endif // QKIT_DIALECT_TRANSFORMS_SELECTION_H
