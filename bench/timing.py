@@ -6,6 +6,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 BURST_SECONDS = 0.2
+# For calls of a millisecond or less. A shared machine changes its pace many times a second.
+SHORT_BURST_SECONDS = 0.02
 FEWEST_CALLS_IN_BURST = 3
 IDLE_PROBE_SECONDS = 0.02
 IDLE_CORE_SHARE = 0.1
@@ -26,14 +28,16 @@ def seconds(call: Callable[[], object]) -> float:
     return time.perf_counter() - start
 
 
-def interleave(calls: Sequence[Callable[[], object]], rounds: int) -> list[Timing]:
+def interleave(
+    calls: Sequence[Callable[[], object]], rounds: int, burst_seconds: float = BURST_SECONDS
+) -> list[Timing]:
     """Gives each call one short burst a round. Each round starts one call further on."""
     durations: list[list[float]] = [[] for _ in calls]
     for first in range(rounds):
         for turn in range(first, first + len(calls)):
             index = turn % len(calls)
             wait_until_idle()
-            durations[index] += _burst(calls[index])
+            durations[index] += _burst(calls[index], burst_seconds)
     return [Timing(statistics.median(each), min(each)) for each in durations]
 
 
@@ -50,10 +54,10 @@ def wait_until_idle() -> None:
     )
 
 
-def _burst(call: Callable[[], object]) -> list[float]:
+def _burst(call: Callable[[], object], burst_seconds: float) -> list[float]:
     call()  # Wakes the workers and refills the caches.
     durations: list[float] = []
-    deadline = time.perf_counter() + BURST_SECONDS
+    deadline = time.perf_counter() + burst_seconds
     while len(durations) < FEWEST_CALLS_IN_BURST or time.perf_counter() < deadline:
         durations.append(seconds(call))
     return durations

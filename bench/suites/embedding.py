@@ -100,7 +100,7 @@ def add_options(parser: argparse.ArgumentParser) -> None:
         default=[8, 4],
         help="of the tables to look up (default: 8 4)",
     )
-    add_race_options(parser, rounds=5)
+    add_race_options(parser, rounds=25)
 
 
 def run(options: argparse.Namespace) -> None:
@@ -219,7 +219,7 @@ def _race(
 
     fbgemm.use_threads(threads)
     sets_of = {form: [form.bags(indices) for indices in index_sets] for form in FORMS}
-    trial = _medians([peer(tables.theirs, sets_of[form]) for form in FORMS], rounds=1)
+    trial = _medians([peer(tables.theirs, sets_of[form]) for form in FORMS], rounds=5)
     form = FORMS[trial.index(min(trial))]
 
     sets = sets_of[form]
@@ -234,7 +234,7 @@ def _rotate(calls: Sequence[Callable[[], ArrayLike]]) -> Callable[[], ArrayLike]
 
 
 def _medians(calls: Sequence[Call], rounds: int) -> list[float]:
-    return [times.median for times in timing.interleave(calls, rounds)]
+    return [times.median for times in timing.interleave(calls, rounds, timing.SHORT_BURST_SECONDS)]
 
 
 def _require_same_bytes(ours: ArrayLike, theirs: ArrayLike, what: str) -> None:

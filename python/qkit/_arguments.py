@@ -11,6 +11,9 @@ import numpy as np
 
 from qkit._native import Error
 
+ALL_CORES = 0  # As a thread count of the extension.
+
+_THREAD_LIMIT = 2**31
 _Choice = TypeVar("_Choice", int, str)
 _SHORT = reprlib.Repr()
 _SHORT.maxstring = _SHORT.maxother = 200
@@ -68,3 +71,15 @@ def to_patterns(name: str, value: Any) -> list[str]:
         if not isinstance(pattern, str):
             raise Error(f"{name} takes strings, but got {shown(pattern)}")
     return [to_text(name, pattern) for pattern in patterns]
+
+
+def to_target(target: object) -> str:
+    if not isinstance(target, str):
+        raise wrong("target", "a name such as 'cpu'", target)
+    return to_text("target", target)
+
+
+def to_thread_count(threads: int | None) -> int:
+    if threads is not None and not 0 < (as_integer(threads) or 0) < _THREAD_LIMIT:
+        raise wrong("threads", "a positive integer below 2**31, or None", threads)
+    return int(threads or ALL_CORES)

@@ -1,10 +1,10 @@
 """Gathering statistics from a float model."""
 
 from qkit import _native
+from qkit._arguments import ALL_CORES
 from qkit._data import Data, watched_batches
 from qkit._model import ModelSource, load
 from qkit._progress import Progress
-from qkit._session import ALL_CORES
 from qkit._statistics import Statistics
 from qkit._workers import AnyExecutor, calibrate_on_workers
 

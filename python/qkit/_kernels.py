@@ -5,11 +5,9 @@ from collections.abc import Callable, Hashable
 from functools import lru_cache
 
 from qkit import _native
-from qkit._arguments import as_integer, to_text, wrong
-from qkit._session import ALL_CORES
+from qkit._arguments import to_target, to_thread_count
 
 _MOST_KERNELS = 128
-_THREAD_LIMIT = 2**31
 
 
 def kernel(
@@ -27,25 +25,16 @@ def kernel(
         return _compile.__wrapped__(build, target, threads, *signature)
 
 
-def to_thread_count(threads: int | None) -> int:
-    if threads is not None and not 0 < (as_integer(threads) or 0) < _THREAD_LIMIT:
-        raise wrong("threads", "a positive integer below 2**31, or None", threads)
-    return int(threads or ALL_CORES)
-
-
 # Typed, or else True and 1.0 would pass for a thread count once 1 had been used.
 @lru_cache(_MOST_KERNELS, typed=True)
 def _compile(
     build: Callable[..., _native.Value], target: str, threads: int | None, *signature: Hashable
 ) -> _native.Session:
-    if not isinstance(target, str):
-        raise wrong("target", "a name such as 'cpu'", target)
+    target, count = to_target(target), to_thread_count(threads)
     graph = _native.GraphBuilder()
     result = build(graph, *signature)
     graph.output("result", result, [""] * len(result.shape))
-    return _native.Session(
-        graph.finish(), to_text("target", target), to_thread_count(threads), shares_pool=True
-    )
+    return _native.Session(graph.finish(), target, count, shares_pool=True)
 
 
 # Python may never free a module's globals, and nanobind would then report the sessions as leaks.

@@ -7,13 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from qkit import _native
-from qkit._arguments import as_integer, shown, to_text, wrong
+from qkit._arguments import shown, to_target, to_thread_count, wrong
 from qkit._model import ModelSource, load
 from qkit._native import Error
 from qkit._ports import TensorInfo, format_names, tensor_info
-
-ALL_CORES = 0  # As a thread count of the extension.
-_THREAD_LIMIT = 2**31
 
 
 class Session:
@@ -24,12 +21,9 @@ class Session:
     """
 
     def __init__(self, model: ModelSource, target: str = "cpu", threads: int | None = None) -> None:
-        if not isinstance(target, str):
-            raise wrong("target", "a name such as 'cpu'", target)
-        if threads is not None and not 0 < (as_integer(threads) or 0) < _THREAD_LIMIT:
-            raise wrong("threads", "a positive integer below 2**31, or None", threads)
+        target, count = to_target(target), to_thread_count(threads)
         handle = load(model)._handle
-        self._handle = _native.Session(handle, to_text("target", target), int(threads or ALL_CORES))
+        self._handle = _native.Session(handle, target, count)
         self._inputs = handle.inputs
         self._outputs = handle.outputs
         self._input_dtypes = {port.name: np.dtype(port.dtype) for port in self._inputs}

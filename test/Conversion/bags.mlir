@@ -1,17 +1,18 @@
 // RUN: qkit-opt %s --qkit-to-kernels=target=avx2 --convert-qkit-to-cpu \
 // RUN:   | FileCheck %s --implicit-check-not=fastmath
 
-// The bag's 16 sums stay in registers. A bad index is clamped, and is reported only after the loop.
+// The bag's 16 sums stay in registers. A bad index is skipped, and is reported only after the loop.
 // CHECK-LABEL: func.func private @sparse_lengths_reduce_0(
-// CHECK: scf.for {{.*}} -> (vector<8xf32>, vector<8xf32>, i64)
-// CHECK-NOT: {{call|scf.if|llvm.store}}
+// CHECK: scf.for {{.*}} -> (vector<8xf32>, vector<8xf32>)
+// CHECK-NOT: {{call|llvm.store}}
 // CHECK: llvm.intr.prefetch
-// CHECK-NOT: {{call|scf.if|llvm.store}}
-// CHECK: arith.minui
-// CHECK-NOT: {{call|scf.if|llvm.store}}
+// CHECK-NOT: {{call|llvm.store}}
+// CHECK: %[[IS_ROW:.*]] = arith.cmpi ult
+// CHECK-NEXT: scf.if %[[IS_ROW]]
+// CHECK-NOT: {{call|llvm.store}}
 // CHECK: %[[BIASED:.*]] = arith.addf %arg
 // CHECK-NEXT: math.fma %{{.*}}, %{{.*}}, %[[BIASED]] : vector<8xf32>
-// CHECK-NOT: {{call|scf.if|llvm.store}}
+// CHECK-NOT: {{call|llvm.store}}
 // CHECK: scf.yield
 // CHECK: call @qkitReport
 

@@ -108,6 +108,11 @@ Type CodeBuilder::getScalarType(ElementKind kind) {
   return getIntegerType(countBits(kind));
 }
 
+Value CodeBuilder::allocateWords(int64_t count) {
+  return LLVM::AllocaOp::create(*this, getPointerType(), getI64Type(),
+                                index(count).value);
+}
+
 Value CodeBuilder::offset(Value pointer, Index::Operand bytes) {
   return emit<LLVM::GEPOp>(getPointerType(), getI8Type(), pointer,
                            ValueRange(index(bytes).value));
@@ -119,6 +124,11 @@ Value CodeBuilder::load(Value pointer, Type type) {
 
 void CodeBuilder::store(Value pointer, Value value) {
   LLVM::StoreOp::create(*this, value, pointer, /*alignment=*/1);
+}
+
+void CodeBuilder::prefetch(Value pointer, int level) {
+  LLVM::Prefetch::create(*this, pointer, /*rw=*/0, /*hint=*/4 - level,
+                         /*cache=*/1);
 }
 
 Value CodeBuilder::constant(Type type, double value) {
@@ -221,15 +231,16 @@ void CodeBuilder::branch(Value condition, function_ref<void()> then,
   }
 }
 
-Values CodeBuilder::computeIf(Value condition, function_ref<Values()> then,
-                              ValueRange otherwise) {
-  auto op = scf::IfOp::create(*this, otherwise.getTypes(), condition,
+Values CodeBuilder::choose(Value condition, TypeRange types,
+                           function_ref<Values()> then,
+                           function_ref<Values()> otherwise) {
+  auto op = scf::IfOp::create(*this, types, condition,
                               /*withElseRegion=*/true);
   InsertionGuard guard(*this);
   setInsertionPointToStart(op.thenBlock());
   scf::YieldOp::create(*this, then());
   setInsertionPointToStart(op.elseBlock());
-  scf::YieldOp::create(*this, otherwise);
+  scf::YieldOp::create(*this, otherwise());
   return op.getResults();
 }
 

@@ -88,10 +88,15 @@ public:
     return llvm::cast<mlir::VectorType>(vector.getType()).getNumElements();
   }
 
+  /// Returns room on the stack. This belongs outside all loops.
+  Value allocateWords(int64_t count);
   Value offset(Value pointer, Index::Operand bytes);
   /// Neither access needs any alignment.
   Value load(Value pointer, Type type);
   void store(Value pointer, Value value);
+  /// Fetches a line into the first cache, or the second. Any address is
+  /// allowed.
+  void prefetch(Value pointer, int level = 1);
 
   /// Returns a scalar or vector whose elements are all `value`.
   Value constant(Type type, double value);
@@ -121,9 +126,9 @@ public:
   void branch(Value condition, function_ref<void()> then,
               function_ref<void()> otherwise = nullptr);
 
-  /// Returns what `then` computes if `condition` holds, and else `otherwise`.
-  Values computeIf(Value condition, function_ref<Values()> then,
-                   ValueRange otherwise);
+  /// Emits a branch whose two sides compute values of the given types.
+  Values choose(Value condition, mlir::TypeRange types,
+                function_ref<Values()> then, function_ref<Values()> otherwise);
   /// Calls `body(start, lanes)` for whole vectors of `lanes` over `[0,
   /// length)`, and then for one shorter vector if any is left.
   Values reduceVectors(int64_t length, int64_t lanes, ValueRange initial,

@@ -13,8 +13,9 @@ using namespace qkit::cpu;
 using Extra = Frame::Extra;
 
 /// How many indices ahead a row is fetched. Less leaves memory idle between the
-/// strips of a wide row.
-static constexpr int64_t kPrefetchDistance = 48;
+/// strips of a wide row, and more slows a table that is in cache.
+static constexpr int64_t kPrefetchDistance = 36;
+static constexpr int64_t kLanes = RowReader::kLanes;
 
 namespace {
 /// Emits a reduce:
@@ -22,7 +23,7 @@ namespace {
 ///     for each bag in the task
 ///       for each strip of columns whose sums fit the registers
 ///         for each index of the bag
-///           prefetch that strip of a later row, even one of another bag
+///           prefetch a later row, even one of another bag
 ///           add the strip of this row
 ///         take the sums through the epilogue
 ///
@@ -39,6 +40,12 @@ private:
     /// Positions in the list of indices.
     Index begin, end;
   };
+  struct Strip {
+    Index column;
+    int64_t count;
+    /// The bytes to prefetch from the strip's start on, besides the row's last.
+    int64_t prefetchBytes;
+  };
 
   Index getBoundary(Index bag) const;
   Index loadIndex(Index position) const;
@@ -47,10 +54,12 @@ private:
     return b.emit<arith::CmpIOp>(arith::CmpIPredicate::ult, row.value,
                                  rows.value);
   }
-  void prefetch(Index position, Index offset, int64_t count) const;
-  Values addRow(Value row, Value weight, Index offset, int64_t count,
+  void prefetch(Index position, const Strip &strip) const;
+  Values addRow(Value row, Value weight, const Strip &strip,
                 ValueRange sums) const;
-  Value emitStrip(const Bag &bag, Index column, int64_t count, Value lastBad);
+  Values sumStrip(const Bag &bag, const Strip &strip) const;
+  void emitStrip(const Bag &bag, const Strip &strip) const;
+  void emitBag(const Bag &bag) const;
   void reportBadIndices(Index begin, Index end);
 
   KernelContext &context;
@@ -66,6 +75,8 @@ private:
   Index prefetchEnd;
   /// Null if the bags have one length.
   Value boundaries;
+  /// Points at a word that a bad index sets.
+  Value flag;
 };
 } // namespace
 
@@ -85,6 +96,8 @@ BagEmitter::BagEmitter(KernelContext &context, BagOp op)
         context.getLoopShape(op.getIndices()), context.batch));
   }
   prefetchEnd = indexCount - kPrefetchDistance;
+  flag = b.allocateWords(1);
+  b.store(flag, b.index(0).value);
 }
 
 static Index loadBoundary(Value boundaries, Index bag) {
@@ -113,24 +126,18 @@ Index BagEmitter::findRow(Index index) const {
 }
 
 /// A prefetch cannot fault, so this index needs no check.
-void BagEmitter::prefetch(Index position, Index offset, int64_t count) const {
+void BagEmitter::prefetch(Index position, const Strip &strip) const {
   constexpr int64_t kLineBytes = 64;
   Value row = reader.locate(loadIndex(position + kPrefetchDistance));
-  auto touch = [&](Value address) {
-    LLVM::Prefetch::create(b, address, /*rw=*/0, /*hint=*/3, /*cache=*/1);
-  };
+  Value first = b.offset(row, reader.getOffset(strip.column));
+  for (int64_t line = 0; line < strip.prefetchBytes; line += kLineBytes)
+    b.prefetch(b.offset(first, line));
   // A row is not aligned, so its last byte may have a line of its own.
-  int64_t bytes = count == shape.back()
-                      ? reader.getRowBytes() - 1
-                      : count * reader.getElementBits() / 8 + 1;
-  Value first = b.offset(row, offset);
-  for (int64_t line = 0; line < bytes; line += kLineBytes)
-    touch(b.offset(first, line));
-  touch(b.offset(row, reader.getRowBytes() - 1));
+  b.prefetch(b.offset(row, reader.getRowBytes() - 1));
 }
 
 /// `weight` is null if it is 1.
-Values BagEmitter::addRow(Value row, Value weight, Index offset, int64_t count,
+Values BagEmitter::addRow(Value row, Value weight, const Strip &strip,
                           ValueRange sums) const {
   Value factor = weight, bias;
   if (reader.isFused()) {
@@ -140,13 +147,13 @@ Values BagEmitter::addRow(Value row, Value weight, Index offset, int64_t count,
       bias = b.emit<arith::MulFOp>(weight, bias);
     }
   }
-  Value first = b.offset(row, offset);
+  Value first = b.offset(row, reader.getOffset(strip.column));
   Values next;
   for (Value sum : sums) {
-    int64_t start = std::ssize(next) * RowReader::kLanes;
+    int64_t start = std::ssize(next) * kLanes;
     Value values =
         reader.load(b.offset(first, reader.getOffset(b.index(start))),
-                    std::min(count - start, RowReader::kLanes));
+                    std::min(strip.count - start, kLanes));
     if (bias)
       sum = b.emit<arith::AddFOp>(sum, bias);
     next.push_back(factor ? b.emit<math::FmaOp>(factor, values, sum)
@@ -155,61 +162,86 @@ Values BagEmitter::addRow(Value row, Value weight, Index offset, int64_t count,
   return next;
 }
 
-/// Returns the position of the last bad index, or else `lastBad`.
-Value BagEmitter::emitStrip(const Bag &bag, Index column, int64_t count,
-                            Value lastBad) {
-  constexpr int64_t kLanes = RowReader::kLanes;
-  Type f32 = b.getF32Type();
-  Values carried(llvm::divideCeilSigned(count, kLanes),
-                 b.constant(CodeBuilder::getVectorType(kLanes, f32), 0));
-  carried.push_back(lastBad);
+Values BagEmitter::sumStrip(const Bag &bag, const Strip &strip) const {
   Value bagWeights;
   if (weights)
     bagWeights = boundaries ? weights->pointer
                             : b.offset(weights->locate(b, bag.coordinates),
                                        bag.begin * -4);
+  auto visit = [&](Index position, ValueRange sums) {
+    Index row = findRow(loadIndex(position));
+    return b.choose(
+        isRow(row), sums.getTypes(),
+        [&] {
+          Value weight;
+          if (weights)
+            weight = b.splat(
+                b.load(b.offset(bagWeights, position * 4), b.getF32Type()),
+                kLanes);
+          return addRow(reader.locate(row), weight, strip, sums);
+        },
+        [&] {
+          b.store(flag, b.index(1).value);
+          return Values(sums);
+        });
+  };
 
-  Index offset = reader.getOffset(column);
-  carried = b.reduce(
-      bag.begin, bag.end, 1, carried, [&](Index position, ValueRange sofar) {
-        b.branch(position.isLess(prefetchEnd),
-                 [&] { prefetch(position, offset, count); });
-        Index row = findRow(loadIndex(position));
-        Values skipped(sofar);
-        skipped.back() = position.value;
-        return b.computeIf(
-            isRow(row),
-            [&] {
-              Value weight;
-              if (weights)
-                weight = b.splat(
-                    b.load(b.offset(bagWeights, position * 4), f32), kLanes);
-              Values next = addRow(reader.locate(row), weight, offset, count,
-                                   sofar.drop_back());
-              next.push_back(sofar.back());
-              return next;
-            },
-            skipped);
-      });
-  lastBad = carried.pop_back_val();
+  Values sums(
+      llvm::divideCeilSigned(strip.count, kLanes),
+      b.constant(CodeBuilder::getVectorType(kLanes, b.getF32Type()), 0));
+  // The end of the list has a loop of its own, with nothing left to prefetch.
+  Index middle = bag.begin;
+  if (strip.prefetchBytes > 0) {
+    middle = bag.end.min(prefetchEnd).max(bag.begin);
+    sums = b.reduce(bag.begin, middle, 1, sums,
+                    [&](Index position, ValueRange sofar) {
+                      prefetch(position, strip);
+                      return visit(position, sofar);
+                    });
+  }
+  return b.reduce(middle, bag.end, 1, sums, visit);
+}
 
+void BagEmitter::emitStrip(const Bag &bag, const Strip &strip) const {
+  Values sums = sumStrip(bag, strip);
   Value inverse;
   if (op.getPooling() == Pooling::Mean) {
+    Type f32 = b.getF32Type();
     Value length =
         b.emit<arith::SIToFPOp>(f32, (bag.end - bag.begin).max(1).value);
     inverse =
         b.splat(b.emit<arith::DivFOp>(b.constant(f32, 1), length), kLanes);
   }
-  for (int64_t start = 0; start < count; start += kLanes) {
-    Value sums = carried[start / kLanes];
+  for (int64_t start = 0; start < strip.count; start += kLanes) {
+    Value sum = sums[start / kLanes];
     if (inverse)
-      sums = b.emit<arith::MulFOp>(sums, inverse);
+      sum = b.emit<arith::MulFOp>(sum, inverse);
     Indices at = bag.coordinates;
-    at.push_back(column + start);
-    Lanes lanes = Lanes::alongLastAxis(at, std::min(count - start, kLanes));
-    epilogue.emit(lanes, b.takeLanes(sums, 0, lanes.count));
+    at.push_back(strip.column + start);
+    Lanes lanes =
+        Lanes::alongLastAxis(at, std::min(strip.count - start, kLanes));
+    epilogue.emit(lanes, b.takeLanes(sum, 0, lanes.count));
   }
-  return lastBad;
+}
+
+void BagEmitter::emitBag(const Bag &bag) const {
+  // These hold the scale, the bias, and what unpacks the codes.
+  constexpr int64_t kSpareRegisters = 4;
+  int64_t width = shape.back();
+  int64_t strips = llvm::divideCeilSigned(
+      width,
+      (context.target.registers - kSpareRegisters) * context.target.lanes);
+  int64_t columns = llvm::divideCeilSigned(width, strips * kLanes) * kLanes;
+
+  // With many strips, each fetches its own part, or memory would mostly idle.
+  if (strips > 2)
+    return b.forEachVector(width, columns, [&](Index column, int64_t count) {
+      emitStrip(bag, {column, count, count * reader.getElementBits() / 8 + 1});
+    });
+  emitStrip(bag,
+            {b.index(0), std::min(columns, width), reader.getRowBytes() - 1});
+  if (strips == 2)
+    emitStrip(bag, {b.index(columns), width - columns, 0});
 }
 
 void BagEmitter::reportBadIndices(Index begin, Index end) {
@@ -252,32 +284,16 @@ static TaskCounter splitBags(BagOp op, Shape bags) {
 }
 
 TaskCounter BagEmitter::emit() {
-  // The rest hold the scale, the bias, and what unpacks the codes.
-  constexpr int64_t kSpareRegisters = 4, kLanes = RowReader::kLanes;
-  int64_t widest =
-      (context.target.registers - kSpareRegisters) * context.target.lanes;
-  int64_t strips = llvm::divideCeilSigned(shape.back(), widest);
-  int64_t strip =
-      llvm::divideCeilSigned(shape.back(), strips * kLanes) * kLanes;
-
   TaskCounter countTasks = splitBags(op, shape);
   Indices grid =
       KernelContext::getExtents(ArrayRef(shape).drop_back(), context.batch);
   auto [firstBag, endBag] = context.getShare(countTasks, b.multiply(grid));
-  Value lastBad = b.reduce(
-      firstBag, endBag, 1, b.index(-1).value,
-      [&](Index number, ValueRange before) {
-        Index begin = getBoundary(number);
-        Bag bag = {delinearize(number, grid), begin, getBoundary(number + 1)};
-        return b.reduceVectors(
-            shape.back(), strip, before,
-            [&](Index column, int64_t count, ValueRange sofar) -> Values {
-              return {emitStrip(bag, column, count, sofar[0])};
-            });
-      })[0];
-  b.branch(
-      b.index(lastBad).equals(-1), [] {},
-      [&] { reportBadIndices(getBoundary(firstBag), getBoundary(endBag)); });
+  b.loop(firstBag, endBag, 1, [&](Index bag) {
+    emitBag({delinearize(bag, grid), getBoundary(bag), getBoundary(bag + 1)});
+  });
+  b.branch(b.index(b.load(flag, b.getI64Type())).equals(1), [&] {
+    reportBadIndices(getBoundary(firstBag), getBoundary(endBag));
+  });
   return countTasks;
 }
 

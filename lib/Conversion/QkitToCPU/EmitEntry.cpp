@@ -21,7 +21,6 @@ public:
   void emit(ArrayRef<Launch> launches);
 
 private:
-  Value allocateWords(int64_t count);
   Value locate(Value tensor, Index firstSample);
   Index getLength(Value tensor);
   Value locateBags(KernelOp kernel, SparseLengthsReduceOp op, int64_t step);
@@ -52,11 +51,6 @@ EntryEmitter::EntryEmitter(FuncOp model, WeightsBlob &blob)
   extents = entry.getArgument(4);
   batch =
       hasBatch(model) ? b.index(b.load(extents, b.getI64Type())) : b.index(1);
-}
-
-Value EntryEmitter::allocateWords(int64_t count) {
-  Type pointer = b.getPointerType();
-  return LLVM::AllocaOp::create(b, pointer, pointer, b.index(count).value);
 }
 
 /// Returns the address of `tensor` for the chunk that starts at `firstSample`.
@@ -108,7 +102,7 @@ Value EntryEmitter::locateBags(KernelOp kernel, SparseLengthsReduceOp op,
                    op.getWeights()
                        ? getLength(kernel.getInputFor(op.getWeights())).value
                        : indices.value};
-  Value list = allocateWords(std::ssize(fields));
+  Value list = b.allocateWords(std::ssize(fields));
   for (int64_t i = 0; i < std::ssize(fields); ++i)
     b.store(b.offset(list, i * kPointerBytes), fields[i]);
   return b.callRuntime(kLocateBagsSymbol,
@@ -144,7 +138,7 @@ void EntryEmitter::emit(ArrayRef<Launch> launches) {
             dyn_cast_if_present<SparseLengthsReduceOp>(kernel.getAnchor()))
       boundaries[kernel] = locateBags(kernel, op, step);
   }
-  Value arguments = allocateWords(slots);
+  Value arguments = b.allocateWords(slots);
   auto loadStatus = [&] { return b.load(runContext, b.getI32Type()); };
   Index end = batch;
   if (!boundaries.empty()) {

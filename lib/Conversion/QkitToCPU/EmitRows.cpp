@@ -20,7 +20,10 @@ public:
         input(context.getView(op.getInput())),
         isBatched(isBatch(getShape(op))) {}
 
-  void emit(Index row);
+  /// Writes the scale and bias of a row, and returns its bias and the factor
+  /// that turns its values into steps.
+  Values writeHeader(Index row);
+  void writeCodes(Index row, Value bias, Value inverse) const;
 
 private:
   Value load(Index row, Index column, int64_t count) const {
@@ -59,12 +62,16 @@ static Value isFinite(CodeBuilder &b, Value value) {
 
 /// If the row is not finite, then neither is one of these.
 std::pair<Value, Value> RowPacker::findExtremes(Index row) const {
-  int64_t lanes = context.target.lanes;
+  // One cache line at a time. The processor alone does not fetch far enough
+  // ahead.
+  constexpr int64_t kPrefetchBytes = 4096;
+  int64_t lanes = 16;
   Type integers = CodeBuilder::getVectorType(lanes, b.getI32Type());
   Values extremes = b.reduceVectors(
       format.width, lanes,
       {b.constant(integers, INT32_MAX), b.constant(integers, INT32_MIN)},
       [&](Index column, int64_t count, ValueRange sofar) -> Values {
+        b.prefetch(b.offset(input.locate(b, {row, column}), kPrefetchBytes));
         Value keys = flipNegatives(
             b, b.reinterpret(load(row, column, count), b.getI32Type()));
         keys = b.padLanes(keys, lanes, keys);
@@ -145,7 +152,7 @@ void RowPacker::reportRow(Index row, Value min, Value max) {
       });
 }
 
-void RowPacker::emit(Index row) {
+Values RowPacker::writeHeader(Index row) {
   auto [min, max] = findExtremes(row);
   ElementKind stored = format.getScaleKind();
   auto roundToStored = [&](Value value) {
@@ -165,14 +172,6 @@ void RowPacker::emit(Index row) {
   }
 
   Value bytes = context.getResultView().locate(b, {row});
-  b.forEachVector(
-      format.width, 4 * context.target.lanes, [&](Index column, int64_t count) {
-        Value values = load(row, column, count);
-        values = b.emit<arith::SubFOp>(values, b.splat(bias, count));
-        values = b.emit<arith::MulFOp>(values, b.splat(inverse, count));
-        Value codes = packCodes(values);
-        b.store(b.offset(bytes, column * format.bits / 8), codes);
-      });
   int64_t offset = format.getCodeBytes();
   for (Value value : {scale, bias}) {
     Value narrow = b.convertFloats(value, stored);
@@ -182,30 +181,54 @@ void RowPacker::emit(Index row) {
 
   // Whatever is not finite among the extremes and the bias reaches the scale.
   b.branch(isFinite(b, scale), [] {}, [&] { reportRow(row, min, max); });
+  return {bias, inverse};
 }
 
-/// Emits `body` for this task's share of the rows of `floats`.
-static TaskCounter forEachRow(KernelContext &context, Value floats,
-                              function_ref<void(Index)> body) {
-  Shape shape = context.getLoopShape(floats);
-  TaskCounter countTasks = KernelContext::splitWork(shape, /*cost=*/2);
-  context.forEachInShare(
-      countTasks, KernelContext::getExtents(shape.front(), context.batch),
-      [&](Indices row) { body(row.front()); });
-  return countTasks;
+void RowPacker::writeCodes(Index row, Value bias, Value inverse) const {
+  Value bytes = context.getResultView().locate(b, {row});
+  b.forEachVector(
+      format.width, 4 * context.target.lanes, [&](Index column, int64_t count) {
+        Value values = load(row, column, count);
+        values = b.emit<arith::SubFOp>(values, b.splat(bias, count));
+        values = b.emit<arith::MulFOp>(values, b.splat(inverse, count));
+        Value codes = packCodes(values);
+        b.store(b.offset(bytes, column * format.bits / 8), codes);
+      });
 }
 
 TaskCounter cpu::emitPacking(KernelContext &context, RowwiseQuantizeOp op) {
+  CodeBuilder &b = context.b;
   RowPacker packer(context, op);
-  return forEachRow(context, op.getInput(),
-                    [&](Index row) { packer.emit(row); });
+  Shape shape = context.getLoopShape(op.getInput());
+  TaskCounter countTasks = KernelContext::splitWork(shape, /*cost=*/2);
+  auto [begin, end] = context.getShare(
+      countTasks, KernelContext::getExtents(shape, context.batch).front());
+
+  // A header is a long chain of dependent instructions, so the codes of the row
+  // before are written while it is under way.
+  Value none = b.constant(b.getF32Type(), 0);
+  b.reduce(
+      begin, end + 1, 1, {none, none}, [&](Index row, ValueRange previous) {
+        Values header = b.choose(
+            row.isLess(end), previous.getTypes(),
+            [&] { return packer.writeHeader(row); },
+            [&] { return Values(previous); });
+        b.branch(begin.isLess(row),
+                 [&] { packer.writeCodes(row - 1, previous[0], previous[1]); });
+        return header;
+      });
+  return countTasks;
 }
 
 TaskCounter cpu::emitUnpacking(KernelContext &context, RowwiseDequantizeOp op) {
   CodeBuilder &b = context.b;
   RowReader reader(context, op);
   Epilogue epilogue(context);
-  return forEachRow(context, op, [&](Index row) {
+  Shape shape = context.getLoopShape(op);
+  TaskCounter countTasks = KernelContext::splitWork(shape, /*cost=*/2);
+  Indices rows = KernelContext::getExtents(shape.front(), context.batch);
+  context.forEachInShare(countTasks, rows, [&](Indices point) {
+    Index row = point.front();
     Value bytes = reader.locate(row);
     auto [scale, bias] = reader.loadScaleAndBias(bytes);
     b.forEachVector(
@@ -219,4 +242,5 @@ TaskCounter cpu::emitUnpacking(KernelContext &context, RowwiseDequantizeOp op) {
                                         getElementKind(op)));
         });
   });
+  return countTasks;
 }

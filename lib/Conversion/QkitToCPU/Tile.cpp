@@ -158,9 +158,8 @@ Values TileEmitter::emitLoops(ArrayRef<TapLoop> loops, Value input,
               TapLoop{count, loop.inputStride, loop.weightStride}, firstInput,
               firstWeights, sofar);
         if (isInnermost)
-          LLVM::Prefetch::create(
-              b, b.offset(prefetch, firstWeights / tile.sharers),
-              /*rw=*/0, /*hint=*/2, /*cache=*/1);
+          b.prefetch(b.offset(prefetch, firstWeights / tile.sharers),
+                     /*level=*/2);
         Values next(sofar);
         for (int64_t i = 0; i < count; ++i)
           next = emitLoops(loops.drop_front(),

@@ -6,9 +6,9 @@ from typing import Any
 from numpy.typing import NDArray
 
 from qkit import _native
-from qkit._arguments import to_choice, to_flag
+from qkit._arguments import to_choice, to_flag, to_thread_count
 from qkit._array_files import MatrixFile
-from qkit._kernels import kernel, to_thread_count
+from qkit._kernels import kernel
 from qkit._native import Error
 from qkit._progress import Progress
 from qkit._tables import graphs
