@@ -13,6 +13,7 @@ SUITES = {
     "speed": "latency of networks, beside ONNX Runtime and OpenVINO",
     "accuracy": "accuracy of quantized networks, beside other quantizers",
     "embedding": "lookups and packing of tables, beside FBGEMM",
+    "binary": "binary layers and binarization, beside int8, fp32 and eager PyTorch",
 }
 DEFAULT_SUITE = "speed"
 

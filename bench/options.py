@@ -2,11 +2,18 @@
 
 import argparse
 import ast
+from collections.abc import Sequence
 
 
-def add_race_options(parser: argparse.ArgumentParser, rounds: int) -> None:
+def add_race_options(
+    parser: argparse.ArgumentParser, rounds: int, threads: Sequence[int] = (1, 2)
+) -> None:
     parser.add_argument(
-        "--threads", nargs="+", type=positive_integer, default=[1, 2], help="default: 1 2"
+        "--threads",
+        nargs="+",
+        type=positive_integer,
+        default=threads,
+        help=f"default: {' '.join(map(str, threads))}",
     )
     parser.add_argument(
         "--rounds",

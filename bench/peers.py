@@ -43,7 +43,8 @@ def start_onnxruntime(model: Path, threads: int, exact: bool = False) -> Runner:
     return runners.from_session(session)
 
 
-def start_openvino(model: Path, threads: int) -> Runner:
+def start_openvino(model: object, threads: int, share_outputs: bool = False) -> Runner:
+    """Takes a file or an openvino.Model. A shared output saves a copy, and lasts one call."""
     settings = {
         "PERFORMANCE_HINT": "LATENCY",
         "INFERENCE_NUM_THREADS": threads,
@@ -53,7 +54,7 @@ def start_openvino(model: Path, threads: int) -> Runner:
     request = openvino.Core().compile_model(model, "CPU", settings).create_infer_request()
 
     def run(batch: Floats) -> Floats:
-        output: Floats = request.infer(batch, share_inputs=True)[0]
+        output: Floats = request.infer(batch, share_inputs=True, share_outputs=share_outputs)[0]
         return output
 
     return run

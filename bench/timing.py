@@ -41,6 +41,10 @@ def interleave(
     return [Timing(statistics.median(each), min(each)) for each in durations]
 
 
+def short_medians(calls: Sequence[Callable[[], object]], rounds: int) -> list[float]:
+    return [times.median for times in interleave(calls, rounds, SHORT_BURST_SECONDS)]
+
+
 def wait_until_idle() -> None:
     """Outwaits the last contender's workers, which spin after a call and would slow the next."""
     deadline = time.perf_counter() + LONGEST_PAUSE_SECONDS

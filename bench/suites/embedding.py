@@ -167,7 +167,7 @@ def _report_packing(random: np.random.Generator, options: argparse.Namespace) ->
                 fbgemm.packing(floats, bits),
                 partial(qkit.Table.quantize, floats, bits, target=options.target, threads=threads),
             ]
-            theirs, ours = _medians(calls, options.rounds)
+            theirs, ours = timing.short_medians(calls, options.rounds)
             lines.append([name, str(threads), *_compare(theirs, ours, 1e9 / PACKED_ROWS)])
             speeds.append(theirs / ours)
     report.print_table(["table", "threads", "FBGEMM", "qkit", "speed"], lines)
@@ -219,22 +219,20 @@ def _race(
 
     fbgemm.use_threads(threads)
     sets_of = {form: [form.bags(indices) for indices in index_sets] for form in FORMS}
-    trial = _medians([peer(tables.theirs, sets_of[form]) for form in FORMS], rounds=5)
+    trial = timing.short_medians([peer(tables.theirs, sets_of[form]) for form in FORMS], rounds=5)
     form = FORMS[trial.index(min(trial))]
 
     sets = sets_of[form]
     ours, theirs = _rotate([reduction(bags) for bags in sets]), peer(tables.theirs, sets)
     _require_same_bytes(ours(), theirs(), f"sums of {tables.name}")
-    return Race(form, *_medians([ours, theirs, peer(tables.ours.packed, sets)], options.rounds))
+    return Race(
+        form, *timing.short_medians([ours, theirs, peer(tables.ours.packed, sets)], options.rounds)
+    )
 
 
 def _rotate(calls: Sequence[Callable[[], ArrayLike]]) -> Callable[[], ArrayLike]:
     cycle = itertools.cycle(calls)
     return lambda: next(cycle)()
-
-
-def _medians(calls: Sequence[Call], rounds: int) -> list[float]:
-    return [times.median for times in timing.interleave(calls, rounds, timing.SHORT_BURST_SECONDS)]
 
 
 def _require_same_bytes(ours: ArrayLike, theirs: ArrayLike, what: str) -> None:
