@@ -3,17 +3,20 @@
 import atexit
 from collections.abc import Callable, Hashable
 from functools import lru_cache
+from typing import TypeAlias
 
 from qkit import _native
 from qkit._arguments import to_target, to_thread_count
+
+_Build: TypeAlias = Callable[..., _native.Value | list[_native.Value]]
 
 _MOST_KERNELS = 128
 
 
 def kernel(
-    build: Callable[..., _native.Value], target: str, threads: int | None, *signature: Hashable
+    build: _Build, target: str, threads: int | None, *signature: Hashable
 ) -> _native.Session:
-    """Returns a session whose one output is `build(graph, *signature)`.
+    """Returns a session whose outputs are `build(graph, *signature)`.
 
     `build` runs once for each signature, so it is the place for checks that a short call could not
     afford. If it leaves the first axes of its inputs symbolic, one program serves all their sizes.
@@ -28,12 +31,13 @@ def kernel(
 # Typed, or else True and 1.0 would pass for a thread count once 1 had been used.
 @lru_cache(_MOST_KERNELS, typed=True)
 def _compile(
-    build: Callable[..., _native.Value], target: str, threads: int | None, *signature: Hashable
+    build: _Build, target: str, threads: int | None, *signature: Hashable
 ) -> _native.Session:
     target, count = to_target(target), to_thread_count(threads)
     graph = _native.GraphBuilder()
-    result = build(graph, *signature)
-    graph.output("result", result, [""] * len(result.shape))
+    results = build(graph, *signature)
+    for position, result in enumerate(results if isinstance(results, list) else [results]):
+        graph.output(f"result{position}", result, [""] * len(result.shape))
     return _native.Session(graph.finish(), target, count, shares_pool=True)
 
 
