@@ -12,6 +12,7 @@ import qkit
 
 def test_public_names():
     public = {name for name in vars(qkit) if not name.startswith("_")}
+    public.discard("torch")  # It is there if another test has imported it.
     assert public == {
         *("Error", "Model", "Report", "Session", "Statistics", "Table", "numerics"),
         *("calibrate", "compare", "equalize", "load", "pictures", "quantize", "trace"),
@@ -29,6 +30,14 @@ def test_a_saved_model_opens_without_onnx(tmp_path):
     qkit.load(FASHION_RESNET).save(path)
     script = "import sys, qkit; qkit.Session(sys.argv[1]); print('onnx' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", script, path], text=True) == "False\n"
+
+
+def test_pytorch_is_optional():
+    script = "import sys, qkit; assert 'torch' not in sys.modules; sys.modules['torch'] = None\n"
+    script += "try: import qkit.torch\nexcept ImportError as error: print(error)"
+    assert "qkit-mlir[torch]" in subprocess.check_output([sys.executable, "-c", script], text=True)
+    settings = tomllib.loads((REPOSITORY / "pyproject.toml").read_text())
+    assert "torch" in settings["project"]["optional-dependencies"]
 
 
 def test_a_model_shows_its_signature_and_prints_its_mlir():
