@@ -167,3 +167,29 @@ func.func @minimum_at_the_highest_code(%x: tensor<2x!u8>) -> (tensor<2x!u8>, ten
   %1 = qkit.minimum %x, %lower : (tensor<2x!u8>, tensor<2x!u8>) -> tensor<2x!u8>
   return %0, %1 : tensor<2x!u8>, tensor<2x!u8>
 }
+
+// CHECK-LABEL: @constant_binarization_is_a_step
+// CHECK-DAG: %[[LIMITS:.*]] = qkit.constant dense<{{.}}[5.000000e-01, -1.000000e+00]]>
+// CHECK-DAG: %[[SCALE:.*]] = qkit.constant dense<2.000000e+00>
+// CHECK-DAG: %[[ZERO:.*]] = qkit.constant dense<0.000000e+00>
+// CHECK: qkit.step %arg0, %[[LIMITS]], %[[SCALE]], %[[ZERO]] :
+func.func @constant_binarization_is_a_step(%x: tensor<?x2xf32>) -> tensor<?x2xf32> {
+  %scale = qkit.constant dense<2.0> : tensor<1xf32>
+  %thresholds = qkit.constant dense<[[0.25, -0.5]]> : tensor<1x2xf32>
+  %0 = qkit.binarize_activations %x, %scale, %thresholds
+      : (tensor<?x2xf32>, tensor<1xf32>, tensor<1x2xf32>) -> tensor<?x2xf32>
+  return %0 : tensor<?x2xf32>
+}
+
+// CHECK-LABEL: @other_binarizations_stay
+// CHECK-COUNT-2: qkit.binarize_activations
+func.func @other_binarizations_stay(%x: tensor<2xf32>, %scale: tensor<1xf32>, %y: tensor<2xf64>)
+    -> (tensor<2xf32>, tensor<2xf64>) {
+  %single = qkit.constant dense<0.5> : tensor<1xf32>
+  %double = qkit.constant dense<0.5> : tensor<1xf64>
+  %0 = qkit.binarize_activations %x, %scale, %single
+      : (tensor<2xf32>, tensor<1xf32>, tensor<1xf32>) -> tensor<2xf32>
+  %1 = qkit.binarize_activations %y, %double, %double
+      : (tensor<2xf64>, tensor<1xf64>, tensor<1xf64>) -> tensor<2xf64>
+  return %0, %1 : tensor<2xf32>, tensor<2xf64>
+}

@@ -195,3 +195,29 @@ func.func @concat_mixes_scales(%x: tensor<2x!u8>, %y: tensor<2x!other>) {
   %0 = qkit.concat %x, %y {axis = 0} : (tensor<2x!u8>, tensor<2x!other>) -> tensor<4x!u8>
   return
 }
+
+// -----
+
+func.func @reshape_c3_from_partial_bytes(%x: tensor<2x4xi1>) {
+  // expected-error @below {{expects bits in rows of whole bytes, but got [2, 4]}}
+  %0 = qkit.reshape %x {shape = array<i64: 8>} : (tensor<2x4xi1>) -> tensor<8xi1>
+  return
+}
+
+// -----
+
+func.func @reshape_c3_to_partial_bytes(%x: tensor<8xi1>) {
+  // expected-error @below {{expects bits in rows of whole bytes, but got [4, 2]}}
+  %0 = qkit.reshape %x {shape = array<i64: 4, 2>} : (tensor<8xi1>) -> tensor<4x2xi1>
+  return
+}
+
+// -----
+
+func.func @constant_bits_in_a_blob() {
+  // expected-error @below {{expects bits to be dense, not a resource}}
+  %0 = qkit.constant dense_resource<bits> : tensor<4xi1>
+  return
+}
+
+{-# dialect_resources: {builtin: {bits: "0x0400000001000100"}} #-}

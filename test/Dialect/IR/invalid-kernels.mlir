@@ -111,3 +111,44 @@ func.func @kernel_c4_halo_on_a_vector(%x: tensor<4xf32>) {
   }
   return
 }
+
+// -----
+
+!x = tensor<1xf32>
+
+func.func @kernel_c2_side_results_swapped(%x: !x) {
+  // expected-error @below {{expects its body to yield its anchor's side results}}
+  %0:3 = qkit.kernel(%x) : (!x) -> (!x, !x, !x) {
+  ^bb0(%in: !x):
+    %1:3 = qkit.binarize_activations_grad %in, %in, %in, %in : (!x, !x, !x, !x) -> (!x, !x, !x)
+    qkit.yield %1#0, %1#2, %1#1 : !x, !x, !x
+  }
+  return
+}
+
+// -----
+
+func.func @kernel_c5_buffer_for_no_result(%x: tensor<4xf32>) {
+  // expected-error @below {{expects a buffer with no halo for each of 0 side results}}
+  %0 = qkit.kernel(%x) {side_buffers = [#qkit.buffer<result 1>]}
+      : (tensor<4xf32>) -> tensor<4xf32> {
+  ^bb0(%in: tensor<4xf32>):
+    qkit.yield %in : tensor<4xf32>
+  }
+  return
+}
+
+// -----
+
+!x = tensor<1x1x1x1xf32>
+#halo = #qkit.buffer<workspace 0, halo = [1, 1, 1, 1]>
+
+func.func @kernel_c5_side_buffer_with_a_halo(%x: !x) {
+  // expected-error @below {{expects a buffer with no halo for each of 2 side results}}
+  %0:3 = qkit.kernel(%x) {side_buffers = [#qkit.buffer<result 1>, #halo]} : (!x) -> (!x, !x, !x) {
+  ^bb0(%in: !x):
+    %1:3 = qkit.binarize_activations_grad %in, %in, %in, %in : (!x, !x, !x, !x) -> (!x, !x, !x)
+    qkit.yield %1#0, %1#1, %1#2 : !x, !x, !x
+  }
+  return
+}

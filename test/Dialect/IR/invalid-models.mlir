@@ -36,3 +36,10 @@ func.func @foreign_op(%x: tensor<4xf32>) -> tensor<4xf32> {
   %0 = arith.negf %x : tensor<4xf32>
   return %x : tensor<4xf32>
 }
+
+// -----
+
+// expected-error @below {{but got 'tensor<8xi1>'}}
+func.func @bits_as_an_input(%x: tensor<8xi1>) -> tensor<8xi1> {
+  return %x : tensor<8xi1>
+}

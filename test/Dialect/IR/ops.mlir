@@ -122,6 +122,45 @@ func.func @tables(%x: tensor<9x5xf16>, %indices: tensor<?xi64>, %offsets: tensor
   return
 }
 
+// CHECK-LABEL: @two_values
+func.func @two_values(%x: tensor<?x3xf32>, %y: tensor<2x3xf64>, %s: tensor<1xf64>,
+                      %t: tensor<1x3xf64>) {
+  // CHECK-NEXT: qkit.sign %arg0 : (tensor<?x3xf32>) -> tensor<?x3xf32>
+  %0 = qkit.sign %x : (tensor<?x3xf32>) -> tensor<?x3xf32>
+  // CHECK-NEXT: qkit.step %arg0, %0, %arg0, %0 {inclusive}
+  %1 = qkit.step %x, %0, %x, %0 {inclusive}
+      : (tensor<?x3xf32>, tensor<?x3xf32>, tensor<?x3xf32>, tensor<?x3xf32>) -> tensor<?x3xf32>
+  // CHECK-NEXT: qkit.binarize_weights %arg1 {axis = 1 : i64, scaling = #qkit.scaling<dorefa>}
+  %2 = qkit.binarize_weights %y {axis = 1, scaling = #qkit.scaling<dorefa>}
+      : (tensor<2x3xf64>) -> tensor<2x3xf64>
+  // CHECK-NEXT: qkit.binarize_activations %arg1, %arg2, %arg3 : {{.*}} -> tensor<2x3xf64>
+  %3 = qkit.binarize_activations %y, %s, %t
+      : (tensor<2x3xf64>, tensor<1xf64>, tensor<1x3xf64>) -> tensor<2x3xf64>
+  // CHECK-NEXT: qkit.binarize_activations_grad %arg1, %arg2, %arg3, %3
+  // CHECK-SAME: -> (tensor<2x3xf64>, tensor<1xf64>, tensor<1x3xf64>)
+  %4:3 = qkit.binarize_activations_grad %y, %s, %t, %3
+      : (tensor<2x3xf64>, tensor<1xf64>, tensor<1x3xf64>, tensor<2x3xf64>)
+      -> (tensor<2x3xf64>, tensor<1xf64>, tensor<1x3xf64>)
+  return
+}
+
+// CHECK-LABEL: @bits
+func.func @bits(%x: tensor<?x4x4x3xf32>, %t: tensor<3xf32>, %filters: tensor<8x3x3x3xi1>) {
+  // CHECK-NEXT: qkit.constant dense<{{.}}[true, false, true]]> : tensor<1x3xi1>{{$}}
+  %w = qkit.constant dense<[[true, false, true]]> : tensor<1x3xi1>
+  // CHECK-NEXT: qkit.pack_bits %arg0, %arg1 : {{.*}} -> tensor<?x4x4x3xi1>
+  %0 = qkit.pack_bits %x, %t : (tensor<?x4x4x3xf32>, tensor<3xf32>) -> tensor<?x4x4x3xi1>
+  // CHECK-NEXT: qkit.binary_conv %1, %arg2
+  // CHECK-SAME: {levels = #qkit.levels<plus_minus_one>, pads = array<i64: 1, 1, 0, 0>}
+  %1 = qkit.binary_conv %0, %filters
+      {levels = #qkit.levels<plus_minus_one>, pads = array<i64: 1, 1, 0, 0>}
+      : (tensor<?x4x4x3xi1>, tensor<8x3x3x3xi1>) -> tensor<?x3x3x8xi32>
+  // CHECK-NEXT: qkit.binary_matmul %1, %0 {levels = #qkit.levels<zero_one>}
+  %2 = qkit.binary_matmul %0, %w {levels = #qkit.levels<zero_one>}
+      : (tensor<?x4x4x3xi1>, tensor<1x3xi1>) -> tensor<?x4x4x1xf32>
+  return
+}
+
 // CHECK-LABEL: @kernel
 func.func @kernel(%x: tensor<4xf32>) {
   // CHECK-NEXT: qkit.kernel(%arg0) {buffer = #qkit.buffer<result 0>} : (tensor<4xf32>) ->
@@ -138,6 +177,13 @@ func.func @kernel(%x: tensor<4xf32>) {
 func.func @dot(%sums: vector<4xi32>, %x: vector<8xi16>, %w: vector<8xi16>) {
   // CHECK-NEXT: qkit.dot %arg0, %arg1, %arg2 : vector<4xi32>, vector<8xi16>
   %0 = qkit.dot %sums, %x, %w : vector<4xi32>, vector<8xi16>
+  return
+}
+
+// CHECK-LABEL: @lookup
+func.func @lookup(%table: vector<16xi8>, %indices: vector<32xi8>) {
+  // CHECK-NEXT: qkit.lookup %arg0, %arg1 : vector<16xi8>, vector<32xi8>
+  %0 = qkit.lookup %table, %indices : vector<16xi8>, vector<32xi8>
   return
 }
 
