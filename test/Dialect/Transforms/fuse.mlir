@@ -75,3 +75,39 @@ func.func @chain_has_at_most_eight_ops(%x: tensor<4xf32>) -> tensor<4xf32> {
   %8 = qkit.relu %7 : tensor<4xf32>
   return %8 : tensor<4xf32>
 }
+
+// CHECK-LABEL: @only_a_binary_layer_writes_bits
+func.func @only_a_binary_layer_writes_bits(%x: tensor<1x2xf32>, %t: tensor<f32>)
+    -> tensor<1x2xi1> {
+  %w = qkit.constant dense<1.0> : tensor<2x2xf32>
+  %b = qkit.constant dense<0.0> : tensor<2xf32>
+  // CHECK: qkit.matmul
+  // CHECK-NEXT: qkit.yield
+  %0 = qkit.matmul %x, %w, %b : (tensor<1x2xf32>, tensor<2x2xf32>, tensor<2xf32>) -> tensor<1x2xf32>
+  // CHECK: qkit.pack_bits
+  // CHECK-NEXT: qkit.yield
+  %1 = qkit.pack_bits %0, %t : (tensor<1x2xf32>, tensor<f32>) -> tensor<1x2xi1>
+  // CHECK: qkit.kernel
+  // CHECK: qkit.constant dense<true>
+  // CHECK-NEXT: qkit.binary_matmul
+  // CHECK-NEXT: qkit.pack_bits
+  %signs = qkit.constant dense<true> : tensor<2x2xi1>
+  %2 = qkit.binary_matmul %1, %signs {levels = #qkit.levels<zero_one>}
+      : (tensor<1x2xi1>, tensor<2x2xi1>) -> tensor<1x2xf32>
+  %3 = qkit.pack_bits %2, %t : (tensor<1x2xf32>, tensor<f32>) -> tensor<1x2xi1>
+  return %3 : tensor<1x2xi1>
+}
+
+// CHECK-LABEL: @side_results
+// CHECK-NEXT: %[[MAIN:.*]], %[[SIDES:.*]]:2 = qkit.kernel(%arg0, %arg1)
+// CHECK: %[[DX:.*]], %[[DS:.*]], %[[DT:.*]] = qkit.binarize_activations_grad
+// CHECK-NEXT: qkit.yield %[[DX]], %[[DS]], %[[DT]]
+// CHECK: qkit.kernel(%[[MAIN]])
+// CHECK: return %{{.*}}, %[[SIDES]]#1
+func.func @side_results(%x: tensor<4xf32>, %s: tensor<1xf32>) -> (tensor<4xf32>, tensor<4xf32>) {
+  %0:3 = qkit.binarize_activations_grad %x, %s, %x, %x
+      : (tensor<4xf32>, tensor<1xf32>, tensor<4xf32>, tensor<4xf32>)
+      -> (tensor<4xf32>, tensor<1xf32>, tensor<4xf32>)
+  %1 = qkit.relu %0#0 : tensor<4xf32>
+  return %1, %0#2 : tensor<4xf32>, tensor<4xf32>
+}

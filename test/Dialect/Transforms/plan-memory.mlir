@@ -135,3 +135,29 @@ func.func @every_result_has_its_own_writer(%x: tensor<4xf32>)
   %1 = qkit.reshape %0 {shape = array<i64: 2, 2>} : (tensor<4xf32>) -> tensor<2x2xf32>
   return %1, %0, %x : tensor<2x2xf32>, tensor<4xf32>, tensor<4xf32>
 }
+
+// With its halo, the image has 8 by 8 pixels, and 33 bits take 5 bytes.
+// CHECK-LABEL: @bits_are_packed
+// CHECK-SAME: qkit.workspace = [[#mul(64, 5) + 1024]]
+// CHECK: qkit.kernel{{.*}}<workspace 0, halo = [1, 1, 1, 1]>
+// CHECK: qkit.kernel{{.*}}<result 0>
+func.func @bits_are_packed(%x: tensor<1x6x6x33xf32>, %t: tensor<f32>) -> tensor<1x6x6x1xi32> {
+  %w = qkit.constant dense<true> : tensor<1x3x3x33xi1>
+  %0 = qkit.pack_bits %x, %t : (tensor<1x6x6x33xf32>, tensor<f32>) -> tensor<1x6x6x33xi1>
+  %1 = qkit.binary_conv %0, %w {levels = #qkit.levels<zero_one>, pads = array<i64: 1, 1, 1, 1>}
+      : (tensor<1x6x6x33xi1>, tensor<1x3x3x33xi1>) -> tensor<1x6x6x1xi32>
+  return %1 : tensor<1x6x6x1xi32>
+}
+
+// The scratch holds an f64 for each channel. The scale's gradient needs room though it is unused.
+// CHECK-LABEL: @side_results_and_scratch
+// CHECK-SAME: qkit.workspace = [[#256 + 64 + 1024]]
+// CHECK: qkit.kernel{{.*}} {buffer = #qkit.buffer<result 1>, scratch = #qkit.buffer<workspace 0>,
+// CHECK-SAME: side_buffers = [#qkit.buffer<workspace 256>, #qkit.buffer<result 0>]}
+func.func @side_results_and_scratch(%x: tensor<2x32xf32>, %s: tensor<1xf32>, %t: tensor<1x32xf32>)
+    -> (tensor<1x32xf32>, tensor<2x32xf32>) {
+  %0:3 = qkit.binarize_activations_grad %x, %s, %t, %x
+      : (tensor<2x32xf32>, tensor<1xf32>, tensor<1x32xf32>, tensor<2x32xf32>)
+      -> (tensor<2x32xf32>, tensor<1xf32>, tensor<1x32xf32>)
+  return %0#2, %0#0 : tensor<1x32xf32>, tensor<2x32xf32>
+}

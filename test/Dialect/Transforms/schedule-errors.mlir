@@ -143,7 +143,7 @@ func.func @reshape_in_kernel(%x: tensor<4xf32>) -> tensor<4xf32> {
 // -----
 
 func.func @concat_with_epilogue(%x: tensor<4xf32>) -> tensor<4xf32> {
-  // expected-error @below {{a concat takes no epilogue}}
+  // expected-error @below {{a concat takes no such epilogue}}
   %0 = qkit.kernel(%x) : (tensor<4xf32>) -> tensor<4xf32> {
   ^bb0(%in: tensor<4xf32>):
     %1 = qkit.concat %in {axis = 0} : (tensor<4xf32>) -> tensor<4xf32>
@@ -186,4 +186,54 @@ func.func @computed_segments(%table: tensor<9x4xf32>, %list: tensor<3xi32>) -> t
   %0 = qkit.sparse_lengths_reduce %table, %list, %lengths
       : (tensor<9x4xf32>, tensor<3xi32>, tensor<3xi32>) -> tensor<3x4xf32>
   return %0 : tensor<3x4xf32>
+}
+
+// -----
+
+func.func @word_counts_on_three_bytes(%x: tensor<1x24xf32>) -> tensor<1x1xi32> {
+  %w = qkit.constant dense<true> : tensor<1x24xi1>
+  %0 = qkit.pack_bits %x, %x : (tensor<1x24xf32>, tensor<1x24xf32>) -> tensor<1x24xi1>
+  // expected-error @below {{algorithm 'word_counts' needs runs of whole words}}
+  %1 = qkit.binary_matmul %0, %w {
+      levels = #qkit.levels<zero_one>,
+      qkit.schedule = #qkit.schedule<word_counts, pixels = 1, vectors = 1,
+                                     task_lines = 1, task_tiles = 1, task_blocks = 1>}
+      : (tensor<1x24xi1>, tensor<1x24xi1>) -> tensor<1x1xi32>
+  return %1 : tensor<1x1xi32>
+}
+
+// -----
+
+func.func @pairs_on_bits(%x: tensor<1x24xf32>) -> tensor<1x1xi32> {
+  %w = qkit.constant dense<true> : tensor<1x24xi1>
+  %0 = qkit.pack_bits %x, %x : (tensor<1x24xf32>, tensor<1x24xf32>) -> tensor<1x24xi1>
+  // expected-error @below {{algorithm 'pairs' needs operands that are not binary}}
+  %1 = qkit.binary_matmul %0, %w {
+      levels = #qkit.levels<zero_one>,
+      qkit.schedule = #qkit.schedule<pairs, pixels = 1, vectors = 1,
+                                     task_lines = 1, task_tiles = 1, task_blocks = 1>}
+      : (tensor<1x24xi1>, tensor<1x24xi1>) -> tensor<1x1xi32>
+  return %1 : tensor<1x1xi32>
+}
+
+// -----
+
+func.func @nibbles_on_floats(%x: tensor<1x1xf32>) -> tensor<1x1xf32> {
+  %w = qkit.constant dense<1.0> : tensor<1x1xf32>
+  %b = qkit.constant dense<0.0> : tensor<1xf32>
+  // expected-error @below {{algorithm 'nibbles' needs binary operands}}
+  %0 = qkit.matmul %x, %w, %b {
+      qkit.schedule = #qkit.schedule<nibbles, pixels = 1, vectors = 1,
+                                     task_lines = 1, task_tiles = 1, task_blocks = 1>}
+      : (tensor<1x1xf32>, tensor<1x1xf32>, tensor<1xf32>) -> tensor<1x1xf32>
+  return %0 : tensor<1x1xf32>
+}
+
+// -----
+
+func.func @sum_across_the_batch(%x: tensor<?x2xf32>) -> tensor<?x2xf32> {
+  // expected-error @below {{it spans the batch; run qkit-specialize-shapes first}}
+  %0 = qkit.binarize_weights %x {scaling = #qkit.scaling<xnor>, axis = 1}
+      : (tensor<?x2xf32>) -> tensor<?x2xf32>
+  return %0 : tensor<?x2xf32>
 }
