@@ -64,3 +64,18 @@ func.func @buffer_past_the_results(%x: tensor<17xf32>) -> tensor<17xf32>
   }
   return %0 : tensor<17xf32>
 }
+
+// -----
+
+func.func @scratch_past_the_workspace(%x: tensor<9xf32>) -> tensor<9xf32>
+    attributes {qkit.chunk = 1, qkit.target = "generic", qkit.workspace = 128} {
+  // expected-error @below {{has a buffer outside the results and the workspace}}
+  %0 = qkit.kernel(%x) {buffer = #qkit.buffer<result 0>, scratch = #qkit.buffer<workspace 64>}
+      : (tensor<9xf32>) -> tensor<9xf32> {
+  ^bb0(%in: tensor<9xf32>):
+    %1 = qkit.binarize_weights %in {scaling = #qkit.scaling<xnor>}
+        : (tensor<9xf32>) -> tensor<9xf32>
+    qkit.yield %1 : tensor<9xf32>
+  }
+  return %0 : tensor<9xf32>
+}

@@ -37,3 +37,14 @@ func.func @no_instruction_of_this_width(%sums: vector<2xi32>, %x: vector<4xi16>)
   %0 = qkit.dot %sums, %x, %x : vector<2xi32>, vector<4xi16>
   return %0 : vector<2xi32>
 }
+
+// The instruction looks up each half of a vector in its own half of the table.
+// CHECK-LABEL: @lookup
+// AVX2-NEXT: %[[TWICE:.*]] = vector.shuffle %arg0, %arg0
+// AVX2-NEXT: llvm.call_intrinsic "llvm.x86.avx2.pshuf.b"(%[[TWICE]], %arg1)
+// GENERIC-COUNT-16: arith.select
+// CHECK-NEXT: return
+func.func @lookup(%table: vector<16xi8>, %indices: vector<32xi8>) -> vector<32xi8> {
+  %0 = qkit.lookup %table, %indices : vector<16xi8>, vector<32xi8>
+  return %0 : vector<32xi8>
+}
