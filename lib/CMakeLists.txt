@@ -34,6 +34,7 @@ add_qkit_library(QkitNumerics
   LINK QkitRuntime QkitSupport)
 
 add_qkit_library(QkitSchedule
+  Schedule/Bits.cpp
   Schedule/Layer.cpp
   Schedule/MemoryPlan.cpp
   Schedule/Packing.cpp
@@ -43,6 +44,7 @@ add_qkit_library(QkitSchedule
 
 add_qkit_library(QkitIR MLIR
   Dialect/IR/Annotations.cpp
+  Dialect/IR/BinaryOps.cpp
   Dialect/IR/DataOps.cpp
   Dialect/IR/Extents.cpp
   Dialect/IR/KernelOps.cpp
@@ -58,6 +60,7 @@ add_qkit_library(QkitIR MLIR
   LINK QkitSchedule)
 
 add_qkit_library(QkitReference MLIR
+  Reference/Binary.cpp
   Reference/Interpreter.cpp
   Reference/Layers.cpp
   Reference/Tables.cpp
@@ -65,17 +68,21 @@ add_qkit_library(QkitReference MLIR
 
 add_qkit_library(QkitTransforms MLIR
   Dialect/Transforms/AbsorbQDQ.cpp
+  Dialect/Transforms/Binarize.cpp
   Dialect/Transforms/ChannelRescaler.cpp
   Dialect/Transforms/ClipRanges.cpp
   Dialect/Transforms/Equalize.cpp
   Dialect/Transforms/FloatLayers.cpp
   Dialect/Transforms/FoldBatchNorm.cpp
   Dialect/Transforms/FoldConstants.cpp
+  Dialect/Transforms/FoldThresholds.cpp
   Dialect/Transforms/Fuse.cpp
   Dialect/Transforms/FuseTables.cpp
   Dialect/Transforms/KernelAnalysis.cpp
   Dialect/Transforms/Layout.cpp
+  Dialect/Transforms/MonotonicChain.cpp
   Dialect/Transforms/NameSteps.cpp
+  Dialect/Transforms/PackBinary.cpp
   Dialect/Transforms/PlanMemory.cpp
   Dialect/Transforms/Promote.cpp
   Dialect/Transforms/Quantize.cpp
@@ -92,6 +99,7 @@ add_qkit_library(QkitConversion MLIR
   Conversion/QkitToCPU/CodeBuilder.cpp
   Conversion/QkitToCPU/Codes.cpp
   Conversion/QkitToCPU/EmitBags.cpp
+  Conversion/QkitToCPU/EmitBinarize.cpp
   Conversion/QkitToCPU/EmitEntry.cpp
   Conversion/QkitToCPU/EmitLayer.cpp
   Conversion/QkitToCPU/EmitMap.cpp
@@ -101,6 +109,7 @@ add_qkit_library(QkitConversion MLIR
   Conversion/QkitToCPU/Epilogue.cpp
   Conversion/QkitToCPU/Functions.cpp
   Conversion/QkitToCPU/KernelContext.cpp
+  Conversion/QkitToCPU/LayerResults.cpp
   Conversion/QkitToCPU/QkitToCPU.cpp
   Conversion/QkitToCPU/RowReader.cpp
   Conversion/QkitToCPU/Tile.cpp

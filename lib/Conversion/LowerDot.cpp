@@ -47,21 +47,48 @@ static Value expandProducts(ImplicitLocOpBuilder &b, DotOp op) {
   return terms;
 }
 
+static Value callIntrinsic(ImplicitLocOpBuilder &b, StringRef name, Type type,
+                           ValueRange operands) {
+  return LLVM::CallIntrinsicOp::create(b, type, b.getStringAttr(name), operands)
+      .getResult(0);
+}
+
 /// Returns each lane's sum of products, from instructions that add pairs.
 static Value multiplyPairs(ImplicitLocOpBuilder &b, DotOp op,
                            const Target &target) {
-  auto call = [&](StringRef intrinsic, Type type, ValueRange operands) {
-    return LLVM::CallIntrinsicOp::create(b, type, b.getStringAttr(intrinsic),
-                                         operands)
-        .getResult(0);
-  };
   Value lhs = op.getLhs(), rhs = op.getRhs();
   if (hasBytes(op)) {
     auto words = VectorType::get(2 * target.lanes, b.getI16Type());
-    lhs = call(target.bytePairIntrinsic, words, {lhs, rhs});
+    lhs = callIntrinsic(b, target.bytePairIntrinsic, words, {lhs, rhs});
     rhs = arith::ConstantOp::create(b, b.getOneAttr(words));
   }
-  return call(target.wordPairIntrinsic, op.getType(), {lhs, rhs});
+  return callIntrinsic(b, target.wordPairIntrinsic, op.getType(), {lhs, rhs});
+}
+
+static Value lowerLookup(ImplicitLocOpBuilder &b, LookupOp op,
+                         const Target &target) {
+  VectorType type = op.getType();
+  if (!target.lookupIntrinsic.empty() &&
+      type.getNumElements() == 4 * target.lanes) {
+    auto repeats = llvm::map_to_vector(llvm::seq(type.getNumElements()),
+                                       [](int64_t lane) { return lane % 16; });
+    Value tables =
+        vector::ShuffleOp::create(b, op.getTable(), op.getTable(), repeats);
+    return callIntrinsic(b, target.lookupIntrinsic, type,
+                         {tables, op.getIndices()});
+  }
+  // Each entry of the table goes to the lanes that ask for it.
+  Value result = op.getIndices();
+  for (int64_t entry = 0; entry < 16; ++entry) {
+    Value wanted = arith::ConstantOp::create(
+        b, DenseElementsAttr::get(type, static_cast<int8_t>(entry)));
+    Value asks = arith::CmpIOp::create(b, arith::CmpIPredicate::eq,
+                                       op.getIndices(), wanted);
+    Value value = vector::ShuffleOp::create(
+        b, op.getTable(), op.getTable(), Shape(type.getNumElements(), entry));
+    result = arith::SelectOp::create(b, asks, value, result);
+  }
+  return result;
 }
 
 namespace {
@@ -74,6 +101,11 @@ struct LowerDot : qkit::impl::LowerDotPassBase<LowerDot> {
       emitError(getOperation()->getLoc(), llvm::toString(found.takeError()));
       return signalPassFailure();
     }
+    getOperation()->walk([&](LookupOp op) {
+      ImplicitLocOpBuilder b(op.getLoc(), op);
+      op.replaceAllUsesWith(lowerLookup(b, op, *found));
+      op.erase();
+    });
     getOperation()->walk([&](DotOp op) {
       ImplicitLocOpBuilder b(op.getLoc(), op);
       bool isNative = !found->wordPairIntrinsic.empty() &&

@@ -68,7 +68,7 @@ Value Excerpt::recompute(Value original) {
   Operation *copy = builder.clone(*op, operands);
   for (StringRef name : {kObservedAttr, kChannelsAttr, kDistributionAttr})
     copy->removeDiscardableAttr(name);
-  return copy->getResult(0);
+  return copy->getResult(cast<OpResult>(original).getResultNumber());
 }
 
 template <typename Op>

@@ -40,6 +40,8 @@ Attribute GraphBuilder::convert(StringRef name, const AttributeValue &value) {
         llvm::StringSwitch<Attribute (*)(MLIRContext *, StringRef)>(name)
             .Case("auto_pad", convertCase<AutoPadAttr, AutoPad>)
             .Case("layout", convertCase<LayoutAttr, Layout>)
+            .Case("levels", convertCase<LevelsAttr, Levels>)
+            .Case("scaling", convertCase<ScalingAttr, Scaling>)
             .Case("pooling", convertCase<PoolingAttr, Pooling>)
             .Case("split", convertCase<SplitAttr, Split>)
             .Default(nullptr);
@@ -128,6 +130,8 @@ Expected<Value> GraphBuilder::addOp(StringRef name, ValueRange operands,
   // The first operand's shape stands in until the op has inferred its own.
   state.addOperands(operands);
   state.addTypes(withElementType(operands.front(), element));
+  if (state.name.getTypeID() == TypeID::get<BinarizeActivationsGradOp>())
+    state.addTypes(operands.drop_front().take_front(2).getTypes());
   for (const auto &[key, value] : attributes)
     if (Attribute attribute = convert(key, value))
       state.addAttribute(key, attribute);

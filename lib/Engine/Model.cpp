@@ -51,6 +51,9 @@ Expected<Model> Model::load(StringRef path) {
                      "'qkit quantize', or in Python with qkit.load and save",
                      path);
 
+  if (path.ends_with_insensitive(".qtable"))
+    return makeError(
+        "'{0}' is a table, not a model; open it with qkit.Table.load", path);
   Expected<FileContents> contents = readFile(path);
   if (!contents)
     return contents.takeError();

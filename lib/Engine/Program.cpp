@@ -39,7 +39,7 @@ static Program::Step describeStep(KernelOp kernel) {
     step.schedule = llvm::formatv("{0} {1}x{2}",
                                   stringifyAlgorithm(schedule.getAlgorithm()),
                                   schedule.getPixels(), schedule.getVectors());
-    step.multiplies = countMultiplies(cast<WeightedOp>(kernel.getAnchor()));
+    step.multiplies = countMultiplies(cast<LayerOp>(kernel.getAnchor()));
   }
   return step;
 }
@@ -56,6 +56,7 @@ void Program::describe(FuncOp function) {
 
 Expected<std::unique_ptr<Program>> Program::compile(const Model &model,
                                                     const Target &target,
+                                                    const Target &machine,
                                                     ArrayRef<Tensor> inputs) {
   CompileOptions options;
   options.target = target.name.str();
@@ -68,6 +69,7 @@ Expected<std::unique_ptr<Program>> Program::compile(const Model &model,
           ir.run([&](OpPassManager &pm) { buildKernelPipeline(pm, options); }))
     return error;
   program->describe(ir.getFunction());
+  options.target = machine.name.str();
   if (llvm::Error error = ir.run(
           [&](OpPassManager &pm) { buildLoweringPipeline(pm, options); }))
     return error;
@@ -75,7 +77,7 @@ Expected<std::unique_ptr<Program>> Program::compile(const Model &model,
       cast<DenseResourceElementsAttr>(ir.getModule()->removeAttr(kWeightsAttr));
   program->weights = std::move(*weights.getRawHandle().getBlob());
 
-  auto object = emitObject(ir.getModule(), target);
+  auto object = emitObject(ir.getModule(), machine);
   if (!object)
     return object.takeError();
   Expected<LoadedObject> loaded = loadObject(std::move(*object));

@@ -15,29 +15,29 @@ using namespace mlir;
 using namespace qkit;
 
 Expected<std::unique_ptr<Session>> Session::create(Model model,
-                                                   StringRef targetName,
-                                                   int64_t threads,
-                                                   bool sharesPool) {
+                                                   const Options &options) {
+  auto [targetName, threads, sharesPool, isPortable] = options;
   constexpr int64_t kMostThreads = 1024;
   if (threads < 0 || threads > kMostThreads)
     return makeError("threads must be from 1 to {0}, but is {1}", kMostThreads,
                      threads);
 
-  const Target *target = nullptr;
+  const Target *target = nullptr, *machine = nullptr;
   if (targetName != kReferenceTarget) {
     Expected<const Target &> found = lookUpTarget(targetName);
     if (!found)
       return found.takeError();
-    if (!hostSupports(found->instructions))
+    target = &*found;
+    machine = isPortable ? &llvm::cantFail(lookUpTarget("generic")) : target;
+    if (!hostSupports(machine->instructions))
       return makeError("this CPU cannot run target '{0}'; use 'cpu'",
                        targetName);
-    target = &*found;
   }
   unsigned count = threads ? threads : countAvailableCores();
   if (!target)
     count = 1;
   return std::unique_ptr<Session>(
-      new Session(std::move(model), target,
+      new Session(std::move(model), target, machine,
                   sharesPool ? ThreadPool::getShared(count)
                              : std::make_shared<ThreadPool>(count)));
 }
@@ -108,7 +108,7 @@ Session::getProgram(ArrayRef<Tensor> inputs) {
   }
 
   Expected<std::unique_ptr<Program>> program =
-      Program::compile(model, *target, inputs);
+      Program::compile(model, *target, *machine, inputs);
   if (!program)
     return program.takeError();
   releaseFreedMemory();

@@ -12,6 +12,8 @@ using namespace mlir;
 using namespace qkit;
 
 static std::string describeElements(Value tensor) {
+  if (isBits(tensor))
+    return "binary";
   return isFloating(getElementKind(tensor))
              ? "float"
              : "int" + std::to_string(countBits(getElementKind(tensor)));
@@ -21,7 +23,7 @@ std::string qkit::describePrecision(Operation *op) {
   if (auto table = dyn_cast<TableOp>(op); table && table.getBitsAttr())
     return "int" + std::to_string(table.getBitsAttr().getInt());
   std::string input = describeElements(op->getOperand(0));
-  auto layer = dyn_cast<WeightedOp>(op);
+  auto layer = dyn_cast<LayerOp>(op);
   std::string weights = layer ? describeElements(layer.getWeights()) : input;
   return input == weights ? input : input + "/" + weights;
 }
@@ -34,17 +36,21 @@ std::vector<StepSummary> qkit::summarize(const Model &model) {
     int64_t constantBytes = 0;
     for (Value operand : op->getOperands())
       if (operand.getDefiningOp<ConstantOp>() && counted.insert(operand).second)
-        constantBytes += countElements(getShape(operand)) *
-                         getElementSize(getElementKind(operand));
+        constantBytes += llvm::divideCeilSigned(
+            countElements(getShape(operand)) *
+                (isBits(operand) ? 1 : countBits(getElementKind(operand))),
+            8);
 
     Origin origin = Origin::get(op.getLoc());
     Value result = op->getResult(0);
-    auto layer = dyn_cast<WeightedOp>(*op);
+    auto layer = dyn_cast<LayerOp>(*op);
     steps.push_back({origin.node.str(), origin.type.str(), origin.tensor.str(),
                      op->getName().stripDialect().str(), getElementKind(result),
                      Shape(getShape(result)), describePrecision(op),
                      std::nullopt, std::nullopt,
                      layer ? countMultiplies(layer) : 0, constantBytes});
+    if (auto reason = op->getAttrOfType<StringAttr>(kReasonAttr))
+      steps.back().reason = reason.str();
     if (isa<quant::UniformQuantizedType>(getElementType(result))) {
       steps.back().scale = getQuantParams(result).scale;
       steps.back().zeroPoint = getQuantParams(result).zeroPoint;

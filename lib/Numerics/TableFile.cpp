@@ -71,6 +71,10 @@ static Expected<Tensor> readRows(fs::file_t file, ArrayRef<int64_t> shape) {
 /// Returns what `header` says, once a file of `size` bytes is known to hold it.
 static Expected<Description> parseHeader(StringRef header, uint64_t size,
                                          StringRef path) {
+  if (size < kHeaderBytes && header.starts_with(kFormat.magic))
+    return makeError(
+        "'{0}' is cut short: it ends at byte {1}, inside its header", path,
+        size);
   Expected<StringRef> payload = kFormat.unwrap(header, path);
   if (!payload)
     return payload.takeError();

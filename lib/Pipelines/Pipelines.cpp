@@ -36,12 +36,17 @@ void qkit::buildPreparePipeline(OpPassManager &pm) {
   model.addPass(createNameStepsPass());
 }
 
-void qkit::buildTablePipeline(OpPassManager &pm,
-                              const QuantizeOptions &options) {
-  if (!options.tables)
-    return;
-  pm.addNestedPass<FuncOp>(createQuantizeTablesPass(*options.tables));
-  pm.addNestedPass<FuncOp>(createFuseTablesPass());
+void qkit::buildPackingPipeline(OpPassManager &pm,
+                                const QuantizeOptions &options) {
+  OpPassManager &model = pm.nest<FuncOp>();
+  if (options.tables) {
+    model.addPass(createQuantizeTablesPass(*options.tables));
+    model.addPass(createFuseTablesPass());
+  }
+  // Before equalization, which would give a filter's weights many magnitudes.
+  model.addPass(createPackBinaryPass(options.binary));
+  model.addPass(createFoldThresholdsPass());
+  model.addPass(createNameStepsPass());
 }
 
 void qkit::buildEqualizingPipeline(OpPassManager &pm,
@@ -124,7 +129,7 @@ void qkit::registerPassesAndPipelines() {
   PassPipelineRegistration<>(
       "qkit-to-int8", "Quantize a graph with statistics, by default options",
       [](OpPassManager &pm) {
-        buildTablePipeline(pm, {});
+        buildPackingPipeline(pm, {});
         buildEqualizingPipeline(pm, {});
         buildRoundingPipeline(pm, {});
         buildIntegerPipeline(pm);

@@ -79,23 +79,23 @@ static std::optional<double> measureHeadroom(WeightedOp op) {
 
 static std::string explainPrecision(Operation *op) {
   std::string precision = describePrecision(op);
-  if (precision == "int8")
-    return "";
   if (auto reason = op->getAttrOfType<StringAttr>(kReasonAttr))
     return reason.str();
+  if (precision == "int8" || precision == "binary")
+    return "";
   if (isa<TableOp>(op))
     return precision == "float" ? "its table was not quantized"
                                 : "its table has fewer bits";
   if (precision != "float")
     return "it reads 16-bit codes";
-  if (isa<MulOp, SigmoidOp, ReluGradOp, BatchNormOp>(op))
+  if (isa<MulOp, SigmoidOp, SignOp, StepOp, ReluGradOp, BatchNormOp>(op))
     return "the op has no integer form";
   return isa<WeightedOp>(op) ? "it was not quantized"
                              : "no integer layer would gain from rounding it";
 }
 
 static LayerComparison describeRow(Value tensor, ArrayRef<Operation *> steps) {
-  const auto *layer = llvm::find_if(steps, llvm::IsaPred<WeightedOp>);
+  const auto *layer = llvm::find_if(steps, llvm::IsaPred<LayerOp>);
   Operation *main = layer == steps.end() ? steps.back() : *layer;
   LayerComparison row = {.node = Origin::get(main->getLoc()).node.str(),
                          .tensor = getTensorName(tensor).str(),
@@ -103,14 +103,14 @@ static LayerComparison describeRow(Value tensor, ArrayRef<Operation *> steps) {
                          .reason = explainPrecision(main)};
   SmallVector<StringRef> names;
   for (Operation *op : steps) {
-    if (isComputed(op->getResult(0)))
+    if (isComputed(op->getResult(0)) || isa<BinaryOp>(op))
       names.push_back(op->getName().stripDialect());
-    if (auto weighted = dyn_cast<WeightedOp>(op))
-      row.multiplies += countMultiplies(weighted);
+    if (auto product = dyn_cast<LayerOp>(op))
+      row.multiplies += countMultiplies(product);
   }
   row.ops = llvm::join(names, "+");
-  if (layer != steps.end())
-    row.headroom = measureHeadroom(cast<WeightedOp>(main));
+  if (auto weighted = dyn_cast<WeightedOp>(main))
+    row.headroom = measureHeadroom(weighted);
   if (!isFloat(tensor)) {
     auto [scale, zeroPoint, min, max] = getQuantParams(tensor);
     row.clipRange = {static_cast<float>(min - zeroPoint) * scale,

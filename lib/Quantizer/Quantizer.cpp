@@ -95,6 +95,11 @@ public:
 
   Expected<Model> quantize(ArrayRef<Promotion> promotions) const;
   Expected<std::vector<Promotion>> rank() const;
+  bool hasPackedTables() const {
+    ModelIR ir(equalized);
+    return llvm::any_of(ir.getFunction().getOps<BagOp>(),
+                        [](BagOp op) { return op.getBitsAttr(); });
+  }
 
 private:
   llvm::Error placeRoundings(ModelIR &ir, ArrayRef<Promotion> promotions) const;
@@ -168,7 +173,11 @@ static Expected<Model> meetBudget(const Quantizer &quantizer,
     return error;
   if (!best)
     return makeError(
-        "cannot meet the budget: even with 16 bits throughout, {0}", shortfall);
+        "cannot meet the budget: even with 16 bits throughout, {0}{1}",
+        shortfall,
+        quantizer.hasPackedTables() ? "; tables keep their bits, so try a "
+                                      "larger embedding_bits, or None"
+                                    : "");
 
   for (size_t tooFew = 0, enough = ranked.size(); tooFew + 1 < enough;) {
     size_t count = (tooFew + enough) / 2;
@@ -190,7 +199,7 @@ static Expected<Model> equalizeWithData(const Model &model,
   if (llvm::Error error = attachStatistics(ir.getFunction(), statistics))
     return error;
   if (llvm::Error error = ir.run([&](OpPassManager &pm) {
-        buildTablePipeline(pm, options.passes);
+        buildPackingPipeline(pm, options.passes);
         buildEqualizingPipeline(pm, options.passes);
       }))
     return error;
@@ -240,20 +249,30 @@ Expected<Model> qkit::quantize(const Model &model, const Statistics &statistics,
   return meetBudget(quantizer, Budget(model, heldOut, options));
 }
 
-Expected<Model> qkit::quantizeTables(const Model &model,
-                                     const QuantizeOptions &options) {
+Expected<Model> qkit::quantizeWithoutData(const Model &model,
+                                          const QuantizeOptions &options) {
   ModelIR ir(model);
-  if (llvm::Error error = ir.run(buildPreparePipeline))
+  if (llvm::Error error = ir.run([&](OpPassManager &pm) {
+        buildPreparePipeline(pm);
+        buildPackingPipeline(pm, options);
+      }))
     return error;
-  if (!options.tables || ir.getFunction().getOps<BagOp>().empty())
-    return makeError("without calibration data only embedding tables can be "
-                     "quantized, but {0}",
-                     options.tables ? "the model has none"
-                                    : "they are to stay in float");
-  if (llvm::Error error =
-          ir.run([&](OpPassManager &pm) { buildTablePipeline(pm, options); }))
-    return error;
-  return ir.freeze();
+  FuncOp function = ir.getFunction();
+  bool hasTables = !function.getOps<BagOp>().empty();
+  if ((hasTables && options.tables) || !function.getOps<BinaryOp>().empty())
+    return ir.freeze();
+
+  std::string problem = hasTables ? "its tables are to stay in float"
+                                  : "the model has no table or binary layer";
+  for (WeightedOp op : function.getOps<WeightedOp>()) {
+    if (auto reason = op->getAttrOfType<StringAttr>(kReasonAttr)) {
+      problem = Origin::get(op.getLoc()).describe() + ": " + reason.str();
+      break;
+    }
+  }
+  return makeError("there is nothing to quantize without calibration data, "
+                   "which all but tables and binary layers need: {0}",
+                   problem);
 }
 
 Expected<Model> qkit::equalize(const Model &model, double threshold) {

@@ -12,7 +12,7 @@ Expected<std::unique_ptr<Session>> qkit::startSession(Expected<Model> model,
                                                       int64_t threads) {
   if (!model)
     return model.takeError();
-  return Session::create(std::move(*model), "cpu", threads);
+  return Session::create(std::move(*model), {"cpu", threads});
 }
 
 /// Returns the first dimension of the first input that counts samples.

@@ -143,29 +143,40 @@ static FailureOr<Operand> allocate(Value value, int64_t batch) {
   return Operand(value, std::move(*tensor));
 }
 
-FailureOr<Tensor> qkit::evaluate(GraphOp op, ArrayRef<Tensor> operands,
-                                 int64_t batch) {
+FailureOr<SmallVector<Tensor, 1>>
+qkit::evaluate(GraphOp op, ArrayRef<Tensor> operands, int64_t batch) {
   DefaultFloatMode floatMode;
   SmallVector<Operand, 4> typed;
   for (auto [value, tensor] : llvm::zip_equal(op->getOperands(), operands))
     typed.emplace_back(value, tensor);
-  FailureOr<Operand> result = allocate(op->getResult(0), batch);
-  if (failed(result))
-    return failure();
+  SmallVector<Operand, 1> results;
+  for (Value value : op->getResults()) {
+    FailureOr<Operand> result = allocate(value, batch);
+    if (failed(result))
+      return failure();
+    results.push_back(*result);
+  }
 
   Fault fault;
   llvm::TypeSwitch<Operation *>(op)
-      .Case<AddOp, AvgPoolOp, BatchNormOp, ClipOp, ConcatOp, ConvOp,
-            DequantizeOp, MatMulOp, MaxPoolOp, MinimumOp, MulOp, QuantizeOp,
-            RecastOp, ReluGradOp, ReluOp, RequantizeOp, ReshapeOp,
-            RowwiseDequantizeOp, SigmoidOp, SoftmaxOp, TransposeOp>(
-          [&](auto concrete) { compute(concrete, typed, *result); })
+      .Case<AddOp, AvgPoolOp, BatchNormOp, BinarizeActivationsOp,
+            BinarizeWeightsOp, BinaryConvOp, BinaryMatMulOp, ClipOp, ConcatOp,
+            ConvOp, DequantizeOp, MatMulOp, MaxPoolOp, MinimumOp, MulOp,
+            PackBitsOp, QuantizeOp, RecastOp, ReluGradOp, ReluOp, RequantizeOp,
+            ReshapeOp, RowwiseDequantizeOp, SigmoidOp, SignOp, SoftmaxOp,
+            StepOp, TransposeOp>(
+          [&](auto concrete) { compute(concrete, typed, results.front()); })
+      .Case([&](BinarizeActivationsGradOp concrete) {
+        compute(concrete, typed, results);
+      })
       .Case<GatherReduceOp, RowwiseQuantizeOp, SparseLengthsReduceOp>(
-          [&](auto concrete) { fault = compute(concrete, typed, *result); })
+          [&](auto concrete) {
+            fault = compute(concrete, typed, results.front());
+          })
       .DefaultUnreachable("a graph op has no reference");
   if (fault.kind != Fault::Kind::None)
     return emitError(op.getLoc(), fault.describe());
-  return result->tensor;
+  return llvm::map_to_vector<1>(results, std::mem_fn(&Operand::tensor));
 }
 
 /// Returns a copy that the caller owns, with the one NaN that leaves a model.
@@ -199,9 +210,9 @@ FailureOr<SmallVector<Tensor>> qkit::interpret(FuncOp function,
   };
 
   for (Operation &op : function.front().without_terminator()) {
-    FailureOr<Tensor> result;
+    FailureOr<SmallVector<Tensor, 1>> result;
     if (auto constant = dyn_cast<ConstantOp>(op))
-      result = constant.getTensor();
+      result = SmallVector<Tensor, 1>{constant.getTensor()};
     else if (auto graphOp = dyn_cast<GraphOp>(op))
       result = evaluate(graphOp, llvm::map_to_vector<4>(op.getOperands(), use),
                         batch);
@@ -209,7 +220,8 @@ FailureOr<SmallVector<Tensor>> qkit::interpret(FuncOp function,
       op.emitOpError("is not part of a model's graph");
     if (failed(result))
       return failure();
-    live.try_emplace(op.getResult(0), *result);
+    for (auto [value, tensor] : llvm::zip_equal(op.getResults(), *result))
+      live.try_emplace(value, tensor);
   }
 
   SmallVector<Tensor> results;

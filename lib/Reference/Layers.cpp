@@ -83,10 +83,6 @@ struct Image {
 };
 } // namespace
 
-static int64_t getTap(WindowAxis axis, int64_t output, int64_t tap) {
-  return output * axis.stride + tap * axis.dilation - axis.padBefore;
-}
-
 void reference::compute(ConvOp op, Operands operands, Operand &result) {
   const Operand &input = operands[0];
   Image in(input, op.getLayout()), out(result, op.getLayout());

@@ -99,6 +99,10 @@ void forEachIndex(ArrayRef<int64_t> shape, Visitor visit) {
   }
 }
 
+inline int64_t getTap(WindowAxis axis, int64_t output, int64_t tap) {
+  return output * axis.stride + tap * axis.dilation - axis.padBefore;
+}
+
 /// The `exp` of `qkit.softmax`, for `d <= 0` or NaN.
 float exponential(float d);
 
@@ -111,6 +115,15 @@ void compute(AvgPoolOp op, Operands operands, Operand &result);
 void compute(SoftmaxOp op, Operands operands, Operand &result);
 void compute(BatchNormOp op, Operands operands, Operand &result);
 void compute(RowwiseDequantizeOp op, Operands operands, Operand &result);
+void compute(StepOp op, Operands operands, Operand &result);
+void compute(SignOp op, Operands operands, Operand &result);
+void compute(BinarizeWeightsOp op, Operands operands, Operand &result);
+void compute(BinarizeActivationsOp op, Operands operands, Operand &result);
+void compute(PackBitsOp op, Operands operands, Operand &result);
+void compute(BinaryConvOp op, Operands operands, Operand &result);
+void compute(BinaryMatMulOp op, Operands operands, Operand &result);
+void compute(BinarizeActivationsGradOp op, Operands operands,
+             MutableArrayRef<Operand> results);
 
 // These can fail.
 Fault compute(RowwiseQuantizeOp op, Operands operands, Operand &result);

@@ -29,7 +29,7 @@ double Layer::boundSum(int64_t channel) const {
     magnitude += std::abs(weight);
   double largestInput =
       std::max(input.zeroPoint - input.min, input.max - input.zeroPoint);
-  return std::abs(bias.getAs<double>(channel)) +
+  return std::abs(bias->getAs<double>(channel)) +
          static_cast<double>(magnitude) * largestInput;
 }
 

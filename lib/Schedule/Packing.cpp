@@ -17,13 +17,16 @@ PanelLayout::PanelLayout(const Layer &layer, const Target &target,
                          const Schedule &schedule) {
   const StepTraits &step = getStepTraits(schedule.algorithm);
   int64_t groups = step.isDepthwise ? 1 : layer.groups;
-  lanes = target.lanes;
+  lanes = target.lanes * 4 / step.laneBytes;
+  // The bits that a block gives must fill whole bytes.
+  if (step.isBinary)
+    lanes = std::max<int64_t>(lanes, 8);
   blockChannels = lanes * schedule.vectors;
   groupChannels = layer.getChannels() / groups;
   groupBlocks = llvm::divideCeilSigned(groupChannels, blockChannels);
   blocks = groups * groupBlocks;
   runSteps = llvm::divideCeilSigned(layer.getRunLength(), step.depth);
-  headerBytes = blockChannels * step.sumBytes;
+  headerBytes = step.isBinary ? 0 : blockChannels * step.sumBytes;
   stepBytes = blockChannels * step.depth * step.weightBytes;
   panelBytes = headerBytes + layer.getRuns() * runSteps * stepBytes;
 }
@@ -42,10 +45,10 @@ static void packAs(const Layer &layer, const PanelLayout &layout, int64_t depth,
 
     Sum first;
     if constexpr (std::is_floating_point_v<Sum>)
-      first = layer.bias.getValues<float>()[channel];
+      first = layer.bias->getValues<float>()[channel];
     else
       first = static_cast<Sum>(
-          layer.bias.getAs<uint64_t>(channel) -
+          layer.bias->getAs<uint64_t>(channel) -
           layer.input.zeroPoint *
               std::accumulate(source, source + runs * runLength, int64_t{0}));
     std::memcpy(panel + lane * sizeof(Sum), &first, sizeof(Sum));
@@ -63,8 +66,30 @@ static void packAs(const Layer &layer, const PanelLayout &layout, int64_t depth,
   }
 }
 
+static void packFilterBits(const Layer &layer, const PanelLayout &layout,
+                           Algorithm algorithm, char *packed) {
+  int64_t depth = getStepTraits(algorithm).depth;
+  const uint8_t *source = layer.weights.getValues<uint8_t>().data();
+  for (int64_t channel = 0; channel < layer.getChannels(); ++channel) {
+    auto [block, lane] = std::div(channel, layout.blockChannels);
+    char *step = packed + block * layout.panelBytes + lane * depth;
+    for (int64_t k = 0; k < layer.getDepth();
+         k += depth, source += depth, step += layout.stepBytes) {
+      if (algorithm == Algorithm::Nibbles) {
+        step[0] = static_cast<char>(*source % 16);
+        step[layout.blockChannels] = static_cast<char>(*source / 16);
+      } else {
+        std::memcpy(step, source, depth);
+      }
+    }
+  }
+}
+
 void qkit::packWeights(const Layer &layer, const Target &target,
                        const Schedule &schedule, MutableArrayRef<char> packed) {
+  PanelLayout layout(layer, target, schedule);
+  if (layer.isBinary())
+    return packFilterBits(layer, layout, schedule.algorithm, packed.data());
   auto *pack = packAs<int16_t, int16_t, int32_t>;
   if (layer.isFloat())
     pack = packAs<float, float, float>;
@@ -77,6 +102,5 @@ void qkit::packWeights(const Layer &layer, const Target &target,
     pack = packAs<int16_t, int32_t, int32_t>;
   else if (schedule.algorithm == Algorithm::LongDepthwise)
     pack = packAs<int16_t, int32_t, int64_t>;
-  pack(layer, PanelLayout(layer, target, schedule),
-       getStepTraits(schedule.algorithm).depth, packed.data());
+  pack(layer, layout, getStepTraits(schedule.algorithm).depth, packed.data());
 }

@@ -23,7 +23,7 @@ struct AlgorithmInfo {
 } // namespace
 
 /// In the order of `Algorithm`.
-static constexpr std::array<AlgorithmInfo, 6> kAlgorithms = {{
+static constexpr std::array<AlgorithmInfo, 9> kAlgorithms = {{
     // depth, bytes of a weight and a sum, spare registers, cycles
     {"fma", {1, 4, 4, 2, 0.5, 0, 4}},
     {"pairs", {4, 1, 4, 4, 1, 0, 1}},
@@ -31,6 +31,11 @@ static constexpr std::array<AlgorithmInfo, 6> kAlgorithms = {{
     {"long_sums", {2, 2, 8, 4, 0.5, 0, 1}},
     {"depthwise", {1, 4, 4, 3, 1, 0, 4, /*isDepthwise=*/true}},
     {"long_depthwise", {1, 4, 8, 8, 2, 0, 1, /*isDepthwise=*/true}},
+    {"nibbles",
+     {1, 2, 2, 6, 1, 0.1, 1, false, /*isBinary=*/true, /*laneBytes=*/1}},
+    {"byte_counts",
+     {1, 1, 2, 4, 1, 0, 1, false, /*isBinary=*/true, /*laneBytes=*/1}},
+    {"word_counts", {4, 1, 4, 3, 1.5, 0, 1, false, /*isBinary=*/true}},
 }};
 
 StringRef qkit::stringifyAlgorithm(Algorithm algorithm) {
@@ -51,6 +56,11 @@ const StepTraits &qkit::getStepTraits(Algorithm algorithm) {
 /// Returns what `algorithm` needs and `layer` lacks, or nothing.
 static StringRef findObstacle(Algorithm algorithm, const Layer &layer) {
   const StepTraits &step = getStepTraits(algorithm);
+  if (step.isBinary != layer.isBinary())
+    return step.isBinary ? "binary operands" : "operands that are not binary";
+  // Unlike a product with 0, an xor would count what lies past the run.
+  if (step.isBinary)
+    return layer.getRunLength() % step.depth == 0 ? "" : "runs of whole words";
   if (step.isDepthwise && !layer.isDepthwise())
     return "one channel in each group";
   if (algorithm == Algorithm::Fma)
@@ -75,6 +85,11 @@ llvm::Error qkit::checkAlgorithm(Algorithm algorithm, const Layer &layer) {
 }
 
 static Algorithm chooseAlgorithm(const Layer &layer, const Target &target) {
+  if (target.countsWords && findObstacle(Algorithm::WordCounts, layer).empty())
+    return Algorithm::WordCounts;
+  if (layer.isBinary())
+    return target.lookupIntrinsic.empty() ? Algorithm::ByteCounts
+                                          : Algorithm::Nibbles;
   for (Algorithm algorithm :
        {Algorithm::Depthwise, Algorithm::LongDepthwise, Algorithm::Fma,
         Algorithm::Pairs, Algorithm::Widened}) {
@@ -173,6 +188,22 @@ Schedule qkit::chooseSchedule(const Layer &layer, const Target &target) {
   chooseTile(layer, target, schedule);
   chooseTask(layer, target, schedule);
   return schedule;
+}
+
+int64_t qkit::countSafeSteps(const Layer &layer, Algorithm algorithm) {
+  const StepTraits &step = getStepTraits(algorithm);
+  if (!step.hasLongSums())
+    return 0;
+  if (!step.isBinary)
+    return static_cast<int64_t>(
+        llvm::bit_floor<uint64_t>(layer.countSafeProducts() / step.depth));
+  // A step adds up to 8 to a byte. A longer run is cut into even parts that
+  // suit the unrolling.
+  constexpr int64_t kMostSteps = UINT8_MAX / 8;
+  if (layer.getRunLength() <= kMostSteps)
+    return kMostSteps;
+  return 4 *
+         splitEvenly(divideCeilSigned(layer.getRunLength(), 4), kMostSteps / 4);
 }
 
 int64_t qkit::chooseChunk(int64_t bytesPerSample) {

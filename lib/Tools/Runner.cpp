@@ -31,7 +31,12 @@ struct Options {
       cl::desc("Where to write the next output (default: print it)")};
   cl::opt<std::string> target{
       "target", cl::cat(category), cl::init("cpu"),
-      cl::desc("cpu (default), avx2, generic or reference")};
+      cl::desc(
+          "cpu (default), avx2, avx512-vnni, neon-dot, generic or reference")};
+  cl::opt<bool> portable{
+      "portable", cl::cat(category),
+      cl::desc(
+          "Run the target's schedules with instructions that any CPU has")};
   cl::opt<unsigned> threads{
       "threads", cl::cat(category),
       cl::desc("Threads to use (default: one for each core)")};
@@ -85,7 +90,7 @@ static void printOutput(const Port &port, const Tensor &tensor) {
 static llvm::Error checkOutputs(const Model &model, ArrayRef<Tensor> inputs,
                                 ArrayRef<Tensor> outputs) {
   auto expected =
-      llvm::cantFail(Session::create(model, Session::kReferenceTarget, 1))
+      llvm::cantFail(Session::create(model, {Session::kReferenceTarget}))
           ->run(inputs);
   if (!expected)
     return expected.takeError();
@@ -115,13 +120,22 @@ static llvm::Error run(const Options &options) {
   Expected<SmallVector<Tensor>> inputs = makeInputs(*model, options);
   if (!inputs)
     return inputs.takeError();
-  auto session = Session::create(*model, options.target, options.threads);
+  auto session = Session::create(*model, {.target = options.target,
+                                          .threads = options.threads,
+                                          .isPortable = options.portable});
   if (!session)
     return session.takeError();
 
   std::optional<Expected<SmallVector<Tensor>>> first;
   double firstSeconds =
       measureSeconds([&] { first.emplace((*session)->run(*inputs)); });
+  if (!*first && options.inputs.empty() &&
+      llvm::any_of(model->getInputs(), [](const Port &port) {
+        return port.kind == ElementKind::I32 || port.kind == ElementKind::I64;
+      }))
+    return makeError(
+        "{0}; the inputs were random, so give indices with --input",
+        llvm::toString(first->takeError()));
   if (!*first)
     return first->takeError();
   ArrayRef<Tensor> outputs = **first;

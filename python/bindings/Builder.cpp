@@ -40,7 +40,13 @@ void python::bindBuilder(nb::module_ &module) {
           "dtype",
           [](Value self) { return stringifyKind(getElementKind(self)).str(); })
       .def_prop_ro("shape",
-                   [](Value self) { return toDimensions(getShape(self)); });
+                   [](Value self) { return toDimensions(getShape(self)); })
+      .def("side_results", [](Value self) {
+        std::vector<Value> results;
+        if (Operation *op = self.getDefiningOp())
+          llvm::append_range(results, op->getResults().drop_front());
+        return results;
+      });
 
   // A value lives in its builder's context.
   nb::keep_alive<0, 1> keepBuilder;

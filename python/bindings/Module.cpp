@@ -38,6 +38,7 @@ static void bindModel(nb::module_ &module) {
                      .def_ro("tensor", &StepSummary::tensor)
                      .def_ro("op", &StepSummary::op)
                      .def_ro("precision", &StepSummary::precision)
+                     .def_ro("reason", &StepSummary::reason)
                      .def_ro("scale", &StepSummary::scale)
                      .def_ro("zero_point", &StepSummary::zeroPoint)
                      .def_ro("multiplies", &StepSummary::multiplies)
@@ -60,7 +61,8 @@ static void bindSession(nb::module_ &module) {
   nb::class_<Session>(module, "Session")
       .def(nb::new_([](const Model &model, const std::string &target,
                        int64_t threads, bool sharesPool) {
-             return unwrap(Session::create(model, target, threads, sharesPool));
+             return unwrap(
+                 Session::create(model, {target, threads, sharesPool}));
            }),
            "model"_a, "target"_a, "threads"_a, "shares_pool"_a = false)
       .def_prop_ro(

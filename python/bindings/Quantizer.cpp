@@ -71,17 +71,20 @@ struct Keywords : QuantizerOptions {
   bool perChannel = true, powerOfTwo = false, equalize = true, promote = true;
   std::optional<int> embeddingBits = 8;
   bool embeddingSearch = false;
+  int signOfZero = 0;
   std::string clip = "auto";
   std::vector<std::string> include, exclude;
 
   QuantizerOptions getOptions() const {
     QuantizerOptions options = *this;
-    options.passes = {equalize,
-                      {activationBits, weightBits, promote},
-                      toClipMethod(clip),
-                      {perChannel, powerOfTwo, llvm::to_vector(include),
-                       llvm::to_vector(exclude)},
-                      std::nullopt};
+    options.passes = {
+        equalize,
+        {activationBits, weightBits, promote},
+        toClipMethod(clip),
+        {perChannel, powerOfTwo, llvm::to_vector(include),
+         llvm::to_vector(exclude)},
+        std::nullopt,
+        {signOfZero, llvm::to_vector(include), llvm::to_vector(exclude)}};
     if (embeddingBits)
       options.passes.tables = {*embeddingBits, embeddingSearch,
                                llvm::to_vector(include),
@@ -99,6 +102,7 @@ static void bindQuantization(nb::module_ &module) {
       .def_rw("weight_bits", &Keywords::weightBits)
       .def_rw("embedding_bits", &Keywords::embeddingBits, orNone)
       .def_rw("embedding_search", &Keywords::embeddingSearch)
+      .def_rw("sign_of_zero", &Keywords::signOfZero)
       .def_rw("per_channel", &Keywords::perChannel)
       .def_rw("power_of_two", &Keywords::powerOfTwo)
       .def_rw("clip", &Keywords::clip)
@@ -121,9 +125,9 @@ static void bindQuantization(nb::module_ &module) {
       },
       WithoutGIL());
   module.def(
-      "quantize_tables",
+      "quantize_without_data",
       [](const Model &model, const Keywords &keywords) {
-        return unwrap(quantizeTables(model, keywords.getOptions().passes));
+        return unwrap(quantizeWithoutData(model, keywords.getOptions().passes));
       },
       WithoutGIL());
   module.def(

@@ -70,7 +70,10 @@ class MatrixFile:
 
 def _read_header(stream: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
     """Returns the shape, whether the order is column-major, and the type."""
-    is_first_version = npy.read_magic(stream) == (1, 0)
+    try:
+        is_first_version = npy.read_magic(stream) == (1, 0)
+    except ValueError:
+        raise ValueError("it is not a .npy file, as numpy.save writes") from None
     read_header = npy.read_array_header_1_0 if is_first_version else npy.read_array_header_2_0
     return read_header(stream)
 

@@ -29,11 +29,12 @@ class Step:
     op: str
     dtype: str  # of the result
     shape: list[int | None]
-    precision: str  # of its operands: float, int8, int16, or as int16/int8 for input/weights
+    precision: str  # of its operands: float, binary, int8, ..., or as int16/int8 for input/weights
     scale: float | None  # of a quantized result
     zero_point: int | None
     multiplies: int  # a symbolic dimension counts as 1
     constant_bytes: int
+    reason: str  # why it has no fewer bits, or empty
 
 class Model:
     """An immutable model."""
@@ -101,6 +102,7 @@ class QuantizeOptions:
     weight_bits: int
     embedding_bits: int | None  # 8, 4 or 2; None leaves tables in float
     embedding_search: bool
+    sign_of_zero: int  # 1 or -1 lets a Sign before a binary layer be packed; 0 keeps Sign(0) = 0
     per_channel: bool
     power_of_two: bool
     clip: str
@@ -116,8 +118,9 @@ class QuantizeOptions:
     progress: Callable[[str, int, int], None] | None  # stage, done, total; likewise
 
 def quantize(model: Model, statistics: Statistics, options: QuantizeOptions) -> Model: ...
-def quantize_tables(model: Model, options: QuantizeOptions) -> Model:
-    """Quantizes the tables alone, which needs no statistics. Raises if there are none."""
+def quantize_without_data(model: Model, options: QuantizeOptions) -> Model:
+    """Quantizes tables and packs binary layers, which needs no statistics. Raises if the model
+    has neither."""
 
 def equalize(model: Model, threshold: float) -> Model: ...
 
@@ -211,6 +214,8 @@ class Value:
     def dtype(self) -> str: ...
     @property
     def shape(self) -> list[int | None]: ...
+    def side_results(self) -> list[Value]:
+        """Those of the op whose result this is."""
 
 class GraphBuilder:
     """Builds a model op by op. Each method verifies what it adds, or raises Error."""

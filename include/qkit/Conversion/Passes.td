@@ -28,9 +28,9 @@ def ConvertQkitToCPUPass : Pass<"convert-qkit-to-cpu", "::mlir::ModuleOp"> {
 }
 
 def LowerDotPass : Pass<"qkit-lower-dot"> {
-  let summary = "Turn qkit.dot into a target's instructions";
+  let summary = "Turn qkit.dot and qkit.lookup into a target's instructions";
   let description = [{
-    Where the target has no instruction for a `qkit.dot`, it becomes plain
+    Where the target has no instruction for one of them, it becomes plain
     vector arithmetic. So any schedule runs on any host.
   }];
   let options = [

@@ -29,8 +29,11 @@ public:
     int64_t multiplies;
   };
 
-  static Expected<std::unique_ptr<Program>>
-  compile(const Model &model, const Target &target, ArrayRef<Tensor> inputs);
+  /// Takes the schedules of `target`, and the instructions of `machine`.
+  static Expected<std::unique_ptr<Program>> compile(const Model &model,
+                                                    const Target &target,
+                                                    const Target &machine,
+                                                    ArrayRef<Tensor> inputs);
 
   struct RunOptions {
     /// If set, each step adds its time in seconds to its element.

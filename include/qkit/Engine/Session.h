@@ -18,12 +18,18 @@ class Session {
 public:
   static constexpr llvm::StringLiteral kReferenceTarget = "reference";
 
-  /// Zero `threads` means one for each available core. Many small sessions
-  /// had better share their pool.
+  struct Options {
+    StringRef target;
+    /// Zero means one for each available core.
+    int64_t threads;
+    /// Many small sessions had better have one set of workers.
+    bool sharesPool;
+    /// Runs the target's schedules with the instructions of `generic`, which
+    /// tests them on any host.
+    bool isPortable;
+  };
   static Expected<std::unique_ptr<Session>> create(Model model,
-                                                   StringRef target,
-                                                   int64_t threads,
-                                                   bool sharesPool = false);
+                                                   const Options &options);
 
   const Model &getModel() const { return model; }
   StringRef getTargetName() const {
@@ -48,12 +54,14 @@ public:
   Expected<std::shared_ptr<Program>> getProgram(ArrayRef<Tensor> inputs);
 
 private:
-  Session(Model model, const Target *target, std::shared_ptr<ThreadPool> pool)
-      : model(std::move(model)), target(target), pool(std::move(pool)) {}
+  Session(Model model, const Target *target, const Target *machine,
+          std::shared_ptr<ThreadPool> pool)
+      : model(std::move(model)), target(target), machine(machine),
+        pool(std::move(pool)) {}
 
   Model model;
   /// Null for the interpreter.
-  const Target *target;
+  const Target *target, *machine;
   std::shared_ptr<ThreadPool> pool;
 
   std::mutex mutex;

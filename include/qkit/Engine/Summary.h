@@ -24,6 +24,8 @@ struct StepSummary {
   int64_t multiplies;
   /// Those of the constants that no earlier step uses.
   int64_t constantBytes;
+  /// Why it has no fewer bits, if a pass has said so.
+  std::string reason;
 };
 
 /// Returns what `op` computes on: `float`, `int8`, `int16`, or text such as

@@ -22,6 +22,7 @@ struct QuantizeOptions {
   QuantizePassOptions quantize;
   /// Without these, tables stay in float.
   std::optional<QuantizeTablesPassOptions> tables = QuantizeTablesPassOptions();
+  PackBinaryPassOptions binary;
 };
 
 struct CompileOptions : mlir::PassPipelineOptions<CompileOptions> {
@@ -39,8 +40,8 @@ void buildPreparePipeline(mlir::OpPassManager &pm);
 
 /// The four stages of `qkit-to-int8`, from a prepared graph with statistics to
 /// an integer one. Between them, the quantizer may run the model to refine it.
-void buildTablePipeline(mlir::OpPassManager &pm,
-                        const QuantizeOptions &options);
+void buildPackingPipeline(mlir::OpPassManager &pm,
+                          const QuantizeOptions &options);
 void buildEqualizingPipeline(mlir::OpPassManager &pm,
                              const QuantizeOptions &options);
 void buildRoundingPipeline(mlir::OpPassManager &pm,

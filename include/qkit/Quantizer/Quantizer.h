@@ -43,8 +43,8 @@ Expected<Model> quantize(const Model &model, const Statistics &statistics,
                          const QuantizerOptions &options);
 
 /// Runs the first of those stages, which needs no data.
-Expected<Model> quantizeTables(const Model &model,
-                               const QuantizeOptions &options);
+Expected<Model> quantizeWithoutData(const Model &model,
+                                    const QuantizeOptions &options);
 
 /// Runs `qkit-equalize`.
 Expected<Model> equalize(const Model &model, double threshold);

@@ -11,11 +11,11 @@
 
 namespace qkit {
 
-/// Computes the result of `op`, whose only unknown dimension is the `batch`, as
-/// its description defines it. The code is naive on purpose, and shares no
+/// Computes the results of `op`, whose only unknown dimension is the `batch`,
+/// as its description defines it. The code is naive on purpose, and shares no
 /// arithmetic with the lowerings that it checks.
-FailureOr<Tensor> evaluate(GraphOp op, ArrayRef<Tensor> operands,
-                           int64_t batch = 1);
+FailureOr<SmallVector<Tensor, 1>>
+evaluate(GraphOp op, ArrayRef<Tensor> operands, int64_t batch = 1);
 
 /// Runs a model that has been specialized for `inputs`.
 FailureOr<SmallVector<Tensor>> interpret(FuncOp function,

@@ -24,15 +24,17 @@ struct Layer {
   int64_t lines, width, groups;
   /// The bytes of input that one more pixel needs.
   int64_t inputBytesPerPixel;
-  /// `[channels, runs, run length]`: f32, or i16 less their zero point.
+  /// `[channels, runs, run length]`: f32, i16 less their zero point, or u8
+  /// of packed bits.
   Tensor weights;
-  /// `[channels]`: f32, i32 or i64.
-  Tensor bias;
+  /// `[channels]`: f32, i32 or i64. A binary layer has none.
+  std::optional<Tensor> bias;
   /// f32, u8 or i16.
   ElementKind inputKind;
   QuantParams input;
 
   bool isFloat() const { return weights.getKind() == ElementKind::F32; }
+  bool isBinary() const { return weights.getKind() == ElementKind::U8; }
   int64_t getChannels() const { return weights.getShape()[0]; }
   int64_t getRuns() const { return weights.getShape()[1]; }
   int64_t getRunLength() const { return weights.getShape()[2]; }

@@ -22,7 +22,8 @@ namespace qkit {
 /// Channels past the end of a group, and weights past the end of a run, are 0.
 ///
 /// A first sum is `bias - inputZeroPoint * sum(weights)`, so that kernels
-/// multiply raw codes.
+/// multiply raw codes. A binary layer has none. For `nibbles`, its step is the
+/// low nibbles of the block, each in a byte, and then the high ones.
 struct PanelLayout {
   PanelLayout(const Layer &layer, const Target &target,
               const Schedule &schedule);

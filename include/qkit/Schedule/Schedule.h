@@ -19,7 +19,10 @@ enum class Algorithm {
   Widened,
   LongSums,
   Depthwise,
-  LongDepthwise
+  LongDepthwise,
+  Nibbles,
+  ByteCounts,
+  WordCounts
 };
 
 StringRef stringifyAlgorithm(Algorithm algorithm);
@@ -36,8 +39,13 @@ struct StepTraits {
   double cyclesPerVector, cyclesPerPixel, latency;
   /// Whether each lane reads its own input channel.
   bool isDepthwise = false;
+  /// Whether it counts differing bits. Its depth and weights are then in bytes.
+  bool isBinary = false;
+  /// The bytes of a lane of sums inside the innermost loop.
+  int64_t laneBytes = 4;
 
-  bool hasLongSums() const { return sumBytes == 8; }
+  /// Whether those are moved to wider sums before they can wrap.
+  bool hasLongSums() const { return sumBytes > laneBytes; }
 };
 
 const StepTraits &getStepTraits(Algorithm algorithm);
@@ -53,6 +61,10 @@ Schedule chooseSchedule(const Layer &layer, const Target &target);
 
 /// Fails, saying why, if `algorithm` would not compute `layer` exactly.
 llvm::Error checkAlgorithm(Algorithm algorithm, const Layer &layer);
+
+/// For an algorithm with long sums, returns how many steps to take before
+/// moving the partial sums to those.
+int64_t countSafeSteps(const Layer &layer, Algorithm algorithm);
 
 /// Returns how many samples to take through the whole model at a time, given
 /// the bytes of one sample of its largest tensor.

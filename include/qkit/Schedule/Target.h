@@ -24,6 +24,11 @@ struct Target {
   /// the one that multiplies s16 by s16 and adds neighbours into s32. Without
   /// them, `qkit.dot` takes its portable expansion.
   StringRef bytePairIntrinsic, wordPairIntrinsic;
+  /// The intrinsic for `qkit.lookup`, with the table in every 16 bytes. A
+  /// target without one counts the bits of bytes, as NEON's `cnt` does.
+  StringRef lookupIntrinsic;
+  /// Whether one instruction counts the bits of each 32-bit lane.
+  bool countsWords = false;
 };
 
 /// Returns the target of that name, or for `cpu` the best for this host.

@@ -264,14 +264,15 @@ void BagEmitter::reportBadIndices(Index begin, Index end) {
 /// Gives each task a few microseconds of rows, and at least one bag.
 static TaskCounter splitBags(BagOp op, Shape bags) {
   int64_t width = bags.pop_back_val();
-  int64_t length =
-      isa<GatherReduceOp>(op) ? getShape(op.getIndices()).back() : 0;
+  std::optional<int64_t> length;
+  if (isa<GatherReduceOp>(op))
+    length = getShape(op.getIndices()).back();
   return [=](const Frame &frame) {
     constexpr int64_t kTaskElements = 1 << 16, kMostTasks = 1 << 12;
     CodeBuilder &b = *frame.batch.builder;
     Index count = b.multiply(KernelContext::getExtents(bags, frame.batch));
-    Index reads = count * length;
-    if (length == 0) {
+    Index reads = count * length.value_or(0);
+    if (!length) {
       Value boundaries = frame.loadPointer(Extra::Boundaries);
       reads = loadBoundary(boundaries, count) -
               loadBoundary(boundaries, b.index(0));

@@ -25,6 +25,8 @@ private:
   Index getLength(Value tensor);
   Value locateBags(KernelOp kernel, SparseLengthsReduceOp op, int64_t step);
   void storeExtras(KernelOp kernel, const Frame &frame, Index firstSample);
+  void emitLaunch(Launch launch, int64_t step, const Frame &frame,
+                  Value arguments, Index firstSample);
 
   FuncOp model;
   CodeBuilder b;
@@ -55,14 +57,13 @@ EntryEmitter::EntryEmitter(FuncOp model, WeightsBlob &blob)
 
 /// Returns the address of `tensor` for the chunk that starts at `firstSample`.
 Value EntryEmitter::locate(Value tensor, Index firstSample) {
-  if (auto reshape = tensor.getDefiningOp<ReshapeOp>())
-    return locate(reshape.getInput(), firstSample);
+  tensor = lookThroughReshapes(tensor);
   if (tensor.getDefiningOp<ConstantOp>())
     return b.offset(weights, constantOffsets.at(tensor));
 
   int64_t position = 0;
-  if (auto kernel = tensor.getDefiningOp<KernelOp>()) {
-    BufferAttr buffer = kernel.getBufferAttr();
+  if (tensor.getDefiningOp<KernelOp>()) {
+    BufferAttr buffer = KernelOp::getBufferOf(tensor);
     if (buffer.getSpace() == Space::Workspace)
       return b.offset(workspace, buffer.getPosition());
     position = model.getNumArguments() + buffer.getPosition();
@@ -112,6 +113,8 @@ Value EntryEmitter::locateBags(KernelOp kernel, SparseLengthsReduceOp op,
 
 void EntryEmitter::storeExtras(KernelOp kernel, const Frame &frame,
                                Index firstSample) {
+  if (BufferAttr scratch = kernel.getScratchAttr())
+    frame.store(Extra::Scratch, b.offset(workspace, scratch.getPosition()));
   if (!isa_and_present<BagOp, RowwiseQuantizeOp>(kernel.getAnchor()))
     return;
   frame.store(Extra::Context, runContext);
@@ -126,6 +129,29 @@ void EntryEmitter::storeExtras(KernelOp kernel, const Frame &frame,
     frame.store(Extra::Boundaries, isBatch(getShape(kernel))
                                        ? b.offset(all, firstSample * 8)
                                        : all);
+  }
+}
+
+void EntryEmitter::emitLaunch(Launch launch, int64_t step, const Frame &frame,
+                              Value arguments, Index firstSample) {
+  auto &[kernel, function, parametersOffset, phases] = launch;
+  frame.store(Frame::kParameters, b.offset(weights, parametersOffset));
+  frame.store(Frame::kResult, locate(kernel, firstSample));
+  int64_t slot = Frame::kFirstOperand;
+  for (ValueRange tensors :
+       {ValueRange(kernel.getInputs()), ValueRange(kernel.getSideResults())})
+    for (Value tensor : tensors)
+      frame.store(slot++, locate(tensor, firstSample));
+  storeExtras(kernel, frame, firstSample);
+
+  for (int64_t phase = 0; phase < std::ssize(phases); ++phase) {
+    if (phases.size() > 1)
+      frame.store(Extra::Phase, b.index(phase).value);
+    b.callRuntime(kLaunchSymbol,
+                  {runContext, b.index(step).value,
+                   func::ConstantOp::create(b, function.getFunctionType(),
+                                            function.getName()),
+                   arguments, frame.batch.value, phases[phase](frame).value});
   }
 }
 
@@ -149,21 +175,10 @@ void EntryEmitter::emit(ArrayRef<Launch> launches) {
 
   b.loop(0, end, getChunk(model), [&](Index firstSample) {
     Index samples = (batch - firstSample).min(getChunk(model));
-    for (int64_t step = 0; step < std::ssize(launches); ++step) {
-      auto [kernel, function, parametersOffset, countTasks] = launches[step];
-      Frame frame(kernel, arguments, samples);
-      frame.store(Frame::kParameters, b.offset(weights, parametersOffset));
-      frame.store(Frame::kResult, locate(kernel, firstSample));
-      for (OpOperand &input : kernel.getInputsMutable())
-        frame.store(Frame::kFirstOperand + input.getOperandNumber(),
-                    locate(input.get(), firstSample));
-      storeExtras(kernel, frame, firstSample);
-      b.callRuntime(kLaunchSymbol,
-                    {runContext, b.index(step).value,
-                     func::ConstantOp::create(b, function.getFunctionType(),
-                                              function.getName()),
-                     arguments, samples.value, countTasks(frame).value});
-    }
+    for (int64_t step = 0; step < std::ssize(launches); ++step)
+      emitLaunch(launches[step], step,
+                 Frame(launches[step].kernel, arguments, samples), arguments,
+                 firstSample);
   });
   func::ReturnOp::create(b, loadStatus());
 }

@@ -16,7 +16,7 @@ struct Launch {
   KernelOp kernel;
   FuncOp function;
   int64_t parametersOffset;
-  TaskCounter countTasks;
+  SmallVector<TaskCounter, 1> phases;
 };
 
 /// Emits `qkit_main` in front of `model`. It takes one chunk of samples after

@@ -4,9 +4,11 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Codes.h"
 #include "Epilogue.h"
+#include "LayerResults.h"
 #include "Tile.h"
+
+#include "qkit/Schedule/Bits.h"
 
 #include "llvm/ADT/bit.h"
 
@@ -15,24 +17,6 @@ using namespace qkit;
 using namespace qkit::cpu;
 
 namespace {
-/// Turns a vector of integer sums into the op's results.
-class Requantizer {
-public:
-  Requantizer(KernelContext &context, WeightedOp op, const Layer &layer);
-  Value operator()(const Lanes &lanes, Value sums) const;
-
-private:
-  struct Residual {
-    View view;
-    Rescaler rescale;
-  };
-
-  CodeBuilder &b;
-  View ratios;
-  std::optional<Residual> residual;
-  std::optional<Rounder> round;
-};
-
 /// Emits the loops around the register tile:
 ///
 ///     for each block of output channels in the task
@@ -43,7 +27,7 @@ private:
 /// A matmul is a convolution with one tap, whose rows are the pixels.
 class LayerEmitter {
 public:
-  LayerEmitter(KernelContext &context, WeightedOp op);
+  LayerEmitter(KernelContext &context, LayerOp op);
   TaskCounter emit();
 
 private:
@@ -53,7 +37,7 @@ private:
 
   KernelContext &context;
   CodeBuilder &b;
-  WeightedOp op;
+  LayerOp op;
   Layer layer;
   Schedule schedule;
   PanelLayout panels;
@@ -62,73 +46,31 @@ private:
   View input;
   Tile tile;
   Value packed;
-  std::optional<Requantizer> requantize;
   Epilogue epilogue;
+  Finisher finishSums;
 };
 } // namespace
 
-Requantizer::Requantizer(KernelContext &context, WeightedOp op,
-                         const Layer &layer)
-    : b(context.b) {
-  Value result = op->getResult(0);
-  float inputScale = getQuantParams(op.getInput()).scale;
-  Tensor factors(ElementKind::F32, layer.getChannels());
-  double bound = 0;
-  for (auto [index, factor] : llvm::enumerate(factors.getValues<float>())) {
-    auto channel = static_cast<int64_t>(index);
-    factor = getRatio(
-        inputScale * getQuantParams(op.getWeights(), channel).scale, result);
-    // The 1 keeps an infinite factor from giving a bound of NaN.
-    bound = std::max(bound, (layer.boundSum(channel) + 1) * factor);
-  }
-  ratios =
-      View{context.addParameters(factors.getBytes()), ElementKind::F32, {4}}
-          .broadcast(factors.getShape(), getShape(result).size());
-
-  if (auto conv = dyn_cast<ConvOp>(*op); conv && conv.getResidual()) {
-    residual = {context.getView(conv.getResidual()),
-                Rescaler(context, conv.getResidual(), result)};
-    bound += residual->rescale.bound;
-  }
-  round.emplace(context, result, bound);
-}
-
-Value Requantizer::operator()(const Lanes &lanes, Value sums) const {
-  Value factors = ratios.load(b, lanes);
-  Value values = b.emit<arith::MulFOp>(
-      b.emit<arith::SIToFPOp>(factors.getType(), sums), factors);
-  if (residual)
-    values = b.emit<arith::AddFOp>(
-        values, residual->rescale(residual->view.load(b, lanes)));
-  return (*round)(values);
-}
-
-LayerEmitter::LayerEmitter(KernelContext &context, WeightedOp op)
+LayerEmitter::LayerEmitter(KernelContext &context, LayerOp op)
     : context(context), b(context.b), op(op),
       layer(describeLayer(op, context.chunk)),
       schedule(context.kernel.getScheduleAttr().getValue()),
       panels(layer, context.target, schedule),
       shape(context.getLoopShape(op->getResult(0))),
       input(context.getView(op.getInput())), tile(planTile()),
-      epilogue(context) {
-  if (!layer.isFloat())
-    requantize.emplace(context, op, layer);
+      epilogue(context), finishSums(bindFinisher(context, op, layer)) {
   packed =
       context.addParameters(panels.getSize(), [&](MutableArrayRef<char> bytes) {
         packWeights(layer, context.target, schedule, bytes);
       });
 }
 
-static int64_t floorToPowerOfTwo(int64_t value) {
-  return static_cast<int64_t>(llvm::bit_floor<uint64_t>(value));
-}
-
 /// Also moves `input` from the image's pixels to the windows' corners.
 Tile LayerEmitter::planTile() {
   SmallVector<TapLoop> loops;
   int64_t runBytes = panels.runSteps * panels.stepBytes;
-  if (auto conv = dyn_cast<ConvOp>(*op)) {
-    auto [rows, columns] = conv.getWindow();
+  if (auto windowed = dyn_cast<WindowOp>(*op)) {
+    auto [rows, columns] = windowed.getWindow();
     int64_t &rowBytes = input.strides[1], &pixelBytes = input.strides[2];
     int64_t rowRuns = layer.getRuns() / rows.size;
     loops = {{rows.size, rows.dilation * rowBytes, rowRuns * runBytes},
@@ -145,15 +87,24 @@ Tile LayerEmitter::planTile() {
   llvm::erase_if(loops, [](TapLoop loop) { return loop.count == 1; });
 
   // A power of two, so that the inner loop divides by shifting.
-  int64_t sharers = floorToPowerOfTwo(schedule.taskLines * schedule.taskTiles);
-  const StepTraits &step = getStepTraits(schedule.algorithm);
-  int64_t safeSteps =
-      step.hasLongSums()
-          ? floorToPowerOfTwo(layer.countSafeProducts() / step.depth)
-          : 0;
-  return {b,          schedule,  panels,
-          input.kind, safeSteps, input.strides[shape.size() - 2],
-          loops,      sharers};
+  auto sharers = static_cast<int64_t>(
+      llvm::bit_floor<uint64_t>(schedule.taskLines * schedule.taskTiles));
+  int64_t sumBytes = getStepTraits(schedule.algorithm).sumBytes;
+  if (layer.isBinary() && layer.getDepth() * 8 > UINT16_MAX)
+    sumBytes = 4;
+  Value tables;
+  if (schedule.algorithm == Algorithm::Nibbles)
+    tables = context.addParameters(makeNibbleTables());
+  return {.b = b,
+          .schedule = schedule,
+          .panels = panels,
+          .inputKind = input.kind,
+          .sumBytes = sumBytes,
+          .safeSteps = countSafeSteps(layer, schedule.algorithm),
+          .pixelStride = input.strides[shape.size() - 2],
+          .loops = loops,
+          .sharers = sharers,
+          .nibbleTables = tables};
 }
 
 /// Returns the counts of tasks across the lines, the tiles and the blocks.
@@ -243,7 +194,7 @@ void LayerEmitter::emitTile(int64_t pixels, Index block, Indices start,
       Value values = b.takeLanes(
           ArrayRef(sums).slice(pixel * schedule.vectors, schedule.vectors), 0,
           channels);
-      epilogue.emit(lanes, requantize ? (*requantize)(lanes, values) : values);
+      epilogue.emit(lanes, finishSums(lanes, values));
     }
   };
   int64_t lastChannels = panels.groupChannels % panels.blockChannels;
@@ -254,6 +205,6 @@ void LayerEmitter::emitTile(int64_t pixels, Index block, Indices start,
       [&] { finish(lastChannels); }, [&] { finish(panels.blockChannels); });
 }
 
-TaskCounter cpu::emitLayer(KernelContext &context, WeightedOp op) {
+TaskCounter cpu::emitLayer(KernelContext &context, LayerOp op) {
   return LayerEmitter(context, op).emit();
 }

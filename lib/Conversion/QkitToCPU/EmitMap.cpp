@@ -12,23 +12,32 @@ using namespace mlir;
 using namespace qkit;
 using namespace qkit::cpu;
 
+static bool hasPackedBits(ArrayRef<View *> views) {
+  return llvm::any_of(
+      views, [](View *view) { return view->bits == View::Bits::Packed; });
+}
+
 /// Merges the axes that are contiguous in every view, so that rows are as long
 /// as they can be. Leaves at least two axes, the last of them static.
 static void mergeAxes(Shape &shape, ArrayRef<View *> views) {
+  // Each row of bits starts a byte of its own.
+  size_t kept = hasPackedBits(views) ? 1 : 0;
   auto insertUnitAxis = [&](size_t axis) {
     shape.insert(shape.begin() + axis, 1);
     for (View *view : views)
       view->strides.insert(view->strides.begin() + axis, 0);
   };
   auto continuesNext = [&](size_t axis) {
-    return axis + 1 < shape.size() && shape[axis] != kDynamic &&
-           llvm::all_of(views, [&](View *view) {
-             return view->strides[axis] ==
-                    view->strides[axis + 1] * shape[axis + 1];
-           });
+    return axis + 1 + kept < shape.size() && shape[axis] != kDynamic &&
+           llvm::all_of(
+               views,
+               [&](View *view) {
+                 return view->strides[axis] ==
+                        view->strides[axis + 1] * shape[axis + 1];
+               });
   };
 
-  for (size_t axis = shape.size(); axis-- > 0;) {
+  for (size_t axis = shape.size() - kept; axis-- > 0;) {
     if (continuesNext(axis))
       shape[axis + 1] *= shape[axis];
     else if (shape[axis] != 1)
@@ -60,6 +69,8 @@ static void emitElements(KernelContext &context, const TaskCounter &countTasks,
     return view->strides.back() > getElementSize(view->kind);
   });
   int64_t lanes = context.target.lanes * (gathers ? 1 : 4);
+  if (hasPackedBits(views))
+    lanes = std::max<int64_t>(lanes, 8);
 
   // The grid's points are patches of several short rows, or of part of a long
   // one.

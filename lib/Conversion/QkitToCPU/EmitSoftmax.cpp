@@ -15,21 +15,6 @@ using namespace qkit::cpu;
 /// The op's definition has this many partial sums, so each is one lane.
 static constexpr int64_t kPartialSums = 32;
 
-/// Adds `terms` to the first lanes of `sums`.
-static Value addToPartialSums(CodeBuilder &b, Value sums, Value terms) {
-  Value zeros = b.constant(terms.getType(), 0);
-  return b.emit<arith::AddFOp>(sums, b.padLanes(terms, kPartialSums, zeros));
-}
-
-static Value addPartialSums(CodeBuilder &b, Value sums) {
-  for (int64_t half = kPartialSums / 2; half > 0; half /= 2) {
-    Value lower = b.takeLanes(sums, 0, half),
-          upper = b.takeLanes(sums, half, half);
-    sums = b.emit<arith::AddFOp>(lower, upper);
-  }
-  return b.emit<vector::ExtractOp>(sums, 0);
-}
-
 TaskCounter cpu::emitSoftmax(KernelContext &context, SoftmaxOp op) {
   CodeBuilder &b = context.b;
   View input = context.getView(op.getInput());

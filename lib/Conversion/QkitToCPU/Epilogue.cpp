@@ -116,10 +116,47 @@ static Function bindOp(KernelContext &context, ReluGradOp) {
   };
 }
 
+static Function bindOp(KernelContext &context, StepOp op) {
+  auto order =
+      op.getInclusive() ? arith::CmpFPredicate::OGE : arith::CmpFPredicate::OGT;
+  return [&b = context.b, order](ValueRange operands) {
+    return b.emit<arith::SelectOp>(
+        b.emit<arith::CmpFOp>(order, operands[0], operands[1]), operands[2],
+        operands[3]);
+  };
+}
+
+static Function bindOp(KernelContext &context, SignOp) {
+  return [&b = context.b](ValueRange operands) {
+    Value x = operands[0], one = b.constant(x.getType(), 1);
+    Value hasSign = b.emit<arith::CmpFOp>(arith::CmpFPredicate::ONE, x,
+                                          b.constant(x.getType(), 0));
+    return b.emit<arith::SelectOp>(hasSign, b.emit<math::CopySignOp>(one, x),
+                                   x);
+  };
+}
+
+static Function bindOp(KernelContext &context, BinarizeActivationsOp) {
+  return [&b = context.b](ValueRange operands) {
+    return emitBinarization(b, operands[0], operands[1], operands[2]);
+  };
+}
+
+static Function bindOp(KernelContext &context, PackBitsOp op) {
+  return [&b = context.b,
+          hasFloats = isFloat(op.getInput())](ValueRange operands) {
+    return hasFloats ? b.emit<arith::CmpFOp>(arith::CmpFPredicate::OGT,
+                                             operands[0], operands[1])
+                     : b.emit<arith::CmpIOp>(arith::CmpIPredicate::sgt,
+                                             operands[0], operands[1]);
+  };
+}
+
 static Function bindPointwise(KernelContext &context, Operation *op) {
   return llvm::TypeSwitch<Operation *, Function>(op)
-      .Case<AddOp, ClipOp, MinimumOp, QuantizeOp, ReluGradOp, ReluOp,
-            SigmoidOp>([&](auto concrete) { return bindOp(context, concrete); })
+      .Case<AddOp, BinarizeActivationsOp, ClipOp, MinimumOp, PackBitsOp,
+            QuantizeOp, ReluGradOp, ReluOp, SigmoidOp, SignOp, StepOp>(
+          [&](auto concrete) { return bindOp(context, concrete); })
       .Case<DequantizeOp, RequantizeOp>(
           [&](Operation *) { return bindRescaledSum(context, op); })
       .Case([&](MulOp) { return bindArithmetic<arith::MulFOp>(context); })
@@ -155,20 +192,8 @@ void Epilogue::emit(const Lanes &lanes, Value value) const {
     value = stage.compute(operands);
   }
 
-  // Which NaN an instruction gives depends on the target and on the order of
-  // its operands. This is done on the bits, which no optimizer may swap for
-  // others.
   const View &result = views.front();
-  if (leavesModel && isFloating(result.kind)) {
-    Value isNaN =
-        b.emit<arith::CmpFOp>(arith::CmpFPredicate::UNO, value, value);
-    APInt nan =
-        APFloat::getQNaN(
-            cast<FloatType>(b.getScalarType(result.kind)).getFloatSemantics())
-            .bitcastToAPInt();
-    Value bits = b.reinterpret(value, b.getIntegerType(nan.getBitWidth()));
-    value = b.emit<arith::SelectOp>(
-        isNaN, b.constant(bits.getType(), nan.roundToDouble()), bits);
-  }
+  if (leavesModel && isFloating(result.kind))
+    value = emitResultBits(b, value);
   result.store(b, lanes, value);
 }

@@ -16,7 +16,8 @@ namespace qkit::cpu {
 /// One launch of a kernel, as the entry and the kernel both see it.
 ///
 /// Its arguments are an array of words: pointers to the kernel's parameters,
-/// its result and its operands, and then for a kernel of a table op the extras.
+/// its result, its operands and its side results, and then any extras that it
+/// needs.
 class Frame {
 public:
   enum class Extra {
@@ -29,13 +30,17 @@ public:
     Rows,
     Indices,
     Boundaries,
+    /// For a kernel of two phases: its scratch memory, and which phase to run.
+    Scratch,
+    Phase,
     End
   };
   static constexpr int64_t kParameters = 0, kResult = 1, kFirstOperand = 2;
 
   Frame(KernelOp kernel, Value arguments, Index batch)
       : batch(batch), arguments(arguments),
-        firstExtra(kFirstOperand + kernel.getNumOperands()) {}
+        firstExtra(kFirstOperand + kernel.getNumOperands() +
+                   std::ssize(kernel.getSideResults())) {}
 
   int64_t getSlot(Extra extra) const {
     return firstExtra + static_cast<int64_t>(extra);

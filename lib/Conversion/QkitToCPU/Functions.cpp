@@ -42,3 +42,37 @@ Value cpu::emitSigmoid(CodeBuilder &b, Value x) {
   return b.emit<arith::DivFOp>(b.emit<arith::SelectOp>(isNegative, e, one),
                                b.emit<arith::AddFOp>(one, e));
 }
+
+Value cpu::emitBinarization(CodeBuilder &b, Value x, Value scale,
+                            Value thresholds) {
+  Value isAbove = b.emit<arith::CmpFOp>(
+      arith::CmpFPredicate::OGT, x, b.emit<arith::MulFOp>(thresholds, scale));
+  return b.emit<arith::SelectOp>(isAbove, scale, b.constant(x.getType(), 0));
+}
+
+Value cpu::addToPartialSums(CodeBuilder &b, Value sums, Value terms) {
+  Value zeros = b.constant(terms.getType(), 0);
+  return b.emit<arith::AddFOp>(
+      sums, b.padLanes(terms, CodeBuilder::countLanes(sums), zeros));
+}
+
+Value cpu::addPartialSums(CodeBuilder &b, Value sums) {
+  for (int64_t half = CodeBuilder::countLanes(sums) / 2; half > 0; half /= 2) {
+    Value lower = b.takeLanes(sums, 0, half),
+          upper = b.takeLanes(sums, half, half);
+    sums = b.emit<arith::AddFOp>(lower, upper);
+  }
+  return b.emit<vector::ExtractOp>(sums, 0);
+}
+
+/// Which NaN an instruction gives depends on the target and on the order of its
+/// operands. This works on the bits, which no optimizer may swap for others.
+Value cpu::emitResultBits(CodeBuilder &b, Value floats) {
+  auto type = cast<FloatType>(getElementTypeOrSelf(floats));
+  APInt nan = APFloat::getQNaN(type.getFloatSemantics()).bitcastToAPInt();
+  Value isNaN =
+      b.emit<arith::CmpFOp>(arith::CmpFPredicate::UNO, floats, floats);
+  Value bits = b.reinterpret(floats, b.getIntegerType(type.getWidth()));
+  return b.emit<arith::SelectOp>(
+      isNaN, b.constant(bits.getType(), nan.roundToDouble()), bits);
+}

@@ -12,9 +12,11 @@ using namespace mlir;
 using namespace qkit;
 using namespace qkit::cpu;
 
-static ArrayRef<int64_t> getHalo(Value tensor) {
-  auto writer = tensor.getDefiningOp<KernelOp>();
-  return writer ? writer.getBufferAttr().getHalo() : ArrayRef<int64_t>();
+/// Returns null for an input or a constant.
+static BufferAttr getBuffer(Value tensor) {
+  Value source = lookThroughReshapes(tensor);
+  return source.getDefiningOp<KernelOp>() ? KernelOp::getBufferOf(source)
+                                          : nullptr;
 }
 
 KernelContext::KernelContext(CodeBuilder &builder, KernelOp kernel,
@@ -28,24 +30,33 @@ KernelContext::KernelContext(CodeBuilder &builder, KernelOp kernel,
       parametersOffset(blob.reserve(0, kBufferAlignment)),
       parameters(frame.loadPointer(Frame::kParameters)),
       result(loadView(kernel.getResult(), Frame::kResult)) {
-  for (Value input : kernel.getInputs())
-    operands.push_back(
-        loadView(input, Frame::kFirstOperand + std::ssize(operands)));
+  for (ValueRange tensors :
+       {ValueRange(kernel.getInputs()), ValueRange(kernel.getSideResults())})
+    for (Value tensor : tensors)
+      views.push_back(
+          loadView(tensor, Frame::kFirstOperand + std::ssize(views)));
 }
 
 View KernelContext::loadView(Value tensor, int64_t slot) {
-  ArrayRef<int64_t> halo = getHalo(tensor);
+  BufferAttr buffer = getBuffer(tensor);
+  bool inWorkspace = buffer && buffer.getSpace() == Space::Workspace;
+  ArrayRef<int64_t> halo = buffer ? buffer.getHalo() : ArrayRef<int64_t>();
   ElementKind kind = getElementKind(tensor);
-  Shape strides = getDenseStrides(getStoredShape(tensor, chunk, halo),
-                                  getElementSize(kind));
+  Shape strides = getDenseStrides(
+      (inWorkspace ? getWorkspaceShape : getStoredShape)(tensor, chunk, halo),
+      getElementSize(kind));
   Value pointer = frame.loadPointer(slot);
   if (!halo.empty())
     pointer = b.offset(pointer, halo[0] * strides[1] + halo[1] * strides[2]);
-  return {pointer, kind, strides};
+  View view = {pointer, kind, strides};
+  if (isBits(tensor))
+    view.bits = inWorkspace && !strides.empty() ? View::Bits::Packed
+                                                : View::Bits::InBytes;
+  return view;
 }
 
 View KernelContext::getView(Value argument) const {
-  return operands[cast<BlockArgument>(argument).getArgNumber()];
+  return views[cast<BlockArgument>(argument).getArgNumber()];
 }
 
 Shape KernelContext::getLoopShape(Value tensor) const {
@@ -115,6 +126,15 @@ Value KernelContext::addParameter(int64_t value) {
   return addScalar(&value, b.getI64Type());
 }
 
+TaskCounter KernelContext::emitPhases(function_ref<TaskCounter()> first,
+                                      function_ref<TaskCounter()> second) {
+  TaskCounter secondPhase;
+  b.branch(
+      frame.loadIndex(Frame::Extra::Phase).equals(0),
+      [&] { firstPhase = first(); }, [&] { secondPhase = second(); });
+  return secondPhase;
+}
+
 void KernelContext::report(Fault::Kind kind, Index position, Index value,
                            Index limit) {
   b.callRuntime(kReportSymbol,
@@ -124,7 +144,7 @@ void KernelContext::report(Fault::Kind kind, Index position, Index value,
 }
 
 void KernelContext::fillHalo() {
-  ArrayRef<int64_t> halo = getHalo(kernel);
+  ArrayRef<int64_t> halo = kernel.getBufferAttr().getHalo();
   if (halo.empty())
     return;
   int64_t top = halo[0], left = halo[1], bottom = halo[2], right = halo[3];
@@ -136,7 +156,9 @@ void KernelContext::fillHalo() {
     int64_t size = getElementSize(result.kind);
     Value zero = b.emit<arith::TruncIOp>(
         b.getIntegerType(countBits(result.kind)),
-        addParameter(isFloat(kernel) ? 0 : getQuantParams(kernel).zeroPoint));
+        addParameter(isFloat(kernel) || isBits(kernel)
+                         ? 0
+                         : getQuantParams(kernel).zeroPoint));
     auto fill = [&](Value start, int64_t bytes) {
       b.forEachVector(
           bytes / size, target.lanes * 4 / size, [&](Index i, int64_t lanes) {

@@ -31,6 +31,9 @@ public:
   /// Returns where an argument of the kernel's body, or its result, lies.
   View getView(Value argument) const;
   const View &getResultView() const { return result; }
+  const View &getSideView(size_t index) const {
+    return views[kernel->getNumOperands() + index];
+  }
 
   /// Returns a shape in which the batch is unknown only if it can vary.
   Shape getLoopShape(Value tensor) const;
@@ -56,6 +59,13 @@ public:
   Value addParameter(int64_t value);
   int64_t getParametersOffset() const { return parametersOffset; }
 
+  /// Emits a kernel that is launched twice, so that all tasks of `second` see
+  /// what those of `first` have left in the scratch memory. Returns the
+  /// second's counter.
+  TaskCounter emitPhases(function_ref<TaskCounter()> first,
+                         function_ref<TaskCounter()> second);
+  const TaskCounter &getFirstPhase() const { return firstPhase; }
+
   /// Emits the report of a fault.
   void report(Fault::Kind kind, Index position, Index value, Index limit);
 
@@ -76,16 +86,21 @@ private:
   WeightsBlob &blob;
   int64_t parametersOffset;
   Value parameters;
+  TaskCounter firstPhase;
   View result;
-  SmallVector<View, 4> operands;
+  /// Of the operands, and then of the side results.
+  SmallVector<View, 4> views;
 };
 
 /// The emitters, one for each family of anchors.
 TaskCounter emitMap(KernelContext &context);
 TaskCounter emitConcat(KernelContext &context, ConcatOp op);
-TaskCounter emitLayer(KernelContext &context, WeightedOp op);
+TaskCounter emitLayer(KernelContext &context, LayerOp op);
 TaskCounter emitPool(KernelContext &context, WindowOp op);
 TaskCounter emitSoftmax(KernelContext &context, SoftmaxOp op);
+TaskCounter emitBinarizeWeights(KernelContext &context, BinarizeWeightsOp op);
+TaskCounter emitBinarizeGradients(KernelContext &context,
+                                  BinarizeActivationsGradOp op);
 TaskCounter emitBags(KernelContext &context, BagOp op);
 TaskCounter emitPacking(KernelContext &context, RowwiseQuantizeOp op);
 TaskCounter emitUnpacking(KernelContext &context, RowwiseDequantizeOp op);

@@ -35,10 +35,16 @@ static Launch emitKernel(CodeBuilder &b, KernelOp kernel, size_t step,
   context.fillHalo();
   TaskCounter countTasks =
       llvm::TypeSwitch<Operation *, TaskCounter>(anchor ? anchor : kernel)
-          .Case([&](WeightedOp op) { return emitLayer(context, op); })
+          .Case([&](LayerOp op) { return emitLayer(context, op); })
           .Case([&](WindowOp op) { return emitPool(context, op); })
           .Case([&](SoftmaxOp op) { return emitSoftmax(context, op); })
           .Case([&](ConcatOp op) { return emitConcat(context, op); })
+          .Case([&](BinarizeWeightsOp op) {
+            return emitBinarizeWeights(context, op);
+          })
+          .Case([&](BinarizeActivationsGradOp op) {
+            return emitBinarizeGradients(context, op);
+          })
           .Case([&](BagOp op) { return emitBags(context, op); })
           .Case([&](RowwiseQuantizeOp op) { return emitPacking(context, op); })
           .Case([&](RowwiseDequantizeOp op) {
@@ -46,7 +52,10 @@ static Launch emitKernel(CodeBuilder &b, KernelOp kernel, size_t step,
           })
           .Default([&](Operation *) { return emitMap(context); });
   func::ReturnOp::create(b);
-  return {kernel, function, context.getParametersOffset(), countTasks};
+  SmallVector<TaskCounter, 1> phases = {countTasks};
+  if (context.getFirstPhase())
+    phases.insert(phases.begin(), context.getFirstPhase());
+  return {kernel, function, context.getParametersOffset(), phases};
 }
 
 /// Emits all functions in front of the model, and returns the weights.
@@ -62,27 +71,46 @@ static FailureOr<DenseResourceElementsAttr> emitModel(FuncOp model) {
   return model.emitError("not enough memory for the packed weights");
 }
 
+static LogicalResult verifyBuffer(KernelOp kernel, BufferAttr buffer,
+                                  int64_t bytes) {
+  auto model = kernel->getParentOfType<FuncOp>();
+  int64_t workspace =
+      model->getAttrOfType<IntegerAttr>(kWorkspaceAttr).getInt();
+  if (buffer.getSpace() == Space::Result
+          ? buffer.getPosition() >= model.getNumResults()
+          : buffer.getPosition() > workspace - bytes)
+    return kernel.emitOpError(
+               "has a buffer outside the results and the workspace: ")
+           << buffer;
+  return success();
+}
+
 static LogicalResult verifyPlanned(FuncOp model) {
   if (failed(verifyScheduled(model)))
     return failure();
   auto kernels = model.getOps<KernelOp>();
+  auto isPlanned = [](KernelOp kernel) {
+    return llvm::all_of(kernel->getResults(), KernelOp::getBufferOf) &&
+           (kernel.getScratch() || getScratchBytes(kernel) == 0);
+  };
   if (!model->hasAttr(kWorkspaceAttr) || kernels.empty() ||
-      llvm::any_of(kernels,
-                   [](KernelOp kernel) { return !kernel.getBuffer(); }))
+      !llvm::all_of(kernels, isPlanned))
     return model.emitOpError("has no memory plan; run qkit-plan-memory first");
-  int64_t workspace =
-      model->getAttrOfType<IntegerAttr>(kWorkspaceAttr).getInt();
+
   for (KernelOp kernel : kernels) {
-    BufferAttr buffer = kernel.getBufferAttr();
-    int64_t bytes = countElements(getStoredShape(kernel, getChunk(model),
-                                                 buffer.getHalo())) *
-                    getElementSize(getElementKind(kernel));
-    if (buffer.getSpace() == Space::Result
-            ? buffer.getPosition() >= model.getNumResults()
-            : buffer.getPosition() > workspace - bytes)
-      return kernel.emitOpError(
-                 "has a buffer outside the results and the workspace: ")
-             << buffer;
+    for (Value result : kernel->getResults()) {
+      BufferAttr buffer = KernelOp::getBufferOf(result);
+      Shape shape =
+          getWorkspaceShape(result, getChunk(model), buffer.getHalo());
+      if (failed(verifyBuffer(kernel, buffer,
+                              countElements(shape) *
+                                  getElementSize(getElementKind(result)))))
+        return failure();
+    }
+    if (kernel.getScratch() &&
+        failed(verifyBuffer(kernel, kernel.getScratchAttr(),
+                            getScratchBytes(kernel))))
+      return failure();
   }
   return success();
 }

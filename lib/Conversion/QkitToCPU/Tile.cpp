@@ -26,6 +26,7 @@ public:
 private:
   Values loadVectors(Value pointer, VectorType type) const;
   Values emitStep(Value input, Index weights, ValueRange sums) const;
+  Values lookUpNibbles(Value input, Value weights, ValueRange sums) const;
   Value loadInput(Value pointer) const;
   Value multiplyAdd(Value sums, Value inputs, Value weights) const;
   Values addPartialSums(ArrayRef<TapLoop> loops, Value input, Index weights,
@@ -57,7 +58,11 @@ Values TileEmitter::loadVectors(Value pointer, VectorType type) const {
 }
 
 Values TileEmitter::loadFirstSums() const {
-  Values first = loadVectors(panel, getVectorOf(1, step.sumBytes)), sums;
+  VectorType type = getVectorOf(1, tile.sumBytes);
+  Values first = step.isBinary
+                     ? Values(tile.schedule.vectors, b.constant(type, 0))
+                     : loadVectors(panel, type),
+         sums;
   for (int64_t pixel = 0; pixel < pixels; ++pixel)
     sums.append(first);
   return sums;
@@ -73,6 +78,9 @@ Value TileEmitter::loadInput(Value pointer) const {
                      : b.reinterpret(
                            b.emit<arith::ExtUIOp>(getVectorOf(1, 4), own), i16);
   }
+  if (step.isBinary)
+    return b.splat(b.load(pointer, b.getIntegerType(step.laneBytes * CHAR_BIT)),
+                   lanes);
   if (isFloat())
     return b.splat(b.load(pointer, element), lanes);
   if (step.depth * getElementSize(tile.inputKind) == 4)
@@ -91,12 +99,47 @@ Value TileEmitter::loadInput(Value pointer) const {
 Value TileEmitter::multiplyAdd(Value sums, Value inputs, Value weights) const {
   if (isFloat())
     return b.emit<math::FmaOp>(inputs, weights, sums);
-  return b.emit<DotOp>(sums.getType(), sums, inputs,
-                       b.reinterpret(weights, getElementTypeOrSelf(inputs)));
+  weights = b.reinterpret(weights, getElementTypeOrSelf(inputs));
+  if (step.isBinary)
+    return b.emit<arith::AddIOp>(
+        sums, b.emit<math::CtPopOp>(b.emit<arith::XOrIOp>(inputs, weights)));
+  return b.emit<DotOp>(sums.getType(), sums, inputs, weights);
+}
+
+/// The table does the xor as well as the count, and picking it is scalar work.
+/// That leaves two vector instructions for four bits of every channel.
+Values TileEmitter::lookUpNibbles(Value input, Value weights,
+                                  ValueRange sums) const {
+  VectorType tableType = CodeBuilder::getVectorType(16, b.getI8Type());
+  Values tables, next(sums);
+  for (int64_t pixel = 0; pixel < pixels; ++pixel) {
+    Value byte =
+        b.load(b.offset(input, pixel * tile.pixelStride), b.getI8Type());
+    tables.push_back(
+        b.offset(tile.nibbleTables,
+                 b.index(b.emit<arith::ExtUIOp>(b.getI64Type(), byte)) * 32));
+  }
+  for (int64_t half : {0, 1}) {
+    Values vectors = loadVectors(
+        b.offset(weights, half * tile.panels.blockChannels), getVectorOf(1, 1));
+    Value *sum = next.data();
+    for (Value pair : tables) {
+      Value table = b.load(b.offset(pair, half * 16), tableType);
+      for (Value nibbles : vectors) {
+        // LLVM would regroup a chain of additions, and spill the sums.
+        *sum = b.emit<arith::SubIOp>(
+            *sum, b.emit<LookupOp>(nibbles.getType(), table, nibbles));
+        ++sum;
+      }
+    }
+  }
+  return next;
 }
 
 Values TileEmitter::emitStep(Value input, Index weights,
                              ValueRange sums) const {
+  if (tile.nibbleTables)
+    return lookUpNibbles(input, b.offset(panel, weights), sums);
   Values vectors = loadVectors(b.offset(panel, weights),
                                getVectorOf(step.depth, step.weightBytes));
   int64_t vectorBytes = tile.panels.lanes * getElementSize(tile.inputKind);
@@ -113,23 +156,25 @@ Values TileEmitter::emitStep(Value input, Index weights,
   return next;
 }
 
-/// Adds the products of `loops`, which are few enough for 32 bits, to long
+/// Adds the products of `loops`, which are few enough for a lane, to long
 /// sums.
 Values TileEmitter::addPartialSums(ArrayRef<TapLoop> loops, Value input,
                                    Index weights, ValueRange totals) const {
-  Values sums =
-      emitLoops(loops, input, weights,
-                Values(totals.size(), b.constant(getVectorOf(1, 4), 0)));
+  Values sums = emitLoops(
+      loops, input, weights,
+      Values(totals.size(), b.constant(getVectorOf(1, step.laneBytes), 0)));
   for (auto [sum, total] : llvm::zip_equal(sums, totals))
-    sum = b.emit<arith::AddIOp>(total,
-                                b.emit<arith::ExtSIOp>(total.getType(), sum));
+    sum = b.emit<arith::AddIOp>(
+        total, step.isBinary ? b.emit<arith::ExtUIOp>(total.getType(), sum)
+                             : b.emit<arith::ExtSIOp>(total.getType(), sum));
   return sums;
 }
 
 /// `weights` is an offset into the panel.
 Values TileEmitter::emitLoops(ArrayRef<TapLoop> loops, Value input,
                               Index weights, ValueRange sums) const {
-  bool areLong = getElementTypeOrSelf(sums.front()).isInteger(64);
+  bool areLong = getElementTypeOrSelf(sums.front()).getIntOrFloatBitWidth() >
+                 step.laneBytes * CHAR_BIT;
   int64_t steps = 1;
   for (TapLoop loop : loops)
     steps *= loop.count;

@@ -25,6 +25,7 @@ struct TapLoop {
 /// Output channels are in the lanes. In each step the tile loads one vector of
 /// weights for each of its vectors, broadcasts a few input elements for each of
 /// its pixels, and adds their products to sums that never leave the registers.
+/// A binary layer adds the number of bits that differ instead.
 struct Tile {
   /// Returns `[pixel][vector]` sums. `input` points at the first tap of the
   /// first pixel, and `panel` at the block's packed weights.
@@ -38,13 +39,16 @@ struct Tile {
   const Schedule &schedule;
   const PanelLayout &panels;
   ElementKind inputKind;
-  /// For long sums: the steps that 32-bit partial sums can take.
+  int64_t sumBytes;
+  /// For long sums: the steps that partial sums can take.
   int64_t safeSteps;
   /// The bytes of input from one pixel to the next.
   int64_t pixelStride;
   /// From the outermost inwards.
   SmallVector<TapLoop> loops;
   int64_t sharers;
+  /// For `nibbles`: points at those of `makeNibbleTables`.
+  Value nibbleTables;
 };
 
 } // namespace qkit::cpu

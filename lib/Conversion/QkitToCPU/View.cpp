@@ -17,7 +17,46 @@ Value View::locate(CodeBuilder &b, ArrayRef<Index> coordinates) const {
   return address;
 }
 
+static Value locatePacked(CodeBuilder &b, const View &view,
+                          const Lanes &lanes) {
+  Indices byte = lanes.start;
+  byte.back() = byte.back() / 8;
+  return view.locate(b, byte);
+}
+
+static int64_t roundUpToBytes(int64_t bits) { return (bits + 7) / 8 * 8; }
+
+static Value loadBits(CodeBuilder &b, View view, const Lanes &lanes) {
+  if (std::exchange(view.bits, View::Bits::None) == View::Bits::InBytes)
+    return b.emit<arith::TruncIOp>(
+        CodeBuilder::getVectorType(lanes.count, b.getI1Type()),
+        view.load(b, lanes));
+  int64_t count = roundUpToBytes(lanes.count);
+  Value word = b.load(locatePacked(b, view, lanes), b.getIntegerType(count));
+  return b.takeLanes(
+      b.emit<LLVM::BitcastOp>(CodeBuilder::getVectorType(count, b.getI1Type()),
+                              word),
+      0, lanes.count);
+}
+
+/// Spare bits become 0, which kernels count on.
+static void storeBits(CodeBuilder &b, View view, const Lanes &lanes,
+                      Value bits) {
+  if (std::exchange(view.bits, View::Bits::None) == View::Bits::InBytes)
+    return view.store(
+        b, lanes,
+        b.emit<arith::ExtUIOp>(
+            CodeBuilder::getVectorType(lanes.count, b.getI8Type()), bits));
+  Value word = b.emit<LLVM::BitcastOp>(b.getIntegerType(lanes.count), bits);
+  if (lanes.count % 8 != 0)
+    word = b.emit<arith::ExtUIOp>(b.getIntegerType(roundUpToBytes(lanes.count)),
+                                  word);
+  b.store(locatePacked(b, view, lanes), word);
+}
+
 Value View::load(CodeBuilder &b, const Lanes &lanes) const {
+  if (bits != Bits::None)
+    return loadBits(b, *this, lanes);
   Value first = locate(b, lanes.start);
   Type element = b.getScalarType(kind);
   VectorType type = CodeBuilder::getVectorType(lanes.count, element);
@@ -34,6 +73,8 @@ Value View::load(CodeBuilder &b, const Lanes &lanes) const {
 }
 
 void View::store(CodeBuilder &b, const Lanes &lanes, Value vector) const {
+  if (bits != Bits::None)
+    return storeBits(b, *this, lanes, vector);
   Value first = locate(b, lanes.start);
   int64_t stride = strides[lanes.axis];
   if (stride == getElementSize(kind))

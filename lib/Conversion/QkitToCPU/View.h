@@ -28,6 +28,9 @@ struct View {
   ElementKind kind;
   /// In bytes.
   Shape strides;
+  /// Bits are loaded and stored as `i1`. Packed ones are eight to a byte along
+  /// the last axis, and their lanes must start on a byte.
+  enum class Bits { None, InBytes, Packed } bits = Bits::None;
 
   /// Axes past the last coordinate are at 0.
   Value locate(CodeBuilder &b, ArrayRef<Index> coordinates) const;

@@ -31,6 +31,11 @@ DenseResourceElementsAttr qkit::createResource(RankedTensorType type,
 
 void ConstantOp::build(OpBuilder &builder, OperationState &state,
                        const Tensor &tensor, Type elementType) {
+  if (elementType.isInteger(1)) {
+    auto type = RankedTensorType::get(tensor.getShape(), elementType);
+    SmallVector<bool> bits(tensor.getValues<uint8_t>());
+    return build(builder, state, type, DenseElementsAttr::get(type, bits));
+  }
   // An inline attribute reads better, but is hashed and kept for good.
   constexpr int64_t kMostInline = 64;
   auto type = RankedTensorType::get(
@@ -52,6 +57,11 @@ Tensor ConstantOp::getTensor() {
     return Tensor::borrow(kind, shape, resource.getData().data());
 
   auto dense = cast<DenseElementsAttr>(getValue());
+  if (isBits(getResult())) {
+    Tensor bits(kind, shape);
+    llvm::copy(dense.getValues<bool>(), bits.getValues<uint8_t>().begin());
+    return bits;
+  }
   ArrayRef<char> bytes = dense.getRawData();
   if (!dense.isSplat())
     return Tensor::borrow(kind, shape, bytes.data());
@@ -106,8 +116,12 @@ LogicalResult ConstantOp::verify() {
   if (failed(verifyTensorType(getType(), [&] { return emitOpError(); })))
     return failure();
   // constant (C1)
-  Type expected = getType().clone(
-      getStorageType(getContext(), getElementKind(getResult())));
+  Type expected = getType();
+  if (!isBits(getResult()))
+    expected = getType().clone(
+        getStorageType(getContext(), getElementKind(getResult())));
+  else if (isa<DenseResourceElementsAttr>(getValue()))
+    return emitOpError("expects bits to be dense, not a resource");
   if (!isa<DenseIntOrFPElementsAttr, DenseResourceElementsAttr>(getValue()) ||
       getValue().getType() != expected || !getType().hasStaticShape())
     return emitOpError("expects a dense value of type ")
@@ -173,6 +187,23 @@ FailureOr<Shape> ReshapeOp::inferShape() {
   return shape;
 }
 
+Value qkit::lookThroughReshapes(Value tensor) {
+  while (auto reshape = tensor.getDefiningOp<ReshapeOp>())
+    tensor = reshape.getInput();
+  return tensor;
+}
+
+LogicalResult ReshapeOp::verify() {
+  // reshape (C3)
+  for (Value tensor : {getInput(), getResult()})
+    if (ArrayRef<int64_t> shape = qkit::getShape(tensor);
+        isBits(tensor) &&
+        (shape.empty() || shape.back() == kDynamic || shape.back() % 8 != 0))
+      return emitOpError("expects bits in rows of whole bytes, but got ")
+             << formatShape(shape);
+  return success();
+}
+
 /// Returns whether both shapes are static, or are the same batch of samples.
 static bool keepsSamples(ArrayRef<int64_t> from, ArrayRef<int64_t> to) {
   return (ShapedType::isStaticShape(from) && ShapedType::isStaticShape(to)) ||
@@ -218,6 +249,10 @@ FailureOr<Shape> TransposeOp::inferShape() {
 }
 
 LogicalResult TransposeOp::verify() {
+  // transpose (C3)
+  if (isBits(getInput()))
+    return emitOpError("cannot move bits, which are packed along the last axis");
+
   // transpose (C2)
   Type expected =
       permuteElementType(getElementType(getInput()), getPermutation());

@@ -26,9 +26,24 @@ Value KernelOp::getYielded() {
   return getBody()->getTerminator()->getOperand(0);
 }
 
+BufferAttr KernelOp::getBufferOf(Value result) {
+  auto kernel = result.getDefiningOp<KernelOp>();
+  unsigned number = cast<OpResult>(result).getResultNumber();
+  if (number == 0)
+    return kernel.getBufferAttr();
+  ArrayAttr buffers = kernel.getSideBuffersAttr();
+  return buffers ? cast<BufferAttr>(buffers[number - 1]) : nullptr;
+}
+
+KernelOp KernelOp::createEmpty(OpBuilder &builder, Location loc,
+                               TypeRange results) {
+  return create(builder, loc, results, ValueRange(),
+                ArrayRef<NamedAttribute>());
+}
+
 KernelOp KernelOp::createCopy(OpBuilder &builder, Location loc, Value input) {
-  auto kernel = create(builder, loc, input.getType(), input, ScheduleAttr(),
-                       BufferAttr());
+  KernelOp kernel = createEmpty(builder, loc, input.getType());
+  kernel.getInputsMutable().append(input);
   OpBuilder::InsertionGuard guard(builder);
   Block *body =
       builder.createBlock(&kernel.getBodyRegion(), {}, input.getType(), loc);
@@ -40,8 +55,9 @@ LogicalResult KernelOp::verifyRegions() {
   // kernel (C1)
   if (getBody()->getArgumentTypes() != getInputs().getTypes())
     return emitOpError("expects block arguments of its operands' types");
-  if (!isa<YieldOp>(getBody()->back()) || getYielded().getType() != getType())
-    return emitOpError("expects its body to yield a ") << getType();
+  if (!isa<YieldOp>(getBody()->back()) ||
+      getBody()->back().getOperandTypes() != getResultTypes())
+    return emitOpError("expects its body to yield a ") << getResultTypes();
 
   // kernel (C2)
   Value previous;
@@ -60,16 +76,32 @@ LogicalResult KernelOp::verifyRegions() {
   if (previous ? getYielded() != previous : !isa<BlockArgument>(getYielded()))
     return emitOpError("expects its body to yield its last op, or an argument");
 
+  ValueRange sides;
+  if (previous)
+    sides = getAnchor()->getResults().drop_front();
+  if (!llvm::equal(getBody()->back().getOperands().drop_front(), sides))
+    return emitOpError("expects its body to yield its anchor's side results");
+
+  // kernel (C5)
+  if (ArrayAttr buffers = getSideBuffersAttr();
+      buffers &&
+      (buffers.size() != sides.size() ||
+       llvm::any_of(buffers.getAsRange<BufferAttr>(), [](BufferAttr buffer) {
+         return !buffer.getHalo().empty();
+       })))
+    return emitOpError("expects a buffer with no halo for each of ")
+           << sides.size() << " side results";
+
   // kernel (C4)
   if (getBuffer() && !getBufferAttr().getHalo().empty() &&
       (getType().getRank() != 4 ||
-       (!isFloat(getResult()) &&
+       (!isFloat(getResult()) && !isBits(getResult()) &&
         !isActivationCode(getType().getElementType()))))
     return emitOpError("expects images for a buffer with a halo, but got ")
            << getType();
 
   // kernel (C3)
-  if (getSchedule() && !isa_and_present<WeightedOp>(getAnchor()))
+  if (getSchedule() && !isa_and_present<LayerOp>(getAnchor()))
     return emitOpError("has a schedule, but no convolution or matmul");
   return success();
 }

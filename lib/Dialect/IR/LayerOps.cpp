@@ -4,7 +4,7 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "qkit/Dialect/IR/QkitOps.h"
+#include "Windows.h"
 
 #include "mlir/IR/PatternMatch.h"
 
@@ -12,69 +12,6 @@
 
 using namespace mlir;
 using namespace qkit;
-
-//===----------------------------------------------------------------------===//
-// Windows
-//===----------------------------------------------------------------------===//
-
-namespace {
-/// Where an image, or a convolution's weights, have each axis.
-struct Axes {
-  explicit Axes(Layout layout)
-      : rows(layout == Layout::NHWC ? 1 : 2), columns(rows + 1),
-        channels(layout == Layout::NHWC ? 3 : 1) {}
-  int64_t rows, columns, channels;
-};
-} // namespace
-
-template <typename Op>
-static Window makeWindow(Op op, ArrayRef<int64_t> input,
-                         ArrayRef<int64_t> kernel,
-                         ArrayRef<int64_t> dilations) {
-  auto makeAxis = [&](int i) {
-    WindowAxis axis = {kernel[i], op.getStrides()[i], dilations[i],
-                       op.getPads()[i], op.getPads()[i + 2]};
-    int64_t size = input[Axes(op.getLayout()).rows + i];
-    if (!op.getAutoPad() || size == kDynamic || axis.size == kDynamic)
-      return axis;
-    int64_t lastStart = (size - 1) / axis.stride * axis.stride;
-    int64_t total = std::max<int64_t>(lastStart + axis.getSpan() - size, 0);
-    axis.padBefore = (total + (op.getAutoPad() == AutoPad::SameLower)) / 2;
-    axis.padAfter = total - axis.padBefore;
-    return axis;
-  };
-  return {makeAxis(0), makeAxis(1)};
-}
-
-/// Returns the input's shape with the counts of windows as its rows and
-/// columns.
-template <typename Op>
-static FailureOr<Shape> countWindows(Op op, bool ceilMode) {
-  // conv (C6)
-  if (op.getAutoPad() && *llvm::max_element(op.getPads()) > 0)
-    return op.emitOpError("expects either auto_pad or pads, but got both");
-
-  Shape shape(getShape(op.getInput()));
-  Axes axes(op.getLayout());
-  Window window = op.getWindow();
-  for (auto [index, axis] : {std::pair(axes.rows, window.rows),
-                             std::pair(axes.columns, window.columns)}) {
-    int64_t size = shape[index];
-    if (size == kDynamic)
-      continue;
-    // conv (C5)
-    int64_t padded = axis.padBefore + size + axis.padAfter;
-    int64_t slack = padded - axis.getSpan();
-    if (slack < 0 && (!ceilMode || slack <= -axis.stride))
-      return op.emitOpError("expects the window to fit, but it spans ")
-             << axis.getSpan() << " of a padded size of " << padded;
-    shape[index] = llvm::divideFloorSigned(slack, axis.stride) + 1;
-    if (ceilMode && slack % axis.stride != 0 &&
-        shape[index] * axis.stride < axis.padBefore + size)
-      ++shape[index];
-  }
-  return shape;
-}
 
 //===----------------------------------------------------------------------===//
 // Convolution and matmul
@@ -110,9 +47,11 @@ static LogicalResult verifyElementTypes(WeightedOp op) {
   return success();
 }
 
-int64_t qkit::countMultiplies(WeightedOp op) {
+int64_t qkit::countMultiplies(LayerOp op) {
   Shape factors(getShape(op->getResult(0)));
-  factors[op.getResultChannelAxis()] = countElements(getShape(op.getWeights()));
+  auto weighted = dyn_cast<WeightedOp>(*op);
+  (weighted ? factors[weighted.getResultChannelAxis()] : factors.back()) =
+      countElements(getShape(op.getWeights()));
   return countElements(factors);
 }
 

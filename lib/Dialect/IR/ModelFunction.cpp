@@ -27,7 +27,10 @@ LogicalResult qkit::verifyModel(FuncOp function) {
   for (Type type : llvm::concat<const Type>(function.getArgumentTypes(),
                                             function.getResultTypes())) {
     auto tensor = dyn_cast<RankedTensorType>(type);
-    if (!tensor || !isPortElement(tensor.getElementType()))
+    bool areGivenBits = tensor &&
+                        tensor.getElementType().isSignlessInteger(1) &&
+                        !llvm::is_contained(function.getArgumentTypes(), type);
+    if (!tensor || !(areGivenBits || isPortElement(tensor.getElementType())))
       return function.emitOpError("expects inputs and results to be tensors of "
                                   "f16, f32, f64, ui8, i32, i64, or per-tensor "
                                   "codes with their whole "

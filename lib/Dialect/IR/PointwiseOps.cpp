@@ -84,13 +84,14 @@ OpFoldResult ClipOp::fold(FoldAdaptor) {
 }
 
 // add (C1)
-static FailureOr<Shape> inferBroadcast(Operation *op) {
-  ArrayRef<int64_t> lhs = getShape(op->getOperand(0));
-  ArrayRef<int64_t> rhs = getShape(op->getOperand(1));
+FailureOr<Shape> qkit::inferBroadcast(Operation *op) {
   Shape shape;
-  if (!OpTrait::util::getBroadcastedShape(lhs, rhs, shape))
-    return op->emitOpError("expects shapes that broadcast, but got ")
-           << formatShape(lhs) << " and " << formatShape(rhs);
+  for (Value operand : op->getOperands())
+    if (Shape earlier = shape;
+        !OpTrait::util::getBroadcastedShape(earlier, getShape(operand), shape))
+      return op->emitOpError("expects shapes that broadcast, but got ")
+             << formatShape(earlier) << " and "
+             << formatShape(getShape(operand));
   return shape;
 }
 

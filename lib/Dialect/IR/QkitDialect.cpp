@@ -92,7 +92,7 @@ static LogicalResult verifyAnnotation(Operation *op, Type type,
   if (name == kWeightBitsAttr)
     return expect(count == 8 || count == 16 || count == 32, "8, 16 or 32");
   if (name == kScheduleAttr)
-    return expect(isa<ScheduleAttr>(value) && isa<WeightedOp>(op),
+    return expect(isa<ScheduleAttr>(value) && isa<LayerOp>(op),
                   "a #qkit.schedule on a convolution or matmul");
   if (name == kWeightsAttr)
     return expect(isa<DenseResourceElementsAttr>(value), "a dense resource");

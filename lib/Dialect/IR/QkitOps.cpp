@@ -39,7 +39,7 @@ bool qkit::allWithin(Attribute values, int64_t least, int64_t greatest) {
 LogicalResult qkit::detail::verifyGraphOp(Operation *op) {
   Value result = op->getResult(0);
   SmallVector<Value> tensors(op->getOperands());
-  tensors.push_back(result);
+  llvm::append_range(tensors, op->getResults());
   for (Value tensor : tensors)
     if (failed(verifyTensorType(cast<RankedTensorType>(tensor.getType()),
                                 [&] { return op->emitOpError(); })))

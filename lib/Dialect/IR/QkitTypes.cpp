@@ -48,7 +48,7 @@ ElementKind qkit::getElementKind(Type elementType) {
     return ElementKind::F32;
   if (elementType.isFloat())
     return elementType.isF16() ? ElementKind::F16 : ElementKind::F64;
-  if (elementType.isUnsignedInteger(8))
+  if (elementType.isUnsignedInteger(8) || elementType.isInteger(1))
     return ElementKind::U8;
   if (!quantized)
     return elementType.isInteger(64) ? ElementKind::I64 : ElementKind::I32;

@@ -23,14 +23,17 @@ static LogicalResult foldOp(GraphOp op, RewriterBase &rewriter) {
         return operand.getDefiningOp<ConstantOp>();
       }))
     return success();
-  FailureOr<Tensor> result =
+  auto results =
       evaluate(op, llvm::map_to_vector<4>(op->getOperands(), [](Value operand) {
                  return operand.getDefiningOp<ConstantOp>().getTensor();
                }));
-  if (failed(result))
+  if (failed(results))
     return failure();
-  rewriter.replaceOpWithNewOp<ConstantOp>(op, *result,
-                                          getElementType(op->getResult(0)));
+  SmallVector<Value> constants;
+  for (auto [value, tensor] : llvm::zip_equal(op->getResults(), *results))
+    constants.push_back(ConstantOp::create(rewriter, op.getLoc(), tensor,
+                                           getElementType(value)));
+  rewriter.replaceOp(op, constants);
   return success();
 }
 

@@ -5,6 +5,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "qkit/Dialect/IR/Origin.h"
+#include "qkit/Dialect/Transforms/KernelAnalysis.h"
 #include "qkit/Dialect/Transforms/Passes.h"
 
 #include "mlir/IR/IRMapping.h"
@@ -21,12 +22,12 @@ static SmallVector<Operation *> collectChain(Operation *anchor) {
   // An epilogue is repeated for each pixel of a tile, so this bounds code size.
   constexpr size_t kLongestChain = 8;
   SmallVector<Operation *> chain = {anchor};
-  while (!isa<ConcatOp>(anchor) && chain.size() < kLongestChain) {
+  while (chain.size() < kLongestChain) {
     Value result = chain.back()->getResult(0);
     if (result.use_empty() || !llvm::all_equal(result.getUsers()))
       break;
     Operation *user = *result.user_begin();
-    if (!user->hasTrait<Pointwise>() ||
+    if (!canFollow(anchor, user) ||
         getShape(user->getResult(0)) != getShape(result))
       break;
     chain.push_back(user);
@@ -36,23 +37,24 @@ static SmallVector<Operation *> collectChain(Operation *anchor) {
 
 /// Returns whether `operand` is a constant that its kernel will pack.
 static bool isPacked(OpOperand &operand) {
-  auto layer = dyn_cast<WeightedOp>(operand.getOwner());
-  return layer && operand.get().getDefiningOp<ConstantOp>() &&
-         (&operand == &layer.getWeightsMutable() ||
-          &operand == &layer.getBiasMutable());
+  return isParameter(operand) && operand.get().getDefiningOp<ConstantOp>();
 }
 
 /// Moves `chain` into a kernel at the place of its last op, where all of its
 /// operands are ready.
 static void createKernel(ArrayRef<Operation *> chain) {
-  Value result = chain.back()->getResult(0);
+  SmallVector<Value> results(chain.front()->getResults());
+  results.front() = chain.back()->getResult(0);
   OpBuilder builder(chain.back());
   auto schedule =
       cast_if_present<ScheduleAttr>(chain.front()->removeAttr(kScheduleAttr));
-  auto kernel =
-      KernelOp::create(builder, joinOrigins(chain.front(), chain.back()),
-                       result.getType(), ValueRange(), schedule, BufferAttr());
-  result.replaceAllUsesWith(kernel);
+  KernelOp kernel =
+      KernelOp::createEmpty(builder, joinOrigins(chain.front(), chain.back()),
+                            ValueRange(results).getTypes());
+  kernel.setScheduleAttr(schedule);
+  for (auto [inner, outer] : llvm::zip_equal(results, kernel->getResults()))
+    inner.replaceAllUsesWith(outer);
+
   Block *body = builder.createBlock(&kernel.getBodyRegion());
 
   IRMapping arguments;
@@ -72,7 +74,7 @@ static void createKernel(ArrayRef<Operation *> chain) {
     }
     op->moveBefore(body, body->end());
   }
-  YieldOp::create(builder, kernel.getLoc(), result);
+  YieldOp::create(builder, kernel.getLoc(), results);
 }
 
 namespace {

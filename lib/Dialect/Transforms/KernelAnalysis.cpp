@@ -7,9 +7,26 @@
 #include "qkit/Dialect/Transforms/KernelAnalysis.h"
 
 #include "qkit/Dialect/IR/Extents.h"
+#include "qkit/Schedule/Bits.h"
 
 using namespace mlir;
 using namespace qkit;
+
+bool qkit::canFollow(Operation *anchor, Operation *op) {
+  if (isa<ConcatOp>(anchor) || sumsByChannel(anchor))
+    return false;
+  // The vectors of these anchors may start in the middle of a byte of bits.
+  if (isa<PackBitsOp>(op))
+    return !isa<WeightedOp, SoftmaxOp>(anchor);
+  return op->hasTrait<Pointwise>();
+}
+
+bool qkit::isParameter(OpOperand &operand) {
+  auto layer = dyn_cast<LayerOp>(operand.getOwner());
+  auto weighted = dyn_cast<WeightedOp>(operand.getOwner());
+  return (layer && &operand == &layer.getWeightsMutable()) ||
+         (weighted && &operand == &weighted.getBiasMutable());
+}
 
 static LogicalResult verifyCompilableOp(Operation *op) {
   auto refuse = [&] { return op->emitOpError("cannot be compiled: "); };
@@ -21,16 +38,19 @@ static LogicalResult verifyCompilableOp(Operation *op) {
       window && window.getLayout() != Layout::NHWC)
     return refuse() << "its layout is not NHWC; run qkit-layout first";
 
-  SmallVector<Value> activations(op->getOperands());
-  if (auto layer = dyn_cast<WeightedOp>(op)) {
-    if (!layer.getWeights().getDefiningOp<ConstantOp>() ||
-        !layer.getBias().getDefiningOp<ConstantOp>())
+  if (sumsByChannel(op) && isBatch(getShape(op->getOperand(0))))
+    return refuse() << "it spans the batch; run qkit-specialize-shapes first";
+
+  SmallVector<Value> activations;
+  for (OpOperand &operand : op->getOpOperands()) {
+    if (!isParameter(operand))
+      activations.push_back(operand.get());
+    else if (!operand.get().getDefiningOp<ConstantOp>())
       return refuse() << "its weights and bias are not constants";
-    if (getElementKind(layer.getInput()) == ElementKind::I8)
-      return refuse()
-             << "its input is signed; run qkit-unsign-activations first";
-    activations.erase(activations.begin() + 1, activations.begin() + 3);
   }
+  if (auto layer = dyn_cast<LayerOp>(op);
+      layer && getElementKind(layer.getInput()) == ElementKind::I8)
+    return refuse() << "its input is signed; run qkit-unsign-activations first";
   activations.push_back(op->getResult(0));
   for (Value tensor : activations) {
     if (getQuantizedAxis(getElementType(tensor)))
@@ -52,9 +72,7 @@ static LogicalResult verifyLists(KernelOp kernel, BagOp op) {
       return op.emitOpError(
           "cannot be compiled: a table or list is part of the "
           "batch; run qkit-specialize-shapes first");
-    while (auto reshape = input.getDefiningOp<ReshapeOp>())
-      input = reshape.getInput();
-    if (isSegments && input.getDefiningOp<KernelOp>())
+    if (isSegments && lookThroughReshapes(input).getDefiningOp<KernelOp>())
       return op.emitOpError("cannot be compiled: its segments are neither an "
                             "input nor a constant");
   }
@@ -74,9 +92,13 @@ LogicalResult qkit::verifyCompilable(FuncOp function) {
       return op.emitOpError("is outside a kernel; run qkit-fuse first");
   for (KernelOp kernel : function.getOps<KernelOp>()) {
     SmallVector<Operation *> chain = kernel.getChain();
-    if (chain.size() > 1 && isa<ConcatOp>(chain.front()))
-      return kernel.emitOpError(
-          "cannot be compiled: a concat takes no epilogue");
+    if (chain.size() > 1 &&
+        !llvm::all_of(llvm::drop_begin(chain), [&](Operation *op) {
+          return canFollow(chain.front(), op);
+        }))
+      return kernel.emitOpError("cannot be compiled: a ")
+             << chain.front()->getName().stripDialect()
+             << " takes no such epilogue";
     for (Operation *op : chain)
       if (failed(verifyCompilableOp(op)))
         return failure();
@@ -91,7 +113,7 @@ LogicalResult qkit::verifyScheduled(FuncOp function) {
   if (failed(verifyCompilable(function)))
     return failure();
   auto lacksSchedule = [](KernelOp kernel) {
-    return isa_and_present<WeightedOp>(kernel.getAnchor()) &&
+    return isa_and_present<LayerOp>(kernel.getAnchor()) &&
            !kernel.getSchedule();
   };
   if (!function->hasAttr(kTargetAttr) || !function->hasAttr(kChunkAttr) ||
@@ -119,9 +141,22 @@ Shape qkit::getStoredShape(Value tensor, int64_t chunk,
   return shape;
 }
 
-/// Returns whether each row of the window of `op` is contiguous in memory.
-static bool hasContiguousRows(ConvOp op) {
-  return op.getGroups() == 1 && op.getWindow().columns.dilation == 1;
+Shape qkit::getWorkspaceShape(Value tensor, int64_t chunk,
+                              ArrayRef<int64_t> halo) {
+  Shape shape = getStoredShape(tensor, chunk, halo);
+  if (isBits(tensor) && !shape.empty())
+    shape.back() = llvm::divideCeilSigned(shape.back(), 8);
+  return shape;
+}
+
+int64_t qkit::getScratchBytes(KernelOp kernel) {
+  // An f64 for each channel.
+  if (auto op = dyn_cast_if_present<BinarizeWeightsOp>(kernel.getAnchor()))
+    return 8 * getShape(op)[op.getAxis()];
+  if (auto op =
+          dyn_cast_if_present<BinarizeActivationsGradOp>(kernel.getAnchor()))
+    return 8 * countElements(getShape(op.getThresholds()));
+  return 0;
 }
 
 /// Returns `codes`, whose first axis counts channels, less their zero points.
@@ -139,34 +174,46 @@ static Tensor subtractZeroPoints(const Tensor &codes, Type type) {
   return result;
 }
 
-Layer qkit::describeLayer(WeightedOp op, int64_t chunk) {
-  Tensor weights = op.getWeights().getDefiningOp<ConstantOp>().getTensor();
-  if (Shape order = op.getSummationOrder(); !llvm::is_sorted(order))
+/// Returns the weights in the order of summation, as a `Layer` holds them.
+static Tensor prepareWeights(LayerOp op) {
+  Tensor weights = *matchConstant(op.getWeights());
+  auto weighted = dyn_cast<WeightedOp>(*op);
+  if (!weighted)
+    return packBits(weights);
+  if (Shape order = weighted.getSummationOrder(); !llvm::is_sorted(order))
     weights = weights.transpose(order);
-  Value input = op.getInput();
-  if (!isFloat(input))
-    weights = subtractZeroPoints(weights, getElementType(op.getWeights()));
+  return isFloat(op.getInput())
+             ? weights
+             : subtractZeroPoints(weights, getElementType(op.getWeights()));
+}
 
+Layer qkit::describeLayer(LayerOp op, int64_t chunk) {
+  Tensor weights = prepareWeights(op);
+  Value input = op.getInput();
   int64_t groups = 1, runs = 1;
   int64_t inputBytes =
       weights.getShape().back() * getElementSize(getElementKind(input));
-  if (auto conv = dyn_cast<ConvOp>(*op)) {
-    auto [rows, columns] = conv.getWindow();
+  if (auto conv = dyn_cast<ConvOp>(*op))
     groups = static_cast<int64_t>(conv.getGroups());
-    runs = hasContiguousRows(conv) ? rows.size : rows.size * columns.size;
+  if (auto windowed = dyn_cast<WindowOp>(*op)) {
+    auto [rows, columns] = windowed.getWindow();
+    bool hasContiguousRows = groups == 1 && columns.dilation == 1;
+    runs = hasContiguousRows ? rows.size : rows.size * columns.size;
     inputBytes *= groups * std::min(rows.stride, rows.size) *
                   std::min(columns.stride, columns.size);
   }
 
   Shape result = getStoredShape(op->getResult(0), chunk);
   int64_t channels = result.pop_back_val(), width = result.pop_back_val();
+  auto weighted = dyn_cast<WeightedOp>(*op);
   return {.lines = countElements(result),
           .width = width,
           .groups = groups,
           .inputBytesPerPixel = inputBytes,
           .weights = weights.reshape(
               {channels, runs, weights.size() / channels / runs}),
-          .bias = op.getBias().getDefiningOp<ConstantOp>().getTensor(),
+          .bias = weighted ? matchConstant(weighted.getBias()) : std::nullopt,
           .inputKind = getElementKind(input),
-          .input = isFloat(input) ? QuantParams() : getQuantParams(input)};
+          .input = isFloat(input) || !weighted ? QuantParams()
+                                               : getQuantParams(input)};
 }

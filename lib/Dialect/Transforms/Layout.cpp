@@ -90,7 +90,7 @@ struct SinkTranspose : OpInterfaceRewritePattern<GraphOp> {
     if (!op->hasTrait<Pointwise>() && !isa<ConcatOp, SoftmaxOp>(op))
       return failure();
     ArrayRef<int64_t> permutation = getCommonPermutation(op);
-    if (permutation.empty())
+    if (permutation.empty() || isBits(op->getResult(0)))
       return failure();
 
     SmallVector<Value> operands;

@@ -16,76 +16,98 @@ namespace qkit {
 using namespace mlir;
 using namespace qkit;
 
-using Halos = DenseMap<Operation *, Shape>;
+namespace {
+/// Tensors are known here by the kernel's result that holds their memory.
+class MemoryPlanner {
+public:
+  explicit MemoryPlanner(FuncOp function)
+      : function(function), chunk(getChunk(function)) {}
 
-/// Returns the kernel that writes the memory of `tensor`, or null.
-static KernelOp getWriter(Value tensor) {
-  while (auto reshape = tensor.getDefiningOp<ReshapeOp>())
-    tensor = reshape.getInput();
-  return tensor.getDefiningOp<KernelOp>();
+  /// Gives every kernel its buffers, and returns the size of the workspace.
+  FailureOr<int64_t> run();
+
+private:
+  Value getWorkspaceSource(Value tensor) const;
+  void placeResults();
+  void provideMargins(KernelOp kernel, LayerOp op);
+  Value findOverwritable(KernelOp kernel, int64_t step) const;
+  LogicalResult allocate(KernelOp kernel, int64_t step);
+  BufferAttr getBuffer(Value result) const;
+  void record(KernelOp kernel) const;
+
+  FuncOp function;
+  int64_t chunk;
+  /// The tensors that go straight into the caller's buffers.
+  DenseMap<Value, unsigned> resultNumbers;
+  DenseMap<Value, Shape> halos;
+  DenseMap<Value, int64_t> lastUses;
+  SmallVector<Allocation> allocations;
+  DenseMap<Value, size_t> allocationOf;
+  DenseMap<Operation *, size_t> scratchOf;
+};
+} // namespace
+
+/// Returns what holds the memory of `tensor`, if that is in the workspace.
+Value MemoryPlanner::getWorkspaceSource(Value tensor) const {
+  Value source = lookThroughReshapes(tensor);
+  return source.getDefiningOp<KernelOp>() && !resultNumbers.contains(source)
+             ? source
+             : Value();
 }
 
-/// Until offsets are assigned, only the writers of results have buffers.
-static KernelOp getWorkspaceWriter(Value tensor) {
-  KernelOp writer = getWriter(tensor);
-  return writer && !writer.getBuffer() ? writer : nullptr;
-}
-
-static KernelOp insertCopy(OpOperand &operand, Location loc) {
+static Value insertCopy(OpOperand &operand, Location loc) {
   OpBuilder builder(operand.getOwner());
-  KernelOp copy = KernelOp::createCopy(builder, loc, operand.get());
-  operand.set(copy);
-  return copy;
+  operand.set(KernelOp::createCopy(builder, loc, operand.get()));
+  return operand.get();
 }
 
-static void placeResults(FuncOp function) {
+void MemoryPlanner::placeResults() {
   for (OpOperand &result : function.front().getTerminator()->getOpOperands()) {
-    KernelOp writer = getWorkspaceWriter(result.get());
-    if (!writer)
-      writer = insertCopy(result, result.get().getLoc());
-    writer.setBufferAttr(BufferAttr::get(function.getContext(), Space::Result,
-                                         result.getOperandNumber(), {}));
+    Value source = getWorkspaceSource(result.get());
+    if (!source)
+      source = insertCopy(result, result.get().getLoc());
+    resultNumbers[source] = result.getOperandNumber();
   }
 }
 
-static Shape getNeededHalo(WeightedOp op) {
-  auto conv = dyn_cast<ConvOp>(*op);
-  if (!conv)
+static Shape getNeededHalo(LayerOp op) {
+  auto windowed = dyn_cast<WindowOp>(*op);
+  if (!windowed)
     return {};
-  auto [rows, columns] = conv.getWindow();
+  auto [rows, columns] = windowed.getWindow();
   Shape halo = {rows.padBefore, columns.padBefore, rows.padAfter,
                 columns.padAfter};
   return *llvm::max_element(halo) > 0 ? halo : Shape();
 }
 
-/// Sees that each layer's input is in a buffer that it may read beyond.
-static Halos provideMargins(FuncOp function) {
-  Halos halos;
-  for (KernelOp kernel : function.getOps<KernelOp>()) {
-    auto op = dyn_cast_if_present<WeightedOp>(kernel.getAnchor());
-    if (!op)
-      continue;
-    Shape needed = getNeededHalo(op);
-    // Only `fma` takes its input one element at a time.
-    if (needed.empty() &&
-        kernel.getScheduleAttr().getAlgorithm() == Algorithm::Fma)
-      continue;
+/// A reshape is free only on dense memory, and sums by channel are one too.
+static bool mustBeDense(Value source) {
+  auto flattens = [](Operation *op) {
+    auto kernel = dyn_cast<KernelOp>(op);
+    return kernel ? sumsByChannel(kernel.getAnchor()) : isa<ReshapeOp>(op);
+  };
+  return flattens(source.getDefiningOp()) ||
+         llvm::any_of(source.getUsers(), flattens);
+}
 
-    OpOperand &input =
-        kernel->getOpOperand(cast<BlockArgument>(op.getInput()).getArgNumber());
-    KernelOp writer = getWorkspaceWriter(input.get());
-    // A reshape is free only on dense memory.
-    bool isReshaped =
-        writer && llvm::any_of(writer->getUsers(), llvm::IsaPred<ReshapeOp>);
-    if (!writer || (isReshaped && !needed.empty()))
-      writer = insertCopy(input, kernel.getLoc());
+/// Sees that a layer's input is in a buffer that it may read beyond.
+void MemoryPlanner::provideMargins(KernelOp kernel, LayerOp op) {
+  Shape needed = getNeededHalo(op);
+  // Only `fma` takes its input one element at a time.
+  if (needed.empty() &&
+      kernel.getScheduleAttr().getAlgorithm() == Algorithm::Fma)
+    return;
 
-    Shape &halo = halos[writer];
-    halo.resize(std::max(halo.size(), needed.size()));
-    for (auto [size, least] : llvm::zip(halo, needed))
-      size = std::max(size, least);
-  }
-  return halos;
+  OpOperand &input =
+      kernel->getOpOperand(cast<BlockArgument>(op.getInput()).getArgNumber());
+  Value source = getWorkspaceSource(input.get());
+  if (!source || (!needed.empty() && mustBeDense(source)))
+    source = insertCopy(input, kernel.getLoc());
+
+  Shape &halo = halos[source];
+  halo.resize(std::max(halo.size(), needed.size()));
+  for (auto [size, least] : llvm::zip(halo, needed))
+    size = std::max(size, least);
 }
 
 /// Returns whether each element of `argument` is read only to compute the
@@ -97,78 +119,91 @@ static bool isReadPointwise(BlockArgument argument) {
   });
 }
 
-namespace {
-class WorkspacePlanner {
-public:
-  WorkspacePlanner(FuncOp function, Halos halos)
-      : kernels(function.getOps<KernelOp>()), chunk(getChunk(function)),
-        halos(std::move(halos)) {
-    for (auto [step, kernel] : llvm::enumerate(kernels)) {
-      lastUses[kernel] = static_cast<int64_t>(step);
-      for (Value input : kernel.getInputs())
-        if (KernelOp writer = getWriter(input))
-          lastUses[writer] = static_cast<int64_t>(step);
-    }
-  }
-
-  /// Gives buffers to the kernels that have none, and returns their total size.
-  FailureOr<int64_t> run();
-
-private:
-  KernelOp findOverwritable(KernelOp kernel, int64_t step) const;
-
-  SmallVector<KernelOp> kernels;
-  int64_t chunk;
-  Halos halos;
-  DenseMap<Operation *, int64_t> lastUses;
-};
-} // namespace
-
-KernelOp WorkspacePlanner::findOverwritable(KernelOp kernel,
-                                            int64_t step) const {
+Value MemoryPlanner::findOverwritable(KernelOp kernel, int64_t step) const {
   for (auto [input, argument] :
        llvm::zip_equal(kernel.getInputs(), kernel.getBody()->getArguments())) {
-    KernelOp writer = getWorkspaceWriter(input);
-    auto isSameMemory = [&](Value other) { return getWriter(other) == writer; };
-    if (writer && lastUses.at(writer) == step && isReadPointwise(argument) &&
+    Value source = getWorkspaceSource(input);
+    auto isSameMemory = [&](Value other) {
+      return lookThroughReshapes(other) == source;
+    };
+    if (source && lastUses.at(source) == step && isReadPointwise(argument) &&
         llvm::count_if(kernel.getInputs(), isSameMemory) == 1 &&
-        getShape(input) == getShape(kernel) &&
-        halos.lookup(writer) == halos.lookup(kernel) &&
+        getShape(input) == getShape(kernel) && !isBits(kernel) &&
+        halos.lookup(source) == halos.lookup(kernel) &&
         getElementSize(getElementKind(input)) ==
             getElementSize(getElementKind(kernel)))
-      return writer;
+      return source;
   }
-  return nullptr;
+  return {};
 }
 
-FailureOr<int64_t> WorkspacePlanner::run() {
-  SmallVector<Allocation> allocations;
-  llvm::MapVector<KernelOp, size_t> allocationOf;
-  for (auto [index, kernel] : llvm::enumerate(kernels)) {
-    if (kernel.getBuffer())
+LogicalResult MemoryPlanner::allocate(KernelOp kernel, int64_t step) {
+  for (Value result : kernel->getResults()) {
+    if (resultNumbers.contains(result))
       continue;
-    auto step = static_cast<int64_t>(index);
-    if (KernelOp dead = findOverwritable(kernel, step)) {
+    if (Value dead = findOverwritable(kernel, step)) {
       size_t reused = allocationOf[dead];
-      allocationOf[kernel] = reused;
-      allocations[reused].lastStep = lastUses[kernel];
+      allocationOf[result] = reused;
+      allocations[reused].lastStep = lastUses[result];
       continue;
     }
-    Shape shape = getStoredShape(kernel, chunk, halos.lookup(kernel));
+    Shape shape = getWorkspaceShape(result, chunk, halos.lookup(result));
     if (countElements(shape) > kMostElements)
       return kernel.emitOpError("needs a buffer of shape ")
              << formatShape(shape) << ", which has over 2^40 elements";
-    allocationOf[kernel] = allocations.size();
+    allocationOf[result] = allocations.size();
     allocations.push_back(
-        {countElements(shape) * getElementSize(getElementKind(kernel)), step,
-         lastUses[kernel]});
+        {countElements(shape) * getElementSize(getElementKind(result)), step,
+         lastUses[result]});
   }
+  if (int64_t bytes = getScratchBytes(kernel)) {
+    scratchOf[kernel] = allocations.size();
+    allocations.push_back({bytes, step, step});
+  }
+  return success();
+}
 
+BufferAttr MemoryPlanner::getBuffer(Value result) const {
+  if (auto found = resultNumbers.find(result); found != resultNumbers.end())
+    return BufferAttr::get(result.getContext(), Space::Result, found->second,
+                           {});
+  return BufferAttr::get(result.getContext(), Space::Workspace,
+                         allocations[allocationOf.at(result)].offset,
+                         halos.lookup(result));
+}
+
+void MemoryPlanner::record(KernelOp kernel) const {
+  kernel.setBufferAttr(getBuffer(kernel));
+  SmallVector<Attribute> sides;
+  for (Value result : kernel.getSideResults())
+    sides.push_back(getBuffer(result));
+  if (!sides.empty())
+    kernel.setSideBuffersAttr(ArrayAttr::get(kernel.getContext(), sides));
+  if (auto found = scratchOf.find(kernel); found != scratchOf.end())
+    kernel.setScratchAttr(BufferAttr::get(kernel.getContext(), Space::Workspace,
+                                          allocations[found->second].offset,
+                                          {}));
+}
+
+FailureOr<int64_t> MemoryPlanner::run() {
+  placeResults();
+  for (KernelOp kernel : function.getOps<KernelOp>())
+    if (auto op = dyn_cast_if_present<LayerOp>(kernel.getAnchor()))
+      provideMargins(kernel, op);
+
+  SmallVector<KernelOp> kernels(function.getOps<KernelOp>());
+  for (int64_t step = 0; step < std::ssize(kernels); ++step) {
+    for (Value result : kernels[step]->getResults())
+      lastUses[result] = step;
+    for (Value input : kernels[step].getInputs())
+      lastUses[lookThroughReshapes(input)] = step;
+  }
+  for (int64_t step = 0; step < std::ssize(kernels); ++step)
+    if (failed(allocate(kernels[step], step)))
+      return failure();
   int64_t size = assignOffsets(allocations);
-  for (auto [kernel, index] : allocationOf)
-    kernel.setBufferAttr(BufferAttr::get(kernel.getContext(), Space::Workspace,
-                                         allocations[index].offset,
-                                         halos.lookup(kernel)));
+  for (KernelOp kernel : kernels)
+    record(kernel);
   return size;
 }
 
@@ -178,13 +213,7 @@ struct PlanMemory : qkit::impl::PlanMemoryPassBase<PlanMemory> {
     FuncOp function = getOperation();
     if (failed(verifyScheduled(function)))
       return signalPassFailure();
-    for (KernelOp kernel : function.getOps<KernelOp>())
-      kernel.removeBufferAttr();
-
-    placeResults(function);
-    Halos halos = provideMargins(function);
-    FailureOr<int64_t> size =
-        WorkspacePlanner(function, std::move(halos)).run();
+    FailureOr<int64_t> size = MemoryPlanner(function).run();
     if (failed(size))
       return signalPassFailure();
     function->setAttr(kWorkspaceAttr,

@@ -43,16 +43,17 @@ FailureOr<Value> QuantizeTables::pack(ConstantOp table, RowFormat format,
       RankedTensorType::get({floats.getShape().front(), format.getRowBytes()},
                             byte),
       table, format.bits);
-  FailureOr<Tensor> rows = evaluate(*packing, floats);
-  if (failed(rows))
+  auto results = evaluate(*packing, floats);
+  if (failed(results))
     return failure();
+  const Tensor &rows = results->front();
   if (search) {
     ThreadPool pool(countAvailableCores());
-    searchRanges(floats, *rows, format, pool);
+    searchRanges(floats, rows, format, pool);
   }
   return RowwiseDequantizeOp::create(
              builder, loc, table.getType(),
-             ConstantOp::create(builder, loc, *rows, byte), format.bits,
+             ConstantOp::create(builder, loc, rows, byte), format.bits,
              builder.getI64IntegerAttr(format.width))
       .getResult();
 }
@@ -68,8 +69,16 @@ LogicalResult QuantizeTables::run(FuncOp function) {
   DenseMap<Value, Value> packed;
   for (BagOp op : function.getOps<BagOp>()) {
     auto table = op.getTable().getDefiningOp<ConstantOp>();
-    if (!table || op.getBitsAttr() || leftOut->contains(op))
+    if (!table || leftOut->contains(op))
       continue;
+    if (IntegerAttr given = op.getBitsAttr()) {
+      if (given.getInt() > bits)
+        return emitError(op.getLoc(), "its table has ")
+               << given.getInt()
+               << " bits already; quantize the float model to get "
+               << bits.getValue();
+      continue;
+    }
     RowFormat format = {bits, getShape(table).back()};
     if (format.getRowBytes() >=
         format.width * getElementSize(getElementKind(table))) {

@@ -20,8 +20,9 @@ using namespace qkit;
 /// so that chunks would keep nothing in cache.
 static bool needsNoWorkspace(FuncOp function) {
   auto kernel = getReturned(function).front().getDefiningOp<KernelOp>();
-  return kernel && llvm::hasSingleElement(function.getOps<KernelOp>()) &&
-         !isa_and_present<WeightedOp>(kernel.getAnchor());
+  return kernel && !isBits(kernel) &&
+         llvm::hasSingleElement(function.getOps<KernelOp>()) &&
+         !isa_and_present<LayerOp>(kernel.getAnchor());
 }
 
 static int64_t chooseChunkFor(FuncOp function) {
@@ -57,7 +58,7 @@ struct ScheduleKernels : qkit::impl::SchedulePassBase<ScheduleKernels> {
                         builder.getI64IntegerAttr(chooseChunkFor(function)));
 
     for (KernelOp kernel : function.getOps<KernelOp>()) {
-      auto op = dyn_cast_if_present<WeightedOp>(kernel.getAnchor());
+      auto op = dyn_cast_if_present<LayerOp>(kernel.getAnchor());
       if (!op)
         continue;
       Layer layer = describeLayer(op, getChunk(function));

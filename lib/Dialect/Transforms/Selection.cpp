@@ -49,7 +49,7 @@ FailureOr<OpSet> qkit::findLeftOut(FuncOp function,
   if (failed(included) || failed(excluded))
     return failure();
   if (!include.empty() &&
-      llvm::none_of(*included, llvm::IsaPred<WeightedOp, BagOp>))
+      llvm::none_of(*included, llvm::IsaPred<LayerOp, BagOp>))
     return emitError(function.getLoc(), "cannot include '")
            << include.front()
            << "': it matches no convolution or matmul, nor a table's reduce";

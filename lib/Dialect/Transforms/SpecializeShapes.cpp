@@ -58,6 +58,8 @@ static bool keepsSamplesApart(SparseLengthsReduceOp op) {
 static bool keepsSamplesApart(GraphOp op) {
   if (llvm::all_of(op->getOperands(), isWhole))
     return true;
+  if (sumsByChannel(op))
+    return false;
   if (auto bags = dyn_cast<BagOp>(*op); bags && !isWhole(bags.getTable()))
     return false;
   if (auto sparse = dyn_cast<SparseLengthsReduceOp>(*op))

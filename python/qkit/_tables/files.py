@@ -32,5 +32,7 @@ def write(path: Path, row_format: _native.RowFormat, pieces: Iterable[NDArray[An
 def convert(source: Path, destination: Path, bits: int, search: bool) -> None:
     """Quantizes a .npy file, holding only a piece of it at a time."""
     packer = Packer(str(source), MatrixFile(source), bits, search)
+    if destination.exists() and destination.samefile(source):
+        raise Error(f"cannot save {destination}: it is the input")
     with Progress() as progress:
         write(destination, packer.format, (piece for _, piece in packer.pieces(progress)))

@@ -14,7 +14,8 @@ def Qkit_ConstantOp : Qkit_Op<"constant", [ConstantLike]> {
   let summary = "A tensor of known values";
   let description = [{
     Builtin attributes cannot hold quantized elements, so `value` holds their
-    storage type. Large values are `dense_resource` blobs.
+    storage type. Large values are `dense_resource` blobs, but for bits, which
+    `dense` packs.
 
     - (C1) `value` is dense, and has the result's shape and storage type.
     - (C2) A blob is present and aligned, and has exactly the bytes of that
@@ -49,15 +50,17 @@ def Qkit_ReshapeOp : Qkit_GraphOp<"reshape", [Qkit_KeepsCodes]> {
     - (C1) `shape` has at most one -1, nothing below it, and a 0 only where the
       input has a dimension.
     - (C2) The number of elements stays the same.
+    - (C3) Bits fill whole bytes along the last axis, before and after.
 
     ```mlir
     %y = qkit.reshape %x {shape = array<i64: 0, -1>} : (tensor<?x2x3xf32>) -> tensor<?x6xf32>
     ```
   }];
-  let arguments = (ins RankedTensorOf<[F32, Qkit_PerTensorCode, I32, I64]>:$input,
+  let arguments = (ins RankedTensorOf<[F32, Qkit_PerTensorCode, I1, I32, I64]>:$input,
                        DenseI64ArrayAttr:$shape);
-  let results = (outs RankedTensorOf<[F32, Qkit_PerTensorCode, I32, I64]>:$result);
+  let results = (outs RankedTensorOf<[F32, Qkit_PerTensorCode, I1, I32, I64]>:$result);
   let hasFolder = 1;
+  let hasVerifier = 1;
 }
 
 def Qkit_TransposeOp : Qkit_GraphOp<"transpose", [Qkit_KeepsCodes]> {

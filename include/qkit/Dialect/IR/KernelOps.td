@@ -7,22 +7,27 @@
 #ifndef QKIT_DIALECT_IR_KERNELOPS_TD
 #define QKIT_DIALECT_IR_KERNELOPS_TD
 
+include "mlir/IR/OpAsmInterface.td"
 include "mlir/Interfaces/ControlFlowInterfaces.td"
 include "qkit/Dialect/IR/QkitOpBase.td"
 
-def Qkit_KernelOp : Qkit_Op<"kernel", [IsolatedFromAbove, SingleBlock]> {
+def Qkit_KernelOp : Qkit_Op<"kernel", [IsolatedFromAbove, OpAsmOpInterface, SingleBlock]> {
   let summary = "Ops that run as one loop nest";
   let description = [{
     The body holds constants and a chain of graph ops. The first op of the
     chain, its anchor, decides the loop nest. The rest are its epilogue, which
     works on values still in registers. An empty chain copies the operand.
+    The anchor's side results follow the result, and pass no epilogue. A kernel
+    that works in two phases has `scratch` memory between them.
 
     - (C1) The block's arguments have the operands' types, and it yields the
-      result's type.
+      results' types.
     - (C2) Each op of the epilogue is pointwise, is the only user of the op
-      before it, and has that op's shape. The last op is yielded.
+      before it, and has that op's shape. The last op is yielded, and then the
+      anchor's side results.
     - (C3) Only a convolution or matmul has a `schedule`.
     - (C4) Only images have a halo.
+    - (C5) `side_buffers` has a buffer with no halo for each side result.
 
     ```mlir
     %y = qkit.kernel(%a, %b) : (tensor<4xf32>, tensor<4xf32>) -> tensor<4xf32> {
@@ -35,10 +40,16 @@ def Qkit_KernelOp : Qkit_Op<"kernel", [IsolatedFromAbove, SingleBlock]> {
   }];
   let arguments = (ins Variadic<Qkit_AnyTensor>:$inputs,
                        OptionalAttr<Qkit_ScheduleAttr>:$schedule,
-                       OptionalAttr<Qkit_BufferAttr>:$buffer);
-  let results = (outs Qkit_AnyTensor:$result);
+                       OptionalAttr<Qkit_BufferAttr>:$buffer,
+                       OptionalAttr<TypedArrayAttrBase<Qkit_BufferAttr, "buffers">>:$side_buffers,
+                       OptionalAttr<Qkit_BufferAttr>:$scratch);
+  let results = (outs Qkit_AnyTensor:$result, Variadic<Qkit_AnyTensor>:$side_results);
   let regions = (region SizedRegion<1>:$bodyRegion);
   let extraClassDeclaration = [{
+    /// Most kernels have no side results, and stand for their one result.
+    operator ::mlir::Value() { return getResult(); }
+    ::mlir::RankedTensorType getType() { return getResult().getType(); }
+
     /// Returns the anchor and then the epilogue.
     ::llvm::SmallVector<::mlir::Operation *> getChain();
 
@@ -48,33 +59,37 @@ def Qkit_KernelOp : Qkit_Op<"kernel", [IsolatedFromAbove, SingleBlock]> {
     /// Returns the value that the body yields.
     ::mlir::Value getYielded();
 
+    /// Returns the buffer of a result, which is null until it is planned.
+    static BufferAttr getBufferOf(::mlir::Value result);
     /// Returns the operand that an argument of the body stands for.
     ::mlir::Value getInputFor(::mlir::Value argument) {
       return getOperand(::llvm::cast<::mlir::BlockArgument>(argument).getArgNumber());
     }
+    /// Creates a kernel with no operands and an empty region.
+    static KernelOp createEmpty(::mlir::OpBuilder &builder, ::mlir::Location loc,
+                                ::mlir::TypeRange results);
     /// Creates a kernel that copies `input`.
     static KernelOp createCopy(::mlir::OpBuilder &builder, ::mlir::Location loc,
                                ::mlir::Value input);
   }];
   let assemblyFormat = [{
-    `(` $inputs `)` attr-dict `:` functional-type($inputs, $result) $bodyRegion
+    `(` $inputs `)` attr-dict `:` functional-type($inputs, results) $bodyRegion
   }];
   let hasRegionVerifier = 1;
 }
 
 def Qkit_YieldOp : Qkit_Op<"yield", [Terminator, HasParent<"KernelOp">]> {
   let summary = "Ends a kernel";
-  let description = "Its operand is the result of the enclosing `qkit.kernel`.";
-  let arguments = (ins Qkit_AnyTensor:$value);
-  let assemblyFormat = "$value attr-dict `:` type($value)";
+  let description = "Its operands are the results of the enclosing `qkit.kernel`.";
+  let arguments = (ins Variadic<Qkit_AnyTensor>:$values);
+  let assemblyFormat = "$values attr-dict `:` type($values)";
 }
 
 def Qkit_DotOp : Qkit_Op<"dot", [AllTypesMatch<["sums", "result"]>,
                                  AllTypesMatch<["lhs", "rhs"]>]> {
   let summary = "Adds a short dot product to each lane";
   let description = [{
-    The innermost step of an integer kernel, and the only one that differs
-    between instruction sets. With `G` elements in each 32-bit lane:
+    The innermost step of an integer kernel. With `G` elements in each 32-bit lane:
 
     ```
     result[i] = sums[i] + the sum over g < G of lhs[i * G + g] * rhs[i * G + g]
@@ -96,6 +111,27 @@ def Qkit_DotOp : Qkit_Op<"dot", [AllTypesMatch<["sums", "result"]>,
   let results = (outs FixedVectorOfRankAndType<[1], [I32]>:$result);
   let assemblyFormat = "$sums `,` $lhs `,` $rhs attr-dict `:` type($sums) `,` type($lhs)";
   let hasVerifier = 1;
+}
+
+def Qkit_LookupOp : Qkit_Op<"lookup", [AllTypesMatch<["indices", "result"]>]> {
+  let summary = "Looks up each lane in a table of 16 bytes";
+  let description = [{
+    The innermost step of a `nibbles` kernel.
+
+    ```
+    result[i] = table[indices[i]]
+    ```
+
+    An index must be below 16, or the result is unspecified.
+
+    ```mlir
+    %counts = qkit.lookup %table, %nibbles : vector<16xi8>, vector<32xi8>
+    ```
+  }];
+  let arguments = (ins FixedVectorOfLengthAndType<[16], [I8]>:$table,
+                       FixedVectorOfRankAndType<[1], [I8]>:$indices);
+  let results = (outs FixedVectorOfRankAndType<[1], [I8]>:$result);
+  let assemblyFormat = "$table `,` $indices attr-dict `:` type($table) `,` type($indices)";
 }
 
 #endif // QKIT_DIALECT_IR_KERNELOPS_TD

@@ -53,6 +53,16 @@ def Qkit_SplitAttr : Qkit_EnumAttr<Qkit_Split, "split"> {
   }];
 }
 
+def Qkit_Scaling : Qkit_Enum<"Scaling", "Which binary weights share a magnitude", [
+  I32EnumCase<"Xnor", 0, "xnor">,
+  I32EnumCase<"DoReFa", 1, "dorefa">]>;
+def Qkit_ScalingAttr : Qkit_EnumAttr<Qkit_Scaling, "scaling">;
+
+def Qkit_Levels : Qkit_Enum<"Levels", "What the bits of an activation stand for", [
+  I32EnumCase<"ZeroOne", 0, "zero_one">,
+  I32EnumCase<"PlusMinusOne", 1, "plus_minus_one">]>;
+def Qkit_LevelsAttr : Qkit_EnumAttr<Qkit_Levels, "levels">;
+
 def Qkit_Extent : Qkit_Enum<"Extent", "What an input's first axis counts", [
   I32EnumCase<"Batch", 0, "batch">,
   I32EnumCase<"BatchAndOne", 1, "batch_and_one">,
@@ -136,6 +146,9 @@ def Qkit_ScheduleAttr : Qkit_Attr<"Schedule", "schedule"> {
     | `long_sums` | the same, moved to 64 bits before they can wrap | quantized operands |
     | `depthwise` | one channel in each lane | one channel in each group, sums within 32 bits |
     | `long_depthwise` | the same, moved to 64 bits | one channel in each group, quantized operands |
+    | `nibbles` | eight bits, by two table lookups | binary operands |
+    | `byte_counts` | eight bits, by xor and a count | binary operands |
+    | `word_counts` | 32 bits, by xor and a count | binary operands, in runs of whole words |
 
     ```mlir
     #qkit.schedule<pairs, pixels = 4, vectors = 2,

@@ -21,7 +21,8 @@ def Qkit_Dialect : Dialect {
     **Types.** Elements are `f32` or upstream's `!quant.uniform`, whose code `q`
     stands for `(q - zero_point) * scale`. Activations are quantized per tensor;
     weights may be quantized per output channel. Tables may also be `f16` or
-    fused rows of `ui8`, and their indices are `i32` or `i64`. Every tensor obeys:
+    fused rows of `ui8`, and their indices are `i32` or `i64`. Packed bits are `i1`.
+    Every tensor obeys:
 
     - (T1) A scale is a positive, normal `f32`, held exactly.
     - (T2) A zero point lies in the storage range, and is 0 for 32-bit storage.
@@ -96,7 +97,7 @@ def Qkit_AnyCode : Qkit_Quantized<[8, 16, 32], "quantized">;
 def Qkit_FloatTensor : RankedTensorOf<[F32]>;
 def Qkit_Activations : RankedTensorOf<[F32, Qkit_Code]>;
 def Qkit_Images : TensorRankOf<[F32, Qkit_Code], [4]>;
-def Qkit_AnyTensor : RankedTensorOf<[F32, F16, F64, Qkit_AnyCode, UI8, I32, I64]>;
+def Qkit_AnyTensor : RankedTensorOf<[F32, F16, F64, Qkit_AnyCode, I1, UI8, I32, I64]>;
 
 class Qkit_Weights<int rank> : TensorRankOf<[F32, Qkit_WeightCode], [rank]>;
 def Qkit_Bias : TensorRankOf<[F32, I32, I64], [1]>;

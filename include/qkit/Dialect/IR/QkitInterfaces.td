@@ -16,8 +16,8 @@ class Qkit_Interface<string name, list<Interface> bases = []>
 
 def Qkit_GraphOpInterface : Qkit_Interface<"GraphOp"> {
   let description = [{
-    An op of a model's graph. It has one result, whose shape follows from its
-    operands.
+    An op of a model's graph. The shape of its result follows from its operands.
+    Any further *side results* have static shapes.
   }];
   let methods = [
     InterfaceMethod<
@@ -42,16 +42,27 @@ def Qkit_WindowOpInterface : Qkit_Interface<"WindowOp"> {
   ];
 }
 
-def Qkit_WeightedOpInterface : Qkit_Interface<"WeightedOp"> {
+def Qkit_LayerOpInterface : Qkit_Interface<"LayerOp"> {
+  let description = "A convolution or matmul of any kind, which takes a schedule.";
+  let methods = [
+    InterfaceMethod<"", "::qkit::TensorValue", "getInput">,
+    InterfaceMethod<"", "::qkit::TensorValue", "getWeights">,
+    InterfaceMethod<"", "::mlir::OpOperand &", "getInputMutable">,
+    InterfaceMethod<"", "::mlir::OpOperand &", "getWeightsMutable">
+  ];
+}
+
+def Qkit_BinaryOpInterface : Qkit_Interface<"BinaryOp", [Qkit_LayerOpInterface]> {
+  let description = "A layer of bits, whose weights have their output channels first.";
+  let methods = [InterfaceMethod<"", "::qkit::Levels", "getLevels">];
+}
+
+def Qkit_WeightedOpInterface : Qkit_Interface<"WeightedOp", [Qkit_LayerOpInterface]> {
   let description = [{
     An op that adds products of its input and its weights to a bias.
   }];
   let methods = [
-    InterfaceMethod<"", "::qkit::TensorValue", "getInput">,
-    InterfaceMethod<"", "::qkit::TensorValue", "getWeights">,
     InterfaceMethod<"", "::qkit::TensorValue", "getBias">,
-    InterfaceMethod<"", "::mlir::OpOperand &", "getInputMutable">,
-    InterfaceMethod<"", "::mlir::OpOperand &", "getWeightsMutable">,
     InterfaceMethod<"", "::mlir::OpOperand &", "getBiasMutable">,
     InterfaceMethod<"Returns the axis of the weights that counts output channels.",
                     "int64_t", "getWeightsChannelAxis">,

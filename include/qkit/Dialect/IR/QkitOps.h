@@ -52,6 +52,9 @@ namespace qkit {
 /// Gives the result of `op` the shape that its operands imply.
 LogicalResult updateResultShape(GraphOp op);
 
+/// Returns the tensor whose elements `tensor` has, before any reshapes.
+Value lookThroughReshapes(Value tensor);
+
 /// Returns the values of `value` if it is a constant.
 std::optional<Tensor> matchConstant(Value value);
 
@@ -66,8 +69,23 @@ Value createFloats(OpBuilder &builder, Location loc, ArrayRef<int64_t> shape,
 /// Returns the format of the rows that `op` reads, if they are fused.
 std::optional<RowFormat> getRowFormat(TableOp op);
 
+/// Returns whether `op` takes the sums by channel of `qkit.binarize_weights`,
+/// which span the batch.
+inline bool sumsByChannel(Operation *op) {
+  return llvm::isa_and_present<BinarizeWeightsOp, BinarizeActivationsGradOp>(
+      op);
+}
+
 /// Returns the products in the whole of `op`. An unknown dimension counts as 1.
-int64_t countMultiplies(WeightedOp op);
+int64_t countMultiplies(LayerOp op);
+
+/// Returns the products in one sum of `op`.
+int64_t countTerms(BinaryOp op);
+inline constexpr int64_t kMostBinaryTerms = 1 << 24;
+
+/// Returns the shape to which the operands of `op` broadcast, or reports why
+/// there is none.
+FailureOr<Shape> inferBroadcast(Operation *op);
 
 } // namespace qkit
 

@@ -7,6 +7,7 @@
 #ifndef QKIT_DIALECT_IR_QKITOPS_TD
 #define QKIT_DIALECT_IR_QKITOPS_TD
 
+include "qkit/Dialect/IR/BinaryOps.td"
 include "qkit/Dialect/IR/DataOps.td"
 include "qkit/Dialect/IR/KernelOps.td"
 include "qkit/Dialect/IR/LayerOps.td"

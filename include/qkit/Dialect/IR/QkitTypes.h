@@ -26,6 +26,7 @@ inline Type getElementType(Value tensor) {
 }
 
 inline bool isFloat(Value tensor) { return getElementType(tensor).isF32(); }
+inline bool isBits(Value tensor) { return getElementType(tensor).isInteger(1); }
 
 /// Returns whether the first dimension of `shape`, and no other, is unknown.
 inline bool isBatch(ArrayRef<int64_t> shape) {
@@ -47,7 +48,8 @@ bool isQuantized(Type type, ArrayRef<unsigned> widths);
 bool isActivationCode(Type type);
 bool isWeightCode(Type type);
 
-/// Returns how elements of a type that qkit accepts are stored.
+/// Returns how elements of a type that qkit accepts are stored. A `Tensor`
+/// has a byte for each bit.
 ElementKind getElementKind(Type elementType);
 inline ElementKind getElementKind(Value tensor) {
   return getElementKind(getElementType(tensor));

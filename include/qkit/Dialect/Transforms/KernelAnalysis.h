@@ -12,6 +12,13 @@
 
 namespace qkit {
 
+/// Returns whether `op` may be in the epilogue of `anchor`.
+bool canFollow(Operation *anchor, Operation *op);
+
+/// Returns whether `operand` is the weights or bias of a layer, which its
+/// kernel packs.
+bool isParameter(mlir::OpOperand &operand);
+
 /// Checks that a fused model, which is well formed, is also one that the CPU
 /// back end supports.
 LogicalResult verifyCompilable(FuncOp function);
@@ -29,8 +36,14 @@ int64_t getChunk(FuncOp function);
 /// `halo` around its images.
 Shape getStoredShape(Value tensor, int64_t chunk, ArrayRef<int64_t> halo = {});
 
+/// The same for a tensor in the workspace, where bits are packed.
+Shape getWorkspaceShape(Value tensor, int64_t chunk, ArrayRef<int64_t> halo);
+
+/// Returns the bytes that a kernel keeps from one phase to the next.
+int64_t getScratchBytes(KernelOp kernel);
+
 /// Describes the anchor of a compilable kernel.
-Layer describeLayer(WeightedOp op, int64_t chunk);
+Layer describeLayer(LayerOp op, int64_t chunk);
 
 } // namespace qkit
 

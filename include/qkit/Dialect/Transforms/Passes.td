@@ -42,6 +42,53 @@ def AbsorbQDQPass : Qkit_Pass<"qkit-absorb-qdq"> {
   }];
 }
 
+def BinarizePass : Qkit_Pass<"qkit-binarize"> {
+  let summary = "Put binarize ops in front of float layers";
+  let description = [{
+    Sends the weights of each chosen convolution and matmul through a
+    `qkit.binarize_weights`, and its input through a `qkit.binarize_activations`.
+    That has thresholds of 0.5, and as its scale the largest value in the input's
+    `qkit.observed`, or 1. This is where training starts from: the model is
+    ruined until it has been trained with these ops in place.
+
+    A first layer is one with no layer before it, and a last layer has none after
+    it. Both are left alone, unless `edges` is set or `include` has patterns.
+  }];
+  let options = [
+    Option<"scaling", "scaling", "::qkit::Scaling", "::qkit::Scaling::Xnor",
+           "Which weights share a magnitude",
+           [{::llvm::cl::values(clEnumValN(::qkit::Scaling::Xnor, "xnor", ""),
+                                clEnumValN(::qkit::Scaling::DoReFa, "dorefa", ""))}]>,
+    Option<"edges", "edges", "bool", "false", "Binarize the first and last layers too">,
+    ListOption<"include", "include", "std::string", "As for qkit-quantize">,
+    ListOption<"exclude", "exclude", "std::string", "As for qkit-quantize">
+  ];
+}
+
+def PackBinaryPass : Qkit_Pass<"qkit-pack-binary"> {
+  let summary = "Turn float layers of two-valued operands into layers of bits";
+  let description = [{
+    Packs a matmul, or an NHWC convolution of one group, where it proves that
+
+    - each output channel's constant weights have one magnitude, and
+    - the input can only be `-s` or `s`, or else only 0 or `s`, for one `s > 0`.
+
+    The input must come from a `qkit.step` between two constants, with only
+    moves, max pools, and pointwise ops by one constant since. A `qkit.sign` has a
+    third value, so it counts only if `sign-of-zero` says which of the others to
+    take, or if it follows a packed layer whose sums can never bring it a zero.
+
+    The layer becomes a `qkit.pack_bits`, an exact sum, and a gain and bias for
+    each channel. That rounds less often, and so changes the last bits.
+  }];
+  let options = [
+    Option<"signOfZero", "sign-of-zero", "int", "0",
+           "What a qkit.sign before a binary layer is to make of 0: 1, -1, or 0 to keep it">,
+    ListOption<"include", "include", "std::string", "As for qkit-quantize">,
+    ListOption<"exclude", "exclude", "std::string", "As for qkit-quantize">
+  ];
+}
+
 def QuantizeTablesPass : Qkit_Pass<"qkit-quantize-tables"> {
   let summary = "Pack constant tables into fused rows";
   let description = [{
@@ -179,6 +226,20 @@ def FoldConstantsPass : Qkit_Pass<"qkit-fold-constants"> {
     Option<"keepQuantized", "keep-quantized", "bool", "false",
            "Leave dequantized constants as codes, and only transpose or reshape them">
   ];
+}
+
+def FoldThresholdsPass : Qkit_Pass<"qkit-fold-thresholds"> {
+  let summary = "Compare the sums of a binary layer with integers";
+  let description = [{
+    Between a binary layer and a `qkit.pack_bits` there are usually a gain, a bias,
+    a batch norm and a step. If each is a pointwise op by constants that vary only
+    with the channel, and has no other user, the bit is a monotonic function of
+    the sum. Bisection with the interpreter finds the integer at which it changes,
+    so the bits stay exactly as they were.
+
+    Where a negative gain flips the test, the filter's weights are inverted. A gain
+    of 0 gives a threshold that every sum passes, or none.
+  }];
 }
 
 def LayoutPass : Qkit_Pass<"qkit-layout"> {
