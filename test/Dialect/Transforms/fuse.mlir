@@ -99,11 +99,11 @@ func.func @only_a_binary_layer_writes_bits(%x: tensor<1x2xf32>, %t: tensor<f32>)
 }
 
 // CHECK-LABEL: @side_results
-// CHECK-NEXT: %[[MAIN:.*]], %[[SIDES:.*]]:2 = qkit.kernel(%arg0, %arg1)
+// CHECK-NEXT: %[[OUTER:.*]]:3 = qkit.kernel(%arg0, %arg1)
 // CHECK: %[[DX:.*]], %[[DS:.*]], %[[DT:.*]] = qkit.binarize_activations_grad
 // CHECK-NEXT: qkit.yield %[[DX]], %[[DS]], %[[DT]]
-// CHECK: qkit.kernel(%[[MAIN]])
-// CHECK: return %{{.*}}, %[[SIDES]]#1
+// CHECK: qkit.kernel(%[[OUTER]]#0)
+// CHECK: return %{{.*}}, %[[OUTER]]#2
 func.func @side_results(%x: tensor<4xf32>, %s: tensor<1xf32>) -> (tensor<4xf32>, tensor<4xf32>) {
   %0:3 = qkit.binarize_activations_grad %x, %s, %x, %x
       : (tensor<4xf32>, tensor<1xf32>, tensor<4xf32>, tensor<4xf32>)
