@@ -224,7 +224,7 @@ func.func @constant_bits_in_a_blob() {
 
 // -----
 
-func.func @transpose_of_bits(%x: tensor<2x8xi1>) {
+func.func @transpose_c3_bits(%x: tensor<2x8xi1>) {
   // expected-error @below {{cannot move bits, which are packed along the last axis}}
   %0 = qkit.transpose %x {permutation = array<i64: 1, 0>} : (tensor<2x8xi1>) -> tensor<8x2xi1>
   return
