@@ -84,6 +84,8 @@ class Builder:
         if dtype_of(operand) not in INDEX_TYPES:
             raise UnsupportedError(f"{dtype_of(operand)} indices")
         if isinstance(operand, Tensor):
+            if operand.value.dtype == "float32":
+                raise UnsupportedError("indices that a comparison chose")
             return operand
         values = as_integers(operand, "indices")
         return self.constant(np.array(values, np.int64).reshape(operand.shape))
@@ -105,8 +107,8 @@ class Builder:
         """Returns any data, for a use to which the meaning of codes does not matter."""
         if not isinstance(operand, Tensor):
             return self.numbers(operand)
-        if operand.stated_dtype == "float16":
-            raise UnsupportedError("float16 data")
+        if operand.stated_dtype and operand.value.dtype == "float32":
+            raise UnsupportedError(f"{operand.stated_dtype} data")
         if operand.stated_dtype:
             raise UnsupportedError(f"integers that were cast to {operand.stated_dtype}")
         return operand

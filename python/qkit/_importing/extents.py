@@ -30,6 +30,12 @@ def product(extents: Sequence[Extent]) -> Extent:
     return factors[0] if len(factors) == 1 else Symbol()
 
 
+def covers(shape: Sequence[Extent], other: Sequence[Extent]) -> bool:
+    """Tells whether broadcasting against `other` is sure to leave `shape` as it is."""
+    pairs = zip(reversed(shape), reversed(other), strict=False)
+    return len(other) <= len(shape) and all(theirs in (1, ours) for ours, theirs in pairs)
+
+
 def result_extents(
     op: str,
     operands: Sequence[Sequence[Extent]],
@@ -47,7 +53,7 @@ def _inherited(
     """Returns, by axis, the result's dimensions that are sure to equal one of an operand."""
     first = dict(enumerate(operands[0]))
     match op:
-        case "batch_norm" | "clip" | "relu" | "sigmoid" | "softmax":
+        case "batch_norm" | "clip" | "relu" | "sigmoid" | "sign" | "softmax":
             return first
         case "dequantize" | "quantize" | "recast":
             return first
@@ -65,7 +71,7 @@ def _inherited(
             return {axis: first[axis] for axis, size in enumerate(attributes["shape"]) if size == 0}
         case "transpose":
             return {axis: first[source] for axis, source in enumerate(attributes["permutation"])}
-        case "add" | "mul":
+        case "add" | "mul" | "step":
             backwards = zip_longest(*map(reversed, operands), fillvalue=1)
             rivals = reversed([set(pair) - {1} for pair in backwards])
             return {axis: sizes.pop() for axis, sizes in enumerate(rivals) if len(sizes) == 1}

@@ -52,6 +52,12 @@ def scale(build: Builder, tensor: Tensor, factor: float) -> Tensor:
     return build.op("mul", tensor, build.constant(np.array(factor, np.float32)))
 
 
+def negate(build: Builder, x: Operand) -> Operand:
+    if isinstance(x, Tensor) or x.dtype != np.float32:
+        return scale(build, build.floats(x), -1)
+    return np.asarray(-x)
+
+
 def as_images(tensor: Tensor) -> Tensor:
     if tensor.ndim != 4:
         raise UnsupportedError(f"an input of rank {tensor.ndim}")

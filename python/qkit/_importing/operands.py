@@ -28,7 +28,7 @@ class Tensor:
     value: Value
     shape: tuple[Extent, ...]
     is_constant: bool  # Whether it depends on no input of the model.
-    # The source's type, if the graph holds another: cast indices, or the rows of a float16 table.
+    # The source's type, if the graph holds another: cast indices, float16 rows, or a comparison.
     stated_dtype: str | None = field(default=None, kw_only=True)
 
     @property

@@ -16,19 +16,24 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeAlias, TypeVar
 
+from onnx.defs import OpSchema
+
+from qkit._importing.fills import Fill
 from qkit._importing.operands import Operand
 
 Attributes: TypeAlias = Mapping[str, Any]
 Condition: TypeAlias = Callable[[Any], bool]
-_Function = TypeVar("_Function", bound=Callable[..., Operand])
+_Function = TypeVar("_Function", bound=Callable[..., Operand | Fill])
 
 
 @dataclass(frozen=True)
 class Converter:
-    convert: Callable[..., Operand]
+    convert: Callable[..., Operand | Fill]
     accepts: Mapping[str, Condition]  # Any other attribute or value is refused.
     since: int  # The first opset with this meaning.
     spare_outputs: bool  # Whether a node may name further outputs, so long as nothing uses them.
+    broadcasts: bool  # Whether it is pointwise in all its operands, so that a Fill may be one.
+    schema: OpSchema | None  # Of an op outside the default domain, which onnx does not know.
 
 
 _converters: defaultdict[str, list[Converter]] = defaultdict(list)
@@ -40,9 +45,12 @@ def converter(
     *,
     since: int = 1,
     spare_outputs: bool = False,
+    broadcasts: bool = False,
+    schema: OpSchema | None = None,
 ) -> Callable[[_Function], _Function]:
     def register(function: _Function) -> _Function:
-        _converters[op_type].append(Converter(function, accepts or {}, since, spare_outputs))
+        entry = Converter(function, accepts or {}, since, spare_outputs, broadcasts, schema)
+        _converters[op_type].append(entry)
         return function
 
     return register

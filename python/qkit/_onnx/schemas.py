@@ -15,6 +15,12 @@ from qkit._onnx.registry import Attributes, Converter
 from qkit._onnx.tensors import read_tensor
 
 
+def find_schema(node: Node, converter: Converter, opset: int) -> OpSchema | None:
+    if converter.schema is None and onnx.defs.has(node.op_type, opset):
+        return onnx.defs.get_schema(node.op_type, opset)
+    return converter.schema
+
+
 def check_inputs(node: Node, schema: OpSchema) -> None:
     if not schema.min_input <= len(node.inputs) <= schema.max_input:
         raise ValueError(f"it cannot have {len(node.inputs)} inputs")

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 import qkit._onnx.ops  # noqa: F401 (registers the converters)
 from qkit._importing.builder import Builder, Origin
 from qkit._importing.extents import Extent, Symbol
+from qkit._importing.fills import Fill, broadcast, without_fill
 from qkit._importing.operands import CODE_TYPES, INDEX_TYPES, Operand, Tensor, UnsupportedError
 from qkit._importing.refusals import Refusals
 from qkit._native import Error, GraphBuilder, Model
@@ -34,7 +35,8 @@ def convert_model(model: onnx.ModelProto, folder: Path | None) -> Model:
 @dataclass(frozen=True)
 class _Call:
     node: Node
-    convert: Callable[..., Operand]  # Takes the operands.
+    convert: Callable[..., Any]  # Takes the operands, and returns an Operand or a Fill.
+    broadcasts: bool = False
 
 
 class _Walk:
@@ -45,7 +47,7 @@ class _Walk:
         self._initializers = {read_text(tensor.name): tensor for tensor in graph.initializer}
         self._graph = GraphBuilder()
         self._builder = Builder(self._graph)
-        self._operands: dict[str, Operand] = {}
+        self._operands: dict[str, Operand | Fill] = {}
         # The nodes that share a table get the same array, for as long as the builder holds it.
         self._arrays: WeakValueDictionary[str, NDArray[Any]] = WeakValueDictionary()
         self._batches: defaultdict[str, Symbol] = defaultdict(Symbol)
@@ -77,15 +79,16 @@ class _Walk:
                 calls.append(_Call(node, partial(node.convert, self._builder)))
                 continue
             converter = find_converter(node.op_type, self._opset)
-            if converter is None or not onnx.defs.has(node.op_type, self._opset):
+            schema = schemas.find_schema(node, converter, self._opset) if converter else None
+            if converter is None or schema is None:
                 self._refusals.note(node.op_type, node.name)
                 continue
-            schema = onnx.defs.get_schema(node.op_type, self._opset)
             with self._refusals.blaming(node.op_type, node.name, str(node)):
                 attributes = schemas.read_attributes(node, schema, converter, self._folder)
                 schemas.check_inputs(node, schema)
                 schemas.check_outputs(node, converter, used)
-                calls.append(_Call(node, partial(converter.convert, self._builder, attributes)))
+                convert = partial(converter.convert, self._builder, attributes)
+                calls.append(_Call(node, convert, converter.broadcasts))
         return calls
 
     def _build(self, calls: list[_Call]) -> None:
@@ -128,20 +131,24 @@ class _Walk:
 
     def _add_node(self, call: _Call) -> None:
         node = call.node
-        operands = [self._operand(name) if name else None for name in node.inputs]
         self._builder.set_origin(Origin(node.name, node.op_type, node.outputs[0]))
-        self._operands[node.outputs[0]] = call.convert(*operands)
+        if call.broadcasts:
+            result = broadcast(call.convert, *map(self._operand, node.inputs))
+        else:
+            operands = [without_fill(self._operand(name)) if name else None for name in node.inputs]
+            result = call.convert(*operands)
+        self._operands[node.outputs[0]] = result
 
     def _add_output(self, name: str, declared: onnx.TypeProto.Tensor) -> None:
         self._graph.set_origin(name, "Constant", name)  # Names an output that is a mere array.
-        value = self._builder.tensor(self._operand(name)).value
+        value = self._builder.tensor(without_fill(self._operand(name))).value
         self._graph.output(name, value, _dim_names(declared, value.shape))
 
     def _is_available(self, name: str) -> bool:
         """A tensor is not available if it depends on something that was refused."""
         return name in self._operands or name in self._initializers
 
-    def _operand(self, name: str) -> Operand:
+    def _operand(self, name: str) -> Operand | Fill:
         if name in self._operands:
             return self._operands[name]
         if (array := self._arrays.get(name)) is None:

@@ -1,23 +1,12 @@
-"""Ops on single elements."""
+"""Activations, and ops that change nothing."""
 
 import numpy as np
 
-from qkit._importing import lookups
 from qkit._importing.builder import Builder
 from qkit._importing.operands import Operand, Tensor, UnsupportedError, as_array, dtype_of
 from qkit._onnx.registry import Attributes, anything, converter
 
 _LARGEST_FLOAT = float(np.finfo(np.float32).max)
-
-
-@converter("Add")
-def add(build: Builder, attributes: Attributes, a: Operand, b: Operand) -> Operand:
-    return build.op("add", build.floats(a), build.floats(b))
-
-
-@converter("Mul")
-def mul(build: Builder, attributes: Attributes, a: Operand, b: Operand) -> Operand:
-    return lookups.multiply(build, build.floats(a), build.floats(b))
 
 
 @converter("Relu")
@@ -32,7 +21,7 @@ def sigmoid(build: Builder, attributes: Attributes, x: Operand) -> Operand:
 
 @converter("Clip", {"min": anything, "max": anything})
 def clip_by_attributes(build: Builder, attributes: Attributes, x: Operand) -> Operand:
-    return _clip(build, build.numbers(x), attributes["min"], attributes["max"])
+    return _clip(build, x, attributes["min"], attributes["max"])
 
 
 @converter("Clip", since=11)
@@ -43,7 +32,6 @@ def clip(
     low: Operand | None = None,
     high: Operand | None = None,
 ) -> Operand:
-    x = build.numbers(x)
     return _clip(build, x, _bound(low, x, -_LARGEST_FLOAT), _bound(high, x, _LARGEST_FLOAT))
 
 
@@ -65,12 +53,15 @@ def dropout(
     return x
 
 
-def _clip(build: Builder, x: Tensor, low: float, high: float) -> Operand:
+def _clip(build: Builder, x: Operand, low: float, high: float) -> Operand:
     # Where the bounds cross, ONNX lets the upper one win.
-    return build.op("clip", x, min=min(low, high), max=high)
+    low = min(low, high)
+    if isinstance(x, Tensor) or x.dtype != np.float32:
+        return build.op("clip", build.numbers(x), min=low, max=high)
+    return np.asarray(x.clip(np.float32(low), np.float32(high)))
 
 
-def _bound(bound: Operand | None, x: Tensor, default: float) -> float:
+def _bound(bound: Operand | None, x: Operand, default: float) -> float:
     if bound is None:
         return default
     array = as_array(bound, "bounds")

@@ -1,20 +1,23 @@
 """Constants, and the arithmetic on shapes that exporters put before a Reshape.
 
-All of it runs at import, and adds nothing to the graph, but for a Gather of a table's rows.
+All of it runs at import, and adds nothing to the graph, but for a Gather of a table's rows and
+a Cast of a comparison.
 """
 
 import dataclasses
 
 import numpy as np
 
-from qkit._importing import lookups
+from qkit._importing import choices, lookups
 from qkit._importing.builder import Builder
+from qkit._importing.fills import Fill, fill
 from qkit._importing.operands import (
     INDEX_TYPES,
     Operand,
     Tensor,
     UnsupportedError,
     as_array,
+    as_extents,
     as_integers,
     dtype_of,
     normalize_axes,
@@ -30,6 +33,8 @@ _CONSTANT_TYPES = {
     "value_int": np.int64,
     "value_ints": np.int64,
 }
+_PLAIN_TYPES = ("float32", "float64", "int8", "uint8", *INDEX_TYPES)
+_FLOAT8_MODES = {"saturate": anything, "round_mode": anything}  # They concern no other types.
 
 
 @converter("Constant", dict.fromkeys(_CONSTANT_TYPES, anything))
@@ -38,6 +43,19 @@ def constant(build: Builder, attributes: Attributes) -> Operand:
         raise ValueError(f"it must have one value, but has {len(attributes)}")
     [(name, value)] = attributes.items()
     return np.asarray(value, _CONSTANT_TYPES[name])
+
+
+@converter("ConstantOfShape", {"value": anything})
+def constant_of_shape(build: Builder, attributes: Attributes, shape: Operand) -> Operand | Fill:
+    value = attributes.get("value", np.zeros(1, np.float32))
+    if value.size != 1:
+        raise ValueError(f"it must have one value, but has {value.size}")
+    return fill(value.reshape(()), as_extents(shape, "sizes"))
+
+
+@converter("Expand")
+def expand(build: Builder, attributes: Attributes, x: Operand, shape: Operand) -> Operand | Fill:
+    return fill(as_array(x, "data"), as_extents(shape, "sizes"))
 
 
 @converter("Shape", {"start": anything, "end": anything})
@@ -86,12 +104,25 @@ def slice_by_inputs(
     )
 
 
-# Saturation and rounding modes concern only the 8-bit float types.
-@converter("Cast", {"to": anything, "saturate": anything, "round_mode": anything})
+@converter("Cast", {"to": anything, **_FLOAT8_MODES}, broadcasts=True)
 def cast(build: Builder, attributes: Attributes, x: Operand) -> Operand:
-    source, target = dtype_of(x), type_name(attributes["to"])
+    return _cast(build, x, type_name(attributes["to"]))
+
+
+@converter("CastLike", _FLOAT8_MODES)
+def cast_like(build: Builder, attributes: Attributes, x: Operand, like: Operand) -> Operand:
+    return _cast(build, x, dtype_of(like))
+
+
+def _cast(build: Builder, x: Operand, target: str) -> Operand:
+    source = dtype_of(x)
     if source == target:
         return x
+    is_defined = source == "bool" or target.startswith("float")  # For every value.
+    if is_defined and target in _PLAIN_TYPES:
+        folded = choices.fold(build, lambda array: array.astype(target), x)
+        if folded is not None:
+            return folded
     is_exact = (source, target) == ("float16", "float32")
     if not is_exact and not (source in INDEX_TYPES and target in INDEX_TYPES):
         raise UnsupportedError(f"a conversion from {source} to {target}")
