@@ -11,9 +11,10 @@ import qkit
 from qkit import _tables, _tools
 from qkit._cli_data import add_data_arguments, open_data, open_optional_data
 from qkit._paths import to_path
-from qkit._quantizer import BITS, CLIPS
+from qkit._ports import format_names
+from qkit._quantizer import BITS, CLIPS, SIGNS
 from qkit._report import report_format
-from qkit._summary import summary, totals
+from qkit._summary import float_layers, summary, totals, unpacked
 from qkit._terminal import printable
 
 _TOOLS = {"opt": _tools.opt, "run": _tools.run}
@@ -52,15 +53,14 @@ def _inspect(options: argparse.Namespace) -> str:
 
 
 def _quantize(options: argparse.Namespace) -> str:
-    if options.data is None and options.embedding_bits is None:
-        raise qkit.Error("DATA is required, or else --embedding-bits to quantize the tables alone")
     model = qkit.quantize(
         options.model,
         open_optional_data(options),
         activation_bits=options.activation_bits,
         weight_bits=options.weight_bits,
-        embedding_bits=_EMBEDDING_BITS[options.embedding_bits or "8"],
+        embedding_bits=_EMBEDDING_BITS[options.embedding_bits],
         embedding_search=options.embedding_search,
+        sign_of_zero=options.sign_of_zero,
         per_channel=not options.per_tensor,
         power_of_two=options.power_of_two,
         clip=options.clip,
@@ -73,7 +73,10 @@ def _quantize(options: argparse.Namespace) -> str:
         min_sqnr=options.min_sqnr,
     )
     model.save(options.output)
-    return f"wrote {printable(options.output)}: {totals(model)}"
+    lines = [f"wrote {options.output}: {totals(model)}"]
+    if options.data is None and (left := float_layers(model)):
+        lines.append(f"without DATA, these layers stay in float: {format_names(left)}")
+    return "\n".join([*map(printable, lines), *unpacked(model)])
 
 
 def _compare(options: argparse.Namespace) -> str:
@@ -132,18 +135,16 @@ def _parser() -> argparse.ArgumentParser:
 
 def _add_quantize(parser: argparse.ArgumentParser) -> None:
     parser.set_defaults(command=_quantize)
+    parser.description = "Without DATA, packs binary layers and tables, and leaves the rest alone."
     parser.add_argument("model", metavar="MODEL", help=_MODEL_HELP)
     add_data_arguments(parser, required=False)
     add = parser.add_argument
     add("-o", "--output", metavar="OUT.qkit", required=True, help="the file to write")
     add("--activation-bits", type=int, choices=BITS, default=8, help="default: 8")
     add("--weight-bits", type=int, choices=BITS, default=8, help="default: 8")
-    add(
-        "--embedding-bits",
-        choices=_EMBEDDING_BITS,
-        help="of tables; default: 8. With this and no DATA, only the tables are quantized",
-    )
+    add("--embedding-bits", choices=_EMBEDDING_BITS, default="8", help="of tables; default: 8")
     add("--embedding-search", action="store_true", help=_SEARCH_HELP)
+    add("--sign-of-zero", type=int, choices=SIGNS, help="let a Sign give this for 0, to be packed")
     add("--per-tensor", action="store_true", help="give a layer's weights one scale in all")
     add("--power-of-two", action="store_true", help="use only scales that are powers of two")
     add("--clip", choices=CLIPS, default="auto", help="how to choose ranges; default: auto")

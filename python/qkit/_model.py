@@ -26,10 +26,12 @@ class Model:
     @property
     def int8_share(self) -> float:
         """The share of the multiplies that are done in int8, from 0 to 1."""
-        steps = self._handle.steps()
-        total = sum(step.multiplies for step in steps)
-        in_int8 = sum(step.multiplies for step in steps if step.precision == "int8")
-        return in_int8 / total if total else 0.0
+        return self._share("int8")
+
+    @property
+    def binary_share(self) -> float:
+        """The share of the multiplies that are done on packed bits, from 0 to 1."""
+        return self._share("binary")
 
     def save(self, path: StrPath) -> None:
         """Writes a .qkit file. If that fails, whatever was at `path` stays as it was."""
@@ -49,7 +51,14 @@ class Model:
             ", ".join(f"{port.name!r}: {format_type(port)}" for port in ports)
             for ports in (self._handle.inputs, self._handle.outputs)
         )
-        return f"<qkit.Model ({inputs}) -> ({outputs}), {self.int8_share:.0%} int8>"
+        binary = f"{self.binary_share:.0%} binary, " if self.binary_share else ""
+        return f"<qkit.Model ({inputs}) -> ({outputs}), {binary}{self.int8_share:.0%} int8>"
+
+    def _share(self, precision: str) -> float:
+        steps = self._handle.steps()
+        total = sum(step.multiplies for step in steps)
+        chosen = sum(step.multiplies for step in steps if step.precision == precision)
+        return chosen / total if total else 0.0
 
 
 def _from_bytes(data: bytes) -> Model:

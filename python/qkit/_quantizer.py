@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from typing import Literal, TypeAlias, get_args
 
 from qkit import _native
-from qkit._arguments import to_choice, to_flag, to_number, to_patterns, wrong
+from qkit._arguments import as_integer, to_choice, to_flag, to_number, to_patterns, wrong
 from qkit._calibration import calibrate
 from qkit._data import Data
 from qkit._model import Model, ModelSource, load
@@ -18,6 +18,7 @@ Clip: TypeAlias = Literal[
 CLIPS: tuple[str, ...] = get_args(Clip)
 BITS = (8, 16)
 EMBEDDING_BITS = (8, 4, 2)
+SIGNS = (1, -1)
 
 
 def quantize(
@@ -28,6 +29,7 @@ def quantize(
     weight_bits: int = 8,
     embedding_bits: int | None = 8,
     embedding_search: bool = False,
+    sign_of_zero: Literal[1, -1] | None = None,
     per_channel: bool = True,
     power_of_two: bool = False,
     clip: Clip = "auto",
@@ -43,12 +45,16 @@ def quantize(
 ) -> Model:
     """Returns an integer version of a float model, with the same inputs and outputs.
 
+    Layers whose weights and inputs each take two values are packed into bits.
+
     Args:
-        data: Anything that `calibrate` takes or returns. Without it, only the embedding tables
-            are quantized.
+        data: Anything that `calibrate` takes or returns. Without it, binary layers are packed,
+            embedding tables are quantized, and the rest stays in float.
         activation_bits, weight_bits: 8 or 16.
         embedding_bits: 8, 4 or 2 for the rows of embedding tables, or None to keep them in float.
         embedding_search: Search for each row's best range, at 4 or 2 bits.
+        sign_of_zero: 1 or -1, for what a Sign before a binary layer is to make of 0. With None
+            it gives 0, so the layer is packed only if no zero can reach it.
         per_channel: Give each output channel its own weight scale.
         power_of_two: Use only scales that are powers of two.
         clip: How to choose the range that a tensor's codes cover.
@@ -70,6 +76,7 @@ def quantize(
     options.activation_bits = to_choice("activation_bits", activation_bits, BITS)
     options.weight_bits = to_choice("weight_bits", weight_bits, BITS)
     _set_embeddings(options, embedding_bits, embedding_search)
+    options.sign_of_zero = _to_sign(sign_of_zero)
     options.per_channel = to_flag("per_channel", per_channel)
     options.power_of_two = to_flag("power_of_two", power_of_two)
     options.clip = to_choice("clip", clip, CLIPS)
@@ -86,9 +93,9 @@ def quantize(
 
     model = load(model)
     if data is None:
-        return _quantize_tables(
-            model, options, has_budget=min_sqnr is not None or metric is not None
-        )
+        if min_sqnr is not None or metric is not None:
+            raise Error("min_sqnr and metric need data: without it, there is no layer to promote")
+        return Model(_native.quantize_without_data(model._handle, options))
     statistics = data if isinstance(data, Statistics) else calibrate(model, data)
     with Progress() as progress:
         # Set even if nobody watches: Ctrl-C is noticed only while Python code runs.
@@ -107,12 +114,10 @@ def equalize(model: ModelSource, threshold: float = 0.01) -> Model:
     return Model(_native.equalize(load(model)._handle, threshold))
 
 
-def _quantize_tables(model: Model, options: _native.QuantizeOptions, has_budget: bool) -> Model:
-    if has_budget:
-        raise Error("min_sqnr and metric need data: without it, only tables are quantized")
-    if options.embedding_bits is None:
-        raise Error("there is nothing to quantize: layers need data, and embedding_bits is None")
-    return Model(_native.quantize_tables(model._handle, options))
+def _to_sign(sign_of_zero: object) -> int:
+    if sign_of_zero is not None and as_integer(sign_of_zero) not in SIGNS:
+        raise wrong("sign_of_zero", "1, -1 or None", sign_of_zero)
+    return as_integer(sign_of_zero) or 0
 
 
 def _set_embeddings(options: _native.QuantizeOptions, bits: int | None, search: bool) -> None:

@@ -3,9 +3,10 @@
 from qkit._model import Model
 from qkit._native import Step
 from qkit._ports import format_shape, format_type
-from qkit._terminal import table
+from qkit._terminal import printable, table
 
 _STEP_HEADINGS = ("node", "op", "precision", "result", "multiplies", "constant bytes")
+_NOT_PACKED = "not binary"  # How the reasons of qkit-pack-binary start.
 
 
 def summary(model: Model) -> str:
@@ -13,17 +14,30 @@ def summary(model: Model) -> str:
     ports = [("input", port.name, format_type(port)) for port in handle.inputs]
     ports += [("output", port.name, format_type(port)) for port in handle.outputs]
     steps = [_STEP_HEADINGS, *map(_step_row, handle.steps())]
-    return "\n".join([*table(ports, "<<<"), "", *table(steps, "<<<<>>"), "", totals(model)])
+    sections = [table(ports, "<<<"), table(steps, "<<<<>>"), unpacked(model), [totals(model)]]
+    return "\n\n".join("\n".join(lines) for lines in sections if lines)
 
 
 def totals(model: Model) -> str:
     steps = model._handle.steps()
     multiplies = sum(step.multiplies for step in steps)
     constant_bytes = sum(step.constant_bytes for step in steps)
+    binary = f"{model.binary_share:.1%} binary, " if model.binary_share else ""
     return (
         f"{len(steps)} steps, {constant_bytes:,} bytes of constants, "
-        f"{multiplies:,} multiplies ({model.int8_share:.1%} in int8)"
+        f"{multiplies:,} multiplies ({binary}{model.int8_share:.1%} in int8)"
     )
+
+
+def unpacked(model: Model) -> list[str]:
+    """Says why each layer that looks binary was not packed."""
+    steps = [step for step in model._handle.steps() if step.reason.startswith(_NOT_PACKED)]
+    return [printable(f"{step.node} is {step.reason}") for step in steps]
+
+
+def float_layers(model: Model) -> list[str]:
+    steps = model._handle.steps()
+    return [step.node for step in steps if step.multiplies and step.precision == "float"]
 
 
 def _step_row(step: Step) -> tuple[str, ...]:

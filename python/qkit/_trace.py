@@ -23,7 +23,8 @@ def trace(
 
     `until` is the last step to run: a node name, a tensor name or an index. With `dequantize`
     the results are floats, comparable with the float model's; without it, codes stay integers.
-    Images are NHWC. Where several steps share a name, as a reshape may, the first one counts.
+    Packed bits are always uint8 of 0 and 1. Images are NHWC. Where several steps share a name, as a
+    reshape may, the first one counts.
     """
     dequantize = to_flag("dequantize", dequantize)
     handle = load(model)._handle

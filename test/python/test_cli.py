@@ -8,6 +8,7 @@ import sys
 import numpy as np
 import onnx
 import pytest
+from binary_graphs import sign_then_dense
 from graphs import FASHION_RESNET, Graph, classifier, floats, single_op
 from PIL import Image
 
@@ -66,6 +67,7 @@ def test_quantize(folder, capsys, flags, options):
 @pytest.mark.parametrize(
     ("flags", "options"),
     [
+        ("", {}),
         ("--embedding-bits 4", {"embedding_bits": 4}),
         ("--embedding-bits 2 --embedding-search", {"embedding_bits": 2, "embedding_search": True}),
         ("ids.npy", {"data": "ids.npy"}),
@@ -82,6 +84,29 @@ def test_quantize_a_model_with_a_table(rng, folder, flags, options):
     assert main(f"quantize model.onnx -o out.qkit {flags}".split()) == 0
     qkit.quantize("model.onnx", **options).save("expected.qkit")
     assert (folder / "out.qkit").read_bytes() == (folder / "expected.qkit").read_bytes()
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_quantize_a_binary_model_without_data(rng, folder, capsys, sign):
+    onnx.save(sign_then_dense(rng), "model.onnx")
+    assert main(f"quantize model.onnx -o out.qkit --sign-of-zero {sign}".split()) == 0
+    totals, left = capsys.readouterr().out.splitlines()
+    assert totals.endswith("(80.0% binary, 0.0% in int8)")
+    assert left == "without DATA, these layers stay in float: 'last'"
+    qkit.quantize("model.onnx", sign_of_zero=sign).save("expected.qkit")
+    assert (folder / "out.qkit").read_bytes() == (folder / "expected.qkit").read_bytes()
+
+    assert main(["inspect", "out.qkit"]) == 0
+    rows = [line.split()[:3] for line in capsys.readouterr().out.splitlines()]
+    assert ["dense", "binary_matmul", "binary"] in rows
+
+
+def test_why_a_layer_was_not_packed(rng, folder, capsys):
+    onnx.save(sign_then_dense(rng), "model.onnx")
+    np.save("samples.npy", floats(rng, 4, 16))
+    for command in ["quantize model.onnx samples.npy -o out.qkit", "inspect out.qkit"]:
+        assert main(command.split()) == 0
+        assert "\ndense is not binary: its Sign may give 0" in capsys.readouterr().out
 
 
 def test_inspect_shows_precisions(folder, capsys):
@@ -127,10 +152,11 @@ def test_compare(folder, capsys):
         ("frobnicate", "invalid choice: 'frobnicate'"),
         ("inspect absent.onnx", "absent.onnx"),
         ("quantize model.onnx samples.npy", "--output"),
-        ("quantize model.onnx -o out.qkit", "DATA is required"),
+        ("quantize model.onnx -o out.qkit", "without calibration data"),
         ("quantize model.onnx -o out.qkit --embedding-bits 4", "table"),
         ("quantize model.onnx -o out.qkit --embedding-bits 3", "--embedding-bits"),
         ("quantize model.onnx -o out.qkit --embedding-bits 4 --size 8", "there is no DATA"),
+        ("quantize model.onnx -o out.qkit --sign-of-zero 0", "--sign-of-zero"),
         ("quantize model.onnx absent.npy -o out.qkit", "absent.npy"),
         ("quantize model.onnx samples.npy -o out.qkit --exclude nothing", "nothing"),
         ("quantize model.onnx samples.npy -o absent/out.qkit", "absent/out.qkit"),

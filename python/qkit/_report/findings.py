@@ -10,6 +10,7 @@ from qkit._report.records import Layer
 _WORST_LAYERS = 3
 _LOST_SQNR = 6.0  # The error is half the size of the signal: about one bit is left.
 _HEAVY_CLIPPING = 0.01
+_FLOAT_SQNR = 100.0  # Above this, an error is the float model's own rounding.
 
 BUDGET_HINT = "With min_sqnr=, or metric= and max_drop=, qkit.quantize picks the layers to promote."
 
@@ -24,7 +25,7 @@ class Finding:
 
 def worst_layers(layers: Sequence[Layer]) -> list[Finding]:
     """Returns the layers that add the most error of their own, the worst first."""
-    lossy = [(index, layer) for index, layer in enumerate(layers) if math.isfinite(layer.own.sqnr)]
+    lossy = [(index, layer) for index, layer in enumerate(layers) if _is_lossy(layer)]
     lossy.sort(key=lambda entry: entry[1].own.sqnr)
     return [
         Finding(index, layer.name, f"{with_unit(layer.own.sqnr)} on its own", _advice(layer))
@@ -59,6 +60,11 @@ def reads_table(layer: Layer) -> bool:
     return is_reduce and layer.precision != "float"
 
 
+def _is_lossy(layer: Layer) -> bool:
+    limit = _FLOAT_SQNR if layer.precision == "binary" else math.inf
+    return -math.inf < layer.own.sqnr < limit
+
+
 def _advice(layer: Layer) -> str:
     if clips_heavily(layer):
         return (
@@ -68,6 +74,8 @@ def _advice(layer: Layer) -> str:
     if reads_table(layer):
         more_bits = {"int2": "embedding_bits=4 or ", "int4": "embedding_bits=8 or "}
         return f"try {more_bits.get(layer.precision, '')}exclude={layer.name!r}"
+    if layer.precision == "binary":
+        return f"its sums are exact, but sign_of_zero changes zeros: try exclude={layer.name!r}"
     remedies = [] if layer.precision.startswith("int16") else ["activation_bits=16"]
     if layer.precision == "int16/int8":
         remedies.append("weight_bits=16")

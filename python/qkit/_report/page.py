@@ -50,7 +50,12 @@ def _cards(report: Measurements) -> Markup:
         for name, deviation in report.outputs.items()
     ]
     if multiplies := sum(layer.multiplies for layer in report.layers):
-        in_int8 = sum(layer.multiplies for layer in report.layers if layer.precision == "int8")
+        in_int8, in_bits = (
+            sum(layer.multiplies for layer in report.layers if layer.precision == precision)
+            for precision in ("int8", "binary")
+        )
+        if in_bits:
+            cards.append(("Binary multiplies", f"{in_bits / multiplies:.1%}", f"of {multiplies:,}"))
         cards.append(("Multiplies in int8", f"{in_int8 / multiplies:.1%}", f"of {multiplies:,}"))
     if seconds := sum(layer.seconds for layer in report.layers):
         cards.append(("Time", f"{figures.microseconds(seconds)} µs", "one sample, one thread"))

@@ -26,7 +26,7 @@ class Layer:
     tensor: str
     ops: str  # Such as "conv+minimum"; "input" for an input that is rounded.
     precision: str
-    reason: str  # Why it is not int8, or empty.
+    reason: str  # Why it is not int8, or not packed though it looks binary; or empty.
     kernel: str
     seconds: float  # For one sample, on one thread.
     multiplies: int

@@ -31,7 +31,8 @@ def render(report: Measurements) -> str:
     worst = [*map(_sentence, findings.worst_layers(report.layers))]
     sections = [
         [*_table(report.layers), "", *textwrap.wrap(_LEGEND, _WIDTH)],
-        _section("Not in int8", _reasons(report.layers)),
+        _section("Not in int8", _reasons([x for x in report.layers if x.precision != "int8"])),
+        _section("Not packed", _reasons([x for x in report.layers if x.precision == "int8"])),
         _section(f"Outputs, over {figures.counted(report.samples, 'sample')}", outputs),
         _section("Worst layers", [*worst, findings.BUDGET_HINT] if worst else []),
         _section("Lost channels", [*map(_sentence, findings.lost_channels(report.layers))]),
