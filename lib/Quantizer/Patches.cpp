@@ -11,12 +11,6 @@ using namespace qkit;
 Patches::Patches(WeightedOp op, int64_t inputCount, bool keepsSome)
     : op(op), inputCount(inputCount), keepsSome(keepsSome) {}
 
-static int64_t countWindows(WindowAxis axis, int64_t size) {
-  return (axis.padBefore + size + axis.padAfter - axis.getSpan()) /
-             axis.stride +
-         1;
-}
-
 void Patches::measure(ArrayRef<int64_t> inputShape) {
   channels = inputShape.back();
   images = countElements(inputShape.drop_back());
@@ -25,8 +19,8 @@ void Patches::measure(ArrayRef<int64_t> inputShape) {
     images = inputShape[0];
     height = inputShape[1];
     width = inputShape[2];
-    rows = countWindows(window.rows, height);
-    columns = countWindows(window.columns, width);
+    rows = window.rows.countWindows(height);
+    columns = window.columns.countWindows(width);
   }
   length = window.rows.size * window.columns.size * channels;
   inputSum.resize(countElements(inputShape));

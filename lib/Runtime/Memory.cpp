@@ -12,6 +12,7 @@
 #include <atomic>
 #include <cstdint>
 #include <cstdlib>
+#include <span>
 #include <sys/mman.h>
 
 #if defined(__GLIBC__)
@@ -21,35 +22,69 @@
 using namespace qkit;
 
 static constexpr size_t kHugePage = size_t{2} << 20;
+/// Blocks from this size up to half a huge page come in multiples of it.
+static constexpr size_t kMediumUnit = size_t{128} << 10;
 
-static size_t roundUp(size_t value, size_t multiple) {
-  return (value + multiple - 1) / multiple * multiple;
+static size_t countUnits(size_t size, size_t unit) {
+  return (size + unit - 1) / unit;
 }
 
-/// A freed mapping of each small number of huge pages. A model's results are
-/// usually freed and allocated again for every run, and clearing fresh pages
-/// can take longer than computing them.
-static std::array<std::atomic<void *>, 8> spareMappings;
+namespace {
+/// Keeps two freed blocks for each small number of units. A model's results are
+/// freed and allocated again for every run, and having the system clear fresh
+/// pages can take longer than computing them.
+class Spares {
+public:
+  static constexpr size_t kMostUnits = 8;
+  using Release = void (*)(void *block, size_t units);
 
-static std::atomic<void *> *getSpare(size_t pages) {
-  return pages <= spareMappings.size() ? &spareMappings[pages - 1] : nullptr;
-}
+  constexpr explicit Spares(Release release) : release(release) {}
+
+  /// Returns null if there is none.
+  void *take(size_t units) {
+    for (std::atomic<void *> &slot : getSlots(units))
+      if (void *block = slot.exchange(nullptr))
+        return block;
+    return nullptr;
+  }
+
+  void retire(void *block, size_t units) {
+    for (std::atomic<void *> &slot : getSlots(units))
+      if (block = slot.exchange(block); !block)
+        return;
+    release(block, units);
+  }
+
+  void clear() {
+    for (size_t units = 1; units <= kMostUnits; ++units)
+      while (void *block = take(units))
+        release(block, units);
+  }
+
+private:
+  std::span<std::atomic<void *>> getSlots(size_t units) {
+    return units <= kMostUnits ? slots[units - 1]
+                               : std::span<std::atomic<void *>>();
+  }
+
+  Release release;
+  std::array<std::array<std::atomic<void *>, 2>, kMostUnits> slots = {};
+};
+} // namespace
 
 /// One more page lets a block start on a huge page's boundary.
 static size_t getMappingLength(size_t pages) { return (pages + 1) * kHugePage; }
 
-/// Makes `mapping`, which may be null, the spare of its size.
-static void retire(void *mapping, size_t pages) {
-  if (std::atomic<void *> *spare = getSpare(pages))
-    mapping = spare->exchange(mapping);
-  if (mapping)
-    munmap(mapping, getMappingLength(pages));
-}
+static constinit Spares spareBlocks([](void *block, size_t) {
+  std::free(block);
+});
+static constinit Spares spareMappings([](void *mapping, size_t pages) {
+  munmap(mapping, getMappingLength(pages));
+});
 
 static Memory mapHugePages(size_t size) {
-  size_t pages = roundUp(size, kHugePage) / kHugePage;
-  void *mapping =
-      getSpare(pages) ? getSpare(pages)->exchange(nullptr) : nullptr;
+  size_t pages = countUnits(size, kHugePage);
+  void *mapping = spareMappings.take(pages);
   bool isFresh = !mapping;
   if (isFresh)
     mapping = mmap(nullptr, getMappingLength(pages), PROT_READ | PROT_WRITE,
@@ -58,25 +93,39 @@ static Memory mapHugePages(size_t size) {
     return nullptr;
   auto address = reinterpret_cast<uintptr_t>(mapping);
   std::byte *start = static_cast<std::byte *>(mapping) +
-                     (roundUp(address, kHugePage) - address);
+                     (countUnits(address, kHugePage) * kHugePage - address);
 #if defined(MADV_HUGEPAGE)
   if (isFresh)
     madvise(start, pages * kHugePage, MADV_HUGEPAGE);
 #endif
-  return {start, [=](std::byte *) { retire(mapping, pages); }};
+  return {start, [=](std::byte *) { spareMappings.retire(mapping, pages); }};
+}
+
+static Memory allocateMedium(size_t size) {
+  size_t units = countUnits(size, kMediumUnit);
+  void *block = spareBlocks.take(units);
+  if (!block)
+    block = std::aligned_alloc(kBufferAlignment, units * kMediumUnit);
+  if (!block)
+    return nullptr;
+  return {static_cast<std::byte *>(block),
+          [=](std::byte *) { spareBlocks.retire(block, units); }};
 }
 
 Memory qkit::allocateMemory(size_t size) {
   if (size >= kHugePage / 2)
     return mapHugePages(size);
-  void *block =
-      std::aligned_alloc(kBufferAlignment, roundUp(size + 1, kBufferAlignment));
+  if (size >= kMediumUnit)
+    return allocateMedium(size);
+  void *block = std::aligned_alloc(kBufferAlignment,
+                                   countUnits(size + 1, kBufferAlignment) *
+                                       kBufferAlignment);
   return {static_cast<std::byte *>(block), std::free};
 }
 
 void qkit::releaseFreedMemory() {
-  for (size_t pages = 1; pages <= spareMappings.size(); ++pages)
-    retire(nullptr, pages);
+  spareBlocks.clear();
+  spareMappings.clear();
 #if defined(__GLIBC__)
   malloc_trim(0);
 #endif

@@ -1,6 +1,7 @@
 """Models of an op or a few, compiled once and kept, for functions that work on plain arrays."""
 
 import atexit
+import os
 from collections.abc import Callable, Hashable
 from functools import lru_cache
 from typing import TypeAlias
@@ -43,3 +44,5 @@ def _compile(
 
 # Python may never free a module's globals, and nanobind would then report the sessions as leaks.
 atexit.register(_compile.cache_clear)
+# A child has none of its parent's workers, and a thread that it lacks may hold a session's lock.
+os.register_at_fork(after_in_child=_compile.cache_clear)

@@ -125,6 +125,18 @@ def test_bad_options(rng, options, message):
         qkit.quantize(recommender(rng), **options)
 
 
+def test_packed_tables_cannot_get_fewer_bits(rng):
+    small = qkit.quantize(recommender(rng))
+    with pytest.raises(qkit.Error, match=r"'(bags|users)'.*has 8 bits already.*to get 4"):
+        qkit.quantize(small, embedding_bits=4)
+
+
+def test_a_budget_that_tables_miss_names_their_bits(rng):
+    batches = [recommender_feeds(rng, 20) for _ in range(4)]
+    with pytest.raises(qkit.Error, match=r"cannot meet the budget.*larger embedding_bits"):
+        qkit.quantize(recommender(rng), batches, embedding_bits=2, min_sqnr=40)
+
+
 def test_a_model_without_tables_needs_data(rng):
     with pytest.raises(qkit.Error, match="table"):
         qkit.quantize(classifier(rng))

@@ -175,7 +175,7 @@ def test_what_pytorch_exports_is_packed(rng, dynamo, is_dynamic):
             self.thresholds = torch.nn.Parameter(torch.from_numpy(floats(rng, 1, 33, 1, 1)))
 
         def forward(self, x):
-            w, ones = self.weights, torch.ones_like(x)
+            w, ones, clipped = self.weights, torch.ones_like(x), x.clamp(-1, 1)
             xnor = w.abs().mean((1, 2, 3), keepdim=True) * w.sign()
             dorefa = w.abs().mean() * torch.where(w > 0, 1.0, -1.0)
             plain = (w.clamp(-1, 1) > 0).float() * 2 - 1
@@ -188,6 +188,8 @@ def test_what_pytorch_exports_is_packed(rng, dynamo, is_dynamic):
                 (2 * (x > 1) - 1.0, plain),
                 ((x > self.thresholds).type_as(x) * 0.5, xnor),
                 (torch.sign(torch.nn.functional.hardtanh(x)), xnor),
+                (x + (x.sign() - x).detach(), (xnor - w).detach() + w),
+                (x.sign().detach() - clipped.detach() + clipped, dorefa),
             ]
             return [torch.nn.functional.conv2d(*layer, padding=1) for layer in layers]
 
@@ -203,7 +205,24 @@ def test_what_pytorch_exports_is_packed(rng, dynamo, is_dynamic):
     proto = program.model_proto if dynamo else onnx.load_from_string(file.getvalue())
 
     packed = qkit.quantize(proto, sign_of_zero=1)
-    assert list(precisions(packed).values()) == ["binary"] * 8
+    assert list(precisions(packed).values()) == ["binary"] * 10
     x = floats(rng, 3, 33, 4, 4) if is_dynamic else x
     for actual, expected in zip(run(packed, {"x": x}), network(torch.from_numpy(x)), strict=True):
         assert_close(actual, expected.detach().numpy())
+
+
+def test_a_difference_that_is_no_estimator_stays(rng):
+    # The sign is of another tensor, so adding x back also broadcasts it.
+    nodes = [
+        onnx.helper.make_node("Sign", ["other"], ["sign"]),
+        onnx.helper.make_node("Sub", ["sign", "x"], ["difference"]),
+        onnx.helper.make_node("Add", ["x", "difference"], ["y"]),
+    ]
+    x, other, y = (
+        onnx.helper.make_tensor_value_info(name, TensorProto.FLOAT, shape)
+        for name, shape in [("x", [3, 4]), ("other", [1, 4]), ("y", [3, 4])]
+    )
+    graph = onnx.helper.make_graph(nodes, "g", [x, other], [y])
+    opsets = [onnx.helper.make_opsetid("", 17)]
+    model = onnx.helper.make_model(graph, ir_version=8, opset_imports=opsets)
+    assert_exact(model, {"x": floats(rng, 3, 4), "other": floats(rng, 1, 4)})

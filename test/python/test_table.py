@@ -1,6 +1,8 @@
 """`qkit.Table` gives the bytes of the formulas, whatever the form of its arguments."""
 
 import pickle
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -181,6 +183,20 @@ def test_concurrent_calls(rng):
         results = list(pool.map(lambda case: table.reduce(*case, threads=2), cases * 50))
     for actual, wanted in zip(results, expected * 50, strict=True):
         assert_same(actual, wanted)
+
+
+def test_a_forked_child_gets_workers_of_its_own():
+    script = """
+import os, numpy, qkit
+table = qkit.Table.quantize(numpy.ones((4, 8)), threads=2)
+sums = table.reduce([1, 2], [2], threads=2)
+if not os.fork():
+    is_right = (table.reduce([1, 2], [2], threads=2) == sums).all()
+    os._exit(len(os.listdir("/proc/self/task")) if is_right else 0)
+print(os.waitstatus_to_exitcode(os.wait()[1]))
+"""
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, timeout=60)
+    assert done.stdout == b"2\n"
 
 
 def test_the_constructor_copies_packed_rows(rng):

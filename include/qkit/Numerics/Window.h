@@ -25,6 +25,11 @@ struct WindowAxis {
 
   /// Returns the distance from the first tap to just past the last.
   int64_t getSpan() const { return (size - 1) * dilation + 1; }
+  /// Returns how many windows lie wholly in a padded image of that size.
+  int64_t countWindows(int64_t imageSize) const {
+    int64_t slack = padBefore + imageSize + padAfter - getSpan();
+    return slack < 0 ? 0 : slack / stride + 1;
+  }
 };
 
 struct Window {

@@ -16,7 +16,7 @@ using Memory = std::shared_ptr<std::byte>;
 
 /// Returns uninitialized memory aligned to `kBufferAlignment`, or null if there
 /// is not enough. Large blocks ask for huge pages. They go back to the system
-/// when they are freed, but for one of each size up to 16 MiB.
+/// when they are freed, but for two of each size up to 16 MiB.
 Memory allocateMemory(size_t size);
 
 /// Has the allocator give back what a large job, such as a compile, has freed.

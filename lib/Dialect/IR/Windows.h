@@ -59,7 +59,7 @@ FailureOr<Shape> countWindows(Op op, bool ceilMode) {
     if (slack < 0 && (!ceilMode || slack <= -axis.stride))
       return op.emitOpError("expects the window to fit, but it spans ")
              << axis.getSpan() << " of a padded size of " << padded;
-    shape[index] = llvm::divideFloorSigned(slack, axis.stride) + 1;
+    shape[index] = axis.countWindows(size);
     if (ceilMode && slack % axis.stride != 0 &&
         shape[index] * axis.stride < axis.padBefore + size)
       ++shape[index];

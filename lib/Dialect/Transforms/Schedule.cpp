@@ -20,8 +20,7 @@ using namespace qkit;
 /// so that chunks would keep nothing in cache.
 static bool needsNoWorkspace(FuncOp function) {
   auto kernel = getReturned(function).front().getDefiningOp<KernelOp>();
-  return kernel && !isBits(kernel) &&
-         llvm::hasSingleElement(function.getOps<KernelOp>()) &&
+  return kernel && llvm::hasSingleElement(function.getOps<KernelOp>()) &&
          !isa_and_present<LayerOp>(kernel.getAnchor());
 }
 

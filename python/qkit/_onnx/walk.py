@@ -23,6 +23,7 @@ from qkit._onnx.bags import LoopNode, with_loops_folded
 from qkit._onnx.nodes import Node, needed_nodes, read_nodes
 from qkit._onnx.reading import read_opset, read_text, type_name
 from qkit._onnx.registry import find_converter
+from qkit._onnx.straight_through import without_estimators
 from qkit._onnx.tensors import read_tensor
 from qkit._onnx.terms import Scope
 
@@ -70,7 +71,7 @@ class _Walk:
         inputs = {read_text(info.name) for info in self._source.input}
         outputs = [read_text(info.name) for info in self._source.output]
         nodes = with_loops_folded(read_nodes(self._source), Scope(self._source, self._folder))
-        nodes = needed_nodes(nodes, outputs, inputs | self._initializers.keys())
+        nodes = needed_nodes(without_estimators(nodes), outputs, inputs | self._initializers.keys())
         used = {*outputs, *(name for node in nodes for name in node.inputs)}
 
         calls = []

@@ -71,6 +71,7 @@ def Qkit_TransposeOp : Qkit_GraphOp<"transpose", [Qkit_KeepsCodes]> {
 
     - (C1) `permutation` holds each axis of the input once.
     - (C2) The element type is otherwise unchanged.
+    - (C3) The elements are not bits.
 
     ```mlir
     %y = qkit.transpose %x {permutation = array<i64: 0, 2, 3, 1>}
