@@ -8,8 +8,10 @@ from graphs import REPOSITORY
 import qkit
 
 
-@pytest.mark.parametrize("page", ["accuracy-guide.md", "python.md", "tables.md"])
+@pytest.mark.parametrize("page", ["accuracy-guide.md", "binary.md", "python.md", "tables.md"])
 def test_snippets(page, tmp_path, monkeypatch):
+    if page == "binary.md":
+        pytest.importorskip("torch")
     path = REPOSITORY / "docs" / page
     text = path.read_text()
     snippets = list(re.finditer(r"^```python\n(.*?)^```", text, re.DOTALL | re.MULTILINE))
@@ -27,3 +29,11 @@ def test_snippets(page, tmp_path, monkeypatch):
 def test_the_reference_covers_every_public_name():
     text = (REPOSITORY / "docs" / "python.md").read_text()
     assert [name for name in qkit.__all__ if f"qkit.{name}" not in text] == []
+
+
+def test_the_page_on_binary_networks_covers_qkit_torch():
+    pytest.importorskip("torch")
+    from qkit.torch import __all__ as names
+
+    text = (REPOSITORY / "docs" / "binary.md").read_text()
+    assert [name for name in names if f"`{name}(" not in text] == []
