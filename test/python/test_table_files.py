@@ -106,6 +106,19 @@ def test_a_wrong_file(x, saved, mmap):
             Table.load(path, mmap)
 
 
+def test_a_table_is_no_model(saved):
+    with pytest.raises(qkit.Error, match=r"is a table, not a model.*Table\.load"):
+        qkit.load(saved)
+
+
+def test_the_command_keeps_its_input(x, capsys):
+    with Path("rows").open("wb") as file:
+        np.save(file, x)
+    assert main(["table", "rows", "-o", "rows"]) == 1
+    assert "it is the input" in capsys.readouterr().err
+    assert_same(np.load("rows"), x)
+
+
 def test_what_cannot_be_saved(x):
     with pytest.raises(qkit.Error, match="holds quantized rows, not floats"):
         Table.plain(x).save("x.qtable")
@@ -155,7 +168,7 @@ def with_element(value, dtype=np.float32):
         (np.zeros((5, 2), object), [], ["x.npy must hold float", "object"]),
         (with_element(1), ["--bits", "3"], ["--bits"]),
         (with_element(1), ["--bits", "8", "--search"], ["4 or 2 bits"]),
-        (with_element(1), ["-o", "x.npy"], ["the format is .qtable"]),
+        (with_element(1), ["-o", "y.npy"], ["the format is .qtable"]),
         (with_element(1), ["-o", "absent/x.qtable"], ["absent/x.qtable"]),
     ],
 )
