@@ -183,9 +183,9 @@ Fault reference::compute(SparseLengthsReduceOp op, Operands operands,
   int64_t count = operands[1].size();
   if (op.getWeights() && operands.back().size() != count)
     return {WeightsMiscounted, 0, operands.back().size(), count};
-  std::vector<int64_t> values;
+  std::vector<int64_t> values(operands[2].size());
   for (int64_t i = 0; i < operands[2].size(); ++i)
-    values.push_back(operands[2].tensor.getAs<int64_t>(i));
+    values[i] = operands[2].tensor.getAs<int64_t>(i);
 
   Fault fault;
   if (op.getSplit() != Split::Lengths && !values.empty()) {

@@ -38,7 +38,7 @@ public:
   static constexpr size_t kMostUnits = 8;
   using Release = void (*)(void *block, size_t units);
 
-  constexpr explicit Spares(Release release) : release(release) {}
+  constexpr explicit Spares(Release release) noexcept : release(release) {}
 
   /// Returns null if there is none.
   void *take(size_t units) {

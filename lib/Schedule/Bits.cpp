@@ -7,6 +7,7 @@
 #include "qkit/Schedule/Bits.h"
 
 #include "llvm/ADT/Sequence.h"
+#include "llvm/Support/MathExtras.h"
 
 #include <bit>
 
@@ -14,7 +15,8 @@ using namespace qkit;
 
 Tensor qkit::packBits(const Tensor &bits) {
   Shape shape(bits.getShape());
-  int64_t length = std::exchange(shape.back(), (shape.back() + 7) / 8);
+  int64_t length =
+      std::exchange(shape.back(), llvm::divideCeilSigned(shape.back(), 8));
   Tensor packed(ElementKind::U8, shape);
   MutableArrayRef<uint8_t> bytes = packed.getValues<uint8_t>();
   llvm::fill(bytes, 0);

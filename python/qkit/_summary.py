@@ -6,7 +6,7 @@ from qkit._ports import format_shape, format_type
 from qkit._terminal import printable, table
 
 _STEP_HEADINGS = ("node", "op", "precision", "result", "multiplies", "constant bytes")
-_NOT_PACKED = "not binary"  # How the reasons of qkit-pack-binary start.
+NOT_PACKED = "not binary"  # How the reasons of qkit-pack-binary start.
 
 
 def summary(model: Model) -> str:
@@ -31,7 +31,7 @@ def totals(model: Model) -> str:
 
 def unpacked(model: Model) -> list[str]:
     """Says why each layer that looks binary was not packed."""
-    steps = [step for step in model._handle.steps() if step.reason.startswith(_NOT_PACKED)]
+    steps = [step for step in model._handle.steps() if step.reason.startswith(NOT_PACKED)]
     return [printable(f"{step.node} is {step.reason}") for step in steps]
 
 

@@ -252,3 +252,44 @@ def test_tfc(data_folder, tmp_path):
     guesses = [session.run(None, {"0": picture})[0].argmax() for picture in pictures]
     assert 100 * np.mean(guesses == labels) == pytest.approx(90.47, abs=0.1)
     assert run_everywhere(packed, {"0": pictures[0]})[0].argmax() == guesses[0]
+
+
+def test_nothing_is_rounded_on_the_way_to_a_threshold(rng):
+    graph = Graph()
+    x = graph.input("x", ["N", 16])
+    side = graph.op("MatMul", x, floats(rng, 16, 4), name="side")
+    for _ in range(3):
+        sums = graph.op("MatMul", binarize(graph, x), signs(rng, 16, 16) / 8)
+        x = graph.op("Add", x, sums)
+    last = graph.op("MatMul", x, floats(rng, 16, 4), name="last")
+    proto, feeds = graph.model(sums, side, last), {"x": floats(rng, 300, 16)}
+
+    small = qkit.quantize(proto, floats(rng, 100, 16))
+    assert [precisions(small)[name] for name in ("side", "last")] == ["int8"] * 2
+    assert_close(run(small, feeds)[0], run_onnxruntime(proto, feeds)[0])
+
+
+@pytest.mark.parametrize("sign_of_zero", [None, 1])
+@pytest.mark.parametrize("order", [("Sign", "Relu"), ("Relu", "Sign")])
+def test_a_sign_next_to_a_relu_has_two_values(rng, order, sign_of_zero):
+    graph = Graph()
+    x = graph.op(order[1], graph.op(order[0], graph.input("x", ["N", 16])))
+    proto = graph.model(graph.op("MatMul", x, signs(rng, 16, 8), name="dense"))
+    feeds = {"x": rng.integers(-1, 2, (20, 16)).astype(f32)}
+
+    packed = qkit.quantize(proto, sign_of_zero=sign_of_zero)
+    assert precisions(packed) == {"dense": "binary"}
+    np.testing.assert_array_equal(run(packed, feeds)[0], run_onnxruntime(proto, feeds)[0])
+
+
+def test_sign_of_zero_changes_only_the_packed_layer(rng):
+    graph, weights = Graph(), signs(rng, 16, 8)
+    sign = graph.op("Sign", graph.input("x", ["N", 16]))
+    layers = [graph.op("MatMul", sign, weights, name=name) for name in ("packed", "kept")]
+    x = rng.integers(-1, 2, (20, 16)).astype(f32)
+
+    model = qkit.quantize(graph.model(*layers), sign_of_zero=1, exclude="kept")
+    packed, kept = run(model, {"x": x})
+    np.testing.assert_array_equal(packed, np.where(x < 0, -1, 1) @ weights)
+    np.testing.assert_array_equal(kept, x @ weights)
+    assert not any(step.reason for step in qkit.quantize(model, sign_of_zero=1)._handle.steps())

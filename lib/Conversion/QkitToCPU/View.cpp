@@ -24,7 +24,9 @@ static Value locatePacked(CodeBuilder &b, const View &view,
   return view.locate(b, byte);
 }
 
-static int64_t roundUpToBytes(int64_t bits) { return (bits + 7) / 8 * 8; }
+static int64_t roundUpToBytes(int64_t bits) {
+  return llvm::divideCeilSigned(bits, 8) * 8;
+}
 
 static Value loadBits(CodeBuilder &b, View view, const Lanes &lanes) {
   if (std::exchange(view.bits, View::Bits::None) == View::Bits::InBytes)

@@ -251,7 +251,8 @@ FailureOr<Shape> TransposeOp::inferShape() {
 LogicalResult TransposeOp::verify() {
   // transpose (C3)
   if (isBits(getInput()))
-    return emitOpError("cannot move bits, which are packed along the last axis");
+    return emitOpError(
+        "cannot move bits, which are packed along the last axis");
 
   // transpose (C2)
   Type expected =

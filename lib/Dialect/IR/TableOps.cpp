@@ -87,9 +87,10 @@ static FailureOr<Shape> inferSums(BagOp op, ArrayRef<int64_t> bags) {
 FailureOr<Shape> SparseLengthsReduceOp::inferShape() {
   int64_t bags = getShape(getSegments()).front();
   // sparse_lengths_reduce (C4)
-  if (getSplit() == Split::Boundaries && bags != kDynamic && --bags < 1)
-    return emitOpError("expects at least 2 boundaries, but got ") << bags + 1;
-  return inferSums(*this, bags);
+  bool hasEnd = getSplit() == Split::Boundaries && bags != kDynamic;
+  if (hasEnd && bags < 2)
+    return emitOpError("expects at least 2 boundaries, but got ") << bags;
+  return inferSums(*this, hasEnd ? bags - 1 : bags);
 }
 
 FailureOr<Shape> GatherReduceOp::inferShape() {

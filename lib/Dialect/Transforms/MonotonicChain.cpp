@@ -63,9 +63,9 @@ MonotonicChain::evaluate(ArrayRef<float> values) const {
     if (isFloat(result) && !findRange(variable.getValues<float>()))
       return std::nullopt;
   }
-  std::vector<float> results;
+  std::vector<float> results(count);
   for (int64_t i = 0; i < count; ++i)
-    results.push_back(variable.getAs<float>(i));
+    results[i] = variable.getAs<float>(i);
   return results;
 }
 

@@ -18,7 +18,6 @@ public:
   /// Puts `op` in front of the chain and returns its variable, or returns null
   /// if it cannot be part of one.
   Value prepend(Operation *op);
-  ArrayRef<Operation *> getOps() const { return ops; }
   /// Returns whether all channels have the same constants.
   bool isUniform() const;
 

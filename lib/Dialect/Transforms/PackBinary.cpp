@@ -11,6 +11,8 @@
 #include "qkit/Dialect/Transforms/FloatLayers.h"
 #include "qkit/Dialect/Transforms/Passes.h"
 
+#include "mlir/IR/IRMapping.h"
+
 #include <cmath>
 
 namespace qkit {
@@ -78,8 +80,13 @@ namespace {
 /// A tensor that a step or a sign has left with two values.
 struct TwoValues {
   float low, high;
-  /// If this is set, it must not give its third value.
-  SignOp sign;
+  /// The ops from that step or sign to the tensor.
+  SmallVector<Operation *> path;
+  /// What a step in the place of a sign would give below its threshold of 0.
+  float below;
+  /// Where it can send a zero with no effect on the tensor: 1, -1, or 0 for
+  /// neither way.
+  int harmlessZero;
 
   static std::optional<TwoValues> match(Value tensor);
 };
@@ -92,35 +99,50 @@ public:
 
 private:
   Value getBits(Value tensor, float low);
-  void settleZero(SignOp sign) const;
+  Value replaceSign(const TwoValues &values, bool zeroIsAbove);
 
   int signOfZero;
-  DenseMap<Value, Value> packed;
+  DenseMap<Value, Value> packed, withoutSign;
 };
 } // namespace
 
+static bool isNeverNegative(Value tensor) {
+  auto clip = tensor.getDefiningOp<ClipOp>();
+  return tensor.getDefiningOp<ReluOp>() ||
+         (clip && clip.getMin().convertToFloat() >= 0);
+}
+
 std::optional<TwoValues> TwoValues::match(Value tensor) {
   MonotonicChain chain;
-  while (tensor && !isa_and_present<StepOp, SignOp>(tensor.getDefiningOp())) {
-    Operation *op = tensor.getDefiningOp();
-    tensor = isa_and_present<ReshapeOp, TransposeOp, MaxPoolOp>(op)
-                 ? op->getOperand(0)
-                 : chain.prepend(op);
+  SmallVector<Operation *> path = {tensor.getDefiningOp()};
+  while (!isa_and_present<StepOp, SignOp>(path.back())) {
+    tensor = isa_and_present<ReshapeOp, TransposeOp, MaxPoolOp>(path.back())
+                 ? path.back()->getOperand(0)
+                 : chain.prepend(path.back());
+    if (!tensor)
+      return std::nullopt;
+    path.push_back(tensor.getDefiningOp());
   }
-  if (!tensor || !chain.isUniform())
-    return std::nullopt;
-  std::optional<float> below = -1, above = 1;
-  if (auto step = tensor.getDefiningOp<StepOp>()) {
+  std::ranges::reverse(path);
+
+  std::optional<float> below = isNeverNegative(path.front()->getOperand(0))
+                                   ? 0
+                                   : -1,
+                       above = 1;
+  if (auto step = dyn_cast<StepOp>(path.front())) {
     below = matchScalar(step.getBelow());
     above = matchScalar(step.getAbove());
   }
-  auto values =
-      below && above ? chain.evaluate({*below, *above}) : std::nullopt;
+  if (!below || !above || !chain.isUniform())
+    return std::nullopt;
+  float third = isa<SignOp>(path.front()) ? 0 : *below;
+  std::optional<std::vector<float>> values =
+      chain.evaluate({*below, *above, third});
   if (!values)
     return std::nullopt;
-  llvm::sort(*values);
-  return TwoValues{values->front(), values->back(),
-                   tensor.getDefiningOp<SignOp>()};
+  float ofBelow = (*values)[0], ofAbove = (*values)[1], ofThird = (*values)[2];
+  return TwoValues{std::min(ofBelow, ofAbove), std::max(ofBelow, ofAbove), path,
+                   *below, ofThird == ofBelow ? -1 : ofThird == ofAbove};
 }
 
 static bool fillsBytes(Value tensor) {
@@ -153,16 +175,26 @@ Value Packer::getBits(Value tensor, float low) {
   return packed[tensor] = bits;
 }
 
-void Packer::settleZero(SignOp sign) const {
-  IRRewriter rewriter(sign);
-  Location loc = sign.getLoc();
-  SmallVector<Value> operands = {sign.getInput()};
-  for (float value : {0.F, 1.F, -1.F})
-    operands.push_back(createFloats(rewriter, loc, {}, value));
-  auto step = StepOp::create(rewriter, loc, sign.getType(), operands);
-  step.setInclusive(signOfZero > 0);
+/// Returns a copy of the tensor that comes from a step. Other readers of the
+/// sign keep its zeros.
+Value Packer::replaceSign(const TwoValues &values, bool zeroIsAbove) {
+  Operation *sign = values.path.front(), *last = values.path.back();
+  Value &copy = withoutSign[last->getResult(0)];
+  if (copy)
+    return copy;
+  OpBuilder builder(last);
+  SmallVector<Value> operands = {sign->getOperand(0)};
+  for (float value : {0.F, 1.F, values.below})
+    operands.push_back(createFloats(builder, sign->getLoc(), {}, value));
+  auto step =
+      StepOp::create(builder, sign->getLoc(), sign->getResultTypes(), operands);
+  step.setInclusive(zeroIsAbove);
   step->setDiscardableAttrs(sign->getDiscardableAttrDictionary());
-  rewriter.replaceOp(sign, step);
+  IRMapping copies;
+  copies.map(sign->getResult(0), step.getResult());
+  for (Operation *op : llvm::drop_begin(values.path))
+    builder.clone(*op, copies);
+  return copy = copies.lookup(last->getResult(0));
 }
 
 /// Returns each output channel's one magnitude, times `scale`.
@@ -204,24 +236,29 @@ StringRef Packer::pack(WeightedOp op) {
       isFloat(op.getInput()) ? TwoValues::match(op.getInput()) : std::nullopt;
   if (!input)
     return "";
-  auto [low, high, sign] = *input;
+  float low = input->low, high = input->high;
   if (!(high > 0) || (low != 0 && low != -high))
     return "not binary: its input's two values are neither -s and s nor 0 and "
            "s";
-  if (auto conv = dyn_cast<ConvOp>(*op);
-      conv && (conv.getGroups() != 1 || conv.getLayout() != Layout::NHWC))
-    return "not binary: it has groups, or is not NHWC";
+  auto conv = dyn_cast<ConvOp>(*op);
+  if (conv && conv.getGroups() != 1)
+    return "not binary: it has groups";
+  if (conv && conv.getLayout() != Layout::NHWC)
+    return "not binary: it is not NHWC; run qkit-layout first";
   std::optional<FloatLayer> layer =
       matchConstant(op.getWeights()) ? readFloatLayer(op) : std::nullopt;
   auto gains = layer ? findGains(*layer, high) : std::nullopt;
   if (!gains || layer->getTaps() * layer->getGroupInputs() > kMostBinaryTerms)
     return "not binary: a filter's weights are not constants of one magnitude";
-  if (sign && signOfZero == 0 && !isNeverZero(sign.getInput()))
-    return "not binary: its Sign may give 0; see sign_of_zero";
-  if (sign)
-    settleZero(sign);
+  Value floats = op.getInput();
+  if (auto sign = dyn_cast<SignOp>(input->path.front())) {
+    int zero = input->harmlessZero ? input->harmlessZero : signOfZero;
+    if (zero == 0 && !isNeverZero(sign.getInput()))
+      return "not binary: its Sign may give 0; see sign_of_zero";
+    floats = replaceSign(*input, zero > 0);
+  }
 
-  Value bits = getBits(op.getInput(), low);
+  Value bits = getBits(floats, low);
   IRRewriter rewriter(op);
   Location loc = op.getLoc();
   Value sums = createSums(rewriter, op, bits, layer->weights,
@@ -231,7 +268,8 @@ StringRef Packer::pack(WeightedOp op) {
                     createFloats(rewriter, loc, layer->getOutputs(), *gains));
   auto result =
       AddOp::create(rewriter, loc, sums.getType(), scaled, op.getBias());
-  op->removeDiscardableAttr(kScheduleAttr);
+  for (StringRef name : {kScheduleAttr, kReasonAttr})
+    op->removeDiscardableAttr(name);
   result->setDiscardableAttrs(op->getDiscardableAttrDictionary());
   rewriter.replaceOp(op, result);
   return "";

@@ -19,6 +19,20 @@ namespace qkit {
 using namespace mlir;
 using namespace qkit;
 
+/// Adds the ops that compare with a threshold, and those that lead to them from
+/// the last layers.
+static void excludeThresholds(FuncOp function, OpSet &excluded) {
+  OpSet leading;
+  for (Operation &op : llvm::reverse(function.front())) {
+    bool leads = llvm::any_of(
+        op.getUsers(), [&](Operation *user) { return leading.contains(user); });
+    if (isa<BinarizeActivationsOp, PackBitsOp, SignOp, StepOp>(op) ||
+        (leads && isa<GraphOp>(op) && !isa<LayerOp>(op)))
+      leading.insert(&op);
+  }
+  excluded.insert_range(leading);
+}
+
 namespace {
 /// Decides which ops will compute on codes, and which tensors get rounded.
 class RoundingPlan {
@@ -132,6 +146,7 @@ struct Quantize : qkit::impl::QuantizePassBase<Quantize> {
     for (Operation *op : function.getOps<GraphOp>())
       if (getBits(op->getResult(0), kWeightBitsAttr) == kFloatBits)
         excluded->insert(op);
+    excludeThresholds(function, *excluded);
     RoundingPlan plan(function, std::move(*excluded));
     for (Value tensor : plan.getRounded())
       if (failed(roundTensor(tensor, plan)))

@@ -75,7 +75,7 @@ def _advice(layer: Layer) -> str:
         more_bits = {"int2": "embedding_bits=4 or ", "int4": "embedding_bits=8 or "}
         return f"try {more_bits.get(layer.precision, '')}exclude={layer.name!r}"
     if layer.precision == "binary":
-        return f"its sums are exact, but sign_of_zero changes zeros: try exclude={layer.name!r}"
+        return "its sums are exact, so ties or sign_of_zero flip the bits around it"
     remedies = [] if layer.precision.startswith("int16") else ["activation_bits=16"]
     if layer.precision == "int16/int8":
         remedies.append("weight_bits=16")

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from qkit._report import figures, findings
 from qkit._report.records import Layer, Measurements
+from qkit._summary import NOT_PACKED
 from qkit._terminal import elided, printable, table
 
 _WIDTH = 120
@@ -29,10 +30,12 @@ def render(report: Measurements) -> str:
         for name, deviation in report.outputs.items()
     ]
     worst = [*map(_sentence, findings.worst_layers(report.layers))]
+    unpacked = [layer for layer in report.layers if layer.reason.startswith(NOT_PACKED)]
+    others = [layer for layer in report.layers if not layer.reason.startswith(NOT_PACKED)]
     sections = [
         [*_table(report.layers), "", *textwrap.wrap(_LEGEND, _WIDTH)],
-        _section("Not in int8", _reasons([x for x in report.layers if x.precision != "int8"])),
-        _section("Not packed", _reasons([x for x in report.layers if x.precision == "int8"])),
+        _section("Not in int8", _reasons(others)),
+        _section("Not packed", _reasons(unpacked)),
         _section(f"Outputs, over {figures.counted(report.samples, 'sample')}", outputs),
         _section("Worst layers", [*worst, findings.BUDGET_HINT] if worst else []),
         _section("Lost channels", [*map(_sentence, findings.lost_channels(report.layers))]),

@@ -35,8 +35,14 @@ def export(module: nn.Module, example: Tensor | tuple[Tensor, ...], path: StrPat
         if parameter.dtype != torch.float32:
             raise Error(f"a model holds torch.float32, but {name!r} is {parameter.dtype}")
 
+    try:
+        duplicate = copy.deepcopy(module).eval()
+    except RuntimeError as cause:
+        raise Error(
+            "cannot copy the module: first make any pruning or weight norm permanent"
+        ) from cause
     with torch.no_grad():
-        content = _trace(_freeze(copy.deepcopy(module).eval(), ""), inputs)
+        content = _trace(_freeze(duplicate, ""), inputs)
     try:
         with tempfile.TemporaryDirectory(prefix=".qkit-", dir=path.parent) as folder:
             written = Path(folder, path.name)

@@ -96,7 +96,8 @@ func.func @weights_not_proved(%x: !x, %unknown: !w) -> (!x, !x, !x) {
 }
 
 // CHECK-LABEL: @other_convolutions_stay
-// CHECK-COUNT-2: qkit.conv {{.*}}it has groups, or is not NHWC
+// CHECK-DAG: qkit.conv {{.*}}it has groups
+// CHECK-DAG: qkit.conv {{.*}}it is not NHWC
 func.func @other_convolutions_stay(%x: tensor<1x2x2x2xf32>)
     -> (tensor<1x2x2x2xf32>, tensor<1x2x2x2xf32>) {
   %zero = qkit.constant dense<0.0> : !s

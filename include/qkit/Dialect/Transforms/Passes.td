@@ -75,8 +75,10 @@ def PackBinaryPass : Qkit_Pass<"qkit-pack-binary"> {
 
     The input must come from a `qkit.step` between two constants, with only
     moves, max pools, and pointwise ops by one constant since. A `qkit.sign` has a
-    third value, so it counts only if `sign-of-zero` says which of the others to
-    take, or if it follows a packed layer whose sums can never bring it a zero.
+    third value. It counts only if the layer could not tell 0 from one of the
+    others, if a relu before it leaves no -1, if it follows a packed layer whose
+    sums can never bring it a zero, or if `sign-of-zero` says what 0 becomes. That
+    holds for the packed layer alone, which also takes NaN as negative.
 
     The layer becomes a `qkit.pack_bits`, an exact sum, and a gain and bias for
     each channel. That rounds less often, and so changes the last bits.
@@ -198,7 +200,8 @@ def QuantizePass : Qkit_Pass<"qkit-quantize"> {
     Weights become symmetric, and pair-safe if both are of 8 bits. A tensor is
     rounded only if a convolution or matmul needs it or what follows from it, so
     a model's last layer writes floats. A convolution that feeds an addition is
-    not rounded on its own.
+    not rounded on its own. The ops between a layer and a step or a sign stay in
+    float, since a small error there flips a whole bit.
   }];
   let options = [
     Option<"perChannel", "per-channel", "bool", "true",
