@@ -175,6 +175,14 @@ def test_many_tables_take_one_array_of_equal_bags(rng, table, count, bags):
     assert_same(Table.reduce_many([table] * count, indices, mode="mean"), np.hstack(means))
 
 
+def test_a_table_too_large_for_the_caches(rng):
+    # Such a table has a loop of its own, which prefetches for the second half of a row.
+    small = Table.quantize(random_rows(rng, 100, 128))
+    large = Table(np.tile(small.packed, (700, 1)), bits=8)
+    indices, lengths, _ = random_bags(rng, len(large), bags=100)
+    assert_same(large.reduce(indices, lengths), oracle.reduce(small, indices % 100, lengths))
+
+
 def test_concurrent_calls(rng):
     table = Table.quantize(random_rows(rng, 100, 16), 4)
     cases = [random_bags(rng, 100, bags, 40)[:2] for bags in (1, 7, 300)]

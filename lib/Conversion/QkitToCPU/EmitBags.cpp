@@ -12,9 +12,6 @@ using namespace qkit;
 using namespace qkit::cpu;
 using Extra = Frame::Extra;
 
-/// How many indices ahead a row is fetched. Less leaves memory idle between the
-/// strips of a wide row, and more slows a table that is in cache.
-static constexpr int64_t kPrefetchDistance = 36;
 static constexpr int64_t kLanes = RowReader::kLanes;
 
 namespace {
@@ -43,8 +40,12 @@ private:
   struct Strip {
     Index column;
     int64_t count;
-    /// The bytes to prefetch from the strip's start on, besides the row's last.
-    int64_t prefetchBytes;
+    /// What to prefetch: some bytes from a column on, of the row that is so
+    /// many indices ahead.
+    Index fetchedColumn;
+    int64_t fetchedBytes, distance;
+    /// With fewer rows in the table, it prefetches nothing.
+    int64_t leastRows = 0;
   };
 
   Index getBoundary(Index bag) const;
@@ -70,9 +71,7 @@ private:
   std::optional<View> weights;
   Epilogue epilogue;
   Shape shape;
-  Index rows;
-  /// Where the list has no row left to prefetch.
-  Index prefetchEnd;
+  Index rows, indexCount;
   /// Null if the bags have one length.
   Value boundaries;
   /// Points at a word that a bad index sets.
@@ -87,7 +86,6 @@ BagEmitter::BagEmitter(KernelContext &context, BagOp op)
       rows(context.frame.loadIndex(Extra::Rows)) {
   if (op.getWeights())
     weights = context.getView(op.getWeights());
-  Index indexCount;
   if (isa<SparseLengthsReduceOp>(op)) {
     boundaries = context.frame.loadPointer(Extra::Boundaries);
     indexCount = context.frame.loadIndex(Extra::Indices);
@@ -95,7 +93,6 @@ BagEmitter::BagEmitter(KernelContext &context, BagOp op)
     indexCount = b.multiply(KernelContext::getExtents(
         context.getLoopShape(op.getIndices()), context.batch));
   }
-  prefetchEnd = indexCount - kPrefetchDistance;
   flag = b.allocateWords(1);
   b.store(flag, b.index(0).value);
 }
@@ -128,9 +125,9 @@ Index BagEmitter::findRow(Index index) const {
 /// A prefetch cannot fault, so this index needs no check.
 void BagEmitter::prefetch(Index position, const Strip &strip) const {
   constexpr int64_t kLineBytes = 64;
-  Value row = reader.locate(loadIndex(position + kPrefetchDistance));
-  Value first = b.offset(row, reader.getOffset(strip.column));
-  for (int64_t line = 0; line < strip.prefetchBytes; line += kLineBytes)
+  Value row = reader.locate(loadIndex(position + strip.distance));
+  Value first = b.offset(row, reader.getOffset(strip.fetchedColumn));
+  for (int64_t line = 0; line < strip.fetchedBytes; line += kLineBytes)
     b.prefetch(b.offset(first, line));
   // A row is not aligned, so its last byte may have a line of its own.
   b.prefetch(b.offset(row, reader.getRowBytes() - 1));
@@ -190,15 +187,14 @@ Values BagEmitter::sumStrip(const Bag &bag, const Strip &strip) const {
       llvm::divideCeilSigned(strip.count, kLanes),
       b.constant(CodeBuilder::getVectorType(kLanes, b.getF32Type()), 0));
   // The end of the list has a loop of its own, with nothing left to prefetch.
-  Index middle = bag.begin;
-  if (strip.prefetchBytes > 0) {
-    middle = bag.end.min(prefetchEnd).max(bag.begin);
-    sums = b.reduce(bag.begin, middle, 1, sums,
-                    [&](Index position, ValueRange sofar) {
-                      prefetch(position, strip);
-                      return visit(position, sofar);
-                    });
-  }
+  Index middle = bag.end.min(indexCount - strip.distance).max(bag.begin);
+  if (strip.leastRows > 0)
+    middle = b.select(rows.isLess(strip.leastRows), bag.begin, middle);
+  sums = b.reduce(bag.begin, middle, 1, sums,
+                  [&](Index position, ValueRange sofar) {
+                    prefetch(position, strip);
+                    return visit(position, sofar);
+                  });
   return b.reduce(middle, bag.end, 1, sums, visit);
 }
 
@@ -233,15 +229,21 @@ void BagEmitter::emitBag(const Bag &bag) const {
       (context.target.registers - kSpareRegisters) * context.target.lanes);
   int64_t columns = llvm::divideCeilSigned(width, strips * kLanes) * kLanes;
 
-  // With many strips, each fetches its own part, or memory would mostly idle.
+  // Memory must not idle during any strip. So of many, each fetches its own
+  // part. Of two, the second fetches whole rows too, but further ahead, and
+  // only if the table is too large for the caches.
+  constexpr int64_t kNear = 24, kFar = 44, kCachedBytes = 8 << 20;
   if (strips > 2)
     return b.forEachVector(width, columns, [&](Index column, int64_t count) {
-      emitStrip(bag, {column, count, count * reader.getElementBits() / 8 + 1});
+      emitStrip(bag, {column, count, column,
+                      count * reader.getElementBits() / 8 + 1, kNear});
     });
-  emitStrip(bag,
-            {b.index(0), std::min(columns, width), reader.getRowBytes() - 1});
+  Index zero = b.index(0);
+  int64_t bytes = reader.getRowBytes() - 1;
+  emitStrip(bag, {zero, std::min(columns, width), zero, bytes, kNear});
   if (strips == 2)
-    emitStrip(bag, {b.index(columns), width - columns, 0});
+    emitStrip(bag, {b.index(columns), width - columns, zero, bytes, kFar,
+                    kCachedBytes / bytes});
 }
 
 void BagEmitter::reportBadIndices(Index begin, Index end) {
