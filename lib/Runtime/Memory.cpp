@@ -75,12 +75,12 @@ private:
 /// One more page lets a block start on a huge page's boundary.
 static size_t getMappingLength(size_t pages) { return (pages + 1) * kHugePage; }
 
-static constinit Spares spareBlocks([](void *block, size_t) {
-  std::free(block);
-});
-static constinit Spares spareMappings([](void *mapping, size_t pages) {
+static void freeBlock(void *block, size_t /*units*/) { std::free(block); }
+static void unmap(void *mapping, size_t pages) {
   munmap(mapping, getMappingLength(pages));
-});
+}
+
+static constinit Spares spareBlocks(freeBlock), spareMappings(unmap);
 
 static Memory mapHugePages(size_t size) {
   size_t pages = countUnits(size, kHugePage);
