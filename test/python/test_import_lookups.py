@@ -150,7 +150,7 @@ def external_table(folder, rows, location="table.bin", offset=4096):
 @pytest.mark.parametrize("rows", [70_000, 9_000_000])
 def test_a_mapped_table(tmp_path, monkeypatch, rows):
     if rows * 256 > 2**31 and not os.environ.get("QKIT_LARGE"):
-        pytest.skip("set QKIT_LARGE to load a table over 2 GB, which takes 10 GB of memory")
+        pytest.skip("set QKIT_LARGE to load a table over 2 GB, which takes up to 10 GB of memory")
     last_row = external_table(tmp_path / "model", rows)
     monkeypatch.chdir(tmp_path)
     [found] = run("model/model.onnx", {"i": np.int64([rows - 1, 0, -1])})
