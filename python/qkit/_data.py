@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from qkit._array_files import load_arrays, open_arrays
+from qkit._importing.operands import INDEX_TYPES
 from qkit._native import Error, Port
 from qkit._paths import StrPath, to_path
 from qkit._ports import format_names, format_shape, format_type
@@ -29,7 +30,6 @@ class Reader(Protocol):
 
 Data: TypeAlias = NDArray[Any] | Mapping[str, Any] | Iterable[Any] | Reader | StrPath
 Arrays: TypeAlias = list[NDArray[Any]]  # One for each input, in the model's order.
-_INDEX_TYPES = ("int32", "int64")
 
 
 def watched_batches(
@@ -147,7 +147,7 @@ def _to_array(value: object, port: Port) -> NDArray[Any]:
     if array.dtype.name == port.dtype or (takes_floats and array.dtype.kind == "f"):
         return array
     # NumPy takes an empty list for floats.
-    if port.dtype in _INDEX_TYPES and (array.dtype.kind in "iu" or not array.size):
+    if port.dtype in INDEX_TYPES and (array.dtype.kind in "iu" or not array.size):
         _check_fits(array, port)
         return array
     message = f"input {port.name!r} takes {port.dtype}, but the data is {array.dtype.name}"

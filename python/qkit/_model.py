@@ -51,7 +51,7 @@ class Model:
             ", ".join(f"{port.name!r}: {format_type(port)}" for port in ports)
             for ports in (self._handle.inputs, self._handle.outputs)
         )
-        binary = f"{self.binary_share:.0%} binary, " if self.binary_share else ""
+        binary = f"{share:.0%} binary, " if (share := self.binary_share) else ""
         return f"<qkit.Model ({inputs}) -> ({outputs}), {binary}{self.int8_share:.0%} int8>"
 
     def _share(self, precision: str) -> float:

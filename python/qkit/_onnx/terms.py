@@ -36,7 +36,8 @@ class Scope:
         self.folder = folder
         self.outer = outer
         self.initializers = {read_text(tensor.name): tensor for tensor in graph.initializer}
-        self.producers = {name: node for node in read_nodes(graph) for name in node.outputs if name}
+        self.nodes = read_nodes(graph)
+        self.producers = {name: node for node in self.nodes for name in node.outputs if name}
         self.inputs = [Term(self, read_text(info.name)) for info in graph.input]
         self._outputs = [read_text(info.name) for info in graph.output]
         self._names = {*self.initializers, *self.producers, *(term.name for term in self.inputs)}

@@ -20,7 +20,7 @@ from qkit._importing.refusals import Refusals
 from qkit._native import Error, GraphBuilder, Model
 from qkit._onnx import schemas
 from qkit._onnx.bags import LoopNode, with_loops_folded
-from qkit._onnx.nodes import Node, needed_nodes, read_nodes
+from qkit._onnx.nodes import Node, needed_nodes
 from qkit._onnx.reading import read_opset, read_text, type_name
 from qkit._onnx.registry import find_converter
 from qkit._onnx.straight_through import without_estimators
@@ -70,7 +70,7 @@ class _Walk:
     def _check_nodes(self) -> list[_Call]:
         inputs = {read_text(info.name) for info in self._source.input}
         outputs = [read_text(info.name) for info in self._source.output]
-        nodes = with_loops_folded(read_nodes(self._source), Scope(self._source, self._folder))
+        nodes = with_loops_folded(Scope(self._source, self._folder))
         nodes = needed_nodes(without_estimators(nodes), outputs, inputs | self._initializers.keys())
         used = {*outputs, *(name for node in nodes for name in node.inputs)}
 

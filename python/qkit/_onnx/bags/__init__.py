@@ -5,7 +5,6 @@ Once the shapes are known, `conversion` has `sizes` check those, and adds the re
 the Loop is accounted for, so one that computes anything else is refused.
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 from qkit._importing.builder import Builder
@@ -34,9 +33,9 @@ class LoopNode(Node):
             raise UnsupportedError("bags other than those of torch.nn.EmbeddingBag") from None
 
 
-def with_loops_folded(nodes: Sequence[Node], scope: Scope) -> list[Node]:
+def with_loops_folded(scope: Scope) -> list[Node]:
     """The nodes that served a Loop alone are left without a use."""
-    return [_folded(node, scope) for node in nodes]
+    return [_folded(node, scope) for node in scope.nodes]
 
 
 def _folded(node: Node, scope: Scope) -> Node:
