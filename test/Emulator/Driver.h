@@ -1,0 +1,171 @@
+//===- Driver.h - The state behind the driver API ---------------*- C++ -*-===//
+//
+// SPDX-License-Identifier: Apache-2.0
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef QKIT_TEST_EMULATOR_DRIVER_H
+#define QKIT_TEST_EMULATOR_DRIVER_H
+
+#include "Context.h"
+#include "Launch.h"
+
+#include <bit>
+#include <mutex>
+
+namespace emulator {
+
+using ContextRef = std::shared_ptr<Context>;
+
+/// Returns a number that no handle has had, so that a stale one is noticed.
+uintptr_t makeHandleValue();
+
+/// The live objects of one kind. A handle is a number, and points at nothing.
+template <typename Handle, typename Object>
+class HandleTable {
+public:
+  struct Entry {
+    Object object;
+    /// Null for what belongs to no context.
+    ContextRef context;
+  };
+
+  explicit HandleTable(const char *kind) : kind(kind) {}
+
+  Handle add(Object object, ContextRef context = nullptr) {
+    auto handle = std::bit_cast<Handle>(makeHandleValue());
+    entries.emplace(handle, Entry{std::move(object), std::move(context)});
+    return handle;
+  }
+
+  /// Fails unless the object is alive, and in `context` if one is given.
+  Object &get(Handle handle, const Context *context = nullptr) {
+    auto found = entries.find(handle);
+    if (found == entries.end())
+      fail(CUDA_ERROR_INVALID_HANDLE, "the ", kind, " is not alive");
+    const ContextRef &owner = found->second.context;
+    if (owner && owner->retainCount == 0)
+      fail(CUDA_ERROR_CONTEXT_IS_DESTROYED, "the ", kind,
+           "'s context was released");
+    if (context && owner.get() != context)
+      fail(CUDA_ERROR_INVALID_HANDLE, "the ", kind,
+           " belongs to another context");
+    return found->second.object;
+  }
+
+  void remove(Handle handle) {
+    get(handle);
+    entries.erase(handle);
+  }
+
+  size_t size() const { return entries.size(); }
+
+private:
+  const char *kind;
+  std::map<Handle, Entry> entries;
+};
+
+struct LoadedModule {
+  std::shared_ptr<Module> module;
+  std::map<std::string, CUfunction> functions;
+};
+
+struct Event {
+  bool hasTiming;
+  WorkRef record;
+};
+
+struct GraphNode {
+  CUgraphNode handle;
+  CUfunction function;
+  std::shared_ptr<const Launch> launch;
+  /// Indices of earlier nodes.
+  std::set<size_t> dependencies;
+};
+
+using Graph = std::vector<GraphNode>;
+
+struct ExecutableGraph {
+  CUgraph source;
+  Graph nodes;
+  WorkRef lastLaunch;
+};
+
+/// What tests set and read through Control.h.
+struct Controls {
+  int deviceCount = 1;
+  int majorCapability = 8, minorCapability = 0;
+  int driverVersion = 12090;
+  uint64_t memorySize = uint64_t(16) << 30;
+
+  std::string failingName;
+  int callsBeforeFailure = 0;
+  CUresult failure = CUDA_SUCCESS;
+
+  std::vector<std::string> calls;
+  std::string diagnostic;
+};
+
+struct Driver {
+  /// The one driver, which a thread may touch only while it holds the lock.
+  static Driver &get();
+  static std::unique_lock<std::mutex> lock();
+
+  void checkDevice(CUdevice device) const;
+  std::vector<CUcontext> &getContextStack();
+
+  /// Returns the current context, even after a fault.
+  const ContextRef &getContextForCleanup();
+  /// Returns the current context, or throws its fault.
+  const ContextRef &getContext();
+  void checkForFault() { getContext(); }
+
+  /// Looks in the current context, and knows the default streams.
+  Stream &getStream(CUstream handle);
+
+  void report(const std::string &diagnostic);
+
+  Controls controls;
+  bool isInitialized = false;
+  /// A primary context keeps its handle when it is released and retained anew.
+  std::map<CUdevice, CUcontext> primaryHandles;
+  std::map<CUcontext, ContextRef> contexts;
+  /// Released contexts that still held memory.
+  std::vector<ContextRef> leakyContexts;
+  std::map<uint64_t, std::vector<CUcontext>> contextStacks;
+  HandleTable<CUmodule, LoadedModule> modules{"module"};
+  HandleTable<CUfunction, std::shared_ptr<const Kernel>> functions{"function"};
+  HandleTable<CUstream, Stream> streams{"stream"};
+  HandleTable<CUevent, Event> events{"event"};
+  HandleTable<CUgraph, Graph> graphs{"graph"};
+  HandleTable<CUgraphExec, ExecutableGraph> executableGraphs{
+      "executable graph"};
+};
+
+/// A call, as the log shows it.
+struct Call {
+  const char *name;
+  std::optional<uint64_t> bytes;
+  std::optional<CUstream> stream;
+  bool needsInit = true;
+};
+
+/// Runs the body of an API function: locks, logs, injects the planned failure,
+/// and turns an Error into its code.
+CUresult serve(const Call &call, const std::function<void(Driver &)> &body);
+
+inline void checkArgument(bool isValid, const char *complaint) {
+  if (!isValid)
+    fail(CUDA_ERROR_INVALID_VALUE, complaint);
+}
+
+/// Returns where a call should put its result.
+template <typename Value>
+Value &getOutput(Value *pointer) {
+  checkArgument(pointer, "the pointer to the result is null");
+  return *pointer;
+}
+
+} // namespace emulator
+
+#endif // QKIT_TEST_EMULATOR_DRIVER_H

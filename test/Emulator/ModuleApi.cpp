@@ -1,0 +1,94 @@
+//===- ModuleApi.cpp - Modules, and launches of their kernels -------------===//
+//
+// SPDX-License-Identifier: Apache-2.0
+//
+//===----------------------------------------------------------------------===//
+
+#include "Driver.h"
+#include "Parser.h"
+
+using namespace emulator;
+
+/// PTX 7.n came with CUDA 11.n, and 8.n with 12.n, give or take a release.
+static unsigned getLatestPtxVersion(int driverVersion) {
+  return std::max(10 * (driverVersion / 1000 - 4) + driverVersion % 1000 / 10,
+                  0);
+}
+
+static void checkCompatibility(const Module &module, const Controls &controls) {
+  if (module.version > getLatestPtxVersion(controls.driverVersion))
+    fail(CUDA_ERROR_UNSUPPORTED_PTX_VERSION, "driver ", controls.driverVersion,
+         " is too old for this PTX");
+  if (int(module.target) >
+      10 * controls.majorCapability + controls.minorCapability)
+    fail(CUDA_ERROR_INVALID_PTX, "the device is older than sm_", module.target);
+}
+
+static void releaseVariables(const Module &module, DeviceMemory &memory) {
+  for (Word address : module.variables)
+    memory.release(address);
+}
+
+CUresult cuModuleLoadData(CUmodule *result, const void *image) {
+  return serve({"cuModuleLoadData"}, [&](Driver &driver) {
+    const ContextRef &context = driver.getContext();
+    checkArgument(result && image, "a pointer is null");
+    auto module = std::make_shared<Module>(
+        parseModule(static_cast<const char *>(image), context->memory));
+    try {
+      checkCompatibility(*module, driver.controls);
+    } catch (const Error &) {
+      releaseVariables(*module, context->memory);
+      throw;
+    }
+    *result = driver.modules.add({module}, context);
+  });
+}
+
+CUresult cuModuleUnload(CUmodule handle) {
+  return serve({"cuModuleUnload"}, [&](Driver &driver) {
+    Context &context = *driver.getContextForCleanup();
+    LoadedModule &loaded = driver.modules.get(handle, &context);
+    if (context.willUse(*loaded.module))
+      fail(CUDA_ERROR_ILLEGAL_STATE, "queued work still uses the module");
+    for (auto &[name, function] : loaded.functions)
+      driver.functions.remove(function);
+    releaseVariables(*loaded.module, context.memory);
+    driver.modules.remove(handle);
+    driver.checkForFault();
+  });
+}
+
+CUresult cuModuleGetFunction(CUfunction *result, CUmodule handle,
+                             const char *name) {
+  return serve({"cuModuleGetFunction"}, [&](Driver &driver) {
+    const ContextRef &context = driver.getContext();
+    checkArgument(result && name, "a pointer is null");
+    LoadedModule &loaded = driver.modules.get(handle, context.get());
+    auto found = loaded.module->kernels.find(name);
+    if (found == loaded.module->kernels.end())
+      fail(CUDA_ERROR_NOT_FOUND, "the module has no kernel ", name);
+    CUfunction &function = loaded.functions[name];
+    if (!function)
+      function = driver.functions.add({loaded.module, &found->second}, context);
+    *result = function;
+  });
+}
+
+CUresult cuLaunchKernel(CUfunction function, unsigned gridX, unsigned gridY,
+                        unsigned gridZ, unsigned blockX, unsigned blockY,
+                        unsigned blockZ, unsigned sharedBytes, CUstream stream,
+                        void **arguments, void **extra) {
+  return serve(
+      {.name = "cuLaunchKernel", .stream = stream}, [&](Driver &driver) {
+        Context &context = *driver.getContext();
+        checkArgument(!extra, "extra options are not emulated");
+        Launch launch(driver.functions.get(function, &context),
+                      {gridX, gridY, gridZ}, {blockX, blockY, blockZ},
+                      sharedBytes, arguments);
+        context.submit(driver.getStream(stream),
+                       {[launch, &context] { launch.run(context.memory); },
+                        launch.getPossibleAddresses(),
+                        {&launch.getKernel()}});
+      });
+}

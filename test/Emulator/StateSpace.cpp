@@ -1,0 +1,50 @@
+//===- StateSpace.cpp - From a thread's address to the host's bytes -------===//
+//
+// SPDX-License-Identifier: Apache-2.0
+//
+//===----------------------------------------------------------------------===//
+
+#include "StateSpace.h"
+
+using namespace emulator;
+
+static void checkBounds(const char *space, Word address, unsigned size,
+                        uint64_t limit) {
+  if (address > limit || size > limit - address)
+    fail(CUDA_ERROR_ILLEGAL_ADDRESS, space, " access of ", size, " bytes at ",
+         static_cast<int64_t>(address), " is beyond the kernel's ", limit,
+         " bytes");
+}
+
+static Space findSpace(Word generic) {
+  for (Space space : {Space::Shared, Space::Local})
+    if (generic - getWindow(space) <= UINT32_MAX)
+      return space;
+  return Space::Global;
+}
+
+std::byte *emulator::access(Warp &warp, unsigned lane, Space space,
+                            Word address, unsigned size, Access kind) {
+  checkAlignment(address, size);
+  if (space == Space::Generic) {
+    space = findSpace(address);
+    address -= getWindow(space);
+  }
+  Block &block = warp.block;
+  switch (space) {
+  case Space::Shared:
+    if (kind == Access::Read)
+      return block.shared.read(address, size, warp.getThread(lane));
+    if (kind == Access::Write)
+      return block.shared.write(address, size, warp.getThread(lane));
+    return block.shared.updateAtomically(address, size, warp.getThread(lane));
+  case Space::Local:
+    checkBounds("local", address, size, block.kernel.localBytes);
+    return warp.getLocalMemory(lane) + address;
+  case Space::Param:
+    checkBounds("parameter", address, size, block.arguments.size());
+    return &block.arguments[address];
+  default:
+    return block.global.access(address, size);
+  }
+}

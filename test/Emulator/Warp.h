@@ -1,0 +1,105 @@
+//===- Warp.h - 32 threads that run an instruction together -----*- C++ -*-===//
+//
+// SPDX-License-Identifier: Apache-2.0
+//
+//===----------------------------------------------------------------------===//
+//
+// Lanes that branch apart form paths. The path with the lowest program counter
+// runs first, and paths merge when they meet. A path that reaches a warp-wide
+// instruction or a barrier waits there while the others catch up.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef QKIT_TEST_EMULATOR_WARP_H
+#define QKIT_TEST_EMULATOR_WARP_H
+
+#include "DeviceMemory.h"
+#include "Error.h"
+#include "Kernel.h"
+#include "SharedMemory.h"
+
+#include <bit>
+
+namespace emulator {
+
+/// A register's value in each lane.
+using Lanes = std::array<Word, warpSize>;
+
+/// What the warps of a block have in common.
+struct Block {
+  const Kernel &kernel;
+  Shape grid, shape;
+  std::vector<std::byte> arguments;
+  DeviceMemory &global;
+  SharedMemory shared;
+  Shape position;
+};
+
+class Warp {
+public:
+  Warp(Block &block, unsigned index);
+
+  /// Starts again from the top, at the block's current position.
+  void restart();
+
+  /// Runs to a barrier, which it returns, or to the end.
+  const Instruction *run();
+
+  /// Throws `cause`, saying where the warp is.
+  [[noreturn]] void fault(const Error &cause) const;
+
+  Lanes &operator[](Register index) { return registers[index]; }
+
+  void write(Register index, const Lanes &values, LaneMask lanes) {
+    if (lanes == allLanes)
+      registers[index] = values;
+    else
+      forEachLane(
+          lanes, [&](unsigned lane) { registers[index][lane] = values[lane]; });
+  }
+
+  /// A fault in `visit` is blamed on the lane.
+  template <typename Visit>
+  void forEachLane(LaneMask lanes, Visit visit) {
+    for (; lanes; lanes &= lanes - 1)
+      visit(currentLane = std::countr_zero(lanes));
+  }
+
+  /// Returns the lanes in which a predicate is true.
+  LaneMask test(Register predicate) const;
+
+  unsigned getThread(unsigned lane) const { return index * warpSize + lane; }
+
+  std::byte *getLocalMemory(unsigned lane) {
+    return localMemory.data() + lane * block.kernel.localBytes;
+  }
+
+  Block &block;
+  const unsigned index;
+
+private:
+  struct Path {
+    unsigned counter;
+    LaneMask lanes;
+    bool isWaiting = false;
+  };
+
+  void addPath(unsigned counter, LaneMask lanes, bool isWaiting = false);
+  const Instruction *follow(Path path);
+  bool areAllPresent(const Instruction &instruction, LaneMask lanes);
+  void branch(const Instruction &instruction, LaneMask lanes);
+  void setShape(Register first, Shape shape);
+
+  std::vector<Lanes> registers;
+  std::vector<std::byte> localMemory;
+  /// The last warp of a block may have fewer than 32.
+  LaneMask existingLanes;
+  /// Sorted by counter. The running path is not among them.
+  std::vector<Path> paths;
+  const Instruction *current = nullptr;
+  unsigned currentLane = 0;
+};
+
+} // namespace emulator
+
+#endif // QKIT_TEST_EMULATOR_WARP_H
