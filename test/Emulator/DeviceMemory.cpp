@@ -1,4 +1,4 @@
-//===- DeviceMemory.cpp - The memory that a context's kernels can reach ---===//
+//===- DeviceMemory.cpp - Memory that kernels can reach -------------------===//
 //
 // SPDX-License-Identifier: Apache-2.0
 //

@@ -1,5 +1,4 @@
-//===- DeviceMemory.h - The memory that a context's kernels can reach -*- C++
-//-*-===//
+//===- DeviceMemory.h - Memory that kernels can reach -----------*- C++ -*-===//
 //
 // SPDX-License-Identifier: Apache-2.0
 //

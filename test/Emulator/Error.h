@@ -26,7 +26,7 @@ struct Error : std::runtime_error {
 
 template <typename... Parts>
 [[noreturn, gnu::cold, gnu::noinline]] void fail(CUresult code,
-                                                 Parts... parts) {
+                                                 const Parts &...parts) {
   std::ostringstream message;
   (message << ... << parts);
   throw Error(code, message.str());
@@ -34,7 +34,7 @@ template <typename... Parts>
 
 /// Rejects the module being loaded. The parser adds the line.
 template <typename... Parts>
-[[noreturn]] void refuse(Parts... parts) {
+[[noreturn]] void refuse(const Parts &...parts) {
   fail(CUDA_ERROR_INVALID_PTX, parts...);
 }
 

@@ -45,7 +45,7 @@ Launch::Launch(std::shared_ptr<const Kernel> launched, Shape grid, Shape block,
 }
 
 void Launch::checkConfiguration() const {
-  auto reject = [&](auto... parts) {
+  auto reject = [&](const auto &...parts) {
     fail(CUDA_ERROR_INVALID_VALUE, "kernel ", kernel->name, ", line ",
          kernel->line, ": ", parts...);
   };

@@ -1,10 +1,12 @@
-//===- Names.cpp - The registers and variables that a kernel can name -----===//
+//===- Names.cpp - What a kernel can name ---------------------------------===//
 //
 // SPDX-License-Identifier: Apache-2.0
 //
 //===----------------------------------------------------------------------===//
 
 #include "Names.h"
+
+#include <ranges>
 
 using namespace emulator;
 
@@ -69,13 +71,13 @@ Operand Names::lookUp(std::string_view name) {
   std::string_view prefix =
       name.substr(0, name.find_last_not_of("0123456789") + 1);
   std::optional<Word> number = parseDigits(name.substr(prefix.size()));
-  for (auto scope = scopes.rbegin(); scope != scopes.rend(); ++scope) {
-    if (auto found = scope->names.find(name); found != scope->names.end())
+  for (Scope &scope : std::views::reverse(scopes)) {
+    if (auto found = scope.names.find(name); found != scope.names.end())
       return found->second;
-    auto family = scope->families.find(prefix);
-    if (family != scope->families.end() && number &&
+    auto family = scope.families.find(prefix);
+    if (family != scope.families.end() && number &&
         *number < family->second.count)
-      return scope->names[name] = addRegister(family->second.width);
+      return scope.names[name] = addRegister(family->second.width);
   }
   if (std::optional<Operand> variable = lookUpInModule(name))
     return scopes.front().names[name] = *variable;

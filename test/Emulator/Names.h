@@ -1,5 +1,4 @@
-//===- Names.h - The registers and variables that a kernel can name -*- C++
-//-*-===//
+//===- Names.h - What a kernel can name -------------------------*- C++ -*-===//
 //
 // SPDX-License-Identifier: Apache-2.0
 //

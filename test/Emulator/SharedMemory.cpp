@@ -1,4 +1,4 @@
-//===- SharedMemory.cpp - A block's shared memory, watched for races ------===//
+//===- SharedMemory.cpp - Shared memory, watched for races ----------------===//
 //
 // SPDX-License-Identifier: Apache-2.0
 //

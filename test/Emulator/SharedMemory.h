@@ -1,5 +1,4 @@
-//===- SharedMemory.h - A block's shared memory, watched for races -*- C++
-//-*-===//
+//===- SharedMemory.h - Shared memory, watched for races --------*- C++ -*-===//
 //
 // SPDX-License-Identifier: Apache-2.0
 //

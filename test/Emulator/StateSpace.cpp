@@ -1,4 +1,4 @@
-//===- StateSpace.cpp - From a thread's address to the host's bytes -------===//
+//===- StateSpace.cpp - From addresses to the host's bytes ----------------===//
 //
 // SPDX-License-Identifier: Apache-2.0
 //

@@ -1,5 +1,4 @@
-//===- StateSpace.h - From a thread's address to the host's bytes -*- C++
-//-*-===//
+//===- StateSpace.h - From addresses to the host's bytes --------*- C++ -*-===//
 //
 // SPDX-License-Identifier: Apache-2.0
 //
