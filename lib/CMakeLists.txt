@@ -4,11 +4,15 @@ find_package(Threads REQUIRED)
 add_qkit_library(QkitRuntime
   Runtime/Abi.cpp
   Runtime/Bags.cpp
+  Runtime/Cuda/Abi.cpp
+  Runtime/Cuda/Device.cpp
+  Runtime/Cuda/Executor.cpp
+  Runtime/Cuda/LaunchGraph.cpp
   Runtime/Fault.cpp
   Runtime/Host.cpp
   Runtime/Memory.cpp
   Runtime/ThreadPool.cpp
-  LINK Threads::Threads)
+  LINK Threads::Threads ${CMAKE_DL_LIBS})
 
 add_qkit_library(QkitSupport
   Support/Files.cpp
@@ -40,6 +44,7 @@ add_qkit_library(QkitSchedule
   Schedule/Packing.cpp
   Schedule/Schedule.cpp
   Schedule/Target.cpp
+  Schedule/TensorCores.cpp
   LINK QkitNumerics)
 
 add_qkit_library(QkitIR MLIR
@@ -95,26 +100,46 @@ add_qkit_library(QkitTransforms MLIR
   LINK QkitReference)
 
 add_qkit_library(QkitConversion MLIR
+  Conversion/Kernels/BagReader.cpp
+  Conversion/Kernels/CodeBuilder.cpp
+  Conversion/Kernels/Codes.cpp
+  Conversion/Kernels/EmitBinarize.cpp
+  Conversion/Kernels/EmitLayer.cpp
+  Conversion/Kernels/EmitMap.cpp
+  Conversion/Kernels/EmitPool.cpp
+  Conversion/Kernels/EmitSoftmax.cpp
+  Conversion/Kernels/EmitUnpacking.cpp
+  Conversion/Kernels/Emitters.cpp
+  Conversion/Kernels/Epilogue.cpp
+  Conversion/Kernels/Frame.cpp
+  Conversion/Kernels/Functions.cpp
+  Conversion/Kernels/KernelContext.cpp
+  Conversion/Kernels/LayerResults.cpp
+  Conversion/Kernels/ModelEmitter.cpp
+  Conversion/Kernels/RowPacker.cpp
+  Conversion/Kernels/RowReader.cpp
+  Conversion/Kernels/Tile.cpp
+  Conversion/Kernels/VerifyPlan.cpp
+  Conversion/Kernels/View.cpp
+  Conversion/Kernels/WeightsBlob.cpp
+  Conversion/Kernels/WindowWalk.cpp
   Conversion/LowerDot.cpp
-  Conversion/QkitToCPU/CodeBuilder.cpp
-  Conversion/QkitToCPU/Codes.cpp
+  Conversion/QkitToCPU/CpuKernel.cpp
   Conversion/QkitToCPU/EmitBags.cpp
-  Conversion/QkitToCPU/EmitBinarize.cpp
-  Conversion/QkitToCPU/EmitEntry.cpp
-  Conversion/QkitToCPU/EmitLayer.cpp
-  Conversion/QkitToCPU/EmitMap.cpp
-  Conversion/QkitToCPU/EmitPool.cpp
-  Conversion/QkitToCPU/EmitRows.cpp
-  Conversion/QkitToCPU/EmitSoftmax.cpp
-  Conversion/QkitToCPU/Epilogue.cpp
-  Conversion/QkitToCPU/Functions.cpp
-  Conversion/QkitToCPU/KernelContext.cpp
-  Conversion/QkitToCPU/LayerResults.cpp
+  Conversion/QkitToCPU/EmitPacking.cpp
   Conversion/QkitToCPU/QkitToCPU.cpp
-  Conversion/QkitToCPU/RowReader.cpp
-  Conversion/QkitToCPU/Tile.cpp
-  Conversion/QkitToCPU/View.cpp
-  Conversion/QkitToCPU/WeightsBlob.cpp
+  Conversion/QkitToGPU/EmitBagLocator.cpp
+  Conversion/QkitToGPU/EmitPtx.cpp
+  Conversion/QkitToGPU/EmitTables.cpp
+  Conversion/QkitToGPU/EmitTensorCores.cpp
+  Conversion/QkitToGPU/GpuFunction.cpp
+  Conversion/QkitToGPU/GpuKernel.cpp
+  Conversion/QkitToGPU/InferAlignment.cpp
+  Conversion/QkitToGPU/LowerGpuOps.cpp
+  Conversion/QkitToGPU/LowerLaunches.cpp
+  Conversion/QkitToGPU/QkitToGPU.cpp
+  Conversion/QkitToGPU/StageLoader.cpp
+  Conversion/QkitToGPU/WarpTile.cpp
   LINK QkitTransforms)
 
 add_qkit_library(QkitPipelines MLIR
@@ -124,10 +149,12 @@ add_qkit_library(QkitPipelines MLIR
 add_qkit_library(QkitEngine MLIR
   Engine/Excerpt.cpp
   Engine/GraphBuilder.cpp
+  Engine/Lowering.cpp
   Engine/MachineCode.cpp
   Engine/Model.cpp
   Engine/ModelIR.cpp
   Engine/Program.cpp
+  Engine/ProgramRun.cpp
   Engine/Session.cpp
   Engine/Summary.cpp
   LINK QkitPipelines)
@@ -144,6 +171,7 @@ add_qkit_library(QkitQuantizer MLIR
   LINK QkitEngine)
 
 add_qkit_library(QkitTools MLIR
+  Tools/Compiler.cpp
   Tools/Npy.cpp
   Tools/Opt.cpp
   Tools/Runner.cpp

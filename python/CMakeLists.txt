@@ -8,6 +8,7 @@ find_package(nanobind CONFIG REQUIRED)
 nanobind_add_module(_native NB_SUPPRESS_WARNINGS
   bindings/Builder.cpp
   bindings/Conversions.cpp
+  bindings/Gpu.cpp
   bindings/Module.cpp
   bindings/Numerics.cpp
   bindings/Quantizer.cpp

@@ -7,6 +7,8 @@
 #include "MachineCode.h"
 
 #include "qkit/Numerics/Tensor.h"
+#include "qkit/Runtime/Abi.h"
+#include "qkit/Runtime/Cuda/Abi.h"
 
 #include "mlir/Target/LLVMIR/Dialect/Builtin/BuiltinToLLVMIRTranslation.h"
 #include "mlir/Target/LLVMIR/Dialect/LLVMIR/LLVMToLLVMIRTranslation.h"
@@ -38,8 +40,8 @@ static orc::JITTargetMachineBuilder describeMachine(StringRef features) {
 }
 
 Expected<std::unique_ptr<llvm::MemoryBuffer>>
-qkit::emitObject(ModuleOp module, const Target &target) {
-  auto machine = describeMachine(target.features).createTargetMachine();
+qkit::emitObject(ModuleOp module, StringRef features) {
+  auto machine = describeMachine(features).createTargetMachine();
   if (!machine)
     return machine.takeError();
 
@@ -79,6 +81,10 @@ qkit::loadObject(std::unique_ptr<llvm::MemoryBuffer> object) {
   provide(kLaunchSymbol, qkitLaunch);
   provide(kReportSymbol, qkitReport);
   provide(kLocateBagsSymbol, qkitLocateBags);
+  provide(cuda::kBeginStepSymbol, cuda::qkitCudaBeginStep);
+  provide(cuda::kEnqueueSymbol, cuda::qkitCudaEnqueue);
+  provide(cuda::kReserveSymbol, cuda::qkitCudaReserve);
+  provide(cuda::kReserveFaultsSymbol, cuda::qkitCudaReserveFaults);
   // IEEE 754 defines every bit of these. Only `generic` has no such
   // instructions.
   provide("fmaf", std::fmaf);
@@ -93,5 +99,5 @@ qkit::loadObject(std::unique_ptr<llvm::MemoryBuffer> object) {
   Expected<orc::ExecutorAddr> entry = jit->lookup(kEntrySymbol);
   if (!entry)
     return entry.takeError();
-  return LoadedObject{entry->toPtr<EntryFunction>(), jit};
+  return LoadedObject{*entry, jit};
 }

@@ -8,20 +8,21 @@
 #define QKIT_ENGINE_MACHINECODE_H
 
 #include "qkit/Dialect/IR/MLIR.h"
-#include "qkit/Runtime/Abi.h"
-#include "qkit/Schedule/Target.h"
+#include "qkit/Support/LLVM.h"
 
+#include "llvm/ExecutionEngine/Orc/Shared/ExecutorAddress.h"
 #include "llvm/Support/MemoryBuffer.h"
 
 namespace qkit {
 
-/// Compiles a module of the LLVM dialect into a relocatable object.
+/// Compiles a module of the LLVM dialect into a relocatable object for the
+/// host, with these of LLVM's features.
 Expected<std::unique_ptr<llvm::MemoryBuffer>> emitObject(ModuleOp module,
-                                                         const Target &target);
+                                                         StringRef features);
 
 /// An object, linked into this process.
 struct LoadedObject {
-  EntryFunction entry;
+  llvm::orc::ExecutorAddr entry;
   /// Keeps the code mapped.
   std::shared_ptr<void> owner;
 };

@@ -6,10 +6,11 @@
 
 #include "qkit/Engine/Program.h"
 
+#include "Lowering.h"
 #include "MachineCode.h"
 
 #include "qkit/Dialect/IR/Origin.h"
-#include "qkit/Pipelines/Pipelines.h"
+#include "qkit/Dialect/Transforms/KernelAnalysis.h"
 
 #include "mlir/IR/DialectResourceBlobManager.h"
 
@@ -22,6 +23,11 @@ SmallVector<std::string> qkit::spellShapes(ArrayRef<Tensor> inputs) {
     shapes.push_back(
         llvm::formatv("{0:$[x]}", llvm::iterator_range(input.getShape())));
   return shapes;
+}
+
+llvm::Error qkit::getError(const cuda::Calls &calls) {
+  return calls.failed() ? makeError("{0}", calls.getError())
+                        : llvm::Error::success();
 }
 
 static Program::Step describeStep(KernelOp kernel) {
@@ -39,6 +45,8 @@ static Program::Step describeStep(KernelOp kernel) {
     step.schedule = llvm::formatv("{0} {1}x{2}",
                                   stringifyAlgorithm(schedule.getAlgorithm()),
                                   schedule.getPixels(), schedule.getVectors());
+    if (schedule.getSplits() > 1)
+      step.schedule += llvm::formatv("/{0}", schedule.getSplits());
     step.multiplies = countMultiplies(cast<LayerOp>(kernel.getAnchor()));
   }
   return step;
@@ -58,76 +66,62 @@ Expected<std::unique_ptr<Program>> Program::compile(const Model &model,
                                                     const Target &target,
                                                     const Target &machine,
                                                     ArrayRef<Tensor> inputs) {
-  CompileOptions options;
-  options.target = target.name.str();
-  options.shapes = spellShapes(inputs);
   auto program = std::make_unique<Program>();
   program->results = model.getOutputs();
+  SmallVector<std::string> shapes = spellShapes(inputs);
+  int64_t batch = findBatch(model, shapes);
 
   ModelIR ir(model);
-  if (llvm::Error error =
-          ir.run([&](OpPassManager &pm) { buildKernelPipeline(pm, options); }))
+  if (llvm::Error error = planKernels(ir, target, shapes, batch))
     return error;
-  program->describe(ir.getFunction());
-  options.target = machine.name.str();
-  if (llvm::Error error = ir.run(
-          [&](OpPassManager &pm) { buildLoweringPipeline(pm, options); }))
-    return error;
-  auto weights =
-      cast<DenseResourceElementsAttr>(ir.getModule()->removeAttr(kWeightsAttr));
-  program->weights = std::move(*weights.getRawHandle().getBlob());
+  FuncOp function = ir.getFunction();
+  program->describe(function);
+  if (target.isGpu() && hasBatch(function) && getChunk(function) != kWholeBatch)
+    program->batchClass = getBatchClass(batch);
 
-  auto object = emitObject(ir.getModule(), machine);
+  Expected<std::string> ptx = lowerKernels(ir, machine);
+  if (!ptx)
+    return ptx.takeError();
+  if (llvm::Error error = program->load(ir.getModule(), machine, *ptx))
+    return error;
+  return program;
+}
+
+llvm::Error Program::load(ModuleOp module, const Target &machine,
+                          StringRef ptx) {
+  auto packed =
+      cast<DenseResourceElementsAttr>(module->removeAttr(kWeightsAttr));
+  AsmResourceBlob &blob = *packed.getRawHandle().getBlob();
+  weightBytes = std::ssize(blob.getData());
+
+  auto object = emitObject(module, machine.isGpu() ? "" : machine.features);
   if (!object)
     return object.takeError();
   Expected<LoadedObject> loaded = loadObject(std::move(*object));
   if (!loaded)
     return loaded.takeError();
-  program->entry = loaded->entry;
-  program->code = std::move(loaded->owner);
-  return program;
-}
-
-Memory Program::takeWorkspace() {
-  std::scoped_lock lock(mutex);
-  return idleWorkspaces.empty() ? allocateMemory(workspaceBytes)
-                                : idleWorkspaces.pop_back_val();
-}
-
-Expected<SmallVector<Tensor>>
-Program::run(ArrayRef<Tensor> inputs, ThreadPool &pool, RunOptions options) {
-  int64_t batch = signature.getBatch(inputs);
-  SmallVector<Tensor> outputs;
-  for (const Port &result : results) {
-    Expected<Tensor> output =
-        Tensor::tryCreate(result.kind, withBatch(result.shape, batch));
-    if (!output)
-      return output.takeError();
-    outputs.push_back(std::move(*output));
+  code = std::move(loaded->owner);
+  if (!machine.isGpu()) {
+    entry = loaded->entry.toPtr<EntryFunction<RunContext>>();
+    weights = std::move(blob);
+    return llvm::Error::success();
   }
-  SmallVector<void *> buffers;
-  for (ArrayRef<Tensor> tensors : {inputs, ArrayRef(outputs)})
-    for (const Tensor &tensor : tensors)
-      buffers.push_back(tensor.data());
 
-  Memory workspace = takeWorkspace();
-  if (!workspace)
-    return makeError("not enough memory for a workspace of {0} bytes",
-                     workspaceBytes);
-  SmallVector<int64_t> extents = {batch};
-  for (const Tensor &input : inputs)
-    extents.push_back(input.getShape().empty() ? 1 : input.getShape().front());
+  cuda::Calls call;
+  executor.emplace(call, loaded->entry.toPtr<EntryFunction<cuda::Recording>>(),
+                   ptx.str().c_str(), blob.getData(), workspaceBytes);
+  return getError(call);
+}
 
-  DefaultFloatMode floatMode;
-  RunContext context = {.pool = &pool, .stepSeconds = options.stepSeconds};
-  int32_t status = entry(&context, weights.getData().data(), workspace.get(),
-                         buffers.data(), extents.data());
-  std::scoped_lock lock(mutex);
-  idleWorkspaces.push_back(std::move(workspace));
-  if (status == 0)
-    return outputs;
-  const Step &step = steps[context.faultStep];
-  context.fault.position += options.firstRow;
-  return makeError("{0}: {1}", Origin{step.node, step.sourceType}.describe(),
-                   context.fault.describe());
+bool Program::accepts(ArrayRef<Tensor> inputs) const {
+  return signature.accepts(inputs) &&
+         (!batchClass ||
+          batchClass == getBatchClass(signature.getBatch(inputs)));
+}
+
+std::vector<Port> Program::getResults(ArrayRef<Tensor> inputs) const {
+  std::vector<Port> ports = results;
+  for (Port &port : ports)
+    port.shape = withBatch(port.shape, signature.getBatch(inputs));
+  return ports;
 }

@@ -28,18 +28,36 @@ Expected<std::unique_ptr<Session>> Session::create(Model model,
     if (!found)
       return found.takeError();
     target = &*found;
-    machine = isPortable ? &llvm::cantFail(lookUpTarget("generic")) : target;
-    if (!hostSupports(machine->instructions))
-      return makeError("this CPU cannot run target '{0}'; use 'cpu'",
-                       targetName);
+    machine = isPortable && !target->isGpu()
+                  ? &llvm::cantFail(lookUpTarget("generic"))
+                  : target;
   }
+
+  std::shared_ptr<cuda::Device> device;
+  if (machine && machine->isGpu()) {
+    cuda::Calls calls;
+    if (llvm::Error error = getError(calls))
+      return error;
+    device = calls.getDevice();
+  } else if (machine && !hostSupports(machine->instructions)) {
+    return makeError("this CPU cannot run target '{0}'; use 'cpu'", targetName);
+  }
+
   unsigned count = threads ? threads : countAvailableCores();
-  if (!target)
+  if (!target || device)
     count = 1;
   return std::unique_ptr<Session>(
       new Session(std::move(model), target, machine,
                   sharesPool ? ThreadPool::getShared(count)
-                             : std::make_shared<ThreadPool>(count)));
+                             : std::make_shared<ThreadPool>(count),
+                  std::move(device)));
+}
+
+llvm::Error Session::checkGpu() const {
+  if (device)
+    return llvm::Error::success();
+  return makeError("arrays on a GPU need target 'cuda', but this is '{0}'",
+                   getTargetName());
 }
 
 static Expected<SmallVector<Tensor>> runInterpreter(const Model &model,
@@ -57,13 +75,34 @@ static Expected<SmallVector<Tensor>> runInterpreter(const Model &model,
 }
 
 Expected<SmallVector<Tensor>> Session::run(ArrayRef<Tensor> inputs,
-                                           int64_t firstRow) {
+                                           const Program::RunOptions &options) {
+  if (options.placement)
+    if (llvm::Error error = checkGpu())
+      return error;
   Expected<std::shared_ptr<Program>> program = getProgram(inputs);
   if (!program)
     return program.takeError();
   if (!*program)
     return runInterpreter(model, inputs);
-  return (*program)->run(inputs, *pool, {.firstRow = firstRow});
+  return (*program)->run(inputs, *pool, options);
+}
+
+Expected<SmallVector<Tensor>>
+Session::createDeviceOutputs(ArrayRef<Tensor> inputs) {
+  if (llvm::Error error = checkGpu())
+    return error;
+  Expected<std::shared_ptr<Program>> program = getProgram(inputs);
+  if (!program)
+    return program.takeError();
+  cuda::Calls calls(device);
+  SmallVector<Tensor> outputs;
+  for (const Port &port : (*program)->getResults(inputs))
+    outputs.emplace_back(
+        port.kind, port.shape,
+        calls.allocate(countElements(port.shape) * getElementSize(port.kind)));
+  if (llvm::Error error = getError(calls))
+    return error;
+  return outputs;
 }
 
 Expected<std::vector<double>> Session::profile(ArrayRef<Tensor> inputs,
@@ -99,9 +138,8 @@ Session::getProgram(ArrayRef<Tensor> inputs) {
     return nullptr;
 
   std::scoped_lock lock(mutex);
-  auto *found = llvm::find_if(programs, [&](const auto &program) {
-    return program->getSignature().accepts(inputs);
-  });
+  auto *found = llvm::find_if(
+      programs, [&](const auto &program) { return program->accepts(inputs); });
   if (found != programs.end()) {
     std::rotate(programs.begin(), found, found + 1);
     return programs.front();

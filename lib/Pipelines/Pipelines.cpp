@@ -16,7 +16,6 @@
 #include "mlir/Conversion/SCFToControlFlow/SCFToControlFlow.h"
 #include "mlir/Conversion/UBToLLVM/UBToLLVM.h"
 #include "mlir/Conversion/VectorToLLVM/ConvertVectorToLLVMPass.h"
-#include "mlir/Dialect/Func/Transforms/Passes.h"
 #include "mlir/Transforms/Passes.h"
 
 using namespace mlir;
@@ -93,19 +92,18 @@ void qkit::buildKernelPipeline(OpPassManager &pm,
   model.addPass(createUnsignActivationsPass());
   model.addPass(createFoldConstantsPass());
   model.addPass(createFusePass());
-  model.addPass(createSchedulePass({.target = options.target}));
+  model.addPass(
+      createSchedulePass({.target = options.target, .batch = options.batch}));
   model.addPass(createPlanMemoryPass());
 }
 
-void qkit::buildLoweringPipeline(OpPassManager &pm,
-                                 const CompileOptions &options) {
-  pm.addPass(createConvertQkitToCPUPass());
-  // A deep model repeats a few shapes, and each later pass costs by the
-  // function.
-  pm.addPass(func::createDuplicateFunctionEliminationPass());
-  pm.addPass(createLowerDotPass({.target = options.target}));
+static void simplifyKernels(OpPassManager &pm, StringRef target) {
+  pm.addPass(createLowerDotPass({.target = target.str()}));
   pm.addPass(createCanonicalizerPass());
   pm.addPass(createCSEPass());
+}
+
+static void convertToLLVMDialect(OpPassManager &pm) {
   pm.addPass(createSCFToControlFlowPass());
   pm.addPass(createConvertVectorToLLVMPass());
   pm.addPass(createConvertMathToLLVMPass());
@@ -113,7 +111,29 @@ void qkit::buildLoweringPipeline(OpPassManager &pm,
   pm.addPass(createConvertFuncToLLVMPass());
   pm.addPass(createConvertControlFlowToLLVMPass());
   pm.addPass(createUBToLLVMConversionPass());
+}
+
+void qkit::buildLoweringPipeline(OpPassManager &pm,
+                                 const CompileOptions &options) {
+  pm.addPass(createConvertQkitToCPUPass());
+  simplifyKernels(pm, options.target);
+  convertToLLVMDialect(pm);
   pm.addPass(createReconcileUnrealizedCastsPass());
+}
+
+void qkit::buildGpuPipeline(OpPassManager &pm) {
+  pm.addPass(createConvertQkitToGPUPass());
+  simplifyKernels(pm, "cuda");
+  pm.addPass(createLoopInvariantCodeMotionPass());
+  pm.addPass(createInferAlignmentPass());
+}
+
+void qkit::buildPtxPipeline(OpPassManager &pm) {
+  pm.addPass(createLowerLaunchesPass());
+  convertToLLVMDialect(pm);
+  pm.addPass(createLowerGpuOpsPass());
+  pm.addPass(createReconcileUnrealizedCastsPass());
+  pm.addPass(createEmitPtxPass());
 }
 
 void qkit::registerModelDialects(DialectRegistry &registry) {
@@ -145,5 +165,21 @@ void qkit::registerPassesAndPipelines() {
       [](OpPassManager &pm, const CompileOptions &options) {
         buildKernelPipeline(pm, options);
         buildLoweringPipeline(pm, options);
+      });
+  PassPipelineRegistration<>(
+      "qkit-kernels-to-gpu",
+      "Lower planned kernels to the gpu and nvvm dialects", buildGpuPipeline);
+  PassPipelineRegistration<>("qkit-gpu-to-ptx", "Lower those dialects to PTX",
+                             buildPtxPipeline);
+  PassPipelineRegistration<CompileOptions>(
+      "qkit-to-ptx", "Lower a graph to PTX, whatever the option `target` says",
+      [](OpPassManager &pm, const CompileOptions &given) {
+        CompileOptions options;
+        options.shapes = llvm::to_vector(given.shapes);
+        options.batch = given.batch.getValue();
+        options.target = "cuda";
+        buildKernelPipeline(pm, options);
+        buildGpuPipeline(pm);
+        buildPtxPipeline(pm);
       });
 }

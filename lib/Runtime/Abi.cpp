@@ -13,15 +13,14 @@
 using namespace qkit;
 
 void qkit::qkitLaunch(RunContext *context, int64_t step, KernelFunction kernel,
-                      void *const *arguments, int64_t batch,
-                      int64_t taskCount) {
+                      void *const *arguments, int64_t taskCount) {
   using Clock = std::chrono::steady_clock;
   Clock::time_point start;
   if (context->stepSeconds)
     start = Clock::now();
 
   context->step = step;
-  context->pool->run({kernel, arguments, batch}, taskCount);
+  context->pool->run({kernel, arguments}, taskCount);
   if (context->stepSeconds)
     context->stepSeconds[step] +=
         std::chrono::duration<double>(Clock::now() - start).count();

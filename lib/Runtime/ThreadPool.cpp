@@ -76,7 +76,7 @@ void ThreadPool::run(const Job &job, int64_t taskCount) {
   if (workers.empty() || taskCount == 1 || taskCount > UINT32_MAX ||
       busy.exchange(true)) {
     for (int64_t task = 0; task < taskCount; ++task)
-      job.kernel(job.arguments, job.batch, task);
+      job.kernel(job.arguments, task);
     return;
   }
 
@@ -121,7 +121,7 @@ void ThreadPool::drain(size_t ownShare) {
       uint32_t task = i == 0 ? rest.begin++ : --rest.end;
       if (!tasks.compare_exchange_weak(range, rest))
         continue;
-      current.kernel(current.arguments, current.batch, task);
+      current.kernel(current.arguments, task);
       ++finished;
       range = rest;
     }

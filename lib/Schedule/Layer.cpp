@@ -10,16 +10,26 @@
 
 using namespace qkit;
 
+bool Layer::weightsFitBytes() const {
+  auto [least, greatest] = std::ranges::minmax(weights.getValues<int16_t>());
+  return least >= INT8_MIN && greatest <= INT8_MAX;
+}
+
+int64_t Layer::getFirstSum(int64_t channel) const {
+  int64_t total =
+      llvm::sum_of(weights.slice(channel, 1).getValues<int16_t>(), int64_t{0});
+  // This may wrap, as the sums that start from it do.
+  return static_cast<int64_t>(bias->getAs<uint64_t>(channel) -
+                              input.zeroPoint * total);
+}
+
 bool Layer::isPairSafe() const {
   ArrayRef<int16_t> rest = weights.getValues<int16_t>();
   size_t length = getRunLength();
-  bool isSafe = true;
-  for (; isSafe && !rest.empty(); rest = rest.drop_front(length)) {
-    for (size_t i = 0; i < length; ++i)
-      isSafe &= rest[i] >= INT8_MIN && rest[i] <= INT8_MAX;
+  bool isSafe = weightsFitBytes();
+  for (; isSafe && !rest.empty(); rest = rest.drop_front(length))
     for (size_t i = 0; i + 1 < length; i += 2)
       isSafe &= std::abs(rest[i] + rest[i + 1]) <= kLargestPairSum;
-  }
   return isSafe;
 }
 

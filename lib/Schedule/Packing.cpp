@@ -9,7 +9,6 @@
 #include "llvm/Support/MathExtras.h"
 
 #include <cstring>
-#include <numeric>
 
 using namespace qkit;
 
@@ -47,10 +46,7 @@ static void packAs(const Layer &layer, const PanelLayout &layout, int64_t depth,
     if constexpr (std::is_floating_point_v<Sum>)
       first = layer.bias->getValues<float>()[channel];
     else
-      first = static_cast<Sum>(
-          layer.bias->getAs<uint64_t>(channel) -
-          layer.input.zeroPoint *
-              std::accumulate(source, source + runs * runLength, int64_t{0}));
+      first = static_cast<Sum>(layer.getFirstSum(channel));
     std::memcpy(panel + lane * sizeof(Sum), &first, sizeof(Sum));
 
     char *step = panel + layout.headerBytes + lane * depth * sizeof(Weight);

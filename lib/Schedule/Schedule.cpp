@@ -7,6 +7,7 @@
 #include "qkit/Schedule/Schedule.h"
 
 #include "qkit/Schedule/Packing.h"
+#include "qkit/Schedule/TensorCores.h"
 
 #include "llvm/Support/MathExtras.h"
 
@@ -23,7 +24,7 @@ struct AlgorithmInfo {
 } // namespace
 
 /// In the order of `Algorithm`.
-static constexpr std::array<AlgorithmInfo, 9> kAlgorithms = {{
+static constexpr std::array<AlgorithmInfo, 11> kAlgorithms = {{
     // depth, bytes of a weight and a sum, spare registers, cycles
     {"fma", {1, 4, 4, 2, 0.5, 0, 4}},
     {"pairs", {4, 1, 4, 4, 1, 0, 1}},
@@ -36,6 +37,9 @@ static constexpr std::array<AlgorithmInfo, 9> kAlgorithms = {{
     {"byte_counts",
      {1, 1, 2, 4, 1, 0, 1, false, /*isBinary=*/true, /*laneBytes=*/1}},
     {"word_counts", {4, 1, 4, 3, 1.5, 0, 1, false, /*isBinary=*/true}},
+    {"mma", {.depth = 1, .sumBytes = 4, .usesTensorCores = true}},
+    {"bit_mma",
+     {.depth = 1, .sumBytes = 4, .isBinary = true, .usesTensorCores = true}},
 }};
 
 StringRef qkit::stringifyAlgorithm(Algorithm algorithm) {
@@ -67,17 +71,41 @@ static StringRef findObstacle(Algorithm algorithm, const Layer &layer) {
     return layer.isFloat() ? "" : "float operands";
   if (layer.isFloat())
     return algorithm == Algorithm::Depthwise ? "" : "quantized operands";
-  if (algorithm == Algorithm::Pairs && layer.inputKind != ElementKind::U8)
+  if ((algorithm == Algorithm::Pairs || algorithm == Algorithm::Mma) &&
+      layer.inputKind != ElementKind::U8)
     return "an 8-bit input";
   if (algorithm == Algorithm::Pairs && !layer.isPairSafe())
     return "pair-safe weights";
+  if (algorithm == Algorithm::Mma && !layer.weightsFitBytes())
+    return "weights within s8";
   if (!step.hasLongSums() && !layer.sumsFit32Bits())
     return "sums that fit 32 bits";
   return "";
 }
 
-llvm::Error qkit::checkAlgorithm(Algorithm algorithm, const Layer &layer) {
+llvm::Error qkit::checkExtents(const Schedule &schedule) {
+  if (getStepTraits(schedule.algorithm).usesTensorCores)
+    return checkWarpTiles(schedule);
+  if (schedule.pixels < 1 || schedule.pixels > 32 || schedule.vectors < 1 ||
+      schedule.vectors > 8)
+    return makeError("expects a tile of 1 to 32 pixels by 1 to 8 vectors, but "
+                     "got {0} by {1}",
+                     schedule.pixels, schedule.vectors);
+  for (int64_t extent :
+       {schedule.taskLines, schedule.taskTiles, schedule.taskBlocks})
+    if (extent < 1 || extent > INT32_MAX)
+      return makeError(
+          "expects a task's extents to be in [1, 2^31), but got {0}", extent);
+  if (schedule.splits != 1)
+    return makeError("expects splits only for 'mma'");
+  return llvm::Error::success();
+}
+
+llvm::Error qkit::checkAlgorithm(Algorithm algorithm, const Layer &layer,
+                                 const Target &target) {
   StringRef obstacle = findObstacle(algorithm, layer);
+  if (getStepTraits(algorithm).usesTensorCores && !target.isGpu())
+    obstacle = "a GPU";
   if (obstacle.empty())
     return llvm::Error::success();
   return makeError("algorithm '{0}' needs {1}", stringifyAlgorithm(algorithm),
@@ -85,6 +113,10 @@ llvm::Error qkit::checkAlgorithm(Algorithm algorithm, const Layer &layer) {
 }
 
 static Algorithm chooseAlgorithm(const Layer &layer, const Target &target) {
+  if (target.isGpu() && !layer.isDepthwise())
+    for (Algorithm algorithm : {Algorithm::Mma, Algorithm::BitMma})
+      if (findObstacle(algorithm, layer).empty())
+        return algorithm;
   if (target.countsWords && findObstacle(Algorithm::WordCounts, layer).empty())
     return Algorithm::WordCounts;
   if (layer.isBinary())
@@ -182,9 +214,27 @@ static void chooseTask(const Layer &layer, const Target &target,
       panels.blocks, divideCeilSigned(kTaskMultiplies, blockMultiplies));
 }
 
+/// A thread takes one tile. It is a large one only if the GPU is full anyway.
+static Schedule chooseThreadTile(const Layer &layer, Algorithm algorithm) {
+  constexpr int64_t kManyOutputs = 1 << 20, kMostPixels = 4;
+  bool isLarge =
+      layer.lines * layer.width * layer.getChannels() >= kManyOutputs;
+  bool isWide = isLarge && !getStepTraits(algorithm).hasLongSums();
+  return {algorithm,
+          isLarge ? std::min(kMostPixels, layer.width) : 1,
+          isWide ? 2 : 1,
+          1,
+          1,
+          1};
+}
+
 Schedule qkit::chooseSchedule(const Layer &layer, const Target &target) {
-  Schedule schedule = {};
-  schedule.algorithm = chooseAlgorithm(layer, target);
+  Algorithm algorithm = chooseAlgorithm(layer, target);
+  if (getStepTraits(algorithm).usesTensorCores)
+    return chooseWarpTiles(layer, algorithm);
+  if (target.isGpu())
+    return chooseThreadTile(layer, algorithm);
+  Schedule schedule = {algorithm};
   chooseTile(layer, target, schedule);
   chooseTask(layer, target, schedule);
   return schedule;
@@ -206,7 +256,21 @@ int64_t qkit::countSafeSteps(const Layer &layer, Algorithm algorithm) {
          splitEvenly(divideCeilSigned(layer.getRunLength(), 4), kMostSteps / 4);
 }
 
-int64_t qkit::chooseChunk(int64_t bytesPerSample) {
-  constexpr int64_t kChunkBytes = 256 << 10, kMostSamples = 64;
-  return std::clamp<int64_t>(kChunkBytes / bytesPerSample, 1, kMostSamples);
+int64_t qkit::chooseChunk(const Target &target, int64_t bytesPerSample,
+                          int64_t batch) {
+  // A CPU's chunk stays in its cache. A GPU's only bounds the workspace.
+  constexpr int64_t kCpuBytes = 256 << 10, kGpuBytes = 256 << 20;
+  constexpr int64_t kMostCpuSamples = 64;
+  if (target.isGpu())
+    return std::clamp<int64_t>(kGpuBytes / bytesPerSample, 1,
+                               getBatchClass(batch));
+  return std::clamp<int64_t>(kCpuBytes / bytesPerSample, 1, kMostCpuSamples);
+}
+
+int64_t qkit::getBatchClass(int64_t batch) {
+  constexpr int64_t kLargestClass = 1 << 16;
+  int64_t size = 1;
+  while (size < std::min(batch, kLargestClass))
+    size *= 4;
+  return size;
 }

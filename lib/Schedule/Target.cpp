@@ -42,7 +42,12 @@ static constexpr std::array kTargets = {
            .instructions = InstructionSet::NeonDot,
            .features = "+neon,+dotprod",
            .lanes = 4,
-           .registers = 32}};
+           .registers = 32},
+    // A thread's widest access has 16 bytes.
+    Target{.name = "cuda",
+           .instructions = InstructionSet::Ptx,
+           .features = "+ptx71",
+           .lanes = 4}};
 
 Expected<const Target &> qkit::lookUpTarget(StringRef name) {
   SmallVector<StringRef> names;

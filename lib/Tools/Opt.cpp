@@ -4,11 +4,13 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "qkit/Conversion/Passes.h"
 #include "qkit/Pipelines/Pipelines.h"
 #include "qkit/Tools/Tools.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
-#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "mlir/Dialect/GPU/IR/GPUDialect.h"
+#include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
@@ -20,8 +22,10 @@ using namespace mlir;
 int qkit::runOpt(int argc, char **argv) {
   DialectRegistry registry;
   registerModelDialects(registry);
-  registry.insert<arith::ArithDialect, LLVM::LLVMDialect, math::MathDialect,
-                  scf::SCFDialect, vector::VectorDialect>();
+  registry.insert<arith::ArithDialect, gpu::GPUDialect, LLVM::LLVMDialect,
+                  math::MathDialect, NVVM::NVVMDialect, scf::SCFDialect,
+                  vector::VectorDialect>();
+  registerGpuInterfaces(registry);
   registerPassesAndPipelines();
   registerCanonicalizerPass();
   registerCSEPass();

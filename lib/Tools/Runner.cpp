@@ -4,6 +4,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Command.h"
 #include "TensorIO.h"
 #include "Timing.h"
 
@@ -29,10 +30,9 @@ struct Options {
   cl::list<std::string> outputs{
       "output", cl::cat(category), cl::value_desc("file.npy"),
       cl::desc("Where to write the next output (default: print it)")};
-  cl::opt<std::string> target{
-      "target", cl::cat(category), cl::init("cpu"),
-      cl::desc(
-          "cpu (default), avx2, avx512-vnni, neon-dot, generic or reference")};
+  cl::opt<std::string> target{"target", cl::cat(category), cl::init("cpu"),
+                              cl::desc("cpu (default), avx2, avx512-vnni, "
+                                       "neon-dot, generic, cuda or reference")};
   cl::opt<bool> portable{
       "portable", cl::cat(category),
       cl::desc(
@@ -165,15 +165,7 @@ int qkit::runRunner(int argc, char **argv) {
   if (cl::Option *taken = cl::getRegisteredOptions().lookup("threads"))
     taken->removeArgument();
   static Options options;
-  cl::HideUnrelatedOptions(options.category);
-  if (!cl::ParseCommandLineOptions(
-          argc, argv, "Compiles and runs a qkit model\n", &llvm::errs()))
-    return 1;
-  llvm::Error error = run(options);
-  llvm::outs().flush();
-  if (!error)
-    return 0;
-  llvm::errs() << "qkit-run: error: "
-               << makePrintable(llvm::toString(std::move(error))) << '\n';
-  return 1;
+  return runCommand(
+      {"qkit-run", "Compiles and runs a qkit model\n", options.category}, argc,
+      argv, [] { return run(options); });
 }

@@ -22,6 +22,10 @@
 
 #include <stdexcept>
 
+namespace qkit {
+class Session;
+} // namespace qkit
+
 namespace qkit::python {
 
 namespace nb = nanobind;
@@ -55,12 +59,25 @@ inline std::string toString(const nb::bytes &bytes) {
 }
 
 ElementKind toKind(const std::string &dtype);
+std::optional<ElementKind> findKind(nb::dlpack::dtype dtype);
+nb::dlpack::dtype toDtype(ElementKind kind);
 Shape toShape(const Dimensions &dimensions);
 Dimensions toDimensions(ArrayRef<int64_t> shape);
 
 /// Neither direction copies. The tensor is valid as long as the array.
 Tensor toTensor(const InputArray &array);
-nb::ndarray<nb::numpy> toArray(const Tensor &tensor);
+template <typename Framework = nb::numpy>
+nb::ndarray<Framework> toArray(const Tensor &tensor,
+                               int device = nb::device::cpu::value) {
+  nb::capsule owner(new Tensor(tensor), [](void *kept) noexcept {
+    delete static_cast<Tensor *>(kept);
+  });
+  SmallVector<size_t> shape(tensor.getShape());
+  return {tensor.data(), shape.size(),        shape.data(),
+          owner,         /*strides=*/nullptr, toDtype(tensor.getKind()),
+          device};
+}
+std::vector<nb::ndarray<nb::numpy>> toArrays(ArrayRef<Tensor> tensors);
 
 /// Binds a class that is stored in a file of qkit's own.
 template <typename Class>
@@ -86,6 +103,7 @@ nb::class_<Class> bindStored(nb::module_ &module, const char *name) {
 }
 
 void bindBuilder(nb::module_ &module);
+void bindGpu(nb::module_ &module, nb::class_<Session> &session);
 void bindNumerics(nb::module_ &module);
 void bindQuantizer(nb::module_ &module);
 void bindTables(nb::module_ &module);

@@ -9,7 +9,7 @@
 using namespace qkit;
 using namespace qkit::python;
 
-static nb::dlpack::dtype toDtype(ElementKind kind) {
+nb::dlpack::dtype python::toDtype(ElementKind kind) {
   using Code = nb::dlpack::dtype_code;
   Code code = visitKind(kind, []<typename T>(T) {
     if (!std::is_integral_v<T>)
@@ -39,20 +39,24 @@ Dimensions python::toDimensions(ArrayRef<int64_t> shape) {
   return dimensions;
 }
 
-Tensor python::toTensor(const InputArray &array) {
+std::optional<ElementKind> python::findKind(nb::dlpack::dtype dtype) {
   for (ElementKind kind : kElementKinds)
-    if (array.dtype() == toDtype(kind))
-      return Tensor::borrow(kind, {array.shape_ptr(), array.ndim()},
-                            array.data());
+    if (dtype == toDtype(kind))
+      return kind;
+  return std::nullopt;
+}
+
+Tensor python::toTensor(const InputArray &array) {
+  if (std::optional<ElementKind> kind = findKind(array.dtype()))
+    return Tensor::borrow(*kind, {array.shape_ptr(), array.ndim()},
+                          array.data());
   throw UserError(
       makeError("an array has an element type that is not supported"));
 }
 
-nb::ndarray<nb::numpy> python::toArray(const Tensor &tensor) {
-  nb::capsule owner(new Tensor(tensor), [](void *kept) noexcept {
-    delete static_cast<Tensor *>(kept);
-  });
-  SmallVector<size_t> shape(tensor.getShape());
-  return {tensor.data(), shape.size(),        shape.data(),
-          owner,         /*strides=*/nullptr, toDtype(tensor.getKind())};
+std::vector<nb::ndarray<nb::numpy>> python::toArrays(ArrayRef<Tensor> tensors) {
+  std::vector<nb::ndarray<nb::numpy>> arrays(tensors.size());
+  llvm::transform(tensors, arrays.begin(),
+                  [](const Tensor &tensor) { return toArray(tensor); });
+  return arrays;
 }

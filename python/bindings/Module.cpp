@@ -58,7 +58,8 @@ static void bindModel(nb::module_ &module) {
 }
 
 static void bindSession(nb::module_ &module) {
-  nb::class_<Session>(module, "Session")
+  nb::class_<Session> session(module, "Session");
+  session
       .def(nb::new_([](const Model &model, const std::string &target,
                        int64_t threads, bool sharesPool) {
              return unwrap(
@@ -74,13 +75,12 @@ static void bindSession(nb::module_ &module) {
             SmallVector<Tensor> tensors = llvm::map_to_vector(inputs, toTensor);
             {
               nb::gil_scoped_release released;
-              tensors = unwrap(self.run(tensors, firstRow));
+              tensors = unwrap(self.run(tensors, {.firstRow = firstRow}));
             }
-            std::vector<nb::ndarray<nb::numpy>> outputs;
-            llvm::transform(tensors, std::back_inserter(outputs), toArray);
-            return outputs;
+            return toArrays(tensors);
           },
           "inputs"_a.noconvert(), "first_row"_a = 0);
+  bindGpu(module, session);
 }
 
 template <int (*Main)(int, char **)>
@@ -104,6 +104,7 @@ NB_MODULE(_native, module) {
   bindBuilder(module);
   bindNumerics(module);
   bindTables(module);
+  module.def("run_compiler", runTool<runCompiler>);
   module.def("run_opt", runTool<runOpt>);
   module.def("run_runner", runTool<runRunner>);
 }

@@ -58,6 +58,22 @@ class Model:
     @property
     def outputs(self) -> list[Port]: ...
 
+class DeviceTensor:
+    """A dense array in the memory of the GPU. Freeing it waits for the GPU's work."""
+
+    def __init__(self, array: NDArray[Any]) -> None:
+        """Uploads a C-contiguous array, and waits for that."""
+    @property
+    def dtype(self) -> str: ...
+    @property
+    def shape(self) -> list[int]: ...
+    def synchronize(self) -> None:
+        """Waits for the work on all streams."""
+    def download(self) -> NDArray[Any]:
+        """Waits for the work on all streams, and returns a copy."""
+    def view(self) -> Any:
+        """Returns an object that shares the memory and has `__dlpack__`. It waits for nothing."""
+
 class Session:
     def __init__(self, model: Model, target: str, threads: int, shares_pool: bool = False) -> None:
         """Zero threads means one for each available core. Sessions that share their pool have
@@ -68,6 +84,15 @@ class Session:
         """Takes C-contiguous arrays in the order of the model's inputs, and checks their
         types and shapes. Releases the GIL. Large results are in huge pages. A compiled target's
         errors count the rows that it cannot pack from `first_row` on."""
+    def run_on_stream(
+        self, inputs: Sequence[Any], stream: int, outputs: Sequence[Any] | None
+    ) -> list[NDArray[Any]]:
+        """For `cuda`. An input is an array as for `run`, or a DLPack capsule of a dense array on
+        the GPU. `stream` is a CUstream, of which 1 is the legacy default one. Without `outputs`,
+        this waits and returns the results. With them, which are such capsules, it returns an
+        empty list, and waits only if the model checks its inputs' values."""
+    def create_outputs(self, inputs: Sequence[Any]) -> list[DeviceTensor]:
+        """Returns unwritten room on the GPU for the results of such inputs."""
 
 class Statistics:
     @staticmethod
@@ -256,3 +281,6 @@ def run_opt(arguments: Sequence[bytes]) -> int:
 
 def run_runner(arguments: Sequence[bytes]) -> int:
     """The main function of qkit-run."""
+
+def run_compiler(arguments: Sequence[bytes]) -> int:
+    """The main function of qkit-compile."""

@@ -13,6 +13,10 @@
 
 namespace qkit {
 
+/// Registers what upstream's verifiers want of a `gpu.module` for NVVM, and of
+/// a `gpu.binary`.
+void registerGpuInterfaces(mlir::DialectRegistry &registry);
+
 #define GEN_PASS_DECL
 #define GEN_PASS_REGISTRATION
 #include "qkit/Conversion/Passes.h.inc"

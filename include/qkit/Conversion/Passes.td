@@ -18,13 +18,68 @@ def ConvertQkitToCPUPass : Pass<"convert-qkit-to-cpu", "::mlir::ModuleOp"> {
 
     Packed weights, scales and zero points go into one blob, the module's
     `qkit.weights`. None of them enters the code, so layers of the same shape
-    give identical functions.
+    share a function.
   }];
   let dependentDialects = [
     "::mlir::arith::ArithDialect", "::mlir::func::FuncDialect",
     "::mlir::LLVM::LLVMDialect", "::mlir::math::MathDialect",
     "::mlir::scf::SCFDialect", "::mlir::vector::VectorDialect"
   ];
+}
+
+def ConvertQkitToGPUPass : Pass<"convert-qkit-to-gpu", "::mlir::ModuleOp"> {
+  let summary = "Emit GPU kernels from schedules, and pack the weights";
+  let description = [{
+    Like `convert-qkit-to-cpu`, for a model that is scheduled for `cuda`. The
+    kernels go into a `gpu.module`, and use `nvvm` ops for tensor cores and
+    asynchronous copies. `qkit_main` stays on the host and launches them, as
+    `Runtime/Cuda/Abi.h` describes.
+  }];
+  let dependentDialects = [
+    "::mlir::arith::ArithDialect", "::mlir::func::FuncDialect",
+    "::mlir::gpu::GPUDialect", "::mlir::LLVM::LLVMDialect",
+    "::mlir::math::MathDialect", "::mlir::NVVM::NVVMDialect",
+    "::mlir::scf::SCFDialect", "::mlir::vector::VectorDialect"
+  ];
+}
+
+def InferAlignmentPass : Pass<"qkit-infer-alignment", "::mlir::ModuleOp"> {
+  let summary = "Give each load and store of a GPU kernel its proved alignment";
+  let description = [{
+    Emitters promise no alignment, but a GPU takes an unaligned vector one byte
+    at a time. This follows each address back through its arithmetic and through
+    all launches of its kernel, to memory that the runtime aligns to 16 bytes.
+  }];
+}
+
+def LowerLaunchesPass : Pass<"qkit-lower-launches", "::mlir::ModuleOp"> {
+  let summary = "Turn each gpu.launch_func into a call of the runtime";
+  let description = [{
+    The runtime does not launch at once, but collects the calls into a CUDA
+    graph.
+  }];
+  let dependentDialects = [
+    "::mlir::arith::ArithDialect", "::mlir::func::FuncDialect",
+    "::mlir::LLVM::LLVMDialect"
+  ];
+}
+
+def LowerGpuOpsPass : Pass<"qkit-lower-gpu-ops", "::mlir::ModuleOp"> {
+  let summary = "Turn the gpu dialect's ops in kernels into NVVM's";
+  let description = [{
+    These are upstream's patterns. Its `convert-gpu-to-nvvm` would also want a
+    library call in the place of each float intrinsic, even of `fabs`.
+  }];
+  let dependentDialects = ["::mlir::LLVM::LLVMDialect", "::mlir::NVVM::NVVMDialect"];
+}
+
+def EmitPtxPass : Pass<"qkit-emit-ptx", "::mlir::ModuleOp"> {
+  let summary = "Replace each gpu.module by a gpu.binary with its PTX";
+  let description = [{
+    Unlike upstream's `gpu-module-to-binary`, this neither looks for a CUDA
+    toolkit nor links its math library, and it runs no optimizer. No float
+    operation is contracted, approximated or flushed to zero.
+  }];
 }
 
 def LowerDotPass : Pass<"qkit-lower-dot"> {

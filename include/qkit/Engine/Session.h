@@ -36,10 +36,12 @@ public:
     return target ? target->name : kReferenceTarget;
   }
 
-  /// If the inputs are a piece of a larger table, `firstRow` has the errors of
-  /// a compiled target count from the start of that.
+  /// The interpreter ignores `firstRow`, and only a GPU takes a `placement`.
   Expected<SmallVector<Tensor>> run(ArrayRef<Tensor> inputs,
-                                    int64_t firstRow = 0);
+                                    const Program::RunOptions &options = {});
+
+  /// Returns room on the GPU for the results of such inputs.
+  Expected<SmallVector<Tensor>> createDeviceOutputs(ArrayRef<Tensor> inputs);
 
   /// Runs the model for about that many `seconds`, and returns the best time of
   /// each of its program's steps.
@@ -55,14 +57,19 @@ public:
 
 private:
   Session(Model model, const Target *target, const Target *machine,
-          std::shared_ptr<ThreadPool> pool)
+          std::shared_ptr<ThreadPool> pool,
+          std::shared_ptr<cuda::Device> device)
       : model(std::move(model)), target(target), machine(machine),
-        pool(std::move(pool)) {}
+        pool(std::move(pool)), device(std::move(device)) {}
+
+  llvm::Error checkGpu() const;
 
   Model model;
   /// Null for the interpreter.
   const Target *target, *machine;
   std::shared_ptr<ThreadPool> pool;
+  /// Null unless the target is a GPU.
+  std::shared_ptr<cuda::Device> device;
 
   std::mutex mutex;
   /// The most recently used come first.

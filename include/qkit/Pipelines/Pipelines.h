@@ -32,6 +32,9 @@ struct CompileOptions : mlir::PassPipelineOptions<CompileOptions> {
   ListOption<std::string> shapes{
       *this, "shapes",
       llvm::cl::desc("One shape for each input, such as 8x3x224x224")};
+  Option<int64_t> batch{*this, "batch",
+                        llvm::cl::desc("For a GPU, the batch size to expect"),
+                        llvm::cl::init(1)};
 };
 
 /// `qkit-prepare`: from an imported graph to the one that is calibrated or
@@ -56,11 +59,18 @@ void buildKernelPipeline(mlir::OpPassManager &pm,
 void buildLoweringPipeline(mlir::OpPassManager &pm,
                            const CompileOptions &options);
 
+/// `qkit-kernels-to-gpu`: from kernels for `cuda` to the `gpu` and `nvvm`
+/// dialects.
+void buildGpuPipeline(mlir::OpPassManager &pm);
+
+/// `qkit-gpu-to-ptx`: from those to PTX, and a host entry in the LLVM dialect.
+void buildPtxPipeline(mlir::OpPassManager &pm);
+
 /// Registers the dialects that models are written in. Passes load the others.
 void registerModelDialects(mlir::DialectRegistry &registry);
 
-/// Registers qkit's passes and pipelines by name, as well as `qkit-to-llvm`,
-/// which is the last two in turn.
+/// Registers qkit's passes and pipelines by name, as well as `qkit-to-llvm`
+/// and `qkit-to-ptx`, which go all the way from a graph.
 void registerPassesAndPipelines();
 
 } // namespace qkit

@@ -37,13 +37,13 @@ struct RunContext {
 };
 
 /// Computes one task of a kernel. Tasks write disjoint memory.
-using KernelFunction = void (*)(void *const *arguments, int64_t batch,
-                                int64_t task);
+using KernelFunction = void (*)(void *const *arguments, int64_t task);
 
 /// Runs a model, and returns 0 or the kind of its fault. `buffers` holds the
 /// inputs and then the results, dense and row-major. `extents` holds the batch
 /// size, and then the first dimension of each input.
-using EntryFunction = int32_t (*)(RunContext *context, const void *weights,
+template <typename Context>
+using EntryFunction = int32_t (*)(Context *context, const void *weights,
                                   void *workspace, void *const *buffers,
                                   const int64_t *extents);
 
@@ -55,7 +55,7 @@ inline constexpr const char *kLocateBagsSymbol = "qkitLocateBags";
 /// Runs tasks `0` to `taskCount - 1` of `kernel`, and waits for them.
 extern "C" void qkitLaunch(RunContext *context, int64_t step,
                            KernelFunction kernel, void *const *arguments,
-                           int64_t batch, int64_t taskCount);
+                           int64_t taskCount);
 
 /// Records a fault of the current step. The run goes on, within its buffers.
 extern "C" void qkitReport(RunContext *context, Fault::Kind kind,

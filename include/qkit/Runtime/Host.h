@@ -12,7 +12,7 @@
 namespace qkit {
 
 /// The instructions that a target needs beyond its architecture's baseline.
-enum class InstructionSet { Baseline, Avx2, Avx512, NeonDot };
+enum class InstructionSet { Baseline, Avx2, Avx512, NeonDot, Ptx };
 
 /// Returns whether both the CPU and the operating system support `set`.
 bool hostSupports(InstructionSet set);

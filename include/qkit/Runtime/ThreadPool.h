@@ -28,7 +28,6 @@ public:
   struct Job {
     KernelFunction kernel;
     void *const *arguments;
-    int64_t batch;
   };
 
   /// Starts `threadCount - 1` workers, or as many as the system allows.
@@ -48,10 +47,10 @@ public:
   template <typename Body>
   void forEach(int64_t taskCount, Body body) {
     void *argument = &body;
-    auto call = [](void *const *arguments, int64_t, int64_t task) {
+    auto call = [](void *const *arguments, int64_t task) {
       (*static_cast<Body *>(*arguments))(task);
     };
-    run({call, &argument, 0}, taskCount);
+    run({call, &argument}, taskCount);
   }
 
 private:

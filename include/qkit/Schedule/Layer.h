@@ -44,6 +44,11 @@ struct Layer {
     return groups > 1 && groups == getChannels() && getRunLength() == 1;
   }
 
+  /// Returns `bias - inputZeroPoint * sum(weights)`. A sum that starts from
+  /// this can multiply raw codes.
+  int64_t getFirstSum(int64_t channel) const;
+
+  bool weightsFitBytes() const;
   /// Returns whether the weights fit s8, and each run's pairs are pair-safe.
   bool isPairSafe() const;
 

@@ -21,8 +21,7 @@ namespace qkit {
 /// `w[channel][k]` lie as `w00 w01 w02 w03 w10 ... w73`, then `w04 ...`.
 /// Channels past the end of a group, and weights past the end of a run, are 0.
 ///
-/// A first sum is `bias - inputZeroPoint * sum(weights)`, so that kernels
-/// multiply raw codes. A binary layer has none. For `nibbles`, its step is the
+/// A binary layer has no first sums. For `nibbles`, its step is the
 /// low nibbles of the block, each in a byte, and then the high ones.
 struct PanelLayout {
   PanelLayout(const Layer &layer, const Target &target,

@@ -22,7 +22,9 @@ enum class Algorithm {
   LongDepthwise,
   Nibbles,
   ByteCounts,
-  WordCounts
+  WordCounts,
+  Mma,
+  BitMma
 };
 
 StringRef stringifyAlgorithm(Algorithm algorithm);
@@ -43,6 +45,7 @@ struct StepTraits {
   bool isBinary = false;
   /// The bytes of a lane of sums inside the innermost loop.
   int64_t laneBytes = 4;
+  bool usesTensorCores = false;
 
   /// Whether those are moved to wider sums before they can wrap.
   bool hasLongSums() const { return sumBytes > laneBytes; }
@@ -54,21 +57,35 @@ struct Schedule {
   Algorithm algorithm;
   int64_t pixels, vectors;
   int64_t taskLines, taskTiles, taskBlocks;
+  int64_t splits = 1;
 };
 
 /// Returns the fastest schedule known that computes `layer` exactly.
 Schedule chooseSchedule(const Layer &layer, const Target &target);
 
+/// Fails, saying why, unless a kernel can have the schedule's tile and task.
+llvm::Error checkExtents(const Schedule &schedule);
+
 /// Fails, saying why, if `algorithm` would not compute `layer` exactly.
-llvm::Error checkAlgorithm(Algorithm algorithm, const Layer &layer);
+llvm::Error checkAlgorithm(Algorithm algorithm, const Layer &layer,
+                           const Target &target);
 
 /// For an algorithm with long sums, returns how many steps to take before
 /// moving the partial sums to those.
 int64_t countSafeSteps(const Layer &layer, Algorithm algorithm);
 
 /// Returns how many samples to take through the whole model at a time, given
-/// the bytes of one sample of its largest tensor.
-int64_t chooseChunk(int64_t bytesPerSample);
+/// the bytes of one sample of its largest tensor. Only a GPU's chunk depends on
+/// the `batch` to expect.
+int64_t chooseChunk(const Target &target, int64_t bytesPerSample,
+                    int64_t batch);
+
+/// Returns the batch for which a GPU's program is scheduled, if it is to run
+/// this one: the next power of 4. That bounds the number of programs.
+int64_t getBatchClass(int64_t batch);
+
+/// The chunk of a model that needs no workspace.
+inline constexpr int64_t kWholeBatch = 1 << 24;
 
 } // namespace qkit
 

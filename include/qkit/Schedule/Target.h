@@ -29,6 +29,8 @@ struct Target {
   StringRef lookupIntrinsic;
   /// Whether one instruction counts the bits of each 32-bit lane.
   bool countsWords = false;
+
+  bool isGpu() const { return instructions == InstructionSet::Ptx; }
 };
 
 /// Returns the target of that name, or for `cpu` the best for this host.

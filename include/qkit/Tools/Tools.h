@@ -14,6 +14,7 @@ namespace qkit {
 
 int runOpt(int argc, char **argv);
 int runRunner(int argc, char **argv);
+int runCompiler(int argc, char **argv);
 
 } // namespace qkit
 

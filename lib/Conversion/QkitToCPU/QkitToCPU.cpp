@@ -1,14 +1,17 @@
-//===- QkitToCPU.cpp - From kernels to functions --------------------------===//
+//===- QkitToCPU.cpp - From planned kernels to loop nests -----------------===//
 //
 // SPDX-License-Identifier: Apache-2.0
 //
 //===----------------------------------------------------------------------===//
 
-#include "EmitEntry.h"
+#include "CpuKernel.h"
+
+#include "../Kernels/Emitters.h"
+#include "../Kernels/ModelEmitter.h"
 
 #include "qkit/Conversion/Passes.h"
-
-#include "llvm/ADT/TypeSwitch.h"
+#include "qkit/Dialect/IR/ModelFunction.h"
+#include "qkit/Runtime/Abi.h"
 
 namespace qkit {
 #define GEN_PASS_DEF_CONVERTQKITTOCPUPASS
@@ -17,102 +20,68 @@ namespace qkit {
 
 using namespace mlir;
 using namespace qkit;
-using namespace qkit::cpu;
+using namespace qkit::codegen;
 
-static Launch emitKernel(CodeBuilder &b, KernelOp kernel, size_t step,
-                         WeightsBlob &blob) {
-  b.setInsertionPoint(kernel->getParentOp());
-  Operation *anchor = kernel.getAnchor();
-  StringRef family = anchor ? anchor->getName().stripDialect() : "copy";
-  FuncOp function =
-      b.beginFunction((family + "_" + Twine(step)).str(),
-                      {b.getPointerType(), b.getI64Type(), b.getI64Type()}, {});
+namespace {
+class CpuModelEmitter : public ModelEmitter {
+public:
+  using ModelEmitter::ModelEmitter;
+
+private:
+  void launch(const Phase &phase, const Frame &frame) override;
+  Value locateBags(int64_t step, const List &list) override;
+  Value prepareFaults(int64_t) override { return runContext; }
+  Value getStatus() override { return b.load(runContext, b.getI32Type()); }
+};
+} // namespace
+
+static TaskCounter emitKernel(CpuKernel &context) {
+  if (context.ownsHalo())
+    context.b.branch(context.task.equals(0),
+                     [&] { context.fillHalo(KernelContext::countOneTask); });
+  Operation *anchor = context.kernel.getAnchor();
+  if (auto op = dyn_cast_if_present<BagOp>(anchor))
+    return emitBags(context, op);
+  if (auto op = dyn_cast_if_present<RowwiseQuantizeOp>(anchor))
+    return emitPacking(context, op);
+  return emitGenericKernel(context);
+}
+
+void CpuModelEmitter::launch(const Phase &phase, const Frame &frame) {
+  CodeBuilder inner(b.getLoc(), entry);
+  FuncOp function = inner.beginFunction(
+      phase.getName(), {b.getPointerType(), b.getI64Type()}, {});
   function.setPrivate();
   function->setAttr("llvm.linkage",
                     b.getAttr<LLVM::LinkageAttr>(LLVM::Linkage::Internal));
 
-  KernelContext context(b, kernel, function, blob);
-  context.fillHalo();
-  TaskCounter countTasks =
-      llvm::TypeSwitch<Operation *, TaskCounter>(anchor ? anchor : kernel)
-          .Case([&](LayerOp op) { return emitLayer(context, op); })
-          .Case([&](WindowOp op) { return emitPool(context, op); })
-          .Case([&](SoftmaxOp op) { return emitSoftmax(context, op); })
-          .Case([&](ConcatOp op) { return emitConcat(context, op); })
-          .Case([&](BinarizeWeightsOp op) {
-            return emitBinarizeWeights(context, op);
-          })
-          .Case([&](BinarizeActivationsGradOp op) {
-            return emitBinarizeGradients(context, op);
-          })
-          .Case([&](BagOp op) { return emitBags(context, op); })
-          .Case([&](RowwiseQuantizeOp op) { return emitPacking(context, op); })
-          .Case([&](RowwiseDequantizeOp op) {
-            return emitUnpacking(context, op);
-          })
-          .Default([&](Operation *) { return emitMap(context); });
-  func::ReturnOp::create(b);
-  SmallVector<TaskCounter, 1> phases = {countTasks};
-  if (context.getFirstPhase())
-    phases.insert(phases.begin(), context.getFirstPhase());
-  return {kernel, function, context.getParametersOffset(), phases};
+  Values words = frame.getWords(), loaded(words.size());
+  for (int64_t i = 0; i < std::ssize(words); ++i)
+    loaded[i] =
+        inner.load(inner.offset(function.getArgument(0), i * kPointerBytes),
+                   words[i].getType());
+  CpuKernel context(phase, frame.rebind(inner, loaded),
+                    inner.index(function.getArgument(1)), blob);
+  TaskCounter countTasks = emitKernel(context);
+  func::ReturnOp::create(inner);
+
+  function = cast<FuncOp>(deduplicate(function));
+  b.callRuntime(kLaunchSymbol,
+                {runContext, b.index(phase.step).value,
+                 func::ConstantOp::create(b, function.getFunctionType(),
+                                          function.getName()),
+                 b.storeWords(words), countTasks(frame).value});
 }
 
-/// Emits all functions in front of the model, and returns the weights.
-static FailureOr<DenseResourceElementsAttr> emitModel(FuncOp model) {
-  CodeBuilder b(UnknownLoc::get(model.getContext()), model);
-  WeightsBlob blob;
-  SmallVector<Launch, 0> launches;
-  for (KernelOp kernel : model.getOps<KernelOp>())
-    launches.push_back(emitKernel(b, kernel, launches.size(), blob));
-  emitEntry(model, launches, blob);
-  if (DenseResourceElementsAttr weights = blob.finish(model.getContext()))
-    return weights;
-  return model.emitError("not enough memory for the packed weights");
-}
-
-static LogicalResult verifyBuffer(KernelOp kernel, BufferAttr buffer,
-                                  int64_t bytes) {
-  auto model = kernel->getParentOfType<FuncOp>();
-  int64_t workspace =
-      model->getAttrOfType<IntegerAttr>(kWorkspaceAttr).getInt();
-  if (buffer.getSpace() == Space::Result
-          ? buffer.getPosition() >= model.getNumResults()
-          : buffer.getPosition() > workspace - bytes)
-    return kernel.emitOpError(
-               "has a buffer outside the results and the workspace: ")
-           << buffer;
-  return success();
-}
-
-static LogicalResult verifyPlanned(FuncOp model) {
-  if (failed(verifyScheduled(model)))
-    return failure();
-  auto kernels = model.getOps<KernelOp>();
-  auto isPlanned = [](KernelOp kernel) {
-    return llvm::all_of(kernel->getResults(), KernelOp::getBufferOf) &&
-           (kernel.getScratch() || getScratchBytes(kernel) == 0);
-  };
-  if (!model->hasAttr(kWorkspaceAttr) || kernels.empty() ||
-      !llvm::all_of(kernels, isPlanned))
-    return model.emitOpError("has no memory plan; run qkit-plan-memory first");
-
-  for (KernelOp kernel : kernels) {
-    for (Value result : kernel->getResults()) {
-      BufferAttr buffer = KernelOp::getBufferOf(result);
-      Shape shape =
-          getWorkspaceShape(result, getChunk(model), buffer.getHalo());
-      if (failed(verifyBuffer(kernel, buffer,
-                              countElements(shape) *
-                                  getElementSize(getElementKind(result)))))
-        return failure();
-    }
-    if (kernel.getScratch() &&
-        failed(verifyBuffer(kernel, kernel.getScratchAttr(),
-                            getScratchBytes(kernel))))
-      return failure();
-  }
-  return success();
+Value CpuModelEmitter::locateBags(int64_t step, const List &list) {
+  Value fields =
+      b.storeWords({list.segments, b.index(getElementSize(list.kind)).value,
+                    b.index(list.split != Split::Lengths).value,
+                    b.index(list.split == Split::Boundaries).value,
+                    list.bags.value, list.indices.value, list.weights.value});
+  return b.callRuntime(kLocateBagsSymbol,
+                       {runContext, b.index(step).value, fields},
+                       b.getPointerType());
 }
 
 namespace {
@@ -120,13 +89,9 @@ struct ConvertQkitToCPU
     : qkit::impl::ConvertQkitToCPUPassBase<ConvertQkitToCPU> {
   void runOnOperation() override {
     FailureOr<FuncOp> model = getModelFunction(getOperation());
-    if (failed(model) || failed(verifyPlanned(*model)))
-      return signalPassFailure();
-    FailureOr<DenseResourceElementsAttr> weights = emitModel(*model);
-    if (failed(weights))
-      return signalPassFailure();
-    getOperation()->setAttr(kWeightsAttr, *weights);
-    model->erase();
+    if (failed(model) || failed(verifyPlanned(*model, /*forGpu=*/false)) ||
+        failed(CpuModelEmitter(*model).replaceModel()))
+      signalPassFailure();
   }
 };
 } // namespace

@@ -108,24 +108,19 @@ Distribution DistributionAttr::getValue() const {
 }
 
 LogicalResult ScheduleAttr::verify(function_ref<InFlightDiagnostic()> emitError,
-                                   Algorithm, int64_t pixels, int64_t vectors,
-                                   int64_t taskLines, int64_t taskTiles,
-                                   int64_t taskBlocks) {
-  if (pixels < 1 || pixels > 32 || vectors < 1 || vectors > 8)
-    return emitError() << "expects a tile of 1 to 32 pixels by 1 to 8 vectors, "
-                          "but got "
-                       << pixels << " by " << vectors;
-  for (int64_t extent : {taskLines, taskTiles, taskBlocks})
-    if (extent < 1 || extent > INT32_MAX)
-      return emitError()
-             << "expects a task's extents to be in [1, 2^31), but got "
-             << extent;
+                                   Algorithm algorithm, int64_t pixels,
+                                   int64_t vectors, int64_t taskLines,
+                                   int64_t taskTiles, int64_t taskBlocks,
+                                   int64_t splits) {
+  if (llvm::Error error = checkExtents({algorithm, pixels, vectors, taskLines,
+                                        taskTiles, taskBlocks, splits}))
+    return emitError() << llvm::toString(std::move(error));
   return success();
 }
 
 Schedule ScheduleAttr::getValue() const {
-  return {getAlgorithm(), getPixels(),    getVectors(),
-          getTaskLines(), getTaskTiles(), getTaskBlocks()};
+  return {getAlgorithm(), getPixels(),     getVectors(), getTaskLines(),
+          getTaskTiles(), getTaskBlocks(), getSplits()};
 }
 
 LogicalResult BufferAttr::verify(function_ref<InFlightDiagnostic()> emitError,

@@ -150,6 +150,12 @@ Shape qkit::getWorkspaceShape(Value tensor, int64_t chunk,
 }
 
 int64_t qkit::getScratchBytes(KernelOp kernel) {
+  // The i32 sums of each part of the depth.
+  if (ScheduleAttr schedule = kernel.getScheduleAttr();
+      schedule && schedule.getSplits() > 1)
+    return 4 * schedule.getSplits() *
+           countElements(getShape(kernel),
+                         getChunk(kernel->getParentOfType<FuncOp>()));
   // An f64 for each channel.
   if (auto op = dyn_cast_if_present<BinarizeWeightsOp>(kernel.getAnchor()))
     return 8 * getShape(op)[op.getAxis()];

@@ -24,8 +24,8 @@ static bool needsNoWorkspace(FuncOp function) {
          !isa_and_present<LayerOp>(kernel.getAnchor());
 }
 
-static int64_t chooseChunkFor(FuncOp function) {
-  constexpr int64_t kWholeBatch = 1 << 24;
+static int64_t chooseChunkFor(FuncOp function, const Target &target,
+                              int64_t batch) {
   if (hasBatch(function) && needsNoWorkspace(function))
     return kWholeBatch;
   int64_t largest = 0;
@@ -33,7 +33,7 @@ static int64_t chooseChunkFor(FuncOp function) {
     if (isBatch(getShape(tensor)) && getExtent(tensor) == Extent::Batch)
       largest = std::max(largest, countElements(getShape(tensor)) *
                                       getElementSize(getElementKind(tensor)));
-  return largest ? chooseChunk(largest) : 1;
+  return largest ? chooseChunk(target, largest, batch) : 1;
 }
 
 namespace {
@@ -53,8 +53,8 @@ struct ScheduleKernels : qkit::impl::SchedulePassBase<ScheduleKernels> {
     Builder builder(&getContext());
     function->setAttr(kTargetAttr, builder.getStringAttr(found->name));
     if (!function->hasAttr(kChunkAttr))
-      function->setAttr(kChunkAttr,
-                        builder.getI64IntegerAttr(chooseChunkFor(function)));
+      function->setAttr(kChunkAttr, builder.getI64IntegerAttr(chooseChunkFor(
+                                        function, *found, batch)));
 
     for (KernelOp kernel : function.getOps<KernelOp>()) {
       auto op = dyn_cast_if_present<LayerOp>(kernel.getAnchor());
@@ -65,7 +65,8 @@ struct ScheduleKernels : qkit::impl::SchedulePassBase<ScheduleKernels> {
       if (!given)
         kernel.setScheduleAttr(
             ScheduleAttr::get(&getContext(), chooseSchedule(layer, *found)));
-      else if (llvm::Error error = checkAlgorithm(given.getAlgorithm(), layer))
+      else if (llvm::Error error =
+                   checkAlgorithm(given.getAlgorithm(), layer, *found))
         return kernel.emitOpError("cannot keep its schedule: ")
                << llvm::toString(std::move(error));
     }

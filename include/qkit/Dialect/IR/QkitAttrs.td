@@ -149,6 +149,13 @@ def Qkit_ScheduleAttr : Qkit_Attr<"Schedule", "schedule"> {
     | `nibbles` | eight bits, by two table lookups | binary operands |
     | `byte_counts` | eight bits, by xor and a count | binary operands |
     | `word_counts` | 32 bits, by xor and a count | binary operands, in runs of whole words |
+    | `mma` | u8 by s8, on tensor cores | a GPU, 8-bit input, s8 weights, sums within 32 bits |
+    | `bit_mma` | bits, by and and a count on tensor cores | a GPU, binary operands |
+
+    On tensor cores a tile is a warp's: 16, 32 or 64 pixels by 4 or 8 vectors of
+    8 channels. All pixels form one line, and a task is a thread block of at
+    most 8 warps, whose pixels and channels add up to at most 256. `splits` cuts
+    the depth of `mma` into parts, which a second phase adds.
 
     ```mlir
     #qkit.schedule<pairs, pixels = 4, vectors = 2,
@@ -158,17 +165,19 @@ def Qkit_ScheduleAttr : Qkit_Attr<"Schedule", "schedule"> {
   let parameters = (ins Qkit_AlgorithmParameter:$algorithm,
                         "int64_t":$pixels, "int64_t":$vectors,
                         "int64_t":$task_lines, "int64_t":$task_tiles,
-                        "int64_t":$task_blocks);
+                        "int64_t":$task_blocks,
+                        DefaultValuedParameter<"int64_t", "1">:$splits);
   let builders = [AttrBuilder<(ins "const Schedule &":$schedule), [{
     return $_get($_ctxt, schedule.algorithm, schedule.pixels, schedule.vectors,
-                 schedule.taskLines, schedule.taskTiles, schedule.taskBlocks);
+                 schedule.taskLines, schedule.taskTiles, schedule.taskBlocks,
+                 schedule.splits);
   }]>];
   let extraClassDeclaration = [{
     Schedule getValue() const;
   }];
   let assemblyFormat = [{
     `<` $algorithm `,`
-    struct($pixels, $vectors, $task_lines, $task_tiles, $task_blocks) `>`
+    struct($pixels, $vectors, $task_lines, $task_tiles, $task_blocks, $splits) `>`
   }];
 }
 

@@ -19,8 +19,8 @@ bool canFollow(Operation *anchor, Operation *op);
 /// kernel packs.
 bool isParameter(mlir::OpOperand &operand);
 
-/// Checks that a fused model, which is well formed, is also one that the CPU
-/// back end supports.
+/// Checks that a fused model, which is well formed, is also one that the back
+/// ends support.
 LogicalResult verifyCompilable(FuncOp function);
 
 /// Checks that a model is compilable, and has a target, a chunk and schedules.

@@ -305,7 +305,8 @@ def SchedulePass : Qkit_Pass<"qkit-schedule"> {
     is proved to be exact for the weights.
   }];
   let options = [
-    Option<"target", "target", "std::string", "\"cpu\"", "The target's name">
+    Option<"target", "target", "std::string", "\"cpu\"", "The target's name">,
+    Option<"batch", "batch", "int64_t", "1", "For a GPU, the batch size to expect">
   ];
 }
 

@@ -1,0 +1,81 @@
+//===- Abi.h - What a GPU model's entry calls -----------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef QKIT_RUNTIME_CUDA_ABI_H
+#define QKIT_RUNTIME_CUDA_ABI_H
+
+#include "qkit/Runtime/Fault.h"
+
+#include <array>
+#include <vector>
+
+namespace qkit::cuda {
+
+/// That of each address which the runtime hands to an entry.
+inline constexpr size_t kAlignment = 16;
+
+/// The first fault that any thread has reported, without a lock.
+///
+/// Each word holds the fault's position above a piece of the rest, and a thread
+/// takes the atomic minimum of each. So all words end up with the least
+/// position, and its pieces. Before that, all bits are 1.
+struct FaultRecord {
+  static constexpr int kPieceBits = 22, kPiecesOfNumber = 3;
+  using Number = std::array<uint64_t, kPiecesOfNumber>;
+
+  Fault decode() const;
+
+  alignas(kAlignment) uint64_t kind;
+  /// From the lowest bits up.
+  Number value, limit;
+};
+
+struct Launch {
+  /// The same address for all launches of a kernel.
+  const char *kernel;
+  int64_t step;
+  unsigned blocks, threads, sharedBytes;
+  std::vector<uint64_t> arguments;
+
+  bool operator==(const Launch &) const = default;
+};
+
+/// The context of an `EntryFunction` for a GPU. Such an entry runs on the host
+/// and is given device addresses. It does not touch the device, but leaves here
+/// what to launch.
+struct Recording {
+  /// Where fault records and reserved memory start. A first run without them
+  /// finds out how much is needed, and records no launch.
+  std::byte *records = nullptr, *reserved = nullptr;
+  /// The step of each fault record. Those that are asked for first count first.
+  std::vector<int64_t> recordSteps;
+  size_t reservedBytes = 0;
+  int64_t step = 0;
+  std::vector<Launch> launches;
+};
+
+inline constexpr const char *kBeginStepSymbol = "qkitCudaBeginStep";
+inline constexpr const char *kEnqueueSymbol = "qkitCudaEnqueue";
+inline constexpr const char *kReserveSymbol = "qkitCudaReserve";
+inline constexpr const char *kReserveFaultsSymbol = "qkitCudaReserveFaults";
+
+extern "C" void qkitCudaBeginStep(Recording *recording, int64_t step);
+/// Each argument has 64 bits. A launch of no blocks is dropped.
+extern "C" void qkitCudaEnqueue(Recording *recording, const char *kernel,
+                                int64_t blocks, int64_t threads,
+                                int32_t sharedBytes, const uint64_t *arguments,
+                                int64_t argumentCount);
+/// These return device memory that lasts for the call.
+extern "C" void *qkitCudaReserve(Recording *recording, int64_t bytes);
+extern "C" void *qkitCudaReserveFaults(Recording *recording, int64_t step);
+
+inline size_t alignSize(size_t bytes) {
+  return (bytes + kAlignment - 1) / kAlignment * kAlignment;
+}
+
+} // namespace qkit::cuda
+
+#endif // QKIT_RUNTIME_CUDA_ABI_H

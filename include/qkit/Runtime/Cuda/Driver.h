@@ -1,0 +1,55 @@
+//===- Driver.h - The part of the CUDA driver API in use ------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef QKIT_RUNTIME_CUDA_DRIVER_H
+#define QKIT_RUNTIME_CUDA_DRIVER_H
+
+#include <cstddef>
+#include <cstdint>
+
+/// These match `cuda.h` of CUDA 12, so that building needs no toolkit.
+namespace qkit::cuda {
+
+using Result = int;
+inline constexpr Result kSuccess = 0, kOutOfMemory = 2, kNoDevice = 100;
+
+using DevicePointer = unsigned long long;
+using Context = struct OpaqueContext *;
+using Module = struct OpaqueModule *;
+using Function = struct OpaqueFunction *;
+using Stream = struct OpaqueStream *;
+using Event = struct OpaqueEvent *;
+using Graph = struct OpaqueGraph *;
+using GraphNode = struct OpaqueGraphNode *;
+using GraphExec = struct OpaqueGraphExec *;
+
+inline constexpr int kCapabilityMajor = 75, kCapabilityMinor = 76;
+inline constexpr unsigned kEventDisableTiming = 2;
+inline constexpr uintptr_t kPerThreadStream = 2;
+
+struct KernelNodeParams {
+  Function function;
+  unsigned gridX, gridY, gridZ, blockX, blockY, blockZ, sharedBytes;
+  void **arguments, **extra;
+  void *kernel;
+  Context context;
+};
+
+template <typename... Parameters>
+struct DriverFunction {
+  const char *symbol;
+  Result (*address)(Parameters...) = nullptr;
+};
+
+struct Driver {
+#define QKIT_CUDA_FUNCTION(NAME, SYMBOL, ...)                                  \
+  DriverFunction<__VA_ARGS__> NAME = {#SYMBOL};
+#include "qkit/Runtime/Cuda/Driver.def"
+};
+
+} // namespace qkit::cuda
+
+#endif // QKIT_RUNTIME_CUDA_DRIVER_H

@@ -1,0 +1,295 @@
+//===- CodeBuilder.cpp - Shorthands for emitting loops --------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0
+//
+//===----------------------------------------------------------------------===//
+
+#include "CodeBuilder.h"
+
+using namespace mlir;
+using namespace qkit;
+using namespace qkit::codegen;
+
+template <typename Op>
+static Index apply(Index lhs, Index::Operand rhs) {
+  CodeBuilder &b = *lhs.builder;
+  return b.index(b.emit<Op>(lhs.value, b.index(rhs).value));
+}
+
+Index Index::operator+(Operand rhs) const {
+  return apply<arith::AddIOp>(*this, rhs);
+}
+Index Index::operator-(Operand rhs) const {
+  return apply<arith::SubIOp>(*this, rhs);
+}
+Index Index::operator*(Operand rhs) const {
+  return apply<arith::MulIOp>(*this, rhs);
+}
+Index Index::operator/(Operand rhs) const {
+  return apply<arith::DivUIOp>(*this, rhs);
+}
+Index Index::operator%(Operand rhs) const {
+  return apply<arith::RemUIOp>(*this, rhs);
+}
+Index Index::operator^(Operand rhs) const {
+  return apply<arith::XOrIOp>(*this, rhs);
+}
+
+Index Index::min(Operand rhs) const {
+  return apply<arith::MinSIOp>(*this, rhs);
+}
+Index Index::max(Operand rhs) const {
+  return apply<arith::MaxSIOp>(*this, rhs);
+}
+
+Value Index::equals(Operand rhs) const {
+  return builder->emit<arith::CmpIOp>(arith::CmpIPredicate::eq, value,
+                                      builder->index(rhs).value);
+}
+
+Value Index::isLess(Operand rhs) const {
+  return builder->emit<arith::CmpIOp>(arith::CmpIPredicate::slt, value,
+                                      builder->index(rhs).value);
+}
+
+Value Index::isWithin(Operand end) const {
+  return builder->emit<arith::CmpIOp>(arith::CmpIPredicate::ult, value,
+                                      builder->index(end).value);
+}
+
+Indices codegen::delinearize(Index position, ArrayRef<Index> extents) {
+  Indices coordinates(extents.size(), position);
+  for (size_t axis = extents.size(); axis-- > 1;) {
+    coordinates[axis - 1] = coordinates[axis] / extents[axis];
+    coordinates[axis] = coordinates[axis] % extents[axis];
+  }
+  return coordinates;
+}
+
+Index CodeBuilder::index(Index::Operand operand) {
+  if (const auto *known = std::get_if<int64_t>(&operand))
+    return {this, arith::ConstantOp::create(*this, getI64IntegerAttr(*known))};
+  return {this, std::get<Value>(operand)};
+}
+
+Index CodeBuilder::multiply(ArrayRef<Index> factors) {
+  Index product = index(1);
+  for (Index factor : factors)
+    product = product * factor;
+  return product;
+}
+
+Index CodeBuilder::select(Value condition, Index::Operand ifTrue,
+                          Index::Operand ifFalse) {
+  Value first = index(ifTrue).value;
+  return index(emit<arith::SelectOp>(condition, first, index(ifFalse).value));
+}
+
+func::FuncOp CodeBuilder::beginFunction(StringRef name, TypeRange arguments,
+                                        TypeRange results) {
+  auto function =
+      func::FuncOp::create(*this, name, getFunctionType(arguments, results));
+  setInsertionPointToStart(function.addEntryBlock());
+  return function;
+}
+
+Value CodeBuilder::callRuntime(StringRef name, ValueRange operands,
+                               Type result) {
+  Operation *parent = getBlock()->getParentOp();
+  auto module = parent->getParentOfType<ModuleOp>();
+  auto callee = module.lookupSymbol<func::FuncOp>(name);
+  if (!callee) {
+    InsertionGuard guard(*this);
+    setInsertionPoint(module.getBody()->findAncestorOpInBlock(*parent));
+    callee = func::FuncOp::create(
+        *this, name,
+        getFunctionType(operands.getTypes(),
+                        result ? TypeRange(result) : TypeRange()));
+    callee.setPrivate();
+  }
+  auto call = func::CallOp::create(*this, callee, operands);
+  return result ? call.getResult(0) : Value();
+}
+
+Type CodeBuilder::getScalarType(ElementKind kind) {
+  if (isFloating(kind))
+    return getStorageType(getContext(), kind);
+  return getIntegerType(countBits(kind));
+}
+
+Value CodeBuilder::allocateWords(int64_t count) {
+  InsertionGuard guard(*this);
+  Operation *function = getBlock()->getParentOp();
+  if (!isa<func::FuncOp>(function))
+    function = function->getParentOfType<func::FuncOp>();
+  setInsertionPointToStart(&function->getRegion(0).front());
+  return LLVM::AllocaOp::create(*this, getPointerType(), getI64Type(),
+                                index(count).value);
+}
+
+Value CodeBuilder::storeWords(ValueRange words) {
+  Value array = allocateWords(std::ssize(words));
+  for (int64_t i = 0; i < std::ssize(words); ++i)
+    store(offset(array, i * kPointerBytes), words[i]);
+  return array;
+}
+
+Value CodeBuilder::offset(Value pointer, Index::Operand bytes) {
+  return emit<LLVM::GEPOp>(pointer.getType(), getI8Type(), pointer,
+                           ValueRange(index(bytes).value));
+}
+
+Value CodeBuilder::load(Value pointer, Type type) {
+  return LLVM::LoadOp::create(*this, type, pointer, /*alignment=*/1);
+}
+
+void CodeBuilder::store(Value pointer, Value value) {
+  LLVM::StoreOp::create(*this, value, pointer, /*alignment=*/1);
+}
+
+Index CodeBuilder::loadIndex(Value array, Index::Operand position,
+                             ElementKind kind) {
+  Value element = load(offset(array, index(position) * getElementSize(kind)),
+                       getScalarType(kind));
+  return index(kind == ElementKind::I64
+                   ? element
+                   : emit<arith::ExtSIOp>(getI64Type(), element));
+}
+
+void CodeBuilder::prefetch(Value pointer, int level) {
+  LLVM::Prefetch::create(*this, pointer, /*rw=*/0, /*hint=*/4 - level,
+                         /*cache=*/1);
+}
+
+Value CodeBuilder::constant(Type type, double value) {
+  Type element = getElementTypeOrSelf(type);
+  TypedAttr attribute;
+  if (element.isFloat())
+    attribute = getFloatAttr(element, value);
+  else
+    attribute = getIntegerAttr(element, static_cast<int64_t>(value));
+  if (auto vector = dyn_cast<VectorType>(type))
+    attribute = DenseElementsAttr::get(vector, attribute);
+  return arith::ConstantOp::create(*this, attribute);
+}
+
+Value CodeBuilder::splat(Value scalar, int64_t lanes) {
+  return emit<vector::BroadcastOp>(getVectorType(lanes, scalar.getType()),
+                                   scalar);
+}
+
+Value CodeBuilder::takeLanes(ValueRange vectors, int64_t begin, int64_t count) {
+  auto shuffle = [&](Value low, Value high, int64_t first, int64_t lanes) {
+    return emit<vector::ShuffleOp>(
+        low, high, llvm::to_vector(llvm::seq(first, first + lanes)));
+  };
+  // Only a shuffle of two equal vectors is one LLVM instruction.
+  Values level(vectors);
+  while (level.size() > 2) {
+    Values next;
+    for (size_t i = 0; i < level.size(); i += 2)
+      next.push_back(shuffle(level[i], level[std::min(i + 1, level.size() - 1)],
+                             0, 2 * countLanes(level[i])));
+    level = next;
+  }
+  return shuffle(level.front(), level.back(), begin, count);
+}
+
+Value CodeBuilder::padLanes(Value vector, int64_t count, Value filler) {
+  Shape mask;
+  for (int64_t lane = 0; lane < count; ++lane)
+    mask.push_back(std::min(lane, countLanes(vector)));
+  return count == countLanes(vector)
+             ? vector
+             : emit<vector::ShuffleOp>(vector, filler, mask);
+}
+
+Value CodeBuilder::convertFloats(Value floats, ElementKind kind) {
+  Type type = getScalarType(kind);
+  if (auto vector = dyn_cast<VectorType>(floats.getType()))
+    type = vector.clone(type);
+  int bits = getElementTypeOrSelf(floats).getIntOrFloatBitWidth();
+  if (bits == countBits(kind))
+    return floats;
+  return bits < countBits(kind) ? emit<arith::ExtFOp>(type, floats)
+                                : emit<arith::TruncFOp>(type, floats);
+}
+
+Value CodeBuilder::reinterpret(Value vector, Type element) {
+  int64_t bits =
+      countLanes(vector) * getElementTypeOrSelf(vector).getIntOrFloatBitWidth();
+  return emit<vector::BitCastOp>(
+      getVectorType(bits / element.getIntOrFloatBitWidth(), element), vector);
+}
+
+Values CodeBuilder::reduce(Index::Operand begin, Index::Operand end,
+                           Index::Operand step, ValueRange initial,
+                           function_ref<Values(Index, ValueRange)> body) {
+  Value lower = index(begin).value, upper = index(end).value;
+  auto loop =
+      scf::ForOp::create(*this, lower, upper, index(step).value, initial,
+                         [](OpBuilder &, Location, Value, ValueRange) {});
+  InsertionGuard guard(*this);
+  setInsertionPointToStart(loop.getBody());
+  Values next = body(index(loop.getInductionVar()), loop.getRegionIterArgs());
+  scf::YieldOp::create(*this, next);
+  return loop.getResults();
+}
+
+void CodeBuilder::loop(Index::Operand begin, Index::Operand end,
+                       Index::Operand step, function_ref<void(Index)> body) {
+  reduce(begin, end, step, {}, [&](Index i, ValueRange) {
+    body(i);
+    return Values();
+  });
+}
+
+void CodeBuilder::branch(Value condition, function_ref<void()> then,
+                         function_ref<void()> otherwise) {
+  if (std::optional<int64_t> known = getConstantIntValue(condition)) {
+    if (function_ref<void()> taken = *known ? then : otherwise)
+      taken();
+    return;
+  }
+  auto op = scf::IfOp::create(*this, condition, static_cast<bool>(otherwise));
+  InsertionGuard guard(*this);
+  setInsertionPointToStart(op.thenBlock());
+  then();
+  if (otherwise) {
+    setInsertionPointToStart(op.elseBlock());
+    otherwise();
+  }
+}
+
+Values CodeBuilder::choose(Value condition, TypeRange types,
+                           function_ref<Values()> then,
+                           function_ref<Values()> otherwise) {
+  auto op = scf::IfOp::create(*this, types, condition,
+                              /*withElseRegion=*/true);
+  InsertionGuard guard(*this);
+  setInsertionPointToStart(op.thenBlock());
+  scf::YieldOp::create(*this, then());
+  setInsertionPointToStart(op.elseBlock());
+  scf::YieldOp::create(*this, otherwise());
+  return op.getResults();
+}
+
+Values CodeBuilder::reduceVectors(
+    int64_t length, int64_t lanes, ValueRange initial,
+    function_ref<Values(Index, int64_t, ValueRange)> body) {
+  int64_t rest = length % lanes;
+  Values carried(initial);
+  if (length >= lanes)
+    carried =
+        reduce(0, length - rest, lanes, carried,
+               [&](Index i, ValueRange so) { return body(i, lanes, so); });
+  return rest ? body(index(length - rest), rest, carried) : carried;
+}
+
+void CodeBuilder::forEachVector(int64_t length, int64_t lanes,
+                                function_ref<void(Index, int64_t)> body) {
+  reduceVectors(length, lanes, {}, [&](Index start, int64_t count, ValueRange) {
+    body(start, count);
+    return Values();
+  });
+}

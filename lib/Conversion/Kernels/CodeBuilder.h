@@ -1,0 +1,150 @@
+//===- CodeBuilder.h - Shorthands for emitting loops ----------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef QKIT_CONVERSION_KERNELS_CODEBUILDER_H
+#define QKIT_CONVERSION_KERNELS_CODEBUILDER_H
+
+#include "qkit/Dialect/IR/QkitTypes.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
+
+#include <variant>
+
+namespace qkit::codegen {
+
+class CodeBuilder;
+
+inline constexpr int64_t kPointerBytes = 8;
+
+/// An `i64` of the emitted code. Its operators emit arithmetic, and fold what
+/// is constant, so one formula serves static and run-time extents. Only values
+/// that are not negative may be divided.
+struct Index {
+  CodeBuilder *builder;
+  Value value;
+
+  /// Either kind of right-hand side.
+  using Operand = std::variant<Value, int64_t>;
+  operator Operand() const { return value; } // NOLINT(*-explicit-*)
+
+  Index operator+(Operand rhs) const;
+  Index operator-(Operand rhs) const;
+  Index operator*(Operand rhs) const;
+  Index operator/(Operand rhs) const;
+  Index operator%(Operand rhs) const;
+  Index operator^(Operand rhs) const;
+  Index min(Operand rhs) const;
+  Index max(Operand rhs) const;
+  Index divideUp(int64_t divisor) const {
+    return (*this + (divisor - 1)) / divisor;
+  }
+  Value equals(Operand rhs) const;
+  Value isLess(Operand rhs) const;
+  /// Returns whether it is in `[0, end)`.
+  Value isWithin(Operand end) const;
+};
+
+using Indices = SmallVector<Index, 4>;
+using Values = SmallVector<Value>;
+
+/// Splits a row-major position into coordinates.
+Indices delinearize(Index position, ArrayRef<Index> extents);
+
+/// Emits `scf`, `arith` and one-dimensional `vector` ops. Memory is addressed
+/// in bytes through `!llvm.ptr`, because a kernel reads one buffer as several
+/// types and past its rows' ends, which a memref would only obscure.
+class CodeBuilder : public mlir::ImplicitLocOpBuilder {
+public:
+  using ImplicitLocOpBuilder::ImplicitLocOpBuilder;
+
+  /// Creates or folds an op with one result.
+  template <typename Op, typename... Arguments>
+  Value emit(Arguments &&...arguments) {
+    return createOrFold<Op>(std::forward<Arguments>(arguments)...);
+  }
+
+  Index index(Index::Operand operand);
+  Index multiply(ArrayRef<Index> factors);
+  Index select(Value condition, Index::Operand ifTrue, Index::Operand ifFalse);
+
+  /// Creates a function at the insertion point, and moves into it.
+  mlir::func::FuncOp beginFunction(StringRef name, mlir::TypeRange arguments,
+                                   mlir::TypeRange results);
+  /// Calls a function of `Runtime/Abi.h`, and declares it if need be.
+  Value callRuntime(StringRef name, ValueRange operands, Type result = {});
+
+  Type getPointerType() { return getType<mlir::LLVM::LLVMPointerType>(); }
+  /// Returns the signless type that holds `kind`.
+  Type getScalarType(ElementKind kind);
+  static mlir::VectorType getVectorType(int64_t lanes, Type element) {
+    return mlir::VectorType::get(lanes, element);
+  }
+  static int64_t countLanes(Value vector) {
+    return llvm::cast<mlir::VectorType>(vector.getType()).getNumElements();
+  }
+
+  /// Returns room in the function's stack frame.
+  Value allocateWords(int64_t count);
+  /// Returns such room, filled with `words`.
+  Value storeWords(ValueRange words);
+  Value offset(Value pointer, Index::Operand bytes);
+  /// Neither access needs any alignment.
+  Value load(Value pointer, Type type);
+  void store(Value pointer, Value value);
+  /// Loads element `position` of an array of `i32` or `i64`.
+  Index loadIndex(Value array, Index::Operand position,
+                  ElementKind kind = ElementKind::I64);
+  /// Fetches a line into the first cache, or the second. Any address is
+  /// allowed.
+  void prefetch(Value pointer, int level = 1);
+
+  /// Returns a scalar or vector whose elements are all `value`.
+  Value constant(Type type, double value);
+  Value splat(Value scalar, int64_t lanes);
+  /// Returns `scalar` in as many lanes as `like` has.
+  Value splatLike(Value scalar, Value like) {
+    return splat(scalar, countLanes(like));
+  }
+  /// Returns lanes `[begin, begin + count)` of `vectors`, which have one type,
+  /// laid end to end.
+  Value takeLanes(ValueRange vectors, int64_t begin, int64_t count);
+  /// Lengthens `vector` to `count` lanes with the first lane of `filler`, which
+  /// has its type.
+  Value padLanes(Value vector, int64_t count, Value filler);
+  /// Widens or rounds a scalar or vector of floats to `kind`.
+  Value convertFloats(Value floats, ElementKind kind);
+  /// Returns the bits of `vector` as a vector of `element`.
+  Value reinterpret(Value vector, Type element);
+
+  /// Emits a loop that carries `initial` through `body`, and returns the
+  /// outcome.
+  Values reduce(Index::Operand begin, Index::Operand end, Index::Operand step,
+                ValueRange initial,
+                function_ref<Values(Index, ValueRange)> body);
+  void loop(Index::Operand begin, Index::Operand end, Index::Operand step,
+            function_ref<void(Index)> body);
+  void branch(Value condition, function_ref<void()> then,
+              function_ref<void()> otherwise = nullptr);
+
+  /// Emits a branch whose two sides compute values of the given types.
+  Values choose(Value condition, mlir::TypeRange types,
+                function_ref<Values()> then, function_ref<Values()> otherwise);
+  /// Calls `body(start, lanes)` for whole vectors of `lanes` over `[0,
+  /// length)`, and then for one shorter vector if any is left.
+  Values reduceVectors(int64_t length, int64_t lanes, ValueRange initial,
+                       function_ref<Values(Index, int64_t, ValueRange)> body);
+  void forEachVector(int64_t length, int64_t lanes,
+                     function_ref<void(Index, int64_t)> body);
+};
+
+} // namespace qkit::codegen
+
+#endif // QKIT_CONVERSION_KERNELS_CODEBUILDER_H

@@ -1,0 +1,32 @@
+//===- Emitters.cpp - The kernels that serve every target -----------------===//
+//
+// SPDX-License-Identifier: Apache-2.0
+//
+//===----------------------------------------------------------------------===//
+
+#include "Emitters.h"
+
+#include "llvm/ADT/TypeSwitch.h"
+
+using namespace mlir;
+using namespace qkit;
+using namespace qkit::codegen;
+
+TaskCounter codegen::emitGenericKernel(KernelContext &context) {
+  Operation *anchor = context.kernel.getAnchor();
+  if (!anchor)
+    return emitMap(context);
+  return llvm::TypeSwitch<Operation *, TaskCounter>(anchor)
+      .Case([&](LayerOp op) { return emitLayer(context, op); })
+      .Case([&](WindowOp op) { return emitPool(context, op); })
+      .Case([&](SoftmaxOp op) { return emitSoftmax(context, op); })
+      .Case([&](ConcatOp op) { return emitConcat(context, op); })
+      .Case([&](BinarizeWeightsOp op) {
+        return emitBinarizeWeights(context, op);
+      })
+      .Case([&](BinarizeActivationsGradOp op) {
+        return emitBinarizeGradients(context, op);
+      })
+      .Case([&](RowwiseDequantizeOp op) { return emitUnpacking(context, op); })
+      .Default([&](Operation *) { return emitMap(context); });
+}

@@ -1,0 +1,30 @@
+//===- Emitters.h - The kernels that serve every target -------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef QKIT_CONVERSION_KERNELS_EMITTERS_H
+#define QKIT_CONVERSION_KERNELS_EMITTERS_H
+
+#include "KernelContext.h"
+
+namespace qkit::codegen {
+
+/// Calls the emitter for the kernel's anchor. Each target has its own for a
+/// reduce and for `qkit.rowwise_quantize`, and may have for any other.
+TaskCounter emitGenericKernel(KernelContext &context);
+
+TaskCounter emitMap(KernelContext &context);
+TaskCounter emitConcat(KernelContext &context, ConcatOp op);
+TaskCounter emitLayer(KernelContext &context, LayerOp op);
+TaskCounter emitPool(KernelContext &context, WindowOp op);
+TaskCounter emitSoftmax(KernelContext &context, SoftmaxOp op);
+TaskCounter emitBinarizeWeights(KernelContext &context, BinarizeWeightsOp op);
+TaskCounter emitBinarizeGradients(KernelContext &context,
+                                  BinarizeActivationsGradOp op);
+TaskCounter emitUnpacking(KernelContext &context, RowwiseDequantizeOp op);
+
+} // namespace qkit::codegen
+
+#endif // QKIT_CONVERSION_KERNELS_EMITTERS_H

@@ -1,0 +1,199 @@
+//===- Epilogue.cpp - From registers to the result ------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0
+//
+//===----------------------------------------------------------------------===//
+
+#include "Epilogue.h"
+
+#include "Codes.h"
+#include "Functions.h"
+
+#include "llvm/ADT/TypeSwitch.h"
+
+#include <cmath>
+
+using namespace mlir;
+using namespace qkit;
+using namespace qkit::codegen;
+
+using Function = std::function<Value(ValueRange)>;
+
+/// Emits `value < limit ? limit : value`, or the same with `>`.
+static Value emitLimit(CodeBuilder &b, ElementKind kind, Value value,
+                       Value limit, bool isUpper) {
+  auto [lhs, rhs] = isUpper ? std::pair(limit, value) : std::pair(value, limit);
+  auto order = kind == ElementKind::U8 ? arith::CmpIPredicate::ult
+                                       : arith::CmpIPredicate::slt;
+  Value isBeyond =
+      kind == ElementKind::F32
+          ? b.emit<arith::CmpFOp>(arith::CmpFPredicate::OLT, lhs, rhs)
+          : b.emit<arith::CmpIOp>(order, lhs, rhs);
+  return b.emit<arith::SelectOp>(isBeyond, limit, value);
+}
+
+static Function bindLimit(KernelContext &context, Value tensor, float limit,
+                          bool isUpper) {
+  CodeBuilder &b = context.b;
+  ElementKind kind = getElementKind(tensor);
+  Value scalar =
+      isFloat(tensor)
+          ? context.addParameter(limit)
+          : b.emit<arith::TruncIOp>(
+                b.getScalarType(kind),
+                context.addParameter(getQuantParams(tensor).quantize(limit)));
+  return [=, &b](ValueRange operands) {
+    return emitLimit(b, kind, operands[0], b.splatLike(scalar, operands[0]),
+                     isUpper);
+  };
+}
+
+static Function bindOp(KernelContext &context, MinimumOp op) {
+  return [&b = context.b, kind = getElementKind(op)](ValueRange operands) {
+    return emitLimit(b, kind, operands[0], operands[1], /*isUpper=*/true);
+  };
+}
+
+static Function bindOp(KernelContext &context, SigmoidOp) {
+  return [&b = context.b](ValueRange operands) {
+    return emitSigmoid(b, operands[0]);
+  };
+}
+
+static Function bindOp(KernelContext &context, ReluOp op) {
+  return bindLimit(context, op, 0, /*isUpper=*/false);
+}
+
+static Function bindOp(KernelContext &context, ClipOp op) {
+  return [raise = bindLimit(context, op, op.getMin().convertToFloat(), false),
+          lower = bindLimit(context, op, op.getMax().convertToFloat(), true)](
+             ValueRange operands) { return lower(raise(operands)); };
+}
+
+static Function bindOp(KernelContext &context, QuantizeOp op) {
+  return
+      [&b = context.b, scale = context.addParameter(getQuantParams(op).scale),
+       round = Rounder(context, op, Rounder::kUnbounded)](ValueRange operands) {
+        return round(b.emit<arith::DivFOp>(operands[0],
+                                           b.splatLike(scale, operands[0])));
+      };
+}
+
+/// Dequantize, requantize and quantized add all store a sum of rescaled codes.
+static Function bindRescaledSum(KernelContext &context, Operation *op) {
+  SmallVector<Rescaler, 2> terms;
+  double bound = 0;
+  for (Value operand : op->getOperands())
+    bound += terms.emplace_back(context, operand, op->getResult(0)).bound;
+  return
+      [&b = context.b, terms,
+       round = Rounder(context, op->getResult(0), bound)](ValueRange operands) {
+        Value sum = terms[0](operands[0]);
+        if (terms.size() == 2)
+          sum = b.emit<arith::AddFOp>(sum, terms[1](operands[1]));
+        return round(sum);
+      };
+}
+
+template <typename ArithOp>
+static Function bindArithmetic(KernelContext &context) {
+  return [&b = context.b](ValueRange operands) {
+    return b.emit<ArithOp>(operands[0], operands[1]);
+  };
+}
+
+static Function bindOp(KernelContext &context, AddOp op) {
+  return isFloat(op.getLhs()) ? bindArithmetic<arith::AddFOp>(context)
+                              : bindRescaledSum(context, op);
+}
+
+static Function bindOp(KernelContext &context, ReluGradOp) {
+  return [&b = context.b](ValueRange operands) {
+    Value zeros = b.constant(operands[0].getType(), 0);
+    Value isActive =
+        b.emit<arith::CmpFOp>(arith::CmpFPredicate::OGT, operands[0], zeros);
+    return b.emit<arith::SelectOp>(isActive, operands[1], zeros);
+  };
+}
+
+static Function bindOp(KernelContext &context, StepOp op) {
+  auto order =
+      op.getInclusive() ? arith::CmpFPredicate::OGE : arith::CmpFPredicate::OGT;
+  return [&b = context.b, order](ValueRange operands) {
+    return b.emit<arith::SelectOp>(
+        b.emit<arith::CmpFOp>(order, operands[0], operands[1]), operands[2],
+        operands[3]);
+  };
+}
+
+static Function bindOp(KernelContext &context, SignOp) {
+  return [&b = context.b](ValueRange operands) {
+    Value x = operands[0], one = b.constant(x.getType(), 1);
+    Value hasSign = b.emit<arith::CmpFOp>(arith::CmpFPredicate::ONE, x,
+                                          b.constant(x.getType(), 0));
+    return b.emit<arith::SelectOp>(hasSign, b.emit<math::CopySignOp>(one, x),
+                                   x);
+  };
+}
+
+static Function bindOp(KernelContext &context, BinarizeActivationsOp) {
+  return [&b = context.b](ValueRange operands) {
+    return emitBinarization(b, operands[0], operands[1], operands[2]);
+  };
+}
+
+static Function bindOp(KernelContext &context, PackBitsOp op) {
+  return [&b = context.b,
+          hasFloats = isFloat(op.getInput())](ValueRange operands) {
+    return hasFloats ? b.emit<arith::CmpFOp>(arith::CmpFPredicate::OGT,
+                                             operands[0], operands[1])
+                     : b.emit<arith::CmpIOp>(arith::CmpIPredicate::sgt,
+                                             operands[0], operands[1]);
+  };
+}
+
+static Function bindPointwise(KernelContext &context, Operation *op) {
+  return llvm::TypeSwitch<Operation *, Function>(op)
+      .Case<AddOp, BinarizeActivationsOp, ClipOp, MinimumOp, PackBitsOp,
+            QuantizeOp, ReluGradOp, ReluOp, SigmoidOp, SignOp, StepOp>(
+          [&](auto concrete) { return bindOp(context, concrete); })
+      .Case<DequantizeOp, RequantizeOp>(
+          [&](Operation *) { return bindRescaledSum(context, op); })
+      .Case([&](MulOp) { return bindArithmetic<arith::MulFOp>(context); })
+      .Case([](RecastOp) {
+        return [](ValueRange operands) { return operands[0]; };
+      })
+      .DefaultUnreachable("a pointwise op has no lowering");
+}
+
+Epilogue::Epilogue(KernelContext &context)
+    : b(context.b), views{context.getResultView()},
+      leavesModel(context.kernel.getBufferAttr().getSpace() == Space::Result) {
+  for (Operation *op : context.kernel.getChain()) {
+    if (!op->hasTrait<Pointwise>())
+      continue;
+    Stage &stage = stages.emplace_back(Stage{bindPointwise(context, op), {}});
+    for (Value operand : op->getOperands()) {
+      std::optional<size_t> &source = stage.sources.emplace_back();
+      if (!isa<BlockArgument>(operand))
+        continue;
+      source = views.size();
+      views.push_back(context.getView(operand).broadcast(
+          getShape(operand), getShape(context.kernel).size()));
+    }
+  }
+}
+
+void Epilogue::emit(const Lanes &lanes, Value value) const {
+  for (const Stage &stage : stages) {
+    Values operands;
+    for (std::optional<size_t> source : stage.sources)
+      operands.push_back(source ? views[*source].load(b, lanes) : value);
+    value = stage.compute(operands);
+  }
+
+  const View &result = views.front();
+  if (leavesModel && isFloating(result.kind))
+    value = emitResultBits(b, value);
+  result.store(b, lanes, value);
+}

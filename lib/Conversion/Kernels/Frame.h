@@ -1,0 +1,38 @@
+//===- Frame.h - The arguments of a kernel --------------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef QKIT_CONVERSION_KERNELS_FRAME_H
+#define QKIT_CONVERSION_KERNELS_FRAME_H
+
+#include "CodeBuilder.h"
+
+namespace qkit::codegen {
+
+/// One launch of a kernel, as the entry or the kernel sees it. Each field is a
+/// pointer or an `i64`, and is null if the kernel has no use for it.
+struct Frame {
+  /// Returns the fields that are set.
+  Values getWords() const;
+  /// Returns this frame in the function of `b`, where its words are `words`.
+  Frame rebind(CodeBuilder &b, ValueRange words) const;
+
+  /// The number of samples in the chunk.
+  Index batch;
+  Value parameters;
+  /// The result, the operands and the side results.
+  Values tensors;
+  /// What the first of two phases leaves for the second.
+  Value scratch;
+  /// Where to report a fault, and the chunk's place in the batch.
+  Value faults, firstSample;
+  /// For a reduce: the table's rows. With a list, also the number of indices,
+  /// and the boundaries of the chunk's bags.
+  Value rows, indices, boundaries;
+};
+
+} // namespace qkit::codegen
+
+#endif // QKIT_CONVERSION_KERNELS_FRAME_H

@@ -1,0 +1,142 @@
+//===- KernelContext.cpp - The inside of a kernel's function --------------===//
+//
+// SPDX-License-Identifier: Apache-2.0
+//
+//===----------------------------------------------------------------------===//
+
+#include "KernelContext.h"
+
+#include "qkit/Runtime/Abi.h"
+
+using namespace mlir;
+using namespace qkit;
+using namespace qkit::codegen;
+
+std::string Phase::getName() const {
+  Operation *anchor = KernelOp(kernel).getAnchor();
+  StringRef family = anchor ? anchor->getName().stripDialect() : "copy";
+  return (family + "_" + Twine(step) + (isSecond ? "_finish" : "")).str();
+}
+
+Values codegen::getFrameTensors(KernelOp kernel) {
+  Values tensors = {kernel.getResult()};
+  llvm::append_range(tensors, kernel.getInputs());
+  llvm::append_range(tensors, kernel.getSideResults());
+  return tensors;
+}
+
+/// Returns null for an input or a constant.
+static BufferAttr getBuffer(Value tensor) {
+  Value source = lookThroughReshapes(tensor);
+  return source.getDefiningOp<KernelOp>() ? KernelOp::getBufferOf(source)
+                                          : nullptr;
+}
+
+KernelContext::KernelContext(const Phase &phase, const Frame &frame, Index task,
+                             WeightsBlob &blob)
+    : b(*task.builder), kernel(phase.kernel), isSecondPhase(phase.isSecond),
+      target(getTarget(kernel->getParentOfType<FuncOp>())),
+      chunk(getChunk(kernel->getParentOfType<FuncOp>())), frame(frame),
+      batch(frame.batch), task(task), blob(blob),
+      parametersOffset(phase.parametersOffset) {
+  for (auto [tensor, pointer] :
+       llvm::zip_equal(getFrameTensors(kernel), frame.tensors))
+    views.push_back(makeView(tensor, pointer));
+}
+
+View KernelContext::makeView(Value tensor, Value pointer) {
+  BufferAttr buffer = getBuffer(tensor);
+  bool inWorkspace = buffer && buffer.getSpace() == Space::Workspace;
+  ArrayRef<int64_t> halo = buffer ? buffer.getHalo() : ArrayRef<int64_t>();
+  ElementKind kind = getElementKind(tensor);
+  Shape strides = getDenseStrides(
+      (inWorkspace ? getWorkspaceShape : getStoredShape)(tensor, chunk, halo),
+      getElementSize(kind));
+  if (!halo.empty())
+    pointer = b.offset(pointer, halo[0] * strides[1] + halo[1] * strides[2]);
+  View view = {pointer, kind, strides};
+  if (isBits(tensor))
+    view.bits = inWorkspace && !strides.empty() ? View::Bits::Packed
+                                                : View::Bits::InBytes;
+  return view;
+}
+
+Shape KernelContext::getLoopShape(Value tensor) const {
+  return chunk == 1 ? getStoredShape(tensor, chunk) : Shape(getShape(tensor));
+}
+
+Indices KernelContext::getExtents(ArrayRef<int64_t> shape, Index samples) {
+  Indices extents;
+  for (int64_t size : shape)
+    extents.push_back(size == kDynamic ? samples
+                                       : samples.builder->index(size));
+  return extents;
+}
+
+Value KernelContext::addParameters(StringRef bytes) {
+  return b.offset(frame.parameters,
+                  blob.append(bytes, kBufferAlignment) - parametersOffset);
+}
+
+Value KernelContext::addParameters(
+    int64_t size, function_ref<void(MutableArrayRef<char>)> fill) {
+  int64_t offset = blob.reserve(size, kBufferAlignment);
+  fill(blob.getBytes(offset));
+  return b.offset(frame.parameters, offset - parametersOffset);
+}
+
+Value KernelContext::addScalar(const void *value, Type type) {
+  unsigned size = type.getIntOrFloatBitWidth() / CHAR_BIT;
+  int64_t offset = blob.append({static_cast<const char *>(value), size}, size);
+  return b.load(b.offset(frame.parameters, offset - parametersOffset), type);
+}
+
+Value KernelContext::addParameter(float value) {
+  return addScalar(&value, b.getF32Type());
+}
+
+Value KernelContext::addParameter(int32_t value) {
+  return addScalar(&value, b.getI32Type());
+}
+
+Value KernelContext::addParameter(int64_t value) {
+  return addScalar(&value, b.getI64Type());
+}
+
+bool KernelContext::ownsHalo() {
+  return !kernel.getBufferAttr().getHalo().empty() && !isSecondPhase;
+}
+
+void KernelContext::fillHalo(const TaskCounter &countTasks) {
+  ArrayRef<int64_t> halo = kernel.getBufferAttr().getHalo();
+  int64_t top = halo[0], left = halo[1], bottom = halo[2], right = halo[3];
+  const View &result = getResultView();
+  Shape shape = getLoopShape(kernel);
+  int64_t rowBytes = result.strides[1], pixelBytes = result.strides[2];
+  int64_t size = getElementSize(result.kind);
+
+  // A float's zero has the bits of an integer's.
+  Value zero = b.emit<arith::TruncIOp>(
+      b.getIntegerType(countBits(result.kind)),
+      addParameter(isFloat(kernel) || isBits(kernel)
+                       ? 0
+                       : getQuantParams(kernel).zeroPoint));
+  auto fill = [&](int64_t start, int64_t rows, int64_t bytes) {
+    if (rows == 0 || bytes == 0)
+      return;
+    View margins = {b.offset(result.pointer, start),
+                    result.kind,
+                    {result.strides[0], rowBytes, size}};
+    forEachVector(countTasks, {shape[0], rows, bytes / size},
+                  target.lanes * 4 / size, [&](const Lanes &lanes) {
+                    margins.store(b, lanes, b.splat(zero, lanes.count));
+                  });
+  };
+  // In memory, one row's right margin runs on into the next row's left.
+  int64_t before = top * rowBytes + left * pixelBytes;
+  int64_t rowEnd = shape[2] * pixelBytes;
+  fill(-before, 1, before);
+  fill(rowEnd, shape[1] - 1, (right + left) * pixelBytes);
+  fill((shape[1] - 1) * rowBytes + rowEnd, 1,
+       right * pixelBytes + bottom * rowBytes);
+}

@@ -1,0 +1,122 @@
+//===- KernelContext.h - The inside of a kernel's function ----------------===//
+//
+// SPDX-License-Identifier: Apache-2.0
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef QKIT_CONVERSION_KERNELS_KERNELCONTEXT_H
+#define QKIT_CONVERSION_KERNELS_KERNELCONTEXT_H
+
+#include "Frame.h"
+#include "View.h"
+#include "WeightsBlob.h"
+
+#include "qkit/Dialect/Transforms/KernelAnalysis.h"
+#include "qkit/Runtime/Fault.h"
+
+#include <functional>
+
+namespace qkit::codegen {
+
+/// Emits the number of a kernel's tasks in one launch. It is called in the
+/// entry function as well as in the kernel.
+using TaskCounter = std::function<Index(const Frame &)>;
+
+/// Which function to emit. A kernel with scratch memory has two phases, so that
+/// all tasks of the second see what those of the first have left there.
+struct Phase {
+  KernelOp kernel;
+  int64_t step;
+  bool isSecond;
+  /// Where the blob ended before this function.
+  int64_t parametersOffset;
+
+  std::string getName() const;
+};
+
+/// What an emitter has to work with inside a kernel's function.
+///
+/// A kernel is a set of independent *tasks*. On a CPU a task is a few
+/// microseconds of work, and on a GPU it is a thread. An emitter that leaves
+/// the sharing of its work to the virtual functions below serves both.
+class KernelContext {
+public:
+  KernelContext(const Phase &phase, const Frame &frame, Index task,
+                WeightsBlob &blob);
+  KernelContext(const KernelContext &) = delete;
+  KernelContext &operator=(const KernelContext &) = delete;
+  virtual ~KernelContext() = default;
+
+  /// Returns where an argument of the kernel's body, or its result, lies.
+  View getView(Value argument) const {
+    return views[1 + llvm::cast<mlir::BlockArgument>(argument).getArgNumber()];
+  }
+  const View &getResultView() const { return views.front(); }
+  const View &getSideView(size_t index) const {
+    return views[1 + kernel->getNumOperands() + index];
+  }
+
+  /// Returns a shape in which the batch is unknown only if it can vary.
+  Shape getLoopShape(Value tensor) const;
+  /// Returns the dimensions of such a shape, with `samples` as its batch.
+  static Indices getExtents(ArrayRef<int64_t> shape, Index samples);
+
+  /// Returns a counter that gives each task a fitting amount of work, when each
+  /// element of `shape` costs `cost` simple operations.
+  virtual TaskCounter splitWork(ArrayRef<int64_t> shape,
+                                int64_t cost) const = 0;
+  static Index countOneTask(const Frame &frame) {
+    return frame.batch.builder->index(1);
+  }
+  /// Emits `body` for this task's share of the points of `grid`.
+  virtual void forEachInShare(const TaskCounter &countTasks,
+                              ArrayRef<Index> grid,
+                              function_ref<void(Indices)> body) = 0;
+  /// Emits `body` for this task's share of a shape with two or more axes, in
+  /// vectors of at most `lanes` along the last. They start at multiples of 8
+  /// if `lanes` is one.
+  virtual void forEachVector(const TaskCounter &countTasks,
+                             ArrayRef<int64_t> shape, int64_t lanes,
+                             function_ref<void(const Lanes &)> body) = 0;
+  /// Emits the report of a fault.
+  virtual void report(Fault::Kind kind, Index position, Index value,
+                      Index limit) = 0;
+
+  /// Puts values into the weights blob, and returns a pointer to them there.
+  Value addParameters(StringRef bytes);
+  Value addParameters(int64_t size,
+                      function_ref<void(MutableArrayRef<char>)> fill);
+  /// Puts a scalar into the weights blob, and loads it.
+  Value addParameter(float value);
+  Value addParameter(int32_t value);
+  Value addParameter(int64_t value);
+
+  /// Returns whether this function is the one to fill the result's halo.
+  bool ownsHalo();
+  /// Fills this task's share of that.
+  void fillHalo(const TaskCounter &countTasks);
+
+  CodeBuilder &b;
+  KernelOp kernel;
+  bool isSecondPhase;
+  const Target &target;
+  int64_t chunk;
+  Frame frame;
+  Index batch, task;
+
+private:
+  View makeView(Value tensor, Value pointer);
+  Value addScalar(const void *value, Type type);
+
+  WeightsBlob &blob;
+  int64_t parametersOffset;
+  /// In the order of the frame's tensors.
+  SmallVector<View, 4> views;
+};
+
+/// Returns the tensors whose addresses a frame holds.
+Values getFrameTensors(KernelOp kernel);
+
+} // namespace qkit::codegen
+
+#endif // QKIT_CONVERSION_KERNELS_KERNELCONTEXT_H

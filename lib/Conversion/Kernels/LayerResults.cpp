@@ -1,0 +1,137 @@
+//===- LayerResults.cpp - From sums to a layer's results ------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0
+//
+//===----------------------------------------------------------------------===//
+
+#include "LayerResults.h"
+
+#include "Codes.h"
+
+#include "qkit/Schedule/Bits.h"
+
+using namespace mlir;
+using namespace qkit;
+using namespace qkit::codegen;
+
+namespace {
+/// Turns a vector of integer sums into the op's results.
+class Requantizer {
+public:
+  Requantizer(KernelContext &context, WeightedOp op, const Layer &layer);
+  Value operator()(const Lanes &lanes, Value sums) const;
+
+private:
+  struct Residual {
+    View view;
+    Rescaler rescale;
+  };
+
+  CodeBuilder &b;
+  View ratios;
+  std::optional<Residual> residual;
+  std::optional<Rounder> round;
+};
+
+/// Turns counts of differing bits into sums, as `Schedule/Bits.h` explains.
+class CountConverter {
+public:
+  CountConverter(KernelContext &context, BinaryOp op);
+  Value operator()(const Lanes &lanes, Value counts) const;
+
+private:
+  CodeBuilder &b;
+  /// By the class of the row, that of the column, and the channel.
+  View bases;
+  /// The class of each row and of each column, where padding matters.
+  SmallVector<Value, 2> classes;
+  bool isSigned, givesFloats;
+};
+} // namespace
+
+Requantizer::Requantizer(KernelContext &context, WeightedOp op,
+                         const Layer &layer)
+    : b(context.b) {
+  Value result = op->getResult(0);
+  float inputScale = getQuantParams(op.getInput()).scale;
+  Tensor factors(ElementKind::F32, layer.getChannels());
+  double bound = 0;
+  for (auto [index, factor] : llvm::enumerate(factors.getValues<float>())) {
+    auto channel = static_cast<int64_t>(index);
+    factor = getRatio(
+        inputScale * getQuantParams(op.getWeights(), channel).scale, result);
+    // The 1 keeps an infinite factor from giving a bound of NaN.
+    bound = std::max(bound, (layer.boundSum(channel) + 1) * factor);
+  }
+  ratios =
+      View{context.addParameters(factors.getBytes()), ElementKind::F32, {4}}
+          .broadcast(factors.getShape(), getShape(result).size());
+
+  if (auto conv = dyn_cast<ConvOp>(*op); conv && conv.getResidual()) {
+    residual = {context.getView(conv.getResidual()),
+                Rescaler(context, conv.getResidual(), result)};
+    bound += residual->rescale.bound;
+  }
+  round.emplace(context, result, bound);
+}
+
+Value Requantizer::operator()(const Lanes &lanes, Value sums) const {
+  Value factors = ratios.load(b, lanes);
+  Value values = b.emit<arith::MulFOp>(
+      b.emit<arith::SIToFPOp>(factors.getType(), sums), factors);
+  if (residual)
+    values = b.emit<arith::AddFOp>(
+        values, residual->rescale(residual->view.load(b, lanes)));
+  return (*round)(values);
+}
+
+CountConverter::CountConverter(KernelContext &context, BinaryOp op)
+    : b(context.b), isSigned(op.getLevels() == Levels::PlusMinusOne),
+      givesFloats(isFloat(op->getResult(0))) {
+  Tensor weights = *matchConstant(op.getWeights());
+  int64_t outputs = weights.getShape().front();
+  std::array<WindowClasses, 2> axes;
+  if (auto conv = dyn_cast<BinaryConvOp>(*op); conv && isSigned) {
+    auto [rows, columns] = conv.getWindow();
+    ArrayRef<int64_t> image = getShape(conv.getInput()),
+                      result = getShape(conv);
+    axes = {{{rows, image[1], result[1]}, {columns, image[2], result[2]}}};
+    for (const WindowClasses &axis : axes)
+      classes.push_back(context.addParameters(
+          Tensor::borrow(ElementKind::I32, std::ssize(axis.classOfOutput),
+                         axis.classOfOutput.data())
+              .getBytes()));
+  } else {
+    weights = weights.reshape({outputs, 1, 1, countTerms(op)});
+  }
+  Tensor values = isSigned
+                      ? computeSignedBases(weights, axes[0], axes[1])
+                      : computeUnsignedBases(weights).reshape({1, 1, outputs});
+  bases = {context.addParameters(values.getBytes()), ElementKind::I32,
+           getDenseStrides(values.getShape(), 4)};
+}
+
+Value CountConverter::operator()(const Lanes &lanes, Value counts) const {
+  Indices at = {b.index(0), b.index(0), lanes.start.back()};
+  for (auto [axis, table] : llvm::enumerate(classes))
+    at[axis] = b.loadIndex(table, lanes.start[axis + 1], ElementKind::I32);
+  Value sums = bases.load(b, Lanes::alongLastAxis(at, lanes.count));
+  if (counts.getType() != sums.getType())
+    counts = b.emit<arith::ExtUIOp>(sums.getType(), counts);
+  if (isSigned)
+    counts = b.emit<arith::AddIOp>(counts, counts);
+  sums = b.emit<arith::SubIOp>(sums, counts);
+  if (!givesFloats)
+    return sums;
+  return b.emit<arith::SIToFPOp>(
+      CodeBuilder::getVectorType(lanes.count, b.getF32Type()), sums);
+}
+
+Finisher codegen::bindFinisher(KernelContext &context, LayerOp op,
+                               const Layer &layer) {
+  if (auto binary = dyn_cast<BinaryOp>(*op))
+    return CountConverter(context, binary);
+  if (!layer.isFloat())
+    return Requantizer(context, cast<WeightedOp>(*op), layer);
+  return [](const Lanes &, Value sums) { return sums; };
+}

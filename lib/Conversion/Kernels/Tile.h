@@ -1,0 +1,56 @@
+//===- Tile.h - The sums of one register tile -----------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef QKIT_CONVERSION_KERNELS_TILE_H
+#define QKIT_CONVERSION_KERNELS_TILE_H
+
+#include "View.h"
+
+#include "qkit/Schedule/Packing.h"
+
+namespace qkit::codegen {
+
+/// One loop of the walk over a tile's taps.
+struct TapLoop {
+  int64_t count;
+  /// In bytes.
+  int64_t inputStride, weightStride;
+};
+
+/// Emits the innermost loops of a convolution or matmul.
+///
+/// Output channels are in the lanes. In each step the tile loads one vector of
+/// weights for each of its vectors, broadcasts a few input elements for each of
+/// its pixels, and adds their products to sums that never leave the registers.
+/// A binary layer adds the number of bits that differ instead.
+struct Tile {
+  /// Returns `[pixel][vector]` sums. `input` points at the first tap of the
+  /// first pixel, and `panel` at the block's packed weights.
+  ///
+  /// Reading a panel takes a tile too little time for memory to keep up. So the
+  /// `sharers` tiles that read one panel each prefetch a part of the next. This
+  /// tile's part starts at `prefetch`, if that is set.
+  Values emit(int64_t pixels, Value input, Value panel, Value prefetch) const;
+
+  CodeBuilder &b;
+  const Schedule &schedule;
+  const PanelLayout &panels;
+  ElementKind inputKind;
+  int64_t sumBytes;
+  /// For long sums: the steps that partial sums can take.
+  int64_t safeSteps;
+  /// The bytes of input from one pixel to the next.
+  int64_t pixelStride;
+  /// From the outermost inwards.
+  SmallVector<TapLoop> loops;
+  int64_t sharers;
+  /// For `nibbles`: points at those of `makeNibbleTables`.
+  Value nibbleTables;
+};
+
+} // namespace qkit::codegen
+
+#endif // QKIT_CONVERSION_KERNELS_TILE_H

@@ -1,0 +1,62 @@
+//===- VerifyPlan.cpp - What a conversion takes for granted ---------------===//
+//
+// SPDX-License-Identifier: Apache-2.0
+//
+//===----------------------------------------------------------------------===//
+
+#include "ModelEmitter.h"
+
+using namespace mlir;
+using namespace qkit;
+using namespace qkit::codegen;
+
+static LogicalResult verifyBuffer(KernelOp kernel, BufferAttr buffer,
+                                  int64_t bytes) {
+  auto model = kernel->getParentOfType<FuncOp>();
+  int64_t workspace =
+      model->getAttrOfType<IntegerAttr>(kWorkspaceAttr).getInt();
+  if (buffer.getSpace() == Space::Result
+          ? buffer.getPosition() >= model.getNumResults()
+          : buffer.getPosition() > workspace - bytes)
+    return kernel.emitOpError(
+               "has a buffer outside the results and the workspace: ")
+           << buffer;
+  return success();
+}
+
+LogicalResult codegen::verifyPlanned(FuncOp model, bool forGpu) {
+  if (failed(verifyScheduled(model)))
+    return failure();
+  if (const Target &target = getTarget(model); target.isGpu() != forGpu)
+    return model.emitOpError("is scheduled for '")
+           << target.name << "', which is not a " << (forGpu ? "GPU" : "CPU");
+  auto kernels = model.getOps<KernelOp>();
+  auto isPlanned = [](KernelOp kernel) {
+    return llvm::all_of(kernel->getResults(), KernelOp::getBufferOf) &&
+           (kernel.getScratch() || getScratchBytes(kernel) == 0);
+  };
+  if (!model->hasAttr(kWorkspaceAttr) || kernels.empty() ||
+      !llvm::all_of(kernels, isPlanned))
+    return model.emitOpError("has no memory plan; run qkit-plan-memory first");
+
+  for (KernelOp kernel : kernels) {
+    if (ScheduleAttr schedule = kernel.getScheduleAttr();
+        schedule && !forGpu &&
+        getStepTraits(schedule.getAlgorithm()).usesTensorCores)
+      return kernel.emitOpError("is scheduled for tensor cores");
+    for (Value result : kernel->getResults()) {
+      BufferAttr buffer = KernelOp::getBufferOf(result);
+      Shape shape =
+          getWorkspaceShape(result, getChunk(model), buffer.getHalo());
+      if (failed(verifyBuffer(kernel, buffer,
+                              countElements(shape) *
+                                  getElementSize(getElementKind(result)))))
+        return failure();
+    }
+    if (kernel.getScratch() &&
+        failed(verifyBuffer(kernel, kernel.getScratchAttr(),
+                            getScratchBytes(kernel))))
+      return failure();
+  }
+  return success();
+}

@@ -1,0 +1,46 @@
+//===- View.h - Tensors in a kernel's memory ------------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef QKIT_CONVERSION_KERNELS_VIEW_H
+#define QKIT_CONVERSION_KERNELS_VIEW_H
+
+#include "CodeBuilder.h"
+
+namespace qkit::codegen {
+
+/// Some consecutive elements of a tensor along one axis: those in one vector.
+struct Lanes {
+  Indices start;
+  int64_t count;
+  size_t axis;
+
+  static Lanes alongLastAxis(ArrayRef<Index> start, int64_t count) {
+    return {Indices(start), count, start.size() - 1};
+  }
+};
+
+/// A strided tensor. Halos, broadcasts and transposes are all just strides.
+struct View {
+  Value pointer;
+  ElementKind kind;
+  /// In bytes.
+  Shape strides;
+  /// Bits are loaded and stored as `i1`. Packed ones are eight to a byte along
+  /// the last axis, and their lanes must start on a byte.
+  enum class Bits { None, InBytes, Packed } bits = Bits::None;
+
+  /// Axes past the last coordinate are at 0.
+  Value locate(CodeBuilder &b, ArrayRef<Index> coordinates) const;
+  Value load(CodeBuilder &b, const Lanes &lanes) const;
+  void store(CodeBuilder &b, const Lanes &lanes, Value vector) const;
+
+  /// Returns this view of a tensor of shape `from`, broadcast to `rank` axes.
+  View broadcast(ArrayRef<int64_t> from, size_t rank) const;
+};
+
+} // namespace qkit::codegen
+
+#endif // QKIT_CONVERSION_KERNELS_VIEW_H

@@ -1,0 +1,79 @@
+//===- GpuFunction.cpp - A gpu.func and its threads -----------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0
+//
+//===----------------------------------------------------------------------===//
+
+#include "GpuFunction.h"
+
+#include "qkit/Runtime/Cuda/Abi.h"
+
+#include "mlir/Dialect/LLVMIR/NVVMDialect.h"
+
+using namespace mlir;
+using namespace qkit;
+using namespace qkit::codegen;
+
+template <typename Op>
+Index GpuFunction::read() {
+  return b.index(b.emit<arith::IndexCastUIOp>(
+      b.getI64Type(), Op::create(b, gpu::Dimension::x)));
+}
+
+GpuFunction::GpuFunction(gpu::GPUModuleOp module, StringRef name,
+                         TypeRange arguments)
+    : b(module.getLoc(), module.getBody(), module.getBody()->end()),
+      op(gpu::GPUFuncOp::create(b, name, b.getFunctionType(arguments, {}))) {
+  op->setAttr(gpu::GPUDialect::getKernelFuncAttrName(), b.getUnitAttr());
+  b.setInsertionPointToStart(&op.front());
+  thread = read<gpu::ThreadIdOp>();
+  block = read<gpu::BlockIdOp>();
+}
+
+Index GpuFunction::getGridThread() { return block * blockThreads + thread; }
+
+Index GpuFunction::getGridSize() {
+  return read<gpu::GridDimOp>() * blockThreads;
+}
+
+Value GpuFunction::getSharedMemory(int64_t bytes) {
+  constexpr llvm::StringLiteral kName = "shared_memory";
+  sharedBytes = bytes;
+  auto module = op->getParentOfType<gpu::GPUModuleOp>();
+  auto memory = module.lookupSymbol<LLVM::GlobalOp>(kName);
+  if (!memory) {
+    OpBuilder::InsertionGuard guard(b);
+    b.setInsertionPointToStart(module.getBody());
+    // Each launch gives the size of such an array.
+    memory = LLVM::GlobalOp::create(
+        b, LLVM::LLVMArrayType::get(b.getI8Type(), 0), /*isConstant=*/false,
+        LLVM::Linkage::External, kName, Attribute(), cuda::kAlignment,
+        static_cast<unsigned>(NVVM::NVVMMemorySpace::Shared));
+  }
+  return LLVM::AddressOfOp::create(b, memory);
+}
+
+void GpuFunction::report(Value record, Fault::Kind kind, Index position,
+                         Index value, Index limit) {
+  using Record = cuda::FaultRecord;
+  constexpr int64_t kPieceRange = int64_t{1} << Record::kPieceBits;
+  SmallVector<Index> pieces = {b.index(static_cast<int64_t>(kind))};
+  for (Index number : {value, limit}) {
+    for (int i = 0; i < Record::kPiecesOfNumber; ++i) {
+      pieces.push_back(number % kPieceRange);
+      number = number / kPieceRange;
+    }
+  }
+  for (int64_t i = 0; i < std::ssize(pieces); ++i)
+    LLVM::AtomicRMWOp::create(b, LLVM::AtomicBinOp::umin,
+                              b.offset(record, 8 * i),
+                              (position * kPieceRange + pieces[i]).value,
+                              LLVM::AtomicOrdering::monotonic, "device");
+}
+
+gpu::GPUFuncOp GpuFunction::finish() {
+  gpu::ReturnOp::create(b);
+  op.setKnownBlockSize(
+      ArrayRef<int32_t>{static_cast<int32_t>(blockThreads), 1, 1});
+  return op;
+}

@@ -1,0 +1,55 @@
+//===- GpuFunction.h - A gpu.func and its threads -------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef QKIT_CONVERSION_QKITTOGPU_GPUFUNCTION_H
+#define QKIT_CONVERSION_QKITTOGPU_GPUFUNCTION_H
+
+#include "../Kernels/CodeBuilder.h"
+
+#include "qkit/Runtime/Fault.h"
+
+#include "mlir/Dialect/GPU/IR/GPUDialect.h"
+
+namespace qkit::codegen {
+
+/// Builds a kernel whose grid and blocks have one dimension.
+class GpuFunction {
+public:
+  GpuFunction(mlir::gpu::GPUModuleOp module, StringRef name,
+              mlir::TypeRange arguments);
+  GpuFunction(const GpuFunction &) = delete;
+  GpuFunction &operator=(const GpuFunction &) = delete;
+
+  /// Returns the block's shared memory, which is to have that size.
+  Value getSharedMemory(int64_t bytes);
+  /// Makes each thread of the block wait for all the others.
+  void synchronize() { mlir::gpu::BarrierOp::create(b); }
+  /// Emits the report of a fault to a `cuda::FaultRecord`.
+  void report(Value record, Fault::Kind kind, Index position, Index value,
+              Index limit);
+
+  /// These count all threads of the grid.
+  Index getGridThread();
+  Index getGridSize();
+
+  mlir::gpu::GPUFuncOp finish();
+
+  CodeBuilder b;
+  mlir::gpu::GPUFuncOp op;
+  /// The thread within its block, and that block.
+  Index thread, block;
+  /// Change this first, if at all.
+  int64_t blockThreads = 128;
+  int64_t sharedBytes = 0;
+
+private:
+  template <typename Op>
+  Index read();
+};
+
+} // namespace qkit::codegen
+
+#endif // QKIT_CONVERSION_QKITTOGPU_GPUFUNCTION_H

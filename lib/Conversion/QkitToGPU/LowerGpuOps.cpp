@@ -1,0 +1,39 @@
+//===- LowerGpuOps.cpp - From the gpu dialect to NVVM ---------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0
+//
+//===----------------------------------------------------------------------===//
+
+#include "qkit/Conversion/Passes.h"
+
+#include "mlir/Conversion/GPUToNVVM/GPUToNVVMPass.h"
+#include "mlir/Conversion/LLVMCommon/TypeConverter.h"
+#include "mlir/Dialect/GPU/IR/GPUDialect.h"
+#include "mlir/Dialect/LLVMIR/NVVMDialect.h"
+#include "mlir/Transforms/DialectConversion.h"
+
+namespace qkit {
+#define GEN_PASS_DEF_LOWERGPUOPSPASS
+#include "qkit/Conversion/Passes.h.inc"
+} // namespace qkit
+
+using namespace mlir;
+
+namespace {
+struct LowerGpuOps : qkit::impl::LowerGpuOpsPassBase<LowerGpuOps> {
+  void runOnOperation() override {
+    LLVMTypeConverter types(&getContext());
+    configureGpuToNVVMTypeConverter(types);
+    RewritePatternSet patterns(&getContext());
+    populateGpuToNVVMConversionPatterns(types, patterns);
+
+    ConversionTarget target(getContext());
+    target.markUnknownOpDynamicallyLegal([](Operation *) { return true; });
+    target.addIllegalDialect<gpu::GPUDialect>();
+    target.addLegalOp<gpu::GPUModuleOp>();
+    if (failed(applyPartialConversion(getOperation(), target,
+                                      std::move(patterns))))
+      signalPassFailure();
+  }
+};
+} // namespace

@@ -1,0 +1,134 @@
+//===- ProgramRun.cpp - Running a compiled model --------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0
+//
+//===----------------------------------------------------------------------===//
+
+#include "qkit/Engine/Program.h"
+
+#include "qkit/Dialect/IR/Origin.h"
+
+using namespace qkit;
+
+struct Program::Call {
+  ArrayRef<Tensor> inputs, outputs;
+  ArrayRef<int64_t> extents;
+  const RunOptions &options;
+};
+
+llvm::Error Program::explain(Fault fault, int64_t step,
+                             int64_t firstRow) const {
+  if (fault.kind == Fault::Kind::None)
+    return llvm::Error::success();
+  fault.position += firstRow;
+  return makeError("{0}: {1}",
+                   Origin{steps[step].node, steps[step].sourceType}.describe(),
+                   fault.describe());
+}
+
+Memory Program::takeWorkspace() {
+  std::scoped_lock lock(mutex);
+  return idleWorkspaces.empty() ? allocateMemory(workspaceBytes)
+                                : idleWorkspaces.pop_back_val();
+}
+
+llvm::Error Program::runOnCpu(const Call &call, ThreadPool &pool) {
+  SmallVector<void *> buffers;
+  for (ArrayRef<Tensor> tensors : {call.inputs, call.outputs})
+    for (const Tensor &tensor : tensors)
+      buffers.push_back(tensor.data());
+  Memory workspace = takeWorkspace();
+  if (!workspace)
+    return makeError("not enough memory for a workspace of {0} bytes",
+                     workspaceBytes);
+
+  DefaultFloatMode floatMode;
+  RunContext context = {.pool = &pool, .stepSeconds = call.options.stepSeconds};
+  entry(&context, weights.getData().data(), workspace.get(), buffers.data(),
+        call.extents.data());
+
+  std::scoped_lock lock(mutex);
+  idleWorkspaces.push_back(std::move(workspace));
+  return explain(context.fault, context.faultStep, call.options.firstRow);
+}
+
+static SmallVector<cuda::Buffer> toBuffers(ArrayRef<Tensor> tensors,
+                                           bool isOnDevice) {
+  return llvm::map_to_vector(tensors, [&](const Tensor &tensor) {
+    return cuda::Buffer{tensor.data(), tensor.getBytes().size(), isOnDevice};
+  });
+}
+
+llvm::Error Program::runOnGpu(const Call &call) {
+  Placement placement = call.options.placement.value_or(
+      Placement{.stream = cuda::kPerThreadStream});
+  auto inputs = toBuffers(call.inputs, /*isOnDevice=*/false);
+  for (auto [input, isOnDevice] : llvm::zip(inputs, placement.inputsOnDevice))
+    input.isOnDevice = isOnDevice;
+  auto outputs = toBuffers(call.outputs, !placement.outputs.empty());
+
+  cuda::Calls calls(executor->getDevice());
+  auto [fault, step] = executor->run(
+      calls, {inputs, outputs, call.extents.data(),
+              cuda::toStream(placement.stream), call.options.stepSeconds});
+  if (llvm::Error error = getError(calls))
+    return error;
+  return explain(fault, step, call.options.firstRow);
+}
+
+static bool overlap(const Tensor &a, const Tensor &b) {
+  StringRef first = a.getBytes(), second = b.getBytes();
+  return std::max(first.begin(), second.begin()) <
+         std::min(first.end(), second.end());
+}
+
+/// Checks the outputs that a caller has given.
+static llvm::Error checkOutputs(ArrayRef<Port> results, ArrayRef<Tensor> inputs,
+                                ArrayRef<Tensor> outputs) {
+  if (outputs.size() != results.size())
+    return makeError("the model has {0} outputs, but got {1}", results.size(),
+                     outputs.size());
+  for (auto [index, port, output] : llvm::enumerate(results, outputs)) {
+    if (output.getKind() != port.kind ||
+        output.getShape() != ArrayRef(port.shape))
+      return makeError("output '{0}' must be {1}{2}, but is {3}{4}", port.name,
+                       stringifyKind(port.kind), formatShape(port.shape),
+                       stringifyKind(output.getKind()),
+                       formatShape(output.getShape()));
+    for (ArrayRef<Tensor> others : {inputs, outputs.take_front(index)})
+      for (const Tensor &other : others)
+        if (overlap(output, other))
+          return makeError(
+              "output '{0}' shares memory with an input or another output",
+              port.name);
+  }
+  return llvm::Error::success();
+}
+
+Expected<SmallVector<Tensor>> Program::run(ArrayRef<Tensor> inputs,
+                                           ThreadPool &pool,
+                                           const RunOptions &options) {
+  int64_t batch = signature.getBatch(inputs);
+  SmallVector<Tensor> outputs;
+  if (options.placement && !options.placement->outputs.empty()) {
+    outputs.assign(options.placement->outputs);
+    if (llvm::Error error = checkOutputs(getResults(inputs), inputs, outputs))
+      return error;
+  } else {
+    for (const Port &result : results) {
+      Expected<Tensor> output =
+          Tensor::tryCreate(result.kind, withBatch(result.shape, batch));
+      if (!output)
+        return output.takeError();
+      outputs.push_back(std::move(*output));
+    }
+  }
+
+  SmallVector<int64_t> extents = {batch};
+  for (const Tensor &input : inputs)
+    extents.push_back(input.getShape().empty() ? 1 : input.getShape().front());
+  Call call = {inputs, outputs, extents, options};
+  if (llvm::Error error = executor ? runOnGpu(call) : runOnCpu(call, pool))
+    return error;
+  return outputs;
+}

@@ -1,0 +1,212 @@
+//===- Executor.cpp - A compiled model on the GPU -------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0
+//
+//===----------------------------------------------------------------------===//
+
+#include "qkit/Runtime/Cuda/Executor.h"
+
+#include <algorithm>
+#include <optional>
+
+using namespace qkit;
+using namespace qkit::cuda;
+
+/// What one call needs for itself. It stays for a later one.
+struct Executor::Slot {
+  Memory workspace, arena;
+  /// The host's copy of the start of the arena.
+  Memory staging;
+  size_t arenaBytes = 0, stagingBytes = 0;
+  LaunchGraph graph;
+  /// Marks the end of a call that did not wait.
+  Owned<Event> done;
+  bool isBusy = false;
+};
+
+/// One call. It lays out its slot's arena as
+///
+///     host inputs | fault records | host results | stand-ins | reserved
+///
+/// so that the first two parts are one upload, and the second and third one
+/// download. A stand-in is an aligned copy of a device buffer that is not.
+class Executor::Run {
+public:
+  Run(Executor &executor, Slot &slot, Calls &call, const Request &request)
+      : executor(executor), slot(slot), call(call), request(request),
+        buffers(request.inputs.begin(), request.inputs.end()) {
+    buffers.insert(buffers.end(), request.results.begin(),
+                   request.results.end());
+    offsets.resize(buffers.size());
+  }
+  Outcome execute();
+
+private:
+  bool isInput(size_t buffer) const { return buffer < request.inputs.size(); }
+  Recording record(std::byte *arena) const;
+  void layOut(const Recording &needs);
+  void prepareSlot();
+  void copyStandIns(bool ofInputs);
+  void upload();
+  Outcome download(const Recording &recording);
+
+  Executor &executor;
+  Slot &slot;
+  Calls &call;
+  const Request &request;
+  std::vector<Buffer> buffers;
+  /// For each buffer, its place in the arena if it has one.
+  std::vector<std::optional<size_t>> offsets;
+  size_t recordsBegin = 0, recordsEnd = 0, stagingEnd = 0, reservedBegin = 0;
+  size_t arenaEnd = 0;
+};
+
+/// Without an `arena`, this only learns what the entry needs there.
+Recording Executor::Run::record(std::byte *arena) const {
+  Recording recording;
+  if (arena)
+    recording = {arena + recordsBegin, arena + reservedBegin};
+  std::vector<void *> addresses(buffers.size());
+  for (size_t i = 0; i < buffers.size(); ++i)
+    addresses[i] = offsets[i] ? arena + *offsets[i] : buffers[i].data;
+  executor.entry(&recording, executor.weights.get(), slot.workspace.get(),
+                 addresses.data(), request.extents);
+  return recording;
+}
+
+void Executor::Run::layOut(const Recording &needs) {
+  auto place = [&](auto isChosen) {
+    for (size_t i = 0; i < buffers.size(); ++i) {
+      if (offsets[i] || !isChosen(i))
+        continue;
+      offsets[i] = arenaEnd;
+      arenaEnd += alignSize(buffers[i].bytes);
+    }
+    return arenaEnd;
+  };
+  recordsBegin =
+      place([&](size_t i) { return isInput(i) && !buffers[i].isOnDevice; });
+  recordsEnd = arenaEnd += needs.recordSteps.size() * sizeof(FaultRecord);
+  stagingEnd = place([&](size_t i) { return !buffers[i].isOnDevice; });
+  reservedBegin = place([&](size_t i) {
+    return toDevicePointer(buffers[i].data) % kAlignment != 0;
+  });
+  arenaEnd += needs.reservedBytes;
+}
+
+void Executor::Run::prepareSlot() {
+  if (!slot.workspace) {
+    slot.workspace = call.allocate(executor.workspaceBytes);
+    slot.done = call.createEvent(kEventDisableTiming);
+  }
+  // The last call may have been on another stream, and may still be reading the
+  // staging memory.
+  if (slot.isBusy && recordsEnd > 0)
+    call(&Driver::waitForEvent, slot.done.get());
+  else if (slot.isBusy)
+    call(&Driver::orderAfterEvent, request.stream, slot.done.get(), 0);
+
+  auto grow = [&](Memory &memory, size_t &size, size_t needed, auto allocate) {
+    if (memory && size >= needed)
+      return;
+    // Lists vary in length, so leave them some room, and free the old first.
+    size = memory ? needed + needed / 4 : needed;
+    memory = nullptr;
+    memory = (call.*allocate)(size);
+  };
+  grow(slot.arena, slot.arenaBytes, arenaEnd, &Calls::allocate);
+  grow(slot.staging, slot.stagingBytes, stagingEnd, &Calls::allocatePinned);
+}
+
+void Executor::Run::copyStandIns(bool ofInputs) {
+  for (size_t i = 0; i < buffers.size(); ++i) {
+    auto [data, bytes, isOnDevice] = buffers[i];
+    if (!isOnDevice || !offsets[i] || bytes == 0 || isInput(i) != ofInputs)
+      continue;
+    DevicePointer own = toDevicePointer(slot.arena.get() + *offsets[i]);
+    DevicePointer other = toDevicePointer(data);
+    call(&Driver::copyWithin, ofInputs ? own : other, ofInputs ? other : own,
+         bytes, request.stream);
+  }
+}
+
+void Executor::Run::upload() {
+  std::byte *staging = slot.staging.get();
+  for (size_t i = 0; isInput(i); ++i)
+    if (!buffers[i].isOnDevice)
+      std::copy_n(buffers[i].data, buffers[i].bytes, staging + *offsets[i]);
+  std::fill(staging + recordsBegin, staging + recordsEnd, std::byte{0xFF});
+  if (recordsEnd > 0)
+    call(&Driver::copyIn, toDevicePointer(slot.arena.get()), staging,
+         recordsEnd, request.stream);
+}
+
+Executor::Outcome Executor::Run::download(const Recording &recording) {
+  std::byte *staging = slot.staging.get();
+  call(&Driver::copyOut, staging + recordsBegin,
+       toDevicePointer(slot.arena.get() + recordsBegin),
+       stagingEnd - recordsBegin, request.stream);
+  if (!call(&Driver::waitForStream, request.stream))
+    return {};
+
+  const auto *records =
+      reinterpret_cast<const FaultRecord *>(staging + recordsBegin);
+  for (size_t i = 0; i < recording.recordSteps.size(); ++i)
+    if (Fault fault = records[i].decode(); fault.kind != Fault::Kind::None)
+      return {fault, recording.recordSteps[i]};
+  for (size_t i = request.inputs.size(); i < buffers.size(); ++i)
+    if (!buffers[i].isOnDevice)
+      std::copy_n(staging + *offsets[i], buffers[i].bytes, buffers[i].data);
+  return {};
+}
+
+Executor::Outcome Executor::Run::execute() {
+  layOut(record(/*arena=*/nullptr));
+  prepareSlot();
+  if (call.failed())
+    return {};
+  Recording recording = record(slot.arena.get());
+
+  upload();
+  copyStandIns(/*ofInputs=*/true);
+  Module module = executor.module.get();
+  if (request.stepSeconds)
+    timeLaunches(call, module, recording.launches, request.stream,
+                 request.stepSeconds);
+  else
+    slot.graph.launch(call, module, std::move(recording.launches),
+                      request.stream);
+  copyStandIns(/*ofInputs=*/false);
+
+  slot.isBusy = stagingEnd == recordsBegin;
+  if (!slot.isBusy)
+    return download(recording);
+  call(&Driver::recordEvent, slot.done.get(), request.stream);
+  return {};
+}
+
+Executor::Executor(Calls &call, EntryFunction<Recording> entry, const char *ptx,
+                   std::span<const char> weights, size_t workspaceBytes)
+    : device(call.getDevice()), entry(entry), workspaceBytes(workspaceBytes) {
+  Module loaded = nullptr;
+  if (call(&Driver::loadModule, &loaded, ptx))
+    module = call.own(loaded, &Driver::unloadModule);
+  this->weights = call.upload(weights.data(), weights.size());
+}
+
+Executor::~Executor() = default;
+
+Executor::Outcome Executor::run(Calls &call, const Request &request) {
+  std::unique_ptr<Slot> slot;
+  if (std::scoped_lock lock(mutex); !idleSlots.empty()) {
+    slot = std::move(idleSlots.back());
+    idleSlots.pop_back();
+  } else {
+    slot = std::make_unique<Slot>();
+  }
+  Outcome outcome = Run(*this, *slot, call, request).execute();
+  // After a failure the slot may be half made, so it is dropped.
+  if (std::scoped_lock lock(mutex); !call.failed())
+    idleSlots.push_back(std::move(slot));
+  return outcome;
+}
