@@ -10,6 +10,7 @@ mlperf_tiny/kws_dscnn.onnx         MLPerf Tiny's DS-CNN, which spots keywords
 mlperf_tiny/kws_mfcc.npz           x: float32 [N, 1, 49, 10]; y: classes [N]
 mlperf_tiny/resnet8.onnx           MLPerf Tiny's ResNet-8, on NCHW pixels from 0 to 255
 mlperf_tiny/cifar10_test_1000.npz  x: uint8 [N, 32, 32, 3]; y: classes [N]
+mlperf_tiny/vww_96.onnx            MLPerf Tiny's visual wake words, on pixels from 0 to 1
 mnist/mnist-8.onnx                 the ONNX model zoo's MNIST, on pixels from 0 to 1
 mnist/mnist_test_3000.npz          x: uint8 [N, 28, 28]; y: classes [N]
 """
@@ -33,6 +34,7 @@ ARCHIVE_CALIBRATION_SAMPLES = 300
 PICTURE_SIDE = 224
 SIDE_BEFORE_CROP = 256
 WAKE_WIDTH_AND_HEIGHT = (238, 208)
+TINY_WAKE_SIDE = 96
 IMAGENET_MEAN = np.array([0.485, 0.456, 0.406], np.float32)
 IMAGENET_DEVIATION = np.array([0.229, 0.224, 0.225], np.float32)
 
@@ -87,6 +89,13 @@ def wake_pictures(folder: Path | None, evaluation_count: int) -> Samples:
     )
 
 
+def tiny_wake_pictures(folder: Path | None, evaluation_count: int) -> Samples:
+    """As wake_pictures, for MLPerf Tiny's model."""
+    chosen = _choose_pictures(folder, evaluation_count)
+    calibration, evaluation = (_read_pictures(paths, _as_tiny_wake_input) for paths in chosen)
+    return Samples(calibration, evaluation)
+
+
 def cifar10(folder: Path | None, evaluation_count: int) -> Samples:
     pixels, labels = _read_archive(find(folder, "mlperf_tiny/cifar10_test_1000.npz"))
     return _split(pixels.transpose(0, 3, 1, 2), labels, evaluation_count)
@@ -113,6 +122,13 @@ def synthetic_pictures(evaluation_count: int) -> Samples:
         pictures.append(_as_imagenet_input(blotches))
     samples = np.ascontiguousarray(np.stack(pictures))
     return Samples(samples[:CALIBRATION_PICTURES], samples[CALIBRATION_PICTURES:])
+
+
+def resized(pictures: Floats, side: int) -> Floats:
+    """Scales NCHW pictures, whatever their normalization, to side x side."""
+    planes = pictures.reshape(-1, *pictures.shape[2:])
+    scaled = [np.asarray(Image.fromarray(plane).resize((side, side))) for plane in planes]
+    return np.stack(scaled).reshape(*pictures.shape[:2], side, side)
 
 
 def _split(samples: Floats, labels: Labels, evaluation_count: int) -> Samples:
@@ -164,6 +180,11 @@ def _read_labels(folder: Path | None, pictures: list[Path]) -> Labels | None:
 def _as_wake_input(picture: Image.Image) -> Floats:
     pixels = np.asarray(picture.convert("RGB").resize(WAKE_WIDTH_AND_HEIGHT), np.float32)
     return np.asarray(pixels / 127.5 - 1, np.float32).transpose(2, 0, 1)
+
+
+def _as_tiny_wake_input(picture: Image.Image) -> Floats:
+    square = ImageOps.fit(picture.convert("RGB"), (TINY_WAKE_SIDE, TINY_WAKE_SIDE))
+    return (np.asarray(square, np.float32) / np.float32(255)).transpose(2, 0, 1)
 
 
 def _as_imagenet_input(picture: Image.Image) -> Floats:

@@ -17,6 +17,7 @@ DATA_FOLDER_MODELS = {
     "squeezenet1_1": "classifiers/squeezenet1_1.onnx",
     "resnet8": "mlperf_tiny/resnet8.onnx",
     "ds-cnn": "mlperf_tiny/kws_dscnn.onnx",
+    "vww-96": "mlperf_tiny/vww_96.onnx",
     "visual-wake": "greenwaves/visual_wake.tflite",
     "mnist-8": "mnist/mnist-8.onnx",
 }
@@ -24,6 +25,7 @@ NAMES = [*HUB_MODELS, *DATA_FOLDER_MODELS]
 OTHER_THAN_IMAGENET = {
     "resnet8": data.cifar10,
     "ds-cnn": data.keywords,
+    "vww-96": data.tiny_wake_pictures,
     "visual-wake": data.wake_pictures,
     "mnist-8": data.mnist,
 }

@@ -3,6 +3,7 @@
 import argparse
 import ast
 from collections.abc import Sequence
+from pathlib import Path
 
 
 def add_race_options(
@@ -21,6 +22,10 @@ def add_race_options(
         default=rounds,
         help=f"bursts per contender (default: {rounds})",
     )
+    add_target_option(parser)
+
+
+def add_target_option(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--target", default="cpu", help="qkit's target (default: cpu)")
 
 
@@ -28,6 +33,14 @@ def positive_integer(text: str) -> int:
     if not text.isdecimal() or int(text) < 1:
         raise argparse.ArgumentTypeError(f"expected a positive integer, got {text!r}")
     return int(text)
+
+
+def new_file(text: str) -> Path:
+    """Refuses a path that cannot be written now, and not after minutes of measuring."""
+    path = Path(text)
+    if path.is_dir() or not path.parent.is_dir():
+        raise argparse.ArgumentTypeError(f"expected a file in an existing folder, got {text!r}")
+    return path
 
 
 def keyword(text: str) -> tuple[str, object]:

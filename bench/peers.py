@@ -1,4 +1,4 @@
-"""ONNX Runtime and OpenVINO, each in its best form for one sample at a time."""
+"""ONNX Runtime and OpenVINO, each in its best form."""
 
 import importlib
 import os
@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from types import ModuleType
+from typing import Any
 
 import numpy as np
 import onnx
@@ -45,19 +46,40 @@ def start_onnxruntime(model: Path, threads: int, exact: bool = False) -> Runner:
 
 def start_openvino(model: object, threads: int, share_outputs: bool = False) -> Runner:
     """Takes a file or an openvino.Model. A shared output saves a copy, and lasts one call."""
-    settings = {
-        "PERFORMANCE_HINT": "LATENCY",
-        "INFERENCE_NUM_THREADS": threads,
-        # Some CPUs default to bf16 or f16, which is another model.
-        "INFERENCE_PRECISION_HINT": "f32",
-    }
-    request = openvino.Core().compile_model(model, "CPU", settings).create_infer_request()
+    request = _openvino_request(model, threads)
 
     def run(batch: Floats) -> Floats:
         output: Floats = request.infer(batch, share_inputs=True, share_outputs=share_outputs)[0]
         return output
 
     return run
+
+
+def start_bound_openvino(model: Path, threads: int) -> Runner:
+    """Binds an input array only when it is a new one, which saves a tenth on a tiny network."""
+    request = _openvino_request(model, threads)
+    output: Floats = request.get_output_tensor().data
+    bound = None
+
+    def run(batch: Floats) -> Floats:
+        nonlocal bound
+        if batch is not bound:
+            request.set_input_tensor(openvino.Tensor(batch, shared_memory=True))
+            bound = batch
+        request.infer(share_outputs=True)
+        return output.copy()
+
+    return run
+
+
+def _openvino_request(model: object, threads: int) -> Any:
+    settings = {
+        "PERFORMANCE_HINT": "LATENCY",
+        "INFERENCE_NUM_THREADS": threads,
+        # Some CPUs default to bf16 or f16, which is another model.
+        "INFERENCE_PRECISION_HINT": "f32",
+    }
+    return openvino.Core().compile_model(model, "CPU", settings).create_infer_request()
 
 
 @dataclass(frozen=True)
@@ -73,8 +95,8 @@ PEERS = [
     Peer("ONNX Runtime fp32", False, start_onnxruntime),
     Peer("ONNX Runtime int8", True, start_onnxruntime),
     Peer("ONNX Runtime int8, exact mode", True, partial(start_onnxruntime, exact=True)),
-    Peer("OpenVINO fp32", False, start_openvino),
-    Peer("OpenVINO int8", True, start_openvino),
+    Peer("OpenVINO fp32", False, start_bound_openvino),
+    Peer("OpenVINO int8", True, start_bound_openvino),
 ]
 
 

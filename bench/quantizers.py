@@ -101,4 +101,5 @@ ONNXRUNTIME = [
     _onnxruntime("percentile", method="Percentile"),
     _onnxruntime("entropy", method="Entropy", **ENTROPY_SETTINGS),
 ]
-ALL = [*ONNXRUNTIME, Quantizer("NNCF", "nncf", _with_nncf, {})]
+NNCF = Quantizer("NNCF", "nncf", _with_nncf, {})
+ALL = [*ONNXRUNTIME, NNCF]

@@ -8,9 +8,16 @@ from importlib import metadata
 from pathlib import Path
 
 
+def setup(*distributions: str) -> dict[str, str]:
+    return {
+        "CPU": f"{_cpu_name()}, {os.cpu_count()} logical cores",
+        "Peers": ", ".join(f"{name} {metadata.version(name)}" for name in distributions),
+    }
+
+
 def print_setup(*distributions: str) -> None:
-    print(f"CPU: {_cpu_name()}, {os.cpu_count()} logical cores")
-    print("Peers:", ", ".join(f"{name} {metadata.version(name)}" for name in distributions))
+    for subject, description in setup(*distributions).items():
+        print(f"{subject}: {description}")
 
 
 def print_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:

@@ -1,4 +1,4 @@
-"""One way to call every runtime: a function from a batch of one sample to its output."""
+"""One way to call every runtime: a function from a batch to its output."""
 
 from collections.abc import Callable
 from typing import Any

@@ -4,11 +4,13 @@ import statistics
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import chain
 
-BURST_SECONDS = 0.2
 # For calls of a millisecond or less. A shared machine changes its pace many times a second.
 SHORT_BURST_SECONDS = 0.02
-FEWEST_CALLS_IN_BURST = 3
+FEWEST_CALLS_IN_SHORT_BURST = 3
+# Cold caches and sleeping workers add under a hundredth to a call this long.
+LONG_CALL_SECONDS = 0.25
 IDLE_PROBE_SECONDS = 0.02
 IDLE_CORE_SHARE = 0.1
 LONGEST_PAUSE_SECONDS = 5.0
@@ -16,10 +18,22 @@ LONGEST_PAUSE_SECONDS = 5.0
 
 @dataclass(frozen=True)
 class Timing:
-    """Seconds per call."""
+    """The seconds of each call, in one burst for each round."""
 
-    median: float
-    best: float
+    bursts: list[list[float]]
+
+    @property
+    def median(self) -> float:
+        return statistics.median(chain.from_iterable(self.bursts))
+
+    @property
+    def best(self) -> float:
+        return min(chain.from_iterable(self.bursts))
+
+    def ratios(self, other: "Timing") -> list[float]:
+        """Returns this time over the other's, in each round."""
+        pairs = zip(self.bursts, other.bursts, strict=True)
+        return [statistics.median(ours) / statistics.median(theirs) for ours, theirs in pairs]
 
 
 def seconds(call: Callable[[], object]) -> float:
@@ -28,21 +42,38 @@ def seconds(call: Callable[[], object]) -> float:
     return time.perf_counter() - start
 
 
-def interleave(
-    calls: Sequence[Callable[[], object]], rounds: int, burst_seconds: float = BURST_SECONDS
+def race(
+    calls: Sequence[Callable[[], object]],
+    burst_seconds: float,
+    rounds: tuple[int, int],
+    budget_seconds: float = 0,
+    has_workers: bool = True,
+    fewest_calls: int = 1,
 ) -> list[Timing]:
-    """Gives each call one short burst a round. Each round starts one call further on."""
-    durations: list[list[float]] = [[] for _ in calls]
-    for first in range(rounds):
+    """Gives each call one short burst a round. Each round starts one call further on.
+
+    `rounds` holds the fewest and the most. Between those, the race ends when its budget is spent.
+    """
+    fewest_rounds, most_rounds = rounds
+    timings = [Timing([]) for _ in calls]
+    wait_until_idle()
+    deadline = time.perf_counter() + budget_seconds
+    for first in range(most_rounds):
+        if first >= fewest_rounds and time.perf_counter() > deadline:
+            break
         for turn in range(first, first + len(calls)):
             index = turn % len(calls)
-            wait_until_idle()
-            durations[index] += _burst(calls[index], burst_seconds)
-    return [Timing(statistics.median(each), min(each)) for each in durations]
+            if has_workers:
+                wait_until_idle()
+            timings[index].bursts.append(_burst(calls[index], burst_seconds, fewest_calls))
+    return timings
 
 
 def short_medians(calls: Sequence[Callable[[], object]], rounds: int) -> list[float]:
-    return [times.median for times in interleave(calls, rounds, SHORT_BURST_SECONDS)]
+    timings = race(
+        calls, SHORT_BURST_SECONDS, (rounds, rounds), fewest_calls=FEWEST_CALLS_IN_SHORT_BURST
+    )
+    return [times.median for times in timings]
 
 
 def wait_until_idle() -> None:
@@ -58,10 +89,12 @@ def wait_until_idle() -> None:
     )
 
 
-def _burst(call: Callable[[], object], burst_seconds: float) -> list[float]:
-    call()  # Wakes the workers and refills the caches.
+def _burst(call: Callable[[], object], burst_seconds: float, fewest_calls: int) -> list[float]:
+    first = seconds(call)  # Wakes the workers and refills the caches.
+    if first >= LONG_CALL_SECONDS and fewest_calls == 1:
+        return [first]
     durations: list[float] = []
     deadline = time.perf_counter() + burst_seconds
-    while len(durations) < FEWEST_CALLS_IN_BURST or time.perf_counter() < deadline:
+    while len(durations) < fewest_calls or time.perf_counter() < deadline:
         durations.append(seconds(call))
     return durations

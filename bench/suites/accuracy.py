@@ -18,6 +18,8 @@ from bench import data, metrics, models, peers, quantizers, report, runners
 from bench.data import Floats, Labels
 from bench.options import keyword, positive_integer
 
+# One model of visual wake words is enough.
+DEFAULT_MODELS = [name for name in models.NAMES if name != "vww-96"]
 CALIBRATION_DRAWS = 3
 # Every quantizer finds it easy, so it says little about any.
 OUTSIDE_THE_MEAN = "mnist-8"
@@ -94,7 +96,7 @@ class Result:
 
 def add_options(parser: argparse.ArgumentParser) -> None:
     data.add_options(parser)
-    parser.add_argument("--models", nargs="+", choices=models.NAMES, default=models.NAMES)
+    parser.add_argument("--models", nargs="+", choices=models.NAMES, default=DEFAULT_MODELS)
     parser.add_argument(
         "--samples", type=positive_integer, default=100, help="samples to evaluate (default: 100)"
     )

@@ -1,0 +1,153 @@
+"""Races qkit and its peers on one network under one condition."""
+
+import functools
+import statistics
+from dataclasses import dataclass
+
+import qkit
+from bench import exactness, metrics, peers, runners, timing
+from bench.data import Floats
+from bench.latency import artifacts
+from bench.latency.conditions import HEADLINE, Condition
+from bench.latency.results import Entry, Race
+from bench.latency.workloads import Workload
+from bench.runners import Runner
+
+QKIT_FLOAT = "qkit fp32"
+QKIT_INT8 = "qkit int8"
+FLOAT_PEER = "ONNX Runtime fp32"
+PEERS = {peer.name: peer for peer in peers.PEERS}
+
+BURST_SECONDS = 0.01
+# Workers that have slept take a while to settle on their cores.
+THREADED_BURST_SECONDS = 0.04
+FEWEST_ROUNDS = 5
+MOST_ROUNDS = 41
+# The headline matters most, and a race of threads spends much of its time waiting for idle cores.
+LONG_RACE_SECONDS = 8.0
+RACE_SECONDS = 4.0
+
+
+class UnfairError(Exception):
+    """The contenders do not compute the same thing."""
+
+
+@dataclass(frozen=True)
+class Settings:
+    target: str
+    rounds: int | None  # None fits them to the time that a round takes.
+    check_exactness: bool
+
+
+def run(workload: Workload, condition: Condition, settings: Settings) -> Race:
+    batch = workload.batch(condition)
+    session = qkit.Session(workload.int8_model, settings.target, condition.threads)
+    float_session = qkit.Session(workload.float_model, settings.target, condition.threads)
+    contenders: dict[str, Runner] = {
+        QKIT_INT8: runners.from_session(session),
+        QKIT_FLOAT: runners.from_session(float_session),
+    }
+    for name, peer in PEERS.items():
+        file = workload.peer_file(peer.is_int8, batch.shape)
+        contenders[name] = peer.start(file, condition.threads)
+
+    # These are the first calls, so they also compile.
+    if condition == HEADLINE:
+        logits = {name: runners.run_each(run, workload.samples) for name, run in contenders.items()}
+    else:
+        logits = {name: run(batch) for name, run in contenders.items()}
+    _check_floats(workload, batch, logits)
+
+    times = _time(contenders, batch, condition, settings.rounds)
+    fastest = min(PEERS, key=lambda name: statistics.median(times[name].ratios(times[QKIT_INT8])))
+
+    exact = {name: _probe(peer, condition.threads) for name, peer in PEERS.items()}
+    is_exact = None
+    if settings.check_exactness:
+        witness, expected = _witness(workload, batch)
+        is_exact = logits[QKIT_INT8][: len(batch)].tobytes() == expected.tobytes()
+        exact[QKIT_INT8] = f"{'yes' if is_exact else 'NO'} ({witness})"
+    else:
+        exact[QKIT_INT8] = "not checked"
+
+    def entry(name: str) -> Entry:
+        ratios = times[fastest].ratios(times[name])
+        return Entry(
+            runtime=name,
+            median_ms=times[name].median * 1000,
+            best_ms=times[name].best * 1000,
+            speed=statistics.median(ratios),
+            speed_quartiles=_quartiles(ratios),
+            sqnr_db=_sqnr(logits[FLOAT_PEER], logits[name]),
+            exact=exact.get(name, "-"),
+        )
+
+    return Race(
+        model=workload.name,
+        condition=condition.name,
+        target=session.target,
+        rounds=len(times[QKIT_INT8].bursts),
+        sqnr_samples=len(logits[QKIT_INT8]),
+        synthetic_samples=workload.is_synthetic,
+        int8_share=workload.int8_model.int8_share,
+        fastest_peer=fastest,
+        speed=entry(QKIT_INT8).speed,
+        float_time=statistics.median(times[QKIT_FLOAT].ratios(times[FLOAT_PEER])),
+        is_exact=is_exact,
+        entries=list(map(entry, contenders)),
+    )
+
+
+def _time(
+    contenders: dict[str, Runner], batch: Floats, condition: Condition, rounds: int | None
+) -> dict[str, timing.Timing]:
+    calls = [functools.partial(run, batch) for run in contenders.values()]
+    has_workers = condition.threads > 1
+    times = timing.race(
+        calls,
+        THREADED_BURST_SECONDS if has_workers else BURST_SECONDS,
+        rounds=(rounds, rounds) if rounds else (FEWEST_ROUNDS, MOST_ROUNDS),
+        budget_seconds=LONG_RACE_SECONDS if has_workers or condition == HEADLINE else RACE_SECONDS,
+        has_workers=has_workers,
+    )
+    return dict(zip(contenders, times, strict=True))
+
+
+def _check_floats(workload: Workload, batch: Floats, logits: dict[str, Floats]) -> None:
+    """Makes sure that a changed shape has left every contender with the same function."""
+    expected = logits[FLOAT_PEER]
+    if len(batch) > 1:
+        expected = peers.exact_logits(workload.peer_float_file, batch)
+    for name in (QKIT_FLOAT, *(peer.name for peer in peers.PEERS if not peer.is_int8)):
+        values = logits[name]
+        if values.shape != expected.shape:
+            raise UnfairError(f"{name} gives the shape {values.shape}, not {expected.shape}")
+        if not metrics.share_of_float_tolerance(expected, values) <= 1:
+            raise UnfairError(f"{name} differs from {FLOAT_PEER} on one sample at a time")
+
+
+def _witness(workload: Workload, batch: Floats) -> tuple[str, Floats]:
+    """The interpreter is slow, so it sees one sample of each model."""
+    if batch.shape == workload.samples[:1].shape:
+        return "reference", artifacts.interpreted(workload.int8_file, batch)
+    generic = runners.from_session(qkit.Session(workload.int8_model, "generic", threads=1))
+    return "generic", runners.run_each(generic, batch)
+
+
+@functools.cache
+def _probe(peer: peers.Peer, threads: int) -> str:
+    if not peer.is_int8:
+        return "-"
+    wrong = exactness.share_of_wrong_outputs(peer, threads)
+    return f"no ({wrong:.1%})" if wrong else "yes"
+
+
+def _sqnr(expected: Floats, actual: Floats) -> float | None:
+    return None if (expected == actual).all() else metrics.sqnr(expected, actual)
+
+
+def _quartiles(values: list[float]) -> tuple[float, float]:
+    if len(values) == 1:
+        return values[0], values[0]
+    low, _, high = statistics.quantiles(values, method="inclusive")
+    return low, high
