@@ -25,3 +25,5 @@ env/bin/qkit compare "$model" model.qkit data.npy -o report.html >/dev/null
 env/bin/qkit-run model.qkit --input 3x1x28x28 --check
 env/bin/qkit inspect model.qkit --mlir | env/bin/qkit-opt --qkit-to-llvm -o lowered.mlir
 grep -q 'llvm.func @qkit_main' lowered.mlir
+env/bin/qkit-compile --target=cuda --emit=ptx model.qkit -o model.ptx
+grep -q 'mma.sync' model.ptx

@@ -8,6 +8,7 @@ For example:
 
 from qkit import numerics
 from qkit._calibration import calibrate
+from qkit._device_array import DeviceArray
 from qkit._model import Model, load
 from qkit._native import Error
 from qkit._pictures import pictures
@@ -19,6 +20,7 @@ from qkit._tables import Table
 from qkit._trace import trace
 
 __all__ = [
+    "DeviceArray",
     "Error",
     "Model",
     "Report",

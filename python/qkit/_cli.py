@@ -17,7 +17,7 @@ from qkit._report import report_format
 from qkit._summary import float_layers, summary, totals, unpacked
 from qkit._terminal import printable
 
-_TOOLS = {"opt": _tools.opt, "run": _tools.run}
+_TOOLS = {"opt": _tools.opt, "run": _tools.run, "compile": _tools.compile}
 _MODEL_HELP = "a .onnx, .tflite, .qkit or .mlir file"
 _EMBEDDING_BITS = {**{str(bits): bits for bits in _tables.ROW_BITS}, "float": None}
 _SEARCH_HELP = "at 4 or 2 bits, look for the range of each row that has the least error"
@@ -130,6 +130,7 @@ def _parser() -> argparse.ArgumentParser:
     # Listed for --help alone: the tools parse their own arguments.
     commands.add_parser("opt", help="run passes on MLIR, as qkit-opt")
     commands.add_parser("run", help="run, check or time a model, as qkit-run")
+    commands.add_parser("compile", help="write a model's PTX, as qkit-compile")
     return parser
 
 

@@ -1,16 +1,20 @@
 """Running a model."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from qkit import _native
 from qkit._arguments import shown, to_target, to_thread_count, wrong
+from qkit._device_array import adopt, note_writer
+from qkit._dlpack import CUDA, LEGACY_STREAM, DLPackArray, Stream, borrow, is_dlpack, to_stream
 from qkit._model import ModelSource, load
 from qkit._native import Error
 from qkit._ports import TensorInfo, format_names, tensor_info
+
+_Feed: TypeAlias = Mapping[str, NDArray[Any] | DLPackArray]
 
 
 class Session:
@@ -24,6 +28,7 @@ class Session:
         target, count = to_target(target), to_thread_count(threads)
         handle = load(model)._handle
         self._handle = _native.Session(handle, target, count)
+        self._is_on_gpu = target == CUDA
         self._inputs = handle.inputs
         self._outputs = handle.outputs
         self._input_dtypes = {port.name: np.dtype(port.dtype) for port in self._inputs}
@@ -42,20 +47,76 @@ class Session:
         """Returns the name, shape and type of each output."""
         return [tensor_info(port) for port in self._outputs]
 
-    def run(
-        self, output_names: Sequence[str] | None, input_feed: Mapping[str, NDArray[Any]]
-    ) -> list[NDArray[Any]]:
-        """Returns new arrays for the named outputs, or for all of them if none is named."""
+    def run(self, output_names: Sequence[str] | None, input_feed: _Feed) -> list[NDArray[Any]]:
+        """Returns new arrays for the named outputs, or for all of them if none is named.
+
+        With the target "cuda", an input may also be a DLPack array on the GPU.
+        """
         if not isinstance(input_feed, Mapping) or input_feed.keys() != self._input_dtypes.keys():
             raise self._feed_error(input_feed)
         positions = None if output_names is None else self._find_outputs(output_names)
-        outputs = self._handle.run(
-            [_dense(name, input_feed[name], dtype) for name, dtype in self._input_dtypes.items()]
-        )
+        if self._is_on_gpu and not all(type(x) is np.ndarray for x in input_feed.values()):
+            inputs = self._gpu_inputs(input_feed, LEGACY_STREAM)
+            outputs = self._handle.run_on_stream(inputs, LEGACY_STREAM, None)
+        else:
+            dtypes = self._input_dtypes.items()
+            outputs = self._handle.run([_dense(name, input_feed[name], t) for name, t in dtypes])
         return [outputs[position] for position in positions] if positions else outputs
+
+    def run_on_device(
+        self,
+        output_names: Sequence[str] | None,
+        input_feed: _Feed,
+        *,
+        outputs: Mapping[str, DLPackArray] | None = None,
+        stream: Stream = None,
+    ) -> list[Any]:
+        """As `run`, but queues the work on a stream, and leaves the results on the GPU.
+
+        Args:
+            outputs: Arrays on the GPU to write, by output name. Any other output is a new
+                `qkit.DeviceArray`, so a call allocates nothing only if all are here.
+            stream: A CUDA stream or its handle; by default the legacy default stream.
+        """
+        if not self._is_on_gpu:
+            raise Error(f"run_on_device needs the target 'cuda', but this is {self.target!r}")
+        if not isinstance(input_feed, Mapping) or input_feed.keys() != self._input_dtypes.keys():
+            raise self._feed_error(input_feed)
+        positions = None if output_names is None else self._find_outputs(output_names)
+        handle = to_stream(stream)
+
+        results = self._gpu_outputs({} if outputs is None else outputs, input_feed, handle)
+        capsules = [
+            borrow(f"output {port.name!r}", array, handle)
+            for port, array in zip(self._outputs, results, strict=True)
+        ]
+        self._handle.run_on_stream(self._gpu_inputs(input_feed, handle), handle, capsules)
+        for array in results:
+            note_writer(array, handle)
+        return [results[position] for position in positions] if positions else results
 
     def __repr__(self) -> str:
         return f"<qkit.Session on {self.target}>"
+
+    def _gpu_inputs(self, feed: _Feed, stream: int) -> list[object]:
+        return [_gpu_input(name, feed[name], t, stream) for name, t in self._input_dtypes.items()]
+
+    def _gpu_outputs(
+        self, given: Mapping[str, DLPackArray], feed: _Feed, stream: int
+    ) -> list[DLPackArray]:
+        if not isinstance(given, Mapping):
+            raise wrong("outputs", "a dict of arrays by output name, or None", given)
+        self._find_outputs(list(given))
+        for name, array in given.items():
+            if not is_dlpack(array):
+                raise Error(f"output {name!r} takes a DLPack array, but got {type(array).__name__}")
+        if len(given) == len(self._outputs):
+            return [given[port.name] for port in self._outputs]
+        fresh = self._handle.create_outputs(self._gpu_inputs(feed, stream))
+        return [
+            given[port.name] if port.name in given else adopt(tensor)
+            for port, tensor in zip(self._outputs, fresh, strict=True)
+        ]
 
     def _find_outputs(self, names: Sequence[str]) -> list[int]:
         if isinstance(names, str) or not isinstance(names, Sequence):
@@ -77,7 +138,18 @@ class Session:
         return Error(f"{problem}; the model's inputs are {format_names(self._input_dtypes)}")
 
 
-def _dense(name: str, array: NDArray[Any], dtype: np.dtype[Any]) -> NDArray[Any]:
+def _gpu_input(name: str, array: Any, dtype: np.dtype[Any], stream: int) -> object:
+    if isinstance(array, (np.ndarray, np.generic)):
+        return _dense(name, array, dtype)
+    if is_dlpack(array):
+        return borrow(f"input {name!r}", array, stream)
+    raise Error(
+        f"input {name!r} takes a NumPy array or a DLPack array on the GPU, "
+        f"but got {type(array).__name__}"
+    )
+
+
+def _dense(name: str, array: object, dtype: np.dtype[Any]) -> NDArray[Any]:
     """Returns `array` as generated code reads it: row-major, aligned, in the host's byte order."""
     if not isinstance(array, (np.ndarray, np.generic)):
         raise Error(f"input {name!r} takes a NumPy array, but got {type(array).__name__}")

@@ -1,4 +1,4 @@
-"""The commands `qkit-opt` and `qkit-run`, whose code is in the extension."""
+"""The commands `qkit-opt`, `qkit-run` and `qkit-compile`, whose code is in the extension."""
 
 import os
 import signal
@@ -14,6 +14,10 @@ def opt(arguments: Sequence[str] | None = None) -> int:
 
 def run(arguments: Sequence[str] | None = None) -> int:
     return _call(_native.run_runner, "qkit-run", arguments)
+
+
+def compile(arguments: Sequence[str] | None = None) -> int:
+    return _call(_native.run_compiler, "qkit-compile", arguments)
 
 
 def _call(

@@ -207,9 +207,16 @@ def test_opt_is_handed_its_arguments(folder):
     assert "qkit.conv" in result.stdout
 
 
-@pytest.mark.parametrize("tool", ["opt", "run"])
+def test_compile_writes_ptx(folder):
+    qkit.load("model.onnx").save("model.qkit")
+    result = run_tool("compile", "--target=cuda", "--emit=ptx", "model.qkit", "-o", "-")
+    assert result.returncode == 0
+    assert ".target sm_80" in result.stdout
+
+
+@pytest.mark.parametrize("tool", ["opt", "run", "compile --target=cuda --emit=ptx -o -"])
 def test_the_failure_of_a_tool_is_passed_on(folder, tool):
-    result = run_tool(tool, "absent.mlir")
+    result = run_tool(*tool.split(), "absent.mlir")
     assert result.returncode == 1
     assert "absent.mlir" in result.stderr
 

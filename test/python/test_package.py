@@ -14,7 +14,7 @@ def test_public_names():
     public = {name for name in vars(qkit) if not name.startswith("_")}
     public.discard("torch")  # It is there if another test has imported it.
     assert public == {
-        *("Error", "Model", "Report", "Session", "Statistics", "Table", "numerics"),
+        *("DeviceArray", "Error", "Model", "Report", "Session", "Statistics", "Table", "numerics"),
         *("calibrate", "compare", "equalize", "load", "pictures", "quantize", "trace"),
     }
     assert set(qkit.__all__) == public | {"__version__"}

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from qkit import _native
 from qkit._arguments import as_integer, to_choice, to_flag, wrong
+from qkit._dlpack import CUDA, PER_THREAD_STREAM
 from qkit._kernels import kernel
 from qkit._native import Error, RowFormat
 from qkit._paths import StrPath, to_path
@@ -31,6 +32,8 @@ class Table:
     codes of a row do not fill their last byte. Several threads may use a table at once, and
     neither `target` nor `threads` changes a bit of any result.
     """
+
+    _rows_on_gpu: _native.DeviceTensor | None = None
 
     def __init__(self, packed: ArrayLike, bits: int, width: int | None = None) -> None:
         packed = to_array("packed", packed)
@@ -84,7 +87,11 @@ class Table:
 
     @property
     def packed(self) -> NDArray[np.uint8]:
-        """The table's own memory, as [rows, bytes]."""
+        """The table's own memory, as [rows, bytes].
+
+        Asking for it drops the GPU's copy of the rows, since the caller may change them.
+        """
+        self._rows_on_gpu = None
         return self._rows.view(np.uint8)
 
     @property
@@ -109,7 +116,10 @@ class Table:
         name = _to_float_name(dtype)
         if not self._layout.is_fused:
             return self._rows.astype(name)
-        return kernel(graphs.dequantize, target, threads, self._layout, name).run([self._rows])[0]
+        session = kernel(graphs.dequantize, target, threads, self._layout, name)
+        if target == CUDA:
+            return _run_on_gpu(session, [self._rows], {0: self})
+        return session.run([self._rows])[0]
 
     def reduce(
         self,
@@ -136,7 +146,10 @@ class Table:
         lookup, operands = to_lookup(
             self._layout, self._rows, indices, lengths, offsets, include_last_offset, weights
         )
-        return kernel(graphs.reduce, target, threads, mode, lookup).run(operands)[0]
+        session = kernel(graphs.reduce, target, threads, mode, lookup)
+        if target == CUDA:
+            return _run_on_gpu(session, operands, {0: self})
+        return session.run(operands)[0]
 
     @staticmethod
     def reduce_many(
@@ -161,7 +174,8 @@ class Table:
         named = {"indices": indices, "lengths": lengths, "offsets": offsets, "weights": weights}
         entries = [_one_each(name, values, len(tables)) for name, values in named.items()]
 
-        lookups, inputs, bag_counts = [], [], []
+        lookups, bag_counts, owners = [], [], {}
+        inputs: list[NDArray[Any]] = []
         for position, entry in enumerate(zip(tables, *entries, strict=True)):
             table, ids, sizes, starts, factors = entry
             if not isinstance(table, Table):
@@ -179,8 +193,10 @@ class Table:
                     f"{bag_counts[0]} and table {position} gets {bag_counts[-1]}"
                 )
             lookups.append(lookup)
+            owners[len(inputs)] = table
             inputs += operands
-        return kernel(graphs.reduce_many, target, threads, mode, *lookups).run(inputs)[0]
+        session = kernel(graphs.reduce_many, target, threads, mode, *lookups)
+        return _run_on_gpu(session, inputs, owners) if target == CUDA else session.run(inputs)[0]
 
     def __len__(self) -> int:
         return len(self._rows)
@@ -209,6 +225,18 @@ def _adopt(layout: Layout, rows: NDArray[Any]) -> Table:
     table = Table.__new__(Table)
     table._layout, table._rows = layout, rows
     return table
+
+
+def _run_on_gpu(
+    session: _native.Session, inputs: list[Any], tables: dict[int, Table]
+) -> NDArray[Any]:
+    """Puts the GPU's copy of each table, which its first use makes, at its position in `inputs`."""
+    for position, table in tables.items():
+        rows = table._rows_on_gpu
+        if rows is None:
+            rows = table._rows_on_gpu = _native.DeviceTensor(table._rows)
+        inputs[position] = rows.view().__dlpack__()
+    return session.run_on_stream(inputs, PER_THREAD_STREAM, None)[0]
 
 
 def _copy_to_huge_pages(array: NDArray[Any]) -> NDArray[Any]:

@@ -1,0 +1,79 @@
+"""The class `qkit.DeviceArray`."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from qkit import _native
+from qkit._dlpack import PER_THREAD_STREAM, THE_GPU, to_stream
+from qkit._native import Error
+from qkit._ports import format_shape
+
+_NO_WAITING = -1  # As a consumer's stream.
+
+
+class DeviceArray:
+    """A dense array in the memory of the GPU, which other libraries take through DLPack.
+
+    The constructor uploads a NumPy array. Freeing a DeviceArray waits for the GPU's work.
+    """
+
+    def __init__(self, array: NDArray[Any]) -> None:
+        if not isinstance(array, (np.ndarray, np.generic)):
+            raise Error(f"a DeviceArray is made of a NumPy array, but got {type(array).__name__}")
+        if array.dtype.kind not in "fiu" or array.dtype.itemsize > 8:
+            raise Error(f"a DeviceArray cannot hold {array.dtype.name}")
+        self._tensor = _native.DeviceTensor(np.require(array, array.dtype.name, ("C", "A", "E")))
+        self._writer: int | None = None  # The stream that may still be writing it.
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(self._tensor.shape)
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return np.dtype(self._tensor.dtype)
+
+    def numpy(self) -> NDArray[Any]:
+        """Waits for the GPU's work, and returns a copy."""
+        return self._tensor.download()
+
+    def __dlpack__(
+        self,
+        *,
+        stream: int | None = None,
+        max_version: tuple[int, int] | None = None,
+        dl_device: tuple[int, int] | None = None,
+        copy: bool | None = None,
+    ) -> Any:
+        """Shares the memory. If another stream may still be writing it, this waits first."""
+        if copy or (dl_device is not None and tuple(dl_device) != THE_GPU):
+            raise BufferError("a DeviceArray is only shared where it is; numpy() makes a copy")
+        if stream != _NO_WAITING:
+            self._make_visible_to(to_stream(stream))
+        return self._tensor.view().__dlpack__(max_version=max_version)
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return THE_GPU
+
+    def __repr__(self) -> str:
+        return f"<qkit.DeviceArray of {self.dtype.name}{format_shape(self.shape)}>"
+
+    def _make_visible_to(self, stream: int) -> None:
+        # The per-thread handle names another stream in each thread.
+        if self._writer is not None and (self._writer != stream or stream == PER_THREAD_STREAM):
+            self._tensor.synchronize()
+            self._writer = None
+
+
+def adopt(tensor: _native.DeviceTensor) -> DeviceArray:
+    array = DeviceArray.__new__(DeviceArray)
+    array._tensor, array._writer = tensor, None
+    return array
+
+
+def note_writer(array: object, stream: int) -> None:
+    """Another library's array keeps no such record: its user orders the streams."""
+    if isinstance(array, DeviceArray):
+        array._writer = stream
