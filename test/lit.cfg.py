@@ -1,5 +1,6 @@
 # ruff: noqa: F821 (lit defines `config`)
 import os
+import runpy
 from pathlib import Path
 
 import lit.formats
@@ -20,3 +21,13 @@ config.substitutions.append(("%include", str(Path(__file__).parent.parent / "inc
 cpuinfo = Path("/proc/cpuinfo")
 if cpuinfo.exists() and {"avx2", "f16c", "fma"} <= set(cpuinfo.read_text().split()):
     config.available_features.add("host-avx2")
+
+gpus = runpy.run_path(str(Path(__file__).parent / "python" / "gpus.py"))
+emulator = Path(config.qkit_tools_dir).parent / "lib" / gpus["EMULATOR"]
+driver = config.environment[gpus["VARIABLE"]] = gpus["choose_driver"](emulator)
+if not gpus["is_emulator"](driver):
+    config.available_features.add("real-gpu")
+# These say where the system's driver is, and which GPU it is to use.
+for name in ("LD_LIBRARY_PATH", "CUDA_VISIBLE_DEVICES"):
+    if name in os.environ:
+        config.environment[name] = os.environ[name]

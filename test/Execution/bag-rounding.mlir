@@ -4,6 +4,7 @@
 // RUN: %{run} --target=reference | FileCheck %s --match-full-lines
 // RUN: %{run} --target=generic --check | FileCheck %s --match-full-lines
 // RUN: %{run} --target=cpu --check | FileCheck %s --match-full-lines
+// RUN: %{run} --target=cuda --check | FileCheck %s --match-full-lines
 
 !sum = tensor<1x1xf32>
 

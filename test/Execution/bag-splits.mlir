@@ -5,7 +5,8 @@
 // DEFINE: %{says} = FileCheck %s --match-full-lines --check-prefix=%{prefix}
 // DEFINE: %{test} = %{run} --target=reference | %{says} \
 // DEFINE:   && %{run} --target=generic --check | %{says} \
-// DEFINE:   && %{run} --target=cpu --check | %{says}
+// DEFINE:   && %{run} --target=cpu --check | %{says} \
+// DEFINE:   && %{run} --target=cuda --check | %{says}
 
 // Five bags go through as two whole chunks and a part of one, with either type of integer.
 // REDEFINE: %{inputs} = --input 7=0,1,2,2,2,1,0 --input 5=2,0,3,1,1 --input 5=0,2,2,5,6 \

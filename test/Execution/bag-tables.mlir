@@ -7,7 +7,8 @@
 // DEFINE: %{test} = sed -e 's/ROW/%{row}/' -e 's/FORMAT/%{format}/' %s > %t.mlir \
 // DEFINE:   && %{run} --target=reference | FileCheck %s --match-full-lines \
 // DEFINE:   && %{run} --target=generic --check | FileCheck %s --match-full-lines \
-// DEFINE:   && %{run} --target=cpu --check | FileCheck %s --match-full-lines
+// DEFINE:   && %{run} --target=cpu --check | FileCheck %s --match-full-lines \
+// DEFINE:   && %{run} --target=cuda --check | FileCheck %s --match-full-lines
 
 // REDEFINE: %{table} = 3x3=1,2,3,10,12,14,-0.5,-2,-1.5
 // REDEFINE: %{row} = 3xf32

@@ -4,7 +4,8 @@
 // DEFINE:   --input 1=0.7 --input 1x13x1x1 --input 1x1x1x37 --input 1x1x1x1 --input 21x37x3x3
 // DEFINE: %{test} = sed 's/FLOAT/f%{bits}/g' %s > %t.mlir \
 // DEFINE:   && %{run} --target=generic --threads=1 | FileCheck %s \
-// DEFINE:   && %{run} --target=cpu --threads=3 | FileCheck %s
+// DEFINE:   && %{run} --target=cpu --threads=3 | FileCheck %s \
+// DEFINE:   && %{run} --target=cuda | FileCheck %s
 // RUN: %{test}
 // RUN: %{run} --target=avx512-vnni --portable --threads=2 | FileCheck %s
 // REDEFINE: %{bits} = 64

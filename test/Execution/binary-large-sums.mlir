@@ -3,12 +3,15 @@
 // DEFINE: %{run} = qkit-run %t.mlir --input 1x70016=1 --input 1x3x3x8192=1
 // DEFINE: %{test} = sed 's/ALGORITHM/%{algorithm}/' %s > %t.mlir \
 // DEFINE:   && %{run} --target=generic | FileCheck %s --match-full-lines \
-// DEFINE:   && %{run} --target=cpu | FileCheck %s --match-full-lines
+// DEFINE:   && %{run} --target=cpu | FileCheck %s --match-full-lines \
+// DEFINE:   && %{run} --target=cuda | FileCheck %s --match-full-lines
 // RUN: %{test}
 // REDEFINE: %{algorithm} = byte_counts
 // RUN: %{test}
 // REDEFINE: %{algorithm} = word_counts
 // RUN: %{test}
+// RUN: sed 's/ALGORITHM, pixels = 1, vectors = 1/bit_mma, pixels = 16, vectors = 4/' %s > %t.mlir
+// RUN: %{run} --target=cuda | FileCheck %s --match-full-lines
 
 #schedule = #qkit.schedule<ALGORITHM, pixels = 1, vectors = 1,
                            task_lines = 1, task_tiles = 1, task_blocks = 1>

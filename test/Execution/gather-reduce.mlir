@@ -3,6 +3,7 @@
 // RUN: %{run} --target=reference | FileCheck %s --match-full-lines
 // RUN: %{run} --target=generic --check | FileCheck %s --match-full-lines
 // RUN: %{run} --target=cpu --check | FileCheck %s --match-full-lines
+// RUN: %{run} --target=cuda --check | FileCheck %s --match-full-lines
 
 !table = tensor<3x2xf32>
 !bags = tensor<?x2xi32>

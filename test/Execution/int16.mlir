@@ -2,6 +2,7 @@
 // RUN: %{run} --target=reference | FileCheck %s --match-full-lines
 // RUN: %{run} --target=generic --check | FileCheck %s --match-full-lines
 // RUN: %{run} --target=cpu --check | FileCheck %s --match-full-lines
+// RUN: %{run} --target=cuda --check | FileCheck %s --match-full-lines
 // RUN: qkit-opt %s --qkit-to-kernels=target=avx2 | FileCheck %s --check-prefix=KERNELS
 
 // KERNELS-DAG: #qkit.schedule<long_sums,

@@ -6,12 +6,14 @@
 // RUN: %{run} --target=reference | FileCheck %s --match-full-lines
 // RUN: %{run} --target=generic --check | FileCheck %s --match-full-lines
 // RUN: %{run} --target=cpu --check | FileCheck %s --match-full-lines
+// RUN: %{run} --target=cuda --check | FileCheck %s --match-full-lines
 
 // RUN: sed 's/^!float = f32/!float = f16/' %s > %t.mlir
 // REDEFINE: %{model} = %t.mlir
 // RUN: %{run} --target=reference | FileCheck %s --match-full-lines
 // RUN: %{run} --target=generic --check | FileCheck %s --match-full-lines
 // RUN: %{run} --target=cpu --check | FileCheck %s --match-full-lines
+// RUN: %{run} --target=cuda --check | FileCheck %s --match-full-lines
 
 !float = f32
 

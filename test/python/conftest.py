@@ -1,13 +1,42 @@
+import gc
 import os
 import zlib
 from pathlib import Path
 
+import emulator
+import gpus
 import numpy as np
 import pytest
 
 import qkit
+from qkit import _kernels
 
 pytest.register_assert_rewrite("checks")
+
+os.environ[gpus.VARIABLE] = gpus.choose_driver(emulator.LIBRARY)
+
+
+def pytest_report_header():
+    return f"CUDA driver: {os.environ[gpus.VARIABLE]}"
+
+
+def release_the_driver():
+    """qkit keeps its driver for as long as anything uses the GPU."""
+    _kernels._compile.cache_clear()
+    gc.collect()
+
+
+@pytest.fixture
+def mock(monkeypatch):
+    """The emulator, even beside a real GPU. The test must leave nothing alive in it."""
+    release_the_driver()
+    monkeypatch.setenv(gpus.VARIABLE, str(emulator.LIBRARY))
+    emulator.restore_defaults()
+    before = emulator.live()
+    yield emulator
+    emulator.restore_defaults()
+    release_the_driver()
+    assert emulator.live() == before
 
 
 @pytest.fixture

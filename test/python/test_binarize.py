@@ -21,7 +21,7 @@ NNCF_SHAPES = [
 DTYPES = ["float32", "float64"]
 SCALINGS = ["xnor", "dorefa"]
 ODD_SHAPES = [(3, 5, 7, 3), (37, 19), (4, 1, 33), (1, 3, 1), (9, 7, 61, 67)]
-COMPILED = [("generic", 1), ("cpu", 1), ("cpu", 3)]
+COMPILED = [("generic", 1), ("cpu", 1), ("cpu", 3), ("cuda", 1)]
 
 
 def expected_weights(w, scaling):

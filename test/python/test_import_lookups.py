@@ -95,7 +95,7 @@ def test_cast_indices(rng, dtype, to):
         qkit.load(graph.model(cast))
 
 
-@pytest.mark.parametrize("target", ["reference", "generic", "cpu"])
+@pytest.mark.parametrize("target", ["reference", "generic", "cpu", "cuda"])
 @pytest.mark.parametrize("index", [ROWS, -ROWS - 1, 2**32 + 1])
 def test_an_index_out_of_range(rng, target, index):
     graph, rows = lookup(rng, ["N", 4])

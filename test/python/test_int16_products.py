@@ -5,39 +5,7 @@ import oracle
 import pytest
 from checks import assert_same, run_everywhere
 from graphs import between, codes, pick, random_convolution
-
-
-def quantized(meaning, axis=None, limits=""):
-    storage = {"int8": "i8", "uint8": "u8", "int16": "i16"}[meaning.dtype.name] + limits
-    if meaning.scale.ndim:
-        scales = ", ".join(f"{scale:.17e}" for scale in meaning.scale.tolist())
-        return f"!quant.uniform<{storage}:f32:{axis}, {{{scales}}}>"
-    return f"!quant.uniform<{storage}:f32, {meaning.scale.item():.17e}:{meaning.zero_point}>"
-
-
-def tensor(shape, element):
-    return f"tensor<{'x'.join(map(str, shape))}x{element}>"
-
-
-def layer_text(op, x, x_codes, weights, w_codes, bias, y_shape, y_codes, attributes=""):
-    """Returns a model of one layer, which writes floats if `y_codes` is None."""
-
-    def dense(array):
-        stored = tensor(array.shape, f"i{8 * array.itemsize}")
-        return f'dense<"0x{array.tobytes().hex()}"> : {stored}'
-
-    limits = "<-32767:32767>" if weights.dtype == np.int16 else ""
-    x_type = tensor(["?", *x.shape[1:]], quantized(x_codes))
-    w_type = tensor(weights.shape, quantized(w_codes, 0 if op == "conv" else 1, limits))
-    b_type = tensor(bias.shape, f"i{8 * bias.itemsize}")
-    y_type = tensor(["?", *y_shape[1:]], quantized(y_codes) if y_codes else "f32")
-    return f"""
-        func.func @main(%x: {x_type} {{qkit.name = "x"}}) -> {y_type} {{
-          %w = qkit.constant {dense(weights)} as {w_type}
-          %b = qkit.constant {dense(bias)}
-          %y = qkit.{op} %x, %w, %b {attributes} : ({x_type}, {w_type}, {b_type}) -> {y_type}
-          return %y : {y_type}
-        }}"""
+from layer_texts import channels_last, layer_text, window_text
 
 
 def random_values(rng, least, most, shape, dtype):
@@ -73,20 +41,12 @@ def random_result(rng, sums, x_codes, w_codes):
     return y_codes, oracle.requantize_sums(sums, x_codes, w_codes, y_codes, axis=-1)
 
 
-def channels_last(array):
-    return np.ascontiguousarray(array.transpose(0, 2, 3, 1))
-
-
 def assert_exact_convolution(rng, load_mlir, x_shape, w_shape, attributes, w_dtype):
     x, x_codes, weights, w_codes, bias = random_operands(rng, x_shape, w_shape, w_dtype)
     sums = channels_last(oracle.conv_sums(x, x_codes, weights, w_codes, bias, **attributes))
     y_codes, expected = random_result(rng, sums, x_codes, w_codes)
 
-    arrays = [
-        f"{name} = array<i64: {', '.join(map(str, attributes[name]))}>"
-        for name in ("strides", "pads", "dilations")
-    ]
-    settings = f"{{{', '.join(arrays)}, groups = {attributes['group']}}}"
+    settings = f"{{{window_text(attributes)}, groups = {attributes['group']}}}"
     x, weights = channels_last(x), channels_last(weights)
     text = layer_text("conv", x, x_codes, weights, w_codes, bias, sums.shape, y_codes, settings)
     assert_same(run_everywhere(load_mlir(text), {"x": x}, between(rng, 1, 4))[0], expected)

@@ -11,14 +11,14 @@ import qkit
 SAMPLES = Path(__file__).parent / "samples"
 
 
-@pytest.mark.parametrize("target", ["reference", "generic", "cpu"])
+@pytest.mark.parametrize("target", ["reference", "generic", "cpu", "cuda"])
 def test_a_model_of_version_1_gives_the_bytes_that_it_gave(target):
     with np.load(SAMPLES / "run.npz") as stored:
         [actual] = run(qkit.load(SAMPLES / "model-1.qkit"), {"x": stored["x"]}, target)
         assert_same(actual, stored["logits"])
 
 
-@pytest.mark.parametrize("target", ["reference", "generic", "cpu"])
+@pytest.mark.parametrize("target", ["reference", "generic", "cpu", "cuda"])
 @pytest.mark.parametrize("kind", ["binary", "lookup"])
 def test_packed_bits_and_rows_of_version_1_give_the_bytes_that_they_gave(kind, target):
     with np.load(SAMPLES / f"{kind}-run.npz") as stored:

@@ -28,13 +28,14 @@ def table(rng):
 
 @pytest.mark.parametrize("bits", BITS)
 @pytest.mark.parametrize("width", [1, 2, 3, 7, 16, 33, 50, 127, 300, 1031])
-def test_any_width(rng, bits, width):
+@pytest.mark.parametrize("target", ["cpu", "cuda"])
+def test_any_width(rng, bits, width, target):
     x = random_rows(rng, 40, width)
-    table = Table.quantize(x, bits)
+    table = Table.quantize(x, bits, target=target)
     assert_same(table.packed, oracle.pack(x, bits))
-    assert_same(table.dequantize(), oracle.unpack(table.packed, bits, width))
+    assert_same(table.dequantize(target=target), oracle.unpack(table.packed, bits, width))
     indices, lengths, weights = random_bags(rng, 40)
-    sums = table.reduce(indices, lengths, weights=weights)
+    sums = table.reduce(indices, lengths, weights=weights, target=target)
     assert_same(sums, oracle.reduce(table, indices, lengths, weights))
 
 
@@ -49,6 +50,7 @@ def test_every_target_and_thread_count(rng, load_mlir, bits):
         *((name, 2) for name in host_targets(load_mlir)),
         ("cpu", 1),
         ("cpu", 7),
+        ("cuda", 1),
     ]:
         options = {"target": target, "threads": threads}
         assert_same(Table.quantize(x, bits, **options).packed, expected.packed, target)

@@ -8,7 +8,7 @@ import pytest
 import qkit
 from qkit import Table
 
-each_target = pytest.mark.parametrize("target", ["reference", "generic", "cpu"])
+each_target = pytest.mark.parametrize("target", ["reference", "generic", "cpu", "cuda"])
 FLOATS = np.ones((10, 16), np.float32)
 
 

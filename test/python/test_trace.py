@@ -63,7 +63,7 @@ def test_looking_changes_no_result(proto, quantized, feeds, dequantize):
     [before] = run(quantized, feeds)
     qkit.compare(proto, quantized, feeds)
     reference = qkit.trace(quantized, feeds, dequantize=dequantize, target="reference")
-    for target in ("generic", "cpu"):
+    for target in ("generic", "cpu", "cuda"):
         for name, array in qkit.trace(
             quantized, feeds, dequantize=dequantize, target=target
         ).items():
