@@ -79,3 +79,11 @@ func.func @scratch_past_the_workspace(%x: tensor<9xf32>) -> tensor<9xf32>
   }
   return %0 : tensor<9xf32>
 }
+
+// -----
+
+// expected-error @below {{is scheduled for 'cuda', which is not a CPU}}
+func.func @for_a_gpu(%x: tensor<4xf32>)
+    -> tensor<4xf32> attributes {qkit.chunk = 1, qkit.target = "cuda"} {
+  return %x : tensor<4xf32>
+}

@@ -40,6 +40,15 @@ func.func private @schedule() attributes {
   a = #qkit.schedule<long_sums, task_blocks = 3, task_tiles = 2, task_lines = 1,
                      vectors = 8, pixels = 32>}
 
+// CHECK-LABEL: @splits
+// CHECK-SAME: task_blocks = 2, splits = 3>
+// CHECK-SAME: task_blocks = 2>
+func.func private @splits() attributes {
+  a = #qkit.schedule<mma, pixels = 64, vectors = 8, task_lines = 1,
+                     task_tiles = 2, task_blocks = 2, splits = 3>,
+  b = #qkit.schedule<bit_mma, pixels = 16, vectors = 4, task_lines = 1,
+                     task_tiles = 4, task_blocks = 2, splits = 1>}
+
 // CHECK-LABEL: @buffers
 // CHECK-SAME: <result 3>, #qkit.buffer<workspace 0>, #qkit.buffer<workspace 64, halo = [0, 1, 2, 3]>
 func.func private @buffers() attributes {

@@ -28,6 +28,48 @@ func.func private @schedule_empty_task() attributes {
 
 // -----
 
+func.func private @schedule_odd_warp_tile() attributes {
+  // expected-error @below {{16, 32 or 64 pixels by 4 or 8 vectors, but got 24 by 4}}
+  a = #qkit.schedule<mma, pixels = 24, vectors = 4, task_lines = 1,
+                     task_tiles = 1, task_blocks = 1>}
+
+// -----
+
+func.func private @schedule_too_many_warps() attributes {
+  // expected-error @below {{up to 8 warps, 1, 2 or 4 each way, but got 1 by 4 by 4}}
+  a = #qkit.schedule<mma, pixels = 16, vectors = 4, task_lines = 1,
+                     task_tiles = 4, task_blocks = 4>}
+
+// -----
+
+func.func private @schedule_too_much_shared_memory() attributes {
+  // expected-error @below {{expects a task of up to 256 pixels and channels, but got 288}}
+  a = #qkit.schedule<mma, pixels = 64, vectors = 4, task_lines = 1,
+                     task_tiles = 4, task_blocks = 1>}
+
+// -----
+
+func.func private @schedule_no_splits() attributes {
+  // expected-error @below {{expects 1 to 64 splits, but got 0}}
+  a = #qkit.schedule<mma, pixels = 16, vectors = 4, task_lines = 1,
+                     task_tiles = 1, task_blocks = 1, splits = 0>}
+
+// -----
+
+func.func private @schedule_split_bits() attributes {
+  // expected-error @below {{splits}}
+  a = #qkit.schedule<bit_mma, pixels = 16, vectors = 4, task_lines = 1,
+                     task_tiles = 1, task_blocks = 1, splits = 2>}
+
+// -----
+
+func.func private @schedule_split_floats() attributes {
+  // expected-error @below {{expects splits only for 'mma'}}
+  a = #qkit.schedule<fma, pixels = 16, vectors = 4, task_lines = 1,
+                     task_tiles = 1, task_blocks = 1, splits = 2>}
+
+// -----
+
 // expected-error @below {{expects a result's index or an aligned offset, but got 32}}
 func.func private @buffer_unaligned() attributes {a = #qkit.buffer<workspace 32>}
 

@@ -237,3 +237,19 @@ func.func @sum_across_the_batch(%x: tensor<?x2xf32>) -> tensor<?x2xf32> {
       : (tensor<?x2xf32>) -> tensor<?x2xf32>
   return %0 : tensor<?x2xf32>
 }
+
+// -----
+
+!u8 = !quant.uniform<u8:f32, 1.0>
+!s8 = !quant.uniform<i8:f32, 1.0>
+
+func.func @mma_on_a_cpu(%x: tensor<1x1x!u8>) -> tensor<1x1xf32> {
+  %w = qkit.constant dense<1> : tensor<1x1xi8> as tensor<1x1x!s8>
+  %b = qkit.constant dense<0> : tensor<1xi32>
+  // expected-error @below {{algorithm 'mma' needs a GPU}}
+  %0 = qkit.matmul %x, %w, %b {
+      qkit.schedule = #qkit.schedule<mma, pixels = 16, vectors = 4,
+                                     task_lines = 1, task_tiles = 1, task_blocks = 1>}
+      : (tensor<1x1x!u8>, tensor<1x1x!s8>, tensor<1xi32>) -> tensor<1x1xf32>
+  return %0 : tensor<1x1xf32>
+}
