@@ -7,8 +7,10 @@ from graphs import REPOSITORY
 
 import qkit
 
+PAGES = ["accuracy-guide.md", "binary.md", "gpu.md", "python.md", "tables.md"]
 
-@pytest.mark.parametrize("page", ["accuracy-guide.md", "binary.md", "python.md", "tables.md"])
+
+@pytest.mark.parametrize("page", PAGES)
 def test_snippets(page, tmp_path, monkeypatch):
     if page == "binary.md":
         pytest.importorskip("torch")
