@@ -4,6 +4,7 @@ find_package(Threads REQUIRED)
 add_qkit_library(QkitRuntime
   Runtime/Abi.cpp
   Runtime/Bags.cpp
+  Runtime/Cores.cpp
   Runtime/Cuda/Abi.cpp
   Runtime/Cuda/Device.cpp
   Runtime/Cuda/Executor.cpp
@@ -38,13 +39,18 @@ add_qkit_library(QkitNumerics
   LINK QkitRuntime QkitSupport)
 
 add_qkit_library(QkitSchedule
+  Schedule/Algorithm.cpp
   Schedule/Bits.cpp
+  Schedule/CostModel.cpp
   Schedule/Layer.cpp
   Schedule/MemoryPlan.cpp
   Schedule/Packing.cpp
+  Schedule/PairedTaps.cpp
   Schedule/Schedule.cpp
+  Schedule/ShortSums.cpp
   Schedule/Target.cpp
   Schedule/TensorCores.cpp
+  Schedule/Winograd.cpp
   LINK QkitNumerics)
 
 add_qkit_library(QkitIR MLIR
@@ -96,6 +102,7 @@ add_qkit_library(QkitTransforms MLIR
   Dialect/Transforms/Selection.cpp
   Dialect/Transforms/Smooth.cpp
   Dialect/Transforms/SpecializeShapes.cpp
+  Dialect/Transforms/StreamRows.cpp
   Dialect/Transforms/UnsignActivations.cpp
   LINK QkitReference)
 
@@ -116,17 +123,23 @@ add_qkit_library(QkitConversion MLIR
   Conversion/Kernels/KernelContext.cpp
   Conversion/Kernels/LayerResults.cpp
   Conversion/Kernels/ModelEmitter.cpp
+  Conversion/Kernels/PairedTapsTile.cpp
   Conversion/Kernels/RowPacker.cpp
   Conversion/Kernels/RowReader.cpp
+  Conversion/Kernels/ShortSumsTile.cpp
   Conversion/Kernels/Tile.cpp
   Conversion/Kernels/VerifyPlan.cpp
   Conversion/Kernels/View.cpp
   Conversion/Kernels/WeightsBlob.cpp
   Conversion/Kernels/WindowWalk.cpp
   Conversion/LowerDot.cpp
+  Conversion/LowerTiles.cpp
   Conversion/QkitToCPU/CpuKernel.cpp
   Conversion/QkitToCPU/EmitBags.cpp
+  Conversion/QkitToCPU/EmitChain.cpp
   Conversion/QkitToCPU/EmitPacking.cpp
+  Conversion/QkitToCPU/EmitTiles.cpp
+  Conversion/QkitToCPU/EmitWinograd.cpp
   Conversion/QkitToCPU/QkitToCPU.cpp
   Conversion/QkitToGPU/EmitBagLocator.cpp
   Conversion/QkitToGPU/EmitPtx.cpp
@@ -147,14 +160,14 @@ add_qkit_library(QkitPipelines MLIR
   LINK QkitConversion)
 
 add_qkit_library(QkitEngine MLIR
+  Engine/Compiler.cpp
+  Engine/DiskCache.cpp
   Engine/Excerpt.cpp
   Engine/GraphBuilder.cpp
-  Engine/Lowering.cpp
   Engine/MachineCode.cpp
   Engine/Model.cpp
   Engine/ModelIR.cpp
   Engine/Program.cpp
-  Engine/ProgramRun.cpp
   Engine/Session.cpp
   Engine/Summary.cpp
   LINK QkitPipelines)
@@ -174,6 +187,7 @@ add_qkit_library(QkitTools MLIR
   Tools/Compiler.cpp
   Tools/Npy.cpp
   Tools/Opt.cpp
+  Tools/Profile.cpp
   Tools/Runner.cpp
   Tools/TensorText.cpp
   Tools/Timing.cpp

@@ -4,6 +4,8 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "LowerTiles.h"
+
 #include "qkit/Conversion/Passes.h"
 #include "qkit/Dialect/IR/QkitOps.h"
 
@@ -23,10 +25,14 @@ static bool hasBytes(DotOp op) {
   return op.getLhs().getType().getElementType().isInteger(8);
 }
 
+static bool hasUnsignedLhs(DotOp op) {
+  return hasBytes(op) && !op.getSignedLhs();
+}
+
 /// Returns each lane's sum of products, in arithmetic that any target has.
 static Value expandProducts(ImplicitLocOpBuilder &b, DotOp op) {
-  VectorType wide = op.getLhs().getType().clone(b.getI32Type());
-  Value lhs = hasBytes(op)
+  VectorType wide = op.getLhs().getType().clone(op.getType().getElementType());
+  Value lhs = hasUnsignedLhs(op)
                   ? Value(arith::ExtUIOp::create(b, wide, op.getLhs()))
                   : Value(arith::ExtSIOp::create(b, wide, op.getLhs()));
   Value rhs = arith::ExtSIOp::create(b, wide, op.getRhs());
@@ -60,9 +66,28 @@ static Value multiplyPairs(ImplicitLocOpBuilder &b, DotOp op,
   if (hasBytes(op)) {
     auto words = VectorType::get(2 * target.lanes, b.getI16Type());
     lhs = callIntrinsic(b, target.bytePairIntrinsic, words, {lhs, rhs});
+    if (op.getType() == words)
+      return lhs;
     rhs = arith::ConstantOp::create(b, b.getOneAttr(words));
   }
   return callIntrinsic(b, target.wordPairIntrinsic, op.getType(), {lhs, rhs});
+}
+
+static Value lowerDot(ImplicitLocOpBuilder &b, DotOp op, const Target &target) {
+  VectorType type = op.getType();
+  bool fillsRegister = type.getNumElements() * type.getElementTypeBitWidth() ==
+                       32 * target.lanes;
+  StringRef fused =
+      hasBytes(op) ? target.byteDotIntrinsic : target.wordDotIntrinsic;
+  if (fillsRegister && !fused.empty() && type.getElementType().isInteger(32) &&
+      (!hasBytes(op) || op.getSignedLhs() == target.hasSignedDot))
+    return callIntrinsic(b, fused, type, op->getOperands());
+
+  bool addsPairs = fillsRegister && !target.wordPairIntrinsic.empty() &&
+                   (!hasBytes(op) || (op.getPairSafe() && hasUnsignedLhs(op)));
+  return arith::AddIOp::create(b, op.getSums(),
+                               addsPairs ? multiplyPairs(b, op, target)
+                                         : expandProducts(b, op));
 }
 
 static Value lowerLookup(ImplicitLocOpBuilder &b, LookupOp op,
@@ -101,6 +126,7 @@ struct LowerDot : qkit::impl::LowerDotPassBase<LowerDot> {
       emitError(getOperation()->getLoc(), llvm::toString(found.takeError()));
       return signalPassFailure();
     }
+    lowerDotTiles(getOperation(), *found);
     getOperation()->walk([&](LookupOp op) {
       ImplicitLocOpBuilder b(op.getLoc(), op);
       op.replaceAllUsesWith(lowerLookup(b, op, *found));
@@ -108,11 +134,7 @@ struct LowerDot : qkit::impl::LowerDotPassBase<LowerDot> {
     });
     getOperation()->walk([&](DotOp op) {
       ImplicitLocOpBuilder b(op.getLoc(), op);
-      bool isNative = !found->wordPairIntrinsic.empty() &&
-                      op.getType().getNumElements() == found->lanes;
-      Value products =
-          isNative ? multiplyPairs(b, op, *found) : expandProducts(b, op);
-      op->replaceAllUsesWith(arith::AddIOp::create(b, op.getSums(), products));
+      op.replaceAllUsesWith(lowerDot(b, op, *found));
       op.erase();
     });
   }

@@ -41,10 +41,10 @@ Model::Model(Tensor bytecode, FuncOp function) : bytecode(std::move(bytecode)) {
 
 Expected<Model> Model::load(StringRef path) {
   if (path.ends_with_insensitive(".mlir")) {
-    ModelIR ir;
-    if (llvm::Error error = ir.parseText(path))
-      return error;
-    return ir.freeze();
+    Expected<FileContents> text = readFile(path);
+    if (!text)
+      return text.takeError();
+    return fromText((*text)->getBuffer(), path);
   }
   if (path.ends_with_insensitive(".onnx"))
     return makeError("'{0}' is an ONNX file; make a .qkit file of it with "
@@ -58,6 +58,13 @@ Expected<Model> Model::load(StringRef path) {
   if (!contents)
     return contents.takeError();
   return fromBytes((*contents)->getBuffer(), path);
+}
+
+Expected<Model> Model::fromText(StringRef text, StringRef name) {
+  ModelIR ir;
+  if (llvm::Error error = ir.parseText(text, name))
+    return error;
+  return ir.freeze();
 }
 
 Expected<Model> Model::fromBytes(StringRef bytes, StringRef name) {

@@ -9,7 +9,6 @@
 #include "qkit/Engine/Model.h"
 #include "qkit/Pipelines/Pipelines.h"
 #include "qkit/Runtime/Host.h"
-#include "qkit/Support/Files.h"
 
 #include "mlir/AsmParser/AsmParser.h"
 #include "mlir/Bytecode/BytecodeReader.h"
@@ -77,11 +76,7 @@ static bool nestsTooDeeply(StringRef text) {
   return depth > kDeepest;
 }
 
-llvm::Error ModelIR::parseText(StringRef path) {
-  Expected<FileContents> contents = readFile(path);
-  if (!contents)
-    return contents.takeError();
-  StringRef text = (*contents)->getBuffer();
+llvm::Error ModelIR::parseText(StringRef text, StringRef path) {
   text.consume_front("\xEF\xBB\xBF");
   if (text.contains('\0'))
     return makeError("'{0}' is not UTF-8 text", path);

@@ -1,4 +1,4 @@
-//===- Program.cpp - A model, compiled ------------------------------------===//
+//===- Program.cpp - Running a compiled model -----------------------------===//
 //
 // SPDX-License-Identifier: Apache-2.0
 //
@@ -6,122 +6,182 @@
 
 #include "qkit/Engine/Program.h"
 
-#include "Lowering.h"
 #include "MachineCode.h"
 
 #include "qkit/Dialect/IR/Origin.h"
-#include "qkit/Dialect/Transforms/KernelAnalysis.h"
+#include "qkit/Runtime/Host.h"
+#include "qkit/Runtime/ThreadPool.h"
+#include "qkit/Schedule/MemoryPlan.h"
 
-#include "mlir/IR/DialectResourceBlobManager.h"
-
-using namespace mlir;
 using namespace qkit;
-
-SmallVector<std::string> qkit::spellShapes(ArrayRef<Tensor> inputs) {
-  SmallVector<std::string> shapes;
-  for (const Tensor &input : inputs)
-    shapes.push_back(
-        llvm::formatv("{0:$[x]}", llvm::iterator_range(input.getShape())));
-  return shapes;
-}
 
 llvm::Error qkit::getError(const cuda::Calls &calls) {
   return calls.failed() ? makeError("{0}", calls.getError())
                         : llvm::Error::success();
 }
 
-static Program::Step describeStep(KernelOp kernel) {
-  SmallVector<StringRef> ops;
-  for (Operation *op : kernel.getChain())
-    ops.push_back(op->getName().stripDialect());
-  Origin origin = Origin::get(kernel.getLoc());
-  Program::Step step = {origin.node.str(),
-                        origin.type.str(),
-                        ops.empty() ? "copy" : llvm::join(ops, "+"),
-                        "",
-                        Shape(getShape(kernel)),
-                        0};
-  if (ScheduleAttr schedule = kernel.getScheduleAttr()) {
-    step.schedule = llvm::formatv("{0} {1}x{2}",
-                                  stringifyAlgorithm(schedule.getAlgorithm()),
-                                  schedule.getPixels(), schedule.getVectors());
-    if (schedule.getSplits() > 1)
-      step.schedule += llvm::formatv("/{0}", schedule.getSplits());
-    step.multiplies = countMultiplies(cast<LayerOp>(kernel.getAnchor()));
-  }
-  return step;
-}
-
-void Program::describe(FuncOp function) {
-  signature = Signature(function);
-  for (auto [port, value] : llvm::zip_equal(results, getReturned(function)))
-    port.shape = Shape(getShape(value));
-  for (KernelOp kernel : function.getOps<KernelOp>())
-    steps.push_back(describeStep(kernel));
-  workspaceBytes =
-      function->getAttrOfType<IntegerAttr>(kWorkspaceAttr).getInt();
-}
-
-Expected<std::unique_ptr<Program>> Program::compile(const Model &model,
-                                                    const Target &target,
-                                                    const Target &machine,
-                                                    ArrayRef<Tensor> inputs) {
-  auto program = std::make_unique<Program>();
-  program->results = model.getOutputs();
-  SmallVector<std::string> shapes = spellShapes(inputs);
-  int64_t batch = findBatch(model, shapes);
-
-  ModelIR ir(model);
-  if (llvm::Error error = planKernels(ir, target, shapes, batch))
-    return error;
-  FuncOp function = ir.getFunction();
-  program->describe(function);
-  if (target.isGpu() && hasBatch(function) && getChunk(function) != kWholeBatch)
-    program->batchClass = getBatchClass(batch);
-
-  Expected<std::string> ptx = lowerKernels(ir, machine);
-  if (!ptx)
-    return ptx.takeError();
-  if (llvm::Error error = program->load(ir.getModule(), machine, *ptx))
-    return error;
-  return program;
-}
-
-llvm::Error Program::load(ModuleOp module, const Target &machine,
-                          StringRef ptx) {
-  auto packed =
-      cast<DenseResourceElementsAttr>(module->removeAttr(kWeightsAttr));
-  AsmResourceBlob &blob = *packed.getRawHandle().getBlob();
-  weightBytes = std::ssize(blob.getData());
-
-  auto object = emitObject(module, machine.isGpu() ? "" : machine.features);
-  if (!object)
-    return object.takeError();
-  Expected<LoadedObject> loaded = loadObject(std::move(*object));
+Expected<std::unique_ptr<Program>> Program::load(const Model &model,
+                                                 ProgramImage image) {
+  Expected<LoadedObject> loaded =
+      loadObject(llvm::MemoryBuffer::getMemBufferCopy(image.object));
   if (!loaded)
     return loaded.takeError();
-  code = std::move(loaded->owner);
-  if (!machine.isGpu()) {
-    entry = loaded->entry.toPtr<EntryFunction<RunContext>>();
-    weights = std::move(blob);
-    return llvm::Error::success();
+  auto program = std::make_unique<Program>();
+  program->info = std::move(image.info);
+  program->results = model.getOutputs();
+  for (auto [port, shape] :
+       llvm::zip_equal(program->results, program->info.resultShapes))
+    port.shape = shape;
+  program->weightBytes = image.weights.size();
+  program->code = std::move(loaded->owner);
+  if (image.ptx.empty()) {
+    program->entry = loaded->entry.toPtr<EntryFunction<RunContext>>();
+    program->weights = image.weights;
+    return program;
   }
 
   cuda::Calls call;
-  executor.emplace(call, loaded->entry.toPtr<EntryFunction<cuda::Recording>>(),
-                   ptx.str().c_str(), blob.getData(), workspaceBytes);
-  return getError(call);
-}
-
-bool Program::accepts(ArrayRef<Tensor> inputs) const {
-  return signature.accepts(inputs) &&
-         (!batchClass ||
-          batchClass == getBatchClass(signature.getBatch(inputs)));
+  program->executor.emplace(
+      call, loaded->entry.toPtr<EntryFunction<cuda::Recording>>(),
+      image.ptx.c_str(), image.weights.getBytes(),
+      program->info.workspaceBytes);
+  if (llvm::Error error = getError(call))
+    return error;
+  return program;
 }
 
 std::vector<Port> Program::getResults(ArrayRef<Tensor> inputs) const {
   std::vector<Port> ports = results;
   for (Port &port : ports)
-    port.shape = withBatch(port.shape, signature.getBatch(inputs));
+    port.shape = withBatch(port.shape, info.signature.getBatch(inputs));
   return ports;
+}
+
+struct Program::Call {
+  ArrayRef<Tensor> inputs, outputs;
+  ArrayRef<int64_t> extents;
+  const RunOptions &options;
+};
+
+llvm::Error Program::explain(Fault fault, int64_t step,
+                             int64_t firstRow) const {
+  if (fault.kind == Fault::Kind::None)
+    return llvm::Error::success();
+  fault.position += firstRow;
+  return makeError(
+      "{0}: {1}",
+      Origin{info.steps[step].node, info.steps[step].sourceType}.describe(),
+      fault.describe());
+}
+
+Memory Program::takeWorkspace(int64_t bytes) {
+  std::scoped_lock lock(mutex);
+  return idleWorkspaces.empty() ? allocateMemory(bytes)
+                                : idleWorkspaces.pop_back_val();
+}
+
+llvm::Error Program::runOnCpu(const Call &call, ThreadPool &pool) {
+  SmallVector<void *> buffers;
+  for (ArrayRef<Tensor> tensors : {call.inputs, call.outputs})
+    for (const Tensor &tensor : tensors)
+      buffers.push_back(tensor.data());
+  // A kernel may read past its thread's memory as it may past a buffer.
+  int64_t bytes = info.workspaceBytes + kOverreadBytes +
+                  info.threadBytes * static_cast<int64_t>(pool.countThreads());
+  Memory workspace = takeWorkspace(bytes);
+  if (!workspace)
+    return makeError("not enough memory for a workspace of {0} bytes", bytes);
+
+  DefaultFloatMode floatMode;
+  RunContext context = {.pool = &pool,
+                        .threadMemory = workspace.get() + info.workspaceBytes,
+                        .threadBytes = static_cast<size_t>(info.threadBytes),
+                        .stepSeconds = call.options.stepSeconds};
+  entry(&context, weights->data(), workspace.get(), buffers.data(),
+        call.extents.data());
+
+  std::scoped_lock lock(mutex);
+  idleWorkspaces.push_back(std::move(workspace));
+  return explain(context.fault, context.faultStep, call.options.firstRow);
+}
+
+static SmallVector<cuda::Buffer> toBuffers(ArrayRef<Tensor> tensors,
+                                           bool isOnDevice) {
+  return llvm::map_to_vector(tensors, [&](const Tensor &tensor) {
+    return cuda::Buffer{tensor.data(), tensor.getBytes().size(), isOnDevice};
+  });
+}
+
+llvm::Error Program::runOnGpu(const Call &call) {
+  Placement placement = call.options.placement.value_or(
+      Placement{.stream = cuda::kPerThreadStream});
+  auto inputs = toBuffers(call.inputs, /*isOnDevice=*/false);
+  for (auto [input, isOnDevice] : llvm::zip(inputs, placement.inputsOnDevice))
+    input.isOnDevice = isOnDevice;
+  auto outputs = toBuffers(call.outputs, !placement.outputs.empty());
+
+  cuda::Calls calls(executor->getDevice());
+  auto [fault, step] = executor->run(
+      calls, {inputs, outputs, call.extents.data(),
+              cuda::toStream(placement.stream), call.options.stepSeconds});
+  if (llvm::Error error = getError(calls))
+    return error;
+  return explain(fault, step, call.options.firstRow);
+}
+
+static bool overlap(const Tensor &a, const Tensor &b) {
+  StringRef first = a.getBytes(), second = b.getBytes();
+  return std::max(first.begin(), second.begin()) <
+         std::min(first.end(), second.end());
+}
+
+/// Checks the outputs that a caller has given.
+static llvm::Error checkOutputs(ArrayRef<Port> results, ArrayRef<Tensor> inputs,
+                                ArrayRef<Tensor> outputs) {
+  if (outputs.size() != results.size())
+    return makeError("the model has {0} outputs, but got {1}", results.size(),
+                     outputs.size());
+  for (auto [index, port, output] : llvm::enumerate(results, outputs)) {
+    if (output.getKind() != port.kind ||
+        output.getShape() != ArrayRef(port.shape))
+      return makeError("output '{0}' must be {1}{2}, but is {3}{4}", port.name,
+                       stringifyKind(port.kind), formatShape(port.shape),
+                       stringifyKind(output.getKind()),
+                       formatShape(output.getShape()));
+    for (ArrayRef<Tensor> others : {inputs, outputs.take_front(index)})
+      for (const Tensor &other : others)
+        if (overlap(output, other))
+          return makeError(
+              "output '{0}' shares memory with an input or another output",
+              port.name);
+  }
+  return llvm::Error::success();
+}
+
+Expected<SmallVector<Tensor>> Program::run(ArrayRef<Tensor> inputs,
+                                           ThreadPool &pool,
+                                           const RunOptions &options) {
+  int64_t batch = info.signature.getBatch(inputs);
+  SmallVector<Tensor> outputs;
+  if (options.placement && !options.placement->outputs.empty()) {
+    outputs.assign(options.placement->outputs);
+    if (llvm::Error error = checkOutputs(getResults(inputs), inputs, outputs))
+      return error;
+  } else {
+    for (const Port &result : results) {
+      Expected<Tensor> output =
+          Tensor::tryCreate(result.kind, withBatch(result.shape, batch));
+      if (!output)
+        return output.takeError();
+      outputs.push_back(std::move(*output));
+    }
+  }
+
+  SmallVector<int64_t> extents = {batch};
+  for (const Tensor &input : inputs)
+    extents.push_back(input.getShape().empty() ? 1 : input.getShape().front());
+  Call call = {inputs, outputs, extents, options};
+  if (llvm::Error error = executor ? runOnGpu(call) : runOnCpu(call, pool))
+    return error;
+  return outputs;
 }

@@ -6,8 +6,11 @@
 
 #include "qkit/Engine/Session.h"
 
+#include "DiskCache.h"
+
 #include "qkit/Dialect/Transforms/Passes.h"
 #include "qkit/Reference/Interpreter.h"
+#include "qkit/Runtime/Host.h"
 
 #include <cmath>
 
@@ -16,41 +19,59 @@ using namespace qkit;
 
 Expected<std::unique_ptr<Session>> Session::create(Model model,
                                                    const Options &options) {
-  auto [targetName, threads, sharesPool, isPortable] = options;
   constexpr int64_t kMostThreads = 1024;
-  if (threads < 0 || threads > kMostThreads)
+  if (options.threads < 0 || options.threads > kMostThreads)
     return makeError("threads must be from 1 to {0}, but is {1}", kMostThreads,
-                     threads);
+                     options.threads);
 
-  const Target *target = nullptr, *machine = nullptr;
-  if (targetName != kReferenceTarget) {
-    Expected<const Target &> found = lookUpTarget(targetName);
-    if (!found)
-      return found.takeError();
-    target = &*found;
-    machine = isPortable && !target->isGpu()
-                  ? &llvm::cantFail(lookUpTarget("generic"))
-                  : target;
+  std::unique_ptr<Session> session(new Session(std::move(model), options));
+  unsigned threads = 1;
+  if (options.target != kReferenceTarget) {
+    Expected<const Target &> target = lookUpTarget(options.target);
+    if (!target)
+      return target.takeError();
+    session->target = session->machine = &*target;
+    if (target->isGpu()) {
+      cuda::Calls calls;
+      if (llvm::Error error = getError(calls))
+        return error;
+      session->device = calls.getDevice();
+    } else {
+      if (options.isPortable)
+        session->machine = &llvm::cantFail(lookUpTarget("generic"));
+      if (!hostSupports(session->machine->instructions))
+        return makeError("this CPU cannot run target '{0}'; use 'cpu'",
+                         options.target);
+      threads = options.threads ? options.threads : countAvailableCores();
+    }
   }
+  session->pool = options.sharesPool ? ThreadPool::getShared(threads)
+                                     : std::make_shared<ThreadPool>(threads);
+  return session;
+}
 
-  std::shared_ptr<cuda::Device> device;
-  if (machine && machine->isGpu()) {
-    cuda::Calls calls;
-    if (llvm::Error error = getError(calls))
-      return error;
-    device = calls.getDevice();
-  } else if (machine && !hostSupports(machine->instructions)) {
-    return makeError("this CPU cannot run target '{0}'; use 'cpu'", targetName);
-  }
+std::unique_ptr<Session> Session::withModel(Model other) const {
+  std::unique_ptr<Session> session(new Session(std::move(other), {}));
+  session->target = target;
+  session->machine = machine;
+  session->pool = pool;
+  session->device = device;
+  return session;
+}
 
-  unsigned count = threads ? threads : countAvailableCores();
-  if (!target || device)
-    count = 1;
-  return std::unique_ptr<Session>(
-      new Session(std::move(model), target, machine,
-                  sharesPool ? ThreadPool::getShared(count)
-                             : std::make_shared<ThreadPool>(count),
-                  std::move(device)));
+Expected<ProgramImage> Session::compile(ArrayRef<Tensor> inputs) const {
+  CompileRequest request = {*target, *machine, spellShapes(inputs),
+                            streamsRows};
+  if (!usesCache)
+    return compileModel(model, request);
+  CacheEntry entry(model, request);
+  if (std::optional<ProgramImage> kept = entry.load();
+      kept && kept->info.accepts(inputs))
+    return std::move(*kept);
+  Expected<ProgramImage> image = compileModel(model, request);
+  if (image)
+    entry.store(*image);
+  return image;
 }
 
 llvm::Error Session::checkGpu() const {
@@ -114,7 +135,7 @@ Expected<std::vector<double>> Session::profile(ArrayRef<Tensor> inputs,
     return makeError("a profile needs a compiled target");
 
   constexpr int kFewestRuns = 3, kMostRuns = 1000;
-  std::vector<double> best((*program)->getSteps().size(), INFINITY);
+  std::vector<double> best((*program)->getInfo().steps.size(), INFINITY);
   for (int run = 0; run < (seconds > 0 ? kMostRuns : kFewestRuns); ++run) {
     std::vector<double> times(best.size());
     if (llvm::Error error =
@@ -138,15 +159,19 @@ Session::getProgram(ArrayRef<Tensor> inputs) {
     return nullptr;
 
   std::scoped_lock lock(mutex);
-  auto *found = llvm::find_if(
-      programs, [&](const auto &program) { return program->accepts(inputs); });
+  auto *found = llvm::find_if(programs, [&](const auto &program) {
+    return program->getInfo().accepts(inputs);
+  });
   if (found != programs.end()) {
     std::rotate(programs.begin(), found, found + 1);
     return programs.front();
   }
 
+  Expected<ProgramImage> image = compile(inputs);
+  if (!image)
+    return image.takeError();
   Expected<std::unique_ptr<Program>> program =
-      Program::compile(model, *target, *machine, inputs);
+      Program::load(model, std::move(*image));
   if (!program)
     return program.takeError();
   releaseFreedMemory();

@@ -94,6 +94,8 @@ void qkit::buildKernelPipeline(OpPassManager &pm,
   model.addPass(createFusePass());
   model.addPass(
       createSchedulePass({.target = options.target, .batch = options.batch}));
+  if (options.streamRows)
+    model.addPass(createStreamRowsPass());
   model.addPass(createPlanMemoryPass());
 }
 

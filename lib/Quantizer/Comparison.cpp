@@ -215,7 +215,8 @@ llvm::Error Comparison::profile(ArrayRef<Tensor> inputs, int64_t samples) {
   if (!times)
     return times.takeError();
   size_t row = 0;
-  for (auto [step, seconds] : llvm::zip_equal((*program)->getSteps(), *times)) {
+  for (auto [step, seconds] :
+       llvm::zip_equal((*program)->getInfo().steps, *times)) {
     // A kernel of no node, such as a copy, counts towards the row before it.
     if (auto found = rowOfNode.find(step.node); found != rowOfNode.end())
       row = found->second;

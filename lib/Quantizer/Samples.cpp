@@ -12,7 +12,9 @@ Expected<std::unique_ptr<Session>> qkit::startSession(Expected<Model> model,
                                                       int64_t threads) {
   if (!model)
     return model.takeError();
-  return Session::create(std::move(*model), {"cpu", threads});
+  return Session::create(
+      std::move(*model),
+      {.target = "cpu", .threads = threads, .keepsKernelsApart = true});
 }
 
 /// Returns the first dimension of the first input that counts samples.
@@ -31,7 +33,7 @@ llvm::Error qkit::forEachSample(
   Expected<std::shared_ptr<Program>> program = session.getProgram(inputs);
   if (!program)
     return program.takeError();
-  const Signature &signature = (*program)->getSignature();
+  const Signature &signature = (*program)->getInfo().signature;
   if (!signature.isSeparable()) {
     int64_t count = countSamples(session.getModel(), inputs);
     return count > 0 ? visit(inputs, count) : llvm::Error::success();

@@ -20,7 +20,9 @@ void qkit::qkitLaunch(RunContext *context, int64_t step, KernelFunction kernel,
     start = Clock::now();
 
   context->step = step;
-  context->pool->run({kernel, arguments}, taskCount);
+  context->pool->run(
+      {kernel, arguments, context->threadMemory, context->threadBytes},
+      taskCount);
   if (context->stepSeconds)
     context->stepSeconds[step] +=
         std::chrono::duration<double>(Clock::now() - start).count();

@@ -6,12 +6,24 @@
 
 #include "qkit/Runtime/Host.h"
 
-#include <algorithm>
-#include <sched.h>
-#include <thread>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #if defined(__aarch64__) && defined(__linux__)
 #include <sys/auxv.h>
+#endif
+
+#if defined(__x86_64__)
+/// Linux saves the matrix registers only for a process that has asked, and may
+/// refuse. Their first use would then raise SIGILL.
+static bool requestTiles() {
+#if defined(__linux__)
+  constexpr int kRequestPermission = 0x1023, kTileData = 18;
+  return syscall(SYS_arch_prctl, kRequestPermission, kTileData) == 0;
+#else
+  return false;
+#endif
+}
 #endif
 
 bool qkit::hostSupports(InstructionSet set) {
@@ -19,6 +31,12 @@ bool qkit::hostSupports(InstructionSet set) {
   if (set == InstructionSet::Avx2)
     return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
            __builtin_cpu_supports("f16c");
+  if (set == InstructionSet::AvxVnni)
+    return hostSupports(InstructionSet::Avx2) &&
+           __builtin_cpu_supports("avxvnni");
+  if (set == InstructionSet::Amx)
+    return hostSupports(InstructionSet::Avx512) &&
+           __builtin_cpu_supports("amx-int8") && requestTiles();
   if (set == InstructionSet::Avx512)
     return hostSupports(InstructionSet::Avx2) &&
            __builtin_cpu_supports("avx512bw") &&
@@ -29,15 +47,9 @@ bool qkit::hostSupports(InstructionSet set) {
 #elif defined(__aarch64__) && defined(__linux__)
   if (set == InstructionSet::NeonDot)
     return getauxval(AT_HWCAP) & HWCAP_ASIMDDP;
+  if (set == InstructionSet::NeonI8mm)
+    return hostSupports(InstructionSet::NeonDot) &&
+           getauxval(AT_HWCAP2) & HWCAP2_I8MM;
 #endif
   return set == InstructionSet::Baseline;
-}
-
-unsigned qkit::countAvailableCores() {
-#if defined(__linux__)
-  cpu_set_t cores;
-  if (sched_getaffinity(0, sizeof(cores), &cores) == 0)
-    return CPU_COUNT(&cores);
-#endif
-  return std::max(1U, std::thread::hardware_concurrency());
 }

@@ -9,6 +9,7 @@
 #include "qkit/Runtime/Host.h"
 
 #include <chrono>
+#include <cstring>
 #include <map>
 #include <mutex>
 #include <thread>
@@ -72,11 +73,17 @@ std::shared_ptr<ThreadPool> ThreadPool::getShared(unsigned threadCount) {
   return pool;
 }
 
+void *ThreadPool::Job::prepareMemory(size_t thread) const {
+  return memory ? std::memset(memory + thread * threadBytes, 0, sizeof(int64_t))
+                : nullptr;
+}
+
 void ThreadPool::run(const Job &job, int64_t taskCount) {
   if (workers.empty() || taskCount == 1 || taskCount > UINT32_MAX ||
       busy.exchange(true)) {
+    void *memory = job.prepareMemory(0);
     for (int64_t task = 0; task < taskCount; ++task)
-      job.kernel(job.arguments, task);
+      job.kernel(job.arguments, task, memory);
     return;
   }
 
@@ -112,6 +119,7 @@ void ThreadPool::serve() {
 
 void ThreadPool::drain(size_t ownShare) {
   int64_t finished = 0;
+  void *memory = nullptr;
   for (size_t i = 0; i < shares.size(); ++i) {
     std::atomic<TaskRange> &tasks =
         shares[(ownShare + i) % shares.size()].tasks;
@@ -121,7 +129,9 @@ void ThreadPool::drain(size_t ownShare) {
       uint32_t task = i == 0 ? rest.begin++ : --rest.end;
       if (!tasks.compare_exchange_weak(range, rest))
         continue;
-      current.kernel(current.arguments, task);
+      if (finished == 0)
+        memory = current.prepareMemory(ownShare);
+      current.kernel(current.arguments, task, memory);
       ++finished;
       range = rest;
     }

@@ -6,6 +6,8 @@
 
 #include "qkit/Schedule/Layer.h"
 
+#include "llvm/Support/MathExtras.h"
+
 #include <cstdlib>
 
 using namespace qkit;
@@ -50,9 +52,9 @@ int64_t Layer::countSafeProducts() const {
   return INT32_MAX / (largest * std::max({-input.min, input.max, 1}));
 }
 
-bool Layer::sumsFit32Bits() const {
+bool Layer::sumsFit(int bits) const {
   for (int64_t channel = 0; channel < getChannels(); ++channel)
-    if (boundSum(channel) > INT32_MAX)
+    if (boundSum(channel) > static_cast<double>(llvm::maxIntN(bits)))
       return false;
   return true;
 }

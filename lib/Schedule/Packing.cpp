@@ -25,6 +25,8 @@ PanelLayout::PanelLayout(const Layer &layer, const Target &target,
   groupBlocks = llvm::divideCeilSigned(groupChannels, blockChannels);
   blocks = groups * groupBlocks;
   runSteps = llvm::divideCeilSigned(layer.getRunLength(), step.depth);
+  if (schedule.algorithm == Algorithm::Tiles)
+    runSteps = llvm::alignTo(runSteps, kTileSteps);
   headerBytes = step.isBinary ? 0 : blockChannels * step.sumBytes;
   stepBytes = blockChannels * step.depth * step.weightBytes;
   panelBytes = headerBytes + layer.getRuns() * runSteps * stepBytes;
@@ -49,8 +51,9 @@ static void packAs(const Layer &layer, const PanelLayout &layout, int64_t depth,
       first = static_cast<Sum>(layer.getFirstSum(channel));
     std::memcpy(panel + lane * sizeof(Sum), &first, sizeof(Sum));
 
-    char *step = panel + layout.headerBytes + lane * depth * sizeof(Weight);
     for (int64_t run = 0; run < runs; ++run) {
+      char *step = panel + layout.headerBytes + lane * depth * sizeof(Weight) +
+                   run * layout.runSteps * layout.stepBytes;
       for (int64_t k = 0; k < runLength; k += depth) {
         for (int64_t i = 0, e = std::min(depth, runLength - k); i < e; ++i) {
           auto weight = static_cast<Weight>(*source++);
@@ -89,7 +92,7 @@ void qkit::packWeights(const Layer &layer, const Target &target,
   auto *pack = packAs<int16_t, int16_t, int32_t>;
   if (layer.isFloat())
     pack = packAs<float, float, float>;
-  else if (schedule.algorithm == Algorithm::Pairs)
+  else if (getStepTraits(schedule.algorithm).weightBytes == 1)
     pack = packAs<int16_t, int8_t, int32_t>;
   else if (schedule.algorithm == Algorithm::LongSums)
     pack = packAs<int16_t, int16_t, int64_t>;
@@ -98,5 +101,8 @@ void qkit::packWeights(const Layer &layer, const Target &target,
     pack = packAs<int16_t, int32_t, int32_t>;
   else if (schedule.algorithm == Algorithm::LongDepthwise)
     pack = packAs<int16_t, int32_t, int64_t>;
-  pack(layer, layout, getStepTraits(schedule.algorithm).depth, packed.data());
+  Layer shifted = layer;
+  if (schedule.algorithm == Algorithm::SignedQuads)
+    shifted.input.zeroPoint += INT8_MIN;
+  pack(shifted, layout, getStepTraits(schedule.algorithm).depth, packed.data());
 }

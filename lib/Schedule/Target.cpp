@@ -12,37 +12,82 @@
 
 using namespace qkit;
 
-/// `cpu` is the first that the host supports. Those after `generic` have not
-/// run on hardware yet, and so must be asked for by name.
+static constexpr Target kAvx2 = {.name = "avx2",
+                                 .instructions = InstructionSet::Avx2,
+                                 .features = "+avx2,+fma,+f16c",
+                                 .lanes = 8,
+                                 .registers = 16,
+                                 .bytePairIntrinsic =
+                                     "llvm.x86.avx2.pmadd.ub.sw",
+                                 .wordPairIntrinsic = "llvm.x86.avx2.pmadd.wd",
+                                 .lookupIntrinsic = "llvm.x86.avx2.pshuf.b"};
+
+static constexpr Target kAvxVnni = [] {
+  Target target = kAvx2;
+  target.name = "avx-vnni";
+  target.instructions = InstructionSet::AvxVnni;
+  target.features = "+avx2,+fma,+f16c,+avxvnni";
+  target.byteDotIntrinsic = "llvm.x86.avx512.vpdpbusd.256";
+  target.wordDotIntrinsic = "llvm.x86.avx512.vpdpwssd.256";
+  target.firstCache = 48 << 10;
+  target.secondCache = 1 << 20;
+  return target;
+}();
+
+#define QKIT_AVX512_FEATURES                                                   \
+  "+avx2,+fma,+f16c,+avx512f,+avx512bw,+avx512dq,+avx512vl,+avx512vnni,"       \
+  "+avx512vpopcntdq"
+
+static constexpr Target kAvx512 = {
+    .name = "avx512-vnni",
+    .instructions = InstructionSet::Avx512,
+    .features = QKIT_AVX512_FEATURES,
+    .lanes = 16,
+    .registers = 32,
+    .bytePairIntrinsic = "llvm.x86.avx512.pmaddubs.w.512",
+    .wordPairIntrinsic = "llvm.x86.avx512.pmaddw.d.512",
+    .byteDotIntrinsic = "llvm.x86.avx512.vpdpbusd.512",
+    .wordDotIntrinsic = "llvm.x86.avx512.vpdpwssd.512",
+    .lookupIntrinsic = "llvm.x86.avx512.pshuf.b.512",
+    .countsWords = true,
+    .secondCache = 1 << 20};
+
+static constexpr Target kAmx = [] {
+  Target target = kAvx512;
+  target.name = "amx";
+  target.instructions = InstructionSet::Amx;
+  target.features = QKIT_AVX512_FEATURES ",+amx-tile,+amx-int8";
+  target.hasTiles = true;
+  target.firstCache = 48 << 10;
+  target.secondCache = 2 << 20;
+  return target;
+}();
+
+/// `cpu` is the first that the host supports. The instructions of those after
+/// `generic` have never been executed, and so must be asked for by name.
 static constexpr std::array kTargets = {
-    Target{.name = "avx2",
-           .instructions = InstructionSet::Avx2,
-           .features = "+avx2,+fma,+f16c",
-           .lanes = 8,
-           .registers = 16,
-           .bytePairIntrinsic = "llvm.x86.avx2.pmadd.ub.sw",
-           .wordPairIntrinsic = "llvm.x86.avx2.pmadd.wd",
-           .lookupIntrinsic = "llvm.x86.avx2.pshuf.b"},
+    kAvx2,
+    Target{.name = "neon-i8mm",
+           .instructions = InstructionSet::NeonI8mm,
+           .features = "+neon,+dotprod,+i8mm",
+           .lanes = 4,
+           .registers = 32,
+           .byteDotIntrinsic = "llvm.aarch64.neon.usdot",
+           .firstCache = 64 << 10,
+           .secondCache = 1 << 20},
+    Target{.name = "neon-dot",
+           .instructions = InstructionSet::NeonDot,
+           .features = "+neon,+dotprod",
+           .lanes = 4,
+           .registers = 32,
+           .byteDotIntrinsic = "llvm.aarch64.neon.sdot",
+           .hasSignedDot = true},
     Target{.name = "generic",
            .instructions = InstructionSet::Baseline,
            .features = "",
            .lanes = 4,
            .registers = 16},
-    Target{.name = "avx512-vnni",
-           .instructions = InstructionSet::Avx512,
-           .features = "+avx2,+fma,+f16c,+avx512f,+avx512bw,+avx512dq,+"
-                       "avx512vl,+avx512vnni,+avx512vpopcntdq",
-           .lanes = 16,
-           .registers = 32,
-           .bytePairIntrinsic = "llvm.x86.avx512.pmaddubs.w.512",
-           .wordPairIntrinsic = "llvm.x86.avx512.pmaddw.d.512",
-           .lookupIntrinsic = "llvm.x86.avx512.pshuf.b.512",
-           .countsWords = true},
-    Target{.name = "neon-dot",
-           .instructions = InstructionSet::NeonDot,
-           .features = "+neon,+dotprod",
-           .lanes = 4,
-           .registers = 32},
+    kAvxVnni, kAvx512, kAmx,
     // A thread's widest access has 16 bytes.
     Target{.name = "cuda",
            .instructions = InstructionSet::Ptx,

@@ -116,9 +116,8 @@ llvm::Error qkit::checkWarpTiles(const Schedule &schedule) {
     return makeError("expects a task of up to {0} pixels and channels, but got "
                      "{1}",
                      kMostRows, rows);
-  int64_t mostSplits = algorithm == Algorithm::Mma ? kMostSplits : 1;
-  if (splits < 1 || splits > mostSplits)
-    return makeError("expects 1 to {0} splits, but got {1}", mostSplits,
+  if (splits < 1 || splits > kMostSplits)
+    return makeError("expects 1 to {0} splits, but got {1}", kMostSplits,
                      splits);
   return llvm::Error::success();
 }

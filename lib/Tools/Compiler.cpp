@@ -6,7 +6,7 @@
 
 #include "Command.h"
 
-#include "qkit/Engine/Program.h"
+#include "qkit/Engine/Compiler.h"
 #include "qkit/Support/Files.h"
 #include "qkit/Tools/Tools.h"
 
@@ -47,12 +47,13 @@ static llvm::Error compile(const Options &options) {
   if (!model)
     return model.takeError();
 
-  Expected<std::string> ptx = compileToPtx(*model, *target, options.shapes);
-  if (!ptx)
-    return ptx.takeError();
+  Expected<ProgramImage> image =
+      compileModel(*model, {*target, *target, llvm::to_vector(options.shapes)});
+  if (!image)
+    return image.takeError();
   if (options.output != "-")
-    return writeFile(options.output, StringRef(*ptx));
-  llvm::outs() << *ptx;
+    return writeFile(options.output, StringRef(image->ptx));
+  llvm::outs() << image->ptx;
   return llvm::Error::success();
 }
 

@@ -30,9 +30,10 @@ struct Options {
   cl::list<std::string> outputs{
       "output", cl::cat(category), cl::value_desc("file.npy"),
       cl::desc("Where to write the next output (default: print it)")};
-  cl::opt<std::string> target{"target", cl::cat(category), cl::init("cpu"),
-                              cl::desc("cpu (default), avx2, avx512-vnni, "
-                                       "neon-dot, generic, cuda or reference")};
+  cl::opt<std::string> target{
+      "target", cl::cat(category), cl::init("cpu"),
+      cl::desc("cpu (default), generic, avx2, avx-vnni, avx512-vnni, amx, "
+               "neon-dot, neon-i8mm, cuda or reference")};
   cl::opt<bool> portable{
       "portable", cl::cat(category),
       cl::desc(
@@ -122,7 +123,8 @@ static llvm::Error run(const Options &options) {
     return inputs.takeError();
   auto session = Session::create(*model, {.target = options.target,
                                           .threads = options.threads,
-                                          .isPortable = options.portable});
+                                          .isPortable = options.portable,
+                                          .usesCache = true});
   if (!session)
     return session.takeError();
 

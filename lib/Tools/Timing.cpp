@@ -6,8 +6,6 @@
 
 #include "Timing.h"
 
-#include "qkit/Support/Text.h"
-
 #include <chrono>
 
 using namespace qkit;
@@ -46,37 +44,6 @@ llvm::Error qkit::printBenchmark(Session &session, ArrayRef<Tensor> inputs) {
   if (program && *program)
     llvm::outs() << llvm::formatv(
         "memory: {0:N} bytes of weights, {1:N} of workspace\n",
-        (*program)->getWeightBytes(), (*program)->getWorkspaceBytes());
+        (*program)->getWeightBytes(), (*program)->getInfo().workspaceBytes);
   return program.takeError();
-}
-
-llvm::Error qkit::printProfile(Session &session, ArrayRef<Tensor> inputs) {
-  auto program = session.getProgram(inputs);
-  if (!program)
-    return program.takeError();
-  std::vector<double> best;
-  if (llvm::Error error = session.profile(inputs, /*seconds=*/1).moveInto(best))
-    return error;
-  ArrayRef<Program::Step> steps = (*program)->getSteps();
-
-  constexpr const char *kRow =
-      "{0,8:f3} {1,6:P1} {2,7}  {3,-22} {4,-14} {5,-20} {6}\n";
-  llvm::outs() << llvm::formatv(
-      "{0,8} {1,6} {2,7}  {3,-22} {4,-14} {5,-20} {6}\n", "ms", "share",
-      "GMAC/s", "kernel", "schedule", "result", "node");
-  double total = llvm::sum_of(best, 0.0);
-  for (auto [step, seconds] : llvm::zip_equal(steps, best)) {
-    int64_t samples =
-        isBatch(step.shape) ? (*program)->getSignature().getBatch(inputs) : 1;
-    std::string rate;
-    if (step.multiplies)
-      rate = llvm::formatv("{0:f1}",
-                           static_cast<double>(step.multiplies * samples) /
-                               seconds / 1e9);
-    llvm::outs() << llvm::formatv(
-        kRow, seconds * 1e3, seconds / total, rate, step.ops, step.schedule,
-        formatShape(step.shape), makePrintable(step.node));
-  }
-  llvm::outs() << llvm::formatv("{0,8:f3} in all\n", total * 1e3);
-  return llvm::Error::success();
 }

@@ -9,6 +9,7 @@
 #include "qkit/Engine/Excerpt.h"
 #include "qkit/Engine/Session.h"
 #include "qkit/Engine/Summary.h"
+#include "qkit/Runtime/Host.h"
 #include "qkit/Tools/Tools.h"
 
 using namespace qkit;
@@ -62,8 +63,10 @@ static void bindSession(nb::module_ &module) {
   session
       .def(nb::new_([](const Model &model, const std::string &target,
                        int64_t threads, bool sharesPool) {
-             return unwrap(
-                 Session::create(model, {target, threads, sharesPool}));
+             return unwrap(Session::create(model, {.target = target,
+                                                   .threads = threads,
+                                                   .sharesPool = sharesPool,
+                                                   .usesCache = !sharesPool}));
            }),
            "model"_a, "target"_a, "threads"_a, "shares_pool"_a = false)
       .def_prop_ro(
@@ -104,6 +107,9 @@ NB_MODULE(_native, module) {
   bindBuilder(module);
   bindNumerics(module);
   bindTables(module);
+  module.def("count_cores", [](const nb::bytes &root) {
+    return countAvailableCores(toString(root));
+  });
   module.def("run_compiler", runTool<runCompiler>);
   module.def("run_opt", runTool<runOpt>);
   module.def("run_runner", runTool<runRunner>);

@@ -29,8 +29,8 @@ static void releaseVariables(const Module &module, DeviceMemory &memory) {
     memory.release(address);
 }
 
-CUresult cuModuleLoadData(CUmodule *result, const void *image) {
-  return serve({"cuModuleLoadData"}, [&](Driver &driver) {
+static CUresult loadModule(const char *name, CUmodule *result, const void *image) {
+  return serve({name}, [&](Driver &driver) {
     const ContextRef &context = driver.getContext();
     checkArgument(result && image, "a pointer is null");
     auto module = std::make_shared<Module>(
@@ -43,6 +43,27 @@ CUresult cuModuleLoadData(CUmodule *result, const void *image) {
     }
     *result = driver.modules.add({module}, context);
   });
+}
+
+CUresult cuModuleLoadData(CUmodule *result, const void *image) {
+  return loadModule("cuModuleLoadData", result, image);
+}
+
+/// Of the options, only the error log has an effect.
+CUresult cuModuleLoadDataEx(CUmodule *result, const void *image, unsigned count,
+                            CUjit_option *options, void **values) {
+  CUresult status = loadModule("cuModuleLoadDataEx", result, image);
+  char *log = nullptr;
+  size_t size = 0;
+  for (unsigned i = 0; i < count; ++i) {
+    if (options[i] == CU_JIT_ERROR_LOG_BUFFER)
+      log = static_cast<char *>(values[i]);
+    else if (options[i] == CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES)
+      size = reinterpret_cast<size_t>(values[i]);
+  }
+  if (status == CUDA_ERROR_INVALID_PTX && log)
+    std::snprintf(log, size, "the emulator refuses this PTX");
+  return status;
 }
 
 CUresult cuModuleUnload(CUmodule handle) {

@@ -18,7 +18,7 @@ def ConvertQkitToCPUPass : Pass<"convert-qkit-to-cpu", "::mlir::ModuleOp"> {
 
     Packed weights, scales and zero points go into one blob, the module's
     `qkit.weights`. None of them enters the code, so layers of the same shape
-    share a function.
+    share a function. `qkit.thread_memory` is the bytes that each thread needs.
   }];
   let dependentDialects = [
     "::mlir::arith::ArithDialect", "::mlir::func::FuncDialect",
@@ -83,17 +83,17 @@ def EmitPtxPass : Pass<"qkit-emit-ptx", "::mlir::ModuleOp"> {
 }
 
 def LowerDotPass : Pass<"qkit-lower-dot"> {
-  let summary = "Turn qkit.dot and qkit.lookup into a target's instructions";
+  let summary = "Turn the innermost ops of kernels into a target's instructions";
   let description = [{
-    Where the target has no instruction for one of them, it becomes plain
-    vector arithmetic. So any schedule runs on any host.
+    These are `qkit.dot`, `qkit.dot_tiles` and `qkit.lookup`. Where the target has
+    no instruction for one of them, it becomes plain vector arithmetic. So any schedule runs on any host.
   }];
   let options = [
     Option<"target", "target", "std::string", "\"cpu\"", "The target's name">
   ];
   let dependentDialects = [
     "::mlir::arith::ArithDialect", "::mlir::LLVM::LLVMDialect",
-    "::mlir::vector::VectorDialect"
+    "::mlir::scf::SCFDialect", "::mlir::vector::VectorDialect"
   ];
 }
 

@@ -31,10 +31,13 @@ public:
   /// Reads a `.qkit` file, or MLIR text if the name ends in `.mlir`.
   static Expected<Model> load(StringRef path);
   llvm::Error save(StringRef path) const;
+  /// Reads MLIR text. Errors call it `name`.
+  static Expected<Model> fromText(StringRef text, StringRef name);
 
   /// The same, with the bytes of a `.qkit` file.
   static Expected<Model> fromBytes(StringRef bytes, StringRef name = "<bytes>");
   std::string toBytes() const;
+  StringRef getBytecode() const { return bytecode.getBytes(); }
 
   ArrayRef<Port> getInputs() const { return inputs; }
   ArrayRef<Port> getOutputs() const { return outputs; }
@@ -81,7 +84,7 @@ public:
 
 private:
   friend class Model;
-  llvm::Error parseText(StringRef path);
+  llvm::Error parseText(StringRef text, StringRef path);
   llvm::Error parseBytecode(Tensor bytes);
 
   std::optional<Tensor> bytecode;

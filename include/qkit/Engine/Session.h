@@ -27,10 +27,18 @@ public:
     /// Runs the target's schedules with the instructions of `generic`, which
     /// tests them on any host.
     bool isPortable;
+    /// Keeps compiled programs on disk, for later processes.
+    bool usesCache;
+    /// Fuses no kernels through rings, so that a profile times each by itself.
+    bool keepsKernelsApart;
   };
   static Expected<std::unique_ptr<Session>> create(Model model,
                                                    const Options &options);
 
+  /// Returns a session for another model on the same target and threads.
+  std::unique_ptr<Session> withModel(Model other) const;
+
+  bool isOnGpu() const { return device != nullptr; }
   const Model &getModel() const { return model; }
   StringRef getTargetName() const {
     return target ? target->name : kReferenceTarget;
@@ -56,17 +64,17 @@ public:
   Expected<std::shared_ptr<Program>> getProgram(ArrayRef<Tensor> inputs);
 
 private:
-  Session(Model model, const Target *target, const Target *machine,
-          std::shared_ptr<ThreadPool> pool,
-          std::shared_ptr<cuda::Device> device)
-      : model(std::move(model)), target(target), machine(machine),
-        pool(std::move(pool)), device(std::move(device)) {}
+  Session(Model model, const Options &options)
+      : model(std::move(model)), usesCache(options.usesCache),
+        streamsRows(!options.keepsKernelsApart) {}
 
+  Expected<ProgramImage> compile(ArrayRef<Tensor> inputs) const;
   llvm::Error checkGpu() const;
 
   Model model;
   /// Null for the interpreter.
-  const Target *target, *machine;
+  const Target *target = nullptr, *machine = nullptr;
+  bool usesCache, streamsRows;
   std::shared_ptr<ThreadPool> pool;
   /// Null unless the target is a GPU.
   std::shared_ptr<cuda::Device> device;

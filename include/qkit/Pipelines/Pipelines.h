@@ -35,6 +35,9 @@ struct CompileOptions : mlir::PassPipelineOptions<CompileOptions> {
   Option<int64_t> batch{*this, "batch",
                         llvm::cl::desc("For a GPU, the batch size to expect"),
                         llvm::cl::init(1)};
+  Option<bool> streamRows{*this, "stream-rows",
+                          llvm::cl::desc("Fuse kernels through rings of rows"),
+                          llvm::cl::init(true)};
 };
 
 /// `qkit-prepare`: from an imported graph to the one that is calibrated or

@@ -28,6 +28,9 @@ struct RunContext {
   int64_t faultStep = 0;
 
   ThreadPool *pool;
+  /// That many bytes for each thread of the pool.
+  std::byte *threadMemory;
+  size_t threadBytes;
   /// If set, each step adds its time in seconds to its element.
   double *stepSeconds = nullptr;
 
@@ -36,8 +39,11 @@ struct RunContext {
   std::vector<std::vector<int64_t>> boundaries;
 };
 
-/// Computes one task of a kernel. Tasks write disjoint memory.
-using KernelFunction = void (*)(void *const *arguments, int64_t task);
+/// Computes one task of a kernel. Tasks write disjoint memory. `memory` is the
+/// thread's own, and lasts from task to task. Its first 64-bit word is 0 at the
+/// thread's first task of each launch.
+using KernelFunction = void (*)(void *const *arguments, int64_t task,
+                                void *memory);
 
 /// Runs a model, and returns 0 or the kind of its fault. `buffers` holds the
 /// inputs and then the results, dense and row-major. `extents` holds the batch

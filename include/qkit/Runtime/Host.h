@@ -8,17 +8,29 @@
 #define QKIT_RUNTIME_HOST_H
 
 #include <cfenv>
+#include <string>
 
 namespace qkit {
 
 /// The instructions that a target needs beyond its architecture's baseline.
-enum class InstructionSet { Baseline, Avx2, Avx512, NeonDot, Ptx };
+enum class InstructionSet {
+  Baseline,
+  Avx2,
+  AvxVnni,
+  Avx512,
+  Amx,
+  NeonDot,
+  NeonI8mm,
+  Ptx
+};
 
 /// Returns whether both the CPU and the operating system support `set`.
 bool hostSupports(InstructionSet set);
 
-/// Returns the number of cores that this process may run on.
-unsigned countAvailableCores();
+/// Returns the number of cores that this process may run on, or if its control
+/// groups allow it fewer cores' worth of time, that. Their files are under
+/// `root`.
+unsigned countAvailableCores(const std::string &root = "");
 
 /// While it lives, this thread rounds to nearest and keeps subnormals, whatever
 /// mode another library has left it in.

@@ -28,6 +28,12 @@ public:
   struct Job {
     KernelFunction kernel;
     void *const *arguments;
+    /// If set, that many bytes for each thread.
+    std::byte *memory;
+    size_t threadBytes;
+
+    /// Returns a thread's memory, ready for its first task.
+    void *prepareMemory(size_t thread) const;
   };
 
   /// Starts `threadCount - 1` workers, or as many as the system allows.
@@ -39,6 +45,8 @@ public:
   /// Returns the one pool of that size, which lives as long as anyone holds it.
   static std::shared_ptr<ThreadPool> getShared(unsigned threadCount);
 
+  size_t countThreads() const { return shares.size(); }
+
   /// Runs all tasks of `job`. If the workers are busy with another caller's
   /// job, this caller works alone.
   void run(const Job &job, int64_t taskCount);
@@ -47,7 +55,7 @@ public:
   template <typename Body>
   void forEach(int64_t taskCount, Body body) {
     void *argument = &body;
-    auto call = [](void *const *arguments, int64_t task) {
+    auto call = [](void *const *arguments, int64_t task, void *) {
       (*static_cast<Body *>(*arguments))(task);
     };
     run({call, &argument}, taskCount);

@@ -9,6 +9,7 @@
 
 #include "qkit/Numerics/Quantization.h"
 #include "qkit/Numerics/Tensor.h"
+#include "qkit/Numerics/Window.h"
 
 namespace qkit {
 
@@ -22,6 +23,10 @@ namespace qkit {
 /// has one run.
 struct Layer {
   int64_t lines, width, groups;
+  /// The lines of one sample.
+  int64_t height;
+  /// A matmul has none.
+  std::optional<Window> window;
   /// The bytes of input that one more pixel needs.
   int64_t inputBytesPerPixel;
   /// `[channels, runs, run length]`: f32, i16 less their zero point, or u8
@@ -55,9 +60,9 @@ struct Layer {
   /// Returns a magnitude that no input can take the sum of `channel` beyond.
   double boundSum(int64_t channel) const;
 
-  /// Returns whether no input can take a sum out of 32 bits. Partial sums may
-  /// still wrap, which does no harm.
-  bool sumsFit32Bits() const;
+  /// Returns whether no input can take a sum out of that many bits. Partial
+  /// sums may still wrap, which does no harm.
+  bool sumsFit(int bits) const;
 
   /// Returns how many products of raw codes and weights cannot leave 32 bits,
   /// which is at least 2.

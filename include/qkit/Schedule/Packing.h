@@ -11,6 +11,9 @@
 
 namespace qkit {
 
+/// A matrix register holds this many steps, so `tiles` pads each run to them.
+inline constexpr int64_t kTileSteps = 16;
+
 /// The packed form of a layer: one *panel* for each block of output channels,
 /// which a tile reads from start to end.
 ///

@@ -24,11 +24,21 @@ struct Target {
   /// the one that multiplies s16 by s16 and adds neighbours into s32. Without
   /// them, `qkit.dot` takes its portable expansion.
   StringRef bytePairIntrinsic, wordPairIntrinsic;
+  /// The intrinsics that add four products of bytes to each 32-bit sum, and two
+  /// of words.
+  StringRef byteDotIntrinsic, wordDotIntrinsic;
+  /// Whether the first of those takes s8 by s8, rather than u8 by s8.
+  bool hasSignedDot = false;
+  /// Whether it has the matrix registers of AMX.
+  bool hasTiles = false;
   /// The intrinsic for `qkit.lookup`, with the table in every 16 bytes. A
   /// target without one counts the bits of bytes, as NEON's `cnt` does.
   StringRef lookupIntrinsic;
   /// Whether one instruction counts the bits of each 32-bit lane.
   bool countsWords = false;
+  /// The bytes of a core's own caches, in the processors that are common among
+  /// those with these instructions.
+  int64_t firstCache = 32 << 10, secondCache = 512 << 10;
 
   bool isGpu() const { return instructions == InstructionSet::Ptx; }
 };

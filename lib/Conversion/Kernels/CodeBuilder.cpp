@@ -143,6 +143,11 @@ Value CodeBuilder::load(Value pointer, Type type) {
   return LLVM::LoadOp::create(*this, type, pointer, /*alignment=*/1);
 }
 
+Value CodeBuilder::loadAgain(Value pointer, Type type) {
+  return LLVM::LoadOp::create(*this, type, pointer, /*alignment=*/1,
+                              /*isVolatile=*/true);
+}
+
 void CodeBuilder::store(Value pointer, Value value) {
   LLVM::StoreOp::create(*this, value, pointer, /*alignment=*/1);
 }
@@ -178,21 +183,18 @@ Value CodeBuilder::splat(Value scalar, int64_t lanes) {
                                    scalar);
 }
 
-Value CodeBuilder::takeLanes(ValueRange vectors, int64_t begin, int64_t count) {
-  auto shuffle = [&](Value low, Value high, int64_t first, int64_t lanes) {
-    return emit<vector::ShuffleOp>(
-        low, high, llvm::to_vector(llvm::seq(first, first + lanes)));
-  };
+Value CodeBuilder::shuffle(ValueRange vectors, ArrayRef<int64_t> lanes) {
   // Only a shuffle of two equal vectors is one LLVM instruction.
   Values level(vectors);
   while (level.size() > 2) {
     Values next;
     for (size_t i = 0; i < level.size(); i += 2)
-      next.push_back(shuffle(level[i], level[std::min(i + 1, level.size() - 1)],
-                             0, 2 * countLanes(level[i])));
+      next.push_back(
+          takeLanes({level[i], level[std::min(i + 1, level.size() - 1)]}, 0,
+                    2 * countLanes(level[i])));
     level = next;
   }
-  return shuffle(level.front(), level.back(), begin, count);
+  return emit<vector::ShuffleOp>(level.front(), level.back(), lanes);
 }
 
 Value CodeBuilder::padLanes(Value vector, int64_t count, Value filler) {

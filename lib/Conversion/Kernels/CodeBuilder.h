@@ -99,6 +99,9 @@ public:
   /// Neither access needs any alignment.
   Value load(Value pointer, Type type);
   void store(Value pointer, Value value);
+  /// A load that is neither merged with another nor moved. With one use, it
+  /// becomes a memory operand and takes no register.
+  Value loadAgain(Value pointer, Type type);
   /// Loads element `position` of an array of `i32` or `i64`.
   Index loadIndex(Value array, Index::Operand position,
                   ElementKind kind = ElementKind::I64);
@@ -113,9 +116,11 @@ public:
   Value splatLike(Value scalar, Value like) {
     return splat(scalar, countLanes(like));
   }
-  /// Returns lanes `[begin, begin + count)` of `vectors`, which have one type,
-  /// laid end to end.
-  Value takeLanes(ValueRange vectors, int64_t begin, int64_t count);
+  /// These pick lanes of `vectors`, which have one type, laid end to end.
+  Value shuffle(ValueRange vectors, ArrayRef<int64_t> lanes);
+  Value takeLanes(ValueRange vectors, int64_t begin, int64_t count) {
+    return shuffle(vectors, llvm::to_vector(llvm::seq(begin, begin + count)));
+  }
   /// Lengthens `vector` to `count` lanes with the first lane of `filler`, which
   /// has its type.
   Value padLanes(Value vector, int64_t count, Value filler);

@@ -5,14 +5,8 @@
 //===----------------------------------------------------------------------===//
 
 #include "Emitters.h"
-#include "Epilogue.h"
 #include "LayerResults.h"
-#include "Tile.h"
-#include "WindowWalk.h"
-
-#include "qkit/Schedule/Bits.h"
-
-#include "llvm/ADT/bit.h"
+#include "LayerTiles.h"
 
 using namespace mlir;
 using namespace qkit;
@@ -33,70 +27,43 @@ public:
   TaskCounter emit();
 
 private:
-  Tile planTile();
   void emitLine(Index block, Index line, Index firstTile, Index tilesBefore);
   void emitTile(int64_t pixels, Index block, Indices start, Index ordinal);
 
   KernelContext &context;
   CodeBuilder &b;
-  LayerOp op;
-  Layer layer;
-  Schedule schedule;
-  PanelLayout panels;
+  TilePlan plan;
+  const Schedule &schedule;
+  const PanelLayout &panels;
   Shape shape;
-  WindowWalk walk;
-  Tile tile;
-  Value packed;
-  Epilogue epilogue;
-  Finisher finishSums;
+  LayerResults results;
+  TileFunction emitSums;
 };
 } // namespace
 
-LayerEmitter::LayerEmitter(KernelContext &context, LayerOp op)
-    : context(context), b(context.b), op(op),
-      layer(describeLayer(op, context.chunk)),
-      schedule(context.kernel.getScheduleAttr().getValue()),
-      panels(layer, context.target, schedule),
-      shape(context.getLoopShape(op->getResult(0))), walk(context, op, layer),
-      tile(planTile()), epilogue(context),
-      finishSums(bindFinisher(context, op, layer)) {
-  packed =
-      context.addParameters(panels.getSize(), [&](MutableArrayRef<char> bytes) {
-        packWeights(layer, context.target, schedule, bytes);
-      });
+static TilePlan planTiles(KernelContext &context, LayerOp op) {
+  Layer layer = describeLayer(op, context.chunk);
+  Schedule schedule = context.kernel.getScheduleAttr().getValue();
+  if (context.getForcedLines()) {
+    schedule.taskTiles = llvm::divideCeilSigned(layer.width, schedule.pixels);
+    schedule.taskBlocks = layer.getChannels();
+  }
+  return {context, layer, schedule,
+          PanelLayout(layer, context.target, schedule),
+          WindowWalk(context, op, layer)};
 }
 
-Tile LayerEmitter::planTile() {
-  const View &input = walk.corners;
-  int64_t runBytes = panels.runSteps * panels.stepBytes;
-  SmallVector<TapLoop> loops = {
-      {walk.rows, walk.rowStride, walk.rowRuns * runBytes},
-      {walk.rowRuns, walk.runStride, runBytes}};
-  loops.push_back(
-      {panels.runSteps,
-       getStepTraits(schedule.algorithm).depth * getElementSize(input.kind),
-       panels.stepBytes});
-  llvm::erase_if(loops, [](TapLoop loop) { return loop.count == 1; });
-
-  // A power of two, so that the inner loop divides by shifting.
-  auto sharers = static_cast<int64_t>(
-      llvm::bit_floor<uint64_t>(schedule.taskLines * schedule.taskTiles));
-  int64_t sumBytes = getStepTraits(schedule.algorithm).sumBytes;
-  if (layer.isBinary() && layer.getDepth() * 8 > UINT16_MAX)
-    sumBytes = 4;
-  Value tables;
-  if (schedule.algorithm == Algorithm::Nibbles)
-    tables = context.addParameters(makeNibbleTables());
-  return {.b = b,
-          .schedule = schedule,
-          .panels = panels,
-          .inputKind = input.kind,
-          .sumBytes = sumBytes,
-          .safeSteps = countSafeSteps(layer, schedule.algorithm),
-          .pixelStride = input.strides[shape.size() - 2],
-          .loops = loops,
-          .sharers = sharers,
-          .nibbleTables = tables};
+LayerEmitter::LayerEmitter(KernelContext &context, LayerOp op)
+    : context(context), b(context.b), plan(planTiles(context, op)),
+      schedule(plan.schedule), panels(plan.panels),
+      shape(context.getLoopShape(op->getResult(0))),
+      results(context, op, plan.layer) {
+  if (schedule.algorithm == Algorithm::ShortSums)
+    emitSums = bindShortSums(plan);
+  else if (schedule.algorithm == Algorithm::PairedTaps)
+    emitSums = bindPairedTaps(plan);
+  else
+    emitSums = bindPanelTile(plan);
 }
 
 /// Returns the counts of tasks across the lines, the tiles and the blocks.
@@ -121,6 +88,8 @@ TaskCounter LayerEmitter::emit() {
   Index endLine = (firstLine + schedule.taskLines).min(lines);
   Index endBlock = (firstBlock + schedule.taskBlocks).min(panels.blocks);
 
+  if (auto forced = context.getForcedLines())
+    std::tie(firstLine, endLine) = *forced;
   b.loop(firstBlock, endBlock, 1, [&](Index block) {
     b.loop(firstLine, endLine, 1, [&](Index line) {
       emitLine(block, line, firstTile, (line - firstLine) * schedule.taskTiles);
@@ -162,42 +131,25 @@ void LayerEmitter::emitLine(Index block, Index line, Index firstTile,
 
 void LayerEmitter::emitTile(int64_t pixels, Index block, Indices start,
                             Index ordinal) {
-  bool hasGroups = panels.blocks > panels.groupBlocks;
-  Index group = hasGroups ? block / panels.groupBlocks : b.index(0);
-  Index blockInGroup = hasGroups ? block % panels.groupBlocks : block;
-  Index channel =
-      group * panels.groupChannels + blockInGroup * panels.blockChannels;
-
   Indices firstTap = start;
-  firstTap.push_back(getStepTraits(schedule.algorithm).isDepthwise
-                         ? channel
-                         : group * layer.getRunLength());
-  Value panel = b.offset(packed, block * panels.panelBytes);
-  Value prefetch;
-  if (!context.target.isGpu())
-    prefetch = b.offset(panel, ordinal * (panels.panelBytes / tile.sharers) +
-                                   panels.panelBytes);
-  Values sums =
-      tile.emit(pixels, walk.corners.locate(b, firstTap), panel, prefetch);
+  if (getStepTraits(schedule.algorithm).isDepthwise)
+    firstTap.push_back(block * panels.blockChannels);
+  else if (plan.layer.groups > 1)
+    firstTap.push_back(block / panels.groupBlocks * plan.layer.getRunLength());
 
-  auto finish = [&](int64_t channels) {
-    for (int64_t pixel = 0; pixel < pixels; ++pixel) {
-      Indices at = start;
-      at.back() = at.back() + pixel;
-      at.push_back(channel);
-      Lanes lanes = Lanes::alongLastAxis(at, channels);
-      Value values = b.takeLanes(
-          ArrayRef(sums).slice(pixel * schedule.vectors, schedule.vectors), 0,
-          channels);
-      epilogue.emit(lanes, finishSums(lanes, values));
-    }
+  auto finish = [&](int64_t first, ArrayRef<Value> sums) {
+    results.forBlock(panels, block, [&](Index channel, int64_t count) {
+      for (int64_t i = 0; i < std::ssize(sums); i += schedule.vectors) {
+        Indices at = start;
+        at.back() = at.back() + (first + i / schedule.vectors);
+        at.push_back(channel);
+        results.emit(Lanes::alongLastAxis(at, count),
+                     b.takeLanes(sums.slice(i, schedule.vectors), 0, count));
+      }
+    });
   };
-  int64_t lastChannels = panels.groupChannels % panels.blockChannels;
-  if (lastChannels == 0 || panels.groupBlocks == 1)
-    return finish(std::min(panels.groupChannels, panels.blockChannels));
-  b.branch(
-      blockInGroup.equals(panels.groupBlocks - 1),
-      [&] { finish(lastChannels); }, [&] { finish(panels.blockChannels); });
+  emitSums(
+      {pixels, plan.walk.corners.locate(b, firstTap), block, ordinal, finish});
 }
 
 TaskCounter codegen::emitLayer(KernelContext &context, LayerOp op) {

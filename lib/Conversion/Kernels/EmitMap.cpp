@@ -78,6 +78,39 @@ static void emitElements(KernelContext &context, const TaskCounter &countTasks,
   });
 }
 
+/// Takes each plane through the epilogue by itself, and interleaves the
+/// results, which are often narrower.
+static TaskCounter emitPicture(KernelContext &context, const View &planes) {
+  CodeBuilder &b = context.b;
+  Shape shape = context.getLoopShape(context.kernel);
+  TaskCounter countTasks = context.splitWork(shape, /*cost=*/2);
+  int64_t channels = shape.pop_back_val();
+  Epilogue epilogue(context);
+  const View &result = context.getResultView();
+  bool isDense = result.strides[2] == channels * result.strides[3];
+
+  auto emitPixels = [&](const Lanes &pixels) {
+    Values vectors;
+    for (int64_t channel = 0; channel < channels; ++channel) {
+      Lanes lanes = pixels;
+      lanes.start.push_back(b.index(channel));
+      if (isDense)
+        vectors.push_back(epilogue.compute(lanes, planes.load(b, lanes)));
+      else
+        epilogue.emit(lanes, planes.load(b, lanes));
+    }
+    if (!isDense)
+      return;
+    Shape order;
+    for (int64_t i = 0; i < channels * pixels.count; ++i)
+      order.push_back(i % channels * pixels.count + i / channels);
+    b.store(result.locate(b, pixels.start), b.shuffle(vectors, order));
+  };
+  context.forEachVector(countTasks, shape, 4 * context.target.lanes,
+                        emitPixels);
+  return countTasks;
+}
+
 TaskCounter codegen::emitMap(KernelContext &context) {
   Operation *anchor = context.kernel.getAnchor();
   std::optional<View> source;
@@ -86,6 +119,8 @@ TaskCounter codegen::emitMap(KernelContext &context) {
   } else if (auto transpose = dyn_cast<TransposeOp>(anchor)) {
     source = context.getView(transpose.getInput());
     applyPermutationToVector(source->strides, transpose.getPermutation());
+    if (isPictureTranspose(anchor) && !isBits(context.kernel))
+      return emitPicture(context, *source);
   }
 
   Shape shape = context.getLoopShape(context.kernel);
@@ -96,17 +131,28 @@ TaskCounter codegen::emitMap(KernelContext &context) {
 }
 
 TaskCounter codegen::emitConcat(KernelContext &context, ConcatOp op) {
+  auto isInPlace = [&](Value argument) {
+    auto writer =
+        context.kernel.getInputFor(argument).getDefiningOp<KernelOp>();
+    return writer && !writer.getBufferAttr().getChannels().empty();
+  };
   TaskCounter countTasks =
       context.splitWork(context.getLoopShape(op), /*cost=*/1);
-  int64_t offset = 0;
+  // Only the halo is left to fill, for which a GPU still wants its threads.
+  if (llvm::all_of(op.getInputs(), isInPlace) && !context.target.isGpu())
+    return KernelContext::countOneTask;
+
+  int64_t end = 0;
   for (Value input : op.getInputs()) {
+    int64_t begin = std::exchange(end, end + getShape(input)[op.getAxis()]);
+    if (isInPlace(input))
+      continue;
     Epilogue epilogue(context);
     View &result = epilogue.getViews().front();
     result.pointer =
-        context.b.offset(result.pointer, offset * result.strides[op.getAxis()]);
+        context.b.offset(result.pointer, begin * result.strides[op.getAxis()]);
     emitElements(context, countTasks, context.getLoopShape(input), epilogue,
                  context.getView(input));
-    offset += getShape(input)[op.getAxis()];
   }
   return countTasks;
 }

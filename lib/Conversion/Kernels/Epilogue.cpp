@@ -184,7 +184,7 @@ Epilogue::Epilogue(KernelContext &context)
   }
 }
 
-void Epilogue::emit(const Lanes &lanes, Value value) const {
+Value Epilogue::compute(const Lanes &lanes, Value value) const {
   for (const Stage &stage : stages) {
     Values operands;
     for (std::optional<size_t> source : stage.sources)
@@ -192,8 +192,7 @@ void Epilogue::emit(const Lanes &lanes, Value value) const {
     value = stage.compute(operands);
   }
 
-  const View &result = views.front();
-  if (leavesModel && isFloating(result.kind))
-    value = emitResultBits(b, value);
-  result.store(b, lanes, value);
+  return leavesModel && isFloating(views.front().kind)
+             ? emitResultBits(b, value)
+             : value;
 }

@@ -19,7 +19,11 @@ public:
   explicit Epilogue(KernelContext &context);
 
   /// `value` is null if the anchor is itself pointwise.
-  void emit(const Lanes &lanes, Value value) const;
+  void emit(const Lanes &lanes, Value value) const {
+    views.front().store(b, lanes, compute(lanes, value));
+  }
+  /// Returns what that would store.
+  Value compute(const Lanes &lanes, Value value) const;
 
   /// Returns the result's view and then the operands', all with the result's
   /// axes. An emitter may change their axes, as long as it changes them alike.

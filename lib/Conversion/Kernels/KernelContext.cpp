@@ -46,12 +46,16 @@ KernelContext::KernelContext(const Phase &phase, const Frame &frame, Index task,
 
 View KernelContext::makeView(Value tensor, Value pointer) {
   BufferAttr buffer = getBuffer(tensor);
-  bool inWorkspace = buffer && buffer.getSpace() == Space::Workspace;
+  bool inWorkspace = buffer && buffer.getSpace() != Space::Result;
   ArrayRef<int64_t> halo = buffer ? buffer.getHalo() : ArrayRef<int64_t>();
   ElementKind kind = getElementKind(tensor);
-  Shape strides = getDenseStrides(
-      (inWorkspace ? getWorkspaceShape : getStoredShape)(tensor, chunk, halo),
-      getElementSize(kind));
+  Shape strides = getDenseStrides(buffer ? getBufferShape(tensor, chunk, buffer)
+                                         : getStoredShape(tensor, chunk),
+                                  getElementSize(kind));
+  if (buffer && buffer.getSpace() == Space::Ring)
+    strides.front() = 0;
+  if (buffer && !buffer.getChannels().empty())
+    pointer = b.offset(pointer, buffer.getChannels().front() * strides.back());
   if (!halo.empty())
     pointer = b.offset(pointer, halo[0] * strides[1] + halo[1] * strides[2]);
   View view = {pointer, kind, strides};
@@ -104,7 +108,18 @@ Value KernelContext::addParameter(int64_t value) {
 }
 
 bool KernelContext::ownsHalo() {
-  return !kernel.getBufferAttr().getHalo().empty() && !isSecondPhase;
+  BufferAttr buffer = kernel.getBufferAttr();
+  return !buffer.getHalo().empty() && buffer.getChannels().empty() &&
+         buffer.getSpace() == Space::Workspace && !isSecondPhase;
+}
+
+Value KernelContext::loadPadding() {
+  // A float's zero has the bits of an integer's.
+  return b.emit<arith::TruncIOp>(
+      b.getIntegerType(countBits(getElementKind(kernel))),
+      addParameter(isFloat(kernel) || isBits(kernel)
+                       ? 0
+                       : getQuantParams(kernel).zeroPoint));
 }
 
 void KernelContext::fillHalo(const TaskCounter &countTasks) {
@@ -115,12 +130,7 @@ void KernelContext::fillHalo(const TaskCounter &countTasks) {
   int64_t rowBytes = result.strides[1], pixelBytes = result.strides[2];
   int64_t size = getElementSize(result.kind);
 
-  // A float's zero has the bits of an integer's.
-  Value zero = b.emit<arith::TruncIOp>(
-      b.getIntegerType(countBits(result.kind)),
-      addParameter(isFloat(kernel) || isBits(kernel)
-                       ? 0
-                       : getQuantParams(kernel).zeroPoint));
+  Value zero = loadPadding();
   auto fill = [&](int64_t start, int64_t rows, int64_t bytes) {
     if (rows == 0 || bytes == 0)
       return;

@@ -78,6 +78,10 @@ public:
   virtual void forEachVector(const TaskCounter &countTasks,
                              ArrayRef<int64_t> shape, int64_t lanes,
                              function_ref<void(const Lanes &)> body) = 0;
+  /// Returns the lines of a layer to compute, if they are not the task's own.
+  virtual std::optional<std::pair<Index, Index>> getForcedLines() const {
+    return std::nullopt;
+  }
   /// Emits the report of a fault.
   virtual void report(Fault::Kind kind, Index position, Index value,
                       Index limit) = 0;
@@ -91,6 +95,8 @@ public:
   Value addParameter(int32_t value);
   Value addParameter(int64_t value);
 
+  /// Returns an integer with the bits of the result's padding.
+  Value loadPadding();
   /// Returns whether this function is the one to fill the result's halo.
   bool ownsHalo();
   /// Fills this task's share of that.

@@ -127,11 +127,29 @@ Value CountConverter::operator()(const Lanes &lanes, Value counts) const {
       CodeBuilder::getVectorType(lanes.count, b.getF32Type()), sums);
 }
 
-Finisher codegen::bindFinisher(KernelContext &context, LayerOp op,
-                               const Layer &layer) {
+LayerResults::LayerResults(KernelContext &context, LayerOp op,
+                           const Layer &layer)
+    : b(context.b), epilogue(context) {
   if (auto binary = dyn_cast<BinaryOp>(*op))
-    return CountConverter(context, binary);
-  if (!layer.isFloat())
-    return Requantizer(context, cast<WeightedOp>(*op), layer);
-  return [](const Lanes &, Value sums) { return sums; };
+    finish = CountConverter(context, binary);
+  else if (!layer.isFloat())
+    finish = Requantizer(context, cast<WeightedOp>(*op), layer);
+  else
+    finish = [](const Lanes &, Value sums) { return sums; };
+}
+
+void LayerResults::forBlock(const PanelLayout &panels, Index block,
+                            function_ref<void(Index, int64_t)> body) const {
+  bool hasGroups = panels.blocks > panels.groupBlocks;
+  Index inGroup = hasGroups ? block % panels.groupBlocks : block;
+  Index channel = inGroup * panels.blockChannels;
+  if (hasGroups)
+    channel = channel + block / panels.groupBlocks * panels.groupChannels;
+
+  int64_t rest = panels.groupChannels % panels.blockChannels;
+  if (rest == 0 || panels.groupBlocks == 1)
+    return body(channel, std::min(panels.groupChannels, panels.blockChannels));
+  b.branch(
+      inGroup.equals(panels.groupBlocks - 1), [&] { body(channel, rest); },
+      [&] { body(channel, panels.blockChannels); });
 }

@@ -38,7 +38,8 @@ Value ModelEmitter::locate(Value tensor, Index firstSample) {
   int64_t position = 0;
   if (tensor.getDefiningOp<KernelOp>()) {
     BufferAttr buffer = KernelOp::getBufferOf(tensor);
-    if (buffer.getSpace() == Space::Workspace)
+    // A chain of kernels finds its own rings.
+    if (buffer.getSpace() != Space::Result)
       return b.offset(workspace, buffer.getPosition());
     position = model.getNumArguments() + buffer.getPosition();
   } else {

@@ -5,6 +5,11 @@
 //===----------------------------------------------------------------------===//
 
 #include "Tile.h"
+#include "LayerTiles.h"
+
+#include "qkit/Schedule/Bits.h"
+
+#include "llvm/ADT/bit.h"
 
 #include "qkit/Dialect/IR/QkitOps.h"
 
@@ -59,7 +64,7 @@ Values TileEmitter::loadVectors(Value pointer, VectorType type) const {
 
 Values TileEmitter::loadFirstSums() const {
   VectorType type = getVectorOf(1, tile.sumBytes);
-  Values first = step.isBinary
+  Values first = step.isBinary || step.patchSide
                      ? Values(tile.schedule.vectors, b.constant(type, 0))
                      : loadVectors(panel, type),
          sums;
@@ -83,9 +88,13 @@ Value TileEmitter::loadInput(Value pointer) const {
                    lanes);
   if (isFloat())
     return b.splat(b.load(pointer, element), lanes);
-  if (step.depth * getElementSize(tile.inputKind) == 4)
-    return b.reinterpret(b.splat(b.load(pointer, b.getI32Type()), lanes),
-                         element);
+  if (step.depth * getElementSize(tile.inputKind) == 4) {
+    Value all =
+        b.reinterpret(b.splat(b.load(pointer, b.getI32Type()), lanes), element);
+    if (tile.schedule.algorithm != Algorithm::SignedQuads)
+      return all;
+    return b.emit<arith::XOrIOp>(all, b.constant(all.getType(), INT8_MIN));
+  }
 
   Value pair = b.emit<arith::ExtUIOp>(
       CodeBuilder::getVectorType(2, i16),
@@ -103,7 +112,10 @@ Value TileEmitter::multiplyAdd(Value sums, Value inputs, Value weights) const {
   if (step.isBinary)
     return b.emit<arith::AddIOp>(
         sums, b.emit<math::CtPopOp>(b.emit<arith::XOrIOp>(inputs, weights)));
-  return b.emit<DotOp>(sums.getType(), sums, inputs, weights);
+  Algorithm algorithm = tile.schedule.algorithm;
+  return b.emit<DotOp>(sums.getType(), sums, inputs, weights,
+                       /*pairSafe=*/algorithm == Algorithm::Pairs,
+                       /*signedLhs=*/algorithm == Algorithm::SignedQuads);
 }
 
 /// The table does the xor as well as the count, and picking it is scalar work.
@@ -184,7 +196,7 @@ Values TileEmitter::emitLoops(ArrayRef<TapLoop> loops, Value input,
     return emitStep(input, weights, sums);
 
   // Unrolling further would cost compile time and gain nothing.
-  constexpr int64_t kUnrolledWhole = 6, kUnrollFactor = 4;
+  constexpr int64_t kUnrolledWhole = 8, kUnrollFactor = 4;
   TapLoop loop = loops.front();
   bool isInnermost = loops.size() == 1;
   int64_t unroll = 1;
@@ -214,9 +226,56 @@ Values TileEmitter::emitLoops(ArrayRef<TapLoop> loops, Value input,
       });
 }
 
+Tile::Tile(KernelContext &context, const Layer &layer, const Schedule &schedule,
+           const PanelLayout &panels, ElementKind inputKind,
+           int64_t pixelStride, SmallVector<TapLoop> loops, int64_t sharers)
+    : b(context.b), schedule(schedule), panels(panels), inputKind(inputKind),
+      sumBytes(getStepTraits(schedule.algorithm).sumBytes),
+      safeSteps(countSafeSteps(layer, schedule.algorithm)),
+      pixelStride(pixelStride), loops(std::move(loops)),
+      // A power of two, so that the inner loop divides by shifting.
+      sharers(static_cast<int64_t>(llvm::bit_floor<uint64_t>(sharers))) {
+  llvm::erase_if(this->loops, [](TapLoop loop) { return loop.count == 1; });
+  if (layer.isBinary() && layer.getDepth() * 8 > UINT16_MAX)
+    sumBytes = 4;
+  if (schedule.algorithm == Algorithm::Nibbles)
+    nibbleTables = context.addParameters(makeNibbleTables());
+}
+
 Values Tile::emit(int64_t pixels, Value input, Value panel,
                   Value prefetch) const {
   TileEmitter emitter(*this, pixels, panel, prefetch);
   return emitter.emitLoops(loops, input, b.index(panels.headerBytes),
                            emitter.loadFirstSums());
+}
+
+Value codegen::addPanels(KernelContext &context, const Layer &layer,
+                         const Schedule &schedule) {
+  return context.addParameters(
+      PanelLayout(layer, context.target, schedule).getSize(),
+      [&](MutableArrayRef<char> bytes) {
+        packWeights(layer, context.target, schedule, bytes);
+      });
+}
+
+TileFunction codegen::bindPanelTile(const TilePlan &plan) {
+  const auto &[context, layer, schedule, panels, walk] = plan;
+  ElementKind kind = walk.corners.kind;
+  int64_t runBytes = panels.runSteps * panels.stepBytes;
+  int64_t stepBytes =
+      getStepTraits(schedule.algorithm).depth * getElementSize(kind);
+  Tile tile(context, layer, schedule, panels, kind, walk.getPixelStride(),
+            {{walk.rows, walk.rowStride, walk.rowRuns * runBytes},
+             {walk.rowRuns, walk.runStride, runBytes},
+             {panels.runSteps, stepBytes, panels.stepBytes}},
+            plan.countSharers());
+  return [tile, packed = addPanels(context, layer, schedule),
+          prefetches = !context.target.isGpu()](const TileSite &site) {
+    int64_t bytes = tile.panels.panelBytes;
+    Value panel = tile.b.offset(packed, site.block * bytes), prefetch;
+    if (prefetches)
+      prefetch =
+          tile.b.offset(panel, site.ordinal * (bytes / tile.sharers) + bytes);
+    site.finish(0, tile.emit(site.pixels, site.input, panel, prefetch));
+  };
 }

@@ -7,7 +7,7 @@
 #ifndef QKIT_CONVERSION_KERNELS_TILE_H
 #define QKIT_CONVERSION_KERNELS_TILE_H
 
-#include "View.h"
+#include "WindowWalk.h"
 
 #include "qkit/Schedule/Packing.h"
 
@@ -27,6 +27,10 @@ struct TapLoop {
 /// its pixels, and adds their products to sums that never leave the registers.
 /// A binary layer adds the number of bits that differ instead.
 struct Tile {
+  Tile(KernelContext &context, const Layer &layer, const Schedule &schedule,
+       const PanelLayout &panels, ElementKind inputKind, int64_t pixelStride,
+       SmallVector<TapLoop> loops, int64_t sharers);
+
   /// Returns `[pixel][vector]` sums. `input` points at the first tap of the
   /// first pixel, and `panel` at the block's packed weights.
   ///
@@ -36,8 +40,8 @@ struct Tile {
   Values emit(int64_t pixels, Value input, Value panel, Value prefetch) const;
 
   CodeBuilder &b;
-  const Schedule &schedule;
-  const PanelLayout &panels;
+  Schedule schedule;
+  PanelLayout panels;
   ElementKind inputKind;
   int64_t sumBytes;
   /// For long sums: the steps that partial sums can take.

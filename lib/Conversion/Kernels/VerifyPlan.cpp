@@ -24,6 +24,14 @@ static LogicalResult verifyBuffer(KernelOp kernel, BufferAttr buffer,
   return success();
 }
 
+static bool liesInConcat(Value result, BufferAttr buffer) {
+  auto reader =
+      result.hasOneUse() ? dyn_cast<KernelOp>(*result.user_begin()) : nullptr;
+  return reader && isa_and_present<ConcatOp>(reader.getAnchor()) &&
+         buffer.getChannels()[0] + getShape(result).back() <=
+             buffer.getChannels()[1];
+}
+
 LogicalResult codegen::verifyPlanned(FuncOp model, bool forGpu) {
   if (failed(verifyScheduled(model)))
     return failure();
@@ -40,14 +48,23 @@ LogicalResult codegen::verifyPlanned(FuncOp model, bool forGpu) {
     return model.emitOpError("has no memory plan; run qkit-plan-memory first");
 
   for (KernelOp kernel : kernels) {
-    if (ScheduleAttr schedule = kernel.getScheduleAttr();
-        schedule && !forGpu &&
-        getStepTraits(schedule.getAlgorithm()).usesTensorCores)
-      return kernel.emitOpError("is scheduled for tensor cores");
+    if (ScheduleAttr schedule = kernel.getScheduleAttr())
+      if (llvm::Error error = checkAlgorithm(
+              schedule.getAlgorithm(),
+              describeLayer(cast<LayerOp>(kernel.getAnchor()), getChunk(model)),
+              getTarget(model)))
+        return kernel.emitOpError("cannot keep its schedule: ")
+               << llvm::toString(std::move(error));
     for (Value result : kernel->getResults()) {
       BufferAttr buffer = KernelOp::getBufferOf(result);
-      Shape shape =
-          getWorkspaceShape(result, getChunk(model), buffer.getHalo());
+      if (buffer.getSpace() == Space::Ring) {
+        if (!canStream(kernel))
+          return kernel.emitOpError("cannot pass its rows through a ring");
+        continue;
+      }
+      if (!buffer.getChannels().empty() && !liesInConcat(result, buffer))
+        return kernel.emitOpError("has channels outside those of a concat");
+      Shape shape = getBufferShape(result, getChunk(model), buffer);
       if (failed(verifyBuffer(kernel, buffer,
                               countElements(shape) *
                                   getElementSize(getElementKind(result)))))

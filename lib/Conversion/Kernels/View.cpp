@@ -49,11 +49,10 @@ static void storeBits(CodeBuilder &b, View view, const Lanes &lanes,
         b, lanes,
         b.emit<arith::ExtUIOp>(
             CodeBuilder::getVectorType(lanes.count, b.getI8Type()), bits));
-  Value word = b.emit<LLVM::BitcastOp>(b.getIntegerType(lanes.count), bits);
-  if (lanes.count % 8 != 0)
-    word = b.emit<arith::ExtUIOp>(b.getIntegerType(roundUpToBytes(lanes.count)),
-                                  word);
-  b.store(locatePacked(b, view, lanes), word);
+  int64_t count = roundUpToBytes(lanes.count);
+  bits = b.padLanes(bits, count, b.constant(bits.getType(), 0));
+  b.store(locatePacked(b, view, lanes),
+          b.emit<LLVM::BitcastOp>(b.getIntegerType(count), bits));
 }
 
 Value View::load(CodeBuilder &b, const Lanes &lanes) const {

@@ -27,3 +27,12 @@ WindowWalk::WindowWalk(KernelContext &context, LayerOp op, const Layer &layer)
   rowBytes *= down.stride;
   pixelBytes *= across.stride;
 }
+
+Shape WindowWalk::getOffsets(int64_t length, int64_t bytes) const {
+  Shape offsets;
+  for (int64_t run = 0; run < rows * rowRuns; ++run)
+    for (int64_t byte = 0; byte < length; byte += bytes)
+      offsets.push_back(run / rowRuns * rowStride + run % rowRuns * runStride +
+                        byte);
+  return offsets;
+}

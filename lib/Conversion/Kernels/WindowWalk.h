@@ -16,6 +16,10 @@ namespace qkit::codegen {
 struct WindowWalk {
   WindowWalk(KernelContext &context, LayerOp op, const Layer &layer);
 
+  /// Returns the input's offset at each `bytes` of each run of that `length`.
+  Shape getOffsets(int64_t length, int64_t bytes) const;
+  int64_t getPixelStride() const { return corners.strides.end()[-2]; }
+
   /// From the coordinates of a result's pixel to its first tap.
   View corners;
   /// A window has `rows` rows of `rowRuns` runs. The strides are in bytes.

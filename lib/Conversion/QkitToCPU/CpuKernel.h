@@ -11,10 +11,28 @@
 
 namespace qkit::codegen {
 
+/// The memory that each thread has to itself.
+struct ThreadMemory {
+  Value take(int64_t bytes) {
+    size = std::max(size, bytes);
+    return pointer;
+  }
+
+  /// The argument of the function that is being emitted.
+  Value pointer;
+  /// The most that any function has asked for.
+  int64_t size = sizeof(int64_t);
+};
+
 /// Each task takes a contiguous share of the work.
 class CpuKernel : public KernelContext {
 public:
-  using KernelContext::KernelContext;
+  CpuKernel(const Phase &phase, const Frame &frame, Index task,
+            WeightsBlob &blob, ThreadMemory &memory)
+      : KernelContext(phase, frame, task, blob), memory(memory) {}
+
+  /// Returns memory of that size, as `KernelFunction` describes it.
+  Value getThreadMemory(int64_t bytes) { return memory.take(bytes); }
 
   TaskCounter splitWork(ArrayRef<int64_t> shape, int64_t cost) const override;
   /// Returns the first and the end of this task's even share of `count` items.
@@ -26,8 +44,23 @@ public:
                      function_ref<void(const Lanes &)> body) override;
   void report(Fault::Kind kind, Index position, Index value,
               Index limit) override;
+
+private:
+  ThreadMemory &memory;
 };
 
+/// A kernel of a chain, in the function that runs them all.
+struct Stage {
+  Phase phase;
+  Frame frame;
+};
+
+/// Emits kernels that pass their rows through rings.
+TaskCounter emitChain(ArrayRef<Stage> stages, Index task, WeightsBlob &blob,
+                      ThreadMemory &memory);
+
+TaskCounter emitWinograd(CpuKernel &context, LayerOp op);
+TaskCounter emitTiles(CpuKernel &context, LayerOp op);
 TaskCounter emitBags(CpuKernel &context, BagOp op);
 TaskCounter emitPacking(CpuKernel &context, RowwiseQuantizeOp op);
 

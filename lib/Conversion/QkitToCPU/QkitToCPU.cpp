@@ -27,19 +27,27 @@ class CpuModelEmitter : public ModelEmitter {
 public:
   using ModelEmitter::ModelEmitter;
 
+  ThreadMemory memory;
+
 private:
   void launch(const Phase &phase, const Frame &frame) override;
   Value locateBags(int64_t step, const List &list) override;
   Value prepareFaults(int64_t) override { return runContext; }
   Value getStatus() override { return b.load(runContext, b.getI32Type()); }
+
+  /// The kernels that wait for the end of their chain.
+  SmallVector<Stage, 0> chain;
 };
 } // namespace
 
 static TaskCounter emitKernel(CpuKernel &context) {
-  if (context.ownsHalo())
-    context.b.branch(context.task.equals(0),
-                     [&] { context.fillHalo(KernelContext::countOneTask); });
   Operation *anchor = context.kernel.getAnchor();
+  if (ScheduleAttr schedule = context.kernel.getScheduleAttr()) {
+    if (getStepTraits(schedule.getAlgorithm()).patchSide)
+      return emitWinograd(context, cast<LayerOp>(anchor));
+    if (schedule.getAlgorithm() == Algorithm::Tiles)
+      return emitTiles(context, cast<LayerOp>(anchor));
+  }
   if (auto op = dyn_cast_if_present<BagOp>(anchor))
     return emitBags(context, op);
   if (auto op = dyn_cast_if_present<RowwiseQuantizeOp>(anchor))
@@ -48,21 +56,39 @@ static TaskCounter emitKernel(CpuKernel &context) {
 }
 
 void CpuModelEmitter::launch(const Phase &phase, const Frame &frame) {
+  chain.push_back({phase, frame});
+  if (streams(phase.kernel))
+    return;
+
   CodeBuilder inner(b.getLoc(), entry);
   FuncOp function = inner.beginFunction(
-      phase.getName(), {b.getPointerType(), b.getI64Type()}, {});
+      phase.getName(), {b.getPointerType(), b.getI64Type(), b.getPointerType()},
+      {});
+  memory.pointer = function.getArgument(2);
   function.setPrivate();
   function->setAttr("llvm.linkage",
                     b.getAttr<LLVM::LinkageAttr>(LLVM::Linkage::Internal));
 
-  Values words = frame.getWords(), loaded(words.size());
-  for (int64_t i = 0; i < std::ssize(words); ++i)
-    loaded[i] =
-        inner.load(inner.offset(function.getArgument(0), i * kPointerBytes),
-                   words[i].getType());
-  CpuKernel context(phase, frame.rebind(inner, loaded),
-                    inner.index(function.getArgument(1)), blob);
-  TaskCounter countTasks = emitKernel(context);
+  Values words;
+  SmallVector<Stage, 0> stages = std::exchange(chain, {});
+  for (Stage &stage : stages) {
+    Values own = stage.frame.getWords();
+    for (Value &word : own) {
+      Value slot = inner.offset(function.getArgument(0),
+                                std::ssize(words) * kPointerBytes);
+      words.push_back(std::exchange(word, inner.load(slot, word.getType())));
+    }
+    stage.frame = stage.frame.rebind(inner, own);
+  }
+
+  Index task = inner.index(function.getArgument(1));
+  CpuKernel context(phase, stages.back().frame, task, blob, memory);
+  if (context.ownsHalo())
+    inner.branch(task.equals(0),
+                 [&] { context.fillHalo(KernelContext::countOneTask); });
+  TaskCounter countTasks = stages.size() > 1
+                               ? emitChain(stages, task, blob, memory)
+                               : emitKernel(context);
   func::ReturnOp::create(inner);
 
   function = cast<FuncOp>(deduplicate(function));
@@ -89,9 +115,15 @@ struct ConvertQkitToCPU
     : qkit::impl::ConvertQkitToCPUPassBase<ConvertQkitToCPU> {
   void runOnOperation() override {
     FailureOr<FuncOp> model = getModelFunction(getOperation());
-    if (failed(model) || failed(verifyPlanned(*model, /*forGpu=*/false)) ||
-        failed(CpuModelEmitter(*model).replaceModel()))
-      signalPassFailure();
+    if (failed(model) || failed(verifyPlanned(*model, /*forGpu=*/false)))
+      return signalPassFailure();
+    CpuModelEmitter emitter(*model);
+    if (failed(emitter.replaceModel()))
+      return signalPassFailure();
+    getOperation()->setAttr(kThreadMemoryAttr,
+                            Builder(&getContext())
+                                .getI64IntegerAttr(llvm::alignTo(
+                                    emitter.memory.size, kBufferAlignment)));
   }
 };
 } // namespace

@@ -13,6 +13,7 @@
 #include "mlir/Target/LLVMIR/Dialect/LLVMIR/LLVMToLLVMIRTranslation.h"
 #include "mlir/Target/LLVMIR/Dialect/NVVM/NVVMToLLVMIRTranslation.h"
 #include "mlir/Target/LLVMIR/Export.h"
+#include "llvm/IR/Intrinsics.h"
 #include "llvm/IR/LegacyPassManager.h"
 #include "llvm/IR/Module.h"
 #include "llvm/MC/TargetRegistry.h"
@@ -55,6 +56,18 @@ createMachine(NVVM::NVVMTargetAttr target) {
       triple, target.getChip(), target.getFeatures(), options, std::nullopt));
 }
 
+/// Returns whether `function` is a float intrinsic that no instruction computes
+/// exactly. LLVM would approximate it, or end the process.
+static bool isInexact(const llvm::Function &function) {
+  using namespace llvm::Intrinsic;
+  return function.isIntrinsic() && !function.isTargetIntrinsic() &&
+         function.getReturnType()->isFPOrFPVectorTy() &&
+         !llvm::is_contained({llvm::Intrinsic::copysign, llvm::Intrinsic::fabs,
+                              llvm::Intrinsic::fma, maximum, minimum,
+                              vector_reduce_fmaximum, vector_reduce_fminimum},
+                             function.getIntrinsicID());
+}
+
 static LogicalResult replaceByPtx(gpu::GPUModuleOp module) {
   NVVM::NVVMTargetAttr target;
   if (ArrayAttr targets = module.getTargetsAttr(); targets && !targets.empty())
@@ -67,6 +80,10 @@ static LogicalResult replaceByPtx(gpu::GPUModuleOp module) {
   std::unique_ptr<llvm::Module> code = translateModuleToLLVMIR(module, context);
   if (!code)
     return failure();
+  for (const llvm::Function &function : *code)
+    if (isInexact(function))
+      return module.emitOpError("has no exact instruction for ")
+             << function.getName();
   code->setTargetTriple(machine->getTargetTriple());
   code->setDataLayout(machine->createDataLayout());
 

@@ -7,7 +7,6 @@
 #include "StageLoader.h"
 #include "WarpTile.h"
 
-#include "../Kernels/Epilogue.h"
 #include "../Kernels/LayerResults.h"
 
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
@@ -63,10 +62,8 @@ static Indices getPixelExtents(ArrayRef<int64_t> shape, Index samples) {
 }
 
 TensorCoreEmitter::Sink TensorCoreEmitter::bindEpilogue() {
-  return [finish = bindFinisher(context, op, layer),
-          epilogue = Epilogue(context)](const Lanes &lanes, Value sums) {
-    epilogue.emit(lanes, finish(lanes, sums));
-  };
+  return [results = LayerResults(context, op, layer)](
+             const Lanes &lanes, Value sums) { results.emit(lanes, sums); };
 }
 
 View TensorCoreEmitter::getPartialSums(Index split) const {

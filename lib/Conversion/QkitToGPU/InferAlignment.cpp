@@ -5,9 +5,11 @@
 //===----------------------------------------------------------------------===//
 
 #include "qkit/Conversion/Passes.h"
+#include "qkit/Runtime/Abi.h"
 #include "qkit/Runtime/Cuda/Abi.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
@@ -63,9 +65,13 @@ int64_t Divisors::compute(Value value) {
     return getCommon({loop.getLowerBound(), loop.getStep()});
 
   Operation *op = value.getDefiningOp();
-  // Outside kernels, every address that is not computed is the runtime's.
-  bool isBase = isa<LLVM::LLVMPointerType>(value.getType()) &&
-                !value.getParentRegion()->getParentOfType<gpu::GPUFuncOp>();
+  // In the entry, an address that is given, loaded or returned is the
+  // runtime's.
+  auto function = value.getParentRegion()->getParentOfType<func::FuncOp>();
+  bool isBase = isa<LLVM::LLVMPointerType>(value.getType()) && function &&
+                function.getName() == kEntrySymbol &&
+                (op ? isa<LLVM::LoadOp, func::CallOp>(op)
+                    : value.getParentBlock() == &function.front());
   int64_t otherwise = isBase ? cuda::kAlignment : 1;
   if (!op)
     return otherwise;

@@ -6,6 +6,8 @@
 
 #include "qkit/Dialect/IR/QkitOps.h"
 
+#include "mlir/Dialect/LLVMIR/LLVMTypes.h"
+
 using namespace mlir;
 using namespace qkit;
 
@@ -114,5 +116,9 @@ LogicalResult DotOp::verify() {
   if (countBits(getLhs().getType()) != countBits(getType()))
     return emitOpError("expects operands of ")
            << countBits(getType()) << " bits, but got " << getLhs().getType();
+  if (getLhs().getType() == getType())
+    return emitOpError("expects operands that are narrower than the sums");
   return success();
 }
+
+bool qkit::isPointer(Type type) { return isa<LLVM::LLVMPointerType>(type); }

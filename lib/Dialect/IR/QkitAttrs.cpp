@@ -13,6 +13,29 @@
 using namespace mlir;
 using namespace qkit;
 
+static ParseResult parseBufferOptions(AsmParser &parser,
+                                      SmallVector<int64_t> &halo,
+                                      SmallVector<int64_t> &channels) {
+  while (succeeded(parser.parseOptionalComma())) {
+    bool isHalo = succeeded(parser.parseOptionalKeyword("halo"));
+    SmallVector<int64_t> &list = isHalo ? halo : channels;
+    if ((!isHalo && parser.parseKeyword("channels")) || parser.parseEqual() ||
+        parser.parseCommaSeparatedList(AsmParser::Delimiter::Square, [&] {
+          return parser.parseInteger(list.emplace_back());
+        }))
+      return failure();
+  }
+  return success();
+}
+
+static void printBufferOptions(AsmPrinter &printer, ArrayRef<int64_t> halo,
+                               ArrayRef<int64_t> channels) {
+  if (!halo.empty())
+    printer << ", halo = [" << halo << ']';
+  if (!channels.empty())
+    printer << ", channels = [" << channels << ']';
+}
+
 static FailureOr<Algorithm> parseAlgorithm(AsmParser &parser) {
   SMLoc loc = parser.getCurrentLocation();
   StringRef name;
@@ -125,14 +148,19 @@ Schedule ScheduleAttr::getValue() const {
 
 LogicalResult BufferAttr::verify(function_ref<InFlightDiagnostic()> emitError,
                                  Space space, int64_t position,
-                                 ArrayRef<int64_t> halo) {
+                                 ArrayRef<int64_t> halo,
+                                 ArrayRef<int64_t> channels) {
   bool inWorkspace = space == Space::Workspace;
   if (position < 0 || (inWorkspace && position % kBufferAlignment != 0))
     return emitError()
            << "expects a result's index or an aligned offset, but got "
            << position;
-  if (!halo.empty() &&
-      (!inWorkspace || halo.size() != 4 || *llvm::min_element(halo) < 0))
+  if (!halo.empty() && (space == Space::Result || halo.size() != 4 ||
+                        *llvm::min_element(halo) < 0))
     return emitError() << "expects a halo to be four sizes in the workspace";
+  if (!channels.empty() && (!inWorkspace || channels.size() != 2 ||
+                            channels[0] < 0 || channels[0] >= channels[1]))
+    return emitError()
+           << "expects a first channel and a total in the workspace";
   return success();
 }

@@ -102,7 +102,7 @@ static LogicalResult verifyAnnotation(Operation *op, Type type,
                       !llvm::errorToBool(lookUpTarget(target).takeError()),
                   "the name of a target");
   }
-  if (name == kChunkAttr || name == kWorkspaceAttr)
+  if (name == kChunkAttr || name == kWorkspaceAttr || name == kThreadMemoryAttr)
     return expect(count > 0, "a positive i64");
   return op->emitOpError("has unknown attribute '") << name << "'";
 }

@@ -18,6 +18,42 @@ namespace qkit {
 using namespace mlir;
 using namespace qkit;
 
+/// Moves the rounding of a picture behind its transpose, and so into its
+/// epilogue.
+static void roundAfterTranspose(TransposeOp op) {
+  Operation *rounding = op.getInput().getDefiningOp();
+  if (!isPictureTranspose(op) ||
+      !isa_and_present<QuantizeOp, RequantizeOp>(rounding) ||
+      !rounding->hasOneUse() || getQuantizedAxis(getElementType(op)))
+    return;
+  Value source = rounding->getOperand(0), codes = rounding->getResult(0);
+  op.getInputMutable().set(source);
+  codes.setType(op.getType());
+  op.getResult().setType(withElementType(op, getElementType(source)));
+  op.replaceAllUsesWith(codes);
+  rounding->setOperand(0, op);
+  rounding->moveAfter(op);
+}
+
+/// A GPU's kernel takes only so many parameters.
+static void splitWideConcat(ConcatOp op) {
+  constexpr size_t kMostInputs = 256;
+  OpBuilder builder(op);
+  while (op.getInputs().size() > kMostInputs) {
+    SmallVector<Value> parts;
+    for (ValueRange rest = op.getInputs(); !rest.empty();) {
+      ValueRange inputs = rest.take_front(kMostInputs);
+      rest = rest.drop_front(inputs.size());
+      auto part = cast<ConcatOp>(builder.clone(*op));
+      part->setOperands(inputs);
+      // It has the shapes of a concat that is valid.
+      std::ignore = updateResultShape(part);
+      parts.push_back(part);
+    }
+    op->setOperands(parts);
+  }
+}
+
 static SmallVector<Operation *> collectChain(Operation *anchor) {
   // An epilogue is repeated for each pixel of a tile, so this bounds code size.
   constexpr size_t kLongestChain = 8;
@@ -84,6 +120,9 @@ struct Fuse : qkit::impl::FusePassBase<Fuse> {
     if (failed(verifyModel(function)))
       return signalPassFailure();
 
+    llvm::for_each(llvm::to_vector(function.getOps<TransposeOp>()),
+                   roundAfterTranspose);
+    llvm::for_each(function.getOps<ConcatOp>(), splitWideConcat);
     for (GraphOp op : llvm::to_vector(function.getOps<GraphOp>()))
       if (!isa<ReshapeOp>(op) && op->getParentOp() == function)
         createKernel(collectChain(op));

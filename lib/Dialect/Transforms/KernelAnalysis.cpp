@@ -149,6 +149,49 @@ Shape qkit::getWorkspaceShape(Value tensor, int64_t chunk,
   return shape;
 }
 
+Shape qkit::getBufferShape(Value tensor, int64_t chunk, BufferAttr buffer) {
+  if (buffer.getSpace() == Space::Result)
+    return getStoredShape(tensor, chunk);
+  Shape shape = getWorkspaceShape(tensor, chunk, buffer.getHalo());
+  if (!buffer.getChannels().empty())
+    shape.back() = buffer.getChannels().back();
+  return shape;
+}
+
+bool qkit::isPictureTranspose(Operation *op) {
+  constexpr int64_t kMostPlanes = 4;
+  auto transpose = dyn_cast_if_present<TransposeOp>(op);
+  return transpose &&
+         llvm::equal(transpose.getPermutation(), Shape{0, 2, 3, 1}) &&
+         getShape(transpose).back() <= kMostPlanes;
+}
+
+/// Returns whether a kernel can compute any few rows, from a window of rows.
+static bool slidesOverRows(KernelOp kernel) {
+  if (isa_and_present<MaxPoolOp, AvgPoolOp>(kernel.getAnchor()))
+    return true;
+  if (!isa_and_present<ConvOp>(kernel.getAnchor()))
+    return false;
+  Algorithm algorithm = kernel.getScheduleAttr().getAlgorithm();
+  return algorithm != Algorithm::Tiles && !getStepTraits(algorithm).patchSide;
+}
+
+bool qkit::canStream(KernelOp kernel) {
+  if (getTarget(kernel->getParentOfType<FuncOp>()).isGpu() ||
+      !kernel->hasOneUse() || isBits(kernel) ||
+      !(slidesOverRows(kernel) || isPictureTranspose(kernel.getAnchor())))
+    return false;
+  Operation *next = kernel->getNextNode();
+  while (isa<ConstantOp>(next))
+    next = next->getNextNode();
+  OpOperand &use = *kernel->use_begin();
+  auto reader = dyn_cast<KernelOp>(next);
+  if (!reader || use.getOwner() != reader || !slidesOverRows(reader))
+    return false;
+  Value input = reader.getBody()->getArgument(use.getOperandNumber());
+  return input.hasOneUse() && reader.getAnchor()->getOperand(0) == input;
+}
+
 int64_t qkit::getScratchBytes(KernelOp kernel) {
   // The i32 sums of each part of the depth.
   if (ScheduleAttr schedule = kernel.getScheduleAttr();
@@ -201,8 +244,9 @@ Layer qkit::describeLayer(LayerOp op, int64_t chunk) {
       weights.getShape().back() * getElementSize(getElementKind(input));
   if (auto conv = dyn_cast<ConvOp>(*op))
     groups = static_cast<int64_t>(conv.getGroups());
+  std::optional<Window> window;
   if (auto windowed = dyn_cast<WindowOp>(*op)) {
-    auto [rows, columns] = windowed.getWindow();
+    auto [rows, columns] = window.emplace(windowed.getWindow());
     bool hasContiguousRows = groups == 1 && columns.dilation == 1;
     runs = hasContiguousRows ? rows.size : rows.size * columns.size;
     inputBytes *= groups * std::min(rows.stride, rows.size) *
@@ -215,6 +259,8 @@ Layer qkit::describeLayer(LayerOp op, int64_t chunk) {
   return {.lines = countElements(result),
           .width = width,
           .groups = groups,
+          .height = window ? result.back() : 1,
+          .window = window,
           .inputBytesPerPixel = inputBytes,
           .weights = weights.reshape(
               {channels, runs, weights.size() / channels / runs}),

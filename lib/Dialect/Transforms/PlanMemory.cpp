@@ -30,6 +30,8 @@ private:
   Value getWorkspaceSource(Value tensor) const;
   void placeResults();
   void provideMargins(KernelOp kernel, LayerOp op);
+  void placeInConcat(KernelOp kernel, ConcatOp op);
+  void numberSteps();
   Value findOverwritable(KernelOp kernel, int64_t step) const;
   LogicalResult allocate(KernelOp kernel, int64_t step);
   BufferAttr getBuffer(Value result) const;
@@ -40,6 +42,10 @@ private:
   /// The tensors that go straight into the caller's buffers.
   DenseMap<Value, unsigned> resultNumbers;
   DenseMap<Value, Shape> halos;
+  /// The operands of a concat that lie in its result, and their first channels.
+  DenseMap<Value, std::pair<Value, int64_t>> parts;
+  /// Kernels that are joined by rings share a step.
+  DenseMap<Operation *, int64_t> steps;
   DenseMap<Value, int64_t> lastUses;
   SmallVector<Allocation> allocations;
   DenseMap<Value, size_t> allocationOf;
@@ -110,6 +116,33 @@ void MemoryPlanner::provideMargins(KernelOp kernel, LayerOp op) {
     size = std::max(size, least);
 }
 
+/// Has kernels write the operands of a concat where it would copy them.
+void MemoryPlanner::placeInConcat(KernelOp kernel, ConcatOp op) {
+  if (op.getAxis() + 1 != getShape(op).size() || !getWorkspaceSource(kernel))
+    return;
+  int64_t channel = 0;
+  for (Value argument : op.getInputs()) {
+    Value input = kernel.getInputFor(argument);
+    auto writer = input.getDefiningOp<KernelOp>();
+    if (writer && argument.hasOneUse() && input.hasOneUse() &&
+        !mustBeDense(input) && !isa_and_present<ConcatOp>(writer.getAnchor()))
+      parts[input] = {kernel, channel};
+    channel += getShape(input).back();
+  }
+}
+
+void MemoryPlanner::numberSteps() {
+  int64_t step = 0;
+  for (KernelOp kernel : function.getOps<KernelOp>()) {
+    steps[kernel] = step;
+    for (Value result : kernel->getResults())
+      lastUses[result] = step;
+    for (Value input : kernel.getInputs())
+      lastUses[lookThroughReshapes(input)] = step;
+    step += !streams(kernel);
+  }
+}
+
 /// Returns whether each element of `argument` is read only to compute the
 /// result's element at the same position.
 static bool isReadPointwise(BlockArgument argument) {
@@ -120,6 +153,12 @@ static bool isReadPointwise(BlockArgument argument) {
 }
 
 Value MemoryPlanner::findOverwritable(KernelOp kernel, int64_t step) const {
+  // Other threads may yet need any row that the start of a chain reads.
+  if (llvm::any_of(kernel.getInputs(), [](Value input) {
+        auto writer = input.getDefiningOp<KernelOp>();
+        return writer && streams(writer);
+      }))
+    return {};
   for (auto [input, argument] :
        llvm::zip_equal(kernel.getInputs(), kernel.getBody()->getArguments())) {
     Value source = getWorkspaceSource(input);
@@ -138,10 +177,13 @@ Value MemoryPlanner::findOverwritable(KernelOp kernel, int64_t step) const {
 }
 
 LogicalResult MemoryPlanner::allocate(KernelOp kernel, int64_t step) {
-  for (Value result : kernel->getResults()) {
-    if (resultNumbers.contains(result))
+  for (Value own : kernel->getResults()) {
+    bool isPart = parts.contains(own);
+    Value result = isPart ? parts[own].first : own;
+    if (resultNumbers.contains(result) || allocationOf.contains(result) ||
+        streams(kernel))
       continue;
-    if (Value dead = findOverwritable(kernel, step)) {
+    if (Value dead = isPart ? Value() : findOverwritable(kernel, step)) {
       size_t reused = allocationOf[dead];
       allocationOf[result] = reused;
       allocations[reused].lastStep = lastUses[result];
@@ -166,10 +208,20 @@ LogicalResult MemoryPlanner::allocate(KernelOp kernel, int64_t step) {
 BufferAttr MemoryPlanner::getBuffer(Value result) const {
   if (auto found = resultNumbers.find(result); found != resultNumbers.end())
     return BufferAttr::get(result.getContext(), Space::Result, found->second,
-                           {});
+                           {}, {});
+  if (auto found = parts.find(result); found != parts.end()) {
+    auto [whole, first] = found->second;
+    BufferAttr buffer = getBuffer(whole);
+    return BufferAttr::get(result.getContext(), Space::Workspace,
+                           buffer.getPosition(), buffer.getHalo(),
+                           {first, getShape(whole).back()});
+  }
+  if (streams(result.getDefiningOp<KernelOp>()))
+    return BufferAttr::get(result.getContext(), Space::Ring, 0,
+                           halos.lookup(result), {});
   return BufferAttr::get(result.getContext(), Space::Workspace,
                          allocations[allocationOf.at(result)].offset,
-                         halos.lookup(result));
+                         halos.lookup(result), {});
 }
 
 void MemoryPlanner::record(KernelOp kernel) const {
@@ -181,7 +233,7 @@ void MemoryPlanner::record(KernelOp kernel) const {
     kernel.setSideBuffersAttr(ArrayAttr::get(kernel.getContext(), sides));
   if (auto found = scratchOf.find(kernel); found != scratchOf.end())
     kernel.setScratchAttr(BufferAttr::get(kernel.getContext(), Space::Workspace,
-                                          allocations[found->second].offset,
+                                          allocations[found->second].offset, {},
                                           {}));
 }
 
@@ -192,15 +244,17 @@ FailureOr<int64_t> MemoryPlanner::run() {
       provideMargins(kernel, op);
 
   SmallVector<KernelOp> kernels(function.getOps<KernelOp>());
-  for (int64_t step = 0; step < std::ssize(kernels); ++step) {
-    for (Value result : kernels[step]->getResults())
-      lastUses[result] = step;
-    for (Value input : kernels[step].getInputs())
-      lastUses[lookThroughReshapes(input)] = step;
+  for (KernelOp kernel : kernels) {
+    if (streams(kernel) && !canStream(kernel))
+      return kernel.emitOpError("cannot pass its rows through a ring");
+    if (auto op = dyn_cast_if_present<ConcatOp>(kernel.getAnchor()))
+      placeInConcat(kernel, op);
   }
-  for (int64_t step = 0; step < std::ssize(kernels); ++step)
-    if (failed(allocate(kernels[step], step)))
+  numberSteps();
+  for (KernelOp kernel : kernels)
+    if (failed(allocate(kernel, steps[kernel])))
       return failure();
+
   int64_t size = assignOffsets(allocations);
   for (KernelOp kernel : kernels)
     record(kernel);

@@ -33,7 +33,12 @@ static int64_t chooseChunkFor(FuncOp function, const Target &target,
     if (isBatch(getShape(tensor)) && getExtent(tensor) == Extent::Batch)
       largest = std::max(largest, countElements(getShape(tensor)) *
                                       getElementSize(getElementKind(tensor)));
-  return largest ? chooseChunk(target, largest, batch) : 1;
+  int64_t weights = 0;
+  function.walk([&](LayerOp op) {
+    weights += countElements(getShape(op.getWeights())) *
+               getElementSize(getElementKind(op.getWeights()));
+  });
+  return largest ? chooseChunk(target, {largest, weights}, batch) : 1;
 }
 
 namespace {

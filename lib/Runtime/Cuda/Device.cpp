@@ -144,6 +144,22 @@ Memory Calls::allocatePinned(size_t bytes) {
   return own(static_cast<std::byte *>(address), &Driver::freePinned);
 }
 
+Owned<Module> Calls::loadModule(const char *ptx) {
+  constexpr size_t kLogBytes = 1024;
+  std::array<char, kLogBytes + 1> log = {};
+  std::array options = {kJitErrorLog, kJitErrorLogSize};
+  // NOLINTNEXTLINE(performance-no-int-to-ptr): the driver takes it so.
+  std::array<void *, 2> values = {log.data(),
+                                  reinterpret_cast<void *>(kLogBytes)};
+  Module module = nullptr;
+  if ((*this)(&Driver::loadModule, &module, ptx, options.size(), options.data(),
+              values.data()))
+    return own(module, &Driver::unloadModule);
+  if (log.front())
+    error += std::string(" (") + log.data() + ")";
+  return nullptr;
+}
+
 Owned<Event> Calls::createEvent(unsigned flags) {
   Event event = nullptr;
   if (!(*this)(&Driver::createEvent, &event, flags))

@@ -187,12 +187,9 @@ Executor::Outcome Executor::Run::execute() {
 
 Executor::Executor(Calls &call, EntryFunction<Recording> entry, const char *ptx,
                    std::span<const char> weights, size_t workspaceBytes)
-    : device(call.getDevice()), entry(entry), workspaceBytes(workspaceBytes) {
-  Module loaded = nullptr;
-  if (call(&Driver::loadModule, &loaded, ptx))
-    module = call.own(loaded, &Driver::unloadModule);
-  this->weights = call.upload(weights.data(), weights.size());
-}
+    : device(call.getDevice()), entry(entry), module(call.loadModule(ptx)),
+      weights(call.upload(weights.data(), weights.size())),
+      workspaceBytes(workspaceBytes) {}
 
 Executor::~Executor() = default;
 

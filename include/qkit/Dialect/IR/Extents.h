@@ -32,6 +32,12 @@ public:
   /// its inputs.
   bool isSeparable() const { return separable; }
 
+  /// Hands its fields to something that stores or restores them.
+  template <typename Archive>
+  void archive(Archive &fields) {
+    fields(slots, separable);
+  }
+
 private:
   SmallVector<std::pair<Shape, Extent>, 0> slots;
   bool separable = false;

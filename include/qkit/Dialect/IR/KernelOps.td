@@ -89,28 +89,56 @@ def Qkit_DotOp : Qkit_Op<"dot", [AllTypesMatch<["sums", "result"]>,
                                  AllTypesMatch<["lhs", "rhs"]>]> {
   let summary = "Adds a short dot product to each lane";
   let description = [{
-    The innermost step of an integer kernel. With `G` elements in each 32-bit lane:
+    The innermost step of an integer kernel. With `G` elements in each lane:
 
     ```
     result[i] = sums[i] + the sum over g < G of lhs[i * G + g] * rhs[i * G + g]
     ```
 
-    Sums wrap at 32 bits. `rhs` is signed. `lhs` is unsigned if it has 8 bits
-    and signed if it has 16. An 8-bit `rhs` must be pair-safe, which is to say
-    `|rhs[2j] + rhs[2j + 1]| <= 128`, or the result is unspecified.
+    Sums wrap. Both operands are signed, but for an 8-bit `lhs` without
+    `signed_lhs`. `pair_safe` promises `|rhs[2j] + rhs[2j + 1]| <= 128`, or else
+    the result is unspecified.
 
-    - (C1) `lhs` has as many bits as `sums`.
+    - (C1) `lhs` has as many bits as `sums`, in narrower elements.
 
     ```mlir
-    %next = qkit.dot %sums, %bytes, %weights : vector<8xi32>, vector<32xi8>
+    %next = qkit.dot %sums, %bytes, %weights {pair_safe} : vector<8xi32>, vector<32xi8>
     ```
   }];
-  let arguments = (ins FixedVectorOfRankAndType<[1], [I32]>:$sums,
+  let arguments = (ins FixedVectorOfRankAndType<[1], [I16, I32]>:$sums,
                        FixedVectorOfRankAndType<[1], [I8, I16]>:$lhs,
-                       FixedVectorOfRankAndType<[1], [I8, I16]>:$rhs);
-  let results = (outs FixedVectorOfRankAndType<[1], [I32]>:$result);
+                       FixedVectorOfRankAndType<[1], [I8, I16]>:$rhs,
+                       UnitAttr:$pair_safe, UnitAttr:$signed_lhs);
+  let results = (outs FixedVectorOfRankAndType<[1], [I16, I32]>:$result);
   let assemblyFormat = "$sums `,` $lhs `,` $rhs attr-dict `:` type($sums) `,` type($lhs)";
   let hasVerifier = 1;
+}
+
+def Qkit_Pointer : Type<CPred<"::qkit::isPointer($_self)">, "pointer">;
+
+def Qkit_DotTilesOp : Op<Qkit_Dialect, "dot_tiles", [SameTypeOperands]> {
+  let summary = "Multiplies two strips of pixels by 32 channels, in memory";
+  let description = [{
+    The innermost loop of a `tiles` kernel. Each of `first` and `second` points
+    at `rows` pixels of `u8` that are `stride` bytes apart. `offsets` points at
+    `steps` of `i64`, and `weights` at `[steps][16][32][4]` of `s8`. `sums`
+    points at `[2][rows][32]` of `i32`, which are overwritten, and wrap:
+
+    ```
+    sums[strip][r][c] = the sum over s < steps and k < 64 of
+        strip[r * stride + offsets[s] + k] * weights[s][k / 4][c][k mod 4]
+    ```
+
+    ```mlir
+    qkit.dot_tiles %pointer, %pointer, %pointer, %pointer, %pointer
+        {rows = 14, steps = 9, stride = 64} : !llvm.ptr
+    ```
+  }];
+  let arguments = (ins Qkit_Pointer:$sums, Qkit_Pointer:$first, Qkit_Pointer:$second,
+                       Qkit_Pointer:$offsets, Qkit_Pointer:$weights,
+                       ConfinedAttr<I64Attr, [IntPositive, IntMaxValue<16>]>:$rows,
+                       ConfinedAttr<I64Attr, [IntPositive]>:$steps, I64Attr:$stride);
+  let assemblyFormat = "operands attr-dict `:` type($sums)";
 }
 
 def Qkit_LookupOp : Qkit_Op<"lookup", [AllTypesMatch<["indices", "result"]>]> {

@@ -76,7 +76,8 @@ def Qkit_ExtentAttr : Qkit_EnumAttr<Qkit_Extent, "extent"> {
 
 def Qkit_Space : Qkit_Enum<"Space", "Memory that a kernel writes", [
   I32EnumCase<"Workspace", 0, "workspace">,
-  I32EnumCase<"Result", 1, "result">]>;
+  I32EnumCase<"Result", 1, "result">,
+  I32EnumCase<"Ring", 2, "ring">]>;
 
 class Qkit_Attr<string name, string attrMnemonic> : AttrDef<Qkit_Dialect, name> {
   let mnemonic = attrMnemonic;
@@ -142,15 +143,24 @@ def Qkit_ScheduleAttr : Qkit_Attr<"Schedule", "schedule"> {
     |---|---|---|
     | `fma` | f32 by f32 | float operands |
     | `pairs` | four u8 by s8 | 8-bit input, pair-safe s8 weights, sums within 32 bits |
+    | `short_sums` | the same, with up to three such steps added in 16 bits | 8-bit input, s8 weights, sums within 32 bits |
+    | `quads` | four u8 by s8, with no bound on pairs | likewise |
+    | `signed_quads` | the same, with 128 taken off the input | likewise |
+    | `tiles` | two strips of up to 16 `pixels` by 2 vectors, in matrix registers | likewise, and 16 lanes |
+    | `winograd2`, `winograd4` | s16 by s16, 16 or 36 times for 2x2 or 4x4 outputs | a plain 3x3 convolution, 8-bit input, s8 weights, sums within 30 or 26 bits |
     | `widened` | two s16 by s16 | sums within 32 bits |
     | `long_sums` | the same, moved to 64 bits before they can wrap | quantized operands |
     | `depthwise` | one channel in each lane | one channel in each group, sums within 32 bits |
+    | `paired_taps` | the same, two taps at a time, in 2 vectors | as `depthwise`, with an 8-bit input and up to 49 taps |
     | `long_depthwise` | the same, moved to 64 bits | one channel in each group, quantized operands |
     | `nibbles` | eight bits, by two table lookups | binary operands |
     | `byte_counts` | eight bits, by xor and a count | binary operands |
     | `word_counts` | 32 bits, by xor and a count | binary operands, in runs of whole words |
     | `mma` | u8 by s8, on tensor cores | a GPU, 8-bit input, s8 weights, sums within 32 bits |
     | `bit_mma` | bits, by and and a count on tensor cores | a GPU, binary operands |
+
+    For Winograd's algorithms, a pixel stands for a patch of outputs, and for
+    `tiles`, a tile is two strips. Both take all lines as one.
 
     On tensor cores a tile is a warp's: 16, 32 or 64 pixels by 4 or 8 vectors of
     8 channels. All pixels form one line, and a task is a thread block of at
@@ -189,13 +199,22 @@ def Qkit_BufferAttr : Qkit_Attr<"Buffer", "buffer"> {
     `[top, left, bottom, right]` pixels that hold its zero point, so that a
     convolution reads its padding like any other pixel.
 
+    With `channels = [first, total]`, the tensor is part of the last axis of a
+    wider one, whose place and halo those are: that of the concat which reads it.
+
+    A `ring` holds only a few rows, which the next kernel takes while they are
+    still in the cache. Such kernels run as one, and each thread has its own rings.
+
     ```mlir
     #qkit.buffer<workspace 4096, halo = [1, 1, 1, 1]>
     ```
   }];
   let parameters = (ins EnumParameter<Qkit_Space>:$space, "int64_t":$position,
-                        OptionalArrayRefParameter<"int64_t">:$halo);
-  let assemblyFormat = "`<` $space $position (`,` `halo` `=` `[` $halo^ `]`)? `>`";
+                        OptionalArrayRefParameter<"int64_t">:$halo,
+                        OptionalArrayRefParameter<"int64_t">:$channels);
+  let assemblyFormat = [{
+    `<` $space $position `` custom<BufferOptions>($halo, $channels) `>`
+  }];
 }
 
 #endif // QKIT_DIALECT_IR_QKITATTRS_TD

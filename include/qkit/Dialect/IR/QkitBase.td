@@ -65,7 +65,7 @@ def Qkit_Dialect : Dialect {
     | `qkit.schedule` | a layer | a `#qkit.schedule` to use |
     | `qkit.extent` | an argument | the `#qkit.extent` of its first axis, if that is not the batch |
     | `qkit.target`, `qkit.chunk`, `qkit.workspace` | a function | see `qkit-schedule` and `qkit-plan-memory` |
-    | `qkit.weights` | a lowered module | see `convert-qkit-to-cpu` |
+    | `qkit.weights`, `qkit.thread_memory` | a lowered module | see `convert-qkit-to-cpu` |
   }];
   let dependentDialects = ["::mlir::quant::QuantDialect"];
   let extraClassDeclaration = [{

@@ -43,6 +43,7 @@ inline constexpr llvm::StringLiteral kNameAttr = "qkit.name",
                                      kTargetAttr = "qkit.target",
                                      kChunkAttr = "qkit.chunk",
                                      kWorkspaceAttr = "qkit.workspace",
+                                     kThreadMemoryAttr = "qkit.thread_memory",
                                      kWeightsAttr = "qkit.weights";
 
 } // namespace qkit

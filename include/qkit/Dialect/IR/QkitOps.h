@@ -40,6 +40,9 @@ public:
 /// greatest]`.
 bool allWithin(mlir::Attribute values, int64_t least, int64_t greatest);
 
+/// Returns whether `type` is the LLVM dialect's pointer.
+bool isPointer(Type type);
+
 } // namespace qkit
 
 #include "qkit/Dialect/IR/QkitInterfaces.h.inc"

@@ -39,6 +39,20 @@ Shape getStoredShape(Value tensor, int64_t chunk, ArrayRef<int64_t> halo = {});
 /// The same for a tensor in the workspace, where bits are packed.
 Shape getWorkspaceShape(Value tensor, int64_t chunk, ArrayRef<int64_t> halo);
 
+/// Returns the shape of the memory that `buffer` gives `tensor`, which for a
+/// ring is that of whole images.
+Shape getBufferShape(Value tensor, int64_t chunk, BufferAttr buffer);
+
+/// Returns whether `op` takes a few planes of pixels to NHWC.
+bool isPictureTranspose(Operation *op);
+
+/// Returns whether the next kernel alone reads this one's result, and could do
+/// so through a ring of rows.
+bool canStream(KernelOp kernel);
+inline bool streams(KernelOp kernel) {
+  return kernel.getBuffer() && kernel.getBufferAttr().getSpace() == Space::Ring;
+}
+
 /// Returns the bytes that a kernel keeps from one phase to the next.
 int64_t getScratchBytes(KernelOp kernel);
 

@@ -310,6 +310,21 @@ def SchedulePass : Qkit_Pass<"qkit-schedule"> {
   ];
 }
 
+def StreamRowsPass : Qkit_Pass<"qkit-stream-rows"> {
+  let summary = "Fuse neighbouring kernels through rings of rows";
+  let description = [{
+    Gives a kernel a `ring` for its buffer if its images would not stay in the
+    cache, and only the next kernel reads them, through a window. Both must be
+    able to compute any few rows: direct convolutions, pools, and the transpose
+    of a picture into NHWC. So a block of expansion, depthwise convolution and
+    projection runs as one kernel, as do a first layer and its pool.
+  }];
+  let options = [
+    Option<"leastBytes", "least-bytes", "int64_t", "0",
+           "The smallest image to stream (default: the target's second cache)">
+  ];
+}
+
 def PlanMemoryPass : Qkit_Pass<"qkit-plan-memory"> {
   let summary = "Place each kernel's result";
   let description = [{
@@ -318,6 +333,7 @@ def PlanMemoryPass : Qkit_Pass<"qkit-plan-memory"> {
     overwrites an operand that it alone still needs, if it reads each element
     only to write the same one. A copy is added where a kernel would otherwise
     read outside a caller's buffer, and for a result that no kernel writes.
+    The operands of a concat of channels are written in place where they can be.
   }];
 }
 

@@ -72,6 +72,7 @@ public:
   /// copied asynchronously.
   Memory allocate(size_t bytes);
   Memory allocatePinned(size_t bytes);
+  Owned<Module> loadModule(const char *ptx);
   Owned<Event> createEvent(unsigned flags);
 
   /// These wait for the copy.

@@ -27,6 +27,7 @@ using GraphNode = struct OpaqueGraphNode *;
 using GraphExec = struct OpaqueGraphExec *;
 
 inline constexpr int kCapabilityMajor = 75, kCapabilityMinor = 76;
+inline constexpr int kJitErrorLog = 5, kJitErrorLogSize = 6;
 inline constexpr unsigned kEventDisableTiming = 2;
 inline constexpr uintptr_t kPerThreadStream = 2;
 

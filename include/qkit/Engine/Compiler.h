@@ -1,0 +1,80 @@
+//===- Compiler.h - From a model to machine code --------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef QKIT_ENGINE_COMPILER_H
+#define QKIT_ENGINE_COMPILER_H
+
+#include "qkit/Dialect/IR/Extents.h"
+#include "qkit/Engine/Model.h"
+#include "qkit/Schedule/Target.h"
+
+namespace qkit {
+
+/// One kernel, described for a profile.
+struct Step {
+  std::string node, sourceType, ops, schedule;
+  Shape shape;
+  /// For each sample, if the shape has a batch.
+  int64_t multiplies;
+  /// Those of a layer's input.
+  int inputBits;
+  /// Whether it runs inside the next step, whose time then includes its own.
+  bool isStreamed;
+
+  template <typename Archive>
+  void archive(Archive &fields) {
+    fields(node, sourceType, ops, schedule, shape, multiplies, inputBits,
+           isStreamed);
+  }
+};
+
+/// What running a compiled model takes, besides its code and weights.
+struct ProgramInfo {
+  bool accepts(ArrayRef<Tensor> inputs) const;
+
+  Signature signature;
+  /// Unless this is 0, the schedules suit only batches of that class.
+  int64_t batchClass = 0;
+  std::vector<Shape> resultShapes;
+  std::vector<Step> steps;
+  int64_t workspaceBytes = 0, threadBytes = 0;
+
+  template <typename Archive>
+  void archive(Archive &fields) {
+    fields(signature, batchClass, resultShapes, steps, workspaceBytes,
+           threadBytes);
+  }
+};
+
+/// A compiled model as plain data.
+struct ProgramImage {
+  ProgramInfo info;
+  /// The host's relocatable object, and for a GPU the kernels.
+  std::string object, ptx;
+  Tensor weights;
+};
+
+struct CompileRequest {
+  /// The schedules are those of `target`, and the instructions of `machine`.
+  const Target &target, &machine;
+  /// Empty, or one for each input, as `qkit-specialize-shapes` takes them.
+  SmallVector<std::string> shapes;
+  /// Whether kernels may be fused through rings of rows.
+  bool streamsRows = true;
+};
+
+/// Needs no more of the host than its architecture.
+Expected<ProgramImage> compileModel(const Model &model,
+                                    const CompileRequest &request);
+
+/// Returns the size of the batch in inputs of these shapes, or 1.
+int64_t findBatch(const Model &model, ArrayRef<std::string> shapes);
+
+SmallVector<std::string> spellShapes(ArrayRef<Tensor> inputs);
+
+} // namespace qkit
+
+#endif // QKIT_ENGINE_COMPILER_H

@@ -1,0 +1,47 @@
+//===- ShortSums.h - Steps that can be added in 16 bits -------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef QKIT_SCHEDULE_SHORTSUMS_H
+#define QKIT_SCHEDULE_SHORTSUMS_H
+
+#include "qkit/Schedule/Packing.h"
+
+namespace qkit {
+
+/// AVX2 multiplies bytes into 16-bit sums of two, and needs a second multiply
+/// to widen those. Several steps can share that one if, in every 16-bit lane,
+/// their positive weights add up to at most 128, and so do their negative ones:
+/// no input can then take a lane past 255 * 128.
+///
+/// Neighbouring steps seldom allow this in all lanes. But integer sums are the
+/// same in any order, so each block of channels sorts its steps into *groups*
+/// of its own, and lists where their inputs are. In a lane, the weights (90,
+/// -20) can join (30, -80), but not (70, 0). A step that is unsafe by itself is
+/// first cut in two, so any s8 weights will do.
+///
+///     panel = first sums, the number of groups of each size from the largest,
+///             the weights of each step, the input's offset for each step
+struct GroupedPanels {
+  /// Larger groups are no faster.
+  static constexpr int64_t kLargestGroup = 3;
+
+  /// `stepOffsets` has the input's offset for each step of `panels`.
+  GroupedPanels(const Layer &layer, const PanelLayout &panels,
+                ArrayRef<int64_t> stepOffsets);
+
+  /// i32 if that is enough.
+  ElementKind offsetKind;
+  /// Where the parts start in a panel. The counts are i32s.
+  int64_t countsAt, weightsAt, offsetsAt, panelBytes;
+  std::string bytes;
+};
+
+/// Returns how many times as fast as `pairs` such blocks would be.
+double estimateShortSums(const Layer &layer, int64_t blockChannels);
+
+} // namespace qkit
+
+#endif // QKIT_SCHEDULE_SHORTSUMS_H

@@ -1,0 +1,124 @@
+//===- ShortSumsTile.cpp - A tile that adds steps in 16 bits --------------===//
+//
+// SPDX-License-Identifier: Apache-2.0
+//
+//===----------------------------------------------------------------------===//
+
+#include "LayerTiles.h"
+
+#include "qkit/Schedule/ShortSums.h"
+
+#include "llvm/ADT/bit.h"
+
+using namespace mlir;
+using namespace qkit;
+using namespace qkit::codegen;
+
+namespace {
+/// Emits a loop for each size of group, as `Schedule/ShortSums.h` explains.
+class ShortSumsTile {
+public:
+  explicit ShortSumsTile(const TilePlan &plan);
+  void operator()(const TileSite &site) const;
+
+private:
+  Values addGroup(ArrayRef<Value> inputs, Value weights, ValueRange sums) const;
+  VectorType getVectorOf(int64_t bits) const {
+    return CodeBuilder::getVectorType(plan.panels.lanes * 32 / bits,
+                                      b.getIntegerType(bits));
+  }
+
+  const TilePlan &plan;
+  CodeBuilder &b;
+  GroupedPanels grouped;
+  Value packed;
+};
+} // namespace
+
+ShortSumsTile::ShortSumsTile(const TilePlan &plan)
+    : plan(plan), b(plan.context.b),
+      grouped(plan.layer, plan.panels,
+              plan.walk.getOffsets(plan.layer.getRunLength(), 4)),
+      packed(plan.context.addParameters(std::exchange(grouped.bytes, {}))) {}
+
+/// Goes pixel by pixel, so that few short sums are live. The weights that no
+/// register is left for are read again each time.
+Values ShortSumsTile::addGroup(ArrayRef<Value> inputs, Value weights,
+                               ValueRange sums) const {
+  int64_t vectors = plan.schedule.vectors, lanes = plan.panels.lanes;
+  int64_t count = std::ssize(inputs) * vectors;
+  // An input, a product and the ones need three, besides the short sums.
+  int64_t spare = plan.context.target.registers - std::ssize(sums) - 3 -
+                  (inputs.size() > 1 ? vectors : 0);
+  auto locate = [&](int64_t i) { return b.offset(weights, i * lanes * 4); };
+  Values held;
+  for (int64_t i = 0; i < std::min(count, spare); ++i)
+    held.push_back(b.load(locate(i), getVectorOf(8)));
+
+  Values next;
+  for (int64_t pixel = 0; next.size() < sums.size(); ++pixel) {
+    Values shortSums(vectors, b.constant(getVectorOf(16), 0));
+    for (int64_t i = 0; i < count;) {
+      Value quad = b.load(
+          b.offset(inputs[i / vectors], pixel * plan.walk.getPixelStride()),
+          b.getI32Type());
+      quad = b.reinterpret(b.splat(quad, lanes), b.getI8Type());
+      for (Value &sum : shortSums) {
+        Value factors = i < std::ssize(held)
+                            ? held[i]
+                            : b.loadAgain(locate(i), getVectorOf(8));
+        sum =
+            b.emit<DotOp>(sum.getType(), sum, quad, factors, /*pairSafe=*/true);
+        ++i;
+      }
+    }
+    for (Value sum : shortSums)
+      next.push_back(b.emit<DotOp>(getVectorOf(32), sums[next.size()], sum,
+                                   b.constant(sum.getType(), 1)));
+  }
+  return next;
+}
+
+void ShortSumsTile::operator()(const TileSite &site) const {
+  const PanelLayout &panels = plan.panels;
+  Value panel = b.offset(packed, site.block * grouped.panelBytes);
+  Values sums;
+  for (int64_t i = 0; i < site.pixels * plan.schedule.vectors; ++i)
+    sums.push_back(
+        b.load(b.offset(panel, i % plan.schedule.vectors * panels.lanes * 4),
+               getVectorOf(32)));
+
+  // Each step takes the prefetch on by its share of a step of the next panel.
+  int64_t sharers = std::min<int64_t>(
+      llvm::bit_floor<uint64_t>(plan.countSharers()), panels.stepBytes / 4);
+  Value ahead = b.offset(panel, site.ordinal * (grouped.panelBytes / sharers) +
+                                    grouped.panelBytes);
+  int64_t offsetBytes = getElementSize(grouped.offsetKind);
+  Value offsets = b.offset(panel, grouped.offsetsAt);
+  Index begin = b.index(0);
+  for (int64_t size = GroupedPanels::kLargestGroup; size > 0; --size) {
+    Index groups =
+        b.loadIndex(b.offset(panel, grouped.countsAt),
+                    GroupedPanels::kLargestGroup - size, ElementKind::I32);
+    Index end = begin + groups * size;
+    sums = b.reduce(begin, end, size, sums, [&](Index step, ValueRange sofar) {
+      if (!plan.context.target.isGpu())
+        b.prefetch(b.offset(ahead, step * (panels.stepBytes / sharers)),
+                   /*level=*/2);
+      Values inputs;
+      for (int64_t i = 0; i < size; ++i)
+        inputs.push_back(
+            b.offset(site.input, b.loadIndex(b.offset(offsets, i * offsetBytes),
+                                             step, grouped.offsetKind)));
+      return addGroup(
+          inputs, b.offset(panel, step * panels.stepBytes + grouped.weightsAt),
+          sofar);
+    });
+    begin = end;
+  }
+  site.finish(0, sums);
+}
+
+TileFunction codegen::bindShortSums(const TilePlan &plan) {
+  return ShortSumsTile(plan);
+}

@@ -1,0 +1,142 @@
+//===- Compiler.cpp - From a model to machine code ------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0
+//
+//===----------------------------------------------------------------------===//
+
+#include "qkit/Engine/Compiler.h"
+
+#include "MachineCode.h"
+
+#include "qkit/Dialect/IR/ModelFunction.h"
+#include "qkit/Dialect/IR/Origin.h"
+#include "qkit/Dialect/Transforms/KernelAnalysis.h"
+#include "qkit/Pipelines/Pipelines.h"
+
+#include "mlir/Dialect/GPU/IR/GPUDialect.h"
+#include "mlir/IR/DialectResourceBlobManager.h"
+
+using namespace mlir;
+using namespace qkit;
+
+SmallVector<std::string> qkit::spellShapes(ArrayRef<Tensor> inputs) {
+  SmallVector<std::string> shapes;
+  for (const Tensor &input : inputs)
+    shapes.push_back(
+        llvm::formatv("{0:$[x]}", llvm::iterator_range(input.getShape())));
+  return shapes;
+}
+
+int64_t qkit::findBatch(const Model &model, ArrayRef<std::string> shapes) {
+  for (auto [port, text] : llvm::zip(model.getInputs(), shapes)) {
+    Shape shape = parseShape(text).value_or(Shape());
+    if (!shape.empty() && !port.shape.empty() &&
+        port.shape.front() == kDynamic && port.extent != Extent::Own)
+      return shape.front() - (port.extent == Extent::BatchAndOne);
+  }
+  return 1;
+}
+
+bool ProgramInfo::accepts(ArrayRef<Tensor> inputs) const {
+  return signature.accepts(inputs) &&
+         (!batchClass ||
+          batchClass == getBatchClass(signature.getBatch(inputs)));
+}
+
+static Step describeStep(KernelOp kernel) {
+  SmallVector<StringRef> ops;
+  for (Operation *op : kernel.getChain())
+    ops.push_back(op->getName().stripDialect());
+  Origin origin = Origin::get(kernel.getLoc());
+  Step step = {.node = origin.node.str(),
+               .sourceType = origin.type.str(),
+               .ops = ops.empty() ? "copy" : llvm::join(ops, "+"),
+               .shape = Shape(getShape(kernel)),
+               .isStreamed = streams(kernel)};
+  ScheduleAttr schedule = kernel.getScheduleAttr();
+  if (!schedule)
+    return step;
+  step.schedule =
+      llvm::formatv("{0} {1}x{2}", stringifyAlgorithm(schedule.getAlgorithm()),
+                    schedule.getPixels(), schedule.getVectors());
+  if (schedule.getSplits() > 1)
+    step.schedule += llvm::formatv("/{0}", schedule.getSplits());
+  auto layer = cast<LayerOp>(kernel.getAnchor());
+  step.multiplies = countMultiplies(layer);
+  step.inputBits = isBits(layer.getInput())
+                       ? 1
+                       : countBits(getElementKind(layer.getInput()));
+  return step;
+}
+
+static int64_t getBytes(Operation *op, StringRef name) {
+  auto bytes = op->getAttrOfType<IntegerAttr>(name);
+  return bytes ? bytes.getInt() : 0;
+}
+
+static ProgramInfo describe(FuncOp function, int64_t batch) {
+  ProgramInfo info = {.signature = Signature(function),
+                      .workspaceBytes = getBytes(function, kWorkspaceAttr)};
+  if (getTarget(function).isGpu() && hasBatch(function) &&
+      getChunk(function) != kWholeBatch)
+    info.batchClass = getBatchClass(batch);
+  for (Value result : getReturned(function))
+    info.resultShapes.emplace_back(getShape(result));
+  for (KernelOp kernel : function.getOps<KernelOp>())
+    info.steps.push_back(describeStep(kernel));
+  return info;
+}
+
+/// These take from a lowered module what is no part of the host's code.
+static Tensor takeWeights(ModuleOp module) {
+  auto packed =
+      cast<DenseResourceElementsAttr>(module->removeAttr(kWeightsAttr));
+  auto blob = std::make_shared<AsmResourceBlob>(
+      std::move(*packed.getRawHandle().getBlob()));
+  Tensor bytes = Tensor::borrow(ElementKind::U8, std::ssize(blob->getData()),
+                                blob->getData().data());
+  return {bytes.getKind(), bytes.getShape(), Memory(blob, bytes.data())};
+}
+
+static std::string takePtx(ModuleOp module) {
+  gpu::BinaryOp binary = *module.getOps<gpu::BinaryOp>().begin();
+  StringAttr ptx = cast<gpu::ObjectAttr>(binary.getObjects()[0]).getObject();
+  binary.erase();
+  module->removeAttr(gpu::GPUDialect::getContainerModuleAttrName());
+  return ptx.str();
+}
+
+Expected<ProgramImage> qkit::compileModel(const Model &model,
+                                          const CompileRequest &request) {
+  CompileOptions options;
+  options.target = request.target.name.str();
+  options.shapes = request.shapes;
+  options.batch = findBatch(model, request.shapes);
+  options.streamRows = request.streamsRows;
+
+  ModelIR ir(model);
+  if (llvm::Error error =
+          ir.run([&](OpPassManager &pm) { buildKernelPipeline(pm, options); }))
+    return error;
+  ProgramInfo info = describe(ir.getFunction(), options.batch);
+
+  bool isGpu = request.machine.isGpu();
+  options.target = request.machine.name.str();
+  if (llvm::Error error = ir.run([&](OpPassManager &pm) {
+        if (!isGpu)
+          return buildLoweringPipeline(pm, options);
+        buildGpuPipeline(pm);
+        buildPtxPipeline(pm);
+      }))
+    return error;
+
+  ModuleOp module = ir.getModule();
+  info.threadBytes = getBytes(module, kThreadMemoryAttr);
+  ProgramImage image = {std::move(info), "", isGpu ? takePtx(module) : "",
+                        takeWeights(module)};
+  auto object = emitObject(module, isGpu ? "" : request.machine.features);
+  if (!object)
+    return object.takeError();
+  image.object = (*object)->getBuffer();
+  return image;
+}

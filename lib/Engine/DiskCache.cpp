@@ -1,0 +1,185 @@
+//===- DiskCache.cpp - Compiled models that outlive a process -------------===//
+//
+// SPDX-License-Identifier: Apache-2.0
+//
+//===----------------------------------------------------------------------===//
+
+#include "DiskCache.h"
+
+#include "qkit/Schedule/Schedule.h"
+#include "qkit/Support/Files.h"
+
+#include "llvm/ADT/StringExtras.h"
+#include "llvm/Support/CachePruning.h"
+#include "llvm/Support/FileSystem.h"
+#include "llvm/Support/Path.h"
+#include "llvm/Support/xxhash.h"
+
+#include <dlfcn.h>
+#include <unistd.h>
+#include <utime.h>
+
+using namespace qkit;
+namespace fs = llvm::sys::fs;
+
+/// Only the binary that wrote an entry finds it, so this needs no new version.
+static constexpr ContainerFormat kFormat = {"QKITCODE", 1, "compiled model"};
+
+namespace {
+/// Walks nested fields, and hands the bytes of the plain ones to `Derived`.
+template <typename Derived>
+struct Archive {
+  template <typename... Fields>
+  void operator()(Fields &...fields) {
+    (visit(fields), ...);
+  }
+
+  template <typename T>
+  void visit(T &field) {
+    if constexpr (std::is_scalar_v<T>) {
+      transfer(&field, sizeof(field));
+    } else if constexpr (requires { field.archive(*this); }) {
+      field.archive(*this);
+    } else if constexpr (requires { field.second; }) {
+      (*this)(field.first, field.second);
+    } else {
+      size_t size = field.size();
+      visit(size);
+      field.resize(size);
+      if constexpr (std::is_scalar_v<typename T::value_type>)
+        transfer(field.data(), size * sizeof(field[0]));
+      else
+        for (auto &element : field)
+          visit(element);
+    }
+  }
+
+  void transfer(void *data, size_t size) {
+    static_cast<Derived *>(this)->transferBytes(static_cast<char *>(data),
+                                                size);
+  }
+};
+
+struct Writer : Archive<Writer> {
+  void transferBytes(const char *data, size_t size) {
+    bytes.append(data, size);
+  }
+  std::string bytes;
+};
+
+/// The checksum has shown that its bytes are a `Writer`'s.
+struct Reader : Archive<Reader> {
+  void transferBytes(char *data, size_t size) {
+    llvm::copy(rest.take_front(size), data);
+    rest = rest.substr(size);
+  }
+  StringRef rest;
+};
+} // namespace
+
+/// Returns the folder, if it can be made and only this user can write there: it
+/// holds code that will be run.
+static std::string findFolder() {
+  llvm::SmallString<128> folder;
+  if (const char *given = std::getenv("QKIT_CACHE_DIR"))
+    folder = given;
+  else if (llvm::sys::path::cache_directory(folder))
+    llvm::sys::path::append(folder, "qkit");
+
+  fs::file_status status;
+  if (folder.empty() ||
+      fs::create_directories(folder, /*IgnoreExisting=*/true, fs::owner_all) ||
+      fs::status(folder, status) || status.getUser() != geteuid() ||
+      status.permissions() & (fs::group_write | fs::others_write))
+    return "";
+  return std::string(folder);
+}
+
+static uint64_t getBound() {
+  uint32_t megabytes = 2048;
+  if (const char *given = std::getenv("QKIT_CACHE_MB"))
+    llvm::to_integer(given, megabytes, /*Base=*/10);
+  return uint64_t{megabytes} << 20;
+}
+
+/// Returns what tells this build of qkit from any other, or nothing. It is
+/// found when the binary is loaded, as an upgrade may replace the file later.
+static std::string identifyBinary() noexcept {
+  Dl_info library;
+  if (!dladdr(reinterpret_cast<void *>(&identifyBinary), &library))
+    return "";
+  // The main program is known here only by the name that it was called with.
+  StringRef file = library.dli_fname;
+  fs::file_status status;
+  if (fs::status(file.ends_with(".so") ? file : "/proc/self/exe", status))
+    return "";
+  return llvm::formatv(
+      "{0} {1} {2}", status.getUniqueID().getFile(), status.getSize(),
+      status.getLastModificationTime().time_since_epoch().count());
+}
+
+static const std::string kBinary = identifyBinary();
+
+static std::string hash(StringRef bytes) {
+  auto [low, high] = llvm::xxh3_128bits(llvm::arrayRefFromStringRef(bytes));
+  return llvm::formatv("{0:x-16}{1:x-16}", high, low);
+}
+
+CacheEntry::CacheEntry(const Model &model, const CompileRequest &request)
+    : folder(kBinary.empty() ? "" : findFolder()) {
+  if (folder.empty())
+    return;
+  SmallVector<std::string> parts = {
+      kBinary, hash(model.getBytecode()), request.target.name.str(),
+      request.machine.name.str(), request.streamsRows ? "streams" : ""};
+  // One image serves all lengths of a first axis that the model leaves open.
+  for (auto [port, shape] : llvm::zip(model.getInputs(), request.shapes)) {
+    bool isOpen = !port.shape.empty() && port.shape.front() == kDynamic;
+    parts.push_back(isOpen ? StringRef(shape).split('x').second.str() : shape);
+  }
+  if (request.target.isGpu())
+    parts.push_back(
+        std::to_string(getBatchClass(findBatch(model, request.shapes))));
+  // LLVM prunes only files with this prefix.
+  path = folder + "/llvmcache-" + hash(llvm::join(parts, "\n"));
+}
+
+std::optional<ProgramImage> CacheEntry::load() const {
+  if (path.empty())
+    return std::nullopt;
+  std::optional<FileContents> file = llvm::expectedToOptional(readFile(path));
+  if (!file)
+    return std::nullopt;
+  std::optional<StringRef> payload =
+      llvm::expectedToOptional(kFormat.unwrap((*file)->getBuffer(), path));
+  StringRef name = llvm::sys::path::filename(path);
+  if (!payload || !payload->consume_front(name))
+    return std::nullopt;
+
+  Reader reader = {{}, *payload};
+  ProgramInfo info;
+  std::string object, ptx;
+  reader(info, object, ptx);
+  // Pruning goes by this time, which many file systems do not keep themselves.
+  utime(path.c_str(), nullptr);
+  return ProgramImage{std::move(info), std::move(object), std::move(ptx),
+                      Tensor::copyBytes(reader.rest)};
+}
+
+void CacheEntry::store(ProgramImage &image) const {
+  // A huge table would push all else out.
+  uint64_t bound = getBound();
+  if (path.empty() || image.weights.getBytes().size() >= bound / 2)
+    return;
+  Writer writer = {{}, llvm::sys::path::filename(path).str()};
+  writer(image.info, image.object, image.ptx);
+  writer.bytes += image.weights.getBytes();
+  llvm::consumeError(kFormat.write(path, writer.bytes));
+
+  llvm::CachePruningPolicy policy;
+  policy.Interval = std::chrono::seconds(0);
+  policy.Expiration = std::chrono::days(30);
+  policy.MaxSizePercentageOfAvailableSpace = 0;
+  policy.MaxSizeBytes = bound;
+  llvm::pruneCache(folder, policy);
+}

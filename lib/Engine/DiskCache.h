@@ -1,0 +1,33 @@
+//===- DiskCache.h - Compiled models that outlive a process ---------------===//
+//
+// SPDX-License-Identifier: Apache-2.0
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef QKIT_ENGINE_DISKCACHE_H
+#define QKIT_ENGINE_DISKCACHE_H
+
+#include "qkit/Engine/Compiler.h"
+
+namespace qkit {
+
+/// The place on disk for one compile's image. Nothing about the cache is ever
+/// an error: whatever cannot be read or written is compiled again. Files appear
+/// whole, by renaming, so processes need no lock.
+class CacheEntry {
+public:
+  CacheEntry(const Model &model, const CompileRequest &request);
+
+  /// The image may be for another size of batch, if the model fixes that.
+  std::optional<ProgramImage> load() const;
+  /// Also removes the least recently used entries that exceed the bound.
+  void store(ProgramImage &image) const;
+
+private:
+  /// Both are empty if there is no cache.
+  std::string folder, path;
+};
+
+} // namespace qkit
+
+#endif // QKIT_ENGINE_DISKCACHE_H

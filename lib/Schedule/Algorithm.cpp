@@ -1,0 +1,145 @@
+//===- Algorithm.cpp - The ways to compute a layer ------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0
+//
+//===----------------------------------------------------------------------===//
+
+#include "qkit/Schedule/Algorithm.h"
+
+#include "qkit/Schedule/Winograd.h"
+
+#include "llvm/ADT/STLExtras.h"
+#include "llvm/ADT/bit.h"
+#include "llvm/Support/MathExtras.h"
+
+using namespace qkit;
+using enum Algorithm;
+using llvm::divideCeilSigned;
+
+namespace {
+struct AlgorithmInfo {
+  llvm::StringLiteral name;
+  StepTraits step;
+};
+} // namespace
+
+/// In the order of `Algorithm`.
+static constexpr std::array<AlgorithmInfo, 18> kAlgorithms = {{
+    // depth, bytes of a weight and a sum, spare registers, cycles
+    {"fma", {1, 4, 4, 2, 0.5, 0, 4}},
+    {"pairs", {4, 1, 4, 4, 1, 0, 1}},
+    {"short_sums", {4, 1, 4, 4, 0.8, 0.4, 1}},
+    {"quads", {4, 1, 4, 2, 0.5, 0, 5}},
+    {"signed_quads", {4, 1, 4, 3, 0.5, 0.25, 5}},
+    {"tiles", {4, 1, 4}},
+    {"winograd2",
+     {2, 2, 4, 2, 0.6, 0, 1, false, false, 4, false, /*patchSide=*/2}},
+    {"winograd4",
+     {2, 2, 4, 2, 0.6, 0, 1, false, false, 4, false, /*patchSide=*/4}},
+    {"widened", {2, 2, 4, 3, 0.6, 0.4, 1}},
+    {"long_sums", {2, 2, 8, 4, 0.5, 0, 1}},
+    {"depthwise", {1, 4, 4, 3, 1, 0, 4, /*isDepthwise=*/true}},
+    {"paired_taps", {2, 2, 4, 0, 0.6, 0, 1, /*isDepthwise=*/true}},
+    {"long_depthwise", {1, 4, 8, 8, 2, 0, 1, /*isDepthwise=*/true}},
+    {"nibbles",
+     {1, 2, 2, 6, 1, 0.1, 1, false, /*isBinary=*/true, /*laneBytes=*/1}},
+    {"byte_counts",
+     {1, 1, 2, 4, 1, 0, 1, false, /*isBinary=*/true, /*laneBytes=*/1}},
+    {"word_counts", {4, 1, 4, 3, 1.5, 0, 1, false, /*isBinary=*/true}},
+    {"mma", {.depth = 1, .sumBytes = 4, .usesTensorCores = true}},
+    {"bit_mma",
+     {.depth = 1, .sumBytes = 4, .isBinary = true, .usesTensorCores = true}},
+}};
+
+StringRef qkit::stringifyAlgorithm(Algorithm algorithm) {
+  return kAlgorithms[static_cast<size_t>(algorithm)].name;
+}
+
+std::optional<Algorithm> qkit::symbolizeAlgorithm(StringRef name) {
+  for (auto [index, info] : llvm::enumerate(kAlgorithms))
+    if (info.name == name)
+      return static_cast<Algorithm>(index);
+  return std::nullopt;
+}
+
+const StepTraits &qkit::getStepTraits(Algorithm algorithm) {
+  return kAlgorithms[static_cast<size_t>(algorithm)].step;
+}
+
+/// Returns what an algorithm for integers needs and `layer` lacks, or nothing.
+static std::string findIntegerObstacle(Algorithm algorithm,
+                                       const Layer &layer) {
+  constexpr int64_t kMostUnrolledTaps = 49;
+  const StepTraits &step = getStepTraits(algorithm);
+  bool takesBytes = step.weightBytes == 1 || step.patchSide || algorithm == Mma;
+  if ((takesBytes || algorithm == PairedTaps) &&
+      layer.inputKind != ElementKind::U8)
+    return "an 8-bit input";
+  if (algorithm == PairedTaps && layer.getRuns() > kMostUnrolledTaps)
+    return llvm::formatv("at most {0} taps", kMostUnrolledTaps);
+  if (step.patchSide && !suitsWinograd(layer, step.patchSide))
+    return llvm::formatv(
+        "a plain 3x3 convolution with at least {0}x{0} outputs",
+        step.patchSide);
+  if (algorithm == Pairs && !layer.isPairSafe())
+    return "pair-safe weights";
+  if (takesBytes && !layer.weightsFitBytes())
+    return "weights within s8";
+  int bits = step.patchSide ? 32 - Winograd::get(step.patchSide).shift : 32;
+  if (!step.hasLongSums() && !layer.sumsFit(bits))
+    return llvm::formatv("sums that fit {0} bits", bits);
+  return "";
+}
+
+static std::string findObstacle(Algorithm algorithm, const Layer &layer,
+                                const Target &target) {
+  const StepTraits &step = getStepTraits(algorithm);
+  if (step.usesTensorCores && !target.isGpu())
+    return "a GPU";
+  if (step.patchSide && target.isGpu())
+    return "a CPU";
+  if (algorithm == Tiles && target.lanes != 16)
+    return "a target with 16 lanes";
+  if (step.isBinary != layer.isBinary())
+    return step.isBinary ? "binary operands" : "operands that are not binary";
+  // Unlike a product with 0, an xor would count what lies past the run.
+  if (step.isBinary)
+    return layer.getRunLength() % step.depth == 0 ? "" : "runs of whole words";
+  if (step.isDepthwise && !layer.isDepthwise())
+    return "one channel in each group";
+  if (algorithm == Fma)
+    return layer.isFloat() ? "" : "float operands";
+  if (layer.isFloat())
+    return algorithm == Depthwise ? "" : "quantized operands";
+  return findIntegerObstacle(algorithm, layer);
+}
+
+llvm::Error qkit::checkAlgorithm(Algorithm algorithm, const Layer &layer,
+                                 const Target &target) {
+  std::string obstacle = findObstacle(algorithm, layer, target);
+  if (obstacle.empty())
+    return llvm::Error::success();
+  return makeError("algorithm '{0}' needs {1}", stringifyAlgorithm(algorithm),
+                   obstacle);
+}
+
+int64_t qkit::splitEvenly(int64_t total, int64_t limit) {
+  return divideCeilSigned(
+      total, divideCeilSigned(total, std::clamp<int64_t>(limit, 1, total)));
+}
+
+int64_t qkit::countSafeSteps(const Layer &layer, Algorithm algorithm) {
+  const StepTraits &step = getStepTraits(algorithm);
+  if (!step.hasLongSums())
+    return 0;
+  if (!step.isBinary)
+    return static_cast<int64_t>(
+        llvm::bit_floor<uint64_t>(layer.countSafeProducts() / step.depth));
+  // A step adds up to 8 to a byte. A longer run is cut into even parts that
+  // suit the unrolling.
+  constexpr int64_t kMostSteps = UINT8_MAX / 8;
+  if (layer.getRunLength() <= kMostSteps)
+    return kMostSteps;
+  return 4 *
+         splitEvenly(divideCeilSigned(layer.getRunLength(), 4), kMostSteps / 4);
+}

@@ -1,0 +1,228 @@
+//===- CostModel.cpp - Estimating a layer's time on a CPU -----------------===//
+//
+// SPDX-License-Identifier: Apache-2.0
+//
+//===----------------------------------------------------------------------===//
+
+#include "CostModel.h"
+
+#include "qkit/Schedule/Packing.h"
+#include "qkit/Schedule/ShortSums.h"
+#include "qkit/Schedule/Winograd.h"
+
+#include "llvm/Support/MathExtras.h"
+
+using namespace qkit;
+using enum Algorithm;
+using llvm::divideCeilSigned;
+
+// A load has its own port, but shares the front end with the arithmetic.
+static constexpr double kCyclesPerLoad = 0.1;
+/// For rounding a vector of sums, for storing a pixel, and for starting a tile.
+static constexpr double kVectorEnd = 1.5, kPixelEnd = 1.5, kTileStart = 10;
+/// What one core can stream from main memory.
+static constexpr double kMemoryBytesPerCycle = 4;
+/// A few microseconds, which repays handing a task to another thread.
+static constexpr double kTaskCycles = 30000;
+static constexpr int64_t kMostPixels = 8;
+
+namespace {
+/// A schedule, and its cycles for one sample.
+struct Estimate {
+  Schedule schedule;
+  double cycles = std::numeric_limits<double>::infinity();
+
+  void keepIfCheaper(const Estimate &other) {
+    if (other.cycles < cycles)
+      *this = other;
+  }
+};
+
+class CostModel {
+public:
+  CostModel(const Layer &layer, const Target &target)
+      : layer(layer), target(target) {}
+  Estimate search(Algorithm algorithm) const;
+
+private:
+  int64_t countMostPixels(Algorithm algorithm, int64_t vectors) const;
+  double estimateStep(const Schedule &schedule, int64_t pixels) const;
+  double estimateTile(const Schedule &schedule, int64_t pixels) const;
+  Estimate planDirect(Schedule schedule, double speedUp) const;
+  Estimate planWinograd(Schedule schedule) const;
+  Estimate planTiles() const;
+
+  const Layer &layer;
+  const Target &target;
+};
+} // namespace
+
+/// Weights are prefetched, which hides most of the shorter time.
+static double addWeightTraffic(double cycles, int64_t bytes) {
+  double streaming = static_cast<double>(bytes) / kMemoryBytesPerCycle;
+  return std::max(cycles, streaming) + 0.25 * std::min(cycles, streaming);
+}
+
+static int64_t countBlocksForTask(int64_t blocks, double blockCycles) {
+  return splitEvenly(blocks,
+                     static_cast<int64_t>(kTaskCycles / blockCycles) + 1);
+}
+
+int64_t CostModel::countMostPixels(Algorithm algorithm, int64_t vectors) const {
+  // Only the pixels whose windows share a column are in registers together.
+  if (algorithm == PairedTaps)
+    return vectors == 2 ? std::min(kMostPixels, 128 / layer.getRuns()) : 0;
+  // Each further channel makes steps harder to group.
+  if (algorithm == ShortSums && vectors > 2)
+    return 0;
+  int64_t registers =
+      target.registers - getStepTraits(algorithm).spareRegisters;
+  return std::min(registers / vectors - 1, kMostPixels);
+}
+
+double CostModel::estimateStep(const Schedule &schedule, int64_t pixels) const {
+  const StepTraits &step = getStepTraits(schedule.algorithm);
+  double arithmetic =
+      pixels * (schedule.vectors * step.cyclesPerVector + step.cyclesPerPixel);
+  return std::max(arithmetic, step.latency) +
+         (pixels + schedule.vectors) * kCyclesPerLoad;
+}
+
+/// Leaves out the start and the end.
+double CostModel::estimateTile(const Schedule &schedule, int64_t pixels) const {
+  if (schedule.algorithm != PairedTaps)
+    return estimateStep(schedule, pixels) * layer.getRuns() *
+           PanelLayout(layer, target, schedule).runSteps;
+  auto [rows, across] = *layer.window;
+  int64_t columns =
+      (pixels - 1) * std::min(across.stride, across.size) + across.size;
+  return pixels * 2 * getStepTraits(PairedTaps).cyclesPerVector *
+             divideCeilSigned(layer.getRuns(), 2) +
+         0.6 * columns * rows.size;
+}
+
+/// A task takes a band of pixels through one block's weights after another. If
+/// all weights stay in the second cache, a narrow band keeps its input and
+/// output in the first. If they do not, a band as wide as the second allows has
+/// them fetched less often.
+Estimate CostModel::planDirect(Schedule schedule, double speedUp) const {
+  PanelLayout panels(layer, target, schedule);
+  auto estimate = [&](int64_t pixels) {
+    return estimateTile(schedule, pixels) / speedUp + kTileStart +
+           pixels * (kPixelEnd + kVectorEnd * schedule.vectors);
+  };
+  auto [wholeTiles, tail] = std::div(layer.width, schedule.pixels);
+  double lineCycles =
+      wholeTiles * estimate(schedule.pixels) + (tail ? estimate(tail) : 0);
+
+  constexpr int64_t kLeastPixels = 48;
+  int64_t outputBytes = layer.getChannels() * getElementSize(layer.inputKind);
+  int64_t pixels =
+      panels.getSize() <= target.secondCache * 3 / 8
+          ? target.firstCache / 2 / (layer.inputBytesPerPixel + outputBytes)
+          : target.secondCache / 2 / layer.inputBytesPerPixel;
+  pixels = std::max(pixels, kLeastPixels);
+  // A band is an even part of one sample, or else whole samples.
+  int64_t lines = pixels / layer.width;
+  schedule.taskLines =
+      lines < layer.height
+          ? splitEvenly(layer.height, lines)
+          : layer.height *
+                splitEvenly(layer.lines / layer.height, lines / layer.height);
+  int64_t tiles = divideCeilSigned(layer.width, schedule.pixels);
+  schedule.taskTiles = splitEvenly(tiles, 2 * pixels / schedule.pixels);
+  schedule.taskBlocks = countBlocksForTask(
+      panels.blocks, lineCycles * std::min(schedule.taskLines, layer.height) *
+                         schedule.taskTiles / tiles);
+  // Each step of `short_sums` comes with its offset.
+  int64_t bytes = panels.getSize();
+  if (schedule.algorithm == ShortSums)
+    bytes += bytes / panels.stepBytes * 4;
+  return {schedule,
+          addWeightTraffic(lineCycles * layer.height * panels.blocks, bytes)};
+}
+
+Estimate CostModel::planWinograd(Schedule schedule) const {
+  const Winograd &form =
+      Winograd::get(getStepTraits(schedule.algorithm).patchSide);
+  int64_t points = form.countPoints(), inputs = layer.getDepth() / 9;
+  int64_t patches = divideCeilSigned(layer.height, form.side) *
+                    divideCeilSigned(layer.width, form.side);
+  int64_t tiles = divideCeilSigned(patches, schedule.pixels);
+  int64_t blockChannels = schedule.vectors * target.lanes;
+  int64_t blocks = divideCeilSigned(layer.getChannels(), blockChannels);
+  int64_t weightBytes = 2 * points * inputs * blocks * blockChannels;
+
+  // A band's transformed inputs stay in the second cache. Where the weights fit
+  // there too, it is only so wide that one block's products fit the first.
+  int64_t bandPatches =
+      weightBytes <= target.secondCache * 5 / 8
+          ? target.firstCache / (4 * points * blockChannels)
+          : target.secondCache * 5 / 8 / (2 * points * inputs);
+  schedule.taskLines = 1;
+  schedule.taskTiles = splitEvenly(tiles, bandPatches / schedule.pixels);
+
+  // Each point of a transform costs a load, a store and some additions.
+  double pointCycles = 0.4 * (form.side + 1);
+  int64_t vectors = schedule.pixels * schedule.vectors;
+  double tileCycles = points * (estimateStep(schedule, schedule.pixels) *
+                                    divideCeilSigned(inputs, 2) +
+                                kTileStart / 2 + vectors * pointCycles) +
+                      form.side * form.side *
+                          (schedule.pixels * kPixelEnd + vectors * kVectorEnd);
+  schedule.taskBlocks =
+      countBlocksForTask(blocks, tileCycles * schedule.taskTiles);
+  double inputCycles = patches * points * pointCycles *
+                       divideCeilSigned(inputs, 2 * target.lanes);
+  return {schedule, addWeightTraffic(tileCycles * tiles * blocks + inputCycles,
+                                     weightBytes)};
+}
+
+/// Four multiplies take a cycle for each row, and four loads about as long.
+Estimate CostModel::planTiles() const {
+  constexpr int64_t kMostRows = 16;
+  Schedule schedule = {Tiles, splitEvenly(layer.width, kMostRows), 2, 1};
+  PanelLayout panels(layer, target, schedule);
+  int64_t tiles = divideCeilSigned(
+      layer.height * divideCeilSigned(layer.width, schedule.pixels), 2);
+  double tileCycles =
+      4.0 * kMostRows * layer.getRuns() * (panels.runSteps / kTileSteps) +
+      2 * schedule.pixels * (kPixelEnd + 4 * kVectorEnd) + 10 * kTileStart;
+  schedule.taskTiles =
+      splitEvenly(tiles, target.secondCache / 8 /
+                             (2 * schedule.pixels * layer.inputBytesPerPixel));
+  schedule.taskBlocks =
+      countBlocksForTask(panels.blocks, tileCycles * schedule.taskTiles);
+  return {schedule, addWeightTraffic(tileCycles * tiles * panels.blocks,
+                                     panels.getSize())};
+}
+
+Estimate CostModel::search(Algorithm algorithm) const {
+  if (algorithm == Tiles)
+    return planTiles();
+  bool isWinograd = getStepTraits(algorithm).patchSide > 0;
+  Estimate best;
+  // Powers of two keep a block's codes a whole store.
+  for (int64_t vectors : {1, 2, 4}) {
+    int64_t mostPixels = countMostPixels(algorithm, vectors);
+    double speedUp = 1;
+    if (algorithm == ShortSums && mostPixels > 0)
+      speedUp = estimateShortSums(layer, vectors * target.lanes);
+    if (!isWinograd)
+      mostPixels = std::min(mostPixels, layer.width);
+    for (int64_t pixels = 1; pixels <= mostPixels; ++pixels) {
+      Schedule schedule = {algorithm, pixels, vectors};
+      best.keepIfCheaper(isWinograd ? planWinograd(schedule)
+                                    : planDirect(schedule, speedUp));
+    }
+  }
+  return best;
+}
+
+Schedule qkit::findCheapest(const Layer &layer, const Target &target,
+                            ArrayRef<Algorithm> algorithms) {
+  Estimate best;
+  for (Algorithm algorithm : algorithms)
+    best.keepIfCheaper(CostModel(layer, target).search(algorithm));
+  return best.schedule;
+}
