@@ -1,6 +1,6 @@
 """The class `qkit.DeviceArray`."""
 
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 from numpy.typing import NDArray
@@ -38,6 +38,10 @@ class DeviceArray:
     def numpy(self) -> NDArray[Any]:
         """Waits for the GPU's work, and returns a copy."""
         return self._tensor.download()
+
+    def __array__(self, dtype: object = None, copy: bool | None = None) -> NoReturn:
+        """Refuses, as NumPy would otherwise make an array of one object."""
+        raise Error("a DeviceArray is on the GPU; use .numpy() to copy it to the host")
 
     def __dlpack__(
         self,

@@ -137,6 +137,12 @@ def test_what_a_device_array_cannot_hold(value, message):
         DeviceArray(value)
 
 
+@pytest.mark.parametrize("convert", [np.asarray, np.array, np.float32, np.sum, A.__add__])
+def test_numpy_does_not_take_a_device_array(convert):
+    with pytest.raises(qkit.Error, match=r"use \.numpy\(\)"):
+        convert(DeviceArray(A))
+
+
 def test_a_device_array_as_other_libraries_see_it():
     array = DeviceArray(A)
     assert repr(array) == "<qkit.DeviceArray of float32[2, 3]>"
