@@ -13,6 +13,8 @@ config.excludes = ["Inputs", "python"]
 config.environment["PATH"] = os.pathsep.join(
     [config.qkit_tools_dir, config.llvm_tools_dir, os.environ["PATH"]]
 )
+# Every test compiles what it runs, and none writes to the user's cache.
+config.environment["QKIT_CACHE_DIR"] = ""
 # Unlike the Python that runs lit, the project's has NumPy.
 config.substitutions.append(("%python", config.python_executable))
 config.substitutions.append(("%include", str(Path(__file__).parent.parent / "include")))

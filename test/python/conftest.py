@@ -11,9 +11,11 @@ import pytest
 import qkit
 from qkit import _kernels
 
-pytest.register_assert_rewrite("checks")
+pytest.register_assert_rewrite("checks", "plans")
 
 os.environ[gpus.VARIABLE] = gpus.choose_driver(emulator.LIBRARY)
+# Every test compiles what it runs, and none writes to the user's cache.
+os.environ["QKIT_CACHE_DIR"] = ""
 
 
 def pytest_report_header():
@@ -46,13 +48,18 @@ def rng(request):
 
 
 @pytest.fixture
-def load_mlir(tmp_path):
-    def load(text):
+def write_mlir(tmp_path):
+    def write(text):
         path = tmp_path / "model.mlir"
         path.write_text(text)
-        return qkit.load(path)
+        return path
 
-    return load
+    return write
+
+
+@pytest.fixture
+def load_mlir(write_mlir):
+    return lambda text: qkit.load(write_mlir(text))
 
 
 @pytest.fixture(scope="session")

@@ -19,13 +19,13 @@ def tensor(shape, element):
     return f"tensor<{'x'.join(map(str, shape))}x{element}>"
 
 
+def dense(array):
+    stored = tensor(array.shape, f"{'f' if array.dtype.kind == 'f' else 'i'}{8 * array.itemsize}")
+    return f'dense<"0x{array.tobytes().hex()}"> : {stored}'
+
+
 def layer_text(op, x, x_codes, weights, w_codes, bias, y_shape, y_codes, attributes=""):
     """Returns a model of one layer, which writes floats if `y_codes` is None."""
-
-    def dense(array):
-        stored = tensor(array.shape, f"i{8 * array.itemsize}")
-        return f'dense<"0x{array.tobytes().hex()}"> : {stored}'
-
     limits = "<-32767:32767>" if weights.dtype == np.int16 else ""
     x_type = tensor(["?", *x.shape[1:]], quantized(x_codes))
     w_type = tensor(weights.shape, quantized(w_codes, 0 if op == "conv" else 1, limits))

@@ -1,11 +1,14 @@
 """Each technique of the quantizer, on a model that is made to need it."""
 
+import re
 from itertools import chain, repeat
 
 import numpy as np
 import pytest
 from checks import PLAIN, output_sqnr, run, run_everywhere, run_onnxruntime, sqnr
 from graphs import Graph, classifier, floats, single_op
+from network_texts import schedule
+from plans import plan
 
 import qkit
 
@@ -62,17 +65,21 @@ def test_error_feedback_cancels_rounding_errors_on_correlated_inputs(rng):
     assert gain_from("error_feedback", weights, samples) > 3
 
 
+def force_pairs(conv):
+    attributes = filter(None, [conv[2], f"qkit.schedule = {schedule('pairs')}"])
+    return f"{conv[1]} {{{', '.join(attributes)}}} :"
+
+
 @pytest.mark.parametrize("per_channel", [True, False])
-def test_weights_stay_pair_safe(rng, per_channel):
+def test_weights_stay_pair_safe(rng, write_mlir, per_channel):
     # Large weights of one sign are the worst case for a sum of two products in 16 bits.
     weights = rng.uniform(0.5, 1, (32, 32, 3, 3)).astype(np.float32)
     samples = np.abs(floats(rng, 8, 32, 8, 8))
     proto = single_op("Conv", samples, weights)
-    if qkit.Session(proto).target != "avx2":
-        pytest.skip("only the avx2 target adds products in pairs")
-    quantized = qkit.quantize(proto, samples, per_channel=per_channel)
-    [conv] = [layer for layer in qkit.compare(proto, quantized, samples).layers if layer.multiplies]
-    assert conv.kernel.startswith("pairs")
+    text = str(qkit.quantize(proto, samples, per_channel=per_channel))
+    # The scheduler refuses this for any other weights.
+    forced = re.sub(r"(qkit\.conv [^{:]*)(?:\{(.*?)\} )?:", force_pairs, text)
+    assert "pairs" in [kernel.algorithm for kernel in plan(write_mlir(forced), "avx2")]
 
 
 @pytest.mark.parametrize("power_of_two", [False, True])
