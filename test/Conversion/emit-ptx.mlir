@@ -22,3 +22,13 @@ gpu.module @kernels [#nvvm.target<chip = "sm_90", features = "+ptx78">] {
 // expected-error @below {{expects an #nvvm.target}}
 gpu.module @no_target {
 }
+
+// -----
+
+// expected-error @below {{has no exact instruction for llvm.sin.f32}}
+gpu.module @inexact [#nvvm.target<chip = "sm_80">] {
+  llvm.func @sine(%x: f32) -> f32 {
+    %0 = llvm.intr.sin(%x) : (f32) -> f32
+    llvm.return %0 : f32
+  }
+}

@@ -87,3 +87,29 @@ func.func @for_a_gpu(%x: tensor<4xf32>)
     -> tensor<4xf32> attributes {qkit.chunk = 1, qkit.target = "cuda"} {
   return %x : tensor<4xf32>
 }
+
+// -----
+
+func.func @ring_without_a_reader(%x: tensor<1x2x2x4xf32>) -> tensor<1x2x2x4xf32>
+    attributes {qkit.chunk = 1, qkit.target = "generic", qkit.workspace = 2048} {
+  // expected-error @below {{cannot pass its rows through a ring}}
+  %0 = qkit.kernel(%x) {buffer = #qkit.buffer<ring 0>}
+      : (tensor<1x2x2x4xf32>) -> tensor<1x2x2x4xf32> {
+  ^bb0(%in: tensor<1x2x2x4xf32>):
+    qkit.yield %in : tensor<1x2x2x4xf32>
+  }
+  return %0 : tensor<1x2x2x4xf32>
+}
+
+// -----
+
+func.func @channels_without_a_concat(%x: tensor<1x2x2x4xf32>) -> tensor<1x2x2x4xf32>
+    attributes {qkit.chunk = 1, qkit.target = "generic", qkit.workspace = 2048} {
+  // expected-error @below {{has channels outside those of a concat}}
+  %0 = qkit.kernel(%x) {buffer = #qkit.buffer<workspace 0, channels = [0, 8]>}
+      : (tensor<1x2x2x4xf32>) -> tensor<1x2x2x4xf32> {
+  ^bb0(%in: tensor<1x2x2x4xf32>):
+    qkit.yield %in : tensor<1x2x2x4xf32>
+  }
+  return %0 : tensor<1x2x2x4xf32>
+}

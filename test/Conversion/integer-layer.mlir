@@ -4,13 +4,13 @@
 !u8 = !quant.uniform<u8:f32, 0.5:3>
 !s8 = !quant.uniform<i8:f32, 0.25>
 
-// CHECK: module attributes {qkit.weights = dense_resource<weights>
+// CHECK: module attributes {qkit.thread_memory = 64 : i64, qkit.weights = dense_resource<weights>
 
 // The tile's four sums stay in registers, and are rescaled once the loop is over.
 // CHECK-LABEL: func.func private @matmul_1(
 // CHECK: %[[SUMS:[0-9]+]]:4 = scf.for {{.*}} iter_args(%[[FIRST:arg[0-9]+]] =
 // CHECK-NOT: llvm.store
-// CHECK: qkit.dot %[[FIRST]], {{.*}} : vector<8xi32>, vector<32xi8>
+// CHECK: qkit.dot %[[FIRST]], {{.*}} {pair_safe} : vector<8xi32>, vector<32xi8>
 // CHECK-NOT: llvm.store
 // CHECK: scf.yield
 // CHECK: %[[SUMS]]#0

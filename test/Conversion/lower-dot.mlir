@@ -15,8 +15,35 @@
 // CHECK: %[[SUMS:.*]] = arith.addi %arg0, {{.*}} : vector<8xi32>
 // CHECK-NEXT: return %[[SUMS]]
 func.func @bytes(%sums: vector<8xi32>, %x: vector<32xi8>, %w: vector<32xi8>) -> vector<8xi32> {
-  %0 = qkit.dot %sums, %x, %w : vector<8xi32>, vector<32xi8>
+  %0 = qkit.dot %sums, %x, %w {pair_safe} : vector<8xi32>, vector<32xi8>
   return %0 : vector<8xi32>
+}
+
+// AVX2's instruction would saturate on the first of these, and misread the second.
+// CHECK-LABEL: @other_bytes
+// CHECK-NEXT: arith.extui %arg1
+// CHECK-NEXT: arith.extsi %arg2
+// CHECK-NOT: llvm.
+// CHECK: arith.extsi %arg1
+// CHECK-NEXT: arith.extsi %arg2
+// CHECK-NOT: llvm.
+// CHECK: return
+func.func @other_bytes(%sums: vector<8xi32>, %x: vector<32xi8>, %w: vector<32xi8>)
+    -> vector<8xi32> {
+  %0 = qkit.dot %sums, %x, %w : vector<8xi32>, vector<32xi8>
+  %1 = qkit.dot %0, %x, %w {pair_safe, signed_lhs} : vector<8xi32>, vector<32xi8>
+  return %1 : vector<8xi32>
+}
+
+// CHECK-LABEL: @short_sums
+// AVX2-NEXT: %[[PAIRS:.*]] = llvm.call_intrinsic "llvm.x86.avx2.pmadd.ub.sw"(%arg1, %arg2)
+// GENERIC: arith.muli {{.*}} : vector<32xi16>
+// GENERIC: %[[PAIRS:.*]] = arith.addi
+// CHECK-NEXT: arith.addi %arg0, %[[PAIRS]] : vector<16xi16>
+func.func @short_sums(%sums: vector<16xi16>, %x: vector<32xi8>, %w: vector<32xi8>)
+    -> vector<16xi16> {
+  %0 = qkit.dot %sums, %x, %w {pair_safe} : vector<16xi16>, vector<32xi8>
+  return %0 : vector<16xi16>
 }
 
 // CHECK-LABEL: @words

@@ -35,8 +35,9 @@
 // INT8-NEXT: qkit.matmul {{.*}} -> tensor<?x2xf32>
 // INT8-NEXT: qkit.softmax
 
-// KERNELS: qkit.kernel(%arg0)
-// KERNELS: qkit.kernel{{.*}}halo = [1, 1, 1, 1]>}
+// KERNELS: qkit.kernel(%arg0){{.*}}halo = [1, 1, 1, 1]>}
+// KERNELS: qkit.transpose
+// KERNELS-NEXT: qkit.quantize
 // KERNELS: qkit.kernel{{.*}}halo = [1, 1, 1, 1]>, schedule = #qkit.schedule<pairs,
 // KERNELS: qkit.kernel{{.*}}#qkit.schedule<pairs,
 // KERNELS: qkit.kernel

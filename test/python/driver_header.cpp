@@ -41,6 +41,7 @@ struct Translate<R(Parameters...)> {
   }
 TRANSLATE(CUresult, Result);
 TRANSLATE(CUdevice_attribute, int);
+TRANSLATE(CUjit_option, int);
 TRANSLATE(CUcontext, Context);
 TRANSLATE(CUmodule, Module);
 TRANSLATE(CUfunction, Function);
@@ -82,6 +83,8 @@ static_assert(kOutOfMemory == CUDA_ERROR_OUT_OF_MEMORY);
 static_assert(kNoDevice == CUDA_ERROR_NO_DEVICE);
 static_assert(kCapabilityMajor == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR);
 static_assert(kCapabilityMinor == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
+static_assert(kJitErrorLog == CU_JIT_ERROR_LOG_BUFFER);
+static_assert(kJitErrorLogSize == CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES);
 static_assert(kEventDisableTiming == CU_EVENT_DISABLE_TIMING);
 
 // The header spells a stream's handle as a cast, which is no constant.

@@ -87,7 +87,7 @@ def test_the_order_of_a_sessions_life(record):
     milestones = [
         "cuInit",
         "cuDevicePrimaryCtxRetain",
-        "cuModuleLoadData",
+        "cuModuleLoadDataEx",
         "cuGraphInstantiateWithFlags",
         LAUNCH,
         "cuGraphExecDestroy",

@@ -55,6 +55,15 @@ func.func private @buffers() attributes {
   a = [#qkit.buffer<result 3>, #qkit.buffer<workspace 0>,
        #qkit.buffer<workspace 64, halo = [0, 1, 2, 3]>]}
 
+// CHECK-LABEL: @shared_buffers
+// CHECK-SAME: <ring 0>, #qkit.buffer<ring 0, halo = [1, 1, 1, 1]>,
+// CHECK-SAME: <workspace 0, channels = [0, 8]>,
+// CHECK-SAME: <workspace 64, halo = [1, 0, 1, 0], channels = [7, 8]>
+func.func private @shared_buffers() attributes {
+  a = [#qkit.buffer<ring 0>, #qkit.buffer<ring 0, halo = [1, 1, 1, 1]>,
+       #qkit.buffer<workspace 0, channels = [0, 8]>,
+       #qkit.buffer<workspace 64, halo = [1, 0, 1, 0], channels = [7, 8]>]}
+
 // CHECK-LABEL: @plan
 // CHECK-SAME: {qkit.chunk = 4 : i64, qkit.target = "avx2", qkit.workspace = 64 : i64}
 func.func private @plan() attributes {qkit.chunk = 4, qkit.target = "avx2", qkit.workspace = 64}

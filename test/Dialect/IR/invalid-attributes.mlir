@@ -100,6 +100,48 @@ func.func private @unknown_target() attributes {qkit.target = "z80"}
 
 // -----
 
+// expected-error @below {{expects a first channel and a total in the workspace}}
+func.func private @channels_of_a_result() attributes {a = #qkit.buffer<result 0, channels = [0, 8]>}
+
+// -----
+
+// expected-error @below {{expects a first channel and a total in the workspace}}
+func.func private @channels_of_a_ring() attributes {a = #qkit.buffer<ring 0, channels = [0, 8]>}
+
+// -----
+
+// expected-error @below {{expects a first channel and a total in the workspace}}
+func.func private @channels_without_a_total() attributes {a = #qkit.buffer<workspace 0, channels = [0]>}
+
+// -----
+
+// expected-error @below {{expects a first channel and a total in the workspace}}
+func.func private @channels_before_the_first() attributes {a = #qkit.buffer<workspace 0, channels = [-1, 8]>}
+
+// -----
+
+// expected-error @below {{expects a first channel and a total in the workspace}}
+func.func private @channels_past_the_total() attributes {a = #qkit.buffer<workspace 0, channels = [8, 8]>}
+
+// -----
+
+// expected-error @below {{expects 'qkit.thread_memory' to be a positive i64, but got 0}}
+module attributes {qkit.thread_memory = 0} {}
+
+// -----
+
+// expected-error @below {{expects up to 16 pixels by 2 vectors for 'tiles'}}
+func.func private @tile_of_tiles() attributes {a = #qkit.schedule<tiles, pixels = 17, vectors = 2,
+    task_lines = 1, task_tiles = 1, task_blocks = 1>}
+
+// -----
+
+// expected-error @below {{expects up to 16 pixels by 2 vectors for 'paired_taps'}}
+func.func private @tile_of_paired_taps() attributes {a = #qkit.schedule<paired_taps, pixels = 4, vectors = 1,
+    task_lines = 1, task_tiles = 1, task_blocks = 1>}
+
+// -----
+
 // expected-error @below {{expects 'qkit.chunk' to be a positive i64, but got 0}}
 func.func private @empty_chunk() attributes {qkit.chunk = 0}
 

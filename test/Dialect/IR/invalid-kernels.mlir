@@ -102,6 +102,38 @@ func.func @dot_c1_too_few_bits(%sums: vector<8xi32>, %x: vector<16xi8>) {
 
 // -----
 
+func.func @dot_c1_as_wide_as_the_sums(%x: vector<16xi16>) {
+  // expected-error @below {{expects operands that are narrower than the sums}}
+  %0 = qkit.dot %x, %x, %x : vector<16xi16>, vector<16xi16>
+  return
+}
+
+// -----
+
+func.func @dot_tiles_too_many_rows(%p: !llvm.ptr) {
+  // expected-error @below {{attribute 'rows' failed to satisfy constraint}}
+  qkit.dot_tiles %p, %p, %p, %p, %p {rows = 17, steps = 1, stride = 64} : !llvm.ptr
+  return
+}
+
+// -----
+
+func.func @dot_tiles_no_steps(%p: !llvm.ptr) {
+  // expected-error @below {{attribute 'steps' failed to satisfy constraint}}
+  qkit.dot_tiles %p, %p, %p, %p, %p {rows = 16, steps = 0, stride = 64} : !llvm.ptr
+  return
+}
+
+// -----
+
+func.func @dot_tiles_of_integers(%p: i64) {
+  // expected-error @below {{operand #0 must be pointer}}
+  qkit.dot_tiles %p, %p, %p, %p, %p {rows = 16, steps = 1, stride = 64} : i64
+  return
+}
+
+// -----
+
 func.func @kernel_c4_halo_on_a_vector(%x: tensor<4xf32>) {
   // expected-error @below {{expects images for a buffer with a halo, but got 'tensor<4xf32>'}}
   %0 = qkit.kernel(%x) {buffer = #qkit.buffer<workspace 0, halo = [1, 1, 1, 1]>}

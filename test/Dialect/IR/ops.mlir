@@ -180,6 +180,23 @@ func.func @dot(%sums: vector<4xi32>, %x: vector<8xi16>, %w: vector<8xi16>) {
   return
 }
 
+// CHECK-LABEL: @dot_of_bytes
+func.func @dot_of_bytes(%sums: vector<4xi32>, %short: vector<8xi16>, %x: vector<16xi8>) {
+  // CHECK-NEXT: qkit.dot %arg0, %arg2, %arg2 {signed_lhs} : vector<4xi32>, vector<16xi8>
+  %0 = qkit.dot %sums, %x, %x {signed_lhs} : vector<4xi32>, vector<16xi8>
+  // CHECK-NEXT: qkit.dot %arg1, %arg2, %arg2 {pair_safe} : vector<8xi16>, vector<16xi8>
+  %1 = qkit.dot %short, %x, %x {pair_safe} : vector<8xi16>, vector<16xi8>
+  return
+}
+
+// CHECK-LABEL: @dot_tiles
+func.func @dot_tiles(%sums: !llvm.ptr, %x: !llvm.ptr, %offsets: !llvm.ptr, %w: !llvm.ptr) {
+  // CHECK-NEXT: qkit.dot_tiles %arg0, %arg1, %arg1, %arg2, %arg3
+  // CHECK-SAME: {rows = 16 : i64, steps = 9 : i64, stride = 3 : i64} : !llvm.ptr
+  qkit.dot_tiles %sums, %x, %x, %offsets, %w {rows = 16, steps = 9, stride = 3} : !llvm.ptr
+  return
+}
+
 // CHECK-LABEL: @lookup
 func.func @lookup(%table: vector<16xi8>, %indices: vector<32xi8>) {
   // CHECK-NEXT: qkit.lookup %arg0, %arg1 : vector<16xi8>, vector<32xi8>

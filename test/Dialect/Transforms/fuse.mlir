@@ -111,3 +111,17 @@ func.func @side_results(%x: tensor<4xf32>, %s: tensor<1xf32>) -> (tensor<4xf32>,
   %1 = qkit.relu %0#0 : tensor<4xf32>
   return %1, %0#2 : tensor<4xf32>, tensor<4xf32>
 }
+
+// CHECK-LABEL: @picture_is_rounded_after_its_transpose
+// CHECK-NEXT: qkit.kernel
+// CHECK-NEXT: ^bb0
+// CHECK-NEXT: %[[PIXELS:.*]] = qkit.transpose {{.*}} -> tensor<1x2x5x3xf32>
+// CHECK-NEXT: qkit.quantize %[[PIXELS]]
+// CHECK-NEXT: qkit.yield
+func.func @picture_is_rounded_after_its_transpose(%x: tensor<1x3x2x5xf32>)
+    -> tensor<1x2x5x3x!quant.uniform<u8:f32, 0.5>> {
+  %0 = qkit.quantize %x : tensor<1x3x2x5xf32> to tensor<1x3x2x5x!quant.uniform<u8:f32, 0.5>>
+  %1 = qkit.transpose %0 {permutation = array<i64: 0, 2, 3, 1>}
+      : (tensor<1x3x2x5x!quant.uniform<u8:f32, 0.5>>) -> tensor<1x2x5x3x!quant.uniform<u8:f32, 0.5>>
+  return %1 : tensor<1x2x5x3x!quant.uniform<u8:f32, 0.5>>
+}

@@ -161,3 +161,21 @@ func.func @side_results_and_scratch(%x: tensor<2x32xf32>, %s: tensor<1xf32>, %t:
       -> (tensor<2x32xf32>, tensor<1xf32>, tensor<1x32xf32>)
   return %0#2, %0#0 : tensor<1x32xf32>, tensor<2x32xf32>
 }
+
+// The first operand is the caller's, and is copied. The second takes the concat's place and halo.
+// CHECK-LABEL: @concat_in_place
+// CHECK: qkit.kernel{{.*}}<workspace 0, halo = [1, 1, 1, 1], channels = [3, 6]>
+// CHECK: qkit.relu
+// CHECK: qkit.kernel{{.*}}<workspace 0, halo = [1, 1, 1, 1]>
+// CHECK: qkit.concat
+// CHECK: qkit.kernel{{.*}}<result 0>
+func.func @concat_in_place(%x: tensor<1x2x2x3xf32>) -> tensor<1x2x2x1xf32> {
+  %w = qkit.constant dense<1.0> : tensor<1x3x3x6xf32>
+  %b = qkit.constant dense<0.0> : tensor<1xf32>
+  %0 = qkit.relu %x : tensor<1x2x2x3xf32>
+  %1 = qkit.concat %x, %0 {axis = 3}
+      : (tensor<1x2x2x3xf32>, tensor<1x2x2x3xf32>) -> tensor<1x2x2x6xf32>
+  %2 = qkit.conv %1, %w, %b {pads = array<i64: 1, 1, 1, 1>}
+      : (tensor<1x2x2x6xf32>, tensor<1x3x3x6xf32>, tensor<1xf32>) -> tensor<1x2x2x1xf32>
+  return %2 : tensor<1x2x2x1xf32>
+}

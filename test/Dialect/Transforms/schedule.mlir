@@ -1,8 +1,8 @@
 // Tiles and tasks are a matter of tuning. The choice of algorithm is one of exactness.
 // RUN: qkit-opt %s --qkit-fuse --qkit-schedule=target=avx2 \
-// RUN:   | FileCheck %s -DTARGET=avx2 -DFASTEST=pairs
+// RUN:   | FileCheck %s -DTARGET=avx2 -DFASTEST=pairs -DUNSAFE=short_sums
 // RUN: qkit-opt %s --qkit-fuse --qkit-schedule=target=generic \
-// RUN:   | FileCheck %s -DTARGET=generic -DFASTEST=widened
+// RUN:   | FileCheck %s -DTARGET=generic -DFASTEST=widened -DUNSAFE=widened
 // RUN: not qkit-opt %s --qkit-fuse --qkit-schedule=target=z80 2>&1 | FileCheck %s --check-prefix=Z80
 
 // Z80: error: unknown target 'z80'; the targets are cpu, {{.*}}generic
@@ -29,11 +29,11 @@ func.func @pair_safety(%x: tensor<1x4x!u8>)
   %safe = qkit.constant dense<[[1], [127], [127], [1]]> : tensor<4x1xi8> as tensor<4x1x!s8>
   %0 = qkit.matmul %x, %safe, %b
       : (tensor<1x4x!u8>, tensor<4x1x!s8>, tensor<1xi32>) -> tensor<1x1xf32>
-  // CHECK: #qkit.schedule<widened,
+  // CHECK: #qkit.schedule<[[UNSAFE]],
   %above = qkit.constant dense<[[0], [0], [127], [2]]> : tensor<4x1xi8> as tensor<4x1x!s8>
   %1 = qkit.matmul %x, %above, %b
       : (tensor<1x4x!u8>, tensor<4x1x!s8>, tensor<1xi32>) -> tensor<1x1xf32>
-  // CHECK: #qkit.schedule<widened,
+  // CHECK: #qkit.schedule<[[UNSAFE]],
   %below = qkit.constant dense<[[-128], [-1], [0], [0]]> : tensor<4x1xi8> as tensor<4x1x!s8>
   %2 = qkit.matmul %x, %below, %b
       : (tensor<1x4x!u8>, tensor<4x1x!s8>, tensor<1xi32>) -> tensor<1x1xf32>

@@ -5,7 +5,8 @@ import sys
 from pathlib import Path
 
 EXAMPLE = re.compile(r"```mlir\n(.*?)```", re.DOTALL)
-TYPE = re.compile(r"(?:tensor|vector)<(?:[^<>]|<[^<>]*>)*>")
+RESULTS = re.compile(r"\A\s*%[^=]*=")
+TYPE = re.compile(r"(?:tensor|vector)<(?:[^<>]|<[^<>]*>)*>|!llvm\.ptr")
 
 
 def wrap(example: str) -> str:
@@ -14,7 +15,7 @@ def wrap(example: str) -> str:
         return f"func.func private @example() attributes {{example = {example.strip()}}}"
     # Operands come before the first colon, and their types come first after it.
     # An op may print one type for its last several operands.
-    head, _, tail = example.partition("=")[2].partition(":")
+    head, _, tail = RESULTS.sub("", example).partition(":")
     types = TYPE.findall(tail)
     arguments = {
         name: types[min(index, len(types) - 1)]
