@@ -77,22 +77,28 @@ struct Reader : Archive<Reader> {
 };
 } // namespace
 
+static std::string nameFolder() {
+  if (const char *given = std::getenv("QKIT_CACHE_DIR"))
+    return given;
+  // An empty or relative value would mean the working directory.
+  for (auto [variable, rest] : {std::pair("XDG_CACHE_HOME", "/qkit"),
+                                std::pair("HOME", "/.cache/qkit")})
+    if (const char *base = std::getenv(variable); base && *base == '/')
+      return std::string(base) + rest;
+  return "";
+}
+
 /// Returns the folder, if it can be made and only this user can write there: it
 /// holds code that will be run.
 static std::string findFolder() {
-  llvm::SmallString<128> folder;
-  if (const char *given = std::getenv("QKIT_CACHE_DIR"))
-    folder = given;
-  else if (llvm::sys::path::cache_directory(folder))
-    llvm::sys::path::append(folder, "qkit");
-
+  std::string folder = nameFolder();
   fs::file_status status;
   if (folder.empty() ||
       fs::create_directories(folder, /*IgnoreExisting=*/true, fs::owner_all) ||
       fs::status(folder, status) || status.getUser() != geteuid() ||
       status.permissions() & (fs::group_write | fs::others_write))
     return "";
-  return std::string(folder);
+  return folder;
 }
 
 static uint64_t getBound() {

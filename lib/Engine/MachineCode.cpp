@@ -13,9 +13,12 @@
 #include "mlir/Target/LLVMIR/Dialect/Builtin/BuiltinToLLVMIRTranslation.h"
 #include "mlir/Target/LLVMIR/Dialect/LLVMIR/LLVMToLLVMIRTranslation.h"
 #include "mlir/Target/LLVMIR/Export.h"
+#include "llvm/CodeGen/MachineModuleInfo.h"
+#include "llvm/CodeGen/Passes.h"
+#include "llvm/CodeGen/TargetPassConfig.h"
 #include "llvm/ExecutionEngine/Orc/AbsoluteSymbols.h"
-#include "llvm/ExecutionEngine/Orc/CompileUtils.h"
 #include "llvm/ExecutionEngine/Orc/LLJIT.h"
+#include "llvm/IR/LegacyPassManager.h"
 #include "llvm/IR/Module.h"
 #include "llvm/Support/TargetSelect.h"
 #include "llvm/TargetParser/Host.h"
@@ -39,6 +42,33 @@ static orc::JITTargetMachineBuilder describeMachine(StringRef features) {
   return machine;
 }
 
+/// The emitters have tiled, unrolled and vectorized, so LLVM's optimizer would
+/// only cost time. Its machine combiner is left out too: it regroups the chains
+/// of additions in a tile, which takes the sums out of their registers.
+static Expected<std::unique_ptr<llvm::MemoryBuffer>>
+generateCode(llvm::TargetMachine &machine, llvm::Module &code) {
+  llvm::SmallVector<char, 0> object;
+  llvm::raw_svector_ostream stream(object);
+  // The manager owns each pass that it is given.
+  llvm::legacy::PassManager passes;
+  llvm::TargetPassConfig *config = machine.createPassConfig(passes);
+  auto *info = new llvm::MachineModuleInfoWrapperPass(&machine);
+  config->disablePass(&llvm::MachineCombinerID);
+  config->setDisableVerify(true);
+  passes.add(config);
+  passes.add(info);
+  bool fails = config->addISelPasses();
+  config->addMachinePasses();
+  config->setInitialized();
+  if (fails || machine.addAsmPrinter(passes, stream, nullptr,
+                                     llvm::CodeGenFileType::ObjectFile,
+                                     info->getMMI().getContext()))
+    return makeError("LLVM cannot write objects for this host");
+  passes.add(llvm::createFreeMachineFunctionPass());
+  passes.run(code);
+  return llvm::MemoryBuffer::getMemBufferCopy(stream.str());
+}
+
 Expected<std::unique_ptr<llvm::MemoryBuffer>>
 qkit::emitObject(ModuleOp module, StringRef features) {
   auto machine = describeMachine(features).createTargetMachine();
@@ -57,9 +87,7 @@ qkit::emitObject(ModuleOp module, StringRef features) {
   for (llvm::Function &function : *code)
     function.setDoesNotThrow();
 
-  // The emitters have tiled, unrolled and vectorized, so LLVM's optimizer would
-  // only cost time, or reassociate sums out of their registers.
-  return orc::SimpleCompiler(**machine)(*code);
+  return generateCode(**machine, *code);
 }
 
 Expected<LoadedObject>

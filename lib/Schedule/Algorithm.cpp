@@ -30,7 +30,7 @@ static constexpr std::array<AlgorithmInfo, 18> kAlgorithms = {{
     {"pairs", {4, 1, 4, 4, 1, 0, 1}},
     {"short_sums", {4, 1, 4, 4, 0.8, 0.4, 1}},
     {"quads", {4, 1, 4, 2, 0.5, 0, 5}},
-    {"signed_quads", {4, 1, 4, 3, 0.5, 0.25, 5}},
+    {"signed_quads", {4, 1, 4, 6, 0.5, 0.25, 5}},
     {"tiles", {4, 1, 4}},
     {"winograd2",
      {2, 2, 4, 2, 0.6, 0, 1, false, false, 4, false, /*patchSide=*/2}},
