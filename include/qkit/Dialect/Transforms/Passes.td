@@ -293,6 +293,9 @@ def FusePass : Qkit_Pass<"qkit-fuse"> {
     that follows it. Weights and biases move into the kernel, which takes over a
     `qkit.schedule` that was put on its anchor. A reshape computes nothing, and
     stays outside.
+
+    First, the rounding of a picture moves behind its transpose to NHWC, and a
+    concat of more than 256 operands is split.
   }];
 }
 
