@@ -9,6 +9,7 @@ nanobind_add_module(_native NB_SUPPRESS_WARNINGS
   bindings/Builder.cpp
   bindings/Conversions.cpp
   bindings/Gpu.cpp
+  bindings/Graph.cpp
   bindings/Module.cpp
   bindings/Numerics.cpp
   bindings/Quantizer.cpp

@@ -104,6 +104,7 @@ nb::class_<Class> bindStored(nb::module_ &module, const char *name) {
 
 void bindBuilder(nb::module_ &module);
 void bindGpu(nb::module_ &module, nb::class_<Session> &session);
+void bindGraph(nb::module_ &module);
 void bindNumerics(nb::module_ &module);
 void bindQuantizer(nb::module_ &module);
 void bindTables(nb::module_ &module);

@@ -33,7 +33,10 @@ void python::bindBuilder(nb::module_ &module) {
             new (self) Quantization{toKind(dtype), std::move(scales),
                                     std::move(zeroPoints), axis};
           },
-          "dtype"_a, "scales"_a, "zero_points"_a, "axis"_a.none());
+          "dtype"_a, "scales"_a, "zero_points"_a, "axis"_a.none())
+      .def_ro("scales", &Quantization::scales)
+      .def_ro("zero_points", &Quantization::zeroPoints)
+      .def_ro("axis", &Quantization::axis);
 
   nb::class_<Value>(module, "Value")
       .def_prop_ro(

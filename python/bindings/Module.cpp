@@ -105,6 +105,7 @@ NB_MODULE(_native, module) {
   bindSession(module);
   bindQuantizer(module);
   bindBuilder(module);
+  bindGraph(module);
   bindNumerics(module);
   bindTables(module);
   module.def("count_cores", [](const nb::bytes &root) {

@@ -231,6 +231,31 @@ class Quantization:
     def __init__(
         self, dtype: str, scales: Sequence[float], zero_points: Sequence[int], axis: int | None
     ) -> None: ...
+    @property
+    def scales(self) -> list[float]: ...
+    @property
+    def zero_points(self) -> list[int]: ...
+    @property
+    def axis(self) -> int | None: ...
+
+class GraphNode:
+    """An input, a constant or an op of a model. An attribute at its default may be missing."""
+
+    op: str
+    node: str
+    source_type: str
+    tensor: str
+    operands: list[int]
+    attributes: dict[str, Any]
+    dtype: str
+    shape: list[int | None]
+    quantization: Quantization | None
+    code_range: tuple[int, int] | None
+    def values(self) -> NDArray[Any] | None:
+        """Those of a constant."""
+
+def read_graph(model: Model) -> tuple[list[GraphNode], list[int]]:
+    """Returns the nodes in order, the inputs first, and the positions of the outputs."""
 
 class Value:
     """A tensor of a graph that is being built."""
