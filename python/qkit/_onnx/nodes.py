@@ -51,13 +51,19 @@ def needed_nodes(
 
 
 def read_nodes(graph: onnx.GraphProto) -> list[Node]:
-    taken = {proto.name for proto in graph.node}
+    """Every node gets a name of its own. Of those that share one, the first keeps it."""
+    taken = {read_text(proto.name) for proto in graph.node}
+    given = {""}
     nodes = []
     for index, proto in enumerate(graph.node):
         op_type = read_text(proto.op_type)
         if proto.domain not in DEFAULT_DOMAINS:
             op_type = f"{read_text(proto.domain)}.{op_type}"
-        name = read_text(proto.name) or _unused_name(f"{op_type}_{index}", taken)
+        name = read_text(proto.name)
+        if name in given:
+            name = _unused_name(f"{name or op_type}_{index}", taken)
+            taken.add(name)
+        given.add(name)
         inputs = [read_text(tensor) for tensor in proto.input]
         outputs = [read_text(tensor) for tensor in proto.output]
         nodes.append(Node(name, op_type, inputs, outputs, proto.attribute))

@@ -5,6 +5,7 @@ from pathlib import Path
 import onnx
 from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
 
+from qkit._file_kinds import ONNX, refuse_other_kinds
 from qkit._native import Error
 from qkit._paths import unreadable
 
@@ -21,9 +22,13 @@ def read_model(path: Path) -> onnx.ModelProto:
     if not content:
         raise Error(f"{path}: the file is empty")
     try:
-        return onnx.load_model_from_string(content)
+        model = onnx.load_model_from_string(content)
     except DecodeError as cause:
+        refuse_other_kinds(path, content, ONNX)
         raise Error(f"{path}: the file is cut short, damaged, or not an ONNX model") from cause
+    if not model.HasField("graph"):  # Protobuf skips unknown fields, so other bytes may decode.
+        refuse_other_kinds(path, content, ONNX)
+    return model
 
 
 def read_opset(model: onnx.ModelProto) -> int:

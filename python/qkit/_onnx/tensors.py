@@ -1,6 +1,7 @@
 """The data of ONNX's tensors, in the model or in files beside it."""
 
 import math
+import os
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +27,8 @@ def read_tensor(tensor: onnx.TensorProto, folder: Path | None) -> NDArray[Any]:
     is_external = external_data_helper.uses_external_data(tensor)
     if folder is None and is_external:
         raise Error(f"{subject} is external data, so load the model by its path")
+    if folder and is_external:
+        _refuse_outside(subject, tensor, folder)
     is_large = math.prod(tensor.dims) >= _LEAST_MAPPED_ELEMENTS
     try:
         if folder and is_external and is_large and tensor.data_type in _MAPPED_TYPES:
@@ -33,6 +36,17 @@ def read_tensor(tensor: onnx.TensorProto, folder: Path | None) -> NDArray[Any]:
         return numpy_helper.to_array(tensor, str(folder or ""))
     except Exception as cause:  # The onnx package has no one type for a bad tensor.
         raise Error(f"the data of {subject} is missing or damaged: {cause}") from cause
+
+
+def _refuse_outside(subject: str, tensor: onnx.TensorProto, folder: Path) -> None:
+    locations = [
+        read_text(entry.value) for entry in tensor.external_data if entry.key == "location"
+    ]
+    for location in locations:
+        if "\0" in location:
+            raise Error(f"{subject} is in {location!r}, which no file can be called")
+        if not Path(os.path.realpath(folder / location)).is_relative_to(os.path.realpath(folder)):
+            raise Error(f"{subject} is in {location!r}, which is outside the model's folder")
 
 
 def _map(tensor: onnx.TensorProto, folder: Path) -> NDArray[Any]:
