@@ -2,10 +2,10 @@
 
 import numpy as np
 import pytest
-from ai_edge_litert.interpreter import Interpreter, OpResolverType
 from checks import assert_close, assert_same, run, run_everywhere, sqnr
 from graphs import between, floats, pick
-from tflite_graphs import Graph, Table
+from litert import run_runtime
+from tflite_graphs import Graph, Table, window
 
 import qkit
 
@@ -32,25 +32,8 @@ def failure(load):
     return message
 
 
-def run_runtime(content, x):
-    runtime = Interpreter(
-        model_content=content, experimental_op_resolver_type=OpResolverType.BUILTIN_REF
-    )
-    index = runtime.get_input_details()[0]["index"]
-    runtime.resize_tensor_input(index, x.shape)
-    runtime.allocate_tensors()
-    runtime.set_tensor(index, x)
-    runtime.invoke()
-    return runtime.get_tensor(runtime.get_output_details()[0]["index"])
-
-
 def assert_like_the_runtime(load, content, x):
     assert_close(run(load(content), {"x": x}, "reference")[0], run_runtime(content, x))
-
-
-def window(padding="VALID", strides=(1, 1), activation="NONE", **options):
-    steps = {"StrideH": strides[0], "StrideW": strides[1]}
-    return {"Padding": padding, "FusedActivationFunction": activation, **steps, **options}
 
 
 def single_op(rng, op_type, shape, constants, options):
@@ -177,7 +160,7 @@ def test_one_message_lists_every_unsupported_node(failure):
     x = graph.op("PAD", x, [[0, 0], [0, 0], [0, 0], [1, 1]], name="wide", shape=IMAGES)
     x = graph.op("PAD", x, [[0, 0], [1, 1], [1, 1], [0, 0]], name="padded")
     x = graph.op("MAX_POOL_2D", x, shape=IMAGES, **window(FilterHeight=3, FilterWidth=3))
-    x = graph.op("MEAN", x, [3], name="mean")
+    x = graph.op("MEAN", x, [0], name="mean")
     x = graph.op("GELU", graph.op("TANH", x, name="second"), name="new")
     x = graph.op("CUSTOM", x, name="boxes")
     graph.codes[-1]["CustomCode"] = "Detect"
@@ -188,7 +171,7 @@ def test_one_message_lists_every_unsupported_node(failure):
         "  ADD with the fused activation TANH: 'sum'",
         "  PAD with padding of the batch or the channels: 'wide'",
         "  PAD with a use other than as a convolution's input: 'padded'",
-        "  MEAN with axes = [3]: 'mean'",
+        "  MEAN with axes = [0]: 'mean'",
     ]
 
 
@@ -202,14 +185,6 @@ def test_padding_as_weights_is_refused(failure):
     padded = graph.op("PAD", graph.input("x", IMAGES), [[0, 0]] * 4, name="padded")
     message = failure(graph.content(graph.op("CONV_2D", padded, padded, **window())))
     assert message.endswith("PAD with a use other than as a convolution's input: 'padded'")
-
-
-def test_quantized_weights_are_refused(failure):
-    graph = Graph()
-    meaning = Table("QuantizationParameters", Scale=np.float32([0.5]))
-    weights = graph.constant(np.ones((2, 4), np.int8), Quantization=meaning)
-    message = failure(graph.content(graph.op("FULLY_CONNECTED", graph.input("x", [1, 4]), weights)))
-    assert "already quantized (tensor 'constant1' is int8)" in message
 
 
 @pytest.mark.parametrize(
@@ -240,7 +215,7 @@ def test_a_tensor_that_nothing_defines(failure):
 
 def test_files_that_are_no_model(tmp_path, failure):
     assert failure(b"").endswith("the file is empty")
-    assert failure(b"<html>Not found</html>").endswith("not a TensorFlow Lite model")
+    assert failure(b"Not found, try later").endswith("not a TensorFlow Lite model")
     with pytest.raises(qkit.Error, match=r"cannot read .*absent\.tflite"):
         qkit.load(tmp_path / "absent.tflite")
 
@@ -296,11 +271,3 @@ def test_real_models(data_folder, name, read_samples, accuracy):
     scores = np.concatenate([session.run(None, {port.name: x[np.newaxis]})[0] for x in samples])
     assert_close(scores[:1], run_runtime((data_folder / name).read_bytes(), samples[:1]))
     assert np.mean(scores.argmax(axis=1) == labels) == pytest.approx(accuracy)
-
-
-@pytest.mark.parametrize(
-    "name", ["greenwaves/visual_wake_quant.tflite", "mlperf_tiny/resnet8_int8.tflite"]
-)
-def test_real_quantized_models_are_refused(data_folder, name):
-    with pytest.raises(qkit.Error, match="reads only float"):
-        qkit.load(data_folder / name)

@@ -53,6 +53,20 @@ def write_value(builder, value):
     return value
 
 
+def quantized(codes, axis=0):
+    """Returns the arguments that make a tensor hold `graphs.Codes`, or floats for None."""
+    if codes is None:
+        return {}
+    scales, zero_points = np.ravel(codes.scale), np.ravel(codes.zero_point).astype(np.int64)
+    fields = {"Scale": scales, "ZeroPoint": zero_points, "QuantizedDimension": axis}
+    return {"dtype": str(codes.dtype), "Quantization": Table("QuantizationParameters", **fields)}
+
+
+def window(padding="VALID", strides=(1, 1), activation="NONE", **options):
+    steps = {"StrideH": strides[0], "StrideW": strides[1]}
+    return {"Padding": padding, "FusedActivationFunction": activation, **steps, **options}
+
+
 class Graph:
     """A graph under construction. Tensors are passed around by index."""
 
@@ -75,14 +89,13 @@ class Graph:
         array = np.int32(values) if isinstance(values, list) else values
         index = len(self.buffers)
         self.buffers.append(Table("Buffer", Data=np.frombuffer(array.tobytes(), np.uint8)))
-        return self.tensor(
-            f"constant{index}", array.shape, str(array.dtype), Buffer=index, **fields
-        )
+        fields["dtype"] = str(array.dtype)
+        return self.tensor(f"constant{index}", array.shape, Buffer=index, **fields)
 
-    def op(self, op_type, *inputs, name=None, shape=(), **options):
+    def op(self, op_type, *inputs, name=None, shape=(), codes=None, **options):
         """An input is a tensor's index, -1 to leave it out, or the values of a constant."""
         indices = [value if isinstance(value, int) else self.constant(value) for value in inputs]
-        output = self.tensor(name or f"tensor{len(self.tensors)}", shape)
+        output = self.tensor(name or f"tensor{len(self.tensors)}", shape, **quantized(codes))
         ports = {"Inputs": np.int32(indices), "Outputs": np.int32([output])}
         operator = Table("Operator", OpcodeIndex=len(self.codes), **ports)
         if options:

@@ -2,12 +2,20 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from numpy.typing import NDArray
 
 # By the names of the schema's accessors, such as "StrideH". The case of an enum is its name.
 Options: TypeAlias = Mapping[str, Any]
+
+CODE_TYPES = ("int8", "uint8", "int16")
+
+
+class Meaning(NamedTuple):
+    scales: list[float]
+    zero_points: list[int]
+    axis: int | None  # None if there is one scale.
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,7 +26,7 @@ class Slot:
     dtype: str  # NumPy's name for it, if it has one.
     shape: list[int | None]  # None where symbolic.
     values: NDArray[Any] | None  # Those of a dense constant of a type that qkit reads.
-    is_quantized: bool
+    meaning: Meaning | None  # Of codes.
     is_sparse: bool
 
 

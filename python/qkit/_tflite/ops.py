@@ -1,7 +1,8 @@
 """The converters.
 
 Each takes the builder, the node's options and then its operands, and returns its result before
-the fused activation. It raises UnsupportedError for what the format allows and qkit cannot do, and
+the fused activation and any rounding. Quantized operands come as floats, except to the ops in
+READ_CODES. It raises UnsupportedError for what the format allows and qkit cannot do, and
 ValueError for what the format forbids.
 """
 
@@ -21,6 +22,7 @@ from qkit._importing.operands import (
     normalize_axis,
 )
 from qkit._tflite import windows
+from qkit._tflite.codes import Weights, layer
 from qkit._tflite.graph import Options
 
 _CLIP_BOUNDS = {"RELU6": (0.0, 6.0), "RELU_N1_TO_1": (-1.0, 1.0)}
@@ -54,23 +56,27 @@ def _mul(build: Builder, options: Options, a: Operand, b: Operand) -> Operand:
 
 
 def _dequantize(build: Builder, options: Options, x: Operand) -> Operand:
-    """This is how a float model reads weights that are stored in half precision."""
+    """This is also how a float model reads weights that are stored in half precision."""
     if isinstance(x, Tensor) or dtype_of(x) != "float16":
-        raise UnsupportedError(f"{dtype_of(x)} data")
+        return build.floats(x)
     return x.astype(np.float32)
 
 
+def _quantize(build: Builder, options: Options, x: Operand) -> Operand:
+    return build.floats(x)
+
+
 def _fully_connected(
-    build: Builder, options: Options, x: Operand, w: Operand, b: Operand | None = None
+    build: Builder, options: Options, x: Operand, w: Weights, b: Operand | None = None
 ) -> Operand:
     if options["WeightsFormat"] != "DEFAULT":
         raise UnsupportedError(f"weights in the format {options['WeightsFormat']}")
-    rows, weights = build.floats(x), windows.weights_of_rank(w, 2)
-    outputs, depth = weights.shape
+    rows, weights = build.tensor(x), windows.of_rank(w, 2)
+    outputs, depth = weights.values.shape
     if rows.ndim < 2 or not options["KeepNumDims"]:
         is_row_per_sample = rows.ndim >= 2 and product(rows.shape[1:]) == depth
         rows = build.reshape(rows, [rows.shape[0] if is_row_per_sample else Symbol(), depth])
-    result = build.op("matmul", rows, build.floats(weights.T), windows.biases(build, b, outputs))
+    result = layer(build, "matmul", rows, weights.transpose(1, 0), b, channel_axis=1)
     return build.reshape(result, [outputs]) if x.ndim == 1 and options["KeepNumDims"] else result
 
 
@@ -103,18 +109,22 @@ def _concatenation(build: Builder, options: Options, first: Operand, *rest: Oper
 
 
 CONVOLUTIONS = {"CONV_2D": windows.conv, "DEPTHWISE_CONV_2D": windows.depthwise_conv}
+LAYERS = {**CONVOLUTIONS, "FULLY_CONNECTED": _fully_connected}
+READ_CODES = (*LAYERS, "PAD")
+# The runtime hands these the codes as they are, even if the result has another scale.
+KEEP_CODES = ("AVERAGE_POOL_2D", "MAX_POOL_2D", "PAD", "RESHAPE", "SQUEEZE")
 CONVERTERS: dict[str, Callable[..., Operand | windows.Padded]] = {
-    **CONVOLUTIONS,
+    **LAYERS,
     "ADD": _add,
     "AVERAGE_POOL_2D": windows.average_pool,
     "CONCATENATION": _concatenation,
     "DEQUANTIZE": _dequantize,
-    "FULLY_CONNECTED": _fully_connected,
     "LOGISTIC": _logistic,
     "MAX_POOL_2D": windows.max_pool,
     "MEAN": _mean,
     "MUL": _mul,
     "PAD": windows.pad,
+    "QUANTIZE": _quantize,
     "RELU": _activation("RELU"),
     "RELU6": _activation("RELU6"),
     "RELU_N1_TO_1": _activation("RELU_N1_TO_1"),

@@ -12,7 +12,7 @@ _WINDOW = ("Padding", "StrideH", "StrideW", _ACTIVATION)
 _CONVOLUTION = (*_WINDOW, "DilationHFactor", "DilationWFactor")
 _POOL = (*_WINDOW, "FilterHeight", "FilterWidth")
 
-# The table that each operator has, and the fields that bear on a float result.
+# The table that each operator has, and the fields that bear on the result.
 _TABLES = {
     "ADD": ("AddOptions", (_ACTIVATION,)),
     "AVERAGE_POOL_2D": ("Pool2DOptions", _POOL),

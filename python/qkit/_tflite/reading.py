@@ -9,15 +9,15 @@ import numpy as np
 import tflite
 from numpy.typing import NDArray
 
+from qkit._file_kinds import TFLITE, refuse_other_kinds
 from qkit._native import Error
 from qkit._paths import unreadable
-from qkit._tflite.graph import Graph, Node, Slot
+from qkit._tflite.graph import CODE_TYPES, Graph, Meaning, Node, Slot
 from qkit._tflite.options import case_name, read_options
 
 _SCHEMA_VERSION = 3
 _LEFT_OUT = -1
-_CONSTANT_TYPES = ("float32", "float16", "int32", "int64")
-_CODE_TYPES = ("int4", "int8", "uint8", "int16")
+_CONSTANT_TYPES = ("float32", "float16", "int32", "int64", *CODE_TYPES)
 
 
 class _Content(bytes):
@@ -39,6 +39,7 @@ def read_graph(path: Path) -> Graph:
         raise Error(f"{path}: the file is empty")
     try:
         if not tflite.Model.ModelBufferHasIdentifier(content, 0):
+            refuse_other_kinds(path, content, TFLITE)
             raise Error(f"{path}: the file is not a TensorFlow Lite model")
         model = tflite.Model.GetRootAs(content)
         if (version := model.Version()) != _SCHEMA_VERSION:
@@ -80,9 +81,20 @@ def _read_slot(name: str, tensor: Any, model: Any, content: bytes) -> Slot:
     if data.size and dtype in _CONSTANT_TYPES and not is_sparse:
         values = data.view(np.dtype(dtype).newbyteorder("<")).reshape(sizes).astype(dtype)
 
-    quantization = tensor.Quantization()
-    has_scales = quantization is not None and quantization.ScaleLength() > 0
-    return Slot(name, dtype, shape, values, dtype in _CODE_TYPES and has_scales, is_sparse)
+    meaning = _read_meaning(tensor.Quantization(), len(sizes)) if dtype in CODE_TYPES else None
+    return Slot(name, dtype, shape, values, meaning, is_sparse)
+
+
+def _read_meaning(quantization: Any, rank: int) -> Meaning | None:
+    if quantization is None or not quantization.ScaleLength():
+        return None
+    scales, zero_points = _vector(quantization, "Scale"), _vector(quantization, "ZeroPoint")
+    if len(zero_points) == 1:  # Newer converters store equal zero points once.
+        zero_points *= len(scales)
+    axis = quantization.QuantizedDimension() if len(scales) > 1 else None
+    if len(zero_points) != len(scales) or axis not in (None, *range(rank)):
+        raise ValueError(f"{len(scales)} scales and {len(zero_points)} zero points on axis {axis}")
+    return Meaning(scales, zero_points, axis)
 
 
 def _read_buffer(buffer: Any, content: bytes) -> NDArray[np.uint8]:

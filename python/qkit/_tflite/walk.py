@@ -5,29 +5,19 @@ from collections.abc import Callable, Sequence
 
 from qkit._importing.builder import Builder
 from qkit._importing.extents import Symbol
-from qkit._importing.operands import Operand, Tensor, UnsupportedError
+from qkit._importing.operands import Operand, Tensor, UnsupportedError, as_array
 from qkit._importing.refusals import Refusals
 from qkit._native import Error, GraphBuilder, Model
-from qkit._tflite.graph import Graph, Node, Slot
-from qkit._tflite.ops import CONVERTERS, CONVOLUTIONS, activate
+from qkit._tflite.codes import Weights, are_codes, per_tensor
+from qkit._tflite.graph import CODE_TYPES, Graph, Node, Slot
+from qkit._tflite.ops import CONVERTERS, CONVOLUTIONS, KEEP_CODES, LAYERS, READ_CODES, activate
 from qkit._tflite.windows import Padded
 
 
 def convert_graph(graph: Graph) -> Model:
     if not graph.outputs:
         raise Error("the model has no outputs")
-    _refuse_quantized(graph)
     return _Walk(graph).run()
-
-
-def _refuse_quantized(graph: Graph) -> None:
-    slots = [slot for node in graph.nodes for slot in (*node.inputs, *node.outputs)]
-    for slot in (*graph.inputs, *slots):
-        if slot and slot.is_quantized:
-            raise Error(
-                f"the model is already quantized (tensor {slot.name!r} is {slot.dtype}), but qkit "
-                "reads only float .tflite files; convert it again without quantization"
-            )
 
 
 class _Walk:
@@ -51,7 +41,7 @@ class _Walk:
         for slot in self._source.inputs:
             self._declare(slot, "the list of inputs")
             with self._refusals.blaming("Input", slot.name, f"input {slot.name!r}"):
-                self._operands[slot] = self._add_input(slot)
+                self._operands[slot] = self._with_meaning(slot, self._add_input(slot))
 
         for node in self._source.nodes:
             if node.op_type in CONVERTERS:
@@ -66,14 +56,21 @@ class _Walk:
                 self._add_output(slot)
 
     def _add_input(self, slot: Slot) -> Tensor:
-        if slot.dtype != "float32":
+        if slot.dtype != "float32" and not slot.meaning:
             raise UnsupportedError(f"{slot.dtype} data")
         value = self._graph.input(slot.name, slot.dtype, slot.shape, [""] * len(slot.shape))
         return Tensor(value, tuple(size or Symbol() for size in slot.shape), is_constant=False)
 
+    def _with_meaning(self, slot: Slot, port: Tensor) -> Tensor:
+        """The graph takes an integer input as codes of scale 1."""
+        if not slot.meaning:
+            return port
+        self._graph.set_origin(slot.name, "Input", slot.name)
+        return self._builder.codes(port, per_tensor(slot))
+
     def _stand_in(self, slot: Slot) -> None:
         """Replaces the result of a refused node by an input, to check the nodes that follow."""
-        is_usable = slot.dtype == "float32" and slot.shape and 0 not in slot.shape
+        is_usable = (slot.dtype == "float32" or slot.meaning) and slot.shape and 0 not in slot.shape
         self._operands[slot] = self._add_input(slot) if is_usable else None
 
     def _add_node(self, node: Node) -> None:
@@ -88,18 +85,45 @@ class _Walk:
 
         [output] = node.outputs
         self._graph.set_origin(node.name, node.op_type, output.name)
-        result = convert(self._builder, node.options, *operands)
+        arguments = [
+            self._argument(node, position, inputs[position], operand)
+            for position, operand in enumerate(operands)
+            if operand is not None
+        ]
+        result = convert(self._builder, node.options, *arguments)
         if not isinstance(result, Padded):
             activation = node.options.get("FusedActivationFunction", "NONE")
-            result = activate(self._builder, activation, result)
+            result = self._stored(output, activate(self._builder, activation, result))
         self._declare(output, str(node))
         self._operands[output] = result
+
+    def _argument(
+        self, node: Node, position: int, slot: Slot, operand: Operand | Padded
+    ) -> Operand | Padded | Weights:
+        """Returns an operand in the form that the node's converter takes."""
+        if isinstance(operand, Padded):
+            return operand
+        if node.op_type in LAYERS and position == 1:
+            return Weights(as_array(operand, "weights"), slot.meaning)
+        if not are_codes(operand):
+            return operand
+        keeps_codes = node.op_type in KEEP_CODES and node.outputs[0].dtype == slot.dtype
+        meant = node.outputs[0] if keeps_codes else slot
+        if not isinstance(operand, Tensor) or meant.meaning != slot.meaning:
+            operand = self._builder.codes(operand, per_tensor(meant))
+        return operand if node.op_type in READ_CODES else self._builder.op("dequantize", operand)
+
+    def _stored(self, slot: Slot, result: Operand) -> Operand:
+        if slot.dtype not in CODE_TYPES:
+            return result
+        floats = self._builder.floats(result)
+        return self._builder.op("quantize", floats, quantization=per_tensor(slot))
 
     def _add_output(self, slot: Slot) -> None:
         operand = self._operand(slot, may_be_padded=False)
         if operand is not None and not isinstance(operand, Padded):
             self._graph.set_origin(slot.name, "Constant", slot.name)  # Names a mere array.
-            tensor = self._builder.floats(operand)
+            tensor = self._builder.tensor(operand)
             self._graph.output(slot.name, tensor.value, [""] * tensor.ndim)
 
     def _declare(self, slot: Slot, definer: str) -> None:

@@ -3,25 +3,23 @@
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
-
 from qkit._importing.builder import Builder
 from qkit._importing.idioms import as_images
-from qkit._importing.operands import Operand, Tensor, UnsupportedError, as_array, as_integers
+from qkit._importing.operands import Operand, Tensor, UnsupportedError, as_integers
+from qkit._tflite.codes import Weights, layer
 from qkit._tflite.graph import Options
 
 
 @dataclass(frozen=True)
 class Padded:
-    """Images with zeros around them, which only a convolution can read."""
+    """Images with zeros, or zero points, around them, which only a convolution can read."""
 
     images: Tensor
     pads: list[int]  # Top, left, bottom, right.
 
 
 def pad(build: Builder, options: Options, x: Operand, paddings: Operand) -> Padded:
-    images, sizes = as_images(build.floats(x)), as_integers(paddings, "paddings")
+    images, sizes = as_images(build.tensor(x)), as_integers(paddings, "paddings")
     if paddings.shape != (4, 2) or min(sizes) < 0:
         raise ValueError(f"it needs two sizes of 0 or more for each axis, but got {sizes}")
     if any(sizes[:2] + sizes[6:]):
@@ -31,19 +29,18 @@ def pad(build: Builder, options: Options, x: Operand, paddings: Operand) -> Padd
 
 
 def conv(
-    build: Builder, options: Options, x: Operand | Padded, w: Operand, b: Operand | None = None
+    build: Builder, options: Options, x: Operand | Padded, w: Weights, b: Operand | None = None
 ) -> Operand:
-    return _convolve(build, options, x, weights_of_rank(w, 4), b)
+    return _convolve(build, options, x, of_rank(w, 4), b)
 
 
 def depthwise_conv(
-    build: Builder, options: Options, x: Operand | Padded, w: Operand, b: Operand | None = None
+    build: Builder, options: Options, x: Operand | Padded, w: Weights, b: Operand | None = None
 ) -> Operand:
     """The shapes give the depth multiplier. The runtime, too, ignores the option of that name."""
-    weights = weights_of_rank(w, 4)
-    if len(weights) != 1:
-        raise ValueError(f"its weights must be [1, H, W, C], but are {list(weights.shape)}")
-    return _convolve(build, options, x, weights.transpose(3, 1, 2, 0), b)
+    if len(of_rank(w, 4).values) != 1:
+        raise ValueError(f"its weights must be [1, H, W, C], but are {list(w.values.shape)}")
+    return _convolve(build, options, x, w.transpose(3, 1, 2, 0), b)
 
 
 def max_pool(build: Builder, options: Options, x: Operand) -> Operand:
@@ -54,22 +51,17 @@ def average_pool(build: Builder, options: Options, x: Operand) -> Operand:
     return _pool("avg_pool", build, options, x)
 
 
-def weights_of_rank(w: Operand, rank: int) -> NDArray[Any]:
-    weights = as_array(w, "weights")
-    if weights.ndim != rank:
-        raise ValueError(f"its weights must have rank {rank}, but have shape {list(weights.shape)}")
+def of_rank(weights: Weights, rank: int) -> Weights:
+    if len(shape := list(weights.values.shape)) != rank:
+        raise ValueError(f"its weights must have rank {rank}, but have shape {shape}")
     return weights
 
 
-def biases(build: Builder, b: Operand | None, count: int) -> Tensor:
-    return build.parameters(np.zeros(count, np.float32) if b is None else b, "biases")
-
-
 def _convolve(
-    build: Builder, options: Options, x: Operand | Padded, weights: NDArray[Any], b: Operand | None
+    build: Builder, options: Options, x: Operand | Padded, weights: Weights, b: Operand | None
 ) -> Operand:
-    images = x.images if isinstance(x, Padded) else as_images(build.floats(x))
-    channels, group_channels = images.shape[3], weights.shape[3]
+    images = x.images if isinstance(x, Padded) else as_images(build.tensor(x))
+    channels, group_channels = images.shape[3], weights.values.shape[3]
     if not isinstance(channels, int):
         raise UnsupportedError("a symbolic number of channels")
     if channels % group_channels:
@@ -81,11 +73,10 @@ def _convolve(
     if isinstance(x, Padded):
         is_same = geometry.pop("auto_pad", None) is not None
         geometry["pads"] = _with_same_padding(x, weights, geometry) if is_same else x.pads
-    parameters = build.floats(weights), biases(build, b, len(weights))
-    return build.op("conv", images, *parameters, **geometry)
+    return layer(build, "conv", images, weights, b, channel_axis=0, **geometry)
 
 
-def _with_same_padding(x: Padded, weights: NDArray[Any], geometry: dict[str, Any]) -> list[int]:
+def _with_same_padding(x: Padded, weights: Weights, geometry: dict[str, Any]) -> list[int]:
     """`qkit.conv` takes `pads` or `auto_pad`, not both, so this works out their sum."""
     pads = list(x.pads)
     for axis, size in enumerate(x.images.shape[1:3]):
@@ -94,7 +85,7 @@ def _with_same_padding(x: Padded, weights: NDArray[Any], geometry: dict[str, Any
         stride = geometry["strides"][axis]
         if stride < 1:
             raise ValueError(f"its strides must be positive, but are {geometry['strides']}")
-        span = (weights.shape[1 + axis] - 1) * geometry["dilations"][axis] + 1
+        span = (weights.values.shape[1 + axis] - 1) * geometry["dilations"][axis] + 1
         room_for_last_window = (size + sum(x.pads[axis::2]) - 1) % stride + 1
         missing = max(0, span - room_for_last_window)
         pads[axis] += missing // 2
