@@ -12,6 +12,7 @@ from bench import data
 SUITES = {
     "speed": "latency of networks, beside ONNX Runtime and OpenVINO",
     "accuracy": "accuracy of quantized networks, beside other quantizers",
+    "foreign": "latency of a network that ONNX Runtime quantized, beside its exact mode",
     "embedding": "lookups and packing of tables, beside FBGEMM",
     "binary": "binary layers and binarization, beside int8, fp32 and eager PyTorch",
 }
