@@ -10,6 +10,7 @@ from typing import NoReturn
 import qkit
 from qkit import _tables, _tools
 from qkit._cli_data import add_data_arguments, open_data, open_optional_data
+from qkit._model import PROFILES
 from qkit._paths import to_path
 from qkit._ports import format_names
 from qkit._quantizer import BITS, CLIPS, SIGNS
@@ -88,6 +89,11 @@ def _compare(options: argparse.Namespace) -> str:
     return str(report)
 
 
+def _export(options: argparse.Namespace) -> str:
+    qkit.load(options.model).export_onnx(options.output, profile=options.profile)
+    return f"wrote {printable(options.output)}"
+
+
 def _table(options: argparse.Namespace) -> str:
     output = to_path(options.output)
     _tables.convert(to_path(options.input), output, options.bits, options.search)
@@ -125,6 +131,7 @@ def _parser() -> argparse.ArgumentParser:
 
     _add_quantize(commands.add_parser("quantize", help="turn a float model into an integer one"))
     _add_compare(commands.add_parser("compare", help="show where a quantized model loses accuracy"))
+    _add_export(commands.add_parser("export", help="write a model as ONNX, for other runtimes"))
     _add_table(commands.add_parser("table", help="quantize an embedding table of any size"))
 
     # Listed for --help alone: the tools parse their own arguments.
@@ -172,6 +179,14 @@ def _add_compare(parser: argparse.ArgumentParser) -> None:
         default=[],
         help="also write the report to a .json or .html file; may be repeated",
     )
+
+
+def _add_export(parser: argparse.ArgumentParser) -> None:
+    parser.set_defaults(command=_export)
+    add = parser.add_argument
+    add("model", metavar="MODEL", help=_MODEL_HELP)
+    add("-o", "--output", metavar="OUT.onnx", required=True, help="the file to write")
+    add("--profile", choices=PROFILES, default="default", help="tensorrt: only symmetric int8")
 
 
 def _add_table(parser: argparse.ArgumentParser) -> None:

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, TypeAlias
 
 from qkit import _native
+from qkit._arguments import to_choice
 from qkit._native import Error
 from qkit._paths import StrPath, to_path
 from qkit._ports import format_type
@@ -13,6 +14,7 @@ if TYPE_CHECKING:
     import onnx
 
 ModelSource: TypeAlias = "Model | StrPath | onnx.ModelProto"
+PROFILES = ("default", "tensorrt")
 
 
 class Model:
@@ -39,6 +41,19 @@ class Model:
         if path.suffix.lower() in (".onnx", ".tflite", ".mlir"):
             raise Error(f"cannot save {path}: the format is .qkit, not {path.suffix}")
         self._handle.save(os.fsencode(path))
+
+    def export_onnx(self, path: StrPath, *, profile: str = "default") -> None:
+        """Writes an ONNX file in QDQ form. If that fails, whatever was at `path` stays as it was.
+
+        The "default" profile keeps the model's scales, for ONNX Runtime and OpenVINO. "tensorrt"
+        makes every rounding symmetric int8, which costs up to a bit of each activation.
+        """
+        path, profile = to_path(path), to_choice("profile", profile, PROFILES)
+        if path.suffix.lower() in (".qkit", ".tflite", ".mlir"):
+            raise Error(f"cannot export to {path}: the format is .onnx, not {path.suffix}")
+        from qkit._export import export_model
+
+        export_model(self._handle, path, profile)
 
     def __reduce__(self) -> tuple[Callable[[bytes], "Model"], tuple[bytes]]:
         return _from_bytes, (self._handle.to_bytes(),)

@@ -1,0 +1,175 @@
+"""The ONNX tensors that stand for those of a model.
+
+A transpose only changes the order in which a tensor's axes are said to be. It is carried out when
+an op needs another order, so those that the importer added cancel.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from qkit._export import orders
+from qkit._export.codes import Codes, codes_of, symmetric_cover
+from qkit._export.orders import Order
+from qkit._export.writer import Writer
+from qkit._native import Error, GraphNode
+
+_OPSET_OF_WORDS = 21
+
+
+@dataclass(frozen=True)
+class Value:
+    name: str
+    order: Order
+    codes: Codes | None = None
+    unrounded: str | None = None  # The floats that the codes were made of.
+
+
+def refusal(node: GraphNode, reason: str) -> Error:
+    if node.op == "input":
+        return Error(f"cannot export the input {node.tensor!r}: {reason}")
+    source = f"node {node.node!r} ({node.source_type})" if node.node else f"a qkit.{node.op}"
+    return Error(f"cannot export {source}: {reason}")
+
+
+def label(node: GraphNode) -> str:
+    return node.tensor or node.op
+
+
+class Tensors:
+    """With `symmetric`, all codes are int8 with zero point 0."""
+
+    def __init__(self, nodes: Sequence[GraphNode], writer: Writer, symmetric: bool) -> None:
+        self.writer = writer
+        self.symmetric = symmetric
+        self._nodes = nodes
+        self._values: dict[GraphNode, Value] = {}
+        self._moved: dict[tuple[GraphNode, Order], Value] = {}
+        self._dequantized: dict[tuple[str, Codes], str] = {}
+        self._parameters: dict[Codes, list[str]] = {}
+
+    def operands(self, node: GraphNode) -> list[GraphNode]:
+        return [self._nodes[position] for position in node.operands]
+
+    def define(self, node: GraphNode, value: Value) -> None:
+        self._values[node] = value
+
+    def value(self, node: GraphNode, order: Order | None = None) -> Value:
+        """Returns a tensor in `order`, or else as it is."""
+        if (values := node.values()) is not None:
+            order = orders.plain(values.ndim) if order is None else order
+            return self._constant(node, values, order, label(node))
+        value = self._values[node]
+        if order is None or order == value.order:
+            return value
+        if (node, order) not in self._moved:
+            self._moved[node, order] = self._move(node, value, order)
+        return self._moved[node, order]
+
+    def floats(self, node: GraphNode, order: Order, name: str = "") -> str:
+        """Returns what a tensor stands for. A constant takes `name`, and gains any missing axes."""
+        if (values := node.values()) is None:
+            return self.dequantize(self.value(node, order))
+        name = name or label(node)
+        if self.symmetric and (codes := codes_of(node)):
+            return self.writer.constant(name, _arrange(codes.dequantize(values), order))
+        return self.dequantize(self._constant(node, values, order, name))
+
+    def dequantize(self, value: Value) -> str:
+        if value.codes is None:
+            return value.name
+        key = value.name, value.codes
+        if key not in self._dequantized:
+            name = value.name.removesuffix("_quantized")
+            self._dequantized[key] = self._convert(
+                "DequantizeLinear", value.name, value.codes, name, "_dequantized"
+            )
+        return self._dequantized[key]
+
+    def quantize(self, floats: str, order: Order, codes: Codes | None) -> Value:
+        if codes is None:
+            return Value(floats, order)
+        name = self._convert("QuantizeLinear", floats, codes, floats, "_quantized")
+        return Value(name, order, codes, floats)
+
+    def exported_codes(self, node: GraphNode) -> Codes | None:
+        """Returns the type that a computed tensor gets in this profile."""
+        if (codes := codes_of(node)) is None:
+            return None
+        if codes.axis is not None:
+            raise refusal(node, "it computes a tensor with a scale for each channel")
+        if not self.symmetric:
+            return codes.unsigned()  # On x86, ONNX Runtime's kernels read only uint8.
+        if codes.bits != 8:
+            raise too_wide(node, codes)
+        return symmetric_cover(*codes.span(node.code_range))
+
+    def store(self, node: GraphNode, floats: str, order: Order) -> Value:
+        """Rounds the result of `node`. Its range may do the work of a ReLU, which must stay."""
+        own, codes = codes_of(node), self.exported_codes(node)
+        if own and codes:
+            low, high = own.span(node.code_range)
+            # OpenVINO drops 16-bit roundings, and their limits with them.
+            least, most = (-np.inf, np.inf) if codes.bits == 16 else codes.span()
+            slack = codes.scales[0] / 2
+            cuts_low, cuts_high = low > least + slack, high < most - slack
+            name = f"{label(node)}_clipped"
+            if cuts_low and low == 0 and not cuts_high:
+                floats = self.writer.op("Relu", [floats], name)
+            elif cuts_low or cuts_high:
+                floats = self.writer.op("Clip", [floats, *self.bounds(name, low, high)], name)
+        return self.quantize(floats, order, codes)
+
+    def bounds(self, name: str, low: float, high: float) -> list[str]:
+        return [
+            self.writer.constant(f"{name}_{end}", np.array(bound, np.float32))
+            for end, bound in (("min", low), ("max", high))
+        ]
+
+    def emit(self, node: GraphNode, op_type: str, inputs: Sequence[str], **attributes: Any) -> str:
+        """Adds the op that has the names of `node`."""
+        return self.writer.op(op_type, inputs, label(node), node.node, **attributes)
+
+    def _constant(self, node: GraphNode, values: NDArray[Any], order: Order, name: str) -> Value:
+        codes = codes_of(node)
+        if codes and codes.axis is not None:
+            codes = replace(codes, axis=order.index(codes.axis + len(order) - values.ndim))
+        return Value(self.writer.constant(name, _arrange(values, order)), order, codes)
+
+    def _move(self, node: GraphNode, value: Value, order: Order) -> Value:
+        before, after = ([node.shape[axis] for axis in axes] for axes in (value.order, order))
+        if before == after and orders.agree(node.shape, value.order, order):
+            return replace(value, order=order)
+        permutation = [value.order.index(axis) for axis in order]
+        name = f"{label(node)}_transposed"
+        moved = self.writer.op("Transpose", [self.dequantize(value)], name, perm=permutation)
+        return self.quantize(moved, order, value.codes)
+
+    def _convert(self, op_type: str, source: str, codes: Codes, name: str, suffix: str) -> str:
+        if codes.bits == 16:
+            self.writer.require_opset(_OPSET_OF_WORDS)
+        if codes not in self._parameters:
+            shape = () if codes.axis is None else (-1,)
+            scales = np.array(codes.scales, np.float32).reshape(shape)
+            zero_points = np.array(codes.zero_points, codes.dtype).reshape(shape)
+            self._parameters[codes] = [
+                self.writer.constant(f"{name}_scale", scales),
+                self.writer.constant(f"{name}_zero_point", zero_points),
+            ]
+        inputs = [source, *self._parameters[codes]]
+        return self.writer.op(op_type, inputs, name + suffix, axis=codes.axis)
+
+
+def too_wide(node: GraphNode, codes: Codes) -> Error:
+    return refusal(
+        node,
+        f"it has {codes.dtype} codes, but the tensorrt profile has only int8; quantize at 8 bits "
+        "with promote=False (--no-promote) and no budget, and exclude what needs more",
+    )
+
+
+def _arrange(values: NDArray[Any], order: Order) -> NDArray[Any]:
+    return values.reshape((1,) * (len(order) - values.ndim) + values.shape).transpose(order)

@@ -1,0 +1,73 @@
+"""Pools, and the windows that they share with convolutions."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from qkit._export import orders
+from qkit._export.orders import Order
+from qkit._export.tensors import Tensors, Value
+from qkit._native import GraphNode
+
+_OPSET_OF_TRIMMED_CEIL = 22  # Before it, ceil_mode counts a window that starts past the image.
+
+
+def image_order(node: GraphNode) -> Order:
+    return orders.channels_first(node.attributes.get("layout", "nhwc"))
+
+
+def window(node: GraphNode, image: GraphNode, kernel: Sequence[int]) -> dict[str, Any]:
+    """Returns the attributes of ONNX. Runtimes differ on auto_pad, so it is resolved if it can."""
+    strides = node.attributes.get("strides", [1, 1])
+    dilations = node.attributes.get("dilations", [1, 1])
+    attributes = {"kernel_shape": kernel, "strides": strides}
+    if dilations != [1, 1]:
+        attributes["dilations"] = dilations
+    if not (auto_pad := node.attributes.get("auto_pad")):
+        return {**attributes, "pads": node.attributes.get("pads", [0] * 4)}
+
+    totals = []
+    for size, taps, stride, gap in zip(
+        _sizes(node, image), kernel, strides, dilations, strict=True
+    ):
+        if size is None and stride > 1:
+            return {**attributes, "auto_pad": auto_pad.upper()}
+        totals.append(max(0, (taps - 1) * gap - ((size or 1) - 1) % stride))
+    less, more = [total // 2 for total in totals], [total - total // 2 for total in totals]
+    return {**attributes, "pads": less + more if auto_pad == "same_upper" else more + less}
+
+
+def pool(tensors: Tensors, node: GraphNode) -> Value:
+    (image,) = tensors.operands(node)
+    order = image_order(node)
+    op_type = "MaxPool" if node.op == "max_pool" else "AveragePool"
+    if kernel := node.attributes.get("kernel"):
+        attributes = window(node, image, kernel)
+        if node.attributes.get("count_pads"):
+            attributes["count_include_pad"] = 1
+        if node.attributes.get("ceil_mode"):
+            _add_ceil_mode(tensors, node, image, attributes)
+    else:
+        op_type, attributes = f"Global{op_type}", {}
+    result = tensors.emit(node, op_type, [tensors.floats(image, order)], **attributes)
+    if node.op == "max_pool":
+        return tensors.quantize(result, order, tensors.exported_codes(node))
+    return tensors.store(node, result, order)
+
+
+def _add_ceil_mode(
+    tensors: Tensors, node: GraphNode, image: GraphNode, attributes: dict[str, Any]
+) -> None:
+    floors, ceilings = [], []
+    for axis, size in enumerate(_sizes(node, image)):
+        if size is not None:
+            room = size + sum(attributes["pads"][axis::2]) - attributes["kernel_shape"][axis]
+            floors.append(room // attributes["strides"][axis] + 1)
+            ceilings.append(-(-room // attributes["strides"][axis]) + 1)
+    if floors != _sizes(node, node):
+        attributes["ceil_mode"] = 1
+        if ceilings != _sizes(node, node):
+            tensors.writer.require_opset(_OPSET_OF_TRIMMED_CEIL)
+
+
+def _sizes(node: GraphNode, image: GraphNode) -> list[int | None]:
+    return [image.shape[axis] for axis in image_order(node)[2:]]
