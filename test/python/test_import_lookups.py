@@ -3,7 +3,6 @@
 import os
 
 import numpy as np
-import onnx
 import pytest
 from bag_graphs import ROWS, WIDTH, reduces
 from checks import assert_close, assert_same, run, run_everywhere, run_onnxruntime
@@ -172,6 +171,5 @@ def test_a_mapped_table_may_be_unaligned(tmp_path):
 
 def test_a_mapped_table_must_be_in_the_models_folder(tmp_path):
     external_table(tmp_path / "model", 70_000, location="../outside.bin")
-    with pytest.raises(qkit.Error, match=r"'table'.*outside\.bin") as failure:
+    with pytest.raises(qkit.Error, match=r"'table'.*outside\.bin.* outside the model's folder"):
         qkit.load(tmp_path / "model" / "model.onnx")
-    assert isinstance(failure.value.__cause__, onnx.checker.ValidationError)

@@ -2,7 +2,14 @@
 
 import numpy as np
 import pytest
-from checks import assert_like_onnxruntime, assert_same, run, run_everywhere, run_onnxruntime
+from checks import (
+    assert_close,
+    assert_like_onnxruntime,
+    assert_same,
+    run,
+    run_everywhere,
+    run_onnxruntime,
+)
 from graphs import Graph, codes, floats, integers, single_op
 from onnx import TensorProto, numpy_helper
 
@@ -10,6 +17,7 @@ import qkit
 
 f32 = np.float32
 IMAGES = (2, 4, 6, 5)
+SIGNALS = (2, 4, 9)
 
 
 def case(op_type, shape, *constants, **attributes):
@@ -31,6 +39,32 @@ def case(op_type, shape, *constants, **attributes):
         case("MaxPool", IMAGES, kernel_shape=[2, 2], opset=7),
         case("AveragePool", IMAGES, kernel_shape=[3, 3], auto_pad="SAME_UPPER", strides=[2, 2]),
         case("AveragePool", IMAGES, kernel_shape=[3, 3], pads=[1] * 4, count_include_pad=1),
+        case("Conv", SIGNALS, (3, 4, 3)),
+        case("Conv", SIGNALS, (6, 2, 3), (6,), group=2, pads=[1, 3], dilations=[2], strides=[2]),
+        case("Conv", SIGNALS, (3, 4, 4), auto_pad="SAME_LOWER", strides=[2], kernel_shape=[4]),
+        case("MaxPool", SIGNALS, kernel_shape=[2], strides=[2], ceil_mode=1, dilations=[1]),
+        case("AveragePool", SIGNALS, kernel_shape=[3], pads=[2, 1], count_include_pad=1),
+        case("AveragePool", SIGNALS, kernel_shape=[2], auto_pad="SAME_UPPER"),
+        case("GlobalAveragePool", SIGNALS),
+        case("GlobalMaxPool", SIGNALS),
+        case("ReduceMean", SIGNALS, axes=[1], keepdims=0),
+        case("ReduceMean", SIGNALS, axes=[-1]),
+        case("ReduceMean", IMAGES, axes=[2], keepdims=0),
+        case("ReduceMean", IMAGES, noop_with_empty_axes=1, opset=18),
+        case("ReduceMax", SIGNALS, axes=[1]),
+        case("ReduceMax", SIGNALS, axes=[2], keepdims=0),
+        case("ReduceMax", IMAGES, axes=[3], keepdims=0),
+        case("ReduceMax", IMAGES, axes=[2, 1], keepdims=0),
+        case("ReduceMax", IMAGES, [2, 3], opset=18),
+        case("DepthToSpace", (2, 18, 3, 4), blocksize=3, opset=7),
+        case("DepthToSpace", (2, 18, 3, 4), blocksize=3, mode="CRD"),
+        case("SpaceToDepth", (2, 3, 4, 6), blocksize=2),
+        case("HardSigmoid", IMAGES),
+        case("HardSigmoid", IMAGES, alpha=-2.0, beta=0.25),
+        case("Sum", IMAGES, (5,), (4, 1, 1)),
+        case("Mean", IMAGES, (5,), (4, 1, 1)),
+        case("Min", (5,), IMAGES, (4, 1, 1)),
+        case("Expand", IMAGES, [1, 5]),
         case("GlobalAveragePool", IMAGES),
         case("GlobalMaxPool", IMAGES),
         case("ReduceMean", IMAGES, axes=[2, 3]),
@@ -70,6 +104,7 @@ def case(op_type, shape, *constants, **attributes):
         case("Unsqueeze", (3, 2), axes=[3, 1], opset=11),
         case("Transpose", IMAGES),
         case("Concat", (2, 3), (2, 4), axis=-1),
+        case("Concat", (2, 3), (2, 0), axis=1),
         case("Gemm", (3, 4), (4, 5)),
         case("Gemm", (4, 3), (5, 4), (5,), transA=1, transB=1),
         case("Gemm", (3, 4), (4, 5), (5,), alpha=0.5, beta=-2.0),
@@ -104,6 +139,34 @@ def test_auto_pad(auto_pad, expected):
     x, ones = f32([[[[1, 2, 3, 4]]]]), np.ones((1, 1, 1, 3), f32)
     model = single_op("Conv", x, ones, auto_pad=auto_pad, strides=[1, 2])
     assert run_everywhere(model, {"x": x})[0].ravel().tolist() == expected
+
+
+@pytest.mark.parametrize(("auto_pad", "pads"), [("SAME_UPPER", [1, 2]), ("SAME_LOWER", [2, 1])])
+def test_auto_pad_counts_the_dilation(rng, auto_pad, pads):
+    """ONNX Runtime refuses the two together, so it gets the pads spelled out."""
+    x, weights = floats(rng, *SIGNALS), floats(rng, 3, 4, 2)
+    [y] = run_everywhere(single_op("Conv", x, weights, dilations=[3], auto_pad=auto_pad), {"x": x})
+    spelled_out = single_op("Conv", x, weights, dilations=[3], pads=pads)
+    assert_close(y, run_onnxruntime(spelled_out, {"x": x})[0])
+
+
+def test_an_overhang_is_not_counted_as_padding():
+    x = f32([[[1, 2, 3, 4]]])
+    window = {"kernel_shape": [3], "strides": [2], "pads": [1, 1]}
+    model = single_op("AveragePool", x, ceil_mode=1, count_include_pad=1, **window)
+    assert run_everywhere(model, {"x": x})[0].ravel().tolist() == [1, 3, 2]
+
+
+def test_hard_swish_on_both_sides_of_its_bends():
+    x = f32([-9, -3, -1.5, 0, 1.5, 3, 9])
+    [y] = run_everywhere(single_op("HardSwish", x), {"x": x})
+    assert_close(y, f32([0, 0, -0.375, 0, 1.125, 3, 9]))
+
+
+def test_a_nan_passes_a_constant_limit():
+    graph = Graph()
+    model = graph.model(graph.op("Min", f32(1), graph.input("x", [3])))
+    np.testing.assert_equal(run(model, {"x": f32([0, 2, np.nan])})[0], [0, 1, np.nan])
 
 
 @pytest.mark.parametrize(

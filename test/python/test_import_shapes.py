@@ -1,10 +1,19 @@
 """Symbolic dimensions, and the shape arithmetic of exporters."""
 
+import re
+
 import numpy as np
 import pytest
-from checks import assert_close, assert_like_onnxruntime, run_onnxruntime
+from checks import (
+    assert_close,
+    assert_like_onnxruntime,
+    assert_same,
+    run,
+    run_everywhere,
+    run_onnxruntime,
+)
 from graphs import Graph, floats
-from onnx import TensorProto
+from onnx import TensorProto, helper, numpy_helper
 
 import qkit
 
@@ -71,6 +80,131 @@ def test_ways_to_take_the_leading_dimensions(rng, opset, leading):
     assert_like_onnxruntime(model, {"x": floats(rng, 3, 4, 5, 2)})
 
 
+def as_float(graph, x):
+    return graph.op("Cast", x, to=TensorProto.FLOAT)
+
+
+def as_integer(graph, x):
+    return graph.op("Cast", x, to=TensorProto.INT64)
+
+
+def halved(graph, rounding, x):
+    """Adds what older exporters write for `x // 2`."""
+    return as_integer(graph, graph.op(rounding, graph.op("Div", as_float(graph, x), np.float32(2))))
+
+
+# Each takes the graph, and the sizes of an input [N, 6, H] that is run as [3, 6, 4].
+SIZES = {
+    "product": lambda g, n, c, h: [n, g.op("Mul", c, h)],
+    "quotient": lambda g, n, c, h: [n, 2, g.op("Div", c, [2]), -1],
+    "symbolic quotient": lambda g, n, c, h: [n, c, g.op("Div", h, [2]), 2],
+    "sum": lambda g, n, c, h: [n, g.op("Add", c, [-3]), g.op("Add", h, h)],
+    "difference": lambda g, n, c, h: [g.op("Sub", n, [0]), 8, g.op("Sub", h, [1])],
+    "remainder": lambda g, n, c, h: [n, g.op("Mod", c, [4]), -1],
+    "exact remainder": lambda g, n, c, h: [g.op("Mod", g.op("Mul", h, c), [3]), -1],
+    "negation": lambda g, n, c, h: [n, g.op("Neg", g.op("Mul", h, [-6]))],
+    "floor": lambda g, n, c, h: [n, halved(g, "Floor", g.op("Add", c, [1])), -1],
+    "ceiling": lambda g, n, c, h: [n, halved(g, "Ceil", g.op("Add", c, [1])), -1],
+    "symbolic floor": lambda g, n, c, h: [n, 12, halved(g, "Floor", h)],
+    "extremes": lambda g, n, c, h: [g.op("Max", n, n), g.op("Min", c, [4]), -1],
+    "size": lambda g, n, c, h: [n, g.op("Div", g.op("Size", "x"), g.op("Mul", n, h)), h],
+    "reduced": lambda g, n, c, h: [n, g.op("ReduceProd", g.op("Concat", c, h, axis=0))],
+    "range": lambda g, n, c, h: [n, g.op("Range", 3, 1, -1), -1],
+    "tile": lambda g, n, c, h: [n, g.op("Tile", [2], g.op("Div", c, [2])), -1],
+}
+
+
+@pytest.mark.parametrize("shape", [(3, 6, 4), ("N", 6, "H")], ids=["fixed", "symbolic"])
+@pytest.mark.parametrize("name", SIZES)
+def test_arithmetic_on_sizes(rng, name, shape):
+    graph = Graph()
+    x = graph.input("x", shape)
+    graph.nodes.append(helper.make_node("Split", [graph.op("Shape", x)], ["n", "c", "h"]))
+    model = graph.model(view(graph, x, *SIZES[name](graph, "n", "c", "h")))
+    assert_like_onnxruntime(model, {"x": floats(rng, 3, 6, 4)})
+
+
+def test_a_batch_that_was_merged_comes_back(rng):
+    graph = Graph()
+    x = graph.input("x", ["N", 5, 4])
+    batch = size(graph, x, 0)
+    rows = graph.op("Reshape", x, graph.op("Concat", graph.op("Mul", batch, [5]), [4], axis=0))
+    y = graph.op("MatMul", rows, floats(rng, 4, 3))
+    model = graph.model(view(graph, y, batch, -1, 3))
+    assert qkit.Session(model).get_outputs()[0].shape[1:] == [5, 3]
+    assert_like_onnxruntime(model, {"x": floats(rng, 2, 5, 4)})
+
+
+def test_what_pytorch_writes_for_expand(rng):
+    graph = Graph()
+    x = graph.input("x", ["N", 3])
+    sizes = graph.op("Concat", size(graph, x, 0), [-1], axis=0)
+    one = numpy_helper.from_array(np.int64([1]))
+    ones = graph.op("ConstantOfShape", graph.op("Shape", sizes), value=one)
+    sizes = graph.op("Where", graph.op("Equal", sizes, graph.op("Mul", ones, -1)), ones, sizes)
+    model = graph.model(graph.op("Add", x, graph.op("Expand", np.float32(7), sizes)))
+    assert_like_onnxruntime(model, {"x": floats(rng, 2, 3)})
+
+
+def test_a_fixed_size_is_data(rng):
+    graph = Graph()
+    x = graph.input("x", ["N", 9])
+    narrow = graph.op("Gather", graph.op("Cast", graph.op("Shape", x), to=TensorProto.INT32), 1)
+    half = graph.op("Div", narrow, np.int32(-2))
+    model = graph.model(graph.op("Div", x, graph.op("Sqrt", as_float(graph, narrow))), half)
+    model.graph.output[1].CopyFrom(helper.make_tensor_value_info(half, TensorProto.INT32, []))
+    assert_like_onnxruntime(model, {"x": floats(rng, 2, 9)})
+
+
+@pytest.mark.parametrize(
+    ("build", "problem"),
+    [
+        (lambda g, n: g.op("Equal", n, [1]), "Equal with a symbolic size, whose value decides"),
+        (lambda g, n: g.op("Equal", g.op("Sub", n, [2]), [-1]), "Equal with a symbolic size"),
+        (lambda g, n: g.op("Equal", g.op("Neg", n), [-1]), "Equal with a symbolic size"),
+        (lambda g, n: g.op("Greater", n, [1]), "Greater with a symbolic size, whose value"),
+        (lambda g, n: g.op("Mul", "x", as_float(g, n)), "Mul with a symbolic size as data"),
+        (lambda g, n: g.op("Div", "x", as_float(g, n)), "Div with symbolic sizes"),
+        (lambda g, n: g.op("Clip", "x", as_float(g, n)), "Clip with symbolic bounds"),
+        (lambda g, n: g.op("Range", 0, n, 1), "Range with symbolic sizes"),
+        (lambda g, n: g.op("Tile", [1], n), "Tile with symbolic repeats"),
+        (lambda g, n: g.op("Div", n, [0]), "divides an integer by zero"),
+        (lambda g, n: g.op("Mod", [1], [0]), "divides an integer by zero"),
+        (lambda g, n: g.op("Range", 0, 5, 0), "cannot count from 0 to 5 by 0"),
+        (lambda g, n: g.op("Range", 0, 2**40, 1), "a constant result as large as"),
+        (lambda g, n: g.op("Tile", [1], [2**40]), "a constant result as large as"),
+        (lambda g, n: g.op("Split", [1, 2, 3], [2]), "cannot split a size of 3 into [2]"),
+        (lambda g, n: as_integer(g, np.float32(np.nan)), "a value that int64 cannot hold"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_what_cannot_be_worked_out(build, problem):
+    graph = Graph()
+    result = build(graph, size(graph, graph.input("x", ["N", 2]), 0))
+    with pytest.raises(qkit.Error, match=re.escape(problem)):
+        qkit.load(graph.model(result))
+
+
+@pytest.mark.parametrize(
+    ("op_type", "attributes"),
+    [("DepthToSpace", {"mode": "DCR"}), ("DepthToSpace", {"mode": "CRD"}), ("SpaceToDepth", {})],
+)
+def test_blocks_of_images_of_any_size(rng, op_type, attributes):
+    graph = Graph()
+    y = graph.op(op_type, graph.input("x", ["N", 8, "H", "W"]), blocksize=2, **attributes)
+    model = graph.model(y)
+    for shape in [(1, 8, 2, 2), (3, 8, 4, 6)]:
+        feeds = {"x": floats(rng, *shape)}
+        assert_same(run_everywhere(model, feeds)[0], run_onnxruntime(model, feeds)[0])
+
+
+def test_an_image_that_blocks_do_not_fill(rng):
+    graph = Graph()
+    y = graph.op("SpaceToDepth", graph.input("x", [1, 1, "H", "W"]), blocksize=2, name="blocks")
+    with pytest.raises(qkit.Error, match="blocks"):
+        run(graph.model(y), {"x": floats(rng, 1, 1, 3, 4)})
+
+
 def test_two_dimensions_that_move_are_refused():
     graph = Graph()
     x = graph.input("x", ["A", "B"])
@@ -82,8 +216,8 @@ def test_two_dimensions_that_move_are_refused():
 def test_a_shape_is_refused_as_data():
     graph = Graph()
     shape = graph.op("Shape", graph.input("x", ["N", 2]))
-    model = graph.model(graph.op("Cast", shape, to=TensorProto.FLOAT, name="cast"))
-    with pytest.raises(qkit.Error, match="Cast with a conversion from int64 to float32: 'cast'"):
+    model = graph.model(graph.op("Cast", shape, to=TensorProto.FLOAT))
+    with pytest.raises(qkit.Error, match="Output with a symbolic size as data"):
         qkit.load(model)
 
 

@@ -1,13 +1,22 @@
 """Trained networks. All but the demo's are read from the folder that QKIT_DATA names."""
 
+import string
 from functools import partial
 
 import numpy as np
 import onnx
 import pytest
-from checks import assert_close, run_everywhere, run_onnxruntime, sqnr
+from checks import (
+    assert_close,
+    assert_like_onnxruntime,
+    assert_same,
+    run,
+    run_everywhere,
+    run_onnxruntime,
+    sqnr,
+)
 from graphs import FASHION_RESNET
-from PIL import Image
+from PIL import Image, ImageDraw
 
 import qkit
 
@@ -50,6 +59,18 @@ def speech(folder):
 
 def flat_speech(folder):
     return speech(folder).reshape(-1, 490)
+
+
+def text_lines():
+    """Draws lines of random letters, half of them upside down, since the folder has no text."""
+    rng, lines = np.random.default_rng(0), []
+    for index in range(48):
+        paper, ink = tuple(rng.integers(140, 256, 3)), tuple(rng.integers(0, 100, 3))
+        image = Image.new("RGB", (192, 48), paper)
+        text = "".join(rng.choice(list(string.ascii_letters + string.digits), 12))
+        ImageDraw.Draw(image).text((2, 2), text, ink, font_size=int(rng.integers(26, 38)))
+        lines.append(np.asarray(image.rotate(180 * (index % 2))))
+    return np.stack(lines).transpose(0, 3, 1, 2) / np.float32(127.5) - 1
 
 
 def without_final_softmax(path):
@@ -106,6 +127,33 @@ def test_float_models(data_folder, name, read_samples, least_sqnr):
     assert_imports_and_quantizes(proto, read_samples(data_folder), least_sqnr)
 
 
+def test_the_text_direction_classifier(data_folder):
+    """Compiles for one target only, since it has some 200 steps."""
+    proto = without_final_softmax(data_folder / "wild" / "ppocr_cls.onnx")
+    calibration, unseen = np.split(text_lines(), [CALIBRATION_SAMPLES])
+    model, feeds = qkit.load(proto), {"x": unseen}
+    [expected] = run_onnxruntime(proto, feeds)
+    assert_close(run(model, feeds)[0], expected)
+
+    quantized = qkit.quantize(model, calibration)
+    assert quantized.int8_share == 1
+    [logits] = run(quantized, feeds)
+    assert sqnr(logits, expected) > 20
+    assert_same(run(quantized, {"x": unseen[:1]}, "reference")[0], logits[:1])
+
+
+def test_a_model_whose_file_fixes_a_toy_size(data_folder):
+    proto = onnx.load(data_folder / "wild" / "espcn_float.onnx")
+    assert_like_onnxruntime(proto, {"input": pictures(data_folder, size=4)[:1]})
+
+    for dim, name in zip(proto.graph.input[0].type.tensor_type.shape.dim[2:], "HW", strict=True):
+        dim.dim_param = name
+    proto.graph.output[0].type.tensor_type.ClearField("shape")  # Only for ONNX Runtime.
+    assert_imports_and_quantizes(proto, pictures(data_folder, size=32), least_sqnr=35)
+    feeds = {"input": pictures(data_folder)[:1]}
+    assert_close(run(proto, feeds)[0], run_onnxruntime(proto, feeds)[0])
+
+
 @pytest.mark.parametrize(
     ("name", "read_samples"),
     [("wild/resnet8_qdq.onnx", cifar_channels_last), ("wild/kws_dscnn_qdq.onnx", flat_speech)],
@@ -123,5 +171,11 @@ def test_models_quantized_elsewhere(data_folder, name, read_samples):
 
 
 def test_an_unsupported_model_gets_one_message(data_folder):
-    with pytest.raises(qkit.Error, match=r"mnist_gru\.onnx(.|\n)*GRU: '\w+', '\w+'"):
-        qkit.load(data_folder / "wild" / "mnist_gru.onnx")
+    path = data_folder / "wild" / "mnist_gru.onnx"
+    first, second = (node.name for node in onnx.load(path).graph.node if node.op_type == "GRU")
+    with pytest.raises(qkit.Error) as caught:
+        qkit.load(path)
+    assert str(caught.value).splitlines() == [
+        f"{path}: qkit does not support these parts of the model:",
+        f"  GRU: {first!r}, {second!r}",
+    ]

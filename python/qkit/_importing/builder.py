@@ -1,29 +1,46 @@
 """The native graph builder, in the terms that converters use."""
 
+import dataclasses
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from qkit._importing.extents import Extent, Symbol, result_extents
+from qkit._importing.extents import Extent, Symbol, Unknown, result_extents
 from qkit._importing.operands import (
     CODE_TYPES,
     INDEX_TYPES,
     Operand,
+    Signal,
     Tensor,
     UnsupportedError,
     as_integers,
     dtype_of,
     is_constant,
+    is_symbolic,
 )
 from qkit._native import GraphBuilder, Quantization
+
+# On a Signal these work on its images, so that no reshape keeps them from fusing with a layer.
+_ON_IMAGES = {
+    *("add", "batch_norm", "clip", "concat", "minimum", "mul", "relu", "sigmoid"),
+    *("dequantize", "quantize", "recast"),
+}
 
 
 class Origin(NamedTuple):
     node: str
     source_type: str
     tensor: str
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class _Filters(Tensor):
+    """1-D weights with a scale for each filter, or their floats. No reshape takes such codes."""
+
+    codes: NDArray[Any]
+    quantization: Quantization
 
 
 class Builder:
@@ -47,19 +64,34 @@ class Builder:
         **attributes: Any,
     ) -> Tensor:
         """Adds `qkit.<name>`. Its result has that `quantization`, or that plain `element` type."""
+        has_signal = any(isinstance(operand, Signal) for operand in operands)
+        if has_signal and name in _ON_IMAGES and all(operand.ndim <= 3 for operand in operands):
+            if attributes.get("axis") == 2:
+                attributes["axis"] = 3
+            rows = map(self.one_row, operands)
+            return self.signal(self.op(name, *rows, quantization=quantization, **attributes))
+
         values = [operand.value for operand in operands]
         value = self._graph.op(name, values, attributes, quantization or element)
         shapes = [operand.shape for operand in operands]
         shape = result_extents(name, shapes, attributes, value.shape)
         is_known = all(operand.is_constant for operand in operands)
+        if name == "dequantize" and isinstance(operands[0], _Filters):
+            return dataclasses.replace(operands[0], value=value)
         stated = operands[0].stated_dtype if name in ("reshape", "transpose") else None
         return Tensor(value, shape, is_known, stated_dtype=stated)
 
     def constant(self, array: NDArray[Any], quantization: Quantization | None = None) -> Tensor:
+        if array.size == 0:
+            raise UnsupportedError("an empty constant")
         value = self._graph.constant(np.require(array, requirements=["C", "A"]), quantization)
+        if array.ndim == 3 and quantization and quantization.axis == 0:
+            return _Filters(value, array.shape, True, codes=array, quantization=quantization)
         return Tensor(value, array.shape, is_constant=True)
 
     def floats(self, operand: Operand) -> Tensor:
+        if is_symbolic(operand):
+            raise UnsupportedError("a symbolic size as data")
         if dtype_of(operand) != "float32":
             raise UnsupportedError(f"{dtype_of(operand)} data")
         return operand if isinstance(operand, Tensor) else self.constant(operand)
@@ -119,9 +151,29 @@ class Builder:
             return tensor
         kept = dict(enumerate(tensor.shape))
         sizes = [
-            (0 if kept.get(axis) is extent else -1) if isinstance(extent, Symbol) else extent
+            (0 if kept.get(axis) == extent else -1) if isinstance(extent, Symbol) else extent
             for axis, extent in enumerate(shape)
         ]
         if sizes.count(-1) > 1:
             raise UnsupportedError("more than one symbolic dimension that moves or changes")
-        return self.op("reshape", tensor, shape=sizes)
+        result = self.op("reshape", tensor, shape=sizes)
+        extents = [
+            wanted if isinstance(found, Symbol) and not isinstance(wanted, Unknown) else found
+            for found, wanted in zip(result.shape, shape, strict=True)
+        ]
+        return dataclasses.replace(result, shape=tuple(extents))
+
+    def one_row(self, tensor: Tensor) -> Tensor:
+        """Takes `[N, C, L]` to `[N, C, 1, L]`, and likewise what broadcasts against it."""
+        if isinstance(tensor, Signal):
+            return tensor.images
+        if isinstance(tensor, _Filters):
+            codes = self.constant(tensor.codes[:, :, np.newaxis], tensor.quantization)
+            return self.op("dequantize", codes) if dtype_of(tensor) == "float32" else codes
+        *leading, length = tensor.shape or (1,)
+        return self.reshape(tensor, [*leading, 1, length]) if leading else tensor
+
+    def signal(self, images: Tensor) -> Signal:
+        """Undoes `one_row`."""
+        flat = self.reshape(images, [*images.shape[:2], images.shape[3]])
+        return Signal(flat.value, flat.shape, flat.is_constant, images=images)

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from qkit._importing import constants, idioms
 from qkit._importing.builder import Builder
 from qkit._importing.extents import covers
-from qkit._importing.operands import Operand, Tensor, UnsupportedError, dtype_of
+from qkit._importing.operands import Operand, Tensor, UnsupportedError, dtype_of, is_symbolic
 
 
 class Comparison(NamedTuple):
@@ -38,6 +38,8 @@ def compare(build: Builder, greater: Operand, lesser: Operand, is_inclusive: boo
     if arrays := constants.known(greater, lesser):
         constants.check_same_type(*arrays)
         return constants.evaluate(np.greater_equal if is_inclusive else np.greater, *arrays)
+    if is_symbolic(greater) or is_symbolic(lesser):
+        raise UnsupportedError("a symbolic size, whose value decides the result")
     if not isinstance(greater, Tensor):
         # Only a constant threshold can be packed. Swapping the values instead would not hold for
         # NaN, which fails both `x < t` and `x >= t`.
@@ -52,6 +54,9 @@ def select(build: Builder, condition: Operand, chosen: Operand, otherwise: Opera
         raise ValueError(f"its condition must be bool, but is {dtype_of(condition)}")
     constants.check_same_type(chosen, otherwise)
     if arrays := constants.known(condition, chosen, otherwise):
+        return constants.evaluate(np.where, *arrays)
+    arrays = [x for x in (condition, chosen, otherwise) if not isinstance(x, Tensor)]
+    if len(arrays) == 3 and any(map(is_symbolic, arrays)):
         return constants.evaluate(np.where, *arrays)
     if not isinstance(condition, Choice) or not _is_comparison(condition):
         raise UnsupportedError("a condition other than a comparison of computed floats")

@@ -8,7 +8,15 @@ from qkit._importing.builder import Builder
 from qkit._importing.extents import Extent, Symbol
 from qkit._importing.operands import Operand, Tensor, UnsupportedError, normalize_axes
 
-_LAYOUT_BY_IMAGE_AXES = {(2, 3): "nchw", (1, 2): "nhwc"}
+# By the rank, and the axes that a pool spans.
+_POOL_LAYOUTS = {
+    (4, (2, 3)): "nchw",
+    (4, (2,)): "nchw",
+    (4, (3,)): "nchw",
+    (4, (1, 2)): "nhwc",
+    (3, (2,)): "nchw",
+    (3, (1,)): "nhwc",
+}
 
 
 def reshape(build: Builder, x: Operand, shape: Sequence[Extent]) -> Operand:
@@ -18,6 +26,12 @@ def reshape(build: Builder, x: Operand, shape: Sequence[Extent]) -> Operand:
     if sizes.count(-1) > 1:
         raise UnsupportedError("a constant and symbolic sizes")
     return x.reshape(sizes)
+
+
+def transpose(build: Builder, x: Operand, permutation: list[int]) -> Operand:
+    if isinstance(x, Tensor):
+        return build.op("transpose", x, permutation=permutation)
+    return x.transpose(permutation)
 
 
 def squeeze(build: Builder, x: Operand, axes: list[int]) -> Operand:
@@ -34,16 +48,28 @@ def squeeze(build: Builder, x: Operand, axes: list[int]) -> Operand:
 
 
 def mean(build: Builder, x: Operand, axes: list[int], keeps_axes: bool) -> Tensor:
-    """Only a mean over the rows and columns of images, in either layout, is supported."""
-    images = as_images(build.floats(x))
-    reduced = tuple(sorted(normalize_axes(axes, images.ndim)))
-    if reduced not in _LAYOUT_BY_IMAGE_AXES:
-        raise UnsupportedError(f"axes = {axes}")
-    means = build.op("avg_pool", images, layout=_LAYOUT_BY_IMAGE_AXES[reduced])
+    return reduce_by_pool(build, "avg_pool", build.floats(x), axes, keeps_axes)
+
+
+def reduce_by_pool(build: Builder, op: str, x: Tensor, axes: list[int], keeps_axes: bool) -> Tensor:
+    """Reduces the rows or columns of images, or the length of signals, in either layout."""
+    reduced = tuple(sorted(normalize_axes(axes, x.ndim)))
+    layout = _POOL_LAYOUTS.get((x.ndim, reduced))
+    if layout is None:
+        raise UnsupportedError(f"axes = {axes}" if axes else "all axes")
+    if x.ndim == 3:
+        result = build.op(op, build.one_row(x), layout=layout)
+    elif len(reduced) == 2:
+        result = build.op(op, x, layout=layout)
+    elif isinstance(x.shape[reduced[0]], Symbol):
+        raise UnsupportedError("only one axis of an image, and that of a symbolic size")
+    else:
+        kernel = [x.shape[axis] if axis in reduced else 1 for axis in (2, 3)]
+        result = build.op(op, x, layout=layout, kernel=kernel)
     if keeps_axes:
-        return means
-    kept = [extent for axis, extent in enumerate(means.shape) if axis not in reduced]
-    return build.reshape(means, kept)
+        return build.signal(result) if x.ndim == 3 else result
+    kept = [axis for axis in range(x.ndim) if axis not in reduced]
+    return build.reshape(result, [result.shape[axis if axis < x.ndim - 1 else 3] for axis in kept])
 
 
 def scale(build: Builder, tensor: Tensor, factor: float) -> Tensor:

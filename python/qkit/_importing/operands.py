@@ -1,7 +1,7 @@
 """What a tensor of the source model stands for during the import.
 
 A Tensor is a value of the graph being built. An array is known at import: weights, other
-constants, or a rearrangement of those. A shape is an array too, of dtype object, since it may hold
+constants, or a rearrangement of those. A shape is an array too, of dtype object if it holds
 Symbols. An array enters the graph only when an op uses it, because integers get their scale and
 zero point from that op.
 """
@@ -12,11 +12,12 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from qkit._importing.extents import Extent, Symbol
+from qkit._importing.extents import Extent, Symbol, UnknownFloat
 from qkit._native import Value
 
 CODE_TYPES = ("int8", "uint8", "int16", "uint16", "int32")
 INDEX_TYPES = ("int32", "int64")
+SYMBOLIC_FLOAT = "symbolic float"
 
 
 class UnsupportedError(Exception):
@@ -36,13 +37,26 @@ class Tensor:
         return len(self.shape)
 
 
+@dataclass(frozen=True, kw_only=True)
+class Signal(Tensor):
+    """`[N, C, L]`, reshaped from images of one row, which is how 1-D layers are computed."""
+
+    images: Tensor
+
+
 Operand: TypeAlias = Tensor | NDArray[Any]
 
 
 def dtype_of(operand: Operand) -> str:
     if isinstance(operand, Tensor):
         return operand.stated_dtype or operand.value.dtype
-    return "int64" if operand.dtype == object else operand.dtype.name
+    if operand.dtype != object:
+        return operand.dtype.name
+    return SYMBOLIC_FLOAT if any(isinstance(x, UnknownFloat) for x in operand.flat) else "int64"
+
+
+def is_symbolic(operand: Operand) -> bool:
+    return not isinstance(operand, Tensor) and operand.dtype == object
 
 
 def is_constant(operand: Operand) -> bool:

@@ -8,11 +8,12 @@ is None:
     def softmax(build: Builder, attributes: Attributes, x: Operand) -> Operand: ...
 
 It raises UnsupportedError for what ONNX allows and qkit cannot do, and ValueError for what ONNX
-forbids. The walk adds the node's name to either.
+forbids. The walk adds the node's name to either. Its docstring states its limits to users, in
+docs/onnx-ops.md. With `several_outputs`, it takes their number as `outputs`, and returns a list.
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias, TypeVar
 
@@ -23,17 +24,19 @@ from qkit._importing.operands import Operand
 
 Attributes: TypeAlias = Mapping[str, Any]
 Condition: TypeAlias = Callable[[Any], bool]
-_Function = TypeVar("_Function", bound=Callable[..., Operand | Fill])
+Result: TypeAlias = Operand | Fill | Sequence[Operand]
+_Function = TypeVar("_Function", bound=Callable[..., Result])
 
 
 @dataclass(frozen=True)
 class Converter:
-    convert: Callable[..., Operand | Fill]
+    convert: Callable[..., Result]
     accepts: Mapping[str, Condition]  # Any other attribute or value is refused.
     since: int  # The first opset with this meaning.
     spare_outputs: bool  # Whether a node may name further outputs, so long as nothing uses them.
     broadcasts: bool  # Whether it is pointwise in all its operands, so that a Fill may be one.
     schema: OpSchema | None  # Of an op outside the default domain, which onnx does not know.
+    several_outputs: bool
 
 
 _converters: defaultdict[str, list[Converter]] = defaultdict(list)
@@ -47,9 +50,12 @@ def converter(
     spare_outputs: bool = False,
     broadcasts: bool = False,
     schema: OpSchema | None = None,
+    several_outputs: bool = False,
 ) -> Callable[[_Function], _Function]:
     def register(function: _Function) -> _Function:
-        entry = Converter(function, accepts or {}, since, spare_outputs, broadcasts, schema)
+        entry = Converter(
+            function, accepts or {}, since, spare_outputs, broadcasts, schema, several_outputs
+        )
         _converters[op_type].append(entry)
         return function
 
@@ -61,6 +67,14 @@ def find_converter(op_type: str, opset: int) -> Converter | None:
     return max(candidates, key=lambda entry: entry.since, default=None)
 
 
+def all_converters() -> dict[str, list[Converter]]:
+    """Returns those of each op, the oldest meaning first."""
+    return {
+        op_type: sorted(entries, key=lambda entry: entry.since)
+        for op_type, entries in sorted(_converters.items())
+    }
+
+
 def anything(value: object) -> bool:
     return True
 
@@ -69,5 +83,5 @@ def one_of(*values: object) -> Condition:
     return lambda value: value in values
 
 
-def of_length(length: int) -> Condition:
-    return lambda value: len(value) == length
+def of_length(*lengths: int) -> Condition:
+    return lambda value: len(value) in lengths

@@ -32,6 +32,8 @@ def check_inputs(node: Node, schema: OpSchema) -> None:
 
 
 def check_outputs(node: Node, converter: Converter, used: Collection[str]) -> None:
+    if converter.several_outputs:
+        return
     for name in filter(None, node.outputs[1:]):
         if name in used or not converter.spare_outputs:
             raise UnsupportedError("more than one output")

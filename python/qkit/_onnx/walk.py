@@ -1,17 +1,19 @@
 """Converting a graph node by node, and gathering all that is unsupported into one error."""
 
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
 from weakref import WeakValueDictionary
 
+import numpy as np
 import onnx
 from numpy.typing import NDArray
 
 import qkit._onnx.ops  # noqa: F401 (registers the converters)
+from qkit._importing import symbolic
 from qkit._importing.builder import Builder, Origin
 from qkit._importing.extents import Extent, Symbol
 from qkit._importing.fills import Fill, broadcast, without_fill
@@ -20,6 +22,7 @@ from qkit._importing.refusals import Refusals
 from qkit._native import Error, GraphBuilder, Model
 from qkit._onnx import schemas
 from qkit._onnx.bags import LoopNode, with_loops_folded
+from qkit._onnx.meanings import ChannelCodes
 from qkit._onnx.nodes import Node, needed_nodes
 from qkit._onnx.reading import read_opset, read_text, type_name
 from qkit._onnx.registry import find_converter
@@ -36,7 +39,7 @@ def convert_model(model: onnx.ModelProto, folder: Path | None) -> Model:
 @dataclass(frozen=True)
 class _Call:
     node: Node
-    convert: Callable[..., Any]  # Takes the operands, and returns an Operand or a Fill.
+    convert: Callable[..., Any]  # Takes the operands, and returns what a converter does.
     broadcasts: bool = False
 
 
@@ -89,6 +92,8 @@ class _Walk:
                 schemas.check_inputs(node, schema)
                 schemas.check_outputs(node, converter, used)
                 convert = partial(converter.convert, self._builder, attributes)
+                if converter.several_outputs:
+                    convert = partial(convert, outputs=len(node.outputs))
                 calls.append(_Call(node, convert, converter.broadcasts))
         return calls
 
@@ -138,11 +143,23 @@ class _Walk:
         else:
             operands = [without_fill(self._operand(name)) if name else None for name in node.inputs]
             result = call.convert(*operands)
-        self._operands[node.outputs[0]] = result
+        results = result if isinstance(result, Sequence) else [result]
+        for name, operand in zip(node.outputs, results, strict=False):
+            if isinstance(operand, np.ndarray):
+                operand = symbolic.settled(operand)
+            self._operands[name] = operand
 
     def _add_output(self, name: str, declared: onnx.TypeProto.Tensor) -> None:
         self._graph.set_origin(name, "Constant", name)  # Names an output that is a mere array.
-        value = self._builder.tensor(without_fill(self._operand(name))).value
+        operand = without_fill(self._operand(name))
+        if isinstance(operand, ChannelCodes):
+            raise UnsupportedError("a scale for each channel")
+        if isinstance(operand, Tensor) or operand.dtype != np.int64:
+            value = self._builder.tensor(operand).value
+        else:
+            # What comes from a symbolic shape has forgotten a cast to int32.
+            is_narrow = declared.elem_type == onnx.TensorProto.INT32
+            value = self._builder.constant(operand.astype(np.int32) if is_narrow else operand).value
         self._graph.output(name, value, _dim_names(declared, value.shape))
 
     def _is_available(self, name: str) -> bool:

@@ -3,7 +3,10 @@
 from qkit._onnx.ops import (
     arithmetic,
     binary,
+    blocks,
+    casts,
     layers,
+    microsoft,
     movement,
     pointwise,
     quantized,
@@ -15,7 +18,10 @@ from qkit._onnx.ops import (
 __all__ = [
     "arithmetic",
     "binary",
+    "blocks",
+    "casts",
     "layers",
+    "microsoft",
     "movement",
     "pointwise",
     "quantized",

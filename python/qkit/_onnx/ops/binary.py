@@ -20,26 +20,31 @@ def sign(build: Builder, attributes: Attributes, x: Operand) -> Operand:
 
 @converter("Greater", broadcasts=True)
 def greater(build: Builder, attributes: Attributes, a: Operand, b: Operand) -> Operand:
+    """On constants, or in [these forms](python.md#binary-models)."""
     return choices.compare(build, a, b, is_inclusive=False)
 
 
 @converter("GreaterOrEqual", broadcasts=True)
 def greater_or_equal(build: Builder, attributes: Attributes, a: Operand, b: Operand) -> Operand:
+    """On constants, or in [these forms](python.md#binary-models)."""
     return choices.compare(build, a, b, is_inclusive=True)
 
 
 @converter("Less", broadcasts=True)
 def less(build: Builder, attributes: Attributes, a: Operand, b: Operand) -> Operand:
+    """On constants, or in [these forms](python.md#binary-models)."""
     return choices.compare(build, b, a, is_inclusive=False)
 
 
 @converter("LessOrEqual", broadcasts=True)
 def less_or_equal(build: Builder, attributes: Attributes, a: Operand, b: Operand) -> Operand:
+    """On constants, or in [these forms](python.md#binary-models)."""
     return choices.compare(build, b, a, is_inclusive=True)
 
 
 @converter("Not")
 def logical_not(build: Builder, attributes: Attributes, x: Operand) -> Operand:
+    """On constants, or in [these forms](python.md#binary-models)."""
     if dtype_of(x) != "bool":
         raise ValueError(f"its input must be bool, but is {dtype_of(x)}")
     if (folded := choices.fold(build, np.logical_not, x)) is None:
@@ -51,6 +56,7 @@ def logical_not(build: Builder, attributes: Attributes, x: Operand) -> Operand:
 def where(
     build: Builder, attributes: Attributes, condition: Operand, a: Operand, b: Operand
 ) -> Operand:
+    """On constants and shapes, or in [these forms](python.md#binary-models)."""
     return choices.select(build, condition, a, b)
 
 

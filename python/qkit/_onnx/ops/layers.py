@@ -12,29 +12,34 @@ from qkit._onnx.registry import Attributes, anything, converter, one_of
 
 @converter("MatMul")
 def matmul(build: Builder, attributes: Attributes, a: Operand, b: Operand) -> Operand:
+    """The second factor is a constant matrix or vector."""
     rows, weights = build.floats(a), build.parameters(b, "weights")
+    if weights.ndim == 1:
+        result = _multiply(build, rows, build.reshape(weights, [*weights.shape, 1]))
+        return build.reshape(result, result.shape[:-1])
     if weights.ndim != 2:
         raise UnsupportedError(f"weights of rank {weights.ndim}")
-    if rows.ndim != 1:
-        return _multiply(build, rows, weights)
-    result = _multiply(build, build.reshape(rows, [1, *rows.shape]), weights)
-    return build.reshape(result, result.shape[1:])
+    return _multiply(build, rows, weights)
 
 
 @converter("Gemm", {"alpha": anything, "beta": anything, "transA": anything, "transB": anything})
 def gemm(
     build: Builder, attributes: Attributes, a: Operand, b: Operand, c: Operand | None = None
 ) -> Operand:
-    rows = _matrix(build, build.floats(a), attributes["transA"])
-    weights = _matrix(build, build.parameters(b, "weights"), attributes["transB"])
+    """The second factor is constant."""
+    rows, weights = build.floats(a), build.parameters(b, "weights")
+    if weights.ndim != 2:
+        raise ValueError(f"B must be a matrix, but has shape {list(weights.shape)}")
+    rows = _swapped(build, rows) if attributes["transA"] and rows.ndim > 1 else rows
+    weights = _swapped(build, weights) if attributes["transB"] else weights
     alpha, beta = attributes["alpha"], attributes["beta"]
     if c is None or beta == 0:
         return idioms.scale(build, _multiply(build, rows, weights), alpha)
     if alpha == beta == 1 and is_constant(c) and c.shape == weights.shape[1:]:
         # A quantized model's bias must stay an operand, to be part of the integer sum.
-        return build.op("matmul", rows, weights, build.floats(c))
-    if c.ndim > 2:
-        raise ValueError(f"C must broadcast to a matrix, but has shape {list(c.shape)}")
+        return _multiply(build, rows, weights, build.floats(c))
+    if c.ndim > rows.ndim:
+        raise ValueError(f"C must broadcast to the product, but has shape {list(c.shape)}")
     products = idioms.scale(build, _multiply(build, rows, weights), alpha)
     return build.op("add", products, idioms.scale(build, build.floats(c), beta))
 
@@ -46,6 +51,7 @@ def gemm(
 def batch_normalization(
     build: Builder, attributes: Attributes, x: Operand, *parameters: Operand
 ) -> Operand:
+    """Constant parameters, and no training mode."""
     operands = [build.parameters(parameter, "parameters") for parameter in parameters]
     return build.op("batch_norm", build.floats(x), *operands, epsilon=attributes["epsilon"])
 
@@ -63,12 +69,14 @@ def softmax(build: Builder, attributes: Attributes, x: Operand) -> Operand:
     return build.op("softmax", build.floats(x), axis=normalize_axis(attributes["axis"], x.ndim))
 
 
-def _multiply(build: Builder, rows: Tensor, weights: Tensor) -> Tensor:
-    no_bias = build.constant(np.zeros(output_channels(weights, axis=1), np.float32))
-    return build.op("matmul", rows, weights, no_bias)
+def _multiply(build: Builder, rows: Tensor, weights: Tensor, bias: Tensor | None = None) -> Tensor:
+    bias = bias or build.constant(np.zeros(output_channels(weights, axis=1), np.float32))
+    if rows.ndim != 1:
+        return build.op("matmul", rows, weights, bias)
+    result = build.op("matmul", build.reshape(rows, [1, *rows.shape]), weights, bias)
+    return build.reshape(result, result.shape[1:])
 
 
-def _matrix(build: Builder, tensor: Tensor, transposed: int) -> Tensor:
-    if tensor.ndim != 2:
-        raise UnsupportedError(f"a factor of rank {tensor.ndim}")
-    return build.op("transpose", tensor, permutation=[1, 0]) if transposed else tensor
+def _swapped(build: Builder, tensor: Tensor) -> Tensor:
+    *leading, rows, columns = range(tensor.ndim)
+    return build.op("transpose", tensor, permutation=[*leading, columns, rows])

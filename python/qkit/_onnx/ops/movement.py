@@ -2,16 +2,15 @@
 
 import numpy as np
 
-from qkit._importing import idioms
+from qkit._importing import constants, idioms
 from qkit._importing.builder import Builder
-from qkit._importing.extents import Extent, Symbol, product
+from qkit._importing.extents import Extent, Symbol, product, quotient
 from qkit._importing.operands import (
     Operand,
     Tensor,
     UnsupportedError,
     as_extents,
     as_integers,
-    dtype_of,
     normalize_axes,
     normalize_axis,
 )
@@ -20,21 +19,23 @@ from qkit._onnx.registry import Attributes, anything, converter, one_of
 
 @converter("Reshape", {"allowzero": one_of(0, 1)})
 def reshape(build: Builder, attributes: Attributes, x: Operand, shape: Operand) -> Operand:
+    """At most one symbolic dimension may move or change."""
     requested = as_extents(shape, "sizes")
     if attributes.get("allowzero") and 0 in requested:
         raise UnsupportedError("allowzero and a size of 0")
     is_too_low = any(isinstance(size, int) and size < -1 for size in requested)
     if is_too_low or requested.count(-1) > 1 or 0 in requested[x.ndim :]:
         raise ValueError(f"cannot reshape {list(x.shape)} to {requested}")
-    target = [
-        x.shape[axis] if size == 0 else Symbol() if size == -1 else size
-        for axis, size in enumerate(requested)
-    ]
+    target = [x.shape[axis] if size == 0 else size for axis, size in enumerate(requested)]
+    if -1 in target:
+        left = quotient(product(x.shape), product([size for size in target if size != -1]))
+        target[target.index(-1)] = Symbol() if left is None else left
     return idioms.reshape(build, x, target)
 
 
 @converter("Flatten", {"axis": anything})
 def flatten(build: Builder, attributes: Attributes, x: Operand) -> Operand:
+    """As Reshape."""
     axis = attributes["axis"]
     split = axis if axis == x.ndim else normalize_axis(axis, x.ndim)
     return idioms.reshape(build, x, [product(x.shape[:split]), product(x.shape[split:])])
@@ -44,6 +45,7 @@ def flatten(build: Builder, attributes: Attributes, x: Operand) -> Operand:
 def squeeze(
     build: Builder, attributes: Attributes, x: Operand, axes: Operand | None = None
 ) -> Operand:
+    """As Reshape."""
     return idioms.squeeze(build, x, _axes(attributes, axes))
 
 
@@ -51,6 +53,7 @@ def squeeze(
 def unsqueeze(
     build: Builder, attributes: Attributes, x: Operand, axes: Operand | None = None
 ) -> Operand:
+    """As Reshape."""
     added = _axes(attributes, axes)
     shape: list[Extent] = list(x.shape)
     for axis in sorted(normalize_axes(added, x.ndim + len(added))):
@@ -61,22 +64,18 @@ def unsqueeze(
 @converter("Transpose", {"perm": anything})
 def transpose(build: Builder, attributes: Attributes, x: Operand) -> Operand:
     permutation = normalize_axes(attributes.get("perm", list(range(x.ndim))[::-1]), x.ndim)
-    if isinstance(x, Tensor):
-        return build.op("transpose", x, permutation=permutation)
-    return x.transpose(permutation)
+    return idioms.transpose(build, x, permutation)
 
 
 @converter("Concat", {"axis": anything})
 def concat(build: Builder, attributes: Attributes, *parts: Operand) -> Operand:
     axis = normalize_axis(attributes["axis"], parts[0].ndim)
     arrays = [part for part in parts if not isinstance(part, Tensor)]
-    dtypes = sorted({dtype_of(part) for part in parts})
-    # A shape stays an array of objects, whichever integer type it is cast to.
-    if len(dtypes) > 1 and dtypes != ["int32", "int64"]:
-        raise ValueError(f"its inputs must have one type, but have {', '.join(dtypes)}")
+    constants.check_same_type(*parts)
     if len(arrays) == len(parts):
         return np.concatenate(arrays, axis)
-    return build.op("concat", *map(build.numbers, parts), axis=axis)
+    filled = [part for part in parts if isinstance(part, Tensor) or part.size]
+    return build.op("concat", *map(build.numbers, filled), axis=axis)
 
 
 def _axes(attributes: Attributes, axes: Operand | None) -> list[int]:

@@ -2,8 +2,16 @@
 
 import numpy as np
 
+from qkit._importing import idioms
 from qkit._importing.builder import Builder
-from qkit._importing.operands import Operand, Tensor, UnsupportedError, as_array, dtype_of
+from qkit._importing.operands import (
+    Operand,
+    Tensor,
+    UnsupportedError,
+    as_array,
+    dtype_of,
+    is_symbolic,
+)
 from qkit._onnx.registry import Attributes, anything, converter
 
 _LARGEST_FLOAT = float(np.finfo(np.float32).max)
@@ -19,6 +27,20 @@ def sigmoid(build: Builder, attributes: Attributes, x: Operand) -> Operand:
     return build.op("sigmoid", build.floats(x))
 
 
+@converter("HardSigmoid", {"alpha": anything, "beta": anything})
+def hard_sigmoid(build: Builder, attributes: Attributes, x: Operand) -> Operand:
+    scaled = idioms.scale(build, build.floats(x), attributes["alpha"])
+    shifted = build.op("add", scaled, build.constant(np.array(attributes["beta"], np.float32)))
+    return build.op("clip", shifted, min=0.0, max=1.0)
+
+
+@converter("HardSwish")
+def hard_swish(build: Builder, attributes: Attributes, x: Operand) -> Operand:
+    values = build.floats(x)
+    gate = hard_sigmoid(build, {"alpha": 1 / 6, "beta": 0.5}, values)
+    return build.op("mul", values, build.floats(gate))
+
+
 @converter("Clip", {"min": anything, "max": anything})
 def clip_by_attributes(build: Builder, attributes: Attributes, x: Operand) -> Operand:
     return _clip(build, x, attributes["min"], attributes["max"])
@@ -32,6 +54,7 @@ def clip(
     low: Operand | None = None,
     high: Operand | None = None,
 ) -> Operand:
+    """Constant bounds."""
     return _clip(build, x, _bound(low, x, -_LARGEST_FLOAT), _bound(high, x, _LARGEST_FLOAT))
 
 
@@ -48,6 +71,7 @@ def dropout(
     ratio: Operand | None = None,
     training_mode: Operand | None = None,
 ) -> Operand:
+    """No training mode, and no mask."""
     if training_mode is not None and as_array(training_mode, "training_mode").any():
         raise UnsupportedError("training_mode on")
     return x
@@ -65,6 +89,8 @@ def _bound(bound: Operand | None, x: Operand, default: float) -> float:
     if bound is None:
         return default
     array = as_array(bound, "bounds")
+    if is_symbolic(array):
+        raise UnsupportedError("symbolic bounds")
     if dtype_of(array) != dtype_of(x) or array.size != 1:
         raise ValueError(
             f"a bound must be one {dtype_of(x)}, but got {dtype_of(array)}{list(array.shape)}"

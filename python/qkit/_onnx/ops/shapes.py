@@ -1,29 +1,26 @@
 """Constants, and the arithmetic on shapes that exporters put before a Reshape.
 
-All of it runs at import, and adds nothing to the graph, but for a Gather of a table's rows and
-a Cast of a comparison.
+All of it runs at import, and adds nothing to the graph, but for a Gather of a table's rows.
 """
 
-import dataclasses
+import math
 
 import numpy as np
 
-from qkit._importing import choices, lookups
+from qkit._importing import constants, lookups
 from qkit._importing.builder import Builder
+from qkit._importing.extents import covers, product
 from qkit._importing.fills import Fill, fill
 from qkit._importing.operands import (
-    INDEX_TYPES,
     Operand,
     Tensor,
     UnsupportedError,
     as_array,
     as_extents,
     as_integers,
-    dtype_of,
     normalize_axes,
     normalize_axis,
 )
-from qkit._onnx.reading import type_name
 from qkit._onnx.registry import Attributes, anything, converter
 
 _CONSTANT_TYPES = {
@@ -33,12 +30,11 @@ _CONSTANT_TYPES = {
     "value_int": np.int64,
     "value_ints": np.int64,
 }
-_PLAIN_TYPES = ("float32", "float64", "int8", "uint8", *INDEX_TYPES)
-_FLOAT8_MODES = {"saturate": anything, "round_mode": anything}  # They concern no other types.
 
 
 @converter("Constant", dict.fromkeys(_CONSTANT_TYPES, anything))
 def constant(build: Builder, attributes: Attributes) -> Operand:
+    """Not strings or sparse tensors."""
     if len(attributes) != 1:
         raise ValueError(f"it must have one value, but has {len(attributes)}")
     [(name, value)] = attributes.items()
@@ -47,6 +43,7 @@ def constant(build: Builder, attributes: Attributes) -> Operand:
 
 @converter("ConstantOfShape", {"value": anything})
 def constant_of_shape(build: Builder, attributes: Attributes, shape: Operand) -> Operand | Fill:
+    """In a symbolic shape, only one value, for an op whose other operand has that shape."""
     value = attributes.get("value", np.zeros(1, np.float32))
     if value.size != 1:
         raise ValueError(f"it must have one value, but has {value.size}")
@@ -55,7 +52,11 @@ def constant_of_shape(build: Builder, attributes: Attributes, shape: Operand) ->
 
 @converter("Expand")
 def expand(build: Builder, attributes: Attributes, x: Operand, shape: Operand) -> Operand | Fill:
-    return fill(as_array(x, "data"), as_extents(shape, "sizes"))
+    """On constants, as ConstantOfShape. A computed tensor must have the shape already."""
+    sizes = as_extents(shape, "sizes")
+    if isinstance(x, Tensor) and covers(x.shape, sizes):
+        return x
+    return fill(as_array(x, "data"), sizes)
 
 
 @converter("Shape", {"start": anything, "end": anything})
@@ -63,8 +64,14 @@ def shape(build: Builder, attributes: Attributes, x: Operand) -> Operand:
     return np.array(x.shape[attributes.get("start") : attributes.get("end")], dtype=object)
 
 
+@converter("Size")
+def element_count(build: Builder, attributes: Attributes, x: Operand) -> Operand:
+    return np.array(product(x.shape), dtype=object)
+
+
 @converter("Gather", {"axis": anything})
 def gather(build: Builder, attributes: Attributes, x: Operand, indices: Operand) -> Operand:
+    """On constants and shapes, or of [a table's rows](python.md#models-with-tables)."""
     axis = normalize_axis(attributes["axis"], x.ndim)
     if isinstance(indices, Tensor):
         if axis != 0:
@@ -95,6 +102,7 @@ def slice_by_inputs(
     axes: Operand | None = None,
     steps: Operand | None = None,
 ) -> Operand:
+    """Only on constants and shapes."""
     return _slice(
         x,
         as_integers(starts, "starts"),
@@ -104,38 +112,60 @@ def slice_by_inputs(
     )
 
 
-@converter("Cast", {"to": anything, **_FLOAT8_MODES}, broadcasts=True)
-def cast(build: Builder, attributes: Attributes, x: Operand) -> Operand:
-    return _cast(build, x, type_name(attributes["to"]))
+@converter(
+    "Split", {"axis": anything, "num_outputs": anything, "split": anything}, several_outputs=True
+)
+def split(
+    build: Builder,
+    attributes: Attributes,
+    x: Operand,
+    sizes: Operand | None = None,
+    *,
+    outputs: int,
+) -> list[Operand]:
+    """Only on constants and shapes."""
+    array, axis = as_array(x, "data"), normalize_axis(attributes["axis"], x.ndim)
+    size = array.shape[axis]
+    lengths = attributes.get("split") if sizes is None else as_integers(sizes, "sizes")
+    if lengths is None and "num_outputs" in attributes:
+        longest = -(-size // outputs)
+        lengths = [longest] * (outputs - 1) + [size - longest * (outputs - 1)]
+    elif lengths is None:
+        lengths = [size // outputs] * outputs
+    if attributes.get("num_outputs", outputs) != outputs or len(lengths) != outputs:
+        raise ValueError(f"it has {outputs} outputs, but asks for another number")
+    if sum(lengths) != size or min(lengths) < 0:
+        raise ValueError(f"cannot split a size of {size} into {lengths}")
+    return list(np.split(array, np.cumsum(lengths[:-1], dtype=np.int64), axis))
 
 
-@converter("CastLike", _FLOAT8_MODES)
-def cast_like(build: Builder, attributes: Attributes, x: Operand, like: Operand) -> Operand:
-    return _cast(build, x, dtype_of(like))
+@converter("Tile")
+def tile(build: Builder, attributes: Attributes, x: Operand, repeats: Operand) -> Operand:
+    """Only on constants and shapes, a fixed number of times."""
+    array, counts = as_array(x, "data"), as_integers(repeats, "repeats")
+    if len(counts) != array.ndim or min(counts, default=0) < 0:
+        raise ValueError(f"cannot repeat {list(array.shape)} by {counts}")
+    shape = [size * count for size, count in zip(array.shape, counts, strict=True)]
+    constants.check_size([max(size, 1) for size in shape])
+    return np.tile(array, counts)
 
 
-def _cast(build: Builder, x: Operand, target: str) -> Operand:
-    source = dtype_of(x)
-    if source == target:
-        return x
-    is_defined = source == "bool" or target.startswith("float")  # For every value.
-    if is_defined and target in _PLAIN_TYPES:
-        folded = choices.fold(build, lambda array: array.astype(target), x)
-        if folded is not None:
-            return folded
-    is_exact = (source, target) == ("float16", "float32")
-    if not is_exact and not (source in INDEX_TYPES and target in INDEX_TYPES):
-        raise UnsupportedError(f"a conversion from {source} to {target}")
-    if isinstance(x, Tensor):
-        return _restated(x, target)
-    return x if x.dtype == object else x.astype(target)
-
-
-def _restated(x: Tensor, dtype: str) -> Tensor:
-    """Only a lookup takes cast integers, and refuses any index that narrowing would change."""
-    # Widening undoes no narrowing, so int64 keeps the mark of a cast.
-    is_as_held = dtype == x.value.dtype != "int64"
-    return dataclasses.replace(x, stated_dtype=None if is_as_held else dtype)
+@converter("Range", {"stash_type": anything})  # That concerns only 16-bit floats.
+def arange(
+    build: Builder, attributes: Attributes, start: Operand, limit: Operand, delta: Operand
+) -> Operand:
+    """Only between constants, of 32 or 64 bits."""
+    arrays = [constants.as_numbers(x) for x in (start, limit, delta)]
+    constants.check_same_type(*arrays)
+    dtype = np.result_type(*arrays)
+    if dtype.itemsize < 4:
+        raise UnsupportedError(f"{dtype} data")
+    first, end, step = (array.item() for array in arrays)
+    if step == 0 or not math.isfinite((end - first) / step):
+        raise ValueError(f"cannot count from {first} to {end} by {step}")
+    count = math.ceil((end - first) / step) if dtype.kind == "f" else -((first - end) // step)
+    constants.check_size([count])
+    return np.asarray(dtype.type(first) + np.arange(max(count, 0)).astype(dtype) * dtype.type(step))
 
 
 def _slice(
