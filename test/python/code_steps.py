@@ -13,7 +13,7 @@ def run_exact_mode(model, feeds):
     """The mode is a rewrite of the graph, so it needs the optimizer that `checks` turns off."""
     dtypes = {x.dtype.name for x in feeds.values()}
     has_signed_product = "int8" in dtypes and any(
-        node.op_type in ("QGemm", "QLinearMatMul") for node in model.graph.node
+        node.op_type in ("QGemm", "QLinearConv", "QLinearMatMul") for node in model.graph.node
     )
     if has_signed_product or "int16" in dtypes:
         # Both are exact as they are. The optimizer fails on one, and takes the other to 8 bits.
