@@ -1,9 +1,14 @@
-"""Writes the op and pass references in docs/ from what TableGen made of the ODS files."""
+"""Writes the references in docs/: of ops and passes from what TableGen made of the ODS files, and
+of ONNX's ops from the importer's registry."""
 
 import argparse
 import re
 import sys
+from collections.abc import Iterator
 from pathlib import Path
+
+from qkit._onnx.reading import _OPSETS
+from qkit._onnx.registry import all_converters
 
 DOCS = Path(__file__).resolve().parent.parent / "docs"
 NOTICE = "<!-- Generated from the .td files by ./dev format. Do not edit. -->\n\n"
@@ -14,6 +19,24 @@ PAGES = {
         ["Dialect/Transforms/Passes.md", "Conversion/Passes.md"],
     ),
 }
+ONNX_PAGE = """\
+<!-- Generated from the converters in python/qkit/_onnx by ./dev format. Do not edit. -->
+
+# ONNX ops
+
+qkit reads opsets {first} to {last}, and gives each op the meaning of the model's opset. One error
+lists every node that it cannot import, and an attribute that it does not know is refused by name.
+
+- A tensor is *computed* if it depends on the values of an input. Arithmetic on such tensors is in
+  float32, or on the codes of a quantized op.
+- *Constants and shapes* are worked out at import. A shape may hold symbolic sizes.
+- The ops on codes have [limits of their own](quantized-models.md).
+- No constant may be empty, and no output may be bool.
+- The only Loop is [that of `torch.nn.EmbeddingBag`](python.md#models-with-tables).
+
+| Op | Limits and notes |
+|---|---|
+"""
 
 
 def assemble(heading: str, parts: list[Path]) -> str:
@@ -22,13 +45,27 @@ def assemble(heading: str, parts: list[Path]) -> str:
     return re.sub(r"\n{3,}", "\n\n", text).rstrip() + "\n"
 
 
+def describe_onnx_ops() -> str:
+    """The notes are the docstrings of the converters. Other domains come last."""
+    page = ONNX_PAGE.format(first=_OPSETS[0], last=_OPSETS[-1])
+    for op_type, entries in sorted(all_converters().items(), key=lambda item: "." in item[0]):
+        notes = dict.fromkeys(entry.convert.__doc__ or "" for entry in entries)
+        page += f"| {op_type} | {' '.join(' '.join(notes).split())} |\n"
+    return page
+
+
+def pages(build: Path) -> Iterator[tuple[str, str]]:
+    for name, (heading, parts) in PAGES.items():
+        yield name, assemble(heading, [build / "include/qkit" / part for part in parts])
+    yield "onnx-ops.md", describe_onnx_ops()
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("build", type=Path, help="a folder that has been built")
     parser.add_argument("--check", action="store_true", help="fail if a page is out of date")
     options = parser.parse_args()
-    for name, (heading, parts) in PAGES.items():
-        text = assemble(heading, [options.build / "include/qkit" / part for part in parts])
+    for name, text in pages(options.build):
         if not options.check:
             (DOCS / name).write_text(text)
         elif (DOCS / name).read_text() != text:
