@@ -10,7 +10,6 @@
 #include "qkit/Support/Files.h"
 
 #include "llvm/ADT/StringExtras.h"
-#include "llvm/Support/CachePruning.h"
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/Path.h"
 #include "llvm/Support/xxhash.h"
@@ -24,6 +23,8 @@ namespace fs = llvm::sys::fs;
 
 /// Only the binary that wrote an entry finds it, so this needs no new version.
 static constexpr ContainerFormat kFormat = {"QKITCODE", 1, "compiled model"};
+/// Pruning leaves all other files alone.
+static constexpr llvm::StringLiteral kPrefix = "program-";
 
 namespace {
 /// Walks nested fields, and hands the bytes of the plain ones to `Derived`.
@@ -146,13 +147,15 @@ CacheEntry::CacheEntry(const Model &model, const CompileRequest &request)
   if (request.target.isGpu())
     parts.push_back(
         std::to_string(getBatchClass(findBatch(model, request.shapes))));
-  // LLVM prunes only files with this prefix.
-  path = folder + "/llvmcache-" + hash(llvm::join(parts, "\n"));
+  auto locate = [&] {
+    return (folder + "/" + kPrefix + hash(llvm::join(parts, "\n"))).str();
+  };
+  path = locate();
+  parts.append(request.shapes);
+  exactPath = locate();
 }
 
-std::optional<ProgramImage> CacheEntry::load() const {
-  if (path.empty())
-    return std::nullopt;
+static std::optional<ProgramImage> readImage(const std::string &path) {
   std::optional<FileContents> file = llvm::expectedToOptional(readFile(path));
   if (!file)
     return std::nullopt;
@@ -166,10 +169,43 @@ std::optional<ProgramImage> CacheEntry::load() const {
   ProgramInfo info;
   std::string object, ptx;
   reader(info, object, ptx);
-  // Pruning goes by this time, which many file systems do not keep themselves.
+  // Pruning goes by this time.
   utime(path.c_str(), nullptr);
   return ProgramImage{std::move(info), std::move(object), std::move(ptx),
                       Tensor::copyBytes(reader.rest)};
+}
+
+std::optional<ProgramImage> CacheEntry::load(ArrayRef<Tensor> inputs) {
+  if (path.empty())
+    return std::nullopt;
+  std::optional<ProgramImage> image = readImage(path);
+  if (image && !image->info.accepts(inputs)) {
+    path = exactPath;
+    image = readImage(path);
+  }
+  return image;
+}
+
+/// Not `llvm::pruneCache`, which ends the process if the folder goes away.
+static void prune(StringRef folder, uint64_t bound) {
+  SmallVector<std::tuple<llvm::sys::TimePoint<>, uint64_t, std::string>, 0>
+      files;
+  std::error_code error;
+  for (fs::directory_iterator file(folder, error), end; !error && file != end;
+       file.increment(error))
+    if (auto status = file->status();
+        status && llvm::sys::path::filename(file->path()).starts_with(kPrefix))
+      files.emplace_back(status->getLastModificationTime(), status->getSize(),
+                         file->path());
+
+  llvm::sort(files, std::greater());
+  auto oldest = std::chrono::system_clock::now() - std::chrono::days(30);
+  uint64_t total = 0;
+  for (const auto &[used, size, path] : files) {
+    total += size;
+    if (total > bound || used < oldest)
+      std::ignore = fs::remove(path);
+  }
 }
 
 void CacheEntry::store(ProgramImage &image) const {
@@ -181,11 +217,5 @@ void CacheEntry::store(ProgramImage &image) const {
   writer(image.info, image.object, image.ptx);
   writer.bytes += image.weights.getBytes();
   llvm::consumeError(kFormat.write(path, writer.bytes));
-
-  llvm::CachePruningPolicy policy;
-  policy.Interval = std::chrono::seconds(0);
-  policy.Expiration = std::chrono::days(30);
-  policy.MaxSizePercentageOfAvailableSpace = 0;
-  policy.MaxSizeBytes = bound;
-  llvm::pruneCache(folder, policy);
+  prune(folder, bound);
 }

@@ -18,14 +18,15 @@ class CacheEntry {
 public:
   CacheEntry(const Model &model, const CompileRequest &request);
 
-  /// The image may be for another size of batch, if the model fixes that.
-  std::optional<ProgramImage> load() const;
+  /// Returns an image that takes `inputs`, which have the request's shapes.
+  std::optional<ProgramImage> load(ArrayRef<Tensor> inputs);
   /// Also removes the least recently used entries that exceed the bound.
   void store(ProgramImage &image) const;
 
 private:
-  /// Both are empty if there is no cache.
-  std::string folder, path;
+  /// These are empty if there is no cache. An image mostly serves all sizes of
+  /// batch. If the one at `path` turns out not to, `exactPath` takes its place.
+  std::string folder, path, exactPath;
 };
 
 } // namespace qkit

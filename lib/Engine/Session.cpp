@@ -65,8 +65,7 @@ Expected<ProgramImage> Session::compile(ArrayRef<Tensor> inputs) const {
   if (!usesCache)
     return compileModel(model, request);
   CacheEntry entry(model, request);
-  if (std::optional<ProgramImage> kept = entry.load();
-      kept && kept->info.accepts(inputs))
+  if (std::optional<ProgramImage> kept = entry.load(inputs))
     return std::move(*kept);
   Expected<ProgramImage> image = compileModel(model, request);
   if (image)

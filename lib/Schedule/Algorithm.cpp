@@ -23,6 +23,12 @@ struct AlgorithmInfo {
 };
 } // namespace
 
+static constexpr StepTraits describeWinograd(int64_t side) {
+  StepTraits step = {2, 2, 4, 2, 0.6, 0, 1};
+  step.patchSide = side;
+  return step;
+}
+
 /// In the order of `Algorithm`.
 static constexpr std::array<AlgorithmInfo, 18> kAlgorithms = {{
     // depth, bytes of a weight and a sum, spare registers, cycles
@@ -32,10 +38,8 @@ static constexpr std::array<AlgorithmInfo, 18> kAlgorithms = {{
     {"quads", {4, 1, 4, 2, 0.5, 0, 5}},
     {"signed_quads", {4, 1, 4, 6, 0.5, 0.25, 5}},
     {"tiles", {4, 1, 4}},
-    {"winograd2",
-     {2, 2, 4, 2, 0.6, 0, 1, false, false, 4, false, /*patchSide=*/2}},
-    {"winograd4",
-     {2, 2, 4, 2, 0.6, 0, 1, false, false, 4, false, /*patchSide=*/4}},
+    {"winograd2", describeWinograd(2)},
+    {"winograd4", describeWinograd(4)},
     {"widened", {2, 2, 4, 3, 0.6, 0.4, 1}},
     {"long_sums", {2, 2, 8, 4, 0.5, 0, 1}},
     {"depthwise", {1, 4, 4, 3, 1, 0, 4, /*isDepthwise=*/true}},

@@ -185,9 +185,10 @@ Estimate CostModel::planTiles() const {
   PanelLayout panels(layer, target, schedule);
   int64_t tiles = divideCeilSigned(
       layer.height * divideCeilSigned(layer.width, schedule.pixels), 2);
-  double tileCycles =
-      4.0 * kMostRows * layer.getRuns() * (panels.runSteps / kTileSteps) +
-      2 * schedule.pixels * (kPixelEnd + 4 * kVectorEnd) + 10 * kTileStart;
+  int64_t steps = layer.getRuns() * panels.runSteps / kTileSteps;
+  double tileCycles = 4.0 * kMostRows * steps +
+                      2 * schedule.pixels * (kPixelEnd + 4 * kVectorEnd) +
+                      10 * kTileStart;
   schedule.taskTiles =
       splitEvenly(tiles, target.secondCache / 8 /
                              (2 * schedule.pixels * layer.inputBytesPerPixel));

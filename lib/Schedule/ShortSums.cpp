@@ -62,7 +62,8 @@ static std::vector<Step> readSteps(const Layer &layer, int64_t first,
   std::vector<Step> steps;
   for (int64_t run = 0; run < depth; run += length) {
     for (int64_t k = 0; k < length; k += kDepth, ++index) {
-      Step step = {index, SmallVector<int8_t, 64>(lanes * kDepth)}, rest = step;
+      Step step = {index, SmallVector<int8_t, 64>(lanes * kDepth)};
+      Step rest = step;
       for (int64_t lane = 0; lane < channels; ++lane)
         std::copy_n(filters + lane * depth + run + k,
                     std::min(kDepth, length - k), &step.weights[lane * kDepth]);
@@ -89,7 +90,7 @@ static bool fits(ArrayRef<uint8_t> loads, ArrayRef<uint8_t> room) {
 }
 
 /// The heaviest step that is left takes the heaviest that fit beside it.
-static Grouping groupSteps(std::vector<Step> steps) {
+static Grouping groupSteps(MutableArrayRef<Step> steps) {
   // Steps look no further for partners, which keeps the time linear.
   constexpr size_t kReach = 512;
   std::array<std::vector<Step>, kLargestGroup> bySize;
@@ -136,8 +137,9 @@ double qkit::estimateShortSums(const Layer &layer, int64_t blockChannels) {
   double cost = 0, plainSteps = 0;
   for (int64_t block = 0; block < blocks;
        block += llvm::divideCeilSigned(blocks, kSampledBlocks)) {
-    Grouping grouping =
-        groupSteps(readSteps(layer, block * channels, channels, blockChannels));
+    std::vector<Step> steps =
+        readSteps(layer, block * channels, channels, blockChannels);
+    Grouping grouping = groupSteps(steps);
     cost += kStartCost;
     for (auto [count, each] : llvm::zip_equal(grouping.counts, kGroupCosts))
       cost += count * each;
@@ -163,8 +165,9 @@ GroupedPanels::GroupedPanels(const Layer &layer, const PanelLayout &panels,
   int64_t mostSteps = 0;
   for (int64_t block = 0; block < panels.blocks; ++block) {
     auto [first, count] = getChannels(block);
-    groupings[block] =
-        groupSteps(readSteps(layer, first, count, panels.blockChannels));
+    std::vector<Step> steps =
+        readSteps(layer, first, count, panels.blockChannels);
+    groupings[block] = groupSteps(steps);
     mostSteps =
         std::max<int64_t>(mostSteps, std::ssize(groupings[block].steps));
   }

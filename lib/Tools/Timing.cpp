@@ -44,6 +44,9 @@ llvm::Error qkit::printBenchmark(Session &session, ArrayRef<Tensor> inputs) {
   if (program && *program)
     llvm::outs() << llvm::formatv(
         "memory: {0:N} bytes of weights, {1:N} of workspace\n",
-        (*program)->getWeightBytes(), (*program)->getInfo().workspaceBytes);
+        (*program)->getWeightBytes(),
+        (*program)->getInfo().workspaceBytes +
+            (*program)->getInfo().threadBytes *
+                static_cast<int64_t>(session.getPool().countThreads()));
   return program.takeError();
 }

@@ -113,3 +113,25 @@ func.func @channels_without_a_concat(%x: tensor<1x2x2x4xf32>) -> tensor<1x2x2x4x
   }
   return %0 : tensor<1x2x2x4xf32>
 }
+
+// -----
+
+!pixel = tensor<1x1x1x1xf32>
+
+func.func @padding_without_a_halo(%x: !pixel) -> tensor<1x2x1x1xf32>
+    attributes {qkit.chunk = 1, qkit.target = "generic", qkit.workspace = 2048} {
+  // expected-error @below {{pads by more than its input's halo}}
+  %0 = qkit.kernel(%x) {
+      buffer = #qkit.buffer<result 0>,
+      schedule = #qkit.schedule<fma, pixels = 1, vectors = 1,
+                                task_lines = 1, task_tiles = 1, task_blocks = 1>}
+      : (!pixel) -> tensor<1x2x1x1xf32> {
+  ^bb0(%in: !pixel):
+    %w = qkit.constant dense<1.0> : !pixel
+    %b = qkit.constant dense<0.0> : tensor<1xf32>
+    %y = qkit.conv %in, %w, %b {pads = array<i64: 1, 0, 0, 0>}
+        : (!pixel, !pixel, tensor<1xf32>) -> tensor<1x2x1x1xf32>
+    qkit.yield %y : tensor<1x2x1x1xf32>
+  }
+  return %0 : tensor<1x2x1x1xf32>
+}

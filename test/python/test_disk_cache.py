@@ -33,7 +33,7 @@ def command(tmp_path):
 
 def entries(folder):
     """An entry is renamed into place while the old one is still there, so its inode is new."""
-    return {path: path.stat().st_ino for path in folder.glob("llvmcache-*")}
+    return {path: path.stat().st_ino for path in folder.glob("program-*")}
 
 
 def scale(factor=2):
@@ -112,10 +112,16 @@ def test_other_shapes_miss_but_other_batches_hit(rng, folder):
 def test_a_model_that_mixes_its_samples_does_not_take_another_batch(rng, folder):
     graph = Graph()
     model = graph.model(graph.op("Transpose", graph.input("x", ["N", 3]), perm=[1, 0]))
-    for batch in 2, 5, 2:
-        x = floats(rng, batch, 3)
-        assert_same(run(model, {"x": x})[0], x.T)
-    assert entries(folder)
+
+    def run_both():
+        for batch in 2, 5:
+            x = floats(rng, batch, 3)
+            assert_same(run(model, {"x": x})[0], x.T)
+        return entries(folder)
+
+    written = run_both()
+    assert len(written) == 2
+    assert run_both() == written
 
 
 def flip(data, position):
@@ -208,7 +214,7 @@ def test_where_it_is(tmp_path, monkeypatch, capfd, variables, place):
     for name, value in {"HOME": "home", **variables}.items():
         monkeypatch.setenv(name, value and str(tmp_path / value))
     scale()
-    folders = [path.parent for path in tmp_path.rglob("llvmcache-*")]
+    folders = [path.parent for path in tmp_path.rglob("program-*")]
     assert folders == ([tmp_path / place] if place else [])
     assert all(folder.stat().st_mode & 0o777 == 0o700 for folder in folders)
     assert capfd.readouterr() == ("", "")
@@ -252,7 +258,4 @@ def test_processes_at_once(folder, command):
     written = entries(folder)
     assert outputs == {(call(*command), None, 0)}
     assert entries(folder) == written and len(written) == 1
-    assert {path.name for path in folder.iterdir()} <= {
-        *(p.name for p in written),
-        "llvmcache.timestamp",
-    }
+    assert set(folder.iterdir()) == set(written)

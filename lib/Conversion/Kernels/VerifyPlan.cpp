@@ -27,9 +27,28 @@ static LogicalResult verifyBuffer(KernelOp kernel, BufferAttr buffer,
 static bool liesInConcat(Value result, BufferAttr buffer) {
   auto reader =
       result.hasOneUse() ? dyn_cast<KernelOp>(*result.user_begin()) : nullptr;
-  return reader && isa_and_present<ConcatOp>(reader.getAnchor()) &&
-         buffer.getChannels()[0] + getShape(result).back() <=
-             buffer.getChannels()[1];
+  if (!reader || !isa_and_present<ConcatOp>(reader.getAnchor()))
+    return false;
+  BufferAttr whole = reader.getBufferAttr();
+  int64_t total = getShape(reader).back();
+  return whole.getSpace() == Space::Workspace &&
+         whole.getPosition() == buffer.getPosition() &&
+         whole.getHalo() == buffer.getHalo() &&
+         buffer.getChannels()[1] == total &&
+         buffer.getChannels()[0] + getShape(result).back() <= total;
+}
+
+/// Returns whether a convolution finds its padding in its input's halo.
+static bool hasPadding(KernelOp kernel) {
+  auto op = dyn_cast_if_present<WindowOp>(kernel.getAnchor());
+  if (!op || !isa<LayerOp>(*op))
+    return true;
+  auto writer = kernel.getInputFor(op->getOperand(0)).getDefiningOp<KernelOp>();
+  Shape halo(writer ? writer.getBufferAttr().getHalo() : ArrayRef<int64_t>());
+  halo.resize(4);
+  auto [rows, columns] = op.getWindow();
+  return halo[0] >= rows.padBefore && halo[1] >= columns.padBefore &&
+         halo[2] >= rows.padAfter && halo[3] >= columns.padAfter;
 }
 
 LogicalResult codegen::verifyPlanned(FuncOp model, bool forGpu) {
@@ -55,6 +74,8 @@ LogicalResult codegen::verifyPlanned(FuncOp model, bool forGpu) {
               getTarget(model)))
         return kernel.emitOpError("cannot keep its schedule: ")
                << llvm::toString(std::move(error));
+    if (!hasPadding(kernel))
+      return kernel.emitOpError("pads by more than its input's halo");
     for (Value result : kernel->getResults()) {
       BufferAttr buffer = KernelOp::getBufferOf(result);
       if (buffer.getSpace() == Space::Ring) {

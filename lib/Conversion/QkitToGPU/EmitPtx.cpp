@@ -72,8 +72,9 @@ static LogicalResult replaceByPtx(gpu::GPUModuleOp module) {
   NVVM::NVVMTargetAttr target;
   if (ArrayAttr targets = module.getTargetsAttr(); targets && !targets.empty())
     target = dyn_cast<NVVM::NVVMTargetAttr>(targets[0]);
-  std::unique_ptr<llvm::TargetMachine> machine;
-  if (!target || !(machine = createMachine(target)))
+  std::unique_ptr<llvm::TargetMachine> machine =
+      target ? createMachine(target) : nullptr;
+  if (!machine)
     return module.emitOpError("expects an #nvvm.target");
 
   llvm::LLVMContext context;

@@ -32,6 +32,13 @@ static bool isWorthStreaming(KernelOp kernel, int64_t least, int64_t cache) {
          std::max(rows.getSpan(), rows.stride) * rowBytes <= cache / 4;
 }
 
+static int64_t countWeightBytes(Operation *kernel) {
+  auto op = dyn_cast<LayerOp>(cast<KernelOp>(kernel).getAnchor());
+  return op ? countElements(getShape(op.getWeights())) *
+                  getElementSize(getElementKind(op.getWeights()))
+            : 0;
+}
+
 namespace {
 struct StreamRows : qkit::impl::StreamRowsPassBase<StreamRows> {
   using Base::Base;
@@ -42,11 +49,20 @@ struct StreamRows : qkit::impl::StreamRowsPassBase<StreamRows> {
     // Each kernel of a chain repeats the rows at which threads meet, and those
     // grow from window to window.
     constexpr int64_t kMostRings = 3;
-    int64_t cache = getTarget(getOperation()).secondCache, rings = 0;
+    int64_t cache = getTarget(getOperation()).secondCache, rings = 0,
+            weights = 0;
     int64_t least = leastBytes > 0 ? leastBytes.getValue() : cache;
     for (KernelOp kernel : getOperation().getOps<KernelOp>()) {
       bool pays = rings < kMostRings && canStream(kernel) &&
                   !kernel.getBuffer() && isWorthStreaming(kernel, least, cache);
+      // Each few rows meet all the chain's weights, which must stay in the
+      // cache.
+      if (pays) {
+        if (rings == 0)
+          weights = countWeightBytes(kernel);
+        weights += countWeightBytes(*kernel->user_begin());
+        pays = weights <= cache / 2;
+      }
       rings = pays ? rings + 1 : 0;
       if (pays)
         kernel.setBufferAttr(

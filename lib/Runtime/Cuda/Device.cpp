@@ -149,8 +149,8 @@ Owned<Module> Calls::loadModule(const char *ptx) {
   std::array<char, kLogBytes + 1> log = {};
   std::array options = {kJitErrorLog, kJitErrorLogSize};
   // NOLINTNEXTLINE(performance-no-int-to-ptr): the driver takes it so.
-  std::array<void *, 2> values = {log.data(),
-                                  reinterpret_cast<void *>(kLogBytes)};
+  auto *size = reinterpret_cast<void *>(kLogBytes);
+  std::array<void *, 2> values = {log.data(), size};
   Module module = nullptr;
   if ((*this)(&Driver::loadModule, &module, ptx, options.size(), options.data(),
               values.data()))

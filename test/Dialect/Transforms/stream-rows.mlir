@@ -111,3 +111,14 @@ func.func @patches_span_rows(%x: !codes) -> !codes {
   %2 = qkit.max_pool %1 {kernel = array<i64: 1, 1>} : (!codes) -> !codes
   return %2 : !codes
 }
+
+// CHECK-LABEL: @weights_fill_the_cache
+func.func @weights_fill_the_cache(%x: tensor<1x1x1x256xf32>) -> tensor<1x1x1x512xf32> {
+  %w = qkit.constant dense<1.0> : tensor<512x1x1x256xf32>
+  %b = qkit.constant dense<0.0> : tensor<512xf32>
+  %0 = qkit.max_pool %x {kernel = array<i64: 1, 1>}
+      : (tensor<1x1x1x256xf32>) -> tensor<1x1x1x256xf32>
+  %1 = qkit.conv %0, %w, %b
+      : (tensor<1x1x1x256xf32>, tensor<512x1x1x256xf32>, tensor<512xf32>) -> tensor<1x1x1x512xf32>
+  return %1 : tensor<1x1x1x512xf32>
+}
