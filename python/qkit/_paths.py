@@ -23,14 +23,14 @@ def to_path(path: StrPath) -> Path:
     return Path(path)
 
 
-def write_text(path: Path, text: str) -> None:
+def write_file(path: Path, content: bytes) -> None:
     """Replaces the file in one step, so that a failure leaves the old one."""
-    temporary = path.with_name(f".qkit-{secrets.token_hex(8)}")
+    temporary = path.parent / f".qkit-{secrets.token_hex(8)}"
     try:
-        file = temporary.open("x", encoding="utf-8")
+        file = temporary.open("xb")
         try:
             with file:
-                file.write(text)
+                file.write(content)
             temporary.replace(path)
         finally:
             temporary.unlink(missing_ok=True)

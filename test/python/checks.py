@@ -31,9 +31,8 @@ def run_everywhere(model, feeds, threads=2):
 
 
 def run_onnxruntime(model, feeds):
+    """Runs the graph as it is written. On AVX2, a product of uint8 and int8 codes may saturate."""
     options = onnxruntime.SessionOptions()
-    # By default, its int8 dot products saturate on AVX2.
-    options.add_session_config_entry("session.x64quantprecision", "1")
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.intra_op_num_threads = 1
     options.log_severity_level = 3

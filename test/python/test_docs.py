@@ -7,7 +7,7 @@ from graphs import REPOSITORY
 
 import qkit
 
-PAGES = ["accuracy-guide.md", "binary.md", "gpu.md", "python.md", "tables.md"]
+PAGES = ["accuracy-guide.md", "binary.md", "export.md", "gpu.md", "python.md", "tables.md"]
 
 
 @pytest.mark.parametrize("page", PAGES)

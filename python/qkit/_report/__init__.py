@@ -10,7 +10,7 @@ from qkit import _native
 from qkit._data import Data, watched_batches
 from qkit._model import ModelSource, load
 from qkit._native import Error
-from qkit._paths import StrPath, to_path, write_text
+from qkit._paths import StrPath, to_path, write_file
 from qkit._progress import Progress
 from qkit._report import document, page, text
 from qkit._report.records import Deviation, Layer, Measurements, copied
@@ -25,7 +25,7 @@ class Report(Measurements):
     def save(self, path: StrPath) -> None:
         """Writes a .json or .html file. If that fails, whatever was at `path` stays as it was."""
         path = to_path(path)
-        write_text(path, _WRITERS[report_format(path)](self))
+        write_file(path, _WRITERS[report_format(path)](self).encode())
 
     def __str__(self) -> str:
         return text.render(self)
