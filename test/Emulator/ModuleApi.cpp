@@ -29,7 +29,8 @@ static void releaseVariables(const Module &module, DeviceMemory &memory) {
     memory.release(address);
 }
 
-static CUresult loadModule(const char *name, CUmodule *result, const void *image) {
+static CUresult loadModule(const char *name, CUmodule *result,
+                           const void *image) {
   return serve({name}, [&](Driver &driver) {
     const ContextRef &context = driver.getContext();
     checkArgument(result && image, "a pointer is null");
