@@ -54,6 +54,15 @@ def single_op(op_type, x, *constants, opset=17, **attributes):
     return graph.model(graph.op(op_type, source, *constants, name="node", **attributes))
 
 
+def sum_and_positive():
+    """Returns a model from "a" and "b" to "sum", which is a + b, and "positive", a's ReLU."""
+    graph = Graph()
+    a, b = graph.input("a", ["N", 3]), graph.input("b", ["N", 3])
+    graph.op("Add", a, b, output="sum")
+    graph.op("Relu", a, output="positive")
+    return graph.model("sum", "positive")
+
+
 def classifier(rng, shape=("N", 3, 8, 8)):
     """Returns a small network from "x" to "logits", with two convolutions and a linear layer."""
     graph = Graph()

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from checks import PLAIN, assert_same, run
 from foreign_arrays import ForeignArray, address_of
-from graphs import Graph, codes, floats, integers, single_op
+from graphs import Graph, codes, floats, integers, single_op, sum_and_positive
 from networks import IMAGE, resnet50, small_residual
 
 import qkit
@@ -21,11 +21,7 @@ B = np.ones((2, 3), np.float32)
 
 @pytest.fixture(scope="module")
 def session():
-    graph = Graph()
-    a, b = graph.input("a", ["N", 3]), graph.input("b", ["N", 3])
-    graph.op("Add", a, b, output="sum")
-    graph.op("Relu", a, output="positive")
-    return qkit.Session(graph.model("sum", "positive"), "cuda")
+    return qkit.Session(sum_and_positive(), "cuda")
 
 
 @pytest.fixture

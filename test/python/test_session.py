@@ -6,7 +6,7 @@ import numpy as np
 import onnxruntime
 import pytest
 from checks import assert_same, run
-from graphs import FASHION_RESNET, Graph, classifier, codes, floats
+from graphs import FASHION_RESNET, Graph, classifier, codes, floats, sum_and_positive
 
 import qkit
 
@@ -16,11 +16,7 @@ B = np.ones((2, 3), np.float32)
 
 @pytest.fixture(scope="module")
 def session():
-    graph = Graph()
-    a, b = graph.input("a", ["N", 3]), graph.input("b", ["N", 3])
-    graph.op("Add", a, b, output="sum")
-    graph.op("Relu", a, output="positive")
-    return qkit.Session(graph.model("sum", "positive"))
+    return qkit.Session(sum_and_positive())
 
 
 def described(ports):

@@ -1,10 +1,13 @@
 """Float .tflite files are imported with the meaning that the TensorFlow Lite runtime gives them."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 from checks import assert_close, assert_same, run, run_everywhere, sqnr
 from graphs import between, floats, pick
 from litert import run_runtime
+from tflite_files import load_content, refusals_of_damage
 from tflite_graphs import Graph, Table, window
 
 import qkit
@@ -14,12 +17,7 @@ IMAGES = (2, 7, 6, 4)
 
 @pytest.fixture
 def load(tmp_path):
-    def load_content(content):
-        path = tmp_path / "model.tflite"
-        path.write_bytes(content)
-        return qkit.load(path)
-
-    return load_content
+    return partial(load_content, tmp_path)
 
 
 @pytest.fixture
@@ -229,15 +227,8 @@ def test_a_file_cut_anywhere_is_refused(rng, failure):
 
 def test_a_damaged_byte_gives_a_model_or_an_error(rng, load):
     """The format has no checksum, so damage to a weight or a name cannot be seen."""
-    content, refused = classifier(rng), 0
-    for position in range(len(content)):
-        damaged = bytearray(content)
-        damaged[position] ^= pick(rng, 1, 4, 128, 255)
-        try:
-            load(damaged)
-        except qkit.Error:
-            refused += 1
-    assert refused > len(content) / 4
+    content = classifier(rng)
+    assert refusals_of_damage(rng, load, content) > len(content) / 4
 
 
 def mnist(folder):

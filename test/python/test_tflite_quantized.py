@@ -1,12 +1,15 @@
 """Quantized .tflite files run as integers, each layer within one step of LiteRT's."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 from checks import assert_same, run, run_everywhere
 from code_steps import assert_within_a_step, float_steps
-from graphs import codes, floats, integers, pick
+from graphs import codes, floats, integers
 from litert import run_layers, run_runtime
 from PIL import Image
+from tflite_files import load_content, refusals_of_damage
 from tflite_graphs import Graph, quantized, window
 
 import qkit
@@ -17,12 +20,7 @@ BYTES = [np.int8, np.uint8]
 
 @pytest.fixture
 def load(tmp_path):
-    def load_content(content):
-        path = tmp_path / "model.tflite"
-        path.write_bytes(content)
-        return qkit.load(path)
-
-    return load_content
+    return partial(load_content, tmp_path)
 
 
 def meaning(dtype, scale, offset=0):
@@ -188,15 +186,8 @@ def test_a_damaged_byte_gives_a_model_or_an_error(rng, load):
     graph, x, x_codes = start(np.int8, (1, 2, 2, 2))
     constants = parameters(rng, graph, x_codes, (1, 1, 1, 2), 3)
     y = graph.op("DEPTHWISE_CONV_2D", x, *constants, codes=x_codes, **window())
-    content, refused = graph.content(y), 0
-    for position in range(len(content)):
-        damaged = bytearray(content)
-        damaged[position] ^= pick(rng, 1, 4, 128, 255)
-        try:
-            load(damaged)
-        except qkit.Error:
-            refused += 1
-    assert refused > len(content) / 4
+    content = graph.content(y)
+    assert refusals_of_damage(rng, load, content) > len(content) / 4
 
 
 def cifar(folder):
