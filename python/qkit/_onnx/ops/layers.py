@@ -1,5 +1,7 @@
 """Matrix products, normalization and softmax."""
 
+from typing import Any
+
 import numpy as np
 
 from qkit._importing import idioms
@@ -15,11 +17,11 @@ def matmul(build: Builder, attributes: Attributes, a: Operand, b: Operand) -> Op
     """The second factor is a constant matrix or vector."""
     rows, weights = build.floats(a), build.parameters(b, "weights")
     if weights.ndim == 1:
-        result = _multiply(build, rows, build.reshape(weights, [*weights.shape, 1]))
+        result = multiply_rows(build, rows, build.reshape(weights, [*weights.shape, 1]))
         return build.reshape(result, result.shape[:-1])
     if weights.ndim != 2:
         raise UnsupportedError(f"weights of rank {weights.ndim}")
-    return _multiply(build, rows, weights)
+    return multiply_rows(build, rows, weights)
 
 
 @converter("Gemm", {"alpha": anything, "beta": anything, "transA": anything, "transB": anything})
@@ -34,13 +36,13 @@ def gemm(
     weights = _swapped(build, weights) if attributes["transB"] else weights
     alpha, beta = attributes["alpha"], attributes["beta"]
     if c is None or beta == 0:
-        return idioms.scale(build, _multiply(build, rows, weights), alpha)
+        return idioms.scale(build, multiply_rows(build, rows, weights), alpha)
     if alpha == beta == 1 and is_constant(c) and c.shape == weights.shape[1:]:
         # A quantized model's bias must stay an operand, to be part of the integer sum.
-        return _multiply(build, rows, weights, build.floats(c))
+        return multiply_rows(build, rows, weights, build.floats(c))
     if c.ndim > rows.ndim:
         raise ValueError(f"C must broadcast to the product, but has shape {list(c.shape)}")
-    products = idioms.scale(build, _multiply(build, rows, weights), alpha)
+    products = idioms.scale(build, multiply_rows(build, rows, weights), alpha)
     return build.op("add", products, idioms.scale(build, build.floats(c), beta))
 
 
@@ -69,11 +71,14 @@ def softmax(build: Builder, attributes: Attributes, x: Operand) -> Operand:
     return build.op("softmax", build.floats(x), axis=normalize_axis(attributes["axis"], x.ndim))
 
 
-def _multiply(build: Builder, rows: Tensor, weights: Tensor, bias: Tensor | None = None) -> Tensor:
+def multiply_rows(
+    build: Builder, rows: Tensor, weights: Tensor, bias: Tensor | None = None, **attributes: Any
+) -> Tensor:
+    """`rows` may be a vector, which `qkit.matmul` does not take."""
     bias = bias or build.constant(np.zeros(output_channels(weights, axis=1), np.float32))
     if rows.ndim != 1:
-        return build.op("matmul", rows, weights, bias)
-    result = build.op("matmul", build.reshape(rows, [1, *rows.shape]), weights, bias)
+        return build.op("matmul", rows, weights, bias, **attributes)
+    result = build.op("matmul", build.reshape(rows, [1, *rows.shape]), weights, bias, **attributes)
     return build.reshape(result, result.shape[1:])
 
 

@@ -26,6 +26,7 @@ from qkit._onnx.meanings import (
     parameters,
     per_tensor,
 )
+from qkit._onnx.ops.layers import multiply_rows
 from qkit._onnx.ops.windows import (
     CONV_ATTRIBUTES,
     as_two_dimensional,
@@ -130,9 +131,6 @@ def qlinear_matmul(
     weights = as_weights(build, b, b_scale, b_zero_point, axis=-1)
     if weights.ndim != 2:
         raise UnsupportedError(f"weights of rank {weights.ndim}")
-    if a.ndim == 1:
-        rows = build.reshape(rows, [1, *rows.shape])
     bias = as_biases(build, None, output_channels(weights, axis=1))
     meaning = per_tensor(dtype_of(y_zero_point), y_scale, y_zero_point)
-    result = build.op("matmul", rows, weights, bias, quantization=meaning)
-    return build.reshape(result, result.shape[1:]) if a.ndim == 1 else result
+    return multiply_rows(build, rows, weights, bias, quantization=meaning)
