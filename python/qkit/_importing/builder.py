@@ -9,8 +9,10 @@ from numpy.typing import NDArray
 
 from qkit._importing.extents import Extent, Symbol, Unknown, result_extents
 from qkit._importing.operands import (
-    CODE_TYPES,
+    FLOAT_TYPES,
+    HELD_TYPES,
     INDEX_TYPES,
+    NARROW_CODE_TYPES,
     Operand,
     Signal,
     Tensor,
@@ -19,14 +21,16 @@ from qkit._importing.operands import (
     dtype_of,
     is_constant,
     is_symbolic,
+    restated,
 )
 from qkit._native import GraphBuilder, Quantization
 
 # On a Signal these work on its images, so that no reshape keeps them from fusing with a layer.
 _ON_IMAGES = {
-    *("add", "batch_norm", "clip", "concat", "minimum", "mul", "relu", "sigmoid"),
+    *("add", "batch_norm", "clip", "concat", "div", "math", "minimum", "mul", "relu", "sigmoid"),
     *("dequantize", "quantize", "recast"),
 }
+_MOVES = {"concat", "pad", "reshape", "slice", "take", "transpose"}
 
 
 class Origin(NamedTuple):
@@ -78,7 +82,7 @@ class Builder:
         is_known = all(operand.is_constant for operand in operands)
         if name == "dequantize" and isinstance(operands[0], _Filters):
             return dataclasses.replace(operands[0], value=value)
-        stated = operands[0].stated_dtype if name in ("reshape", "transpose") else None
+        stated = operands[0].stated_dtype if name in _MOVES else None
         return Tensor(value, shape, is_known, stated_dtype=stated)
 
     def constant(self, array: NDArray[Any], quantization: Quantization | None = None) -> Tensor:
@@ -90,11 +94,10 @@ class Builder:
         return Tensor(value, array.shape, is_constant=True)
 
     def floats(self, operand: Operand) -> Tensor:
-        if is_symbolic(operand):
-            raise UnsupportedError("a symbolic size as data")
-        if dtype_of(operand) != "float32":
+        """Returns float32. The walk gives a node's results the type that its inputs had."""
+        if not is_symbolic(operand) and dtype_of(operand) not in FLOAT_TYPES:
             raise UnsupportedError(f"{dtype_of(operand)} data")
-        return operand if isinstance(operand, Tensor) else self.constant(operand)
+        return restated(self.tensor(operand), "float32")
 
     def parameters(self, operand: Operand, role: str) -> Tensor:
         """Returns floats that are known when the model is compiled."""
@@ -116,8 +119,6 @@ class Builder:
         if dtype_of(operand) not in INDEX_TYPES:
             raise UnsupportedError(f"{dtype_of(operand)} indices")
         if isinstance(operand, Tensor):
-            if operand.value.dtype == "float32":
-                raise UnsupportedError("indices that a comparison chose")
             return operand
         values = as_integers(operand, "indices")
         return self.constant(np.array(values, np.int64).reshape(operand.shape))
@@ -129,21 +130,30 @@ class Builder:
         return self.constant(operand, quantization)
 
     def numbers(self, operand: Operand) -> Tensor:
-        """Returns floats as they are, and integers as codes that stand for themselves."""
+        """As `tensor`, but codes stand for themselves."""
         dtype = dtype_of(operand)
-        if dtype in CODE_TYPES:
+        if dtype in NARROW_CODE_TYPES:
             return self.codes(operand, Quantization(dtype, [1.0], [0], None))
-        return self.floats(operand)
+        return self.tensor(operand)
 
     def tensor(self, operand: Operand) -> Tensor:
-        """Returns any data, for a use to which the meaning of codes does not matter."""
-        if not isinstance(operand, Tensor):
+        """Returns any data as it is held, for a use to which the meaning of codes is nothing."""
+        dtype = dtype_of(operand)
+        if is_symbolic(operand):
+            raise UnsupportedError("a symbolic size as data")
+        if isinstance(operand, Tensor):
+            if operand.value.dtype == "float64":
+                raise UnsupportedError("float64 data")
+            return operand
+        if dtype in NARROW_CODE_TYPES:
             return self.numbers(operand)
-        if operand.stated_dtype and operand.value.dtype == "float32":
-            raise UnsupportedError(f"{operand.stated_dtype} data")
-        if operand.stated_dtype:
-            raise UnsupportedError(f"integers that were cast to {operand.stated_dtype}")
-        return operand
+        if dtype not in HELD_TYPES:
+            raise UnsupportedError(f"{dtype} data")
+        with np.errstate(over="ignore"):
+            held = operand.astype(HELD_TYPES[dtype], copy=False)
+        if dtype == "float64" and not np.array_equal(held, operand, equal_nan=True):
+            raise UnsupportedError("float64 data")
+        return restated(self.constant(held), dtype)
 
     def reshape(self, tensor: Tensor, shape: Sequence[Extent]) -> Tensor:
         """A symbol must stay on its axis, except for one, which takes what is left."""
@@ -166,7 +176,7 @@ class Builder:
     def one_row(self, tensor: Tensor) -> Tensor:
         """Takes `[N, C, L]` to `[N, C, 1, L]`, and likewise what broadcasts against it."""
         if isinstance(tensor, Signal):
-            return tensor.images
+            return restated(tensor.images, dtype_of(tensor))
         if isinstance(tensor, _Filters):
             codes = self.constant(tensor.codes[:, :, np.newaxis], tensor.quantization)
             return self.op("dequantize", codes) if dtype_of(tensor) == "float32" else codes
@@ -176,4 +186,5 @@ class Builder:
     def signal(self, images: Tensor) -> Signal:
         """Undoes `one_row`."""
         flat = self.reshape(images, [*images.shape[:2], images.shape[3]])
-        return Signal(flat.value, flat.shape, flat.is_constant, images=images)
+        signal = Signal(flat.value, flat.shape, flat.is_constant, images=images)
+        return restated(signal, dtype_of(images))

@@ -4,10 +4,19 @@ A Tensor is a value of the graph being built. An array is known at import: weigh
 constants, or a rearrangement of those. A shape is an array too, of dtype object if it holds
 Symbols. An array enters the graph only when an op uses it, because integers get their scale and
 zero point from that op.
+
+The graph computes in few types. A Tensor of another is held in one of those, and states its own:
+
+    float16, bfloat16, the smaller floats   float32, rounded only by a Cast and at an output
+    bool                                    float32, as 0 and 1
+    float64                                 float32, if that is exact; an input stays as it is
+    integers of 2 and 4 bits                int32
+    integers of 8 and 16 bits               codes, whose scale and zero point mean nothing
+    uint32, uint64                          int64, the latter modulo 2^64
 """
 
-from dataclasses import dataclass, field
-from typing import Any, TypeAlias
+from dataclasses import dataclass, field, replace
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,6 +28,19 @@ CODE_TYPES = ("int8", "uint8", "int16", "uint16", "int32")
 INDEX_TYPES = ("int32", "int64")
 SYMBOLIC_FLOAT = "symbolic float"
 
+FLOAT_TYPES = ("float32", "float16", "bfloat16")  # Those that arithmetic takes.
+SMALL_FLOAT_TYPES = (
+    *("float8_e4m3fn", "float8_e4m3fnuz", "float8_e5m2", "float8_e5m2fnuz"),
+    "float4_e2m1fn",
+)
+NARROW_CODE_TYPES = ("int8", "uint8", "int16", "uint16")
+HELD_TYPES = {
+    **dict.fromkeys((*FLOAT_TYPES, *SMALL_FLOAT_TYPES, "float64", "bool"), "float32"),
+    **dict.fromkeys(("int2", "uint2", "int4", "uint4", "int32"), "int32"),
+    **{dtype: dtype for dtype in NARROW_CODE_TYPES},
+    **dict.fromkeys(("uint32", "int64", "uint64"), "int64"),
+}
+
 
 class UnsupportedError(Exception):
     """A valid node that qkit cannot express. The message completes "Conv with ..."."""
@@ -29,7 +51,7 @@ class Tensor:
     value: Value
     shape: tuple[Extent, ...]
     is_constant: bool  # Whether it depends on no input of the model.
-    # The source's type, if the graph holds another: cast indices, float16 rows, or a comparison.
+    # The source's type, if the graph holds another.
     stated_dtype: str | None = field(default=None, kw_only=True)
 
     @property
@@ -45,6 +67,18 @@ class Signal(Tensor):
 
 
 Operand: TypeAlias = Tensor | NDArray[Any]
+_Tensor = TypeVar("_Tensor", bound=Tensor)
+
+
+def restated(tensor: _Tensor, dtype: str) -> _Tensor:
+    """Gives a type to a tensor that is held as that type is."""
+    if dtype == dtype_of(tensor):
+        return tensor
+    return replace(tensor, stated_dtype=None if dtype == tensor.value.dtype else dtype)
+
+
+def is_integer(dtype: str) -> bool:
+    return HELD_TYPES.get(dtype, "float32") != "float32"
 
 
 def dtype_of(operand: Operand) -> str:

@@ -1,6 +1,6 @@
 """Checking a node against its converter and ONNX's schema, without looking at its operands."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -37,6 +37,17 @@ def check_outputs(node: Node, converter: Converter, used: Collection[str]) -> No
     for name in filter(None, node.outputs[1:]):
         if name in used or not converter.spare_outputs:
             raise UnsupportedError("more than one output")
+
+
+def type_sources(node: Node, schema: OpSchema) -> list[int | None]:
+    """Returns for each output the position of an input that has its type, if there is one."""
+
+    def type_at(parameters: Sequence[OpSchema.FormalParameter], position: int) -> str:
+        return parameters[min(position, len(parameters) - 1)].type_str
+
+    given = [position for position, name in enumerate(node.inputs) if name]
+    first = {type_at(schema.inputs, position): position for position in reversed(given)}
+    return [first.get(type_at(schema.outputs, position)) for position in range(len(node.outputs))]
 
 
 def read_attributes(

@@ -17,7 +17,16 @@ from qkit._importing import symbolic
 from qkit._importing.builder import Builder, Origin
 from qkit._importing.extents import Extent, Symbol
 from qkit._importing.fills import Fill, broadcast, without_fill
-from qkit._importing.operands import CODE_TYPES, INDEX_TYPES, Operand, Tensor, UnsupportedError
+from qkit._importing.operands import (
+    CODE_TYPES,
+    FLOAT_TYPES,
+    INDEX_TYPES,
+    Operand,
+    Tensor,
+    UnsupportedError,
+    dtype_of,
+    restated,
+)
 from qkit._importing.refusals import Refusals
 from qkit._native import Error, GraphBuilder, Model
 from qkit._onnx import schemas
@@ -41,6 +50,7 @@ class _Call:
     node: Node
     convert: Callable[..., Any]  # Takes the operands, and returns what a converter does.
     broadcasts: bool = False
+    type_sources: Sequence[int | None] = ()  # For each output, an input that has its type.
 
 
 class _Walk:
@@ -94,7 +104,8 @@ class _Walk:
                 convert = partial(converter.convert, self._builder, attributes)
                 if converter.several_outputs:
                     convert = partial(convert, outputs=len(node.outputs))
-                calls.append(_Call(node, convert, converter.broadcasts))
+                sources = schemas.type_sources(node, schema)
+                calls.append(_Call(node, convert, converter.broadcasts, sources))
         return calls
 
     def _build(self, calls: list[_Call]) -> None:
@@ -148,6 +159,18 @@ class _Walk:
             if isinstance(operand, np.ndarray):
                 operand = symbolic.settled(operand)
             self._operands[name] = operand
+        for name, source in zip(node.outputs, call.type_sources, strict=False):
+            if source is not None:
+                self._restate(name, like=node.inputs[source])
+
+    def _restate(self, name: str, like: str) -> None:
+        """Converters compute 16-bit floats as float32."""
+        result = self._operands.get(name)
+        if isinstance(result, Tensor) and dtype_of(result) == "float32":
+            operand = self._operand(like)
+            dtype = dtype_of(operand.scalar if isinstance(operand, Fill) else operand)
+            if dtype in FLOAT_TYPES:
+                self._operands[name] = restated(result, dtype)
 
     def _add_output(self, name: str, declared: onnx.TypeProto.Tensor) -> None:
         self._graph.set_origin(name, "Constant", name)  # Names an output that is a mere array.
