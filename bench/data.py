@@ -13,14 +13,20 @@ mlperf_tiny/cifar10_test_1000.npz  x: uint8 [N, 32, 32, 3]; y: classes [N]
 mlperf_tiny/vww_96.onnx            MLPerf Tiny's visual wake words, on pixels from 0 to 1
 mnist/mnist-8.onnx                 the ONNX model zoo's MNIST, on pixels from 0 to 1
 mnist/mnist_test_3000.npz          x: uint8 [N, 28, 28]; y: classes [N]
+wild/espcn_float.onnx              ESPCN, which enlarges pictures, from QONNX
+wild/fastestdet.onnx               FastestDet, a detector
+wild/ppocr_cls.onnx                PaddleOCR's classifier of text direction, mobile v2.0
+wild/vittrack.onnx                 the OpenCV zoo's ViT tracker
+wild/yunet_float.onnx              YuNet-s at 640x640, a face detector
 """
 
 import argparse
 import csv
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -28,7 +34,10 @@ from PIL import Image, ImageOps
 
 Floats = NDArray[np.float32]
 Labels = NDArray[np.int64]
+Feed = Mapping[str, NDArray[Any]]  # Arrays by input name. The first axis counts samples.
+Draw = TypeVar("Draw", Floats, list[Path], list[str])
 
+CALIBRATION_DRAWS = 3
 CALIBRATION_PICTURES = 100
 ARCHIVE_CALIBRATION_SAMPLES = 300
 PICTURE_SIDE = 224
@@ -72,27 +81,41 @@ def find(folder: Path | None, relative_path: str) -> Path:
     return path
 
 
+def draws(calibration: Draw) -> list[Draw]:
+    """Splits the samples into equal parts with none in common."""
+    size = len(calibration) // CALIBRATION_DRAWS
+    if size == 0:
+        raise UnavailableError(f"fewer than {CALIBRATION_DRAWS} samples to calibrate on")
+    return [calibration[draw * size : (draw + 1) * size] for draw in range(CALIBRATION_DRAWS)]
+
+
+def each_sample(feed: Feed) -> list[Feed]:
+    """Returns a batch of one for each sample."""
+    rows = zip(*feed.values(), strict=True)
+    return [{name: x[np.newaxis] for name, x in zip(feed, row, strict=True)} for row in rows]
+
+
 def imagenet(folder: Path | None, evaluation_count: int) -> Samples:
-    calibration, evaluation = _choose_pictures(folder, evaluation_count)
+    calibration, evaluation = choose_pictures(folder, evaluation_count)
     return Samples(
-        _read_pictures(calibration, _as_imagenet_input),
-        _read_pictures(evaluation, _as_imagenet_input),
+        read_pictures(calibration, _as_imagenet_input),
+        read_pictures(evaluation, _as_imagenet_input),
         _read_labels(folder, evaluation),
     )
 
 
 def wake_pictures(folder: Path | None, evaluation_count: int) -> Samples:
     """ImageNet's pictures, which have no label that says whether they show a person."""
-    calibration, evaluation = _choose_pictures(folder, evaluation_count)
+    calibration, evaluation = choose_pictures(folder, evaluation_count)
     return Samples(
-        _read_pictures(calibration, _as_wake_input), _read_pictures(evaluation, _as_wake_input)
+        read_pictures(calibration, _as_wake_input), read_pictures(evaluation, _as_wake_input)
     )
 
 
 def tiny_wake_pictures(folder: Path | None, evaluation_count: int) -> Samples:
     """As wake_pictures, for MLPerf Tiny's model."""
-    chosen = _choose_pictures(folder, evaluation_count)
-    calibration, evaluation = (_read_pictures(paths, _as_tiny_wake_input) for paths in chosen)
+    chosen = choose_pictures(folder, evaluation_count)
+    calibration, evaluation = (read_pictures(paths, _as_tiny_wake_input) for paths in chosen)
     return Samples(calibration, evaluation)
 
 
@@ -131,6 +154,21 @@ def resized(pictures: Floats, side: int) -> Floats:
     return np.stack(scaled).reshape(*pictures.shape[:2], side, side)
 
 
+def choose_pictures(folder: Path | None, evaluation_count: int) -> tuple[list[Path], list[Path]]:
+    return (
+        _shuffled_pictures(find(folder, "imagenet/calibration"))[:CALIBRATION_PICTURES],
+        _shuffled_pictures(find(folder, "imagenet/evaluation"))[:evaluation_count],
+    )
+
+
+def read_pictures(paths: list[Path], as_input: Callable[[Image.Image], Floats]) -> Floats:
+    pictures = []
+    for path in paths:
+        with Image.open(path) as picture:
+            pictures.append(as_input(picture))
+    return np.ascontiguousarray(np.stack(pictures))
+
+
 def _split(samples: Floats, labels: Labels, evaluation_count: int) -> Samples:
     samples = np.ascontiguousarray(samples)
     unseen = slice(ARCHIVE_CALIBRATION_SAMPLES, ARCHIVE_CALIBRATION_SAMPLES + evaluation_count)
@@ -145,27 +183,12 @@ def _read_archive(path: Path) -> tuple[Floats, Labels]:
     return samples, labels
 
 
-def _choose_pictures(folder: Path | None, evaluation_count: int) -> tuple[list[Path], list[Path]]:
-    return (
-        _shuffled_pictures(find(folder, "imagenet/calibration"))[:CALIBRATION_PICTURES],
-        _shuffled_pictures(find(folder, "imagenet/evaluation"))[:evaluation_count],
-    )
-
-
 def _shuffled_pictures(folder: Path) -> list[Path]:
     """ImageNet's names sort by class, so the first few would all be fish and birds."""
     paths = sorted(path for path in folder.iterdir() if path.suffix.lower() in (".jpg", ".jpeg"))
     if not paths:
         raise UnavailableError(f"{folder} has no JPEG pictures")
     return [paths[index] for index in np.random.default_rng(0).permutation(len(paths))]
-
-
-def _read_pictures(paths: list[Path], as_input: Callable[[Image.Image], Floats]) -> Floats:
-    pictures = []
-    for path in paths:
-        with Image.open(path) as picture:
-            pictures.append(as_input(picture))
-    return np.ascontiguousarray(np.stack(pictures))
 
 
 def _read_labels(folder: Path | None, pictures: list[Path]) -> Labels | None:

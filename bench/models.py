@@ -40,7 +40,7 @@ def load(name: str, data_folder: Path | None) -> onnx.ModelProto:
         key = cache.fingerprint(path.read_bytes(), Path(tflite_models.__file__).read_bytes())
         path = cache.file(f"{name}.{key}.onnx", partial(tflite_models.convert, path))
     model = onnx.load(path)
-    _cut_final_softmax(model.graph)
+    cut_final_softmax(model.graph)
     return model
 
 
@@ -49,13 +49,33 @@ def samples(name: str, data_folder: Path | None, evaluation_count: int) -> data.
 
 
 def input_name(model: onnx.ModelProto) -> str:
+    (name,) = input_names(model)
+    return name
+
+
+def input_names(model: onnx.ModelProto) -> list[str]:
     # Old exporters list the weights among the inputs.
     weights = {initializer.name for initializer in model.graph.initializer}
-    (name,) = (value.name for value in model.graph.input if value.name not in weights)
-    return str(name)
+    return [value.name for value in model.graph.input if value.name not in weights]
 
 
-def _cut_final_softmax(graph: onnx.GraphProto) -> None:
+def with_shapes_of(original: onnx.ModelProto, feed: data.Feed) -> onnx.ModelProto:
+    """Returns a copy whose inputs have the very shapes of `feed`."""
+    model = onnx.ModelProto()
+    model.CopyFrom(original)
+    del model.graph.value_info[:]
+    for value in model.graph.input:
+        if value.name in feed:
+            dimensions = value.type.tensor_type.shape.dim
+            for dimension, size in zip(dimensions, feed[value.name].shape, strict=True):
+                dimension.dim_value = size
+    for value in model.graph.output:
+        for dimension in value.type.tensor_type.shape.dim:
+            dimension.Clear()
+    return model
+
+
+def cut_final_softmax(graph: onnx.GraphProto) -> None:
     """A softmax would hide the error of every logit but the largest."""
     last = graph.node[-1]
     if last.op_type == "Softmax" and last.output[0] == graph.output[0].name:

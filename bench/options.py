@@ -2,8 +2,12 @@
 
 import argparse
 import ast
+import inspect
 from collections.abc import Sequence
 from pathlib import Path
+
+import qkit
+from bench.data import CALIBRATION_DRAWS
 
 
 def add_race_options(
@@ -25,6 +29,30 @@ def add_race_options(
     add_target_option(parser)
 
 
+def add_accuracy_options(parser: argparse.ArgumentParser, samples: int) -> None:
+    parser.add_argument(
+        "--samples",
+        type=positive_integer,
+        default=samples,
+        help=f"samples to evaluate (default: {samples})",
+    )
+    parser.add_argument(
+        "--draws",
+        type=int,
+        choices=range(1, CALIBRATION_DRAWS + 1),
+        default=CALIBRATION_DRAWS,
+        help="how many of the calibration draws to use (default: all)",
+    )
+    parser.add_argument(
+        "--option",
+        type=_quantize_keyword,
+        action="append",
+        default=[],
+        metavar="NAME=VALUE",
+        help="a keyword for qkit.quantize, such as per_channel=False; may be repeated",
+    )
+
+
 def add_target_option(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--target", default="cpu", help="qkit's target (default: cpu)")
 
@@ -43,7 +71,16 @@ def new_file(text: str) -> Path:
     return path
 
 
-def keyword(text: str) -> tuple[str, object]:
+def _quantize_keyword(text: str) -> tuple[str, object]:
+    name, value = _keyword(text)
+    parameters = inspect.signature(qkit.quantize).parameters.values()
+    known = [each.name for each in parameters if each.kind is each.KEYWORD_ONLY]
+    if name not in known:
+        raise argparse.ArgumentTypeError(f"expected one of {', '.join(known)}, got {name!r}")
+    return name, value
+
+
+def _keyword(text: str) -> tuple[str, object]:
     """Reads NAME=VALUE. A value that is no Python literal is a string."""
     name, equals, value = text.partition("=")
     if not equals or not name.isidentifier():

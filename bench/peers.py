@@ -3,7 +3,7 @@
 import importlib
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -36,12 +36,20 @@ openvino = import_without_telemetry("openvino")
 
 
 def start_onnxruntime(model: Path, threads: int, exact: bool = False) -> Runner:
+    return runners.from_session(onnxruntime_session(model, threads, exact))
+
+
+def onnxruntime_session(
+    model: Path, threads: int, exact: bool = False, sizes: Mapping[str, int] | None = None
+) -> Any:
+    """`sizes` fixes symbolic dimensions, by name."""
     options = onnxruntime.SessionOptions()
+    for dimension, size in (sizes or {}).items():
+        options.add_free_dimension_override_by_name(dimension, size)
     options.intra_op_num_threads = threads
     if exact:
         options.add_session_config_entry("session.x64quantprecision", "1")
-    session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
-    return runners.from_session(session)
+    return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
 
 
 def start_openvino(model: object, threads: int, share_outputs: bool = False) -> Runner:
@@ -146,9 +154,9 @@ def _modernized_for_one_sample(original: onnx.ModelProto) -> onnx.ModelProto:
     model.ir_version = max(model.ir_version, PER_CHANNEL_IR_VERSION)
 
     # A weight listed as an input can be overridden, so no runtime would fold or pack it.
-    input_name = models.input_name(model)
+    input_names = models.input_names(model)
     for index in reversed(range(len(model.graph.input))):
-        if model.graph.input[index].name != input_name:
+        if model.graph.input[index].name not in input_names:
             del model.graph.input[index]
 
     # OpenVINO is slower on dynamic shapes.

@@ -12,8 +12,8 @@ from pathlib import Path
 import numpy as np
 import onnx
 
-from bench import cache, models, peers
-from bench.data import Floats
+from bench import cache, data, models, peers
+from bench.data import Feed, Floats
 from bench.peers import quantization
 
 # With its default, as many bins as levels, the entropy method can choose nothing but min/max.
@@ -33,15 +33,20 @@ class Quantizer:
     settings: Mapping[str, int | str]
 
 
-def int8_file(quantizer: Quantizer, float_path: Path, calibration: Floats) -> Path:
+def int8_file(quantizer: Quantizer, float_path: Path, calibration: Floats | Feed) -> Path:
+    if isinstance(calibration, np.ndarray):
+        calibration = {models.input_name(onnx.load(float_path)): calibration}
     recipe = (quantizer.distribution, metadata.version(quantizer.distribution), quantizer.settings)
-    key = cache.fingerprint(float_path.name.encode(), calibration.tobytes(), repr(recipe).encode())
-    write = partial(quantizer.write, float_path, calibration, **quantizer.settings)
+    samples = (array.tobytes() for array in calibration.values())
+    key = cache.fingerprint(float_path.name.encode(), *samples, repr(recipe).encode())
+    write = partial(
+        quantizer.write, float_path, data.each_sample(calibration), **quantizer.settings
+    )
     return cache.file(f"{float_path.name.partition('.')[0]}.int8.{key}.onnx", write)
 
 
 def _with_onnxruntime(
-    float_path: Path, calibration: Floats, path: Path, method: str, **settings: int
+    float_path: Path, feeds: list[Feed], path: Path, method: str, **settings: int
 ) -> None:
     """Writes u8 activations, and s8 weights per channel."""
     # quantize_static cannot pass on a number of bins, so calibration is a step of its own.
@@ -51,7 +56,6 @@ def _with_onnxruntime(
         calibrate_method=quantization.CalibrationMethod[method],
         extra_options=settings,
     )
-    feeds = _feeds(float_path, calibration)
     ranges = path.with_name("ranges.json")
     with contextlib.redirect_stdout(io.StringIO()):
         for start in range(0, len(feeds), CHUNK_SAMPLES):
@@ -69,25 +73,20 @@ def _with_onnxruntime(
     )
 
 
-def _with_nncf(float_path: Path, calibration: Floats, path: Path) -> None:
+def _with_nncf(float_path: Path, feeds: list[Feed], path: Path) -> None:
     """Uses the defaults of NNCF's ONNX back end, which include bias correction."""
     nncf = peers.import_without_telemetry("nncf")  # Slow, and needless once the file is cached.
     nncf.set_log_level(logging.ERROR)
     with contextlib.redirect_stdout(io.StringIO()):
-        model = nncf.quantize(onnx.load(float_path), nncf.Dataset(_feeds(float_path, calibration)))
+        model = nncf.quantize(onnx.load(float_path), nncf.Dataset(feeds))
     onnx.save(model, path)
 
 
-def _feeds(float_path: Path, samples: Floats) -> list[dict[str, Floats]]:
-    name = models.input_name(onnx.load(float_path))
-    return [{name: sample[np.newaxis]} for sample in samples]
-
-
 class _Reader:
-    def __init__(self, feeds: list[dict[str, Floats]]) -> None:
+    def __init__(self, feeds: list[Feed]) -> None:
         self._feeds = iter(feeds)
 
-    def get_next(self) -> dict[str, Floats] | None:
+    def get_next(self) -> Feed | None:
         return next(self._feeds, None)
 
 

@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from bench.data import Floats
+from bench import data
+from bench.data import Feed, Floats
 
 Runner = Callable[[Floats], Floats]
 
@@ -24,3 +25,9 @@ def from_session(session: Any) -> Runner:
 def run_each(runner: Runner, samples: Floats) -> Floats:
     """Runs the samples one at a time, since some models fix their batch size at 1."""
     return np.concatenate([runner(sample[np.newaxis]) for sample in samples])
+
+
+def all_outputs(session: Any, samples: Feed) -> list[Floats]:
+    """As run_each, for a session with any number of inputs and outputs."""
+    results = [session.run(None, feed) for feed in data.each_sample(samples)]
+    return [np.concatenate(output) for output in zip(*results, strict=True)]

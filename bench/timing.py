@@ -4,11 +4,16 @@ import statistics
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import chain
+from typing import Any
+
+from bench.data import Feed
 
 # For calls of a millisecond or less. A shared machine changes its pace many times a second.
 SHORT_BURST_SECONDS = 0.02
 FEWEST_CALLS_IN_SHORT_BURST = 3
+SESSION_BURST_SECONDS = 0.05
 # Cold caches and sleeping workers add under a hundredth to a call this long.
 LONG_CALL_SECONDS = 0.25
 IDLE_PROBE_SECONDS = 0.02
@@ -34,6 +39,9 @@ class Timing:
         """Returns this time over the other's, in each round."""
         pairs = zip(self.bursts, other.bursts, strict=True)
         return [statistics.median(ours) / statistics.median(theirs) for ours, theirs in pairs]
+
+    def speed_over(self, other: "Timing") -> float:
+        return statistics.median(other.ratios(self))
 
 
 def seconds(call: Callable[[], object]) -> float:
@@ -67,6 +75,14 @@ def race(
                 wait_until_idle()
             timings[index].bursts.append(_burst(calls[index], burst_seconds, fewest_calls))
     return timings
+
+
+def race_sessions(sessions: Sequence[Any], feed: Feed, rounds: int) -> list[Timing]:
+    """Races sessions of qkit and of ONNX Runtime on one batch."""
+    calls = [partial(session.run, None, feed) for session in sessions]
+    for call in calls:
+        call()  # The first call with a shape compiles.
+    return race(calls, SESSION_BURST_SECONDS, (rounds, rounds))
 
 
 def short_medians(calls: Sequence[Callable[[], object]], rounds: int) -> list[float]:

@@ -4,23 +4,19 @@ The peers' results are cached under build/bench, so a second run takes only qkit
 """
 
 import argparse
-import inspect
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 from typing import Any
 
-import numpy as np
-
 import qkit
 from bench import data, metrics, models, peers, quantizers, report, runners
 from bench.data import Floats, Labels
-from bench.options import keyword, positive_integer
+from bench.options import add_accuracy_options
 
 # One model of visual wake words is enough.
 DEFAULT_MODELS = [name for name in models.NAMES if name != "vww-96"]
-CALIBRATION_DRAWS = 3
 # Every quantizer finds it easy, so it says little about any.
 OUTSIDE_THE_MEAN = "mnist-8"
 # The hardest to quantize. It gets a row with one scale per tensor, and more samples for top-1.
@@ -97,24 +93,7 @@ class Result:
 def add_options(parser: argparse.ArgumentParser) -> None:
     data.add_options(parser)
     parser.add_argument("--models", nargs="+", choices=models.NAMES, default=DEFAULT_MODELS)
-    parser.add_argument(
-        "--samples", type=positive_integer, default=100, help="samples to evaluate (default: 100)"
-    )
-    parser.add_argument(
-        "--draws",
-        type=int,
-        choices=range(1, CALIBRATION_DRAWS + 1),
-        default=CALIBRATION_DRAWS,
-        help="how many of the calibration draws to use (default: all)",
-    )
-    parser.add_argument(
-        "--option",
-        type=_quantize_keyword,
-        action="append",
-        default=[],
-        metavar="NAME=VALUE",
-        help="a keyword for qkit.quantize, such as per_channel=False; may be repeated",
-    )
+    add_accuracy_options(parser, samples=100)
     parser.add_argument(
         "--quick", action="store_true", help=f"treat {STUDIED_CLOSELY} like any other model"
     )
@@ -144,18 +123,9 @@ def run(options: argparse.Namespace) -> None:
         print(LEGEND)
 
 
-def _quantize_keyword(text: str) -> tuple[str, object]:
-    name, value = keyword(text)
-    parameters = inspect.signature(qkit.quantize).parameters.values()
-    known = [each.name for each in parameters if each.kind is each.KEYWORD_ONLY]
-    if name not in known:
-        raise argparse.ArgumentTypeError(f"expected one of {', '.join(known)}, got {name!r}")
-    return name, value
-
-
 def _prepare(name: str, options: argparse.Namespace, fewest_for_top1: int) -> Workload:
     samples = models.samples(name, options.data, max(options.samples, fewest_for_top1))
-    draws = _draw(samples.calibration)[: options.draws]
+    draws = data.draws(samples.calibration)[: options.draws]
     source = models.load(name, options.data)
 
     float_file = peers.float_file(name, source)
@@ -177,13 +147,6 @@ def _prepare(name: str, options: argparse.Namespace, fewest_for_top1: int) -> Wo
         sqnr_samples=len(unseen),
         peer_sqnr={quantizer.name: peer_sqnr(quantizer) for quantizer in quantizers.ALL},
     )
-
-
-def _draw(calibration: Floats) -> list[Floats]:
-    size = len(calibration) // CALIBRATION_DRAWS
-    if size == 0:
-        raise data.UnavailableError(f"fewer than {CALIBRATION_DRAWS} samples to calibrate on")
-    return np.split(calibration[: size * CALIBRATION_DRAWS], CALIBRATION_DRAWS)
 
 
 def _measure(name: str, workload: Workload, keywords: Mapping[str, Any]) -> Result:
