@@ -53,6 +53,12 @@ def quotient(dividend: Extent, divisor: Extent) -> Extent | None:
     return _multiply_out(a // b, a_powers - b_powers)
 
 
+def factors(extent: Extent) -> list[Extent]:
+    """Returns a number and single symbols, whose product is `extent`."""
+    coefficient, powers = _factorize(extent)
+    return [coefficient, *powers.elements()]
+
+
 def _factorize(extent: Extent) -> tuple[int, Counter[Symbol]]:
     if isinstance(extent, _Product):
         return extent.coefficient, Counter(dict(extent.powers))
@@ -92,27 +98,57 @@ def _inherited(
     """Returns, by axis, the result's dimensions that are sure to equal one of an operand."""
     first = dict(enumerate(operands[0]))
     match op:
-        case "batch_norm" | "clip" | "relu" | "sigmoid" | "sign" | "softmax":
+        case "batch_norm" | "clip" | "math" | "relu" | "sigmoid" | "sign" | "softmax":
             return first
-        case "dequantize" | "quantize" | "recast":
+        case "cast" | "dequantize" | "quantize" | "recast":
             return first
         case "avg_pool" | "conv" | "max_pool":
-            return {0: first[0]}
+            return {axis: first[axis] for axis in _kept_by_window(op, operands, attributes)}
         case "matmul":
             return dict(enumerate(operands[0][:-1]))
+        case "batch_matmul":
+            lhs, rhs = operands
+            return _broadcast([(*lhs[:-1], 1), (*rhs[:-2], 1, rhs[-1])])
         case "gather_reduce":
-            return dict(enumerate(operands[1][:-1]))
+            return dict(enumerate((*operands[1][:-1], operands[0][1])))
         case "sparse_lengths_reduce":
             return {0: operands[2][0]} if attributes["split"] == "offsets" else {}
-        case "concat":
+        case "resize" if len(operands) == 2:
+            return first | {attributes["axis"]: operands[1][0]}
+        case "resize" if "size" not in attributes and attributes["scale"] % 1 == 0:
+            axis = attributes["axis"]
+            return first | {axis: product([first[axis], int(attributes["scale"])])}
+        case "concat" | "pad" | "reduce" | "resize" | "slice" | "take":
             return {axis: extent for axis, extent in first.items() if axis != attributes["axis"]}
+        case "iota":
+            return {0: first[attributes["axis"]]}
         case "reshape":
             return {axis: first[axis] for axis, size in enumerate(attributes["shape"]) if size == 0}
         case "transpose":
             return {axis: first[source] for axis, source in enumerate(attributes["permutation"])}
-        case "add" | "minimum" | "mul" | "step":
-            backwards = zip_longest(*map(reversed, operands), fillvalue=1)
-            rivals = reversed([set(pair) - {1} for pair in backwards])
-            return {axis: sizes.pop() for axis, sizes in enumerate(rivals) if len(sizes) == 1}
+        case "add" | "div" | "integer" | "minimum" | "mul" | "step":
+            return _broadcast(operands)
         case _:
             return {}
+
+
+def _broadcast(shapes: Sequence[Sequence[Extent]]) -> dict[int, Extent]:
+    backwards = zip_longest(*map(reversed, shapes), fillvalue=1)
+    rivals = reversed([set(sizes) - {1} for sizes in backwards])
+    return {axis: sizes.pop() for axis, sizes in enumerate(rivals) if len(sizes) == 1}
+
+
+def _kept_by_window(
+    op: str, operands: Sequence[Sequence[Extent]], attributes: Mapping[str, Any]
+) -> list[int]:
+    """Returns the axes whose size a convolution or a pool does not change."""
+    rows, channels = (2, 1) if attributes.get("layout") == "nchw" else (1, 3)
+    kept = [0] if op == "conv" else [0, channels]
+    kernel = operands[1][rows : rows + 2] if op == "conv" else attributes.get("kernel", ())
+    strides, dilations = (attributes.get(name, (1, 1)) for name in ("strides", "dilations"))
+    for axis, taps in enumerate(kernel):
+        padding = sum(attributes.get("pads", ())[axis::2])
+        is_same = "auto_pad" in attributes or taps == padding / dilations[axis] + 1
+        if is_same and strides[axis] == 1:
+            kept.append(rows + axis)
+    return kept
