@@ -55,11 +55,13 @@ add_qkit_library(QkitSchedule
 
 add_qkit_library(QkitIR MLIR
   Dialect/IR/Annotations.cpp
+  Dialect/IR/AxisOps.cpp
   Dialect/IR/BinaryOps.cpp
   Dialect/IR/DataOps.cpp
   Dialect/IR/Extents.cpp
   Dialect/IR/KernelOps.cpp
   Dialect/IR/LayerOps.cpp
+  Dialect/IR/MathOps.cpp
   Dialect/IR/ModelFunction.cpp
   Dialect/IR/Origin.cpp
   Dialect/IR/PointwiseOps.cpp
@@ -67,13 +69,16 @@ add_qkit_library(QkitIR MLIR
   Dialect/IR/QkitDialect.cpp
   Dialect/IR/QkitOps.cpp
   Dialect/IR/QkitTypes.cpp
+  Dialect/IR/ResizeOp.cpp
   Dialect/IR/TableOps.cpp
   LINK QkitSchedule)
 
 add_qkit_library(QkitReference MLIR
+  Reference/Axes.cpp
   Reference/Binary.cpp
   Reference/Interpreter.cpp
   Reference/Layers.cpp
+  Reference/Math.cpp
   Reference/Tables.cpp
   LINK QkitIR)
 
@@ -87,6 +92,7 @@ add_qkit_library(QkitTransforms MLIR
   Dialect/Transforms/FoldBatchNorm.cpp
   Dialect/Transforms/FoldConstants.cpp
   Dialect/Transforms/FoldThresholds.cpp
+  Dialect/Transforms/FormLuts.cpp
   Dialect/Transforms/Fuse.cpp
   Dialect/Transforms/FuseTables.cpp
   Dialect/Transforms/KernelAnalysis.cpp
@@ -108,13 +114,17 @@ add_qkit_library(QkitTransforms MLIR
 
 add_qkit_library(QkitConversion MLIR
   Conversion/Kernels/BagReader.cpp
+  Conversion/Kernels/Casts.cpp
   Conversion/Kernels/CodeBuilder.cpp
   Conversion/Kernels/Codes.cpp
+  Conversion/Kernels/Elements.cpp
+  Conversion/Kernels/EmitBatchMatMul.cpp
   Conversion/Kernels/EmitBinarize.cpp
   Conversion/Kernels/EmitLayer.cpp
   Conversion/Kernels/EmitMap.cpp
   Conversion/Kernels/EmitPool.cpp
-  Conversion/Kernels/EmitSoftmax.cpp
+  Conversion/Kernels/EmitRows.cpp
+  Conversion/Kernels/EmitSelection.cpp
   Conversion/Kernels/EmitUnpacking.cpp
   Conversion/Kernels/Emitters.cpp
   Conversion/Kernels/Epilogue.cpp
@@ -122,6 +132,7 @@ add_qkit_library(QkitConversion MLIR
   Conversion/Kernels/Functions.cpp
   Conversion/Kernels/KernelContext.cpp
   Conversion/Kernels/LayerResults.cpp
+  Conversion/Kernels/Math.cpp
   Conversion/Kernels/ModelEmitter.cpp
   Conversion/Kernels/PairedTapsTile.cpp
   Conversion/Kernels/RowPacker.cpp

@@ -53,6 +53,12 @@ static Step describeStep(KernelOp kernel) {
                .ops = ops.empty() ? "copy" : llvm::join(ops, "+"),
                .shape = Shape(getShape(kernel)),
                .isStreamed = streams(kernel)};
+  if (Operation *anchor = kernel.getAnchor();
+      isa_and_present<LayerOp, BatchMatMulOp>(anchor)) {
+    Value input = anchor->getOperand(0);
+    step.multiplies = countMultiplies(anchor);
+    step.inputBits = isBits(input) ? 1 : countBits(getElementKind(input));
+  }
   ScheduleAttr schedule = kernel.getScheduleAttr();
   if (!schedule)
     return step;
@@ -61,11 +67,6 @@ static Step describeStep(KernelOp kernel) {
                     schedule.getPixels(), schedule.getVectors());
   if (schedule.getSplits() > 1)
     step.schedule += llvm::formatv("/{0}", schedule.getSplits());
-  auto layer = cast<LayerOp>(kernel.getAnchor());
-  step.multiplies = countMultiplies(layer);
-  step.inputBits = isBits(layer.getInput())
-                       ? 1
-                       : countBits(getElementKind(layer.getInput()));
   return step;
 }
 

@@ -27,6 +27,13 @@ Type GraphBuilder::convert(const Quantization &quantization) {
                           quantization.axis);
 }
 
+Type GraphBuilder::convert(const std::string &dtype) {
+  Type type = getPlainType(builder.getContext(), dtype);
+  if (!type)
+    builder.emitError("tensors of ") << dtype << " are not supported";
+  return type;
+}
+
 template <typename Attr, typename Enum>
 static Attribute convertCase(MLIRContext *context, StringRef text) {
   std::optional<Enum> value = symbolizeEnum<Enum>(text);
@@ -39,6 +46,12 @@ Attribute GraphBuilder::convert(StringRef name, const AttributeValue &value) {
     auto *convert =
         llvm::StringSwitch<Attribute (*)(MLIRContext *, StringRef)>(name)
             .Case("auto_pad", convertCase<AutoPadAttr, AutoPad>)
+            .Case("border", convertCase<BorderAttr, Border>)
+            .Case("combiner", convertCase<CombinerAttr, Combiner>)
+            .Case("coordinates", convertCase<CoordinatesAttr, Coordinates>)
+            .Case("filter", convertCase<FilterAttr, Filter>)
+            .Case("function", convertCase<MathFunctionAttr, MathFunction>)
+            .Case("kind", convertCase<IntegerOperationAttr, IntegerOperation>)
             .Case("layout", convertCase<LayoutAttr, Layout>)
             .Case("levels", convertCase<LevelsAttr, Levels>)
             .Case("scaling", convertCase<ScalingAttr, Scaling>)
@@ -79,16 +92,21 @@ Expected<Value> GraphBuilder::keepIf(bool isValid, Operation *op) {
   return ir.takeError();
 }
 
-Expected<Value> GraphBuilder::addInput(const Port &port, bool isPlain) {
+Expected<Value> GraphBuilder::addInput(StringRef name, StringRef dtype,
+                                       ArrayRef<int64_t> shape,
+                                       ArrayRef<std::string> dimNames,
+                                       bool isPlain) {
   Location loc = builder.getUnknownLoc();
-  Type element = isPlain || isFloating(port.kind) || countBits(port.kind) > 16
-                     ? getStorageType(builder.getContext(), port.kind)
-                     : getQuantizedType(loc, port.kind, 1.0F, int64_t{0});
-  auto emit = [&] { return emitError(loc, "input '") << port.name << "': "; };
-  auto type = RankedTensorType::getChecked(emit, ArrayRef(port.shape), element);
+  Type element = convert(dtype.str());
+  if (!element)
+    return ir.takeError();
+  if (!isPlain && (element.isInteger(8) || element.isInteger(16)))
+    element = getQuantizedType(loc, getElementKind(element), 1.0F, int64_t{0});
+  auto emit = [&] { return emitError(loc, "input '") << name << "': "; };
+  auto type = RankedTensorType::getChecked(emit, shape, element);
   if (!type || failed(verifyTensorType(type, emit)))
     return ir.takeError();
-  inputAttributes.push_back(describePort(port.name, port.dimNames));
+  inputAttributes.push_back(describePort(name, dimNames));
   return function.front().addArgument(type, loc);
 }
 
@@ -117,11 +135,9 @@ Expected<Value> GraphBuilder::addOp(StringRef name, ValueRange operands,
                      state.name.getStringRef());
 
   Type element = getElementType(operands.front());
-  if (given && std::holds_alternative<Quantization>(*given))
-    element = convert(std::get<Quantization>(*given));
-  else if (given)
+  if (given)
     element =
-        getStorageType(builder.getContext(), std::get<ElementKind>(*given));
+        std::visit([&](const auto &form) { return convert(form); }, *given);
   else if (state.name.getTypeID() == TypeID::get<DequantizeOp>())
     element = builder.getF32Type();
   if (!element)

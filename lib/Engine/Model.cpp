@@ -21,6 +21,7 @@ static Port describePort(Type type, DictionaryAttr attributes) {
                getElementKind(tensor.getElementType()),
                Shape(tensor.getShape()),
                {}};
+  port.dtype = describeDtype(tensor.getElementType());
   if (auto names = attributes.getAs<ArrayAttr>(kDimsAttr))
     for (Attribute name : names)
       port.dimNames.push_back(

@@ -23,8 +23,9 @@ std::string qkit::describePrecision(Operation *op) {
   if (auto table = dyn_cast<TableOp>(op); table && table.getBitsAttr())
     return "int" + std::to_string(table.getBitsAttr().getInt());
   std::string input = describeElements(op->getOperand(0));
-  auto layer = dyn_cast<LayerOp>(op);
-  std::string weights = layer ? describeElements(layer.getWeights()) : input;
+  std::string weights = isa<LayerOp, BatchMatMulOp>(op)
+                            ? describeElements(op->getOperand(1))
+                            : input;
   return input == weights ? input : input + "/" + weights;
 }
 
@@ -43,12 +44,11 @@ std::vector<StepSummary> qkit::summarize(const Model &model) {
 
     Origin origin = Origin::get(op.getLoc());
     Value result = op->getResult(0);
-    auto layer = dyn_cast<LayerOp>(*op);
     steps.push_back({origin.node.str(), origin.type.str(), origin.tensor.str(),
                      op->getName().stripDialect().str(), getElementKind(result),
                      Shape(getShape(result)), describePrecision(op),
-                     std::nullopt, std::nullopt,
-                     layer ? countMultiplies(layer) : 0, constantBytes});
+                     std::nullopt, std::nullopt, countMultiplies(op),
+                     constantBytes});
     if (auto reason = op->getAttrOfType<StringAttr>(kReasonAttr))
       steps.back().reason = reason.str();
     if (isa<quant::UniformQuantizedType>(getElementType(result))) {

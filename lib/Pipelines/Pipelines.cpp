@@ -91,6 +91,7 @@ void qkit::buildKernelPipeline(OpPassManager &pm,
   model.addPass(createLayoutPass({.reorderColumns = false}));
   model.addPass(createUnsignActivationsPass());
   model.addPass(createFoldConstantsPass());
+  model.addPass(createFormLutsPass());
   model.addPass(createFusePass());
   model.addPass(
       createSchedulePass({.target = options.target, .batch = options.batch}));

@@ -18,14 +18,36 @@
 using namespace mlir;
 using namespace qkit;
 
+/// Returns the masks of attention, and the scores that they were applied to.
+/// These may be infinite, and are never rounded.
+static DenseSet<Value> findMasked(FuncOp function) {
+  DenseSet<Value> masked;
+  SmallVector<Value> tensors = getTensors(function);
+  for (Value tensor : llvm::reverse(tensors)) {
+    Operation *op = tensor.getDefiningOp();
+    if (isa_and_present<LayerOp, BatchMatMulOp>(op) || tensor.use_empty())
+      continue;
+    if (llvm::all_of(tensor.getUsers(), [&](Operation *user) {
+          if (isa<SoftmaxOp>(user))
+            return isa_and_present<AddOp, StepOp>(op) &&
+                   llvm::any_of(user->getUsers(), llvm::IsaPred<BatchMatMulOp>);
+          return isa<GraphOp>(user) && masked.contains(user->getResult(0));
+        }))
+      masked.insert(tensor);
+  }
+  return masked;
+}
+
 SmallVector<Value> qkit::getObservable(FuncOp function) {
-  return llvm::filter_to_vector<6>(getTensors(function), [](Value tensor) {
+  DenseSet<Value> masked = findMasked(function);
+  return llvm::filter_to_vector<6>(getTensors(function), [&](Value tensor) {
     Operation *op = tensor.getDefiningOp();
     bool isConstant = isa_and_present<DequantizeOp>(op) &&
                       op->getOperand(0).getDefiningOp<ConstantOp>();
     bool isList =
         !op && inferExtent(cast<BlockArgument>(tensor)) == Extent::Own;
     return isFloat(tensor) && !isConstant && !isList &&
+           !masked.contains(tensor) &&
            !isa_and_present<ConstantOp, ReshapeOp, TransposeOp>(op);
   });
 }

@@ -88,14 +88,17 @@ static std::string explainPrecision(Operation *op) {
                                 : "its table has fewer bits";
   if (precision != "float")
     return "it reads 16-bit codes";
-  if (isa<MulOp, SigmoidOp, SignOp, StepOp, ReluGradOp, BatchNormOp>(op))
+  if (isa<BatchNormOp, DivOp, MathOp, MulOp, ReduceOp, ReluGradOp, SigmoidOp,
+          SignOp, StepOp>(op))
     return "the op has no integer form";
-  return isa<WeightedOp>(op) ? "it was not quantized"
-                             : "no integer layer would gain from rounding it";
+  return isa<WeightedOp, BatchMatMulOp>(op)
+             ? "it was not quantized"
+             : "no integer layer would gain from rounding it";
 }
 
 static LayerComparison describeRow(Value tensor, ArrayRef<Operation *> steps) {
-  const auto *layer = llvm::find_if(steps, llvm::IsaPred<LayerOp>);
+  const auto *layer =
+      llvm::find_if(steps, llvm::IsaPred<LayerOp, BatchMatMulOp>);
   Operation *main = layer == steps.end() ? steps.back() : *layer;
   LayerComparison row = {.node = Origin::get(main->getLoc()).node.str(),
                          .tensor = getTensorName(tensor).str(),
@@ -105,8 +108,7 @@ static LayerComparison describeRow(Value tensor, ArrayRef<Operation *> steps) {
   for (Operation *op : steps) {
     if (isComputed(op->getResult(0)) || isa<BinaryOp>(op))
       names.push_back(op->getName().stripDialect());
-    if (auto product = dyn_cast<LayerOp>(op))
-      row.multiplies += countMultiplies(product);
+    row.multiplies += countMultiplies(op);
   }
   row.ops = llvm::join(names, "+");
   if (auto weighted = dyn_cast<WeightedOp>(main))

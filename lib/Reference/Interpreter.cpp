@@ -115,6 +115,10 @@ static void compute(MulOp, Operands operands, Operand &result) {
   broadcast(operands, result, std::multiplies<float>());
 }
 
+static void compute(DivOp, Operands operands, Operand &result) {
+  broadcast(operands, result, std::divides<float>());
+}
+
 static void compute(ReshapeOp, Operands operands, Operand &result) {
   copyElements(operands[0], result);
 }
@@ -127,7 +131,7 @@ static void compute(ConcatOp op, Operands operands, Operand &result) {
   int64_t start = 0;
   for (const Operand &input : operands) {
     forEachIndex(input.getShape(), [&](ArrayRef<int64_t> index, int64_t i) {
-      result.set(start + result.locate(index), input.get(i));
+      result.copy(start + result.locate(index), input, i);
     });
     start += input.getShape()[op.getAxis()] * result.strides[op.getAxis()];
   }
@@ -147,7 +151,7 @@ FailureOr<SmallVector<Tensor, 1>>
 qkit::evaluate(GraphOp op, ArrayRef<Tensor> operands, int64_t batch) {
   DefaultFloatMode floatMode;
   SmallVector<Operand, 4> typed;
-  for (auto [value, tensor] : llvm::zip_equal(op->getOperands(), operands))
+  for (auto [value, tensor] : llvm::zip_first(getDataOperands(op), operands))
     typed.emplace_back(value, tensor);
   SmallVector<Operand, 1> results;
   for (Value value : op->getResults()) {
@@ -159,12 +163,13 @@ qkit::evaluate(GraphOp op, ArrayRef<Tensor> operands, int64_t batch) {
 
   Fault fault;
   llvm::TypeSwitch<Operation *>(op)
-      .Case<AddOp, AvgPoolOp, BatchNormOp, BinarizeActivationsOp,
-            BinarizeWeightsOp, BinaryConvOp, BinaryMatMulOp, ClipOp, ConcatOp,
-            ConvOp, DequantizeOp, MatMulOp, MaxPoolOp, MinimumOp, MulOp,
-            PackBitsOp, QuantizeOp, RecastOp, ReluGradOp, ReluOp, RequantizeOp,
-            ReshapeOp, RowwiseDequantizeOp, SigmoidOp, SignOp, SoftmaxOp,
-            StepOp, TransposeOp>(
+      .Case<AddOp, AvgPoolOp, BatchMatMulOp, BatchNormOp, BinarizeActivationsOp,
+            BinarizeWeightsOp, BinaryConvOp, BinaryMatMulOp, CastOp, ClipOp,
+            ConcatOp, ConvOp, DequantizeOp, DivOp, IntegerOp, IotaOp, LutOp,
+            MatMulOp, MathOp, MaxPoolOp, MinimumOp, MulOp, PackBitsOp,
+            QuantizeOp, RecastOp, ReduceOp, ReluGradOp, ReluOp, RequantizeOp,
+            ReshapeOp, ResizeOp, RowwiseDequantizeOp, SelectionOp, SigmoidOp,
+            SignOp, SoftmaxOp, StepOp, TransposeOp>(
           [&](auto concrete) { compute(concrete, typed, results.front()); })
       .Case([&](BinarizeActivationsGradOp concrete) {
         compute(concrete, typed, results);
@@ -177,6 +182,22 @@ qkit::evaluate(GraphOp op, ArrayRef<Tensor> operands, int64_t batch) {
   if (fault.kind != Fault::Kind::None)
     return emitError(op.getLoc(), fault.describe());
   return llvm::map_to_vector<1>(results, std::mem_fn(&Operand::tensor));
+}
+
+FailureOr<Tensor> qkit::evaluateFlat(Operation *op, ArrayRef<Tensor> operands) {
+  int64_t count = 1;
+  SmallVector<Tensor, 4> lists;
+  for (const Tensor &operand : operands) {
+    lists.push_back(operand.reshape(operand.size()));
+    count = std::max(count, operand.size());
+  }
+  OwningOpRef<Operation *> flat = op->clone();
+  Value result = (*flat)->getResult(0);
+  result.setType(RankedTensorType::get(count, getElementType(result)));
+  auto results = evaluate(cast<GraphOp>(*flat), lists);
+  if (failed(results))
+    return failure();
+  return results->front();
 }
 
 /// Returns a copy that the caller owns, with the one NaN that leaves a model.

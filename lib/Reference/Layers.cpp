@@ -7,7 +7,6 @@
 #include "Operand.h"
 
 #include <array>
-#include <bit>
 #include <vector>
 
 using namespace qkit;
@@ -48,6 +47,8 @@ public:
     auto sum = bias.tensor.getAs<int64_t>(channel);
     for (size_t k = 0; k < taps.size(); ++k)
       sum += static_cast<int64_t>(taps[k]) * static_cast<int64_t>(row[k]);
+    if (result.type.isInteger())
+      return result.setInteger(position, sum);
     float value = static_cast<float>(sum) * result.ratio(scales[channel]);
     for (const Operand &residual : operands.drop_front(3))
       value += residual.steps(position) * result.ratio(residual.params.scale);
@@ -123,6 +124,27 @@ void reference::compute(MatMulOp op, Operands operands, Operand &result) {
   }
 }
 
+void reference::compute(BatchMatMulOp, Operands operands, Operand &result) {
+  const Operand &lhs = operands[0], &rhs = operands[1];
+  forEachIndex(result.getShape(), [&](ArrayRef<int64_t> index, int64_t i) {
+    Shape row(index), column(index);
+    row.back() = column.end()[-2] = 0;
+    int64_t left = lhs.locate(row), right = rhs.locate(column);
+    float floats = 0;
+    int64_t sum = 0;
+    for (int64_t k = 0; k < lhs.getShape().back(); ++k) {
+      float x = lhs.steps(left + k),
+            y = rhs.steps(right + k * rhs.getShape().back());
+      if (lhs.isFloat())
+        floats = std::fma(x, y, floats);
+      else
+        sum += static_cast<int64_t>(x) * static_cast<int64_t>(y);
+    }
+    float ratio = result.ratio(lhs.params.scale * rhs.params.scale);
+    result.store(i, lhs.isFloat() ? floats : static_cast<float>(sum) * ratio);
+  });
+}
+
 namespace {
 struct PoolWindow {
   /// The positions of the taps in the image, row by row.
@@ -153,12 +175,6 @@ forEachWindow(WindowOp op, const Operand &input, const Operand &result,
     }
     visit(window, out.locate(index[0], index[1], index[2], index[3]));
   });
-}
-
-static float maximum(float a, float b) {
-  if (std::isnan(a) || std::isnan(b))
-    return NAN;
-  return a < b || (a == b && std::signbit(a)) ? b : a;
 }
 
 void reference::compute(MaxPoolOp op, Operands operands, Operand &result) {
@@ -196,45 +212,6 @@ void reference::compute(AvgPoolOp op, Operands operands, Operand &result) {
             op.getCountPads() ? window.tapsInPaddedImage : window.tapsInImage;
         result.store(position, sum / static_cast<float>(count));
       });
-}
-
-float reference::exponential(float d) {
-  if (!(d >= -87))
-    return std::isnan(d) ? d : 0;
-  float n = std::nearbyint(d * 1.44269502F);
-  float r = std::fma(n, 2.12194440e-4F, std::fma(n, -0.693359375F, d));
-  float sum = 0;
-  for (float factorial : {5040.F, 720.F, 120.F, 24.F, 6.F, 2.F, 1.F, 1.F})
-    sum = std::fma(sum, r, 1 / factorial);
-  return std::ldexp(sum, static_cast<int>(n));
-}
-
-void reference::compute(SoftmaxOp op, Operands operands, Operand &result) {
-  const Operand &input = operands[0];
-  Shape rows(input.getShape());
-  int64_t length = std::exchange(rows[op.getAxis()], 1);
-  int64_t stride = input.strides[op.getAxis()];
-  std::vector<float> powers(length);
-  forEachIndex(rows, [&](ArrayRef<int64_t> index, int64_t) {
-    int64_t start = input.locate(index);
-    float largest = -INFINITY;
-    for (int64_t i = 0; i < length; ++i)
-      largest = maximum(largest, input.getFloat(start + i * stride));
-
-    std::array<float, 32> sums = {};
-    for (int64_t i = 0; i < length; ++i) {
-      float difference = input.getFloat(start + i * stride) - largest;
-      powers[i] = exponential(difference * input.params.scale);
-      sums[i % sums.size()] += powers[i];
-    }
-    for (size_t half = sums.size() / 2; half > 0; half /= 2)
-      for (size_t i = 0; i < half; ++i)
-        sums[i] += sums[i + half];
-
-    for (int64_t i = 0; i < length; ++i)
-      result.store(start + i * stride,
-                   powers[i] / sums[0] / result.params.scale);
-  });
 }
 
 void reference::compute(BatchNormOp op, Operands operands, Operand &result) {

@@ -54,6 +54,22 @@ public:
     });
   }
 
+  /// A double does not hold every `i64`. Writing keeps the low bits.
+  int64_t getInteger(int64_t position) const {
+    return tensor.getAs<int64_t>(position);
+  }
+  void setInteger(int64_t position, uint64_t value) {
+    visitKind(tensor.getKind(), [&]<typename T>(T) {
+      reinterpret_cast<T *>(tensor.data())[position] = static_cast<T>(value);
+    });
+  }
+  void copy(int64_t position, const Operand &source, int64_t sourcePosition) {
+    if (isFloat())
+      set(position, source.get(sourcePosition));
+    else
+      setInteger(position, source.getInteger(sourcePosition));
+  }
+
   float getFloat(int64_t position) const {
     return static_cast<float>(get(position));
   }
@@ -103,17 +119,33 @@ inline int64_t getTap(WindowAxis axis, int64_t output, int64_t tap) {
   return output * axis.stride + tap * axis.dilation - axis.padBefore;
 }
 
-/// The `exp` of `qkit.softmax`, for `d <= 0` or NaN.
+/// The `exp` of `qkit.softmax`, for `d <= 88` or NaN.
 float exponential(float d);
+
+/// NaN wins, and +0 is above -0.
+inline float maximum(float a, float b) {
+  if (std::isnan(a) || std::isnan(b))
+    return NAN;
+  return a < b || (a == b && std::signbit(a)) ? b : a;
+}
 
 using Operands = ArrayRef<Operand>;
 
 void compute(ConvOp op, Operands operands, Operand &result);
 void compute(MatMulOp op, Operands operands, Operand &result);
+void compute(BatchMatMulOp op, Operands operands, Operand &result);
 void compute(MaxPoolOp op, Operands operands, Operand &result);
 void compute(AvgPoolOp op, Operands operands, Operand &result);
-void compute(SoftmaxOp op, Operands operands, Operand &result);
 void compute(BatchNormOp op, Operands operands, Operand &result);
+void compute(SelectionOp op, Operands operands, Operand &result);
+void compute(ResizeOp op, Operands operands, Operand &result);
+void compute(ReduceOp op, Operands operands, Operand &result);
+void compute(SoftmaxOp op, Operands operands, Operand &result);
+void compute(IotaOp op, Operands operands, Operand &result);
+void compute(MathOp op, Operands operands, Operand &result);
+void compute(IntegerOp op, Operands operands, Operand &result);
+void compute(CastOp op, Operands operands, Operand &result);
+void compute(LutOp op, Operands operands, Operand &result);
 void compute(RowwiseDequantizeOp op, Operands operands, Operand &result);
 void compute(StepOp op, Operands operands, Operand &result);
 void compute(SignOp op, Operands operands, Operand &result);

@@ -15,14 +15,6 @@ using namespace nb::literals;
 using Quantization = GraphBuilder::Quantization;
 using Names = std::vector<std::string>;
 
-using Element = std::variant<Quantization, std::string>;
-
-static GraphBuilder::Element toElement(const Element &element) {
-  if (const auto *dtype = std::get_if<std::string>(&element))
-    return toKind(*dtype);
-  return std::get<Quantization>(element);
-}
-
 void python::bindBuilder(nb::module_ &module) {
   nb::class_<Quantization>(module, "Quantization")
       .def(
@@ -41,7 +33,7 @@ void python::bindBuilder(nb::module_ &module) {
   nb::class_<Value>(module, "Value")
       .def_prop_ro(
           "dtype",
-          [](Value self) { return stringifyKind(getElementKind(self)).str(); })
+          [](Value self) { return describeDtype(getElementType(self)).str(); })
       .def_prop_ro("shape",
                    [](Value self) { return toDimensions(getShape(self)); })
       .def("side_results", [](Value self) {
@@ -60,8 +52,8 @@ void python::bindBuilder(nb::module_ &module) {
           [](GraphBuilder &self, const std::string &name,
              const std::string &dtype, const Dimensions &shape,
              const Names &dimNames, bool isPlain) {
-            return unwrap(self.addInput(
-                {name, toKind(dtype), toShape(shape), dimNames}, isPlain));
+            return unwrap(
+                self.addInput(name, dtype, toShape(shape), dimNames, isPlain));
           },
           "name"_a, "dtype"_a, "shape"_a, "dim_names"_a, "is_plain"_a = false,
           keepBuilder)
@@ -82,10 +74,8 @@ void python::bindBuilder(nb::module_ &module) {
           [](GraphBuilder &self, const std::string &name,
              const std::vector<Value> &operands,
              const GraphBuilder::Attributes &attributes,
-             const std::optional<Element> &element) {
-            return unwrap(
-                self.addOp(name, operands, attributes,
-                           llvm::transformOptional(element, toElement)));
+             const std::optional<GraphBuilder::Element> &element) {
+            return unwrap(self.addOp(name, operands, attributes, element));
           },
           "name"_a, "operands"_a, "attributes"_a, "element"_a.none(),
           keepBuilder)

@@ -6,6 +6,7 @@
 
 #include "Bindings.h"
 
+#include "qkit/Dialect/IR/Annotations.h"
 #include "qkit/Dialect/IR/ModelFunction.h"
 #include "qkit/Dialect/IR/Origin.h"
 #include "qkit/Dialect/IR/QkitOps.h"
@@ -31,6 +32,7 @@ struct GraphNode {
   Dimensions shape;
   std::optional<Quantization> quantization;
   std::optional<std::pair<int32_t, int32_t>> codeRange;
+  std::optional<std::pair<float, float>> unrounded;
   std::optional<Tensor> values;
 };
 } // namespace
@@ -42,15 +44,16 @@ static GraphBuilder::AttributeValue convert(Attribute attribute) {
         return static_cast<float>(number.getValueAsDouble());
       })
       .Case([](DenseI64ArrayAttr list) { return list.asArrayRef().vec(); })
-      .Case<AutoPadAttr, LayoutAttr, LevelsAttr, PoolingAttr, ScalingAttr,
-            SplitAttr>(
+      .Case<AutoPadAttr, BorderAttr, CombinerAttr, CoordinatesAttr, FilterAttr,
+            IntegerOperationAttr, LayoutAttr, LevelsAttr, MathFunctionAttr,
+            PoolingAttr, ScalingAttr, SplitAttr>(
           [](auto choice) { return stringifyEnum(choice.getValue()).str(); })
       .Default([](Attribute) { return true; });
 }
 
 static void describeType(Value tensor, GraphNode &node) {
   Type element = getElementType(tensor);
-  node.dtype = isBits(tensor) ? "bool" : stringifyKind(getElementKind(tensor));
+  node.dtype = isBits(tensor) ? "bool" : describeDtype(element);
   node.shape = toDimensions(getShape(tensor));
   if (!isa<quant::QuantizedType>(element))
     return;
@@ -100,6 +103,8 @@ readGraph(const Model &model) {
     node.sourceType = origin.type;
     node.tensor = origin.tensor;
     node.operands = find(op.getOperands());
+    if (auto range = getRange(op.getResult(0), kUnroundedAttr))
+      node.unrounded = {range->min, range->max};
     if (auto constant = dyn_cast<ConstantOp>(op)) {
       Tensor values = constant.getTensor();
       llvm::copy(
@@ -127,6 +132,7 @@ void python::bindGraph(nb::module_ &module) {
       .def_ro("shape", &GraphNode::shape)
       .def_ro("quantization", &GraphNode::quantization)
       .def_ro("code_range", &GraphNode::codeRange)
+      .def_ro("unrounded", &GraphNode::unrounded)
       .def("values", [](const GraphNode &self) {
         return llvm::transformOptional(
             self.values, [](const Tensor &values) { return toArray(values); });

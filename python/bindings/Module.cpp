@@ -30,6 +30,7 @@ static void bindModel(nb::module_ &module) {
   bindTensorType(nb::class_<Port>(module, "Port")
                      .def_ro("name", &Port::name)
                      .def_ro("dim_names", &Port::dimNames)
+                     .def_ro("stated_dtype", &Port::dtype)
                      .def_prop_ro("is_ragged", [](const Port &self) {
                        return self.extent != Extent::Batch;
                      }));

@@ -26,7 +26,8 @@ public:
     std::optional<int64_t> axis;
   };
 
-  using Element = std::variant<Quantization, ElementKind>;
+  /// A string names a plain type.
+  using Element = std::variant<Quantization, std::string>;
   /// `true` is a unit attribute, and `false` its absence. A string is a case of
   /// the enum that the attribute is named after.
   using AttributeValue =
@@ -37,7 +38,9 @@ public:
 
   /// An input of 8 or 16-bit integers is quantized with scale 1 and zero point
   /// 0, unless it is plain.
-  Expected<Value> addInput(const Port &port, bool isPlain);
+  Expected<Value> addInput(StringRef name, StringRef dtype,
+                           ArrayRef<int64_t> shape,
+                           ArrayRef<std::string> dimNames, bool isPlain);
   /// Names the ops that follow.
   void setOrigin(const Origin &origin);
 
@@ -56,6 +59,7 @@ public:
 
 private:
   Type convert(const Quantization &quantization);
+  Type convert(const std::string &dtype);
   mlir::Attribute convert(StringRef name, const AttributeValue &value);
   mlir::DictionaryAttr describePort(StringRef name,
                                     ArrayRef<std::string> dimNames);

@@ -22,6 +22,8 @@ struct Port {
   /// One for each axis; empty where it has no name.
   std::vector<std::string> dimNames;
   Extent extent = Extent::Batch;
+  /// The name of the element type, of which `kind` may be only the storage.
+  std::string dtype;
 };
 
 /// An immutable model, held as bytecode. Copies share it, and any thread may

@@ -21,6 +21,10 @@ evaluate(GraphOp op, ArrayRef<Tensor> operands, int64_t batch = 1);
 FailureOr<SmallVector<Tensor>> interpret(FuncOp function,
                                          ArrayRef<Tensor> inputs);
 
+/// Evaluates a pointwise op on lists of elements, whatever its own shapes. A
+/// list of one is broadcast.
+FailureOr<Tensor> evaluateFlat(Operation *op, ArrayRef<Tensor> operands);
+
 } // namespace qkit
 
 #endif // QKIT_REFERENCE_INTERPRETER_H

@@ -206,6 +206,35 @@ Value CodeBuilder::padLanes(Value vector, int64_t count, Value filler) {
              : emit<vector::ShuffleOp>(vector, filler, mask);
 }
 
+Value CodeBuilder::selectIf(arith::CmpFPredicate predicate, Value lhs,
+                            Value rhs, Value ifTrue, Value ifFalse) {
+  return emit<arith::SelectOp>(emit<arith::CmpFOp>(predicate, lhs, rhs), ifTrue,
+                               ifFalse);
+}
+
+Value CodeBuilder::selectIf(arith::CmpIPredicate predicate, Value lhs,
+                            Value rhs, Value ifTrue, Value ifFalse) {
+  return emit<arith::SelectOp>(emit<arith::CmpIOp>(predicate, lhs, rhs), ifTrue,
+                               ifFalse);
+}
+
+Value CodeBuilder::clampFloats(Value floats, double least, double greatest) {
+  Value low = constant(floats.getType(), least),
+        high = constant(floats.getType(), greatest);
+  floats = selectIf(arith::CmpFPredicate::OLT, floats, low, low, floats);
+  return selectIf(arith::CmpFPredicate::OLT, high, floats, high, floats);
+}
+
+Value CodeBuilder::convertIntegers(Value integers, unsigned bits,
+                                   bool isSigned) {
+  Type type = getVectorType(countLanes(integers), getIntegerType(bits));
+  unsigned own = getElementTypeOrSelf(integers).getIntOrFloatBitWidth();
+  if (own >= bits)
+    return own == bits ? integers : emit<arith::TruncIOp>(type, integers);
+  return isSigned ? emit<arith::ExtSIOp>(type, integers)
+                  : emit<arith::ExtUIOp>(type, integers);
+}
+
 Value CodeBuilder::convertFloats(Value floats, ElementKind kind) {
   Type type = getScalarType(kind);
   if (auto vector = dyn_cast<VectorType>(floats.getType()))

@@ -124,6 +124,15 @@ public:
   /// Lengthens `vector` to `count` lanes with the first lane of `filler`, which
   /// has its type.
   Value padLanes(Value vector, int64_t count, Value filler);
+  /// Returns `ifTrue` where `lhs` compares to `rhs` like that, else `ifFalse`.
+  Value selectIf(mlir::arith::CmpFPredicate predicate, Value lhs, Value rhs,
+                 Value ifTrue, Value ifFalse);
+  Value selectIf(mlir::arith::CmpIPredicate predicate, Value lhs, Value rhs,
+                 Value ifTrue, Value ifFalse);
+  /// Limits floats to an interval. NaN passes.
+  Value clampFloats(Value floats, double least, double greatest);
+  /// Widens or cuts a vector of integers to `bits`.
+  Value convertIntegers(Value integers, unsigned bits, bool isSigned);
   /// Widens or rounds a scalar or vector of floats to `kind`.
   Value convertFloats(Value floats, ElementKind kind);
   /// Returns the bits of `vector` as a vector of `element`.

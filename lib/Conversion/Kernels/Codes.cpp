@@ -24,6 +24,42 @@ Value codegen::widenCodes(CodeBuilder &b, Value codes, ElementKind kind) {
   return b.emit<arith::ExtSIOp>(wide, codes);
 }
 
+Value codegen::lookUpCodes(CodeBuilder &b, const Target &target, Value table,
+                           Value codes) {
+  int64_t lanes = CodeBuilder::countLanes(codes);
+  Type type = codes.getType();
+  Values entries;
+  if (target.lookupIntrinsic.empty() || lanes != 4 * target.lanes) {
+    for (int64_t lane = 0; lane < lanes; ++lane) {
+      Value code = b.emit<arith::ExtUIOp>(
+          b.getI64Type(), b.emit<vector::ExtractOp>(codes, lane));
+      entries.push_back(b.load(b.offset(table, code), b.getI8Type()));
+    }
+    return b.emit<vector::FromElementsOp>(type, entries);
+  }
+  // The low nibble picks from each row of 16 entries, and each higher bit then
+  // halves the rows.
+  Value columns = b.emit<arith::AndIOp>(codes, b.constant(type, 15));
+  Values isSet;
+  for (int shift : {3, 2, 1, 0}) {
+    Value raised = b.emit<arith::ShLIOp>(codes, b.constant(type, shift));
+    isSet.push_back(b.emit<arith::CmpIOp>(arith::CmpIPredicate::slt, raised,
+                                          b.constant(type, 0)));
+  }
+  for (unsigned row = 0; row < 16; ++row) {
+    Value found =
+        b.emit<LookupOp>(type,
+                         b.load(b.offset(table, int64_t{16} * row),
+                                CodeBuilder::getVectorType(16, b.getI8Type())),
+                         columns);
+    for (int bit = 0; bit < llvm::countr_one(row); ++bit)
+      found =
+          b.emit<arith::SelectOp>(isSet[bit], found, entries.pop_back_val());
+    entries.push_back(found);
+  }
+  return entries.front();
+}
+
 float codegen::getRatio(float scale, Value result) {
   return isFloat(result) ? scale : scale / getQuantParams(result).scale;
 }

@@ -19,6 +19,10 @@ inline constexpr float kRoundingBias = 0x1.8p23F;
 /// Widens a vector of codes to `i32`.
 Value widenCodes(CodeBuilder &b, Value codes, ElementKind kind);
 
+/// Replaces each byte of `codes` by its entry among the 256 at `table`.
+Value lookUpCodes(CodeBuilder &b, const Target &target, Value table,
+                  Value codes);
+
 /// Returns the dialect's `ratio(scale)` for `result`.
 float getRatio(float scale, Value result);
 

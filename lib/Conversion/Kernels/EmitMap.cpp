@@ -4,8 +4,8 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Elements.h"
 #include "Emitters.h"
-#include "Epilogue.h"
 
 #include "mlir/Dialect/Utils/IndexingUtils.h"
 
@@ -13,69 +13,18 @@ using namespace mlir;
 using namespace qkit;
 using namespace qkit::codegen;
 
-static bool hasPackedBits(ArrayRef<View *> views) {
-  return llvm::any_of(
-      views, [](View *view) { return view->bits == View::Bits::Packed; });
-}
-
-/// Merges the axes that are contiguous in every view, so that rows are as long
-/// as they can be. Leaves at least two axes, the last of them static.
-static void mergeAxes(Shape &shape, ArrayRef<View *> views) {
-  // Each row of bits starts a byte of its own.
-  size_t kept = hasPackedBits(views) ? 1 : 0;
-  auto insertUnitAxis = [&](size_t axis) {
-    shape.insert(shape.begin() + axis, 1);
-    for (View *view : views)
-      view->strides.insert(view->strides.begin() + axis, 0);
-  };
-  auto continuesNext = [&](size_t axis) {
-    return axis + 1 + kept < shape.size() && shape[axis] != kDynamic &&
-           llvm::all_of(
-               views,
-               [&](View *view) {
-                 return view->strides[axis] ==
-                        view->strides[axis + 1] * shape[axis + 1];
-               });
-  };
-
-  for (size_t axis = shape.size() - kept; axis-- > 0;) {
-    if (continuesNext(axis))
-      shape[axis + 1] *= shape[axis];
-    else if (shape[axis] != 1)
-      continue;
-    shape.erase(shape.begin() + axis);
-    for (View *view : views)
-      view->strides.erase(view->strides.begin() + axis);
-  }
-  if (shape.empty() || shape.back() == kDynamic)
-    insertUnitAxis(shape.size());
-  if (shape.size() == 1)
-    insertUnitAxis(0);
-}
-
 /// Takes this task's share of `shape` from `source`, if there is one, through
 /// `epilogue`.
 static void emitElements(KernelContext &context, const TaskCounter &countTasks,
-                         Shape shape, Epilogue &epilogue,
+                         const Shape &shape, Epilogue &epilogue,
                          std::optional<View> source) {
-  CodeBuilder &b = context.b;
-  auto views = llvm::to_vector(llvm::make_pointer_range(epilogue.getViews()));
+  SmallVector<View *> sources;
   if (source)
-    views.push_back(&*source);
-  mergeAxes(shape, views);
-
-  // Four vectors of floats fill one of codes. A gather gains nothing from
-  // width.
-  bool gathers = llvm::any_of(views, [](View *view) {
-    return view->strides.back() > getElementSize(view->kind);
-  });
-  int64_t lanes = context.target.lanes * (gathers ? 1 : 4);
-  if (hasPackedBits(views))
-    lanes = std::max<int64_t>(lanes, 8);
-
-  context.forEachVector(countTasks, shape, lanes, [&](const Lanes &at) {
-    epilogue.emit(at, source ? source->load(b, at) : Value());
-  });
+    sources.push_back(&*source);
+  forEachElement(context, countTasks, shape, epilogue, sources,
+                 [&](const Lanes &at) {
+                   return source ? source->load(context.b, at) : Value();
+                 });
 }
 
 /// Takes each plane through the epilogue by itself, and interleaves the

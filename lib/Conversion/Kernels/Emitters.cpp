@@ -19,6 +19,10 @@ TaskCounter codegen::emitGenericKernel(KernelContext &context) {
   return llvm::TypeSwitch<Operation *, TaskCounter>(anchor)
       .Case([&](LayerOp op) { return emitLayer(context, op); })
       .Case([&](WindowOp op) { return emitPool(context, op); })
+      .Case([&](BatchMatMulOp op) { return emitBatchMatMul(context, op); })
+      .Case([&](SelectionOp op) { return emitSelection(context, op); })
+      .Case([&](ResizeOp op) { return emitResize(context, op); })
+      .Case([&](ReduceOp op) { return emitReduce(context, op); })
       .Case([&](SoftmaxOp op) { return emitSoftmax(context, op); })
       .Case([&](ConcatOp op) { return emitConcat(context, op); })
       .Case([&](BinarizeWeightsOp op) {

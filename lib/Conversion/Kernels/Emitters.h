@@ -19,6 +19,10 @@ TaskCounter emitMap(KernelContext &context);
 TaskCounter emitConcat(KernelContext &context, ConcatOp op);
 TaskCounter emitLayer(KernelContext &context, LayerOp op);
 TaskCounter emitPool(KernelContext &context, WindowOp op);
+TaskCounter emitBatchMatMul(KernelContext &context, BatchMatMulOp op);
+TaskCounter emitSelection(KernelContext &context, SelectionOp op);
+TaskCounter emitResize(KernelContext &context, ResizeOp op);
+TaskCounter emitReduce(KernelContext &context, ReduceOp op);
 TaskCounter emitSoftmax(KernelContext &context, SoftmaxOp op);
 TaskCounter emitBinarizeWeights(KernelContext &context, BinarizeWeightsOp op);
 TaskCounter emitBinarizeGradients(KernelContext &context,

@@ -152,14 +152,45 @@ static Function bindOp(KernelContext &context, PackBitsOp op) {
   };
 }
 
+static Function bindOp(KernelContext &context, MathOp op) {
+  return [&b = context.b, function = op.getFunction()](ValueRange operands) {
+    return emitMath(b, function, operands[0]);
+  };
+}
+
+static Function bindOp(KernelContext &context, IntegerOp op) {
+  return [&b = context.b, operation = op.getKind()](ValueRange operands) {
+    return emitIntegerOperation(b, operation, operands[0], operands[1]);
+  };
+}
+
+static Function bindOp(KernelContext &context, CastOp op) {
+  return [&b = context.b, from = getElementType(op.getInput()),
+          to = getElementType(op)](ValueRange operands) {
+    return emitCast(b, operands[0], from, to);
+  };
+}
+
+static Function bindOp(KernelContext &context, LutOp op) {
+  std::string bytes;
+  for (const APInt &entry : op.getTable())
+    bytes.push_back(static_cast<char>(entry.getZExtValue()));
+  return [&b = context.b, &target = context.target,
+          table = context.addParameters(bytes)](ValueRange operands) {
+    return lookUpCodes(b, target, table, operands[0]);
+  };
+}
+
 static Function bindPointwise(KernelContext &context, Operation *op) {
   return llvm::TypeSwitch<Operation *, Function>(op)
-      .Case<AddOp, BinarizeActivationsOp, ClipOp, MinimumOp, PackBitsOp,
-            QuantizeOp, ReluGradOp, ReluOp, SigmoidOp, SignOp, StepOp>(
+      .Case<AddOp, BinarizeActivationsOp, CastOp, ClipOp, IntegerOp, LutOp,
+            MathOp, MinimumOp, PackBitsOp, QuantizeOp, ReluGradOp, ReluOp,
+            SigmoidOp, SignOp, StepOp>(
           [&](auto concrete) { return bindOp(context, concrete); })
       .Case<DequantizeOp, RequantizeOp>(
           [&](Operation *) { return bindRescaledSum(context, op); })
       .Case([&](MulOp) { return bindArithmetic<arith::MulFOp>(context); })
+      .Case([&](DivOp) { return bindArithmetic<arith::DivFOp>(context); })
       .Case([](RecastOp) {
         return [](ValueRange operands) { return operands[0]; };
       })
@@ -170,14 +201,16 @@ Epilogue::Epilogue(KernelContext &context)
     : b(context.b), views{context.getResultView()},
       leavesModel(context.kernel.getBufferAttr().getSpace() == Space::Result) {
   for (Operation *op : context.kernel.getChain()) {
-    if (!op->hasTrait<Pointwise>())
+    if (!op->hasTrait<Pointwise>()) {
+      anchor = op->getResult(0);
       continue;
-    Stage &stage = stages.emplace_back(Stage{bindPointwise(context, op), {}});
+    }
+    stages.push_back({op, bindPointwise(context, op)});
     for (Value operand : op->getOperands()) {
-      std::optional<size_t> &source = stage.sources.emplace_back();
-      if (!isa<BlockArgument>(operand))
+      if (!isa<BlockArgument>(operand) ||
+          llvm::is_contained(arguments, operand))
         continue;
-      source = views.size();
+      arguments.push_back(operand);
       views.push_back(context.getView(operand).broadcast(
           getShape(operand), getShape(context.kernel).size()));
     }
@@ -185,13 +218,20 @@ Epilogue::Epilogue(KernelContext &context)
 }
 
 Value Epilogue::compute(const Lanes &lanes, Value value) const {
+  llvm::SmallDenseMap<Value, Value> vectors;
+  if (anchor)
+    vectors[anchor] = value;
   for (const Stage &stage : stages) {
     Values operands;
-    for (std::optional<size_t> source : stage.sources)
-      operands.push_back(source ? views[*source].load(b, lanes) : value);
-    value = stage.compute(operands);
+    for (Value operand : stage.op->getOperands()) {
+      Value &vector = vectors[operand];
+      if (!vector)
+        vector = views[1 + (llvm::find(arguments, operand) - arguments.begin())]
+                     .load(b, lanes);
+      operands.push_back(vector);
+    }
+    value = vectors[stage.op->getResult(0)] = stage.compute(operands);
   }
-
   return leavesModel && isFloating(views.front().kind)
              ? emitResultBits(b, value)
              : value;

@@ -33,13 +33,16 @@ private:
   using Function = std::function<Value(ValueRange operands)>;
 
   struct Stage {
+    Operation *op;
     Function compute;
-    /// For each operand, its view, or nothing for the value in flight.
-    SmallVector<std::optional<size_t>, 2> sources;
   };
 
   CodeBuilder &b;
   SmallVector<Stage> stages;
+  /// The result of an anchor that is not pointwise.
+  Value anchor;
+  /// What the views after the first show.
+  Values arguments;
   SmallVector<View, 4> views;
   bool leavesModel;
 };

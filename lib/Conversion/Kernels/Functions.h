@@ -9,10 +9,19 @@
 
 #include "CodeBuilder.h"
 
+#include "qkit/Dialect/IR/QkitDialect.h"
+
 namespace qkit::codegen {
 
-/// Emits the `exp` that `qkit.softmax` defines, for `d <= 0`.
+/// Emits the `exp` that `qkit.softmax` defines, for `d <= 88`.
 Value emitExponential(CodeBuilder &b, Value d);
+
+Value emitMath(CodeBuilder &b, MathFunction function, Value x);
+Value emitIntegerOperation(CodeBuilder &b, IntegerOperation operation,
+                           Value lhs, Value rhs);
+
+/// Emits `qkit.cast` between two element types.
+Value emitCast(CodeBuilder &b, Value stored, Type from, Type to);
 
 Value emitSigmoid(CodeBuilder &b, Value x);
 

@@ -132,6 +132,10 @@ LayerResults::LayerResults(KernelContext &context, LayerOp op,
     : b(context.b), epilogue(context) {
   if (auto binary = dyn_cast<BinaryOp>(*op))
     finish = CountConverter(context, binary);
+  else if (getElementType(op->getResult(0)).isInteger())
+    finish = [&b = b](const Lanes &, Value sums) {
+      return b.convertIntegers(sums, 32, /*isSigned=*/true);
+    };
   else if (!layer.isFloat())
     finish = Requantizer(context, cast<WeightedOp>(*op), layer);
   else

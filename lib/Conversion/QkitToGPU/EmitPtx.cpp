@@ -63,8 +63,9 @@ static bool isInexact(const llvm::Function &function) {
   return function.isIntrinsic() && !function.isTargetIntrinsic() &&
          function.getReturnType()->isFPOrFPVectorTy() &&
          !llvm::is_contained({llvm::Intrinsic::copysign, llvm::Intrinsic::fabs,
-                              llvm::Intrinsic::fma, maximum, minimum,
-                              vector_reduce_fmaximum, vector_reduce_fminimum},
+                              llvm::Intrinsic::fma, llvm::Intrinsic::sqrt,
+                              maximum, minimum, vector_reduce_fmaximum,
+                              vector_reduce_fminimum},
                              function.getIntrinsicID());
 }
 

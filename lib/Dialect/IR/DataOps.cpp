@@ -31,7 +31,7 @@ DenseResourceElementsAttr qkit::createResource(RankedTensorType type,
 
 void ConstantOp::build(OpBuilder &builder, OperationState &state,
                        const Tensor &tensor, Type elementType) {
-  if (elementType.isInteger(1)) {
+  if (elementType.isSignlessInteger(1)) {
     auto type = RankedTensorType::get(tensor.getShape(), elementType);
     SmallVector<bool> bits(tensor.getValues<uint8_t>());
     return build(builder, state, type, DenseElementsAttr::get(type, bits));
@@ -283,9 +283,8 @@ FailureOr<Shape> ConcatOp::inferShape() {
   if (getInputs().empty())
     return emitOpError("expects at least one input");
   ArrayRef<int64_t> first = getShape(getInputs().front());
-  if (getAxis() >= first.size())
-    return emitOpError("expects an axis of ")
-           << formatShape(first) << ", but got " << getAxisAttr().getInt();
+  if (failed(qkit::detail::getShapeWithAxis(*this, getAxis())))
+    return failure();
 
   Shape shape(first);
   for (Value input : getInputs().drop_front()) {

@@ -62,19 +62,19 @@ LogicalResult KernelOp::verifyRegions() {
     return emitOpError("expects its body to yield a ") << getResultTypes();
 
   // kernel (C2)
+  SmallVector<Operation *> chain = getChain();
   Value previous;
-  for (Operation *op : getChain()) {
+  for (Operation *op : chain) {
     if (!isa<GraphOp>(op))
       return op->emitOpError("cannot be part of a kernel");
-    if (previous && (!op->hasTrait<Pointwise>() ||
-                     !llvm::is_contained(op->getOperands(), previous) ||
-                     !llvm::all_equal(previous.getUsers()) ||
-                     getShape(previous) != getShape(op->getResult(0))))
+    if (previous && (!op->hasTrait<Pointwise>() || previous.use_empty()))
       return op->emitOpError("cannot be in an epilogue: it must be pointwise, "
-                             "and the only user of the op before it, whose "
-                             "shape it keeps");
+                             "and the op before it must have a user");
     previous = op->getResult(0);
   }
+  if (previous && !chain.front()->hasTrait<Pointwise>() &&
+      getShape(previous) != getShape(chain.front()->getResult(0)))
+    return emitOpError("expects its epilogue to keep its anchor's shape");
   if (previous ? getYielded() != previous : !isa<BlockArgument>(getYielded()))
     return emitOpError("expects its body to yield its last op, or an argument");
 

@@ -6,7 +6,9 @@
 
 #include "Windows.h"
 
+#include "mlir/Dialect/Traits.h"
 #include "mlir/IR/PatternMatch.h"
+#include "mlir/IR/TypeUtilities.h"
 
 #include <cmath>
 
@@ -47,11 +49,18 @@ static LogicalResult verifyElementTypes(WeightedOp op) {
   return success();
 }
 
-int64_t qkit::countMultiplies(LayerOp op) {
+int64_t qkit::countMultiplies(Operation *op) {
   Shape factors(getShape(op->getResult(0)));
-  auto weighted = dyn_cast<WeightedOp>(*op);
+  if (auto product = dyn_cast<BatchMatMulOp>(op)) {
+    factors.push_back(getShape(product.getLhs()).back());
+    return countElements(factors);
+  }
+  auto layer = dyn_cast<LayerOp>(op);
+  if (!layer)
+    return 0;
+  auto weighted = dyn_cast<WeightedOp>(op);
   (weighted ? factors[weighted.getResultChannelAxis()] : factors.back()) =
-      countElements(getShape(op.getWeights()));
+      countElements(getShape(layer.getWeights()));
   return countElements(factors);
 }
 
@@ -99,6 +108,8 @@ LogicalResult ConvOp::verify() {
   // conv (C7)
   if (getResidual() && isFloat(getInput()))
     return emitOpError("expects a quantized input, since it has a residual");
+  if (getResidual() && getType().getElementType().isInteger())
+    return emitOpError("expects no residual, since it gives plain sums");
   if (getResidual() && getShape(getResidual()) != getShape(getResult()))
     return emitOpError("expects a residual of shape ")
            << formatShape(getShape(getResult())) << ", but got "
@@ -127,6 +138,40 @@ FailureOr<Shape> MatMulOp::inferShape() {
 }
 
 LogicalResult MatMulOp::verify() { return verifyElementTypes(*this); }
+
+FailureOr<Shape> BatchMatMulOp::inferShape() {
+  // batch_matmul (C1)
+  ArrayRef<int64_t> lhs = getShape(getLhs()), rhs = getShape(getRhs());
+  Shape shape;
+  if (lhs.size() < 2 || lhs.size() != rhs.size() ||
+      failed(verifyCompatibleDims({lhs.back(), rhs.end()[-2]})) ||
+      !OpTrait::util::getBroadcastedShape(lhs.drop_back(2), rhs.drop_back(2),
+                                          shape))
+    return emitOpError("expects shapes [..., M, K] and [..., K, N] of one "
+                       "rank, but got ")
+           << formatShape(lhs) << " and " << formatShape(rhs);
+  if (lhs.back() > (1 << 24))
+    return emitOpError("expects at most 2^24 products in a sum, but got ")
+           << lhs.back();
+  shape.append({lhs.end()[-2], rhs.back()});
+  return shape;
+}
+
+bool BatchMatMulOp::takesCodes(Type lhs, Type rhs) {
+  return isActivationCode(lhs) && isActivationCode(rhs) &&
+         isQuantized(rhs, {8}) &&
+         (isQuantized(lhs, {8}) || getQuantParams(lhs).zeroPoint == 0);
+}
+
+LogicalResult BatchMatMulOp::verify() {
+  // batch_matmul (C2)
+  if ((isFloat(getLhs()) && isFloat(getRhs()) && isFloat(getResult())) ||
+      takesCodes(getElementType(getLhs()), getElementType(getRhs())))
+    return success();
+  return emitOpError("expects all floats, or 8-bit or symmetric 16-bit codes "
+                     "times 8-bit codes, but got ")
+         << getElementType(getLhs()) << " and " << getElementType(getRhs());
+}
 
 //===----------------------------------------------------------------------===//
 // Pooling
@@ -164,14 +209,6 @@ static FailureOr<Shape> inferPoolShape(Op op) {
   return countWindows(op, op.getCeilMode());
 }
 
-/// For ops that may read codes and write floats, but not the reverse.
-static LogicalResult verifyFloatStaysFloat(Operation *op) {
-  if (isFloat(op->getOperand(0)) && !isFloat(op->getResult(0)))
-    return op->emitOpError("expects a float result for a float input, but got ")
-           << getElementType(op->getResult(0));
-  return success();
-}
-
 Window MaxPoolOp::getWindow() { return makePoolWindow(*this); }
 
 FailureOr<Shape> MaxPoolOp::inferShape() { return inferPoolShape(*this); }
@@ -194,7 +231,9 @@ int64_t AvgPoolOp::countTaps(int64_t unknownSize) {
 }
 
 // avg_pool (C3)
-LogicalResult AvgPoolOp::verify() { return verifyFloatStaysFloat(*this); }
+LogicalResult AvgPoolOp::verify() {
+  return qkit::detail::verifyFloatStaysFloat(*this);
+}
 
 //===----------------------------------------------------------------------===//
 // Softmax and batch norm
@@ -202,15 +241,13 @@ LogicalResult AvgPoolOp::verify() { return verifyFloatStaysFloat(*this); }
 
 FailureOr<Shape> SoftmaxOp::inferShape() {
   // softmax (C1)
-  Shape shape(getShape(getInput()));
-  if (getAxis() >= shape.size())
-    return emitOpError("expects an axis of ")
-           << formatShape(shape) << ", but got " << getAxisAttr().getInt();
-  return shape;
+  return qkit::detail::getShapeWithAxis(*this, getAxis());
 }
 
 // softmax (C2)
-LogicalResult SoftmaxOp::verify() { return verifyFloatStaysFloat(*this); }
+LogicalResult SoftmaxOp::verify() {
+  return qkit::detail::verifyFloatStaysFloat(*this);
+}
 
 FailureOr<Shape> BatchNormOp::inferShape() {
   // batch_norm (C1)

@@ -11,9 +11,7 @@ using namespace qkit;
 
 /// A caller's array may hold any code, so the storage range must be whole.
 static bool isPortElement(Type type) {
-  if (isa<Float16Type, Float32Type, Float64Type>(type) ||
-      type.isUnsignedInteger(8) || type.isSignlessInteger(32) ||
-      type.isSignlessInteger(64))
+  if (!getDtype(type).empty())
     return true;
   return isa<quant::UniformQuantizedType>(type) &&
          isQuantized(type, {8, 16, 32}) &&
@@ -32,9 +30,8 @@ LogicalResult qkit::verifyModel(FuncOp function) {
                         !llvm::is_contained(function.getArgumentTypes(), type);
     if (!tensor || !(areGivenBits || isPortElement(tensor.getElementType())))
       return function.emitOpError("expects inputs and results to be tensors of "
-                                  "f16, f32, f64, ui8, i32, i64, or per-tensor "
-                                  "codes with their whole "
-                                  "storage range, but got ")
+                                  "plain numbers, or of per-tensor codes with "
+                                  "their whole storage range, but got ")
              << type;
     if (failed(
             verifyTensorType(tensor, [&] { return function.emitOpError(); })))

@@ -76,7 +76,7 @@ static LogicalResult verifyAnnotation(Operation *op, Type type,
     return expect(isa<ArrayAttr>(value), "an array of names");
   if (name == kExtentAttr)
     return expect(isa<ExtentAttr>(value), "a #qkit.extent");
-  if (name == kObservedAttr || name == kRangeAttr)
+  if (name == kObservedAttr || name == kRangeAttr || name == kUnroundedAttr)
     return expect(isa<RangeAttr>(value), "a #qkit.range");
   if (name == kDistributionAttr)
     return expect(isa<DistributionAttr>(value), "a #qkit.distribution");

@@ -67,6 +67,21 @@ LogicalResult qkit::detail::verifyKeepsCodes(Operation *op) {
   return success();
 }
 
+FailureOr<Shape> qkit::detail::getShapeWithAxis(Operation *op, uint64_t axis) {
+  Shape shape(getShape(op->getOperand(0)));
+  if (axis >= shape.size())
+    return op->emitOpError("expects an axis of ")
+           << formatShape(shape) << ", but got " << static_cast<int64_t>(axis);
+  return shape;
+}
+
+LogicalResult qkit::detail::verifyFloatStaysFloat(Operation *op) {
+  if (isFloat(op->getOperand(0)) && !isFloat(op->getResult(0)))
+    return op->emitOpError("expects a float result for a float input, but got ")
+           << getElementType(op->getResult(0));
+  return success();
+}
+
 LogicalResult qkit::updateResultShape(GraphOp op) {
   FailureOr<Shape> shape = op.inferShape();
   if (failed(shape))

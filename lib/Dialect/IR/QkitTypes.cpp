@@ -42,23 +42,91 @@ bool qkit::isWeightCode(Type type) {
          getQuantParams(type).min > INT16_MIN;
 }
 
+bool qkit::isUnsignedByteCode(Type type) {
+  return isActivationCode(type) && getElementKind(type) == ElementKind::U8;
+}
+
+template <unsigned Width, IntegerType::SignednessSemantics Signedness>
+static Type getInteger(MLIRContext *context) {
+  return IntegerType::get(context, Width, Signedness);
+}
+
+template <typename Float>
+static Type getFloat(MLIRContext *context) {
+  return Float::get(context);
+}
+
+namespace {
+struct PlainType {
+  llvm::StringLiteral dtype;
+  Type (*get)(MLIRContext *);
+};
+} // namespace
+
+static constexpr std::array<PlainType, 22> kPlainTypes = {{
+    {"float32", getFloat<Float32Type>},
+    {"int64", getInteger<64, IntegerType::Signless>},
+    {"int32", getInteger<32, IntegerType::Signless>},
+    {"int16", getInteger<16, IntegerType::Signless>},
+    {"int8", getInteger<8, IntegerType::Signless>},
+    {"int4", getInteger<4, IntegerType::Signless>},
+    {"int2", getInteger<2, IntegerType::Signless>},
+    {"uint64", getInteger<64, IntegerType::Unsigned>},
+    {"uint32", getInteger<32, IntegerType::Unsigned>},
+    {"uint16", getInteger<16, IntegerType::Unsigned>},
+    {"uint8", getInteger<8, IntegerType::Unsigned>},
+    {"uint4", getInteger<4, IntegerType::Unsigned>},
+    {"uint2", getInteger<2, IntegerType::Unsigned>},
+    {"bool", getInteger<1, IntegerType::Unsigned>},
+    {"float64", getFloat<Float64Type>},
+    {"float16", getFloat<Float16Type>},
+    {"bfloat16", getFloat<BFloat16Type>},
+    {"float8_e4m3fn", getFloat<Float8E4M3FNType>},
+    {"float8_e4m3fnuz", getFloat<Float8E4M3FNUZType>},
+    {"float8_e5m2", getFloat<Float8E5M2Type>},
+    {"float8_e5m2fnuz", getFloat<Float8E5M2FNUZType>},
+    {"float4_e2m1fn", getFloat<Float4E2M1FNType>},
+}};
+
+StringRef qkit::getDtype(Type elementType) {
+  for (const PlainType &plain : kPlainTypes)
+    if (plain.get(elementType.getContext()) == elementType)
+      return plain.dtype;
+  return "";
+}
+
+Type qkit::getPlainType(MLIRContext *context, StringRef dtype) {
+  for (const PlainType &plain : kPlainTypes)
+    if (plain.dtype == dtype)
+      return plain.get(context);
+  return {};
+}
+
+StringRef qkit::describeDtype(Type elementType) {
+  StringRef plain = getDtype(elementType);
+  return plain.empty() ? stringifyKind(getElementKind(elementType)) : plain;
+}
+
 ElementKind qkit::getElementKind(Type elementType) {
-  auto quantized = dyn_cast<QuantizedType>(elementType);
   if (elementType.isF32())
     return ElementKind::F32;
-  if (elementType.isFloat())
+  if (isa<Float16Type, Float64Type>(elementType))
     return elementType.isF16() ? ElementKind::F16 : ElementKind::F64;
-  if (elementType.isUnsignedInteger(8) || elementType.isInteger(1))
-    return ElementKind::U8;
-  if (!quantized)
-    return elementType.isInteger(64) ? ElementKind::I64 : ElementKind::I32;
-  switch (quantized.getStorageTypeIntegralWidth()) {
-  case 8:
-    return quantized.isSigned() ? ElementKind::I8 : ElementKind::U8;
-  case 16:
-    return quantized.isSigned() ? ElementKind::I16 : ElementKind::U16;
-  default:
+  auto quantized = dyn_cast<QuantizedType>(elementType);
+  bool isSigned =
+      quantized ? quantized.isSigned() : elementType.isSignlessInteger();
+  switch (quantized ? quantized.getStorageTypeIntegralWidth()
+                    : elementType.getIntOrFloatBitWidth()) {
+  case 64:
+    return ElementKind::I64;
+  case 32:
     return ElementKind::I32;
+  case 16:
+    return isSigned ? ElementKind::I16 : ElementKind::U16;
+  case 8:
+    return isSigned ? ElementKind::I8 : ElementKind::U8;
+  default:
+    return ElementKind::U8;
   }
 }
 

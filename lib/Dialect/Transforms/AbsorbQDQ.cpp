@@ -31,12 +31,15 @@ static Value getActivationCodes(Value value) {
   return codes && isActivationCode(getElementType(codes)) ? codes : Value();
 }
 
-/// Returns the activation codes of all operands, or nothing.
+/// Returns the operands with activation codes for all of the data, or nothing.
 static std::optional<SmallVector<Value>> getOperandCodes(Operation *op) {
-  auto codes = llvm::map_to_vector(op->getOperands(), getActivationCodes);
-  if (llvm::is_contained(codes, Value()))
-    return std::nullopt;
-  return SmallVector<Value>(codes);
+  SmallVector<Value> operands(op->getOperands());
+  for (auto [data, operand] : llvm::zip_first(getDataOperands(op), operands)) {
+    operand = getActivationCodes(data);
+    if (!operand)
+      return std::nullopt;
+  }
+  return operands;
 }
 
 /// Returns the op that `quantize` alone rounds to activation codes, or null.
@@ -79,6 +82,27 @@ static std::optional<Tensor> convertBias(Value bias, Value input,
   return result;
 }
 
+/// ONNX cannot say that 16-bit weights lack -32768, as those of a layer must.
+/// Returns constant `codes` in a type that says so, if it is true.
+static Value dropLowestWord(OpBuilder &builder, Value codes) {
+  Type type = getElementType(codes);
+  std::optional<Tensor> values = matchConstant(codes);
+  if (!values || isWeightCode(type) || values->getKind() != ElementKind::I16 ||
+      llvm::is_contained(values->getValues<int16_t>(), INT16_MIN))
+    return codes;
+  std::optional<int64_t> axis = getQuantizedAxis(type);
+  SmallVector<float> scales;
+  for (int64_t i = 0; i < (axis ? getShape(codes)[*axis] : 1); ++i) {
+    if (getQuantParams(type, i).zeroPoint != 0)
+      return codes;
+    scales.push_back(getQuantParams(type, i).scale);
+  }
+  return ConstantOp::create(builder, codes.getLoc(), *values,
+                            getQuantizedType(codes.getLoc(), ElementKind::I16,
+                                             scales, Shape(scales.size(), 0),
+                                             axis, /*dropLowest=*/true));
+}
+
 /// Replaces `op` by a copy of `producer` that takes `operands` and gives its
 /// codes.
 static void replaceByRounding(PatternRewriter &rewriter, QuantizeOp op,
@@ -105,6 +129,9 @@ static LogicalResult hoistQuantize(QuantizeOp op, PatternRewriter &rewriter) {
   Operation *producer = getSoleProducer(op);
   if (!producer || !producer->hasTrait<KeepsCodes>())
     return failure();
+  // Each of several parts would round the whole.
+  if (isa<SelectionOp>(producer) && !producer->getOperand(0).hasOneUse())
+    return failure();
   // Above a clamp, the new range cuts values off. Such tensors are no longer
   // those of the source model, and take the name of the one that is.
   bool isCut =
@@ -123,12 +150,13 @@ static LogicalResult hoistQuantize(QuantizeOp op, PatternRewriter &rewriter) {
 /// An op that reads codes can round its own result.
 static LogicalResult mergeQuantize(QuantizeOp op, PatternRewriter &rewriter) {
   Operation *producer = getSoleProducer(op);
-  if (!isa_and_present<WeightedOp, AddOp, AvgPoolOp, SoftmaxOp>(producer))
+  if (!isa_and_present<WeightedOp, BatchMatMulOp, AddOp, AvgPoolOp, ResizeOp,
+                       SoftmaxOp>(producer))
     return failure();
   std::optional<SmallVector<Value>> operands;
   if (!isFloat(producer->getOperand(0)))
     operands = producer->getOperands();
-  else if (!isa<WeightedOp>(producer))
+  else if (!isa<WeightedOp, BatchMatMulOp>(producer))
     operands = getOperandCodes(producer);
   if (!operands)
     return failure();
@@ -160,6 +188,17 @@ static LogicalResult formResidual(QuantizeOp op, PatternRewriter &rewriter) {
   return failure();
 }
 
+/// A product of dequantized matrices multiplies their codes, and writes floats.
+static LogicalResult multiplyCodes(BatchMatMulOp op,
+                                   PatternRewriter &rewriter) {
+  std::optional<SmallVector<Value>> codes = getOperandCodes(op);
+  if (!codes || !BatchMatMulOp::takesCodes(getElementType(codes->front()),
+                                           getElementType(codes->back())))
+    return failure();
+  rewriter.replaceOp(op, recreate(rewriter, op, *codes, op.getType()));
+  return success();
+}
+
 namespace {
 /// `keep(dequantize(x))` is `dequantize(keep(x))`. Not so for a clip, whose
 /// bounds would be rounded.
@@ -189,13 +228,16 @@ struct UseCodes : OpInterfaceRewritePattern<WeightedOp> {
                                 PatternRewriter &rewriter) const override {
     Value input = getActivationCodes(op.getInput());
     Value weights = getCodes(op.getWeights());
-    if (!input || !weights || !isWeightCode(getElementType(weights)))
+    if (!input || !weights)
       return failure();
     std::optional<int64_t> axis = getQuantizedAxis(getElementType(weights));
     if (axis && *axis != op.getWeightsChannelAxis())
       return failure();
     std::optional<Tensor> sums = convertBias(op.getBias(), input, weights);
     if (!sums)
+      return failure();
+    weights = dropLowestWord(rewriter, weights);
+    if (!isWeightCode(getElementType(weights)))
       return failure();
     Value bias =
         ConstantOp::create(rewriter, op.getLoc(), *sums,
@@ -210,6 +252,7 @@ struct AbsorbQDQ : qkit::impl::AbsorbQDQPassBase<AbsorbQDQ> {
   void runOnOperation() override {
     RewritePatternSet patterns(&getContext());
     patterns.add<SinkDequantize, UseCodes>(&getContext());
+    patterns.add(multiplyCodes);
     for (auto *pattern :
          {formRequantize, hoistQuantize, mergeQuantize, formResidual})
       patterns.add(pattern);

@@ -28,12 +28,18 @@ static bool isChannelsLast(Operation *op) {
   return !window || window.getLayout() == Layout::NHWC;
 }
 
+static bool picksChannels(Operation *op) {
+  return cast<AxisOp>(op).getAxis() + 1 == getShape(op->getResult(0)).size();
+}
+
 /// Returns the operands whose factors pass through `op` to its result, if it
 /// has no others that would be upset.
 static ValueRange getPassingOperands(Operation *op) {
   if (isa<ReluOp, MaxPoolOp, AvgPoolOp, ReshapeOp, AddOp, ConcatOp>(op) &&
       isChannelsLast(op))
     return op->getOperands();
+  if (isa<SelectionOp, ResizeOp>(op) && !picksChannels(op))
+    return getDataOperands(op);
   if (auto clip = dyn_cast<ClipOp>(op);
       clip && clip.getMin().isZero() && clip.getMax().isFinite())
     return op->getOperands();
@@ -84,6 +90,16 @@ void ChannelRescaler::link(Operation *op, llvm::IntEqClasses &equal,
     }
   }
 
+  if (auto selection = dyn_cast<SelectionOp>(op);
+      selection && picksChannels(op) && hasChannels(op->getOperand(0)) &&
+      hasChannels(op->getResult(0))) {
+    for (auto [channel, id] : llvm::enumerate(getClasses(op->getResult(0))))
+      if (int64_t source = selection.getSource(static_cast<int64_t>(channel));
+          source >= 0)
+        equal.join(id, getClasses(op->getOperand(0))[source]);
+    return;
+  }
+
   ValueRange passing = getPassingOperands(op);
   ArrayRef<unsigned> result =
       passing.empty() ? ArrayRef<unsigned>() : getClasses(op->getResult(0));
@@ -95,7 +111,7 @@ void ChannelRescaler::link(Operation *op, llvm::IntEqClasses &equal,
            (appends || result.size() % getClasses(operand).size() == 0);
   });
   if (!passes) {
-    llvm::append_range(fixed, op->getOperands());
+    llvm::append_range(fixed, getDataOperands(op));
     llvm::append_range(fixed, op->getResults());
     return;
   }

@@ -17,16 +17,18 @@ namespace qkit {
 using namespace mlir;
 using namespace qkit;
 
-/// Replaces `op` by a constant, if its operands are constants.
+/// Replaces `op` by a constant, if it has a static shape and reads only
+/// constants.
 static LogicalResult foldOp(GraphOp op, RewriterBase &rewriter) {
-  if (!llvm::all_of(op->getOperands(), [](Value operand) {
+  if (ShapedType::isDynamicShape(getShape(op->getResult(0))) ||
+      !llvm::all_of(getDataOperands(op), [](Value operand) {
         return operand.getDefiningOp<ConstantOp>();
       }))
     return success();
-  auto results =
-      evaluate(op, llvm::map_to_vector<4>(op->getOperands(), [](Value operand) {
-                 return operand.getDefiningOp<ConstantOp>().getTensor();
-               }));
+  auto results = evaluate(
+      op, llvm::map_to_vector<4>(getDataOperands(op), [](Value operand) {
+        return operand.getDefiningOp<ConstantOp>().getTensor();
+      }));
   if (failed(results))
     return failure();
   SmallVector<Value> constants;
@@ -69,8 +71,10 @@ struct FoldConstants : qkit::impl::FoldConstantsPassBase<FoldConstants> {
       if (failed(foldOp(moveCodes(op, rewriter), rewriter)))
         return signalPassFailure();
     }
-    // With no patterns, this erases the operands that are now dead.
-    if (failed(applyTopDown(getOperation(), RewritePatternSet(&getContext()))))
+    // This also erases the operands that are now dead.
+    RewritePatternSet patterns(&getContext());
+    ResizeOp::getCanonicalizationPatterns(patterns, &getContext());
+    if (failed(applyTopDown(getOperation(), std::move(patterns))))
       signalPassFailure();
   }
 };

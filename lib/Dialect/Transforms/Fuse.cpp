@@ -54,21 +54,61 @@ static void splitWideConcat(ConcatOp op) {
   }
 }
 
-static SmallVector<Operation *> collectChain(Operation *anchor) {
+/// Returns the anchor and, in order, the most ops after it whose results but
+/// the last are used only among them. A `repeated` op is not worth ending on.
+static SmallVector<Operation *>
+collectChain(Operation *anchor, const DenseSet<Operation *> &repeated) {
   // An epilogue is repeated for each pixel of a tile, so this bounds code size.
-  constexpr size_t kLongestChain = 8;
-  SmallVector<Operation *> chain = {anchor};
+  constexpr size_t kLongestChain = 16;
+  ArrayRef<int64_t> shape = getShape(anchor->getResult(0));
+  SmallVector<Operation *> chain = {anchor}, pending;
+  size_t length = 1;
   while (chain.size() < kLongestChain) {
-    Value result = chain.back()->getResult(0);
-    if (result.use_empty() || !llvm::all_equal(result.getUsers()))
+    for (Operation *user : chain.back()->getResult(0).getUsers())
+      if (!llvm::is_contained(pending, user))
+        pending.push_back(user);
+    if (pending.empty() || llvm::any_of(pending, [&](Operation *user) {
+          return user->getBlock() != anchor->getBlock() ||
+                 !canFollow(anchor, user) ||
+                 getShape(user->getResult(0)) != shape;
+        }))
       break;
-    Operation *user = *result.user_begin();
-    if (!canFollow(anchor, user) ||
-        getShape(user->getResult(0)) != getShape(result))
-      break;
-    chain.push_back(user);
+    auto *next =
+        llvm::min_element(pending, std::mem_fn(&Operation::isBeforeInBlock));
+    chain.push_back(*next);
+    pending.erase(next);
+    if (pending.empty() && !repeated.contains(chain.back()))
+      length = chain.size();
   }
+  chain.truncate(length);
   return chain;
+}
+
+/// Returns whether all users of `op` can dequantize for themselves, which
+/// saves storing floats.
+static bool isBetterRepeated(Operation *op) {
+  return isa_and_present<DequantizeOp>(op) &&
+         !getQuantizedAxis(getElementType(op->getOperand(0))) &&
+         llvm::all_of(op->getUsers(), [](Operation *user) {
+           return user->hasTrait<Pointwise>();
+         });
+}
+
+/// Gives `chain` its own copy of each of the `repeated` ops that it reads.
+static void repeatOperands(SmallVector<Operation *> &chain,
+                           const DenseSet<Operation *> &repeated) {
+  IRMapping copies;
+  for (size_t i = 0; i < chain.size(); ++i) {
+    Operation *op = chain[i];
+    for (OpOperand &operand : op->getOpOperands()) {
+      Operation *source = operand.get().getDefiningOp();
+      if (!repeated.contains(source) || llvm::is_contained(chain, source))
+        continue;
+      if (!copies.contains(operand.get()))
+        chain.insert(chain.begin() + i++, OpBuilder(op).clone(*source, copies));
+      operand.set(copies.lookup(operand.get()));
+    }
+  }
 }
 
 /// Returns whether `operand` is a constant that its kernel will pack.
@@ -123,9 +163,23 @@ struct Fuse : qkit::impl::FusePassBase<Fuse> {
     llvm::for_each(llvm::to_vector(function.getOps<TransposeOp>()),
                    roundAfterTranspose);
     llvm::for_each(function.getOps<ConcatOp>(), splitWideConcat);
-    for (GraphOp op : llvm::to_vector(function.getOps<GraphOp>()))
-      if (!isa<ReshapeOp>(op) && op->getParentOp() == function)
-        createKernel(collectChain(op));
+    auto ops = llvm::to_vector(function.getOps<GraphOp>());
+    // Earlier kernels may take in its users, so this is settled first.
+    DenseSet<Operation *> repeated;
+    for (GraphOp op : ops)
+      if (isBetterRepeated(op))
+        repeated.insert(op);
+    for (GraphOp op : ops) {
+      if (isa<ReshapeOp>(op) || op->getParentOp() != function ||
+          repeated.contains(op))
+        continue;
+      SmallVector<Operation *> chain = collectChain(op, repeated);
+      repeatOperands(chain, repeated);
+      createKernel(chain);
+    }
+    for (Operation *op : repeated)
+      if (op->use_empty())
+        op->erase();
     eraseUnusedConstants(function);
   }
 };

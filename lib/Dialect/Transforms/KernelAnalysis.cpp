@@ -7,6 +7,7 @@
 #include "qkit/Dialect/Transforms/KernelAnalysis.h"
 
 #include "qkit/Dialect/IR/Extents.h"
+#include "qkit/Runtime/Abi.h"
 #include "qkit/Schedule/Bits.h"
 
 using namespace mlir;
@@ -17,7 +18,10 @@ bool qkit::canFollow(Operation *anchor, Operation *op) {
     return false;
   // The vectors of these anchors may start in the middle of a byte of bits.
   if (isa<PackBitsOp>(op))
-    return !isa<WeightedOp, SoftmaxOp>(anchor);
+    return !isa<WeightedOp, AxisOp, BatchMatMulOp>(anchor);
+  // A lookup is fast only in vectors that are wider than a tile's.
+  if (isa<LutOp>(op))
+    return !isa<LayerOp, BatchMatMulOp>(anchor);
   return op->hasTrait<Pointwise>();
 }
 
@@ -26,6 +30,18 @@ bool qkit::isParameter(OpOperand &operand) {
   auto weighted = dyn_cast<WeightedOp>(operand.getOwner());
   return (layer && &operand == &layer.getWeightsMutable()) ||
          (weighted && &operand == &weighted.getBiasMutable());
+}
+
+static bool spansBatch(Operation *op) {
+  auto alongAxis = dyn_cast<AxisOp>(op);
+  bool spansFirstAxis =
+      sumsByChannel(op) || (alongAxis && alongAxis.getAxis() == 0);
+  if (spansFirstAxis)
+    return isBatch(getShape(op->getOperand(0))) ||
+           isBatch(getShape(op->getResult(0)));
+  return isa<BatchMatMulOp>(op) && getShape(op->getResult(0)).size() == 2 &&
+         llvm::any_of(op->getOperands(),
+                      [](Value x) { return isBatch(getShape(x)); });
 }
 
 static LogicalResult verifyCompilableOp(Operation *op) {
@@ -38,7 +54,9 @@ static LogicalResult verifyCompilableOp(Operation *op) {
       window && window.getLayout() != Layout::NHWC)
     return refuse() << "its layout is not NHWC; run qkit-layout first";
 
-  if (sumsByChannel(op) && isBatch(getShape(op->getOperand(0))))
+  if (isa<IotaOp>(op))
+    return refuse() << "it is a constant; run qkit-fold-constants first";
+  if (spansBatch(op))
     return refuse() << "it spans the batch; run qkit-specialize-shapes first";
 
   SmallVector<Value> activations;
@@ -192,7 +210,30 @@ bool qkit::canStream(KernelOp kernel) {
   return input.hasOneUse() && reader.getAnchor()->getOperand(0) == input;
 }
 
+ProductLayout::ProductLayout(BatchMatMulOp op) {
+  auto function = op->getParentOfType<FuncOp>();
+  int64_t depth = getShape(op.getLhs()).back();
+  bool hasCodes = !isFloat(op.getLhs());
+  steps = hasCodes ? llvm::divideCeilSigned(depth, 2) : depth;
+  blockColumns = 2 * getTarget(function).lanes;
+  panels = getStoredShape(op.getRhs(), getChunk(function));
+  int64_t blocks = llvm::divideCeilSigned(panels.back(), blockColumns);
+  panels.pop_back_n(2);
+  panels.append({blocks, steps, blockColumns});
+  if (hasCodes &&
+      depth * getElementSize(getElementKind(op.getLhs())) != 4 * steps) {
+    rows = getStoredShape(op.getLhs(), getChunk(function));
+    rows.back() = 2 * steps;
+  }
+}
+
+int64_t ProductLayout::getRowsOffset() const {
+  return llvm::alignTo(4 * countElements(panels), kBufferAlignment);
+}
+
 int64_t qkit::getScratchBytes(KernelOp kernel) {
+  if (auto op = dyn_cast_if_present<BatchMatMulOp>(kernel.getAnchor()))
+    return ProductLayout(op).getSize();
   // The i32 sums of each part of the depth.
   if (ScheduleAttr schedule = kernel.getScheduleAttr();
       schedule && schedule.getSplits() > 1)

@@ -67,7 +67,7 @@ static ArrayRef<int64_t> getCommonPermutation(Operation *op) {
   if (getQuantizedAxis(getElementType(result)))
     return {};
   ArrayRef<int64_t> common;
-  for (Value operand : op->getOperands()) {
+  for (Value operand : getDataOperands(op)) {
     if (getQuantizedAxis(getElementType(operand)))
       return {};
     if (operand.getDefiningOp<ConstantOp>())
@@ -81,29 +81,39 @@ static ArrayRef<int64_t> getCommonPermutation(Operation *op) {
   return common;
 }
 
+/// A size can be read before a transpose, which may then cancel.
+static LogicalResult countBeforeTranspose(IotaOp op,
+                                          PatternRewriter &rewriter) {
+  auto transpose = op.getLike().getDefiningOp<TransposeOp>();
+  if (!transpose)
+    return failure();
+  rewriter.replaceOpWithNewOp<IotaOp>(op, op.getType(), transpose.getInput(),
+                                      transpose.getPermutation()[op.getAxis()]);
+  return success();
+}
+
 namespace {
 struct SinkTranspose : OpInterfaceRewritePattern<GraphOp> {
   using OpInterfaceRewritePattern::OpInterfaceRewritePattern;
 
   LogicalResult matchAndRewrite(GraphOp op,
                                 PatternRewriter &rewriter) const override {
-    if (!op->hasTrait<Pointwise>() && !isa<ConcatOp, SoftmaxOp>(op))
+    if (!op->hasTrait<Pointwise>() && !isa<AxisOp>(*op))
       return failure();
     ArrayRef<int64_t> permutation = getCommonPermutation(op);
     if (permutation.empty() || isBits(op->getResult(0)))
       return failure();
 
-    SmallVector<Value> operands;
-    for (Value operand : op->getOperands()) {
-      auto constant = operand.getDefiningOp<ConstantOp>();
-      operands.push_back(constant ? untranspose(rewriter, constant, permutation)
-                                  : operand.getDefiningOp()->getOperand(0));
+    SmallVector<Value> operands(op->getOperands());
+    for (auto [data, operand] :
+         llvm::zip_first(getDataOperands(op), operands)) {
+      auto constant = data.getDefiningOp<ConstantOp>();
+      operand = constant ? untranspose(rewriter, constant, permutation)
+                         : data.getDefiningOp()->getOperand(0);
     }
     Operation *copy = transposeAfter(rewriter, op, operands, permutation);
-    if (auto concat = dyn_cast<ConcatOp>(copy))
-      concat.setAxis(permutation[concat.getAxis()]);
-    if (auto softmax = dyn_cast<SoftmaxOp>(copy))
-      softmax.setAxis(permutation[softmax.getAxis()]);
+    if (auto alongAxis = dyn_cast<AxisOp>(copy))
+      alongAxis.setAxis(permutation[alongAxis.getAxis()]);
     return success();
   }
 };
@@ -178,6 +188,7 @@ struct ConvertLayout : qkit::impl::LayoutPassBase<ConvertLayout> {
     sinking.add(convertToNHWC<ConvOp>);
     sinking.add(convertToNHWC<MaxPoolOp>);
     sinking.add(convertToNHWC<AvgPoolOp>);
+    sinking.add(countBeforeTranspose);
     sinking.add<SinkTranspose>(&getContext());
 
     // These would hide a transpose from its inverse, so they come afterwards.

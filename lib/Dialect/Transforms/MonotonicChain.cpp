@@ -48,19 +48,14 @@ MonotonicChain::evaluate(ArrayRef<float> values) const {
   int64_t count = std::ssize(values);
   Tensor variable = Tensor::borrow(ElementKind::F32, count, values.data());
   for (Operation *op : ops) {
-    auto operands =
-        llvm::map_to_vector<4>(op->getOperands(), [&](Value operand) {
-          Tensor tensor = matchConstant(operand).value_or(variable);
-          return tensor.reshape(tensor.size());
-        });
-    OwningOpRef<Operation *> flat = op->clone();
-    Value result = (*flat)->getResult(0);
-    result.setType(RankedTensorType::get(count, getElementType(result)));
-    auto results = qkit::evaluate(cast<GraphOp>(*flat), operands);
+    FailureOr<Tensor> results = evaluateFlat(
+        op, llvm::map_to_vector<4>(op->getOperands(), [&](Value operand) {
+          return matchConstant(operand).value_or(variable);
+        }));
     if (failed(results))
       return std::nullopt;
-    variable = results->front();
-    if (isFloat(result) && !findRange(variable.getValues<float>()))
+    variable = *results;
+    if (isFloat(op->getResult(0)) && !findRange(variable.getValues<float>()))
       return std::nullopt;
   }
   std::vector<float> results(count);

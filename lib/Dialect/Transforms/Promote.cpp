@@ -80,6 +80,12 @@ struct Promote : qkit::impl::PromotePassBase<Promote> {
       if (automatic)
         promoteIfRuined(op);
     }
+    // Most of a long row's probabilities are far below the largest, and the
+    // kernel multiplies 16 bits at a time anyway.
+    for (BatchMatMulOp op : function.getOps<BatchMatMulOp>())
+      if (automatic &&
+          lookThroughReshapes(op.getLhs()).getDefiningOp<SoftmaxOp>())
+        raiseBits(op.getLhs(), kBitsAttr, 16);
     // The codes of an op that keeps them may be made further up.
     SmallVector<Value> tensors = getTensors(function);
     for (Value tensor : llvm::reverse(tensors)) {

@@ -46,6 +46,14 @@ public:
     return isa<GraphOp>(user) && !excluded.contains(user);
   }
 
+  /// Returns whether `tensor` goes on into arithmetic with no rounding.
+  bool isLeftUnrounded(Value tensor) const {
+    return !llvm::is_contained(rounded, tensor) &&
+           llvm::any_of(tensor.getUsers(), [](Operation *user) {
+             return user->hasTrait<Pointwise>() &&
+                    !user->hasTrait<KeepsCodes>();
+           });
+  }
   ArrayRef<Value> getRounded() const { return rounded; }
 
 private:
@@ -71,7 +79,8 @@ RoundingPlan::RoundingPlan(FuncOp function, OpSet excludedOps)
   for (Value tensor : getTensors(function)) {
     Operation *op = tensor.getDefiningOp();
     if (isa_and_present<DequantizeOp>(op) ||
-        (isa_and_present<ReluOp, MaxPoolOp, ReshapeOp, TransposeOp>(op) &&
+        (isa_and_present<ReluOp, MaxPoolOp, ReshapeOp, TransposeOp,
+                         SelectionOp>(op) &&
          readsRounded(op) && exact.contains(op->getOperand(0)))) {
       exact.insert(tensor);
     } else if (isWanted(tensor) && !isRoundedLater(tensor)) {
@@ -91,16 +100,19 @@ bool RoundingPlan::canUseCodes(Operation *op) const {
   if (auto layer = dyn_cast<WeightedOp>(op))
     return !isConstant(layer.getInput()) && isConstant(layer.getWeights()) &&
            isConstant(layer.getBias());
+  if (auto product = dyn_cast<BatchMatMulOp>(op))
+    return llvm::none_of(op->getOperands(), isConstant) &&
+           getBits(product.getRhs(), kBitsAttr) == 8;
   // The rest gain too little to be worth a rounding of their own.
   if (auto minimum = dyn_cast<MinimumOp>(op))
     return !isConstant(minimum.getInput()) && isWanted(minimum);
-  return (op->hasTrait<KeepsCodes>() || isa<AddOp, AvgPoolOp>(op)) &&
-         llvm::none_of(op->getOperands(), isConstant) &&
+  return (op->hasTrait<KeepsCodes>() || isa<AddOp, AvgPoolOp, ResizeOp>(op)) &&
+         llvm::none_of(getDataOperands(op), isConstant) &&
          isWanted(op->getResult(0));
 }
 
 bool RoundingPlan::isWanted(Value tensor) const {
-  return !tensor.getDefiningOp<ConstantOp>() &&
+  return isFloat(tensor) && !tensor.getDefiningOp<ConstantOp>() &&
          llvm::any_of(tensor.getUsers(),
                       [&](Operation *user) { return isInteger(user); });
 }
@@ -148,6 +160,10 @@ struct Quantize : qkit::impl::QuantizePassBase<Quantize> {
         excluded->insert(op);
     excludeThresholds(function, *excluded);
     RoundingPlan plan(function, std::move(*excluded));
+    for (WeightedOp op : function.getOps<WeightedOp>())
+      if (Value sums = op->getResult(0);
+          plan.isInteger(op) && plan.isLeftUnrounded(sums))
+        setAnnotation(sums, kUnroundedAttr, getAnnotation(sums, kRangeAttr));
     for (Value tensor : plan.getRounded())
       if (failed(roundTensor(tensor, plan)))
         return signalPassFailure();
@@ -175,6 +191,13 @@ LogicalResult Quantize::roundTensor(Value tensor, const RoundingPlan &plan) {
   if (getBits(tensor, kBitsAttr) == 16)
     kind = ElementKind::I16;
   QuantParams params = chooseActivationParams(*range, kind, powerOfTwo);
+  // A batch matmul takes 16-bit codes only without a zero point.
+  if (kind == ElementKind::I16 && !powerOfTwo &&
+      llvm::any_of(tensor.getUsers(), llvm::IsaPred<BatchMatMulOp>)) {
+    params = chooseActivationParams(range->unite({-range->max, -range->min}),
+                                    kind, powerOfTwo);
+    params.zeroPoint = 0;
+  }
   Type element = getQuantizedType(loc, kind, params.scale, params.zeroPoint);
   if (!element)
     return failure();

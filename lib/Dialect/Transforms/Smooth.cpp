@@ -59,7 +59,7 @@ static float estimateOvershoot(Value tensor) {
 /// Padding reads as 0, which would stand for another value after a shift.
 static bool readsPadding(Operation *op) {
   if (!isa<ConvOp, AvgPoolOp>(op))
-    return false;
+    return isa<PadOp>(op);
   auto [rows, columns] = cast<WindowOp>(op).getWindow();
   bool isAutomatic =
       op->hasAttr("auto_pad") && (rows.size > 1 || columns.size > 1);

@@ -58,6 +58,8 @@ static bool keepsSamplesApart(SparseLengthsReduceOp op) {
 static bool keepsSamplesApart(GraphOp op) {
   if (llvm::all_of(op->getOperands(), isWhole))
     return true;
+  if (isa<IotaOp>(op))
+    return isStatic(op->getResult(0));
   if (sumsByChannel(op))
     return false;
   if (auto bags = dyn_cast<BagOp>(*op); bags && !isWhole(bags.getTable()))
@@ -73,10 +75,10 @@ static bool keepsSamplesApart(GraphOp op) {
     return false;
   if (auto reshape = dyn_cast<ReshapeOp>(*op))
     return countElements(getShape(reshape.getInput())) == countElements(result);
-  if (auto softmax = dyn_cast<SoftmaxOp>(*op))
-    return softmax.getAxis() != 0;
-  if (auto concat = dyn_cast<ConcatOp>(*op))
-    return concat.getAxis() != 0;
+  if (auto alongAxis = dyn_cast<AxisOp>(*op))
+    return alongAxis.getAxis() != 0;
+  if (isa<BatchMatMulOp>(op))
+    return result.size() > 2;
   // An operand of lower rank would have its batch broadcast along another axis.
   return llvm::all_of(op->getOperands(), [&](Value operand) {
     return isStatic(operand) || getShape(operand).size() == result.size();

@@ -59,11 +59,11 @@ func.func @reshape_and_other_constants_stay_outside(%x: tensor<2x2xf32>) -> tens
   return %1 : tensor<4xf32>
 }
 
-// CHECK-LABEL: @chain_has_at_most_eight_ops
-// CHECK-COUNT-8: qkit.relu
+// CHECK-LABEL: @chain_has_at_most_sixteen_ops
+// CHECK-COUNT-16: qkit.relu
 // CHECK-NEXT: qkit.yield
 // CHECK: qkit.relu
-func.func @chain_has_at_most_eight_ops(%x: tensor<4xf32>) -> tensor<4xf32> {
+func.func @chain_has_at_most_sixteen_ops(%x: tensor<4xf32>) -> tensor<4xf32> {
   %0 = qkit.relu %x : tensor<4xf32>
   %1 = qkit.relu %0 : tensor<4xf32>
   %2 = qkit.relu %1 : tensor<4xf32>
@@ -73,7 +73,15 @@ func.func @chain_has_at_most_eight_ops(%x: tensor<4xf32>) -> tensor<4xf32> {
   %6 = qkit.relu %5 : tensor<4xf32>
   %7 = qkit.relu %6 : tensor<4xf32>
   %8 = qkit.relu %7 : tensor<4xf32>
-  return %8 : tensor<4xf32>
+  %9 = qkit.relu %8 : tensor<4xf32>
+  %10 = qkit.relu %9 : tensor<4xf32>
+  %11 = qkit.relu %10 : tensor<4xf32>
+  %12 = qkit.relu %11 : tensor<4xf32>
+  %13 = qkit.relu %12 : tensor<4xf32>
+  %14 = qkit.relu %13 : tensor<4xf32>
+  %15 = qkit.relu %14 : tensor<4xf32>
+  %16 = qkit.relu %15 : tensor<4xf32>
+  return %16 : tensor<4xf32>
 }
 
 // CHECK-LABEL: @only_a_binary_layer_writes_bits

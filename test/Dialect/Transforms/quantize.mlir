@@ -1,6 +1,6 @@
 // DEFINE: %{opt} = qkit-opt %s --mlir-print-local-scope
 // DEFINE: %{fold} = --qkit-fold-constants=keep-quantized
-// RUN: %{opt} --qkit-quantize | FileCheck %s --check-prefix=ALONE --implicit-check-not=qkit.range
+// RUN: %{opt} --qkit-quantize | FileCheck %s --check-prefix=ALONE --implicit-check-not='qkit.range ='
 // RUN: %{opt} --qkit-quantize %{fold} | FileCheck %s
 // RUN: %{opt} --qkit-quantize %{fold} --qkit-absorb-qdq | FileCheck %s --check-prefix=BIAS
 // RUN: %{opt} --qkit-quantize=per-channel=false %{fold} --qkit-absorb-qdq \

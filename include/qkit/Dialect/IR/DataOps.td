@@ -87,7 +87,7 @@ def Qkit_TransposeOp : Qkit_GraphOp<"transpose", [Qkit_KeepsCodes]> {
   let hasVerifier = 1;
 }
 
-def Qkit_ConcatOp : Qkit_GraphOp<"concat", [Qkit_KeepsCodes]> {
+def Qkit_ConcatOp : Qkit_GraphOp<"concat", [Qkit_KeepsCodes, Qkit_AxisOpInterface]> {
   let summary = "Joins tensors along an axis";
   let description = [{
     - (C1) There is an input, and `axis` is one of its axes.
@@ -97,8 +97,8 @@ def Qkit_ConcatOp : Qkit_GraphOp<"concat", [Qkit_KeepsCodes]> {
     %y = qkit.concat %a, %b {axis = 1} : (tensor<2x3xf32>, tensor<2x5xf32>) -> tensor<2x8xf32>
     ```
   }];
-  let arguments = (ins Variadic<Qkit_Activations>:$inputs, I64Attr:$axis);
-  let results = (outs Qkit_Activations:$result);
+  let arguments = (ins Variadic<Qkit_Data>:$inputs, I64Attr:$axis);
+  let results = (outs Qkit_Data:$result);
   let hasFolder = 1;
 }
 

@@ -22,9 +22,9 @@ def Qkit_KernelOp : Qkit_Op<"kernel", [IsolatedFromAbove, OpAsmOpInterface, Sing
 
     - (C1) The block's arguments have the operands' types, and it yields the
       results' types.
-    - (C2) Each op of the epilogue is pointwise, is the only user of the op
-      before it, and has that op's shape. The last op is yielded, and then the
-      anchor's side results.
+    - (C2) Each op of the epilogue is pointwise. The last op has the anchor's
+      shape, unless the anchor is pointwise too. It is yielded, and then the
+      anchor's side results, and every other op has a user.
     - (C3) Only a convolution or matmul has a `schedule`.
     - (C4) Only images have a halo.
     - (C5) `side_buffers` has a buffer with no halo for each side result.

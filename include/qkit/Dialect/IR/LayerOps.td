@@ -9,6 +9,8 @@
 
 include "qkit/Dialect/IR/QkitOpBase.td"
 
+def Qkit_Sums : RankedTensorOf<[F32, Qkit_Code, I32]>;
+
 def Qkit_ConvOp : Qkit_GraphOp<"conv", [
     DeclareOpInterfaceMethods<Qkit_WindowOpInterface>,
     DeclareOpInterfaceMethods<Qkit_WeightedOpInterface>]> {
@@ -33,7 +35,8 @@ def Qkit_ConvOp : Qkit_GraphOp<"conv", [
     ```
 
     `sum` is exact, however many bits it needs up to 64. A `residual` is added before the one
-    rounding, which a separate `qkit.add` cannot do.
+    rounding, which a separate `qkit.add` cannot do. A result of plain `i32` is the low
+    bits of `sum` itself.
 
     - (C1) The weights and bias have static shapes, with one bias for each
       output channel.
@@ -43,7 +46,8 @@ def Qkit_ConvOp : Qkit_GraphOp<"conv", [
     - (C4) `groups` divides `O`, and the input has `C` channels.
     - (C5) The window fits in the padded image.
     - (C6) `auto_pad` excludes `pads`.
-    - (C7) A residual has the result's shape, and needs a quantized input.
+    - (C7) A residual has the result's shape, and needs a quantized input and a
+      result that is not `i32`.
 
     ```mlir
     %y = qkit.conv %x, %weights, %bias {pads = array<i64: 1, 1, 1, 1>}
@@ -61,7 +65,7 @@ def Qkit_ConvOp : Qkit_GraphOp<"conv", [
     OptionalAttr<Qkit_AutoPadAttr>:$auto_pad,
     DefaultValuedAttr<ConfinedAttr<I64Attr, [IntPositive]>, "1">:$groups,
     Qkit_DefaultLayout:$layout);
-  let results = (outs Qkit_Activations:$result);
+  let results = (outs Qkit_Sums:$result);
   let extraClassDeclaration = [{
     /// Returns the window that it would have on an input of that shape.
     Window getWindowOn(::llvm::ArrayRef<int64_t> input);
@@ -86,7 +90,39 @@ def Qkit_MatMulOp : Qkit_GraphOp<"matmul", [
   }];
   let arguments = (ins Qkit_Activations:$input, Qkit_Weights<2>:$weights,
                        Qkit_Bias:$bias);
+  let results = (outs Qkit_Sums:$result);
+  let hasVerifier = 1;
+}
+
+def Qkit_BatchMatMulOp : Qkit_GraphOp<"batch_matmul"> {
+  let summary = "Multiplies computed matrices, as attention does";
+  let description = [{
+    Takes `[..., M, K]` and `[..., K, N]` to `[..., M, N]`, with the products in
+    order of increasing `K`:
+
+    ```
+    // floats
+    result = 0;  for each k: result = fma(lhs, rhs, result)
+    // codes
+    sum    = the sum of (lhs - lhs.zero_point) * (rhs - rhs.zero_point)
+    result = store(f32(sum) * ratio(lhs.scale * rhs.scale))
+    ```
+
+    - (C1) The operands have one rank, of 2 or more. They agree in `K`, which is at
+      most 2^24, and their leading axes broadcast.
+    - (C2) Either both operands and the result are floats, or `rhs` has 8-bit
+      codes, and `lhs` too or else 16-bit codes with zero point 0.
+
+    ```mlir
+    %y = qkit.batch_matmul %a, %b : (tensor<?x2x3xf32>, tensor<?x3x5xf32>) -> tensor<?x2x5xf32>
+    ```
+  }];
+  let arguments = (ins Qkit_Activations:$lhs, Qkit_Activations:$rhs);
   let results = (outs Qkit_Activations:$result);
+  let extraClassDeclaration = [{
+    /// Returns whether it can multiply codes of these element types.
+    static bool takesCodes(::mlir::Type lhs, ::mlir::Type rhs);
+  }];
   let hasVerifier = 1;
 }
 
@@ -156,7 +192,7 @@ def Qkit_AvgPoolOp : Qkit_PoolOp<"avg_pool"> {
   let hasVerifier = 1;
 }
 
-def Qkit_SoftmaxOp : Qkit_GraphOp<"softmax"> {
+def Qkit_SoftmaxOp : Qkit_GraphOp<"softmax", [Qkit_AxisOpInterface]> {
   let summary = "Turns each row along an axis into probabilities";
   let description = [{
     ```

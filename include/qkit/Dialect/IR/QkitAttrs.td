@@ -63,6 +63,62 @@ def Qkit_Levels : Qkit_Enum<"Levels", "What the bits of an activation stand for"
   I32EnumCase<"PlusMinusOne", 1, "plus_minus_one">]>;
 def Qkit_LevelsAttr : Qkit_EnumAttr<Qkit_Levels, "levels">;
 
+def Qkit_Border : Qkit_Enum<"Border", "What lies beyond an axis", [
+  I32EnumCase<"Zero", 0, "zero">,
+  I32EnumCase<"Edge", 1, "edge">,
+  I32EnumCase<"Reflect", 2, "reflect">,
+  I32EnumCase<"Wrap", 3, "wrap">]>;
+def Qkit_BorderAttr : Qkit_EnumAttr<Qkit_Border, "border">;
+
+def Qkit_Filter : Qkit_Enum<"Filter", "How a resize weighs its neighbours", [
+  I32EnumCase<"Floor", 0, "floor">,
+  I32EnumCase<"Ceil", 1, "ceil">,
+  I32EnumCase<"RoundPreferFloor", 2, "round_prefer_floor">,
+  I32EnumCase<"RoundPreferCeil", 3, "round_prefer_ceil">,
+  I32EnumCase<"Linear", 4, "linear">,
+  I32EnumCase<"Cubic", 5, "cubic">]>;
+def Qkit_FilterAttr : Qkit_EnumAttr<Qkit_Filter, "filter">;
+
+def Qkit_Coordinates : Qkit_Enum<"Coordinates", "Where a resize samples", [
+  I32EnumCase<"HalfPixel", 0, "half_pixel">,
+  I32EnumCase<"HalfPixelSymmetric", 1, "half_pixel_symmetric">,
+  I32EnumCase<"PytorchHalfPixel", 2, "pytorch_half_pixel">,
+  I32EnumCase<"TfHalfPixelForNn", 3, "tf_half_pixel_for_nn">,
+  I32EnumCase<"AlignCorners", 4, "align_corners">,
+  I32EnumCase<"Asymmetric", 5, "asymmetric">]>;
+def Qkit_CoordinatesAttr : Qkit_EnumAttr<Qkit_Coordinates, "coordinates">;
+
+def Qkit_Combiner : Qkit_Enum<"Combiner", "What a reduce computes", [
+  I32EnumCase<"Sum", 0, "sum">,
+  I32EnumCase<"Mean", 1, "mean">,
+  I32EnumCase<"Product", 2, "product">,
+  I32EnumCase<"Max", 3, "max">,
+  I32EnumCase<"ArgMax", 4, "argmax">,
+  I32EnumCase<"LastArgMax", 5, "last_argmax">]>;
+def Qkit_CombinerAttr : Qkit_EnumAttr<Qkit_Combiner, "combiner">;
+
+def Qkit_Function : Qkit_Enum<"MathFunction", "A function of one float", [
+  I32EnumCase<"Abs", 0, "abs">,
+  I32EnumCase<"Erf", 1, "erf">,
+  I32EnumCase<"Exp", 2, "exp">,
+  I32EnumCase<"Floor", 3, "floor">,
+  I32EnumCase<"Log", 4, "log">,
+  I32EnumCase<"Round", 5, "round">,
+  I32EnumCase<"Sqrt", 6, "sqrt">,
+  I32EnumCase<"Tanh", 7, "tanh">]>;
+def Qkit_FunctionAttr : Qkit_EnumAttr<Qkit_Function, "function">;
+
+def Qkit_Operation : Qkit_Enum<"IntegerOperation", "An operation on two integers", [
+  I32EnumCase<"Add", 0, "add">,
+  I32EnumCase<"Sub", 1, "sub">,
+  I32EnumCase<"Mul", 2, "mul">,
+  I32EnumCase<"Div", 3, "div">,
+  I32EnumCase<"Min", 4, "min">,
+  I32EnumCase<"Max", 5, "max">,
+  I32EnumCase<"Greater", 6, "greater">,
+  I32EnumCase<"Equal", 7, "equal">]>;
+def Qkit_OperationAttr : Qkit_EnumAttr<Qkit_Operation, "operation">;
+
 def Qkit_Extent : Qkit_Enum<"Extent", "What an input's first axis counts", [
   I32EnumCase<"Batch", 0, "batch">,
   I32EnumCase<"BatchAndOne", 1, "batch_and_one">,

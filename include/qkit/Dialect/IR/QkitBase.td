@@ -22,6 +22,10 @@ def Qkit_Dialect : Dialect {
     stands for `(q - zero_point) * scale`. Activations are quantized per tensor;
     weights may be quantized per output channel. Tables may also be `f16` or
     fused rows of `ui8`, and their indices are `i32` or `i64`. Packed bits are `i1`.
+    A model's inputs and results may have other *plain* types, which only
+    `qkit.cast` takes: integers of 2 to 64 bits, `ui1`, `f64`, `f16`, `bf16`,
+    `f8E4M3FN`, `f8E4M3FNUZ`, `f8E5M2`, `f8E5M2FNUZ` and `f4E2M1FN`. An element of
+    under 8 bits is stored in the low bits of a byte.
     Every tensor obeys:
 
     - (T1) A scale is a positive, normal `f32`, held exactly.
@@ -58,6 +62,7 @@ def Qkit_Dialect : Dialect {
     | `qkit.channels` | a tensor | the same for each channel: `array<f32: min, max, ...>` |
     | `qkit.distribution` | a tensor | the `#qkit.distribution` of those values |
     | `qkit.range` | a tensor | the `#qkit.range` that its codes are to cover |
+    | `qkit.unrounded` | an integer layer | the `#qkit.range` of its own sums, if it does not round them |
     | `qkit.bits` | a tensor | the width of those codes: 8, the default, or 16 |
     | `qkit.gains`, `qkit.offsets` | a tensor | the source model's value is `gain * value + offset`, by channel |
     | `qkit.weight_bits` | a layer | 8, the default, 16, or 32 to stay in float |
@@ -90,6 +95,9 @@ def Qkit_Code : Type<CPred<"::qkit::isActivationCode($_self)">,
                      "per-tensor quantized u8, i8 or i16">;
 def Qkit_WeightCode : Type<CPred<"::qkit::isWeightCode($_self)">,
                            "quantized u8, i8 or symmetric i16 above -32768">;
+def Qkit_UnsignedByte : Type<CPred<"::qkit::isUnsignedByteCode($_self)">,
+                             "per-tensor quantized u8">;
+def Qkit_Plain : Type<CPred<"!::qkit::getDtype($_self).empty()">, "plain number">;
 def Qkit_Narrow : Qkit_PerTensor<[8, 16], "8/16-bit per-tensor quantized">;
 def Qkit_PerTensorCode : Qkit_PerTensor<[8, 16, 32], "per-tensor quantized">;
 def Qkit_AnyCode : Qkit_Quantized<[8, 16, 32], "quantized">;
@@ -97,7 +105,8 @@ def Qkit_AnyCode : Qkit_Quantized<[8, 16, 32], "quantized">;
 def Qkit_FloatTensor : RankedTensorOf<[F32]>;
 def Qkit_Activations : RankedTensorOf<[F32, Qkit_Code]>;
 def Qkit_Images : TensorRankOf<[F32, Qkit_Code], [4]>;
-def Qkit_AnyTensor : RankedTensorOf<[F32, F16, F64, Qkit_AnyCode, I1, UI8, I32, I64]>;
+def Qkit_AnyTensor : RankedTensorOf<[Qkit_Plain, Qkit_AnyCode, I1]>;
+def Qkit_Data : RankedTensorOf<[F32, Qkit_Code, I32, I64]>;
 
 class Qkit_Weights<int rank> : TensorRankOf<[F32, Qkit_WeightCode], [rank]>;
 def Qkit_Bias : TensorRankOf<[F32, I32, I64], [1]>;

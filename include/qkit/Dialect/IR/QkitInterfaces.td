@@ -42,6 +42,24 @@ def Qkit_WindowOpInterface : Qkit_Interface<"WindowOp"> {
   ];
 }
 
+def Qkit_AxisOpInterface : Qkit_Interface<"AxisOp"> {
+  let description = "An op that works along one axis, and treats all the others alike.";
+  let methods = [
+    InterfaceMethod<"", "uint64_t", "getAxis">,
+    InterfaceMethod<"", "void", "setAxis", (ins "uint64_t":$axis)>
+  ];
+}
+
+def Qkit_SelectionOpInterface : Qkit_Interface<"SelectionOp", [Qkit_AxisOpInterface]> {
+  let description = "An op that only picks indices of an axis.";
+  let methods = [
+    InterfaceMethod<
+      "Returns the index that an index of the result reads, or -1 for a zero. "
+      "The axis must have a static size.",
+      "int64_t", "getSource", (ins "int64_t":$index)>
+  ];
+}
+
 def Qkit_LayerOpInterface : Qkit_Interface<"LayerOp"> {
   let description = "A convolution or matmul of any kind, which takes a schedule.";
   let methods = [

@@ -20,6 +20,10 @@ namespace qkit {
 namespace detail {
 LogicalResult verifyGraphOp(Operation *op);
 LogicalResult verifyKeepsCodes(Operation *op);
+/// Returns the shape of the first operand, if `axis` is one of its axes.
+FailureOr<Shape> getShapeWithAxis(Operation *op, uint64_t axis);
+/// For ops that may read codes and write floats, but not the reverse.
+LogicalResult verifyFloatStaysFloat(Operation *op);
 } // namespace detail
 
 /// Each result element depends only on the operands' elements at its position.
@@ -58,6 +62,14 @@ LogicalResult updateResultShape(GraphOp op);
 /// Returns the tensor whose elements `tensor` has, before any reshapes.
 Value lookThroughReshapes(Value tensor);
 
+/// Returns the operands whose elements `op` reads. They come first.
+inline mlir::OperandRange getDataOperands(Operation *op) {
+  return op->getOperands().take_front(llvm::isa<IotaOp>(op) ? 0
+                                      : llvm::isa<ResizeOp>(op)
+                                          ? 1
+                                          : op->getNumOperands());
+}
+
 /// Returns the values of `value` if it is a constant.
 std::optional<Tensor> matchConstant(Value value);
 
@@ -79,8 +91,9 @@ inline bool sumsByChannel(Operation *op) {
       op);
 }
 
-/// Returns the products in the whole of `op`. An unknown dimension counts as 1.
-int64_t countMultiplies(LayerOp op);
+/// Returns the products in the whole of a layer or a batch matmul, and 0 for
+/// any other op. An unknown dimension counts as 1.
+int64_t countMultiplies(Operation *op);
 
 /// Returns the products in one sum of `op`.
 int64_t countTerms(BinaryOp op);

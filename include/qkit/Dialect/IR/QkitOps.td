@@ -7,10 +7,12 @@
 #ifndef QKIT_DIALECT_IR_QKITOPS_TD
 #define QKIT_DIALECT_IR_QKITOPS_TD
 
+include "qkit/Dialect/IR/AxisOps.td"
 include "qkit/Dialect/IR/BinaryOps.td"
 include "qkit/Dialect/IR/DataOps.td"
 include "qkit/Dialect/IR/KernelOps.td"
 include "qkit/Dialect/IR/LayerOps.td"
+include "qkit/Dialect/IR/MathOps.td"
 include "qkit/Dialect/IR/PointwiseOps.td"
 include "qkit/Dialect/IR/TableOps.td"
 

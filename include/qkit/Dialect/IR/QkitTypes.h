@@ -26,7 +26,9 @@ inline Type getElementType(Value tensor) {
 }
 
 inline bool isFloat(Value tensor) { return getElementType(tensor).isF32(); }
-inline bool isBits(Value tensor) { return getElementType(tensor).isInteger(1); }
+inline bool isBits(Value tensor) {
+  return getElementType(tensor).isSignlessInteger(1);
+}
 
 /// Returns whether the first dimension of `shape`, and no other, is unknown.
 inline bool isBatch(ArrayRef<int64_t> shape) {
@@ -47,6 +49,14 @@ bool isQuantized(Type type, ArrayRef<unsigned> widths);
 /// products of 16-bit codes fit 32 bits only if no weight is -32768.
 bool isActivationCode(Type type);
 bool isWeightCode(Type type);
+bool isUnsignedByteCode(Type type);
+
+/// Convert between a plain type and its name in NumPy or ml_dtypes, such as
+/// `bfloat16`. Anything else gives an empty name, or null.
+StringRef getDtype(Type elementType);
+Type getPlainType(MLIRContext *context, StringRef dtype);
+/// Returns the name of a plain type, or else that of the storage.
+StringRef describeDtype(Type elementType);
 
 /// Returns how elements of a type that qkit accepts are stored. A `Tensor`
 /// has a byte for each bit.

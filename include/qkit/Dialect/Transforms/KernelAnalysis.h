@@ -53,6 +53,24 @@ inline bool streams(KernelOp kernel) {
   return kernel.getBuffer() && kernel.getBufferAttr().getSpace() == Space::Ring;
 }
 
+/// The scratch memory of a scheduled `qkit.batch_matmul`. A *step* is one float
+/// along the depth, or two codes less their zero point, as `i16`.
+struct ProductLayout {
+  explicit ProductLayout(BatchMatMulOp op);
+
+  int64_t getRowsOffset() const;
+  int64_t getSize() const {
+    return getRowsOffset() + (rows.empty() ? 0 : 2 * countElements(rows));
+  }
+
+  int64_t steps, blockColumns;
+  /// The right operand in steps, `[..., block, step, column]`, padded with
+  /// zeros.
+  Shape panels;
+  /// The left operand in `i16`, or no shape if it is in whole steps as it is.
+  Shape rows;
+};
+
 /// Returns the bytes that a kernel keeps from one phase to the next.
 int64_t getScratchBytes(KernelOp kernel);
 

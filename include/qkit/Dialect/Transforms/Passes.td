@@ -249,7 +249,7 @@ def LayoutPass : Qkit_Pass<"qkit-layout"> {
   let summary = "Convert NCHW to NHWC, and push transposes to the model's edges";
   let description = [{
     Puts transposes around each NCHW op, then sinks them through pointwise ops,
-    concatenations and softmaxes until they cancel. One that moves only axes of
+    and those that work along one axis, until they cancel. One that moves only axes of
     size 1 becomes a reshape.
 
     With `reorder-columns`, a transpose in front of a flattening matmul moves
@@ -286,11 +286,22 @@ def UnsignActivationsPass : Qkit_Pass<"qkit-unsign-activations"> {
   }];
 }
 
+def FormLutsPass : Qkit_Pass<"qkit-form-luts"> {
+  let summary = "Replace pointwise ops between 8-bit tensors by one lookup";
+  let description = [{
+    Finds each `u8` tensor that pointwise ops compute from one other, with no
+    further operands but scalar constants. The interpreter runs those ops on all
+    256 codes, so the `qkit.lut` gives their very bits. A mere rescaling or clamp
+    is cheaper as it is, and stays.
+  }];
+}
+
 def FusePass : Qkit_Pass<"qkit-fuse"> {
   let summary = "Group ops into kernels";
   let description = [{
-    Wraps each op in a `qkit.kernel` with the longest chain of pointwise ops
-    that follows it. Weights and biases move into the kernel, which takes over a
+    Wraps each op in a `qkit.kernel` with the most pointwise ops after it that
+    leave one result, and with a copy of each `qkit.dequantize` that those read.
+    Weights and biases move into the kernel, which takes over a
     `qkit.schedule` that was put on its anchor. A reshape computes nothing, and
     stays outside.
 

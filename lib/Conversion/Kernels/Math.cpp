@@ -1,0 +1,191 @@
+//===- Math.cpp - Functions of plain numbers ------------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0
+//
+//===----------------------------------------------------------------------===//
+
+#include "Codes.h"
+#include "Functions.h"
+
+using namespace mlir;
+using namespace qkit;
+using namespace qkit::codegen;
+using enum arith::CmpFPredicate;
+using enum arith::CmpIPredicate;
+
+namespace {
+/// A vector of the emitted code, whose operators each emit one operation.
+struct Floats {
+  CodeBuilder &b;
+  Value value;
+
+  using Operand = std::variant<Value, float>;
+  operator Operand() const { return value; } // NOLINT(*-explicit-*)
+
+  Value get(Operand operand) const {
+    const auto *known = std::get_if<float>(&operand);
+    return known ? b.constant(value.getType(), *known)
+                 : std::get<Value>(operand);
+  }
+  template <typename Op, typename... Rest>
+  Floats apply(Rest... rest) const {
+    // Braces fix the order in which constants are emitted.
+    return {
+        b, b.emit<Op>(TypeRange(value.getType()), Values{value, get(rest)...})};
+  }
+  Floats operator+(Operand rhs) const { return apply<arith::AddFOp>(rhs); }
+  Floats operator-(Operand rhs) const { return apply<arith::SubFOp>(rhs); }
+  Floats operator*(Operand rhs) const { return apply<arith::MulFOp>(rhs); }
+  Floats operator/(Operand rhs) const { return apply<arith::DivFOp>(rhs); }
+  Floats fma(Operand factor, Operand addend) const {
+    return apply<math::FmaOp>(factor, addend);
+  }
+  Floats abs() const { return apply<math::AbsFOp>(); }
+  Floats withSignOf(Operand other) const {
+    return apply<math::CopySignOp>(other);
+  }
+  Floats clamp(float least, float greatest) const {
+    return {b, b.clampFloats(value, least, greatest)};
+  }
+  Floats choose(arith::CmpFPredicate order, Operand rhs, Operand ifTrue,
+                Operand ifFalse) const {
+    Values all = {get(rhs), get(ifTrue), get(ifFalse)};
+    return {b, b.selectIf(order, value, all[0], all[1], all[2])};
+  }
+  Floats poly(ArrayRef<float> coefficients) const {
+    Value sum = get(coefficients.front());
+    for (float coefficient : coefficients.drop_front())
+      sum = fma(sum, coefficient).value;
+    return {b, sum};
+  }
+};
+} // namespace
+
+static Floats exponential(Floats d) {
+  CodeBuilder &b = d.b;
+  Floats biased = d * 1.44269502F + kRoundingBias, n = biased - kRoundingBias;
+  Floats series = n.fma(2.12194440e-4F, n.fma(-0.693359375F, d))
+                      .poly({1 / 5040.F, 1 / 720.F, 1 / 120.F, 1 / 24.F,
+                             1 / 6.F, 0.5F, 1, 1});
+  // The low bits of `biased` are n. The shift makes n + 127 a float's exponent.
+  Value bits = b.reinterpret(biased.value, b.getI32Type());
+  bits = b.emit<arith::AddIOp>(bits, b.constant(bits.getType(), 127));
+  bits = b.emit<arith::ShLIOp>(bits, b.constant(bits.getType(), 23));
+  return d.choose(OLT, -87.F, 0.F,
+                  series * b.reinterpret(bits, b.getF32Type()));
+}
+
+static Floats logarithm(Floats x) {
+  CodeBuilder &b = x.b;
+  constexpr float kLeastNormal = 0x1p-126F, kLeastMantissa = 0.707106769F;
+  Value bits = b.reinterpret(x.choose(OLT, kLeastNormal, x * 0x1p23F, x).value,
+                             b.getI32Type());
+  Value shift = b.constant(bits.getType(), 23);
+  Value exponent = b.emit<arith::ShRSIOp>(
+      b.emit<arith::SubIOp>(
+          bits,
+          b.constant(bits.getType(), std::bit_cast<int32_t>(kLeastMantissa))),
+      shift);
+  Floats m = {b,
+              b.reinterpret(b.emit<arith::SubIOp>(
+                                bits, b.emit<arith::ShLIOp>(exponent, shift)),
+                            b.getF32Type())};
+  Floats scaled = {b, b.emit<arith::SIToFPOp>(x.value.getType(), exponent)};
+  Floats n = x.choose(OLT, kLeastNormal, scaled - 23.F, scaled);
+  Floats below = m - 1.F, s = below / (m + 1.F);
+  Floats usual = n.fma(
+      0.693147182F, s * (s * s).poly({2 / 9.F, 2 / 7.F, 2 / 5.F, 2 / 3.F, 2}));
+  return x.choose(
+      ULT, 0.F, NAN,
+      x.choose(OEQ, 0.F, -INFINITY, x.choose(OEQ, INFINITY, x, usual)));
+}
+
+/// Baseline x86-64 has no instruction for this.
+static Floats roundToEven(Floats x) {
+  constexpr float kLeastWhole = 0x1p23F;
+  Floats size = x.abs();
+  return size.choose(OLT, kLeastWhole,
+                     (size + kLeastWhole - kLeastWhole).withSignOf(x), x);
+}
+
+static Floats apply(MathFunction function, Floats x) {
+  switch (function) {
+  case MathFunction::Abs:
+    return x.abs();
+  case MathFunction::Erf: {
+    Floats c = x.clamp(-4, 4), square = c * c;
+    Floats p = square.poly({1.98678003e-6F, 2.8456733e-4F, 3.88338813e-3F,
+                            0.0531018786F, 0.193546027F, 1.12837911F});
+    Floats q = square.poly({3.74202282e-5F, 1.18558272e-3F, 0.0152073372F,
+                            0.115350403F, 0.504858255F, 1});
+    return (c * p / q).clamp(-1, 1);
+  }
+  case MathFunction::Exp: {
+    Floats e = exponential(x.choose(OGT, 88.F, x.clamp(0, 176) * 0.5F, x));
+    return x.choose(OGT, 88.F, e * e, e);
+  }
+  case MathFunction::Floor: {
+    Floats nearest = roundToEven(x);
+    return nearest.choose(OGT, x, nearest - 1.F, nearest);
+  }
+  case MathFunction::Log:
+    return logarithm(x);
+  case MathFunction::Round:
+    return roundToEven(x);
+  case MathFunction::Sqrt:
+    return x.apply<math::SqrtOp>();
+  case MathFunction::Tanh: {
+    Floats size = x.abs(), e = exponential(size * -2.F);
+    Floats small =
+        x * (x * x).poly({62 / 2835.F, -17 / 315.F, 2 / 15.F, -1 / 3.F, 1});
+    Floats rest = Floats{x.b, x.get(1.F)} - e;
+    return size.choose(OLT, 0.25F, small, (rest / (e + 1.F)).withSignOf(x));
+  }
+  }
+  llvm_unreachable("unknown function");
+}
+
+Value codegen::emitExponential(CodeBuilder &b, Value d) {
+  return exponential({b, d}).value;
+}
+
+Value codegen::emitMath(CodeBuilder &b, MathFunction function, Value x) {
+  return apply(function, {b, x}).value;
+}
+
+Value codegen::emitSigmoid(CodeBuilder &b, Value x) {
+  Floats input = {b, x}, e = exponential(input.abs().apply<arith::NegFOp>());
+  Floats share = input.choose(OLT, 0.F, e, 1.F);
+  return (share / (e + 1.F)).value;
+}
+
+Value codegen::emitIntegerOperation(CodeBuilder &b, IntegerOperation operation,
+                                    Value lhs, Value rhs) {
+  Value zero = b.constant(lhs.getType(), 0), one = b.constant(lhs.getType(), 1);
+  switch (operation) {
+  case IntegerOperation::Add:
+    return b.emit<arith::AddIOp>(lhs, rhs);
+  case IntegerOperation::Sub:
+    return b.emit<arith::SubIOp>(lhs, rhs);
+  case IntegerOperation::Mul:
+    return b.emit<arith::MulIOp>(lhs, rhs);
+  case IntegerOperation::Div: {
+    // Dividing by 0 or -1 may trap, and multiplying by them gives the result.
+    Value mayTrap =
+        b.emit<arith::CmpIOp>(ule, b.emit<arith::AddIOp>(rhs, one), one);
+    Value quotient =
+        b.emit<arith::DivSIOp>(lhs, b.emit<arith::SelectOp>(mayTrap, one, rhs));
+    return b.emit<arith::SelectOp>(mayTrap, b.emit<arith::MulIOp>(lhs, rhs),
+                                   quotient);
+  }
+  case IntegerOperation::Min:
+    return b.emit<arith::MinSIOp>(lhs, rhs);
+  case IntegerOperation::Max:
+    return b.emit<arith::MaxSIOp>(lhs, rhs);
+  case IntegerOperation::Greater:
+    return b.selectIf(sgt, lhs, rhs, one, zero);
+  case IntegerOperation::Equal:
+    return b.selectIf(eq, lhs, rhs, one, zero);
+  }
+  llvm_unreachable("unknown operation");
+}

@@ -1,0 +1,129 @@
+//===- ResizeOp.cpp - Where a resize samples, and how ---------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0
+//
+//===----------------------------------------------------------------------===//
+
+#include "qkit/Dialect/IR/QkitOps.h"
+
+#include "mlir/IR/PatternMatch.h"
+
+#include <cmath>
+
+using namespace mlir;
+using namespace qkit;
+
+FailureOr<Shape> ResizeOp::inferShape() {
+  // resize (C1)
+  FailureOr<Shape> shape = qkit::detail::getShapeWithAxis(*this, getAxis());
+  if (failed(shape))
+    return failure();
+  // resize (C2)
+  constexpr int64_t kLongest = 1 << 24;
+  float scale = getScale() ? getScale()->convertToFloat() : 1;
+  if ((!getLike() && !getSize() && !getScale()) || scale < 1.0F / kLongest ||
+      !(scale <= kLongest))
+    return emitOpError("expects a like, a size or a scale in [2^-24, 2^24]");
+  int64_t &size = (*shape)[getAxis()];
+  if (getLike())
+    size = getShape(getLike()).front();
+  else if (getSize())
+    size = std::max<int64_t>(getSizeAttr().getInt(), 0);
+  else if (size != kDynamic)
+    size = static_cast<int64_t>(
+        std::min(static_cast<float>(size) * scale, 0x1p62F));
+  if (size != kDynamic && (size < 1 || size > kLongest))
+    return emitOpError("expects to give from 1 to 2^24 indices, but gives ")
+           << size;
+  return shape;
+}
+
+// resize (C3)
+LogicalResult ResizeOp::verify() {
+  return qkit::detail::verifyFloatStaysFloat(*this);
+}
+
+static float locate(Coordinates coordinates, float i, float n, float m,
+                    float scale) {
+  float centred = (i + 0.5F) / scale - 0.5F;
+  switch (coordinates) {
+  case Coordinates::HalfPixel:
+    return centred;
+  case Coordinates::HalfPixelSymmetric:
+    return centred + n / 2 * (1 - m / (scale * n));
+  case Coordinates::PytorchHalfPixel:
+    return m == 1 ? 0 : centred;
+  case Coordinates::TfHalfPixelForNn:
+    return (i + 0.5F) / scale;
+  case Coordinates::AlignCorners:
+    return m == 1 ? 0 : i * (n - 1) / (m - 1);
+  case Coordinates::Asymmetric:
+    return i / scale;
+  }
+  llvm_unreachable("unknown coordinates");
+}
+
+static float findNearest(Filter filter, float x) {
+  float below = std::floor(x), fraction = x - below;
+  bool goesUp = (filter == Filter::Ceil && fraction > 0) ||
+                (filter == Filter::RoundPreferFloor && fraction > 0.5F) ||
+                (filter == Filter::RoundPreferCeil && fraction >= 0.5F);
+  return goesUp ? below + 1 : below;
+}
+
+static float weigh(ResizeOp op, float d) {
+  if (op.getFilter() == Filter::Linear)
+    return std::max(1 - d, 0.0F);
+  float a = op.getCubicCoefficient().convertToFloat();
+  if (d <= 1)
+    return ((a + 2) * d - (a + 3)) * d * d + 1;
+  return d < 2 ? ((a * d - 5 * a) * d + 8 * a) * d - 4 * a : 0;
+}
+
+SmallVector<ResizeOp::Tap> ResizeOp::getTaps(int64_t index) {
+  int64_t size = getShape(getInput())[getAxis()];
+  auto n = static_cast<float>(size),
+       m = static_cast<float>(getType().getDimSize(getAxis()));
+  float scale = getScale() ? getScale()->convertToFloat() : m / n;
+  float x = locate(getCoordinates(), static_cast<float>(index), n, m, scale);
+  auto clamp = [&](int64_t source) {
+    return std::clamp<int64_t>(source, 0, size - 1);
+  };
+  if (!interpolates())
+    return {{clamp(static_cast<int64_t>(findNearest(getFilter(), x))), 1}};
+
+  float shrink = getAntialias() ? std::min(scale, 1.0F) : 1;
+  auto reach = static_cast<int64_t>(
+      std::ceil((getFilter() == Filter::Linear ? 1.0F : 2.0F) / shrink));
+  auto below = static_cast<int64_t>(std::floor(x));
+  SmallVector<Tap> taps;
+  float total = 0;
+  for (int64_t source = below - reach + 1; source <= below + reach; ++source) {
+    float distance = std::abs(static_cast<float>(source) - x) * shrink;
+    bool counts = source == clamp(source) || !getExcludeOutside();
+    taps.push_back({clamp(source), counts ? weigh(*this, distance) : 0});
+    total += taps.back().weight;
+  }
+  if (getAntialias() || getExcludeOutside())
+    for (Tap &tap : taps)
+      tap.weight /= total;
+  return taps;
+}
+
+LogicalResult ResizeOp::canonicalize(ResizeOp op, PatternRewriter &rewriter) {
+  int64_t size = op.getType().getDimSize(op.getAxis());
+  if (op.interpolates() || size == kDynamic ||
+      getShape(op.getInput())[op.getAxis()] == kDynamic)
+    return rewriter.notifyMatchFailure(op,
+                                       "it is no selection of known indices");
+  if (getElementType(op.getInput()) != getElementType(op))
+    return rewriter.notifyMatchFailure(op, "it rescales");
+  Shape indices;
+  for (int64_t index = 0; index < size; ++index)
+    indices.push_back(op.getTaps(index).front().source);
+  auto take = TakeOp::create(rewriter, op.getLoc(), op.getType(), op.getInput(),
+                             op.getAxis(), indices);
+  take->setDiscardableAttrs(op->getDiscardableAttrDictionary());
+  rewriter.replaceOp(op, take);
+  return success();
+}

@@ -1,0 +1,142 @@
+//===- Axes.cpp - Ops that work along one axis ----------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0
+//
+//===----------------------------------------------------------------------===//
+
+#include "Operand.h"
+
+#include <array>
+#include <numeric>
+#include <vector>
+
+using namespace qkit;
+using namespace qkit::reference;
+
+/// Calls `visit(from, to)` for each row along the axis, with the positions of
+/// its elements in `input` and in `result`.
+static void
+forEachRow(AxisOp op, const Operand &input, const Operand &result,
+           function_ref<void(ArrayRef<int64_t>, ArrayRef<int64_t>)> visit) {
+  Shape rows(input.getShape());
+  rows[op.getAxis()] = 1;
+  forEachIndex(rows, [&](ArrayRef<int64_t> index, int64_t) {
+    auto getPositions = [&](const Operand &tensor) {
+      Shape positions(tensor.getShape()[op.getAxis()], tensor.locate(index));
+      for (int64_t i = 0; i < std::ssize(positions); ++i)
+        positions[i] += i * tensor.strides[op.getAxis()];
+      return positions;
+    };
+    visit(getPositions(input), getPositions(result));
+  });
+}
+
+/// Combines `terms` in the order of the sum of `qkit.softmax`.
+template <typename T, typename Combine>
+static T combineInOrder(ArrayRef<T> terms, T identity, Combine combine) {
+  std::array<T, 32> partial;
+  partial.fill(identity);
+  for (auto [i, term] : llvm::enumerate(terms))
+    partial[i % partial.size()] = combine(partial[i % partial.size()], term);
+  for (size_t half = partial.size() / 2; half > 0; half /= 2)
+    for (size_t i = 0; i < half; ++i)
+      partial[i] = combine(partial[i], partial[i + half]);
+  return partial[0];
+}
+
+void reference::compute(SelectionOp op, Operands operands, Operand &result) {
+  forEachRow(op, operands[0], result,
+             [&](ArrayRef<int64_t> from, ArrayRef<int64_t> to) {
+               for (int64_t i = 0; i < std::ssize(to); ++i) {
+                 if (int64_t source = op.getSource(i); source >= 0)
+                   result.copy(to[i], operands[0], from[source]);
+                 else
+                   result.set(to[i], result.params.zeroPoint);
+               }
+             });
+}
+
+void reference::compute(ResizeOp op, Operands operands, Operand &result) {
+  const Operand &input = operands[0];
+  auto taps = llvm::map_to_vector<0>(llvm::seq(result.getShape()[op.getAxis()]),
+                                     [&](int64_t i) { return op.getTaps(i); });
+  forEachRow(op, input, result,
+             [&](ArrayRef<int64_t> from, ArrayRef<int64_t> to) {
+               for (auto [position, ownTaps] : llvm::zip_equal(to, taps)) {
+                 float sum = -0.0F;
+                 for (auto [source, weight] : ownTaps)
+                   sum = std::fma(weight, input.steps(from[source]), sum);
+                 result.store(position, sum * result.ratio(input.params.scale));
+               }
+             });
+}
+
+/// `Wrapping` is a type in which sums and products are defined.
+template <typename T, typename Wrapping>
+static T reduceRow(Combiner combiner, ArrayRef<T> row, T largest) {
+  std::vector<Wrapping> terms(row.begin(), row.end());
+  if (combiner == Combiner::Max)
+    return largest;
+  if (combiner == Combiner::Product)
+    return static_cast<T>(
+        combineInOrder<Wrapping>(terms, 1, std::multiplies()));
+  auto sum = static_cast<T>(combineInOrder<Wrapping>(terms, 0, std::plus()));
+  return combiner == Combiner::Mean ? sum / static_cast<T>(row.size()) : sum;
+}
+
+template <typename T>
+static int64_t findLargest(Combiner combiner, ArrayRef<T> row, T largest) {
+  auto matches =
+      llvm::filter_to_vector(llvm::seq(std::ssize(row)), [&](int64_t i) {
+        return row[i] == largest || std::isnan(row[i]);
+      });
+  return combiner == Combiner::ArgMax ? matches.front() : matches.back();
+}
+
+void reference::compute(ReduceOp op, Operands operands, Operand &result) {
+  const Operand &input = operands[0];
+  Combiner combiner = op.getCombiner();
+  forEachRow(
+      op, input, result, [&](ArrayRef<int64_t> from, ArrayRef<int64_t> to) {
+        if (!input.isFloat()) {
+          auto row = llvm::map_to_vector(
+              from, [&](int64_t i) { return input.getInteger(i); });
+          int64_t largest = *llvm::max_element(row);
+          return result.setInteger(
+              to[0],
+              op.givesIndex()
+                  ? findLargest<int64_t>(combiner, row, largest)
+                  : reduceRow<int64_t, uint64_t>(combiner, row, largest));
+        }
+        auto row = llvm::map_to_vector(
+            from, [&](int64_t i) { return input.getFloat(i); });
+        float largest =
+            std::accumulate(row.begin(), row.end(), -INFINITY, maximum);
+        if (op.givesIndex())
+          result.setInteger(to[0], findLargest<float>(combiner, row, largest));
+        else
+          result.set(to[0], reduceRow<float, float>(combiner, row, largest));
+      });
+}
+
+void reference::compute(SoftmaxOp op, Operands operands, Operand &result) {
+  const Operand &input = operands[0];
+  forEachRow(op, input, result,
+             [&](ArrayRef<int64_t> from, ArrayRef<int64_t> to) {
+               float largest = -INFINITY;
+               for (int64_t i : from)
+                 largest = maximum(largest, input.getFloat(i));
+               auto powers = llvm::map_to_vector(from, [&](int64_t i) {
+                 return exponential((input.getFloat(i) - largest) *
+                                    input.params.scale);
+               });
+               auto sum = combineInOrder<float>(powers, 0, std::plus());
+               for (auto [position, power] : llvm::zip_equal(to, powers))
+                 result.store(position, power / sum / result.params.scale);
+             });
+}
+
+void reference::compute(IotaOp, Operands, Operand &result) {
+  for (int64_t i = 0, e = result.size(); i < e; ++i)
+    result.setInteger(i, i);
+}
