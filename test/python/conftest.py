@@ -11,7 +11,7 @@ import pytest
 import qkit
 from qkit import _kernels
 
-pytest.register_assert_rewrite("checks", "plans")
+pytest.register_assert_rewrite("checks", "op_cases", "plans")
 
 os.environ[gpus.VARIABLE] = gpus.choose_driver(emulator.LIBRARY)
 # Every test compiles what it runs, and none writes to the user's cache.
@@ -60,6 +60,13 @@ def write_mlir(tmp_path):
 @pytest.fixture
 def load_mlir(write_mlir):
     return lambda text: qkit.load(write_mlir(text))
+
+
+@pytest.fixture
+def cases(rng, write_mlir):
+    from op_cases import Cases  # Only once its assertions are to be rewritten.
+
+    return Cases(rng, write_mlir)
 
 
 @pytest.fixture(scope="session")

@@ -15,6 +15,14 @@ def quantized(meaning, axis=None, limits=""):
     return f"!quant.uniform<{storage}:f32, {meaning.scale.item():.17e}:{meaning.zero_point}>"
 
 
+def plain(dtype):
+    """Returns MLIR's name of a type of NumPy or ml_dtypes."""
+    name = np.dtype(dtype).name
+    if name.startswith(("float8", "float4")):
+        return f"f{name[5]}{name[7:].upper()}"
+    return "ui1" if name == "bool" else name.replace("float", "f").replace("int", "i")
+
+
 def tensor(shape, element):
     return f"tensor<{'x'.join(map(str, shape))}x{element}>"
 

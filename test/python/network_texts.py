@@ -8,6 +8,7 @@ from layer_texts import dense, quantized, tensor
 
 # A layer's results have about this many steps, so that few saturate and few round to nothing.
 STEPS = 50
+SAME = object()
 
 
 class Value(NamedTuple):
@@ -17,10 +18,17 @@ class Value(NamedTuple):
     shape: tuple[int, ...]
     codes: Codes | None
     size: float
+    plain: str = "f32"  # The element type, without codes.
 
     @property
     def type(self):
-        return tensor(["?", *self.shape], "f32" if self.codes is None else quantized(self.codes))
+        element = self.plain if self.codes is None else quantized(self.codes)
+        return tensor(["?", *self.shape], element)
+
+
+class Constant(NamedTuple):
+    name: str
+    type: str
 
 
 def schedule(algorithm, pixels=2, vectors=2, lines=1, tiles=1, blocks=1):
@@ -40,6 +48,17 @@ def pair_safe_weights(rng, shape):
 
 def _array(values):
     return f"array<i64: {', '.join(map(str, values))}>"
+
+
+def _attribute(name, value):
+    """A string is a case of the enum that the attribute is named after."""
+    if isinstance(value, str):
+        return f"{name} = #qkit.{'operation' if name == 'kind' else name}<{value}>"
+    if isinstance(value, float):
+        return f"{name} = {value:.9e} : f32"
+    if isinstance(value, list):
+        return f"{name} = {_array(value)}"
+    return name if value is True else f"{name} = {value}"
 
 
 def _slide(image, kernel, strides, pads, dilations=(1, 1)):
@@ -137,11 +156,37 @@ class Network:
         return self._op("add", [a, b], [], size=a.size + b.size)
 
     def relu(self, x):
-        return self._define(x, lambda y: f"qkit.relu {x.name} : {y.type}")
+        return self.unary("relu", x)
 
     def quantize(self, x, dtype=np.uint8):
-        like = x._replace(codes=self._codes(x.size, dtype))
-        return self._define(like, lambda y: f"qkit.quantize {x.name} : {x.type} to {y.type}")
+        return self.unary("quantize", x, codes=self._codes(x.size, dtype))
+
+    def dequantize(self, x):
+        return self.unary("dequantize", x, codes=None)
+
+    def scalar(self, number):
+        return Constant(*self._constant(np.array([number], np.float32)))
+
+    def op(self, op, *operands, shape=None, codes=SAME, plain=None, **attributes):
+        """Adds any op of the usual syntax. The result is like the first operand, unless told."""
+        first = operands[0]
+        return self._op(
+            op,
+            operands,
+            [_attribute(*pair) for pair in attributes.items()],
+            shape=first.shape if shape is None else tuple(shape),
+            codes=first.codes if codes is SAME else codes,
+            plain=plain or first.plain,
+        )
+
+    def unary(self, op, x, attributes="", **changes):
+        """Adds an op that is written with one type, or with `to` if there are `changes`."""
+        head = f"qkit.{op} {x.name} {{{attributes}}} : {x.type}"
+        like = x._replace(**changes)
+        return self._define(like, lambda y: f"{head} to {y.type}" if changes else head)
+
+    def math(self, function, x):
+        return self.unary("math", x, _attribute("function", function))
 
     def _codes(self, size, dtype):
         zero_point = np.iinfo(dtype).min + between(self.rng, 60, 195)
@@ -178,6 +223,7 @@ class Network:
         residual=None,
         like=None,
         as_floats=False,
+        as_sums=False,
     ):
         """`weights` draws those of a layer of codes, and `like` has the codes for its result."""
         channels, depth, meaning, element = w_shape[0], np.prod(w_shape[1:]), None, None
@@ -190,10 +236,11 @@ class Network:
             w_codes = codes(1 / (x.size * norms), np.zeros(channels), np.int8)
             element = quantized(w_codes, int(op == "matmul"))
             bias = (floats(self.rng, channels) / (4 * x.codes.scale * w_codes.scale)).astype("i4")
-            if not as_floats:
+            if not as_floats and not as_sums:
                 meaning = like.codes if like else self._codes(1, x.codes.dtype)
         values = values.T if op == "matmul" else values
         constants = self._constant(values, element), self._constant(bias)
         attributes = [*attributes, *([f"qkit.schedule = {schedule}"] if schedule else [])]
         operands = [x, residual] if residual else [x]
-        return self._op(op, operands, attributes, constants, shape=shape, codes=meaning, size=1)
+        result = {"shape": shape, "codes": meaning, "plain": "i32" if as_sums else "f32"}
+        return self._op(op, operands, attributes, constants, size=1, **result)

@@ -104,6 +104,26 @@ def softmax_codes(q, x_codes, codes, axis):
     return quantize(_normalized_exp(steps.astype(f32) * x_codes.scale, axis), codes)
 
 
+def exp(d):
+    n = np.rint(d * f32(1.44269502))
+    r = fma(n, f32(2.12194440e-4), fma(n, f32(-0.693359375), d))
+    series = f32(1 / math.factorial(7))
+    for k in reversed(range(7)):
+        series = fma(series, r, f32(1 / math.factorial(k)))
+    return np.where(d < -87, f32(0), np.ldexp(series, n.astype(np.int32)))
+
+
+def tree(combine, x, axis):
+    """Combines an axis in the order of softmax's sum, and keeps it with size 1."""
+    rows = np.moveaxis(x, axis, 0)
+    partial = np.full((32, *rows.shape[1:]), combine.identity, x.dtype)
+    for index, row in enumerate(rows):
+        partial[index % 32] = combine(partial[index % 32], row)
+    while len(partial) > 1:
+        partial = combine(*np.split(partial, 2))
+    return np.moveaxis(partial, 0, axis)
+
+
 def _conv_taps(x, weights, strides=(1, 1), pads=(0, 0, 0, 0), dilations=(1, 1), group=1):
     """Yields, in the order of the sum, each tap of every output and its weight."""
     outputs, inputs, *kernel = weights.shape
@@ -134,19 +154,5 @@ def _pool(x, reduce, kernel_shape, strides=(1, 1), pads=(0, 0, 0, 0), ceil_mode=
 
 
 def _normalized_exp(d, axis):
-    powers = np.moveaxis(_exp(d), axis, 0)
-    partial_sums = np.zeros((32, *powers.shape[1:]), f32)
-    for index, power in enumerate(powers):
-        partial_sums[index % 32] += power
-    while len(partial_sums) > 1:
-        partial_sums = np.add(*np.split(partial_sums, 2))
-    return np.moveaxis(powers / partial_sums, 0, axis)
-
-
-def _exp(d):
-    n = np.rint(d * f32(1.44269502))
-    r = fma(n, f32(2.12194440e-4), fma(n, f32(-0.693359375), d))
-    series = f32(1 / math.factorial(7))
-    for k in reversed(range(7)):
-        series = fma(series, r, f32(1 / math.factorial(k)))
-    return np.where(d < -87, f32(0), np.ldexp(series, n.astype(np.int32)))
+    powers = exp(d)
+    return powers / tree(np.add, powers, axis)

@@ -9,6 +9,7 @@ import numpy as np
 from checks import assert_same, run
 
 import qkit
+from qkit._ports import stated_dtype
 
 # These run their schedules with the host's baseline instructions.
 PORTABLE = ("avx-vnni", "avx512-vnni", "amx", "neon-dot", "neon-i8mm")
@@ -53,13 +54,14 @@ def run_file(path, feeds, target, threads=1):
     if target not in PORTABLE:
         return run(model, feeds, target, threads)
     inputs = [path.with_name(f"{name}.npy") for name in feeds]
-    for file, array in zip(inputs, feeds.values(), strict=True):
-        np.save(file, array)
-    count = len(qkit.Session(model, "reference").get_outputs())
-    outputs = [path.with_name(f"result{index}.npy") for index in range(count)]
+    # The tool reads and writes the types that store the ports.
+    for file, array, port in zip(inputs, feeds.values(), model._handle.inputs, strict=True):
+        np.save(file, array.view(port.dtype))
+    dtypes = [stated_dtype(port) for port in model._handle.outputs]
+    outputs = [path.with_name(f"result{index}.npy") for index in range(len(dtypes))]
     files = [f"--input={file}" for file in inputs] + [f"--output={file}" for file in outputs]
     call("qkit-run", path, "--portable", f"--target={target}", f"--threads={threads}", *files)
-    return [np.load(file) for file in outputs]
+    return [np.load(file).view(dtype) for file, dtype in zip(outputs, dtypes, strict=True)]
 
 
 def assert_like_interpreter(path, feeds, *targets, threads):

@@ -22,6 +22,8 @@ class RandomNetwork:
 
         layers = [self.conv, self.conv, self.residual, self.relu, self.clip, self.add, self.concat]
         layers += [self.pool, self.batch_norm, self.gain, self.transpose]
+        layers += [self.activation, self.excite, self.shuffle, self.crop, self.resize]
+        layers += [self.normalize, self.attend]
         for _ in range(between(rng, 4, 9)):
             x = pick(rng, *list(self.shapes)[-3:])
             y, shape = pick(rng, *layers)(x, self.shapes[x])
@@ -74,6 +76,43 @@ class RandomNetwork:
 
     def transpose(self, x, shape):
         return self.graph.op("Transpose", x, perm=[0, 1, 3, 2]), (shape[0], shape[2], shape[1])
+
+    def activation(self, x, shape):
+        op_type = pick(self.rng, "Sigmoid", "HardSwish", "Tanh", "Erf", "LeakyRelu")
+        y = self.graph.op(op_type, x)
+        return self.graph.op("Mul", x, y) if op_type == "Sigmoid" else y, shape
+
+    def excite(self, x, shape):
+        gate = self.convolve(self.graph.op("GlobalAveragePool", x), shape[0], shape[0])
+        return self.graph.op("Mul", x, self.graph.op("HardSigmoid", gate)), shape
+
+    def shuffle(self, x, shape):
+        return self.graph.op("Gather", x, self.rng.permutation(shape[0]), axis=1), shape
+
+    def crop(self, x, shape):
+        """Pads an axis at its start, and cuts as much from its end."""
+        axis, mode = between(self.rng, 1, 3), pick(self.rng, "constant", "edge")
+        padded = self.graph.op("Pad", x, 2 * np.int64(np.arange(8) == axis), mode=mode)
+        return self.graph.op("Slice", padded, [0], [-2], [axis]), shape
+
+    def resize(self, x, shape):
+        scale, mode = 2 if max(shape[1:]) < 8 else 0.75, pick(self.rng, "nearest", "linear")
+        scales = [scale if size > 1 else 1 for size in shape[1:]]
+        image = [int(size * factor) for size, factor in zip(shape[1:], scales, strict=True)]
+        y = self.graph.op("Resize", x, "", np.float32([1, 1, *scales]), mode=mode)
+        return y, (shape[0], *image)
+
+    def normalize(self, x, shape):
+        squares = self.graph.op(
+            "ReduceMean", self.graph.op("Mul", x, x), axes=[between(self.rng, 1, 3)]
+        )
+        size = self.graph.op("Sqrt", self.graph.op("Add", squares, np.float32(1)))
+        return self.graph.op("Div", x, size), shape
+
+    def attend(self, x, shape):
+        scores = self.graph.op("MatMul", x, self.transpose(x, shape)[0])
+        weights = self.graph.op("Softmax", self.graph.op("Div", scores, np.float32(4 * shape[2])))
+        return self.graph.op("MatMul", weights, x), shape
 
     def head(self, x, shape):
         if self.rng.random() < 0.5:

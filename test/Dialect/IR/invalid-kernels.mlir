@@ -47,14 +47,26 @@ func.func @kernel_c2_softmax_in_epilogue(%x: tensor<4xf32>) {
 
 // -----
 
-func.func @kernel_c2_second_user(%x: tensor<4xf32>) {
+func.func @kernel_c2_unused_op(%x: tensor<4xf32>) {
   %0 = qkit.kernel(%x) : (tensor<4xf32>) -> tensor<4xf32> {
   ^bb0(%in: tensor<4xf32>):
     %1 = qkit.relu %in : tensor<4xf32>
-    // expected-error @below {{cannot be in an epilogue}}
-    %2 = qkit.relu %1 : tensor<4xf32>
-    %3 = qkit.add %1, %2 : (tensor<4xf32>, tensor<4xf32>) -> tensor<4xf32>
-    qkit.yield %3 : tensor<4xf32>
+    // expected-error @below {{the op before it must have a user}}
+    %2 = qkit.sigmoid %in : tensor<4xf32>
+    qkit.yield %2 : tensor<4xf32>
+  }
+  return
+}
+
+// -----
+
+func.func @kernel_c2_epilogue_broadcasts(%x: tensor<4xf32>, %y: tensor<2x4xf32>) {
+  // expected-error @below {{expects its epilogue to keep its anchor's shape}}
+  %0 = qkit.kernel(%x, %y) : (tensor<4xf32>, tensor<2x4xf32>) -> tensor<2x4xf32> {
+  ^bb0(%row: tensor<4xf32>, %rows: tensor<2x4xf32>):
+    %1 = qkit.softmax %row {axis = 0} : (tensor<4xf32>) -> tensor<4xf32>
+    %2 = qkit.add %1, %rows : (tensor<4xf32>, tensor<2x4xf32>) -> tensor<2x4xf32>
+    qkit.yield %2 : tensor<2x4xf32>
   }
   return
 }

@@ -285,3 +285,95 @@ func.func @avg_pool_c4_too_many_codes(%most: tensor<1x1x32768x1x!i16>, %x: tenso
   %1 = qkit.avg_pool %x : (tensor<1x1x32769x1x!i16>) -> tensor<1x1x1x1xf32>
   return
 }
+
+// -----
+
+func.func @batch_matmul_c1_vectors(%a: tensor<3xf32>, %b: tensor<3xf32>) {
+  // expected-error @below {{expects shapes [..., M, K] and [..., K, N] of one rank}}
+  %0 = qkit.batch_matmul %a, %b : (tensor<3xf32>, tensor<3xf32>) -> tensor<f32>
+  return
+}
+
+// -----
+
+func.func @batch_matmul_c1_unlike_ranks(%a: tensor<2x2x3xf32>, %b: tensor<3x5xf32>) {
+  // expected-error @below {{expects shapes [..., M, K] and [..., K, N] of one rank}}
+  %0 = qkit.batch_matmul %a, %b : (tensor<2x2x3xf32>, tensor<3x5xf32>) -> tensor<2x2x5xf32>
+  return
+}
+
+// -----
+
+func.func @batch_matmul_c1_unlike_depths(%a: tensor<2x3xf32>, %b: tensor<4x5xf32>) {
+  // expected-error @below {{expects shapes [..., M, K] and [..., K, N] of one rank, but got [2, 3] and [4, 5]}}
+  %0 = qkit.batch_matmul %a, %b : (tensor<2x3xf32>, tensor<4x5xf32>) -> tensor<2x5xf32>
+  return
+}
+
+// -----
+
+func.func @batch_matmul_c1_unlike_batches(%a: tensor<2x1x3xf32>, %b: tensor<4x3x1xf32>) {
+  // expected-error @below {{expects shapes [..., M, K] and [..., K, N] of one rank}}
+  %0 = qkit.batch_matmul %a, %b : (tensor<2x1x3xf32>, tensor<4x3x1xf32>) -> tensor<4x1x1xf32>
+  return
+}
+
+// -----
+
+func.func @batch_matmul_c1_too_deep(%a: tensor<1x16777217xf32>, %b: tensor<?x1xf32>) {
+  // expected-error @below {{expects at most 2^24 products in a sum, but got 16777217}}
+  %0 = qkit.batch_matmul %a, %b : (tensor<1x16777217xf32>, tensor<?x1xf32>) -> tensor<1x1xf32>
+  return
+}
+
+// -----
+
+!u8 = !quant.uniform<u8:f32, 0.5:10>
+
+func.func @batch_matmul_c2_floats_to_codes(%a: tensor<2x2xf32>, %b: tensor<2x2xf32>) {
+  // expected-error @below {{expects all floats, or 8-bit or symmetric 16-bit codes times 8-bit codes}}
+  %0 = qkit.batch_matmul %a, %b : (tensor<2x2xf32>, tensor<2x2xf32>) -> tensor<2x2x!u8>
+  return
+}
+
+// -----
+
+!u8 = !quant.uniform<u8:f32, 0.5:10>
+
+func.func @batch_matmul_c2_floats_by_codes(%a: tensor<2x2xf32>, %b: tensor<2x2x!u8>) {
+  // expected-error @below {{expects all floats, or 8-bit or symmetric 16-bit codes times 8-bit codes}}
+  %0 = qkit.batch_matmul %a, %b : (tensor<2x2xf32>, tensor<2x2x!u8>) -> tensor<2x2xf32>
+  return
+}
+
+// -----
+
+!u8 = !quant.uniform<u8:f32, 0.5:10>
+!i16 = !quant.uniform<i16:f32, 0.5>
+
+func.func @batch_matmul_c2_words_on_the_right(%a: tensor<2x2x!u8>, %b: tensor<2x2x!i16>) {
+  // expected-error @below {{expects all floats, or 8-bit or symmetric 16-bit codes times 8-bit codes}}
+  %0 = qkit.batch_matmul %a, %b : (tensor<2x2x!u8>, tensor<2x2x!i16>) -> tensor<2x2xf32>
+  return
+}
+
+// -----
+
+!u8 = !quant.uniform<u8:f32, 0.5:10>
+!i16 = !quant.uniform<i16:f32, 0.5:1>
+
+func.func @batch_matmul_c2_words_with_a_zero_point(%a: tensor<2x2x!i16>, %b: tensor<2x2x!u8>) {
+  // expected-error @below {{expects all floats, or 8-bit or symmetric 16-bit codes times 8-bit codes}}
+  %0 = qkit.batch_matmul %a, %b : (tensor<2x2x!i16>, tensor<2x2x!u8>) -> tensor<2x2xf32>
+  return
+}
+
+// -----
+
+!x = tensor<1x1x1x1x!quant.uniform<u8:f32, 0.5:10>>
+
+func.func @conv_c7_residual_of_plain_sums(%x: !x, %b: tensor<1xi32>) {
+  // expected-error @below {{expects no residual, since it gives plain sums}}
+  %0 = qkit.conv %x, %x, %b, %x : (!x, !x, tensor<1xi32>, !x) -> tensor<1x1x1x1xi32>
+  return
+}

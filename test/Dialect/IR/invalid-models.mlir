@@ -8,9 +8,9 @@ func.func @no_result(%x: tensor<4xf32>) {
 
 // -----
 
-// expected-error @below {{but got 'tensor<4xbf16>'}}
-func.func @unknown_element(%x: tensor<4xbf16>) -> tensor<4xbf16> {
-  return %x : tensor<4xbf16>
+// expected-error @below {{but got 'tensor<4xi3>'}}
+func.func @unknown_element(%x: tensor<4xi3>) -> tensor<4xi3> {
+  return %x : tensor<4xi3>
 }
 
 // -----

@@ -180,6 +180,53 @@ func.func @dot(%sums: vector<4xi32>, %x: vector<8xi16>, %w: vector<8xi16>) {
   return
 }
 
+// CHECK-LABEL: @axes
+func.func @axes(%x: tensor<?x4x!u8>, %n: tensor<2x4xi64>) {
+  // CHECK-NEXT: qkit.slice %arg0 {axis = 1 : i64, end = 0 : i64, start = -1 : i64, step = -2 : i64}
+  %0 = qkit.slice %x {axis = 1, start = -1, end = 0, step = -2}
+      : (tensor<?x4x!u8>) -> tensor<?x2x!u8>
+  // CHECK-NEXT: qkit.take %arg1 {axis = 0 : i64, indices = array<i64: 1, 1, 0>}
+  %1 = qkit.take %n {axis = 0, indices = array<i64: 1, 1, 0>} : (tensor<2x4xi64>) -> tensor<3x4xi64>
+  // CHECK-NEXT: qkit.pad %arg0 {axis = 1 : i64, border = #qkit.border<wrap>, pads = array<i64: 2, 1>}
+  %2 = qkit.pad %x {axis = 1, pads = array<i64: 2, 1>, border = #qkit.border<wrap>}
+      : (tensor<?x4x!u8>) -> tensor<?x7x!u8>
+  // CHECK-NEXT: %[[ROWS:.*]] = qkit.iota %arg0 {axis = 0 : i64} : {{.*}} -> tensor<?xi64>
+  %3 = qkit.iota %x {axis = 0} : (tensor<?x4x!u8>) -> tensor<?xi64>
+  // CHECK-NEXT: qkit.resize %arg0, %[[ROWS]] {antialias, axis = 1 : i64,
+  // CHECK-SAME: coordinates = #qkit.coordinates<align_corners>, filter = #qkit.filter<cubic>}
+  %4 = qkit.resize %x, %3 {axis = 1, filter = #qkit.filter<cubic>, antialias,
+                           coordinates = #qkit.coordinates<align_corners>}
+      : (tensor<?x4x!u8>, tensor<?xi64>) -> tensor<?x?x!other>
+  // CHECK-NEXT: qkit.reduce %arg1 {axis = 1 : i64, combiner = #qkit.combiner<last_argmax>}
+  %5 = qkit.reduce %n {axis = 1, combiner = #qkit.combiner<last_argmax>}
+      : (tensor<2x4xi64>) -> tensor<2x1xi64>
+  return
+}
+
+// CHECK-LABEL: @plain_numbers
+func.func @plain_numbers(%x: tensor<2x4xf32>, %n: tensor<4xi32>, %q: tensor<4x!u8>) {
+  // CHECK-NEXT: qkit.div %arg0, %arg0
+  %0 = qkit.div %x, %x : (tensor<2x4xf32>, tensor<2x4xf32>) -> tensor<2x4xf32>
+  // CHECK-NEXT: qkit.math %arg0 {function = #qkit.function<tanh>} : tensor<2x4xf32>
+  %1 = qkit.math %x {function = #qkit.function<tanh>} : tensor<2x4xf32>
+  // CHECK-NEXT: qkit.integer %arg1, %arg1 {kind = #qkit.operation<equal>}
+  %2 = qkit.integer %n, %n {kind = #qkit.operation<equal>}
+      : (tensor<4xi32>, tensor<4xi32>) -> tensor<4xi32>
+  // CHECK-NEXT: qkit.cast %arg1 : tensor<4xi32> to tensor<4xui1>
+  %3 = qkit.cast %n : tensor<4xi32> to tensor<4xui1>
+  // CHECK-NEXT: qkit.lut %arg2 {table = dense<200> : tensor<256xui8>}
+  %4 = qkit.lut %q {table = dense<200> : tensor<256xui8>} : tensor<4x!u8> to tensor<4x!other>
+  return
+}
+
+// CHECK-LABEL: @batch_matmul
+func.func @batch_matmul(%a: tensor<?x1x2x3x!u8>, %b: tensor<1x4x3x5x!other>) {
+  // CHECK-NEXT: qkit.batch_matmul %arg0, %arg1 : {{.*}} -> tensor<?x4x2x5xf32>
+  %0 = qkit.batch_matmul %a, %b
+      : (tensor<?x1x2x3x!u8>, tensor<1x4x3x5x!other>) -> tensor<?x4x2x5xf32>
+  return
+}
+
 // CHECK-LABEL: @dot_of_bytes
 func.func @dot_of_bytes(%sums: vector<4xi32>, %short: vector<8xi16>, %x: vector<16xi8>) {
   // CHECK-NEXT: qkit.dot %arg0, %arg2, %arg2 {signed_lhs} : vector<4xi32>, vector<16xi8>

@@ -7,6 +7,7 @@ from pathlib import Path
 EXAMPLE = re.compile(r"```mlir\n(.*?)```", re.DOTALL)
 RESULTS = re.compile(r"\A\s*%[^=]*=")
 ATTRIBUTES = re.compile(r"\{[^{}]*\}")
+ATTRIBUTES = re.compile(r"(?<=\w) \{[^{}]*\}")
 TYPE = re.compile(r"(?:tensor|vector)<(?:[^<>]|<[^<>]*>)*>|!llvm\.ptr")
 
 
@@ -16,7 +17,7 @@ def wrap(example: str) -> str:
         return f"func.func private @example() attributes {{example = {example.strip()}}}"
     # Operands come before the first colon, and their types come first after it.
     # An op may print one type for its last several operands.
-    head, _, tail = ATTRIBUTES.sub("", RESULTS.sub("", example)).partition(":")
+    head, _, tail = ATTRIBUTES.sub("", ATTRIBUTES.sub("", RESULTS.sub("", example))).partition(":")
     types = TYPE.findall(tail)
     arguments = {
         name: types[min(index, len(types) - 1)]
