@@ -40,13 +40,20 @@ def start_onnxruntime(model: Path, threads: int, exact: bool = False) -> Runner:
 
 
 def onnxruntime_session(
-    model: Path, threads: int, exact: bool = False, sizes: Mapping[str, int] | None = None
+    model: Path,
+    threads: int,
+    exact: bool = False,
+    sizes: Mapping[str, int] | None = None,
+    optimized: Path | None = None,
 ) -> Any:
-    """`sizes` fixes symbolic dimensions, by name."""
+    """`sizes` fixes symbolic dimensions, by name. `optimized` gets the graph that it runs."""
     options = onnxruntime.SessionOptions()
     for dimension, size in (sizes or {}).items():
         options.add_free_dimension_override_by_name(dimension, size)
     options.intra_op_num_threads = threads
+    if optimized:
+        options.optimized_model_filepath = str(optimized)
+        options.log_severity_level = 3  # It warns that the file suits only this machine.
     if exact:
         options.add_session_config_entry("session.x64quantprecision", "1")
     return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
@@ -81,13 +88,17 @@ def start_bound_openvino(model: Path, threads: int) -> Runner:
 
 
 def _openvino_request(model: object, threads: int) -> Any:
+    return compile_openvino(model, threads).create_infer_request()
+
+
+def compile_openvino(model: object, threads: int) -> Any:
     settings = {
         "PERFORMANCE_HINT": "LATENCY",
         "INFERENCE_NUM_THREADS": threads,
         # Some CPUs default to bf16 or f16, which is another model.
         "INFERENCE_PRECISION_HINT": "f32",
     }
-    return openvino.Core().compile_model(model, "CPU", settings).create_infer_request()
+    return openvino.Core().compile_model(model, "CPU", settings)
 
 
 @dataclass(frozen=True)

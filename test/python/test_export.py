@@ -127,14 +127,35 @@ def test_a_residual_costs_a_rounding_and_no_clipping(rng, tmp_path, mixing, x_co
     assert np.abs(actual - run(model, feeds)[0]).max() <= 2.01 * y_codes.scale
 
 
-def test_a_centred_residual_has_finer_steps_than_its_sum(rng, tmp_path):
+def test_a_calibrated_residual_has_finer_steps_than_its_sum(rng, tmp_path):
     """With the steps of the widest possible range, MobileNetV2 loses two points of top-1."""
-    swap = np.reshape([[0, 29], [29, 0]], (2, 2, 1, 1))
-    model = residual_block(swap, codes(0.031, 128), codes(0.04, 128))
+    graph = Graph()
+    x = graph.op("Conv", graph.input("x", ["N", 2, 16, 8]), floats(rng, 2, 2, 1, 1))
+    y = graph.op(
+        "Add", graph.op("Conv", x, floats(rng, 2, 2, 1, 1) / 10, name="branch"), x, output="sum"
+    )
     feeds = {"x": floats(rng, 16, 2, 16, 8)}
-    (actual,), _ = run_optimized(export(model, tmp_path), feeds)
-    # A rounding to k of the sum's steps changes k / 4 of its codes.
-    assert np.mean(actual != run(model, feeds)[0]) < 1 / 4
+    model = qkit.quantize(graph.model(graph.op("Conv", y, gains(1, 1), group=2)), feeds, **PLAIN)
+    path = export(model, tmp_path)
+    values = constants(onnx.load(path))
+    assert values["sum_term_scale"] < values["sum_scale"] / 2
+    assert sqnr(run_optimized(path, feeds)[0][0], run(model, feeds)[0]) > 35
+
+
+def test_a_layer_before_an_activation_gains_a_rounding_and_the_last_one_does_not(
+    rng, tmp_path, feeds
+):
+    graph = Graph()
+    y = graph.input("x", ["N", 3, 8, 8])
+    for activation in "HardSwish", "Tanh", "Sigmoid":
+        y = graph.op(activation, graph.op("Conv", y, floats(rng, 3, 3, 3, 3) / 4))
+    model = qkit.quantize(graph.model(y), feeds, **PLAIN)
+    path = export(model, tmp_path)
+    (actual,), kernels = run_optimized(path, feeds)
+    assert kernels["QLinearConv"] == 2
+    assert sqnr(actual, run(model, feeds)[0]) > 30
+    nodes = onnx.load(path).graph.node
+    assert [node.op_type for node in nodes[-2:]] == ["Conv", "Sigmoid"]
 
 
 def test_the_tensorrt_profile_is_symmetric_int8(resnet, tmp_path):
@@ -196,7 +217,7 @@ def test_the_tensorrt_profile_refuses_integer_inputs_and_lopsided_weights(tmp_pa
 
 
 def test_tables_and_packed_layers_are_refused_by_name(rng, tmp_path):
-    with pytest.raises(qkit.Error, match=r"node '(bags|users)' .*tables are not exported"):
+    with pytest.raises(qkit.Error, match=r"node 'bags' .*only lookups and equal bags"):
         export(qkit.load(recommender(rng)), tmp_path)
     with pytest.raises(qkit.Error, match=r"node 'conv1' \(Conv\): .*binary layers; exclude"):
         export(qkit.quantize(binary_classifier(rng)), tmp_path)

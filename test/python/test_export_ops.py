@@ -42,11 +42,15 @@ def test_float_networks(rng, tmp_path, case):
 def test_quantized_networks(rng, tmp_path, case):
     network = RandomNetwork(rng)
     options = [{}, {"per_channel": False}, {"power_of_two": True}][case % 3]
-    model = qkit.quantize(network.model, network.samples, clip="minmax", **options)
     feeds = {"x": network.samples}
-    expected = run(model, feeds, "reference")
-    for profile in ("default", "tensorrt"):
-        outputs, _ = run_optimized(export(model, tmp_path, profile=profile), feeds)
+    statistics = qkit.calibrate(network.model, feeds)
+    for profile, promote in ("default", True), ("tensorrt", False):
+        model = qkit.quantize(network.model, statistics, clip="minmax", promote=promote, **options)
+        expected = run(model, feeds, "reference")
+        path = export(model, tmp_path, profile=profile)
+        # ONNX Runtime's fused product of two signed activations may saturate.
+        is_exact = profile == "default" or "MatMul" not in count_ops(path)
+        outputs = run_optimized(path, feeds)[0] if is_exact else run_onnxruntime(path, feeds)
         for actual, wanted in zip(outputs, expected, strict=True):
             assert actual.shape == wanted.shape
             assert sqnr(actual, wanted) > 25

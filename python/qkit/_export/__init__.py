@@ -1,8 +1,9 @@
 """The ONNX exporter.
 
 Each op becomes its float form, between a DequantizeLinear of each operand that is codes and a
-QuantizeLinear of its result. `ops`, `layers` and `windows` hold those forms. `tensors` adds the
-roundings and tracks layouts, `codes` has their arithmetic, and `writer` assembles the file.
+QuantizeLinear of its result. `ops` walks the model, and finds each form in the module of its kind.
+`tensors` adds the roundings and tracks layouts, `codes` has their arithmetic, and `writer`
+assembles the file.
 """
 
 from pathlib import Path

@@ -1,6 +1,5 @@
 """What the integers of an exported tensor mean."""
 
-import math
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -56,25 +55,9 @@ def symmetric_cover(low: float, high: float) -> Codes:
     return Codes("int8", (float(np.float32(max(low / -128, high / 127))),), (0,))
 
 
-def addend_cover(total: tuple[float, float], other: tuple[float, float]) -> Codes:
-    """Returns a uint8 type for one term of a sum, from the spans of the sum and the other term.
-
-    The difference of the spans clips nothing that the sum would not. Where both lie around 0, it
-    is twice as wide as real terms, and its coarse steps cost more than an estimate's clipping.
-    """
-    if _is_centred(total) and _is_centred(other):
-        low = -_reach(-total[0], -other[0], other[1])
-        high = _reach(total[1], other[1], -other[0])
-    else:
-        low, high = total[0] - other[1], total[1] - other[0]
-    scale = float(np.float32((high - low) / 254))  # A step is spare, to put 0 on a code.
+def unsigned_cover(low: float, high: float) -> Codes:
+    """Returns a uint8 type that reaches both values, and 0."""
+    low, high = min(low, 0), max(high, 0)
+    # A step is spare, to put 0 on a code.
+    scale = float(max(np.float32((high - low) / 254), np.finfo(np.float32).smallest_normal))
     return Codes("uint8", (scale,), (int(np.ceil(-low / scale)),))
-
-
-def _is_centred(span: tuple[float, float]) -> bool:
-    return 0 < span[1] <= -2 * span[0] <= 4 * span[1]
-
-
-def _reach(total: float, along: float, against: float) -> float:
-    """Estimates how far a term goes one way: enough to cancel the other, or to be independent."""
-    return max(against, math.sqrt(max(total**2 - along**2, total**2 / 2)))

@@ -4,9 +4,10 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from qkit._export import orders
-from qkit._export.codes import Codes, addend_cover, codes_of
+from qkit._export.codes import Codes, codes_of, unsigned_cover
 from qkit._export.orders import Order
 from qkit._export.tensors import Tensors, Value, label, refusal, too_wide
 from qkit._export.windows import image_order, window
@@ -18,24 +19,38 @@ def conv(tensors: Tensors, node: GraphNode) -> Value:
     order = image_order(node)
     kernel = [weights.shape[axis] or 0 for axis in order[2:]]
     attributes = {**window(node, image, kernel), "group": node.attributes.get("groups", 1)}
-    inputs = [tensors.floats(image, order), _weights(tensors, node, order)]
-    if not residuals:
-        result = _emit_with_bias(tensors, node, "Conv", inputs, label(node), **attributes)
-        return tensors.store(node, result, order)
+    if _gives_sums(node):
+        return _sums(tensors, node, "ConvInteger", order, order, **attributes)
 
-    (residual,) = residuals
-    term = _emit_with_bias(tensors, node, "Conv", inputs, f"{label(node)}_term", **attributes)
-    total, other = codes_of(node), codes_of(residual)
-    # ONNX Runtime has an integer Conv only before a rounding. TensorRT's fuses with the Add.
-    if total and other and total.bits == 8 and _is_int8(tensors, node) and not tensors.symmetric:
-        codes = addend_cover(total.span(node.code_range), other.span(residual.code_range))
-        term = tensors.dequantize(tensors.quantize(term, order, codes))
-    result = tensors.writer.op("Add", [term, tensors.floats(residual, order)], label(node))
+    inputs = [tensors.floats(image, order), _weights(tensors, node, order)]
+    name = f"{label(node)}_term" if residuals else label(node)
+    result = _emit_with_bias(tensors, node, "Conv", inputs, name, **attributes)
+    if span := _span_of_added_rounding(tensors, node):
+        result = tensors.dequantize(tensors.quantize(result, order, unsigned_cover(*span)))
+    for residual in residuals:
+        result = tensors.writer.op("Add", [result, tensors.floats(residual, order)], label(node))
     return tensors.store(node, result, order)
+
+
+def _span_of_added_rounding(tensors: Tensors, node: GraphNode) -> tuple[float, float] | None:
+    """ONNX Runtime has an integer Conv only before a rounding. TensorRT needs none."""
+    if tensors.symmetric or not _is_int8(tensors, node) or node not in tensors.bound_for_bytes:
+        return None
+    residuals, total = tensors.operands(node)[3:], codes_of(node)
+    if total and not residuals:
+        return None
+    if not total or not (other := codes_of(residuals[0])):
+        return node.unrounded
+    # Beyond this, a term takes the sum out of its own range, whatever the residual is.
+    low, high = np.subtract(total.span(node.code_range), other.span(residuals[0].code_range)[::-1])
+    seen_low, seen_high = node.unrounded or (low, high)
+    return max(low, seen_low), min(high, seen_high)
 
 
 def matmul(tensors: Tensors, node: GraphNode) -> Value:
     order = orders.plain(len(node.shape))
+    if _gives_sums(node):
+        return _sums(tensors, node, "MatMulInteger", order, (0, 1))
     rows = tensors.floats(tensors.operands(node)[0], order)
     if len(order) == 2:
         inputs = [rows, _weights(tensors, node, (1, 0))]
@@ -44,6 +59,42 @@ def matmul(tensors: Tensors, node: GraphNode) -> Value:
         inputs = [rows, _weights(tensors, node, (0, 1))]
         result = _emit_with_bias(tensors, node, "MatMul", inputs, label(node))
     return tensors.store(node, result, order)
+
+
+def batch_matmul(tensors: Tensors, node: GraphNode) -> Value:
+    order = orders.plain(len(node.shape))
+    inputs = [tensors.floats(operand, order) for operand in tensors.operands(node)]
+    return tensors.store(node, tensors.emit(node, "MatMul", inputs), order)
+
+
+def _gives_sums(layer: GraphNode) -> bool:
+    return layer.dtype == "int32"
+
+
+def _sums(
+    tensors: Tensors,
+    layer: GraphNode,
+    op_type: str,
+    order: Order,
+    w_order: Order,
+    **attributes: Any,
+) -> Value:
+    source, weights, bias = tensors.operands(layer)
+    if tensors.symmetric or not _is_int8(tensors, layer):
+        raise refusal(layer, "its plain int32 sums need 8-bit codes, and the default profile")
+    operands = tensors.value(source, order), tensors.value(weights, w_order)
+    inputs = [operand.name for operand in operands]
+    for operand in operands:
+        assert operand.codes
+        points = np.array(operand.codes.zero_points, operand.codes.dtype)
+        points = np.asarray(points[0]) if (points == points[0]).all() else points
+        inputs.append(tensors.writer.constant(f"{operand.name}_zero_point", points))
+    if not (biases := _constant_bias(layer, bias)).any():
+        return Value(tensors.emit(layer, op_type, inputs, **attributes), order)
+    sums = tensors.writer.op(op_type, inputs, f"{label(layer)}_products", layer.node, **attributes)
+    biases = biases.astype(np.int32).reshape((-1, 1, 1) if layer.op == "conv" else -1)
+    addend = tensors.writer.constant(f"{label(layer)}_bias", biases)
+    return Value(tensors.writer.op("Add", [sums, addend], label(layer)), order)
 
 
 def _emit_with_bias(
@@ -92,16 +143,20 @@ def _weights(tensors: Tensors, layer: GraphNode, order: Order) -> str:
 def _bias(tensors: Tensors, layer: GraphNode, shape: tuple[int, ...] = (-1,)) -> str:
     source, weights, bias, *_ = tensors.operands(layer)
     name = f"{layer.node or layer.op}_bias"
-    input_codes, weight_codes, values = codes_of(source), codes_of(weights), bias.values()
+    input_codes, weight_codes = codes_of(source), codes_of(weights)
     if input_codes is None or weight_codes is None:
         return tensors.floats(bias, (0,), name)
-    if values is None:
-        raise refusal(layer, "its integer bias is not a constant")
 
-    values = values.reshape(shape)
+    values = _constant_bias(layer, bias).reshape(shape)
     scales = np.float32(input_codes.scales[0]) * np.array(weight_codes.scales, np.float32)
     axis = None if weight_codes.axis is None else 0
     codes = Codes(bias.dtype, tuple(scales.tolist()), (0,) * len(scales), axis)
     if tensors.symmetric or bias.dtype != "int32":
         return tensors.writer.constant(name, codes.dequantize(values))
     return tensors.dequantize(Value(tensors.writer.constant(name, values), (0,), codes))
+
+
+def _constant_bias(layer: GraphNode, bias: GraphNode) -> NDArray[Any]:
+    if (values := bias.values()) is None:
+        raise refusal(layer, "its integer bias is not a constant")
+    return values

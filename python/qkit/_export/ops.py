@@ -3,27 +3,23 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-import numpy as np
 import onnx
 
 from qkit import _native
-from qkit._export import layers, orders, windows
+from qkit._export import axes, layers, lookups, orders, pointwise, resizes, windows
 from qkit._export.codes import codes_of
-from qkit._export.orders import Order
-from qkit._export.tensors import Tensors, Value, label, refusal
+from qkit._export.tensors import Tensors, Value, refusal
 from qkit._export.writer import Writer
 from qkit._native import GraphNode
 
-_ARITHMETIC = {"add": "Add", "mul": "Mul", "sigmoid": "Sigmoid", "sign": "Sign"}
-_CLAMPS = {"relu": "Relu", "clip": "Clip", "minimum": "Min"}
 _BINARY = ("pack_bits", "binary_conv", "binary_matmul")
-_TABLES = ("gather_reduce", "sparse_lengths_reduce", "rowwise_quantize", "rowwise_dequantize")
+_TABLES = ("sparse_lengths_reduce", "rowwise_quantize", "rowwise_dequantize")
 
 
 def convert_model(model: _native.Model, symmetric: bool) -> onnx.ModelProto:
     nodes, outputs = _native.read_graph(model)
     _refuse_unknown(nodes)
-    tensors = Tensors(nodes, Writer(model.inputs, model.outputs), symmetric)
+    tensors = Tensors(nodes, outputs, Writer(model.inputs, model.outputs), symmetric)
     for node in nodes:
         if node.op != "constant":
             tensors.define(node, _CONVERTERS[node.op](tensors, node))
@@ -37,7 +33,7 @@ def _refuse_unknown(nodes: Sequence[GraphNode]) -> None:
         if node.op in _BINARY:
             raise refusal(node, "ONNX has no packed binary layers; exclude it when quantizing")
         if node.op in _TABLES:
-            raise refusal(node, "embedding tables are not exported")
+            raise refusal(node, "of the ops on tables, only lookups and equal bags are exported")
         raise refusal(node, f"qkit.{node.op} has no ONNX form")
 
 
@@ -63,7 +59,7 @@ def _check_port(tensors: Tensors, node: GraphNode) -> None:
 
 def _round(tensors: Tensors, node: GraphNode) -> Value:
     (source,) = tensors.operands(node)
-    order = _common_order(tensors, node)
+    order = pointwise.common_order(tensors, node)
     return tensors.store(node, tensors.floats(source, order), order)
 
 
@@ -74,60 +70,6 @@ def _recast(tensors: Tensors, node: GraphNode) -> Value:
     if codes and value.codes and value.codes.dtype != codes.dtype:
         codes = codes.unsigned()
     return Value(value.name, value.order, codes)
-
-
-def _common_order(tensors: Tensors, node: GraphNode) -> Order:
-    """Returns an order for all operands, which broadcast: that of the first that is computed."""
-    computed = [operand for operand in tensors.operands(node) if operand.op != "constant"]
-    if computed and all(len(operand.shape) == len(node.shape) for operand in computed):
-        return tensors.value(computed[0]).order
-    return orders.plain(len(node.shape))
-
-
-def _aligned(tensors: Tensors, node: GraphNode) -> tuple[list[str], Order]:
-    order = _common_order(tensors, node)
-    inputs = []
-    for operand in tensors.operands(node):
-        rank = len(operand.shape)
-        keeps_rank = rank == 0 or order == orders.plain(len(order))
-        inputs.append(tensors.floats(operand, orders.plain(rank) if keeps_rank else order))
-    return inputs, order
-
-
-def _arithmetic(tensors: Tensors, node: GraphNode) -> Value:
-    inputs, order = _aligned(tensors, node)
-    return tensors.store(node, tensors.emit(node, _ARITHMETIC[node.op], inputs), order)
-
-
-def _clamp(tensors: Tensors, node: GraphNode) -> Value:
-    inputs, order = _aligned(tensors, node)
-    source = tensors.operands(node)[0]
-    if tensors.symmetric and source.op != "constant" and len(source.shape) == len(order):
-        # One rounding after the clamp gives the same codes, and lets it fuse with its layer.
-        inputs[0] = tensors.value(source, order).unrounded or inputs[0]
-    if node.op == "clip":
-        inputs += tensors.bounds(label(node), node.attributes["min"], node.attributes["max"])
-    result = tensors.emit(node, _CLAMPS[node.op], inputs)
-    return tensors.quantize(result, order, tensors.exported_codes(node))
-
-
-def _step(tensors: Tensors, node: GraphNode) -> Value:
-    inputs, order = _aligned(tensors, node)
-    comparison = "GreaterOrEqual" if node.attributes.get("inclusive") else "Greater"
-    condition = tensors.writer.op(comparison, inputs[:2], f"{label(node)}_condition")
-    return Value(tensors.emit(node, "Where", [condition, *inputs[2:]]), order)
-
-
-def _softmax(tensors: Tensors, node: GraphNode) -> Value:
-    inputs, order = _aligned(tensors, node)
-    result = tensors.emit(node, "Softmax", inputs, axis=order.index(node.attributes["axis"]))
-    return tensors.store(node, result, order)
-
-
-def _concat(tensors: Tensors, node: GraphNode) -> Value:
-    inputs, order = _aligned(tensors, node)
-    result = tensors.emit(node, "Concat", inputs, axis=order.index(node.attributes["axis"]))
-    return tensors.quantize(result, order, tensors.exported_codes(node))
 
 
 def _transpose(tensors: Tensors, node: GraphNode) -> Value:
@@ -149,7 +91,7 @@ def _reshape(tensors: Tensors, node: GraphNode) -> Value:
     copies_moved_axis = any(size == 0 and order[axis] != axis for axis, size in enumerate(shape))
     if copies_moved_axis or not orders.agree(source.shape, order, plain):
         order = plain
-    target = tensors.writer.constant(f"{label(node)}_shape", np.array(shape, np.int64))
+    target = tensors.integers(node, "shape", shape)
     value = tensors.value(source, order)
     if value.codes and value.codes.bits == 32:  # ONNX cannot round to those.
         result = tensors.emit(node, "Reshape", [value.name, target])
@@ -161,15 +103,26 @@ def _reshape(tensors: Tensors, node: GraphNode) -> Value:
 _CONVERTERS: dict[str, Callable[[Tensors, GraphNode], Value]] = {
     **dict.fromkeys(("quantize", "dequantize", "requantize"), _round),
     **dict.fromkeys(("max_pool", "avg_pool"), windows.pool),
-    **dict.fromkeys(_ARITHMETIC, _arithmetic),
-    **dict.fromkeys(_CLAMPS, _clamp),
-    "concat": _concat,
+    **dict.fromkeys(pointwise.ARITHMETIC, pointwise.arithmetic),
+    **dict.fromkeys(pointwise.CLAMPS, pointwise.clamp),
+    "batch_matmul": layers.batch_matmul,
+    "cast": pointwise.cast,
+    "concat": axes.concat,
     "conv": layers.conv,
+    "gather_reduce": lookups.gather_reduce,
     "input": _input,
+    "integer": pointwise.integer,
+    "iota": axes.iota,
+    "math": pointwise.math,
     "matmul": layers.matmul,
+    "pad": axes.pad,
     "recast": _recast,
+    "reduce": axes.reduce,
     "reshape": _reshape,
-    "softmax": _softmax,
-    "step": _step,
+    "resize": resizes.resize,
+    "slice": axes.slice_,
+    "softmax": axes.softmax,
+    "step": pointwise.step,
+    "take": axes.take,
     "transpose": _transpose,
 }

@@ -42,10 +42,13 @@ def label(node: GraphNode) -> str:
 class Tensors:
     """With `symmetric`, all codes are int8 with zero point 0."""
 
-    def __init__(self, nodes: Sequence[GraphNode], writer: Writer, symmetric: bool) -> None:
+    def __init__(
+        self, nodes: Sequence[GraphNode], outputs: Sequence[int], writer: Writer, symmetric: bool
+    ) -> None:
         self.writer = writer
         self.symmetric = symmetric
         self._nodes = nodes
+        self.bound_for_bytes = _bound_for_bytes(nodes, outputs)
         self._values: dict[GraphNode, Value] = {}
         self._moved: dict[tuple[GraphNode, Order], Value] = {}
         self._dequantized: dict[tuple[str, Codes], str] = {}
@@ -129,12 +132,15 @@ class Tensors:
             for end, bound in (("min", low), ("max", high))
         ]
 
+    def integers(self, node: GraphNode, role: str, values: int | Sequence[int]) -> str:
+        return self.writer.constant(f"{label(node)}_{role}", np.array(values, np.int64))
+
     def emit(self, node: GraphNode, op_type: str, inputs: Sequence[str], **attributes: Any) -> str:
         """Adds the op that has the names of `node`."""
         return self.writer.op(op_type, inputs, label(node), node.node, **attributes)
 
     def _constant(self, node: GraphNode, values: NDArray[Any], order: Order, name: str) -> Value:
-        codes = codes_of(node)
+        codes, values = codes_of(node), values.view(node.dtype)
         if codes and codes.axis is not None:
             codes = replace(codes, axis=order.index(codes.axis + len(order) - values.ndim))
         return Value(self.writer.constant(name, _arrange(values, order)), order, codes)
@@ -169,6 +175,18 @@ def too_wide(node: GraphNode, codes: Codes) -> Error:
         f"it has {codes.dtype} codes, but the tensorrt profile has only int8; quantize at 8 bits "
         "with promote=False (--no-promote) and no budget, and exclude what needs more",
     )
+
+
+def _bound_for_bytes(nodes: Sequence[GraphNode], outputs: Sequence[int]) -> set[GraphNode]:
+    """Returns the tensors that are 8-bit codes, or reach an output only by way of those."""
+    found, precise = set(), set(outputs)
+    for position, node in reversed(list(enumerate(nodes))):
+        codes = codes_of(node)
+        if codes.bits == 8 if codes else position not in precise:
+            found.add(node)
+        elif node.op != "iota":
+            precise.update(node.operands)
+    return found
 
 
 def _arrange(values: NDArray[Any], order: Order) -> NDArray[Any]:

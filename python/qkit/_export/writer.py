@@ -11,9 +11,11 @@ from onnx import helper, numpy_helper
 
 import qkit
 from qkit._native import Error, Port
+from qkit._ports import tensor_info
 
 LARGEST_FILE = 2**31 - 1  # Protobuf's limit.
 _FIRST_OPSET = 13  # The first with a scale for each channel.
+_OPSETS_OF_TYPES = {"float8": 19, "int4": 21, "float4": 24, "int2": 25}
 
 
 class _Names:
@@ -63,6 +65,10 @@ class Writer:
         self._nodes.append(_Node(op_type, inputs, tensor, name or tensor, attributes))
         return tensor
 
+    def cast(self, source: str, dtype: str, tensor: str, name: str = "") -> str:
+        saturate = 0 if dtype.startswith("float8") else None
+        return self.op("Cast", [source], tensor, name, to=self._element(dtype), saturate=saturate)
+
     def finish(self, results: Sequence[str]) -> onnx.ModelProto:
         """Takes the tensor of each output."""
         renamed = self._name_outputs(results)
@@ -71,8 +77,8 @@ class Writer:
             if node.output in needed:
                 needed.update(node.inputs)
 
+        inputs, outputs = ([*map(self._describe, ports)] for ports in (self._inputs, self._outputs))
         opsets = [helper.make_opsetid("", self._opset)]
-        inputs, outputs = ([*map(_describe, ports)] for ports in (self._inputs, self._outputs))
         model = helper.make_model(
             helper.make_graph([], "qkit", inputs, outputs),
             opset_imports=opsets,
@@ -109,11 +115,13 @@ class Writer:
                 self._nodes.append(_Node("Identity", [tensor], port.name, port.name, {}))
         return renamed
 
+    def _describe(self, port: Port) -> onnx.ValueInfoProto:
+        element = self._element(port.stated_dtype)
+        return helper.make_tensor_value_info(port.name, element, tensor_info(port).shape)
 
-def _describe(port: Port) -> onnx.ValueInfoProto:
-    shape = [size or name or None for size, name in zip(port.shape, port.dim_names, strict=True)]
-    element = helper.np_dtype_to_tensor_dtype(np.dtype(port.dtype))
-    return helper.make_tensor_value_info(port.name, element, shape)
+    def _element(self, dtype: str) -> int:
+        self.require_opset(_OPSETS_OF_TYPES.get(dtype.removeprefix("u").partition("_")[0], 0))
+        return int(helper.np_dtype_to_tensor_dtype(np.dtype(dtype)))
 
 
 def _check_size(model: onnx.ModelProto, constants: Mapping[str, NDArray[Any]]) -> None:

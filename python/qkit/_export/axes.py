@@ -1,0 +1,108 @@
+"""Ops that work along one axis, wherever that now lies."""
+
+from typing import Any
+
+import numpy as np
+
+from qkit._export.orders import Order
+from qkit._export.pointwise import aligned
+from qkit._export.tensors import Tensors, Value, label
+from qkit._native import GraphNode
+
+_OPSET_OF_AXES_AS_INPUTS = 18
+_OPSET_OF_WRAP = 19
+_REDUCTIONS = {
+    "sum": "ReduceSum",
+    "mean": "ReduceMean",
+    "product": "ReduceProd",
+    "max": "ReduceMax",
+}
+
+
+def _along(tensors: Tensors, node: GraphNode) -> tuple[list[str], Order, int]:
+    inputs, order = aligned(tensors, node)
+    return inputs, order, order.index(node.attributes["axis"])
+
+
+def _moved(
+    tensors: Tensors,
+    node: GraphNode,
+    op_type: str,
+    inputs: list[str],
+    order: Order,
+    **attributes: Any,
+) -> Value:
+    """Adds an op that only moves values, between two roundings that runtimes then drop."""
+    result = tensors.emit(node, op_type, inputs, **attributes)
+    return tensors.quantize(result, order, tensors.exported_codes(node))
+
+
+def softmax(tensors: Tensors, node: GraphNode) -> Value:
+    inputs, order, axis = _along(tensors, node)
+    return tensors.store(node, tensors.emit(node, "Softmax", inputs, axis=axis), order)
+
+
+def concat(tensors: Tensors, node: GraphNode) -> Value:
+    inputs, order, axis = _along(tensors, node)
+    return _moved(tensors, node, "Concat", inputs, order, axis=axis)
+
+
+def slice_(tensors: Tensors, node: GraphNode) -> Value:
+    inputs, order, axis = _along(tensors, node)
+    bounds = {"step": 1, **node.attributes, "axis": axis}
+    inputs += [
+        tensors.integers(node, key, [bounds[key]]) for key in ("start", "end", "axis", "step")
+    ]
+    return _moved(tensors, node, "Slice", inputs, order)
+
+
+def take(tensors: Tensors, node: GraphNode) -> Value:
+    return _gather(tensors, node, node.attributes["indices"])
+
+
+def _gather(tensors: Tensors, node: GraphNode, indices: list[int]) -> Value:
+    inputs, order, axis = _along(tensors, node)
+    inputs.append(tensors.integers(node, "indices", indices))
+    return _moved(tensors, node, "Gather", inputs, order, axis=axis)
+
+
+def pad(tensors: Tensors, node: GraphNode) -> Value:
+    border, pads = node.attributes.get("border", "zero"), node.attributes["pads"]
+    size = tensors.operands(node)[0].shape[node.attributes["axis"]]
+    # Runtimes do not go around an axis more than once.
+    if border in ("reflect", "wrap") and size is not None and max(pads) >= size:
+        return _gather(tensors, node, np.pad(np.arange(size), pads, border).tolist())
+    if border == "wrap":
+        tensors.writer.require_opset(_OPSET_OF_WRAP)
+    inputs, order, axis = _along(tensors, node)
+    widths = [width * (each == axis) for width in pads for each in range(len(order))]
+    inputs.append(tensors.integers(node, "pads", widths))
+    mode = "constant" if border == "zero" else border
+    return _moved(tensors, node, "Pad", inputs, order, mode=mode)
+
+
+def reduce(tensors: Tensors, node: GraphNode) -> Value:
+    inputs, order, axis = _along(tensors, node)
+    combiner = node.attributes["combiner"]
+    if combiner in _REDUCTIONS:
+        return Value(emit_reduction(tensors, node, combiner, inputs[0], axis, keepdims=1), order)
+    is_last = int(combiner == "last_argmax")
+    return Value(tensors.emit(node, "ArgMax", inputs, axis=axis, select_last_index=is_last), order)
+
+
+def emit_reduction(
+    tensors: Tensors, node: GraphNode, combiner: str, source: str, axis: int, keepdims: int
+) -> str:
+    if combiner != "sum":
+        tensors.writer.require_opset(_OPSET_OF_AXES_AS_INPUTS)
+    inputs = [source, tensors.integers(node, "axes", [axis])]
+    return tensors.emit(node, _REDUCTIONS[combiner], inputs, keepdims=keepdims)
+
+
+def iota(tensors: Tensors, node: GraphNode) -> Value:
+    like = tensors.value(tensors.operands(node)[0])
+    shape = tensors.writer.op("Shape", [like.name], f"{label(node)}_shape")
+    axis = tensors.integers(node, "axis", like.order.index(node.attributes["axis"]))
+    size = tensors.writer.op("Gather", [shape, axis], f"{label(node)}_size")
+    bounds = [tensors.integers(node, "start", 0), size, tensors.integers(node, "step", 1)]
+    return Value(tensors.emit(node, "Range", bounds), (0,))

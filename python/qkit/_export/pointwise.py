@@ -1,0 +1,70 @@
+"""Ops on single elements, which take their operands in any order of axes."""
+
+from qkit._export import orders
+from qkit._export.orders import Order
+from qkit._export.tensors import Tensors, Value, label
+from qkit._native import GraphNode
+
+ARITHMETIC = {"add": "Add", "div": "Div", "mul": "Mul", "sigmoid": "Sigmoid", "sign": "Sign"}
+CLAMPS = {"relu": "Relu", "clip": "Clip", "minimum": "Min"}
+
+
+def common_order(tensors: Tensors, node: GraphNode) -> Order:
+    """Returns an order for all operands, which broadcast: that of the first that is computed."""
+    computed = [operand for operand in tensors.operands(node) if operand.op != "constant"]
+    if computed and all(len(operand.shape) == len(node.shape) for operand in computed):
+        return tensors.value(computed[0]).order
+    return orders.plain(len(node.shape))
+
+
+def aligned(tensors: Tensors, node: GraphNode) -> tuple[list[str], Order]:
+    order = common_order(tensors, node)
+    inputs = []
+    for operand in tensors.operands(node):
+        rank = len(operand.shape)
+        keeps_rank = rank == 0 or order == orders.plain(len(order))
+        inputs.append(tensors.floats(operand, orders.plain(rank) if keeps_rank else order))
+    return inputs, order
+
+
+def arithmetic(tensors: Tensors, node: GraphNode) -> Value:
+    inputs, order = aligned(tensors, node)
+    return tensors.store(node, tensors.emit(node, ARITHMETIC[node.op], inputs), order)
+
+
+def clamp(tensors: Tensors, node: GraphNode) -> Value:
+    inputs, order = aligned(tensors, node)
+    source = tensors.operands(node)[0]
+    if tensors.symmetric and source.op != "constant" and len(source.shape) == len(order):
+        # One rounding after the clamp gives the same codes, and lets it fuse with its layer.
+        inputs[0] = tensors.value(source, order).unrounded or inputs[0]
+    if node.op == "clip":
+        inputs += tensors.bounds(label(node), node.attributes["min"], node.attributes["max"])
+    result = tensors.emit(node, CLAMPS[node.op], inputs)
+    return tensors.quantize(result, order, tensors.exported_codes(node))
+
+
+def step(tensors: Tensors, node: GraphNode) -> Value:
+    inputs, order = aligned(tensors, node)
+    comparison = "GreaterOrEqual" if node.attributes.get("inclusive") else "Greater"
+    condition = tensors.writer.op(comparison, inputs[:2], f"{label(node)}_condition")
+    return Value(tensors.emit(node, "Where", [condition, *inputs[2:]]), order)
+
+
+def math(tensors: Tensors, node: GraphNode) -> Value:
+    inputs, order = aligned(tensors, node)
+    return Value(tensors.emit(node, node.attributes["function"].capitalize(), inputs), order)
+
+
+def integer(tensors: Tensors, node: GraphNode) -> Value:
+    inputs, order = aligned(tensors, node)
+    op_type = node.attributes["kind"].capitalize()
+    if op_type not in ("Greater", "Equal"):
+        return Value(tensors.emit(node, op_type, inputs), order)
+    condition = tensors.writer.op(op_type, inputs, f"{label(node)}_condition", node.node)
+    return Value(tensors.writer.cast(condition, node.dtype, label(node)), order)
+
+
+def cast(tensors: Tensors, node: GraphNode) -> Value:
+    (source,), order = aligned(tensors, node)
+    return Value(tensors.writer.cast(source, node.dtype, label(node), node.node), order)
