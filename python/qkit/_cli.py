@@ -10,6 +10,7 @@ from typing import NoReturn
 import qkit
 from qkit import _tables, _tools
 from qkit._cli_data import add_data_arguments, open_data, open_optional_data
+from qkit._input_shapes import parse_shapes
 from qkit._model import PROFILES
 from qkit._paths import to_path
 from qkit._ports import format_names
@@ -44,18 +45,22 @@ def main(arguments: Sequence[str] | None = None) -> int:
     return 0
 
 
+def _load(options: argparse.Namespace) -> qkit.Model:
+    return qkit.load(options.model, shapes=parse_shapes(options.shape))
+
+
 def _inspect(options: argparse.Namespace) -> str:
     if to_path(options.model).suffix.lower() == _tables.SUFFIX:
         if options.mlir:
             raise qkit.Error(f"--mlir is for a model, but {options.model} is a table")
         return f"a table of {_tables.describe(qkit.Table.load(options.model))}"
-    model = qkit.load(options.model)
+    model = _load(options)
     return str(model).rstrip() if options.mlir else summary(model)
 
 
 def _quantize(options: argparse.Namespace) -> str:
     model = qkit.quantize(
-        options.model,
+        _load(options),
         open_optional_data(options),
         activation_bits=options.activation_bits,
         weight_bits=options.weight_bits,
@@ -83,14 +88,14 @@ def _quantize(options: argparse.Namespace) -> str:
 def _compare(options: argparse.Namespace) -> str:
     for path in options.output:
         report_format(path)  # A wrong suffix should not cost a whole comparison.
-    report = qkit.compare(options.model, options.quantized, open_data(options))
+    report = qkit.compare(_load(options), options.quantized, open_data(options))
     for path in options.output:
         report.save(path)
     return str(report)
 
 
 def _export(options: argparse.Namespace) -> str:
-    qkit.load(options.model).export_onnx(options.output, profile=options.profile)
+    _load(options).export_onnx(options.output, profile=options.profile)
     return f"wrote {printable(options.output)}"
 
 
@@ -125,7 +130,7 @@ def _parser() -> argparse.ArgumentParser:
     commands = parser.add_subparsers(metavar="COMMAND", required=True)
 
     inspect = commands.add_parser("inspect", help="list a model's inputs, outputs and steps")
-    inspect.add_argument("model", metavar="MODEL", help=f"{_MODEL_HELP}, or a .qtable")
+    _add_model(inspect, f"{_MODEL_HELP}, or a .qtable")
     inspect.add_argument("--mlir", action="store_true", help="print the model's IR instead")
     inspect.set_defaults(command=_inspect)
 
@@ -141,10 +146,21 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
+def _add_model(parser: argparse.ArgumentParser, description: str) -> None:
+    parser.add_argument("model", metavar="MODEL", help=description)
+    parser.add_argument(
+        "--shape",
+        metavar="INPUT=SIZES",
+        action="append",
+        default=[],
+        help="replace the shape of an input of MODEL, as in x=N,3,224,224; may be repeated",
+    )
+
+
 def _add_quantize(parser: argparse.ArgumentParser) -> None:
     parser.set_defaults(command=_quantize)
     parser.description = "Without DATA, packs binary layers and tables, and leaves the rest alone."
-    parser.add_argument("model", metavar="MODEL", help=_MODEL_HELP)
+    _add_model(parser, _MODEL_HELP)
     add_data_arguments(parser, required=False)
     add = parser.add_argument
     add("-o", "--output", metavar="OUT.qkit", required=True, help="the file to write")
@@ -168,7 +184,7 @@ def _add_quantize(parser: argparse.ArgumentParser) -> None:
 
 def _add_compare(parser: argparse.ArgumentParser) -> None:
     parser.set_defaults(command=_compare)
-    parser.add_argument("model", metavar="MODEL", help=f"the float model: {_MODEL_HELP}")
+    _add_model(parser, f"the float model: {_MODEL_HELP}")
     parser.add_argument("quantized", metavar="QUANTIZED", help="its quantized version")
     add_data_arguments(parser)
     parser.add_argument(
@@ -183,8 +199,8 @@ def _add_compare(parser: argparse.ArgumentParser) -> None:
 
 def _add_export(parser: argparse.ArgumentParser) -> None:
     parser.set_defaults(command=_export)
+    _add_model(parser, _MODEL_HELP)
     add = parser.add_argument
-    add("model", metavar="MODEL", help=_MODEL_HELP)
     add("-o", "--output", metavar="OUT.onnx", required=True, help="the file to write")
     add("--profile", choices=PROFILES, default="default", help="tensorrt: only symmetric int8")
 

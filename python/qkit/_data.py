@@ -14,10 +14,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from qkit._array_files import load_arrays, open_arrays
-from qkit._importing.operands import INDEX_TYPES
+from qkit._importing.operands import FLOAT_TYPES, INDEX_TYPES
 from qkit._native import Error, Port
 from qkit._paths import StrPath, to_path
-from qkit._ports import format_names, format_shape, format_type
+from qkit._ports import format_names, format_shape, format_type, stated_dtype
 from qkit._progress import Progress
 
 
@@ -35,7 +35,7 @@ Arrays: TypeAlias = list[NDArray[Any]]  # One for each input, in the model's ord
 def watched_batches(
     data: Data, inputs: Sequence[Port], progress: Progress, stage: str
 ) -> Iterator[Arrays]:
-    """Yields dense arrays of the inputs' types, and holds no more than one batch at a time."""
+    """Yields dense arrays of the types that store the inputs, and holds one batch at a time."""
     if isinstance(data, str | os.PathLike):
         data = (load_arrays if _is_ragged(inputs) else open_arrays)(to_path(data))
     done, total = 0, _expected_samples(data, inputs)
@@ -143,14 +143,15 @@ def _to_array(value: object, port: Port) -> NDArray[Any]:
     except ValueError as cause:
         raise Error(f"the data for input {port.name!r} is not an array: {cause}") from None
 
-    takes_floats = port.dtype == "float32"
-    if array.dtype.name == port.dtype or (takes_floats and array.dtype.kind == "f"):
+    dtype = port.stated_dtype
+    takes_floats = dtype in (*FLOAT_TYPES, "float64")
+    if array.dtype.name == dtype or (takes_floats and array.dtype.kind == "f"):
         return array
     # NumPy takes an empty list for floats.
-    if port.dtype in INDEX_TYPES and (array.dtype.kind in "iu" or not array.size):
+    if dtype in INDEX_TYPES and (array.dtype.kind in "iu" or not array.size):
         _check_fits(array, port)
         return array
-    message = f"input {port.name!r} takes {port.dtype}, but the data is {array.dtype.name}"
+    message = f"input {port.name!r} takes {dtype}, but the data is {array.dtype.name}"
     if takes_floats and array.dtype.kind in "iu":
         # Raw pixels would calibrate without complaint, and ruin a model that wants them scaled.
         message += "; convert it to floats, scaled as the model expects"
@@ -187,7 +188,7 @@ def _copy(arrays: Sequence[NDArray[Any]], inputs: Sequence[Port]) -> Arrays:
     """Always copies, since a generator may fill the same buffer again."""
     with np.errstate(over="ignore"):  # The calibrator reports infinities, with their sample.
         return [
-            np.array(array, port.dtype, order="C")
+            np.array(array, stated_dtype(port), order="C").view(port.dtype)
             for array, port in zip(arrays, inputs, strict=True)
         ]
 

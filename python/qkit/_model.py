@@ -2,10 +2,12 @@
 
 import os
 from collections.abc import Callable
+from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
 
 from qkit import _native
 from qkit._arguments import to_choice
+from qkit._input_shapes import Shapes, to_shapes
 from qkit._native import Error
 from qkit._paths import StrPath, to_path
 from qkit._ports import format_type
@@ -80,20 +82,28 @@ def _from_bytes(data: bytes) -> Model:
     return Model(_native.Model.from_bytes(data))
 
 
-def load(source: ModelSource) -> Model:
-    """Reads a .onnx, .tflite, .qkit or .mlir file, or an `onnx.ModelProto`. A Model passes."""
-    if isinstance(source, Model):
-        return source
+def load(source: ModelSource, *, shapes: Shapes | None = None) -> Model:
+    """Reads a .onnx, .tflite, .qkit or .mlir file, or an `onnx.ModelProto`. A Model passes.
+
+    `shapes` replaces those that an ONNX or TFLite model states for its inputs, as in
+    `{"x": ["N", 3, 224, 224]}`. A name or None is a symbolic size.
+    """
+    shapes = {} if shapes is None else to_shapes(shapes)
     if isinstance(source, str | os.PathLike):
         source = to_path(source)
-        if source.suffix.lower() == ".tflite":
-            from qkit import _tflite
+    is_native = isinstance(source, Path) and source.suffix.lower() not in (".onnx", ".tflite")
+    if shapes and (is_native or isinstance(source, Model)):
+        raise Error("shapes can be given only to an ONNX or TFLite model, as it is imported")
+    if isinstance(source, Model):
+        return source
+    if isinstance(source, Path) and is_native:
+        return Model(_native.Model.load(os.fsencode(source)))
+    if isinstance(source, Path) and source.suffix.lower() == ".tflite":
+        from qkit import _tflite
 
-            return Model(_tflite.import_model(source))
-        if source.suffix.lower() != ".onnx":
-            return Model(_native.Model.load(os.fsencode(source)))
+        return Model(_tflite.import_model(source, shapes))
 
     # Importing onnx is slow, and running a saved model does not need it.
     from qkit._onnx import import_model
 
-    return Model(import_model(source))
+    return Model(import_model(source, shapes))

@@ -15,7 +15,8 @@ class Port:
     """An input or output of a model."""
 
     name: str
-    dtype: str  # NumPy's name for it
+    dtype: str  # NumPy's name for the type that stores it
+    stated_dtype: str  # the name in NumPy or ml_dtypes of what those bits mean, such as bool
     shape: list[int | None]  # None where symbolic
     dim_names: list[str]  # one for each axis; empty where the axis has no name
     is_ragged: bool  # its first axis does not count samples: indices, weights, boundaries, a table
@@ -251,6 +252,7 @@ class GraphNode:
     shape: list[int | None]
     quantization: Quantization | None
     code_range: tuple[int, int] | None
+    unrounded: tuple[float, float] | None  # the range of a layer's sums, if it does not round them
     def values(self) -> NDArray[Any] | None:
         """Those of a constant."""
 

@@ -2,9 +2,15 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Any
+
+import ml_dtypes
+import numpy as np
 
 from qkit._arguments import shown
 from qkit._native import Port
+
+_ONNX_NAMES = {"float32": "float", "float64": "double", "float4_e2m1fn": "float4e2m1"}
 
 
 @dataclass(frozen=True)
@@ -17,8 +23,13 @@ class TensorInfo:
 
 
 def tensor_info(port: Port) -> TensorInfo:
-    element = "float" if port.dtype == "float32" else port.dtype
+    element = _ONNX_NAMES.get(port.stated_dtype, port.stated_dtype.replace("_", ""))
     return TensorInfo(port.name, _named_shape(port), f"tensor({element})")
+
+
+def stated_dtype(port: Port) -> np.dtype[Any]:
+    """Returns the type of the arrays that users see. Native code takes views of `port.dtype`."""
+    return np.dtype(getattr(ml_dtypes, port.stated_dtype, port.stated_dtype))
 
 
 def format_shape(shape: Iterable[int | str | None]) -> str:
@@ -26,7 +37,7 @@ def format_shape(shape: Iterable[int | str | None]) -> str:
 
 
 def format_type(port: Port) -> str:
-    return port.dtype + format_shape(_named_shape(port))
+    return port.stated_dtype + format_shape(_named_shape(port))
 
 
 def format_names(names: Iterable[object]) -> str:

@@ -1,7 +1,7 @@
 """Running a model."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,9 +12,14 @@ from qkit._device_array import adopt, note_writer
 from qkit._dlpack import CUDA, LEGACY_STREAM, DLPackArray, Stream, borrow, is_dlpack, to_stream
 from qkit._model import ModelSource, load
 from qkit._native import Error
-from qkit._ports import TensorInfo, format_names, tensor_info
+from qkit._ports import TensorInfo, format_names, stated_dtype, tensor_info
 
 _Feed: TypeAlias = Mapping[str, NDArray[Any] | DLPackArray]
+
+
+class _Types(NamedTuple):
+    stated: np.dtype[Any]
+    stored: np.dtype[Any]
 
 
 class Session:
@@ -31,7 +36,14 @@ class Session:
         self._is_on_gpu = target == CUDA
         self._inputs = handle.inputs
         self._outputs = handle.outputs
-        self._input_dtypes = {port.name: np.dtype(port.dtype) for port in self._inputs}
+        self._input_dtypes = {
+            port.name: _Types(stated_dtype(port), np.dtype(port.dtype)) for port in self._inputs
+        }
+        self._output_views = [
+            (position, stated_dtype(port))
+            for position, port in enumerate(self._outputs)
+            if port.stated_dtype != port.dtype
+        ]
         self._output_positions = {port.name: i for i, port in enumerate(self._outputs)}
 
     @property
@@ -61,6 +73,8 @@ class Session:
         else:
             dtypes = self._input_dtypes.items()
             outputs = self._handle.run([_dense(name, input_feed[name], t) for name, t in dtypes])
+        for position, dtype in self._output_views:
+            outputs[position] = outputs[position].view(dtype)
         return [outputs[position] for position in positions] if positions else outputs
 
     def run_on_device(
@@ -138,9 +152,9 @@ class Session:
         return Error(f"{problem}; the model's inputs are {format_names(self._input_dtypes)}")
 
 
-def _gpu_input(name: str, array: Any, dtype: np.dtype[Any], stream: int) -> object:
+def _gpu_input(name: str, array: Any, types: _Types, stream: int) -> object:
     if isinstance(array, (np.ndarray, np.generic)):
-        return _dense(name, array, dtype)
+        return _dense(name, array, types)
     if is_dlpack(array):
         return borrow(f"input {name!r}", array, stream)
     raise Error(
@@ -149,13 +163,13 @@ def _gpu_input(name: str, array: Any, dtype: np.dtype[Any], stream: int) -> obje
     )
 
 
-def _dense(name: str, array: object, dtype: np.dtype[Any]) -> NDArray[Any]:
+def _dense(name: str, array: object, types: _Types) -> NDArray[Any]:
     """Returns `array` as generated code reads it: row-major, aligned, in the host's byte order."""
     if not isinstance(array, (np.ndarray, np.generic)):
         raise Error(f"input {name!r} takes a NumPy array, but got {type(array).__name__}")
-    flags = array.flags
+    flags, (dtype, stored) = array.flags, types
     if type(array) is np.ndarray and array.dtype == dtype and flags.c_contiguous and flags.aligned:
-        return array
+        return array if dtype is stored else array.view(stored)
     if array.dtype.name != dtype.name:
         raise Error(f"input {name!r} takes {dtype.name}, but got {array.dtype.name}")
-    return np.array(array, dtype, order="C")
+    return np.array(array, dtype, order="C").view(stored)

@@ -2,12 +2,13 @@
 
 import dataclasses
 from collections.abc import Sequence
+from functools import reduce
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from qkit._importing.extents import Extent, Symbol, Unknown, result_extents
+from qkit._importing.extents import Extent, Symbol, Unknown, reshape_steps, result_extents
 from qkit._importing.operands import (
     FLOAT_TYPES,
     HELD_TYPES,
@@ -28,7 +29,8 @@ from qkit._native import GraphBuilder, Quantization
 # On a Signal these work on its images, so that no reshape keeps them from fusing with a layer.
 _ON_IMAGES = {
     *("add", "batch_norm", "clip", "concat", "div", "math", "minimum", "mul", "relu", "sigmoid"),
-    *("dequantize", "quantize", "recast"),
+    *("dequantize", "quantize", "recast", "step"),
+    *("pad", "resize", "slice", "take"),
 }
 _MOVES = {"concat", "pad", "reshape", "slice", "take", "transpose"}
 
@@ -40,8 +42,8 @@ class Origin(NamedTuple):
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class _Filters(Tensor):
-    """1-D weights with a scale for each filter, or their floats. No reshape takes such codes."""
+class StoredCodes(Tensor):
+    """A quantized constant, or its floats. A layer may need the codes in another shape."""
 
     codes: NDArray[Any]
     quantization: Quantization
@@ -52,6 +54,7 @@ class Builder:
         self._graph = graph
         # By the id of the array, which is kept so that no other gets that id.
         self._tables: dict[int, tuple[NDArray[Any], Tensor]] = {}
+        self.places: dict[Extent, tuple[Tensor, int]] = {}  # A tensor's axis of each symbolic size.
         self.origin = Origin("", "", "")
 
     def set_origin(self, origin: Origin) -> None:
@@ -76,11 +79,13 @@ class Builder:
             return self.signal(self.op(name, *rows, quantization=quantization, **attributes))
 
         values = [operand.value for operand in operands]
+        if name not in ("cast", "iota") and any(value.dtype == "float64" for value in values):
+            raise UnsupportedError("float64 data")
         value = self._graph.op(name, values, attributes, quantization or element)
         shapes = [operand.shape for operand in operands]
         shape = result_extents(name, shapes, attributes, value.shape)
         is_known = all(operand.is_constant for operand in operands)
-        if name == "dequantize" and isinstance(operands[0], _Filters):
+        if name == "dequantize" and isinstance(operands[0], StoredCodes):
             return dataclasses.replace(operands[0], value=value)
         stated = operands[0].stated_dtype if name in _MOVES else None
         return Tensor(value, shape, is_known, stated_dtype=stated)
@@ -89,8 +94,8 @@ class Builder:
         if array.size == 0:
             raise UnsupportedError("an empty constant")
         value = self._graph.constant(np.require(array, requirements=["C", "A"]), quantization)
-        if array.ndim == 3 and quantization and quantization.axis == 0:
-            return _Filters(value, array.shape, True, codes=array, quantization=quantization)
+        if quantization:
+            return StoredCodes(value, array.shape, True, codes=array, quantization=quantization)
         return Tensor(value, array.shape, is_constant=True)
 
     def floats(self, operand: Operand) -> Tensor:
@@ -156,16 +161,17 @@ class Builder:
         return restated(self.constant(held), dtype)
 
     def reshape(self, tensor: Tensor, shape: Sequence[Extent]) -> Tensor:
-        """A symbol must stay on its axis, except for one, which takes what is left."""
+        """Several symbols can be moved or merged, but a product of them cannot be split."""
+        if _sizes(tensor, shape).count(-1) > 1:
+            return reduce(self._reshape_once, reshape_steps(tensor.shape, shape), tensor)
+        return self._reshape_once(tensor, shape)
+
+    def _reshape_once(self, tensor: Tensor, shape: Sequence[Extent]) -> Tensor:
         if tuple(shape) == tensor.shape:
             return tensor
-        kept = dict(enumerate(tensor.shape))
-        sizes = [
-            (0 if kept.get(axis) == extent else -1) if isinstance(extent, Symbol) else extent
-            for axis, extent in enumerate(shape)
-        ]
+        sizes = _sizes(tensor, shape)
         if sizes.count(-1) > 1:
-            raise UnsupportedError("more than one symbolic dimension that moves or changes")
+            raise UnsupportedError("symbolic dimensions that are split or mixed")
         result = self.op("reshape", tensor, shape=sizes)
         extents = [
             wanted if isinstance(found, Symbol) and not isinstance(wanted, Unknown) else found
@@ -177,7 +183,8 @@ class Builder:
         """Takes `[N, C, L]` to `[N, C, 1, L]`, and likewise what broadcasts against it."""
         if isinstance(tensor, Signal):
             return restated(tensor.images, dtype_of(tensor))
-        if isinstance(tensor, _Filters):
+        if isinstance(tensor, StoredCodes) and (tensor.ndim, tensor.quantization.axis) == (3, 0):
+            # No reshape takes codes with a scale for each filter.
             codes = self.constant(tensor.codes[:, :, np.newaxis], tensor.quantization)
             return self.op("dequantize", codes) if dtype_of(tensor) == "float32" else codes
         *leading, length = tensor.shape or (1,)
@@ -188,3 +195,12 @@ class Builder:
         flat = self.reshape(images, [*images.shape[:2], images.shape[3]])
         signal = Signal(flat.value, flat.shape, flat.is_constant, images=images)
         return restated(signal, dtype_of(images))
+
+
+def _sizes(tensor: Tensor, shape: Sequence[Extent]) -> list[int]:
+    """In a `qkit.reshape`, a symbol stays on its axis, except for one, which takes what is left."""
+    kept = dict(enumerate(tensor.shape))
+    return [
+        (0 if kept.get(axis) == extent else -1) if isinstance(extent, Symbol) else extent
+        for axis, extent in enumerate(shape)
+    ]

@@ -11,10 +11,19 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from qkit._importing import constants, idioms
+from qkit._importing import constants, conversions, idioms, logic
 from qkit._importing.builder import Builder
 from qkit._importing.extents import covers
-from qkit._importing.operands import Operand, Tensor, UnsupportedError, dtype_of, is_symbolic
+from qkit._importing.formulas import Numbers
+from qkit._importing.operands import (
+    FLOAT_TYPES,
+    Operand,
+    Tensor,
+    UnsupportedError,
+    dtype_of,
+    is_integer,
+    is_symbolic,
+)
 
 
 class Comparison(NamedTuple):
@@ -27,8 +36,6 @@ class Comparison(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class Choice(Tensor):
-    """The graph holds floats, whatever the type of the two values."""
-
     comparison: Comparison
     above: NDArray[Any]
     below: NDArray[Any]
@@ -40,6 +47,8 @@ def compare(build: Builder, greater: Operand, lesser: Operand, is_inclusive: boo
         return constants.evaluate(np.greater_equal if is_inclusive else np.greater, *arrays)
     if is_symbolic(greater) or is_symbolic(lesser):
         raise UnsupportedError("a symbolic size, whose value decides the result")
+    if is_integer(constants.common_type(greater, lesser)):
+        return logic.compare_integers(build, greater, lesser, is_inclusive)
     if not isinstance(greater, Tensor):
         # Only a constant threshold can be packed. Swapping the values instead would not hold for
         # NaN, which fails both `x < t` and `x >= t`.
@@ -58,10 +67,15 @@ def select(build: Builder, condition: Operand, chosen: Operand, otherwise: Opera
     arrays = [x for x in (condition, chosen, otherwise) if not isinstance(x, Tensor)]
     if len(arrays) == 3 and any(map(is_symbolic, arrays)):
         return constants.evaluate(np.where, *arrays)
-    if not isinstance(condition, Choice) or not _is_comparison(condition):
-        raise UnsupportedError("a condition other than a comparison of computed floats")
-    above, below = (chosen, otherwise) if condition.above else (otherwise, chosen)
-    return _choose(build, condition.comparison, above, below)
+    are_floats = dtype_of(chosen) in FLOAT_TYPES
+    if (
+        isinstance(condition, Choice)
+        and _is_comparison(condition)
+        and (are_floats or _fit_floats(chosen, otherwise))
+    ):
+        above, below = (chosen, otherwise) if condition.above else (otherwise, chosen)
+        return _choose(build, condition.comparison, above, below)
+    return logic.select(build, condition, chosen, otherwise)
 
 
 def fold(build: Builder, function: Callable[..., Any], *operands: Operand) -> Operand | None:
@@ -77,7 +91,7 @@ def fold(build: Builder, function: Callable[..., Any], *operands: Operand) -> Op
         constants.evaluate(function, *(value if isinstance(x, Tensor) else x for x in operands))
         for value in (choice.above, choice.below)
     )
-    return _choose(build, choice.comparison, above, below)
+    return _choose(build, choice.comparison, above, below) if _fit_floats(above, below) else None
 
 
 def _choose(build: Builder, comparison: Comparison, above: Operand, below: Operand) -> Tensor:
@@ -88,11 +102,12 @@ def _choose(build: Builder, comparison: Comparison, above: Operand, below: Opera
     step = build.op("step", x, threshold, *map(build.floats, values), inclusive=is_inclusive)
     if arrays is None:
         return step
+    held = conversions.holding(Numbers(build, step), dtype_of(above))
     return Choice(
-        step.value,
-        step.shape,
-        step.is_constant,
-        stated_dtype=None if dtype_of(above) == "float32" else dtype_of(above),
+        held.value,
+        held.shape,
+        held.is_constant,
+        stated_dtype=held.stated_dtype,
         comparison=comparison,
         above=arrays[0],
         below=arrays[1],
@@ -102,6 +117,18 @@ def _choose(build: Builder, comparison: Comparison, above: Operand, below: Opera
 def _is_comparison(choice: Choice) -> bool:
     """Or its negation."""
     return choice.above.ndim == choice.below.ndim == 0 and bool(choice.above != choice.below)
+
+
+def _fit_floats(*operands: Operand) -> bool:
+    """Tells whether they are arrays that a step can hold."""
+
+    def fits(array: NDArray[Any]) -> bool:
+        if array.dtype.kind in "iu":
+            return int(array.min(initial=0)) >= -(2**24) and int(array.max(initial=0)) <= 2**24
+        return np.array_equal(constants.evaluate(np.float32, array), array, equal_nan=True)
+
+    arrays = constants.known(*operands)
+    return arrays is not None and all(map(fits, arrays))
 
 
 def _is_scalar(operand: Operand) -> bool:

@@ -47,6 +47,12 @@ def check_same_type(*operands: Operand) -> None:
         raise ValueError(f"its inputs must have one type, but have {', '.join(dtypes)}")
 
 
+def common_type(*operands: Operand) -> str:
+    dtypes = {"float32" if dtype_of(x) == SYMBOLIC_FLOAT else dtype_of(x) for x in operands}
+    check_same_type(*operands)
+    return min(dtypes)  # Of int32 and int64, the former.
+
+
 def as_floats(operand: Operand) -> NDArray[Any]:
     return as_numbers(operand, kinds="f")
 

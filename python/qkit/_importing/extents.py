@@ -7,11 +7,11 @@ until run time is a Symbol, and two dimensions are known to be equal if they sha
 Products are followed too, so that `x.view(n * t, c).view(n, -1)` can tell what -1 stands for.
 """
 
+import itertools
 import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from itertools import zip_longest
 from typing import Any, TypeAlias
 
 
@@ -75,6 +75,30 @@ def _multiply_out(coefficient: int, powers: Counter[Symbol]) -> Extent:
     return _Product(coefficient, frozenset(powers.items()))
 
 
+def reshape_steps(source: Sequence[Extent], target: Sequence[Extent]) -> list[list[Extent]]:
+    """Returns shapes that lead from one to the other, moving one symbol at a time if they can.
+
+    Both are cut into parts of equal products. From the last on, each part of the source is merged
+    and moved right, into a slot that is wide enough. From the first on, each is then taken out.
+    """
+    cuts = [(0, 0)]
+    for i, j in itertools.product(range(1, len(source)), range(1, len(target))):
+        if i > cuts[-1][0] and j > cuts[-1][1] and product(source[:i]) == product(target[:j]):
+            cuts.append((i, j))
+    cuts.append((len(source), len(target)))
+    slots = [
+        [*[1] * (max(end - start, last - first) - 1), product(source[start:end])]
+        for (start, first), (end, last) in itertools.pairwise(cuts)
+    ]
+
+    def with_slots(head: Sequence[Extent], part: int) -> list[Extent]:
+        gap = sum(map(len, slots[:part])) - len(head) if part < len(slots) else 0
+        return [*head, *[1] * gap, *itertools.chain(*slots[part:])]
+
+    merging = [with_slots(source[: cuts[part][0]], part) for part in reversed(range(len(slots)))]
+    return merging + [with_slots(target[:j], part) for part, (_, j) in enumerate(cuts) if part]
+
+
 def covers(shape: Sequence[Extent], other: Sequence[Extent]) -> bool:
     """Tells whether broadcasting against `other` is sure to leave `shape` as it is."""
     pairs = zip(reversed(shape), reversed(other), strict=False)
@@ -133,7 +157,7 @@ def _inherited(
 
 
 def _broadcast(shapes: Sequence[Sequence[Extent]]) -> dict[int, Extent]:
-    backwards = zip_longest(*map(reversed, shapes), fillvalue=1)
+    backwards = itertools.zip_longest(*map(reversed, shapes), fillvalue=1)
     rivals = reversed([set(sizes) - {1} for sizes in backwards])
     return {axis: sizes.pop() for axis, sizes in enumerate(rivals) if len(sizes) == 1}
 

@@ -1,6 +1,6 @@
 """One value in a symbolic shape, which is what `torch.ones_like(x)` exports.
 
-The dialect has no such tensor. An op that broadcasts needs none if another operand has the shape.
+An op that broadcasts needs no such tensor if another operand has the shape, so it is built late.
 """
 
 from collections.abc import Callable, Sequence
@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from qkit._importing import sizes
+from qkit._importing.builder import Builder
 from qkit._importing.constants import check_size
 from qkit._importing.extents import Extent, covers
-from qkit._importing.operands import Operand, Tensor, UnsupportedError
-
-_REFUSAL = "a constant of a symbolic shape"
+from qkit._importing.operands import Operand, Tensor
 
 
 @dataclass(frozen=True)
@@ -23,30 +23,31 @@ class Fill:
     shape: tuple[Extent, ...]
 
 
-def fill(array: NDArray[Any], shape: Sequence[Extent]) -> NDArray[Any] | Fill:
-    """Broadcasts an array and a shape against each other."""
-    sizes = [extent for extent in shape if isinstance(extent, int)]
-    if len(sizes) == len(shape):
-        full = np.broadcast_shapes(array.shape, sizes)
-        check_size(full)
-        return np.broadcast_to(array, full)
-    if array.size != 1 or array.ndim > len(shape):
-        raise UnsupportedError("several values in a symbolic shape")
-    return Fill(array.reshape(()), tuple(shape))
+def fill(build: Builder, x: Operand, shape: Sequence[Extent]) -> Operand | Fill:
+    """Broadcasts an operand and a shape against each other."""
+    if not isinstance(x, Tensor):
+        fixed = [extent for extent in shape if isinstance(extent, int)]
+        if len(fixed) == len(shape):
+            full = np.broadcast_shapes(x.shape, fixed)
+            check_size(full)
+            return np.broadcast_to(x, full)
+        if x.size == 1 and x.ndim <= len(shape):
+            return Fill(x.reshape(()), tuple(shape))
+    return sizes.expand(build, build.tensor(x), shape)
 
 
-def without_fill(operand: Operand | Fill) -> Operand:
+def without_fill(build: Builder, operand: Operand | Fill) -> Operand:
     if isinstance(operand, Fill):
-        raise UnsupportedError(_REFUSAL)
+        return sizes.expand(build, build.tensor(operand.scalar), operand.shape)
     return operand
 
 
-def broadcast(convert: Callable[..., Operand], *operands: Operand | Fill) -> Operand | Fill:
+def broadcast(
+    build: Builder, convert: Callable[..., Operand], *operands: Operand | Fill
+) -> Operand | Fill:
     """Converts an op that broadcasts all its operands, with a scalar in the place of each fill."""
-    shapes = [operand.shape for operand in operands if isinstance(operand, Fill)]
-    result = convert(*(x.scalar if isinstance(x, Fill) else x for x in operands))
-    if all(covers(result.shape, shape) for shape in shapes):
-        return result
-    if isinstance(result, Tensor) or len(set(shapes)) > 1:
-        raise UnsupportedError(_REFUSAL)
-    return fill(result, shapes[0])
+    result: Operand | Fill = convert(*(x.scalar if isinstance(x, Fill) else x for x in operands))
+    for operand in operands:
+        if isinstance(operand, Fill) and not covers(result.shape, operand.shape):
+            result = fill(build, without_fill(build, result), operand.shape)
+    return result

@@ -28,6 +28,11 @@ def reshape(build: Builder, x: Operand, shape: Sequence[Extent]) -> Operand:
     return x.reshape(sizes)
 
 
+def with_rank(build: Builder, x: Tensor, rank: int) -> Tensor:
+    """Adds leading axes, as broadcasting would."""
+    return build.reshape(x, [*[1] * (rank - x.ndim), *x.shape])
+
+
 def transpose(build: Builder, x: Operand, permutation: list[int]) -> Operand:
     if isinstance(x, Tensor):
         return build.op("transpose", x, permutation=permutation)

@@ -12,7 +12,7 @@ from typing import TypeGuard
 from qkit._importing import idioms
 from qkit._importing.builder import Builder, Origin
 from qkit._importing.extents import Extent, Symbol
-from qkit._importing.operands import Operand, Tensor, UnsupportedError, dtype_of, normalize_axis
+from qkit._importing.operands import Operand, Tensor, dtype_of
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,17 +52,17 @@ def multiply(build: Builder, a: Tensor, b: Tensor) -> Tensor:
     return result
 
 
-def can_pool(x: Operand, axes: list[int]) -> TypeGuard[Rows]:
-    return isinstance(x, Rows) and len(axes) == 1 and normalize_axis(axes[0], x.ndim) < x.ndim - 1
+def can_pool(x: Operand, axes: list[int], pooling: str) -> TypeGuard[Rows]:
+    if not isinstance(x, Rows) or len(axes) != 1 or axes[0] == x.ndim - 1:
+        return False
+    # A weighted mean is a sum, divided by a length that must be known.
+    return pooling == "sum" or x.weights is None or isinstance(x.shape[axes[0]], int)
 
 
 def pool(build: Builder, rows: Rows, axis: int, pooling: str, keeps_axis: bool) -> Tensor:
-    axis = normalize_axis(axis, rows.ndim)
     length = rows.shape[axis]
     factor = 1.0
-    if pooling == "mean" and rows.weights is not None:
-        if isinstance(length, Symbol):
-            raise UnsupportedError("weighted bags of a symbolic length")
+    if pooling == "mean" and rows.weights is not None and isinstance(length, int):
         pooling, factor = "sum", 1 / length
 
     # The step is named for the lookup: that is what has a table to exclude, and an index to blame.

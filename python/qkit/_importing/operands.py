@@ -33,10 +33,11 @@ SMALL_FLOAT_TYPES = (
     *("float8_e4m3fn", "float8_e4m3fnuz", "float8_e5m2", "float8_e5m2fnuz"),
     "float4_e2m1fn",
 )
+TINY_INTEGER_TYPES = ("int2", "uint2", "int4", "uint4")
 NARROW_CODE_TYPES = ("int8", "uint8", "int16", "uint16")
 HELD_TYPES = {
     **dict.fromkeys((*FLOAT_TYPES, *SMALL_FLOAT_TYPES, "float64", "bool"), "float32"),
-    **dict.fromkeys(("int2", "uint2", "int4", "uint4", "int32"), "int32"),
+    **dict.fromkeys((*TINY_INTEGER_TYPES, "int32"), "int32"),
     **{dtype: dtype for dtype in NARROW_CODE_TYPES},
     **dict.fromkeys(("uint32", "int64", "uint64"), "int64"),
 }

@@ -8,6 +8,8 @@ from qkit._importing.operands import UnsupportedError
 from qkit._native import Error
 from qkit._ports import format_names
 
+_HINT = "To fix symbolic sizes, use qkit.load(model, shapes={'x': [1, ...]}) or --shape x=1,..."
+
 
 class Refusals:
     def __init__(self) -> None:
@@ -37,4 +39,6 @@ class Refusals:
                 raise
         if self._names:
             lines = [f"  {reason}: {format_names(names)}" for reason, names in self._names.items()]
+            if any("symbolic" in reason for reason in self._names):
+                lines.append(_HINT)
             raise Error("\n".join(["qkit does not support these parts of the model:", *lines]))

@@ -10,15 +10,16 @@ from pathlib import Path
 import onnx
 
 from qkit import _native
+from qkit._input_shapes import Shapes
 from qkit._native import Error
 from qkit._onnx.reading import read_model
 from qkit._onnx.walk import convert_model
 
 
-def import_model(source: object) -> _native.Model:
+def import_model(source: object, shapes: Shapes) -> _native.Model:
     """Converts the file at a Path, or a ModelProto."""
     if isinstance(source, onnx.ModelProto):
-        return convert_model(source, folder=None)
+        return convert_model(source, None, shapes)
     if not isinstance(source, Path):
         raise Error(
             "a model must be a path, an onnx.ModelProto or a qkit.Model, "
@@ -26,6 +27,6 @@ def import_model(source: object) -> _native.Model:
         )
     proto = read_model(source)
     try:
-        return convert_model(proto, source.parent)
+        return convert_model(proto, source.parent, shapes)
     except Error as error:
         raise Error(f"{source}: {error}") from error.__cause__

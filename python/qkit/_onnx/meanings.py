@@ -1,7 +1,5 @@
 """The scales and zero points that a node gives to its integer operands."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from qkit._importing.builder import Builder
@@ -15,14 +13,8 @@ from qkit._importing.operands import (
     is_constant,
     normalize_axis,
 )
+from qkit._importing.weights import Meaning, Weights
 from qkit._native import Quantization
-
-
-@dataclass(frozen=True)
-class ChannelCodes(Tensor):
-    """A constant that was quantized per axis. Unlike other codes, it cannot take a new meaning."""
-
-    meaning: tuple[list[float], list[int], int]  # Scales, zero points and axis.
 
 
 def as_codes(
@@ -30,14 +22,16 @@ def as_codes(
 ) -> Tensor:
     """Gives integers their meaning. Only a constant may have a scale for each index of `axis`."""
     dtype = dtype_of(x)
-    scales, zero_points = parameters(dtype, scale, zero_point)
-    if isinstance(x, ChannelCodes):
-        if x.meaning != (scales, zero_points, normalize_axis(axis, x.ndim)):
-            raise UnsupportedError("other scales for each channel than made its codes")
-        return x
-    if isinstance(x, Tensor) or len(scales) == 1:
+    if isinstance(x, Tensor):
         return build.codes(x, per_tensor(dtype, scale, zero_point))
-    return build.codes(x, Quantization(dtype, scales, zero_points, normalize_axis(axis, x.ndim)))
+    return Weights(x, meaning_of(dtype, scale, zero_point, axis, x.ndim)).tensor(build)
+
+
+def meaning_of(
+    dtype: str, scale: Operand, zero_point: Operand | None, axis: int, rank: int
+) -> Meaning:
+    scales, zero_points = parameters(dtype, scale, zero_point)
+    return Meaning(scales, zero_points, None if len(scales) == 1 else normalize_axis(axis, rank))
 
 
 def per_tensor(dtype: str, scale: Operand, zero_point: Operand | None) -> Quantization:

@@ -24,7 +24,7 @@ from qkit._importing.operands import Operand
 
 Attributes: TypeAlias = Mapping[str, Any]
 Condition: TypeAlias = Callable[[Any], bool]
-Result: TypeAlias = Operand | Fill | Sequence[Operand]
+Result: TypeAlias = Operand | Fill | Sequence[Operand | Fill]
 _Function = TypeVar("_Function", bound=Callable[..., Result])
 
 

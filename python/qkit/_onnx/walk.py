@@ -1,6 +1,5 @@
 """Converting a graph node by node, and gathering all that is unsupported into one error."""
 
-from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -13,25 +12,26 @@ import onnx
 from numpy.typing import NDArray
 
 import qkit._onnx.ops  # noqa: F401 (registers the converters)
-from qkit._importing import symbolic
+from qkit._importing import conversions, sizes, symbolic
 from qkit._importing.builder import Builder, Origin
-from qkit._importing.extents import Extent, Symbol
+from qkit._importing.extents import Unknown
 from qkit._importing.fills import Fill, broadcast, without_fill
 from qkit._importing.operands import (
-    CODE_TYPES,
     FLOAT_TYPES,
-    INDEX_TYPES,
+    HELD_TYPES,
     Operand,
     Tensor,
     UnsupportedError,
     dtype_of,
+    is_symbolic,
     restated,
 )
 from qkit._importing.refusals import Refusals
+from qkit._input_shapes import Shapes, check_names, check_rank
 from qkit._native import Error, GraphBuilder, Model
 from qkit._onnx import schemas
 from qkit._onnx.bags import LoopNode, with_loops_folded
-from qkit._onnx.meanings import ChannelCodes
+from qkit._onnx.namesakes import Namesakes
 from qkit._onnx.nodes import Node, needed_nodes
 from qkit._onnx.reading import read_opset, read_text, type_name
 from qkit._onnx.registry import find_converter
@@ -40,9 +40,9 @@ from qkit._onnx.tensors import read_tensor
 from qkit._onnx.terms import Scope
 
 
-def convert_model(model: onnx.ModelProto, folder: Path | None) -> Model:
+def convert_model(model: onnx.ModelProto, folder: Path | None, shapes: Shapes) -> Model:
     """`folder` is where external data lies, if the model came from a file."""
-    return _Walk(model.graph, read_opset(model), folder).run()
+    return _Walk(model.graph, read_opset(model), folder, shapes).run()
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,9 @@ class _Call:
 
 
 class _Walk:
-    def __init__(self, graph: onnx.GraphProto, opset: int, folder: Path | None) -> None:
+    def __init__(
+        self, graph: onnx.GraphProto, opset: int, folder: Path | None, shapes: Shapes
+    ) -> None:
         self._source = graph
         self._opset = opset
         self._folder = folder
@@ -64,7 +66,10 @@ class _Walk:
         self._operands: dict[str, Operand | Fill] = {}
         # The nodes that share a table get the same array, for as long as the builder holds it.
         self._arrays: WeakValueDictionary[str, NDArray[Any]] = WeakValueDictionary()
-        self._batches: defaultdict[str, Symbol] = defaultdict(Symbol)
+        self._shapes = shapes
+        self._namesakes = Namesakes()
+        self._size_arithmetic: dict[str, _Call] = {}  # What made each symbolic array.
+        self._sizes_as_data: dict[str, Operand | Fill] = {}
         self._refusals = Refusals()
 
     def run(self) -> Model:
@@ -74,6 +79,8 @@ class _Walk:
             name = read_text(self._source.sparse_initializer[0].values.name)
             raise Error(f"tensor {name!r} is sparse, which qkit does not support")
 
+        inputs = [read_text(info.name) for info in self._source.input]
+        check_names(self._shapes, [name for name in inputs if name not in self._initializers])
         calls = self._check_nodes()
         with self._refusals.raised_together():
             # Some limits show only in the operands. Build what can be built, to list those too.
@@ -131,37 +138,61 @@ class _Walk:
         if name in self._operands:
             raise ValueError("it is listed twice")
         dtype = type_name(declared.elem_type)
-        if dtype not in ("float32", *CODE_TYPES, *INDEX_TYPES):
+        if dtype not in HELD_TYPES:
             raise UnsupportedError(f"{dtype} data")
+        if name in self._shapes:
+            if declared.HasField("shape"):
+                check_rank(name, self._shapes[name], len(declared.shape.dim))
+            declared = onnx.helper.make_tensor_type_proto(0, self._shapes[name]).tensor_type
         if not declared.HasField("shape"):
             raise UnsupportedError("no stated rank")
 
         # Some exporters write -1 for a symbolic dimension.
-        sizes = [dim.dim_value if dim.dim_value > 0 else None for dim in declared.shape.dim]
-        names = _dim_names(declared, sizes)
-        shape: list[Extent] = [size or Symbol() for size in sizes]
-        # Only a batch is trusted to equal its namesakes: some exporters call every dimension "?".
-        if names and names[0]:
-            shape[0] = self._batches[names[0]]
-        value = self._graph.input(name, dtype, sizes, names)
-        self._operands[name] = Tensor(value, tuple(shape), is_constant=False)
+        lengths = [dim.dim_value if dim.dim_value > 0 else None for dim in declared.shape.dim]
+        names = _dim_names(declared, lengths)
+        value = self._graph.input(name, dtype, lengths, names)
+        self._builder.set_origin(Origin(name, "Input", f"{name}.held"))
+        port = Tensor(value, self._namesakes.shape(lengths, names), is_constant=False)
+        sizes.note(self._builder, port)
+        self._operands[name] = conversions.from_input(self._builder, port)
 
     def _add_node(self, call: _Call) -> None:
         node = call.node
         self._builder.set_origin(Origin(node.name, node.op_type, node.outputs[0]))
-        if call.broadcasts:
-            result = broadcast(call.convert, *map(self._operand, node.inputs))
-        else:
-            operands = [without_fill(self._operand(name)) if name else None for name in node.inputs]
-            result = call.convert(*operands)
-        results = result if isinstance(result, Sequence) else [result]
-        for name, operand in zip(node.outputs, results, strict=False):
+        has_data = any(isinstance(self._operands.get(name), Tensor) for name in node.inputs)
+        fetch = self._as_data if call.broadcasts and has_data else self._operand
+        for name, operand in self._convert(call, fetch).items():
             if isinstance(operand, np.ndarray):
                 operand = symbolic.settled(operand)
+                if is_symbolic(operand):
+                    self._size_arithmetic[name] = call
             self._operands[name] = operand
         for name, source in zip(node.outputs, call.type_sources, strict=False):
             if source is not None:
                 self._restate(name, like=node.inputs[source])
+
+    def _convert(
+        self, call: _Call, fetch: Callable[[str], Operand | Fill]
+    ) -> dict[str, Operand | Fill]:
+        build, names = self._builder, call.node.inputs
+        if call.broadcasts:
+            result = broadcast(build, call.convert, *map(fetch, names))
+        else:
+            result = call.convert(*(without_fill(build, fetch(x)) if x else None for x in names))
+        results = result if isinstance(result, Sequence) else [result]
+        return dict(zip(call.node.outputs, results, strict=False))
+
+    def _as_data(self, name: str) -> Operand | Fill:
+        """Has the graph compute a symbolic array, by repeating the arithmetic that made it."""
+        operand = self._operand(name)
+        if not isinstance(operand, np.ndarray) or name not in self._size_arithmetic:
+            return operand
+        if name not in self._sizes_as_data:
+            if any(isinstance(extent, Unknown) for extent in operand.flat):
+                self._sizes_as_data |= self._convert(self._size_arithmetic[name], self._as_data)
+            else:
+                self._sizes_as_data[name] = sizes.as_tensor(self._builder, operand)
+        return self._sizes_as_data[name]
 
     def _restate(self, name: str, like: str) -> None:
         """Converters compute 16-bit floats as float32."""
@@ -174,15 +205,11 @@ class _Walk:
 
     def _add_output(self, name: str, declared: onnx.TypeProto.Tensor) -> None:
         self._graph.set_origin(name, "Constant", name)  # Names an output that is a mere array.
-        operand = without_fill(self._operand(name))
-        if isinstance(operand, ChannelCodes):
-            raise UnsupportedError("a scale for each channel")
-        if isinstance(operand, Tensor) or operand.dtype != np.int64:
-            value = self._builder.tensor(operand).value
-        else:
+        operand = without_fill(self._builder, self._as_data(name))
+        if dtype_of(operand) == "int64" and declared.elem_type == onnx.TensorProto.INT32:
             # What comes from a symbolic shape has forgotten a cast to int32.
-            is_narrow = declared.elem_type == onnx.TensorProto.INT32
-            value = self._builder.constant(operand.astype(np.int32) if is_narrow else operand).value
+            operand = conversions.convert(self._builder, self._builder.tensor(operand), "int32")
+        value = conversions.to_output(self._builder, operand).value
         self._graph.output(name, value, _dim_names(declared, value.shape))
 
     def _is_available(self, name: str) -> bool:

@@ -7,14 +7,15 @@
 from pathlib import Path
 
 from qkit import _native
+from qkit._input_shapes import Shapes
 from qkit._native import Error
 from qkit._tflite.reading import read_graph
 from qkit._tflite.walk import convert_graph
 
 
-def import_model(path: Path) -> _native.Model:
+def import_model(path: Path, shapes: Shapes) -> _native.Model:
     graph = read_graph(path)
     try:
-        return convert_graph(graph)
+        return convert_graph(graph, shapes)
     except Error as error:
         raise Error(f"{path}: {error}") from error.__cause__

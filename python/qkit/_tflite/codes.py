@@ -1,38 +1,18 @@
 """Quantized tensors.
 
-A layer takes codes and sums them as integers. Any other op is imported as the float op between a
+A layer takes codes and sums them as integers. Most other ops are imported as the float op between a
 `dequantize` and a `quantize`, and a pass turns that into an integer op.
 """
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from qkit._importing.builder import Builder
 from qkit._importing.operands import Operand, Tensor, UnsupportedError, dtype_of
+from qkit._importing.weights import Weights
 from qkit._native import Quantization
-from qkit._tflite.graph import CODE_TYPES, Meaning, Slot
-
-
-@dataclass(frozen=True)
-class Weights:
-    """A constant as it is stored. A layer may reorder it before it enters the graph."""
-
-    values: NDArray[Any]
-    meaning: Meaning | None
-
-    def transpose(self, *permutation: int) -> "Weights":
-        meaning = self.meaning
-        if meaning and meaning.axis is not None:
-            meaning = meaning._replace(axis=permutation.index(meaning.axis))
-        return Weights(self.values.transpose(permutation), meaning)
-
-    def tensor(self, build: Builder) -> Tensor:
-        if self.meaning is None:
-            return build.floats(self.values)
-        return build.constant(self.values, Quantization(dtype_of(self.values), *self.meaning))
+from qkit._tflite.graph import CODE_TYPES, Slot
 
 
 def are_codes(x: Operand) -> bool:

@@ -2,20 +2,16 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
 
 from numpy.typing import NDArray
+
+from qkit._importing.weights import Meaning
 
 # By the names of the schema's accessors, such as "StrideH". The case of an enum is its name.
 Options: TypeAlias = Mapping[str, Any]
 
 CODE_TYPES = ("int8", "uint8", "int16")
-
-
-class Meaning(NamedTuple):
-    scales: list[float]
-    zero_points: list[int]
-    axis: int | None  # None if there is one scale.
 
 
 @dataclass(frozen=True, eq=False)

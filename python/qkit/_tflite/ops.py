@@ -10,9 +10,10 @@ from collections.abc import Callable
 
 import numpy as np
 
-from qkit._importing import idioms
+from qkit._importing import idioms, products
 from qkit._importing.builder import Builder
-from qkit._importing.extents import Extent, Symbol, product
+from qkit._importing.extents import Symbol, product
+from qkit._importing.formulas import floats
 from qkit._importing.operands import (
     Operand,
     Tensor,
@@ -21,8 +22,9 @@ from qkit._importing.operands import (
     dtype_of,
     normalize_axis,
 )
-from qkit._tflite import windows
-from qkit._tflite.codes import Weights, layer
+from qkit._importing.weights import Weights
+from qkit._tflite import moves, windows
+from qkit._tflite.codes import layer
 from qkit._tflite.graph import Options
 
 _CLIP_BOUNDS = {"RELU6": (0.0, 6.0), "RELU_N1_TO_1": (-1.0, 1.0)}
@@ -45,6 +47,28 @@ def _activation(name: str) -> Callable[[Builder, Options, Operand], Operand]:
 
 def _logistic(build: Builder, options: Options, x: Operand) -> Operand:
     return build.op("sigmoid", build.floats(x))
+
+
+def _tanh(build: Builder, options: Options, x: Operand) -> Operand:
+    return floats(build, x).math("tanh").tensor
+
+
+def _hard_swish(build: Builder, options: Options, x: Operand) -> Operand:
+    values = floats(build, x)
+    return (values * (values * (1 / 6) + 0.5).clip(0, 1)).tensor
+
+
+def _leaky_relu(build: Builder, options: Options, x: Operand) -> Operand:
+    return _prelu(build, options, x, np.array(options["Alpha"], np.float32))
+
+
+def _prelu(build: Builder, options: Options, x: Operand, slopes: Operand) -> Operand:
+    values = floats(build, x)
+    return values.if_above(0, values, values * floats(build, slopes)).tensor
+
+
+def _sub(build: Builder, options: Options, a: Operand, b: Operand) -> Operand:
+    return (floats(build, a) - floats(build, b)).tensor
 
 
 def _add(build: Builder, options: Options, a: Operand, b: Operand) -> Operand:
@@ -90,45 +114,60 @@ def _mean(build: Builder, options: Options, x: Operand, axes: Operand) -> Operan
     return idioms.mean(build, x, distinct, keeps_axes=options["KeepDims"])
 
 
-def _reshape(build: Builder, options: Options, x: Operand, shape: Operand | None = None) -> Operand:
-    # Like the runtime, fall back on the option unless the operand is a vector.
-    sizes = options["NewShape"] if shape is None or shape.ndim != 1 else as_integers(shape, "sizes")
-    if sizes.count(-1) > 1 or any(size < 1 and size != -1 for size in sizes):
-        raise ValueError(f"cannot reshape {list(x.shape)} to {sizes}")
-    target: list[Extent] = [Symbol() if size == -1 else size for size in sizes]
-    return idioms.reshape(build, x, target)
+def _batch_matmul(build: Builder, options: Options, a: Operand, b: Operand) -> Operand:
+    if min(a.ndim, b.ndim) < 2:
+        raise ValueError(f"it cannot multiply {list(a.shape)} by {list(b.shape)}")
+    rows, columns = (
+        products.swapped(build, build.floats(x)) if options[flag] else build.floats(x)
+        for x, flag in [(a, "AdjX"), (b, "AdjY")]
+    )
+    return products.multiply(build, rows, columns)
 
 
-def _squeeze(build: Builder, options: Options, x: Operand) -> Operand:
-    return idioms.squeeze(build, x, options["SqueezeDims"])
-
-
-def _concatenation(build: Builder, options: Options, first: Operand, *rest: Operand) -> Operand:
-    axis = normalize_axis(options["Axis"], first.ndim)
-    return build.op("concat", *map(build.floats, (first, *rest)), axis=axis)
-
-
-CONVOLUTIONS = {"CONV_2D": windows.conv, "DEPTHWISE_CONV_2D": windows.depthwise_conv}
-LAYERS = {**CONVOLUTIONS, "FULLY_CONNECTED": _fully_connected}
-READ_CODES = (*LAYERS, "PAD")
+LAYERS: dict[str, Callable[..., Operand]] = {
+    "CONV_2D": windows.conv,
+    "DEPTHWISE_CONV_2D": windows.depthwise_conv,
+    "FULLY_CONNECTED": _fully_connected,
+    "TRANSPOSE_CONV": windows.transposed_conv,
+}
+SPLITS: dict[str, Callable[..., list[Operand]]] = {
+    "SPLIT": moves.split,
+    "SPLIT_V": moves.split_by_sizes,
+}
 # The runtime hands these the codes as they are, even if the result has another scale.
-KEEP_CODES = ("AVERAGE_POOL_2D", "MAX_POOL_2D", "PAD", "RESHAPE", "SQUEEZE")
-CONVERTERS: dict[str, Callable[..., Operand | windows.Padded]] = {
-    **LAYERS,
-    "ADD": _add,
+KEEP_CODES: dict[str, Callable[..., Operand | list[Operand]]] = {
+    **SPLITS,
     "AVERAGE_POOL_2D": windows.average_pool,
-    "CONCATENATION": _concatenation,
-    "DEQUANTIZE": _dequantize,
-    "LOGISTIC": _logistic,
     "MAX_POOL_2D": windows.max_pool,
+    "MIRROR_PAD": moves.mirror_pad,
+    "PAD": moves.pad,
+    "RESHAPE": moves.reshape,
+    "RESIZE_BILINEAR": moves.resize_bilinear,
+    "RESIZE_NEAREST_NEIGHBOR": moves.resize_nearest,
+    "SLICE": moves.slice_by_sizes,
+    "SQUEEZE": moves.squeeze,
+    "STRIDED_SLICE": moves.strided_slice,
+    "TRANSPOSE": moves.transpose,
+}
+READ_CODES = (*LAYERS, "PAD", "RESIZE_BILINEAR")
+CONVERTERS: dict[str, Callable[..., Operand | list[Operand]]] = {
+    **LAYERS,
+    **KEEP_CODES,
+    "ADD": _add,
+    "BATCH_MATMUL": _batch_matmul,
+    "CONCATENATION": moves.concatenation,
+    "DEQUANTIZE": _dequantize,
+    "HARD_SWISH": _hard_swish,
+    "LEAKY_RELU": _leaky_relu,
+    "LOGISTIC": _logistic,
     "MEAN": _mean,
     "MUL": _mul,
-    "PAD": windows.pad,
+    "PRELU": _prelu,
     "QUANTIZE": _quantize,
     "RELU": _activation("RELU"),
     "RELU6": _activation("RELU6"),
     "RELU_N1_TO_1": _activation("RELU_N1_TO_1"),
-    "RESHAPE": _reshape,
     "SOFTMAX": _softmax,
-    "SQUEEZE": _squeeze,
+    "SUB": _sub,
+    "TANH": _tanh,
 }

@@ -11,24 +11,36 @@ _ACTIVATION = "FusedActivationFunction"
 _WINDOW = ("Padding", "StrideH", "StrideW", _ACTIVATION)
 _CONVOLUTION = (*_WINDOW, "DilationHFactor", "DilationWFactor")
 _POOL = (*_WINDOW, "FilterHeight", "FilterWidth")
+_RESIZE = ("AlignCorners", "HalfPixelCenters")
+_MASKS = ("BeginMask", "EndMask", "EllipsisMask", "NewAxisMask", "ShrinkAxisMask")
 
 # The table that each operator has, and the fields that bear on the result.
 _TABLES = {
     "ADD": ("AddOptions", (_ACTIVATION,)),
     "AVERAGE_POOL_2D": ("Pool2DOptions", _POOL),
+    "BATCH_MATMUL": ("BatchMatMulOptions", ("AdjX", "AdjY")),
     "CONCATENATION": ("ConcatenationOptions", ("Axis", _ACTIVATION)),
     "CONV_2D": ("Conv2DOptions", _CONVOLUTION),
     "DEPTHWISE_CONV_2D": ("DepthwiseConv2DOptions", _CONVOLUTION),
     "FULLY_CONNECTED": ("FullyConnectedOptions", ("KeepNumDims", "WeightsFormat", _ACTIVATION)),
+    "LEAKY_RELU": ("LeakyReluOptions", ("Alpha",)),
     "MAX_POOL_2D": ("Pool2DOptions", _POOL),
     "MEAN": ("ReducerOptions", ("KeepDims",)),
+    "MIRROR_PAD": ("MirrorPadOptions", ("Mode",)),
     "MUL": ("MulOptions", (_ACTIVATION,)),
     "RESHAPE": ("ReshapeOptions", ("NewShape",)),
+    "RESIZE_BILINEAR": ("ResizeBilinearOptions", _RESIZE),
+    "RESIZE_NEAREST_NEIGHBOR": ("ResizeNearestNeighborOptions", _RESIZE),
     "SOFTMAX": ("SoftmaxOptions", ("Beta",)),
+    "SPLIT": ("SplitOptions", ("NumSplits",)),
     "SQUEEZE": ("SqueezeOptions", ("SqueezeDims",)),
+    "STRIDED_SLICE": ("StridedSliceOptions", (*_MASKS, "Offset")),
+    "SUB": ("SubOptions", (_ACTIVATION,)),
+    "TRANSPOSE_CONV": ("TransposeConvOptions", _WINDOW),
 }
 _ENUMS = {
     _ACTIVATION: tflite.ActivationFunctionType,
+    "Mode": tflite.MirrorPadMode,
     "Padding": tflite.Padding,
     "WeightsFormat": tflite.FullyConnectedOptionsWeightsFormat,
 }

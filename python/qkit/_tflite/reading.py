@@ -10,9 +10,10 @@ import tflite
 from numpy.typing import NDArray
 
 from qkit._file_kinds import TFLITE, refuse_other_kinds
+from qkit._importing.weights import Meaning
 from qkit._native import Error
 from qkit._paths import unreadable
-from qkit._tflite.graph import CODE_TYPES, Graph, Meaning, Node, Slot
+from qkit._tflite.graph import CODE_TYPES, Graph, Node, Slot
 from qkit._tflite.options import case_name, read_options
 
 _SCHEMA_VERSION = 3

@@ -5,29 +5,32 @@ from collections.abc import Callable, Sequence
 
 from qkit._importing.builder import Builder
 from qkit._importing.extents import Symbol
-from qkit._importing.operands import Operand, Tensor, UnsupportedError, as_array
+from qkit._importing.operands import Operand, Tensor, UnsupportedError, as_array, dtype_of
 from qkit._importing.refusals import Refusals
+from qkit._importing.weights import Weights
+from qkit._input_shapes import Shapes, check_names, check_rank
 from qkit._native import Error, GraphBuilder, Model
-from qkit._tflite.codes import Weights, are_codes, per_tensor
+from qkit._tflite.codes import are_codes, per_tensor
 from qkit._tflite.graph import CODE_TYPES, Graph, Node, Slot
-from qkit._tflite.ops import CONVERTERS, CONVOLUTIONS, KEEP_CODES, LAYERS, READ_CODES, activate
-from qkit._tflite.windows import Padded
+from qkit._tflite.ops import CONVERTERS, KEEP_CODES, LAYERS, READ_CODES, SPLITS, activate
 
 
-def convert_graph(graph: Graph) -> Model:
+def convert_graph(graph: Graph, shapes: Shapes) -> Model:
     if not graph.outputs:
         raise Error("the model has no outputs")
-    return _Walk(graph).run()
+    check_names(shapes, [slot.name for slot in graph.inputs])
+    return _Walk(graph, shapes).run()
 
 
 class _Walk:
-    def __init__(self, graph: Graph) -> None:
+    def __init__(self, graph: Graph, shapes: Shapes) -> None:
         self._source = graph
+        self._shapes = shapes
         self._graph = GraphBuilder()
         self._builder = Builder(self._graph)
         self._refusals = Refusals()
         # None marks a tensor that something refused would have defined.
-        self._operands: dict[Slot, Operand | Padded | None] = {}
+        self._operands: dict[Slot, Operand | None] = {}
 
     def run(self) -> Model:
         for node in self._source.nodes:
@@ -58,8 +61,12 @@ class _Walk:
     def _add_input(self, slot: Slot) -> Tensor:
         if slot.dtype != "float32" and not slot.meaning:
             raise UnsupportedError(f"{slot.dtype} data")
-        value = self._graph.input(slot.name, slot.dtype, slot.shape, [""] * len(slot.shape))
-        return Tensor(value, tuple(size or Symbol() for size in slot.shape), is_constant=False)
+        shape = self._shapes.get(slot.name, slot.shape)
+        check_rank(slot.name, shape, len(slot.shape))
+        sizes = [size if isinstance(size, int) else None for size in shape]
+        names = [size if isinstance(size, str) else "" for size in shape]
+        value = self._graph.input(slot.name, slot.dtype, sizes, names)
+        return Tensor(value, tuple(size or Symbol() for size in sizes), is_constant=False)
 
     def _with_meaning(self, slot: Slot, port: Tensor) -> Tensor:
         """The graph takes an integer input as codes of scale 1."""
@@ -76,33 +83,31 @@ class _Walk:
     def _add_node(self, node: Node) -> None:
         convert = CONVERTERS[node.op_type]
         inputs = _given_inputs(node, convert)
-        operands = [
-            self._operand(slot, may_be_padded=position == 0 and node.op_type in CONVOLUTIONS)
-            for position, slot in enumerate(inputs)
-        ]
+        operands = [self._operand(slot) for slot in inputs]
         if any(operand is None for operand in operands):
             return
 
-        [output] = node.outputs
-        self._graph.set_origin(node.name, node.op_type, output.name)
+        self._graph.set_origin(node.name, node.op_type, node.name)
         arguments = [
             self._argument(node, position, inputs[position], operand)
             for position, operand in enumerate(operands)
             if operand is not None
         ]
         result = convert(self._builder, node.options, *arguments)
-        if not isinstance(result, Padded):
-            activation = node.options.get("FusedActivationFunction", "NONE")
-            result = self._stored(output, activate(self._builder, activation, result))
-        self._declare(output, str(node))
-        self._operands[output] = result
+        results = result if isinstance(result, list) else [result]
+        if len(results) != len(node.outputs):
+            raise ValueError(f"it cannot have {len(node.outputs)} outputs")
+        activation = node.options.get("FusedActivationFunction", "NONE")
+        for output, part in zip(node.outputs, results, strict=True):
+            self._graph.set_origin(node.name, node.op_type, output.name)
+            stored = self._stored(output, activate(self._builder, activation, part))
+            self._declare(output, str(node))
+            self._operands[output] = stored
 
     def _argument(
-        self, node: Node, position: int, slot: Slot, operand: Operand | Padded
-    ) -> Operand | Padded | Weights:
+        self, node: Node, position: int, slot: Slot, operand: Operand
+    ) -> Operand | Weights:
         """Returns an operand in the form that the node's converter takes."""
-        if isinstance(operand, Padded):
-            return operand
         if node.op_type in LAYERS and position == 1:
             return Weights(as_array(operand, "weights"), slot.meaning)
         if not are_codes(operand):
@@ -114,14 +119,14 @@ class _Walk:
         return operand if node.op_type in READ_CODES else self._builder.op("dequantize", operand)
 
     def _stored(self, slot: Slot, result: Operand) -> Operand:
-        if slot.dtype not in CODE_TYPES:
+        if slot.dtype not in CODE_TYPES or dtype_of(result) == slot.dtype:
             return result
         floats = self._builder.floats(result)
         return self._builder.op("quantize", floats, quantization=per_tensor(slot))
 
     def _add_output(self, slot: Slot) -> None:
-        operand = self._operand(slot, may_be_padded=False)
-        if operand is not None and not isinstance(operand, Padded):
+        operand = self._operand(slot)
+        if operand is not None:
             self._graph.set_origin(slot.name, "Constant", slot.name)  # Names a mere array.
             tensor = self._builder.tensor(operand)
             self._graph.output(slot.name, tensor.value, [""] * tensor.ndim)
@@ -131,7 +136,7 @@ class _Walk:
             raise Error(f"{definer} defines the tensor {slot.name!r} a second time")
         self._operands[slot] = None
 
-    def _operand(self, slot: Slot, may_be_padded: bool) -> Operand | Padded | None:
+    def _operand(self, slot: Slot) -> Operand | None:
         if slot not in self._operands:
             if slot.is_sparse:
                 raise UnsupportedError("a sparse tensor")
@@ -140,11 +145,7 @@ class _Walk:
             if slot.values is None:
                 raise ValueError(f"it needs the tensor {slot.name!r}, which nothing defines")
             return slot.values
-        operand = self._operands[slot]
-        if isinstance(operand, Padded) and not may_be_padded:
-            self._refusals.note("PAD with a use other than as a convolution's input", slot.name)
-            return None
-        return operand
+        return self._operands[slot]
 
 
 def _given_inputs(node: Node, convert: Callable[..., object]) -> Sequence[Slot]:
@@ -156,6 +157,6 @@ def _given_inputs(node: Node, convert: Callable[..., object]) -> Sequence[Slot]:
         inspect.signature(convert).bind(None, node.options, *given)
     except TypeError:
         raise ValueError(f"it cannot have {len(given)} inputs") from None
-    if len(node.outputs) != 1:
+    if not node.outputs or (len(node.outputs) > 1 and node.op_type not in SPLITS):
         raise ValueError(f"it cannot have {len(node.outputs)} outputs")
     return given

@@ -1,46 +1,61 @@
-"""Convolution, pooling, and the padding that becomes part of a convolution."""
+"""Convolution and pooling."""
 
-from dataclasses import dataclass
 from typing import Any
 
+from qkit._importing import padding
 from qkit._importing.builder import Builder
 from qkit._importing.idioms import as_images
-from qkit._importing.operands import Operand, Tensor, UnsupportedError, as_integers
-from qkit._tflite.codes import Weights, layer
+from qkit._importing.operands import Operand, UnsupportedError, as_array, as_integers
+from qkit._importing.subpixels import Axis, Subpixels
+from qkit._importing.weights import Weights
+from qkit._tflite.codes import layer
 from qkit._tflite.graph import Options
 
 
-@dataclass(frozen=True)
-class Padded:
-    """Images with zeros, or zero points, around them, which only a convolution can read."""
-
-    images: Tensor
-    pads: list[int]  # Top, left, bottom, right.
-
-
-def pad(build: Builder, options: Options, x: Operand, paddings: Operand) -> Padded:
-    images, sizes = as_images(build.tensor(x)), as_integers(paddings, "paddings")
-    if paddings.shape != (4, 2) or min(sizes) < 0:
-        raise ValueError(f"it needs two sizes of 0 or more for each axis, but got {sizes}")
-    if any(sizes[:2] + sizes[6:]):
-        raise UnsupportedError("padding of the batch or the channels")
-    top, bottom, left, right = sizes[2:6]
-    return Padded(images, [top, left, bottom, right])
-
-
 def conv(
-    build: Builder, options: Options, x: Operand | Padded, w: Weights, b: Operand | None = None
+    build: Builder, options: Options, x: Operand, w: Weights, b: Operand | None = None
 ) -> Operand:
     return _convolve(build, options, x, of_rank(w, 4), b)
 
 
 def depthwise_conv(
-    build: Builder, options: Options, x: Operand | Padded, w: Weights, b: Operand | None = None
+    build: Builder, options: Options, x: Operand, w: Weights, b: Operand | None = None
 ) -> Operand:
     """The shapes give the depth multiplier. The runtime, too, ignores the option of that name."""
     if len(of_rank(w, 4).values) != 1:
         raise ValueError(f"its weights must be [1, H, W, C], but are {list(w.values.shape)}")
     return _convolve(build, options, x, w.transpose(3, 1, 2, 0), b)
+
+
+def transposed_conv(
+    build: Builder,
+    options: Options,
+    shape: Operand,
+    w: Weights,
+    x: Operand,
+    b: Operand | None = None,
+) -> Operand:
+    images, weights = as_images(build.tensor(x)), of_rank(w, 4).transpose(3, 0, 1, 2)
+    sizes, strides = as_integers(shape, "sizes"), _strides(options)
+    if len(sizes) != 4 or weights.values.size == 0:
+        raise ValueError(f"it cannot give {sizes} with weights of shape {list(w.values.shape)}")
+    is_same, axes = "auto_pad" in _window_geometry(options), []
+    for size, wanted, taps, stride in zip(
+        images.shape[1:3], sizes[1:3], weights.values.shape[2:], strides, strict=True
+    ):
+        # It is the gradient of a convolution from the wanted size.
+        before, after = padding.same_pads(wanted, taps, stride) if is_same else (0, 0)
+        if not isinstance(size, int):
+            raise UnsupportedError("images of a symbolic size")
+        if (before + wanted + after - taps) // stride + 1 != size:
+            raise ValueError(f"it cannot take {list(images.shape)} to {sizes}")
+        axes.append(Axis(taps, stride, 1, (before, (size - 1) * stride + taps - before - wanted)))
+
+    plan = Subpixels(axes[0], axes[1], groups=1)
+    filters = plan.weights(weights).transpose(0, 2, 3, 1)
+    bias = None if b is None else plan.by_channel(as_array(b, "biases"))
+    sums = layer(build, "conv", images, filters, bias, channel_axis=0, **plan.geometry)
+    return plan.interleave(build, sums, images.shape[1:3])
 
 
 def max_pool(build: Builder, options: Options, x: Operand) -> Operand:
@@ -58,9 +73,9 @@ def of_rank(weights: Weights, rank: int) -> Weights:
 
 
 def _convolve(
-    build: Builder, options: Options, x: Operand | Padded, weights: Weights, b: Operand | None
+    build: Builder, options: Options, x: Operand, weights: Weights, b: Operand | None
 ) -> Operand:
-    images = x.images if isinstance(x, Padded) else as_images(build.tensor(x))
+    images = as_images(build.tensor(x))
     channels, group_channels = images.shape[3], weights.values.shape[3]
     if not isinstance(channels, int):
         raise UnsupportedError("a symbolic number of channels")
@@ -70,27 +85,23 @@ def _convolve(
     geometry = _window_geometry(options)
     geometry["dilations"] = [options["DilationHFactor"], options["DilationWFactor"]]
     geometry["groups"] = channels // group_channels
-    if isinstance(x, Padded):
-        is_same = geometry.pop("auto_pad", None) is not None
-        geometry["pads"] = _with_same_padding(x, weights, geometry) if is_same else x.pads
+    source, pads = padding.without_padding(images, (1, 2))
+    is_fixed = all(isinstance(size, int) for size in images.shape[1:3])
+    if source is not images and (is_fixed or "auto_pad" not in geometry):
+        if geometry.pop("auto_pad", None):  # `qkit.conv` takes that or `pads`, not both.
+            for axis, stride in enumerate(_strides(options)):
+                span = (weights.values.shape[1 + axis] - 1) * geometry["dilations"][axis] + 1
+                before, after = padding.same_pads(images.shape[1 + axis], span, stride)
+                pads[axis::2] = pads[axis] + before, pads[axis + 2] + after
+        images, geometry["pads"] = build.tensor(source), pads
     return layer(build, "conv", images, weights, b, channel_axis=0, **geometry)
 
 
-def _with_same_padding(x: Padded, weights: Weights, geometry: dict[str, Any]) -> list[int]:
-    """`qkit.conv` takes `pads` or `auto_pad`, not both, so this works out their sum."""
-    pads = list(x.pads)
-    for axis, size in enumerate(x.images.shape[1:3]):
-        if not isinstance(size, int):
-            raise UnsupportedError("SAME padding after a PAD, on images of a symbolic size")
-        stride = geometry["strides"][axis]
-        if stride < 1:
-            raise ValueError(f"its strides must be positive, but are {geometry['strides']}")
-        span = (weights.values.shape[1 + axis] - 1) * geometry["dilations"][axis] + 1
-        room_for_last_window = (size + sum(x.pads[axis::2]) - 1) % stride + 1
-        missing = max(0, span - room_for_last_window)
-        pads[axis] += missing // 2
-        pads[axis + 2] += missing - missing // 2
-    return pads
+def _strides(options: Options) -> list[int]:
+    strides = [options["StrideH"], options["StrideW"]]
+    if min(strides) < 1:
+        raise ValueError(f"its strides must be positive, but are {strides}")
+    return strides
 
 
 def _pool(op: str, build: Builder, options: Options, x: Operand) -> Operand:
@@ -99,7 +110,7 @@ def _pool(op: str, build: Builder, options: Options, x: Operand) -> Operand:
 
 
 def _window_geometry(options: Options) -> dict[str, Any]:
-    geometry = {"layout": "nhwc", "strides": [options["StrideH"], options["StrideW"]]}
+    geometry = {"layout": "nhwc", "strides": _strides(options)}
     if options["Padding"] == "SAME":
         geometry["auto_pad"] = "same_upper"
     elif options["Padding"] != "VALID":

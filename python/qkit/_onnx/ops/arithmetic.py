@@ -1,5 +1,6 @@
-"""Arithmetic. On arrays it runs at import, and some of it runs nowhere else."""
+"""Arithmetic that broadcasts. On arrays it runs at import."""
 
+import operator
 from collections.abc import Callable
 from functools import partial, reduce
 from typing import Any
@@ -7,17 +8,19 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from qkit._importing import choices, constants, idioms, lookups, symbolic
+from qkit._importing import choices, constants, conversions, idioms, lookups, powers, symbolic
 from qkit._importing.builder import Builder
+from qkit._importing.formulas import Numbers, Quotient, floats
 from qkit._importing.operands import (
-    SYMBOLIC_FLOAT,
+    FLOAT_TYPES,
     Operand,
     Tensor,
     UnsupportedError,
-    as_array,
     dtype_of,
     is_constant,
+    is_integer,
     is_symbolic,
+    restated,
 )
 from qkit._onnx.registry import Attributes, converter, one_of
 
@@ -26,7 +29,7 @@ from qkit._onnx.registry import Attributes, converter, one_of
 def add(build: Builder, attributes: Attributes, a: Operand, b: Operand) -> Operand:
     if (folded := _fold(build, np.add, symbolic.add, a, b)) is not None:
         return folded
-    return build.op("add", build.floats(a), build.floats(b))
+    return _compute(build, operator.add, a, b)
 
 
 @converter("Sum", broadcasts=True)
@@ -38,16 +41,18 @@ def total(build: Builder, attributes: Attributes, *terms: Operand) -> Operand:
 def mean(build: Builder, attributes: Attributes, *terms: Operand) -> Operand:
     """Divides as Div does."""
     result = total(build, attributes, *terms)
-    dtype = np.float32 if isinstance(result, Tensor) else constants.as_floats(result).dtype
-    return div(build, attributes, result, np.array(len(terms), dtype))
+    if is_symbolic(result) or is_integer(dtype_of(result)):
+        raise UnsupportedError(f"{dtype_of(result)} data")
+    return div(build, attributes, result, np.array(len(terms), dtype_of(result)))
 
 
 @converter("Sub", broadcasts=True)
 def sub(build: Builder, attributes: Attributes, a: Operand, b: Operand) -> Operand:
-    _refuse_booleans(a)
     if (folded := _fold(build, np.subtract, symbolic.subtract, a, b)) is not None:
         return folded
-    return build.op("add", build.floats(a), build.floats(idioms.negate(build, b)))
+    if dtype_of(b) == "float32":
+        return _compute(build, operator.add, a, idioms.negate(build, b))
+    return _compute(build, operator.sub, a, b)
 
 
 @converter("Neg", broadcasts=True)
@@ -56,128 +61,147 @@ def neg(build: Builder, attributes: Attributes, x: Operand) -> Operand:
     if is_symbolic(x):
         return mul(build, attributes, x, np.array(-1))
     folded = choices.fold(build, np.negative, x)
-    return idioms.negate(build, x) if folded is None else folded
+    return _compute(build, operator.neg, x) if folded is None else folded
+
+
+@converter("Abs")
+def absolute(build: Builder, attributes: Attributes, x: Operand) -> Operand:
+    _refuse_booleans(x)
+    if dtype_of(x).startswith("uint"):
+        return x
+    folded = choices.fold(build, np.abs, x)
+    return _compute(build, abs, x) if folded is None else folded
 
 
 @converter("Mul", broadcasts=True)
 def mul(build: Builder, attributes: Attributes, a: Operand, b: Operand) -> Operand:
     if (folded := _fold(build, np.multiply, symbolic.multiply, a, b)) is not None:
         return folded
-    return lookups.multiply(build, build.floats(a), build.floats(b))
+    if constants.common_type(a, b) in FLOAT_TYPES:
+        return lookups.multiply(build, build.floats(a), build.floats(b))
+    return _compute(build, operator.mul, a, b)
 
 
 @converter("Div", broadcasts=True)
 def div(build: Builder, attributes: Attributes, a: Operand, b: Operand) -> Operand:
-    """By a constant. A computed tensor is multiplied by the reciprocal, which may change the last
-    bit."""
-    _refuse_booleans(a)
-    if (folded := _fold(build, _divide, symbolic.divide, a, as_array(b, "divisors"))) is not None:
+    """Not computed uint64. Floats are multiplied by the reciprocal of a constant, which may change
+    the last bit, unless they are next rounded to whole numbers."""
+    if (folded := _fold(build, _divide, symbolic.divide, a, b)) is not None:
         return folded
-    dividend, divisor = build.floats(a), constants.as_floats(b)
-    factor = constants.evaluate(np.reciprocal, divisor)
-    if (np.isinf(factor) & (divisor != 0)).any():
-        raise UnsupportedError("a divisor whose reciprocal overflows")
-    return build.op("mul", dividend, build.floats(factor))
+    if constants.common_type(a, b) in FLOAT_TYPES and constants.known(b):
+        divisor = constants.as_floats(b).astype(np.float32)
+        factor = constants.evaluate(np.reciprocal, divisor)
+        if not (np.isinf(factor) & (divisor != 0)).any():
+            x = build.floats(a)
+            y = build.op("mul", x, build.floats(factor))
+            return Quotient(y.value, y.shape, y.is_constant, dividend=x, divisor=divisor)
+    _check_division(b)
+    return _compute(build, operator.truediv, a, b)
 
 
 @converter("Mod", {"fmod": one_of(0, 1)})
 def mod(build: Builder, attributes: Attributes, a: Operand, b: Operand) -> Operand:
-    """Only on constants and shapes."""
-    _refuse_booleans(a)
+    """Not computed floats or uint64."""
 
-    def remainder(x: NDArray[Any], y: NDArray[Any]) -> Any:
+    def of_arrays(x: NDArray[Any], y: NDArray[Any]) -> Any:
         _check_divisor(y)
         return np.fmod(x, y) if attributes["fmod"] else np.mod(x, y)
 
-    return _fold_arrays(build, remainder, symbolic.remainder, a, b)
+    def of_integers(x: Numbers, y: Numbers) -> Numbers:
+        rest = x - x / y * y
+        if attributes["fmod"] or dtype_of(a).startswith("uint"):
+            return rest
+        sign = y.maximum(-1).minimum(1)
+        return rest + y * rest.like(0).integer("greater", rest * sign)
+
+    if (folded := _fold(build, of_arrays, symbolic.remainder, a, b)) is not None:
+        return folded
+    if not is_integer(constants.common_type(a, b)):
+        raise UnsupportedError("computed floats")
+    _check_division(b)
+    return _compute(build, of_integers, a, b)
 
 
 @converter("Min", broadcasts=True)
 def minimum(build: Builder, attributes: Attributes, *operands: Operand) -> Operand:
     """A NaN passes only from the first computed input."""
-
-    def lesser(a: Operand, b: Operand) -> Operand:
-        if (folded := _fold(build, np.minimum, symbolic.either, a, b)) is not None:
-            return folded
-        return build.op("minimum", build.floats(a), build.floats(b))
-
-    return reduce(lesser, sorted(operands, key=is_constant))
+    return reduce(partial(lesser, build), sorted(operands, key=is_constant))
 
 
-@converter("Max")
+@converter("Max", broadcasts=True)
 def maximum(build: Builder, attributes: Attributes, *operands: Operand) -> Operand:
-    """Only on constants and shapes."""
-    return reduce(partial(_fold_arrays, build, np.maximum, symbolic.either), operands)
-
-
-@converter("Equal")
-def equal(build: Builder, attributes: Attributes, a: Operand, b: Operand) -> Operand:
-    """Only on constants and shapes. A symbolic size is compared only with itself or a negative."""
-    if SYMBOLIC_FLOAT in (dtype_of(a), dtype_of(b)):
-        raise UnsupportedError("a symbolic size, whose value decides the result")
-    return np.asarray(_fold_arrays(build, np.equal, symbolic.equal, a, b), bool)
+    """As Min."""
+    return reduce(partial(greater, build), sorted(operands, key=is_constant))
 
 
 @converter("Pow")
 def power(build: Builder, attributes: Attributes, x: Operand, exponent: Operand) -> Operand:
-    """Only on constant floats."""
-    base, exponents = constants.as_floats(x), constants.known(exponent)
-    if exponents is None:
-        raise UnsupportedError("computed exponents")
-    # In f64, where the error of the host's libm is far below the last bit of an f32.
-    result = constants.evaluate(np.float_power, base, *exponents)
-    return constants.evaluate(base.dtype.type, result)
+    """Integers need constant exponents that are natural numbers. Floats are raised by exp and log,
+    to about 5 digits, unless the exponent is one constant: ±0.5, or a whole number up to 64."""
+    _refuse_booleans(x)
+    exponents = constants.known(exponent)
+    if is_integer(dtype_of(x)):
+        if exponents is None:
+            raise UnsupportedError("integers and computed exponents")
+        return _compute(build, partial(powers.whole_power, exponents=exponents[0]), x)
+    if exponents and (bases := constants.known(x)):
+        # In f64, where the error of the host's libm is far below the last bit of an f32.
+        result = constants.evaluate(np.float_power, *bases, *exponents)
+        return constants.evaluate(bases[0].dtype.type, result)
+    if exponents and exponents[0].size == 1 and exponent.ndim <= x.ndim:
+        return powers.fixed_power(floats(build, x), float(exponents[0].item())).tensor
+    y = floats(build, conversions.convert(build, exponent, "float32"))
+    return powers.power(floats(build, x), y).tensor
 
 
-@converter("Sqrt")
-def sqrt(build: Builder, attributes: Attributes, x: Operand) -> Operand:
-    """Only on constants and shapes."""
-    return _of_floats(np.sqrt, x)
+def lesser(build: Builder, a: Operand, b: Operand) -> Operand:
+    if (folded := _fold(build, np.minimum, symbolic.either, a, b)) is not None:
+        return folded
+    return _by_order(build, Numbers.minimum, a, b)
 
 
-@converter("Floor")
-def floor(build: Builder, attributes: Attributes, x: Operand) -> Operand:
-    """Only on constants and shapes."""
-    return _of_floats(np.floor, x)
+def greater(build: Builder, a: Operand, b: Operand) -> Operand:
+    if (folded := _fold(build, np.maximum, symbolic.either, a, b)) is not None:
+        return folded
+    dtype, bounds = constants.common_type(a, b), constants.known(b)
+    is_one_float = dtype in FLOAT_TYPES and bounds and bounds[0].size == 1 and b.ndim <= a.ndim
+    if bounds and is_one_float and not np.isnan(bounds[0]):
+        # Unlike a step, this fuses with a layer and keeps codes.
+        return restated(floats(build, a).clip(low=bounds[0].item()).tensor, dtype)
+    return _by_order(build, Numbers.maximum, a, b)
 
 
-@converter("Ceil")
-def ceil(build: Builder, attributes: Attributes, x: Operand) -> Operand:
-    """Only on constants and shapes."""
-    return _of_floats(np.ceil, x)
+def _compute(build: Builder, formula: Callable[..., Numbers], *operands: Operand) -> Tensor:
+    terms, dtype = conversions.common_numbers(build, *operands)
+    return conversions.result(formula(*terms), dtype)
 
 
-@converter("Abs")
-def absolute(build: Builder, attributes: Attributes, x: Operand) -> Operand:
-    """Only on constants."""
-    return constants.evaluate(np.abs, constants.as_numbers(x))
+def _by_order(
+    build: Builder, choose: Callable[[Numbers, Numbers], Numbers], a: Operand, b: Operand
+) -> Tensor:
+    ordered = partial(conversions.ordered, dtype=dtype_of(a))
+    return _compute(build, lambda x, y: ordered(choose(ordered(x), ordered(y))), a, b)
 
 
 def _fold(
     build: Builder, function: Callable[..., Any], rule: symbolic.Rule, a: Operand, b: Operand
 ) -> Operand | None:
+    _refuse_booleans(a)
     folded = symbolic.fold(function, rule, a, b)
     return choices.fold(build, function, a, b) if folded is None else folded
-
-
-def _fold_arrays(
-    build: Builder, function: Callable[..., Any], rule: symbolic.Rule, a: Operand, b: Operand
-) -> Operand:
-    if (folded := _fold(build, function, rule, as_array(a, "data"), as_array(b, "data"))) is None:
-        raise UnsupportedError(f"{dtype_of(a)} data")
-    return folded
-
-
-def _of_floats(function: Callable[..., Any], x: Operand) -> Operand:
-    if dtype_of(x) == SYMBOLIC_FLOAT:
-        return x  # Nothing is known of it, before or after.
-    return constants.evaluate(function, constants.as_floats(x))
 
 
 def _divide(a: NDArray[Any], b: NDArray[Any]) -> Any:
     """Integers round towards zero."""
     _check_divisor(b)
     return a / b if a.dtype.kind == "f" else (a - np.fmod(a, b)) // b
+
+
+def _check_division(divisor: Operand) -> None:
+    if dtype_of(divisor) == "uint64":
+        raise UnsupportedError("uint64 data")
+    if arrays := constants.known(divisor):
+        _check_divisor(*arrays)
 
 
 def _check_divisor(divisor: NDArray[Any]) -> None:

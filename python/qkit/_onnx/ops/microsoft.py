@@ -23,7 +23,7 @@ from qkit._importing.operands import (
     normalize_axis,
 )
 from qkit._onnx.meanings import as_activations, as_biases, as_weights, per_tensor
-from qkit._onnx.ops import layers, quantized, windows
+from qkit._onnx.ops import activations, layers, pools, quantized
 from qkit._onnx.registry import Attributes, Condition, anything, converter, of_length, one_of
 
 _DOMAIN = "com.microsoft"
@@ -98,7 +98,7 @@ def _unary(compute: Callable[[Builder, Attributes, Tensor], Operand]) -> Callabl
     return convert
 
 
-def _binary(op: str, limits: str | None = None) -> Callable[..., Operand]:
+def _binary(op: str) -> Callable[..., Operand]:
     def convert(
         build: Builder,
         attributes: Attributes,
@@ -115,19 +115,23 @@ def _binary(op: str, limits: str | None = None) -> Callable[..., Operand]:
         rhs = _floats(build, b, b_scale, b_zero_point)
         return _rounded(build, build.op(op, lhs, rhs), a, c_scale, c_zero_point)
 
-    convert.__doc__ = limits
     return convert
 
 
 _microsoft("QLinearAdd", _BINARY)(_binary("add"))
-_microsoft("QLinearMul", _BINARY)(_binary("mul", "Computes in float."))
+_microsoft("QLinearMul", _BINARY)(_binary("mul"))
 
 
 @_microsoft("QLinearSigmoid", _UNARY)
 @_unary
 def qlinear_sigmoid(build: Builder, attributes: Attributes, x: Tensor) -> Operand:
-    """Computes in float."""
     return build.op("sigmoid", x)
+
+
+@_microsoft("QLinearLeakyRelu", _UNARY, (_default("alpha", 0.01), anything))
+@_unary
+def qlinear_leaky_relu(build: Builder, attributes: Attributes, x: Tensor) -> Operand:
+    return activations.leaky_relu(build, attributes, x)
 
 
 @_microsoft(
@@ -169,9 +173,9 @@ def qlinear_average_pool(build: Builder, attributes: Attributes, x: Tensor) -> O
         # ONNX Runtime then counts the taps that overhang the padding, unlike AveragePool.
         raise UnsupportedError("both ceil_mode and count_include_pad")
     if not attributes["channels_last"]:
-        return windows.average_pool(build, attributes, as_images(x))
+        return pools.average_pool(build, attributes, as_images(x))
     images = build.op("transpose", as_images(x), permutation=[0, 3, 1, 2])
-    means = build.floats(windows.average_pool(build, attributes, images))
+    means = build.floats(pools.average_pool(build, attributes, images))
     return build.op("transpose", means, permutation=[0, 2, 3, 1])
 
 

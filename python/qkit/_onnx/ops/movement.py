@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from qkit._importing import constants, idioms
+from qkit._importing import constants, idioms, trails
 from qkit._importing.builder import Builder
 from qkit._importing.extents import Extent, Symbol, product, quotient
 from qkit._importing.operands import (
@@ -19,7 +19,7 @@ from qkit._onnx.registry import Attributes, anything, converter, one_of
 
 @converter("Reshape", {"allowzero": one_of(0, 1)})
 def reshape(build: Builder, attributes: Attributes, x: Operand, shape: Operand) -> Operand:
-    """At most one symbolic dimension may move or change."""
+    """Symbolic dimensions may move and merge, but two cannot come of one."""
     requested = as_extents(shape, "sizes")
     if attributes.get("allowzero") and 0 in requested:
         raise UnsupportedError("allowzero and a size of 0")
@@ -30,41 +30,38 @@ def reshape(build: Builder, attributes: Attributes, x: Operand, shape: Operand) 
     if -1 in target:
         left = quotient(product(x.shape), product([size for size in target if size != -1]))
         target[target.index(-1)] = Symbol() if left is None else left
-    return idioms.reshape(build, x, target)
+    return _reshape(build, x, target)
 
 
 @converter("Flatten", {"axis": anything})
 def flatten(build: Builder, attributes: Attributes, x: Operand) -> Operand:
-    """As Reshape."""
     axis = attributes["axis"]
     split = axis if axis == x.ndim else normalize_axis(axis, x.ndim)
-    return idioms.reshape(build, x, [product(x.shape[:split]), product(x.shape[split:])])
+    return _reshape(build, x, [product(x.shape[:split]), product(x.shape[split:])])
 
 
 @converter("Squeeze", {"axes": anything})
 def squeeze(
     build: Builder, attributes: Attributes, x: Operand, axes: Operand | None = None
 ) -> Operand:
-    """As Reshape."""
-    return idioms.squeeze(build, x, _axes(attributes, axes))
+    return trails.reshaped(build, x, idioms.squeeze(build, x, _axes(attributes, axes)))
 
 
 @converter("Unsqueeze", {"axes": anything})
 def unsqueeze(
     build: Builder, attributes: Attributes, x: Operand, axes: Operand | None = None
 ) -> Operand:
-    """As Reshape."""
     added = _axes(attributes, axes)
     shape: list[Extent] = list(x.shape)
     for axis in sorted(normalize_axes(added, x.ndim + len(added))):
         shape.insert(axis, 1)
-    return idioms.reshape(build, x, shape)
+    return _reshape(build, x, shape)
 
 
 @converter("Transpose", {"perm": anything})
 def transpose(build: Builder, attributes: Attributes, x: Operand) -> Operand:
     permutation = normalize_axes(attributes.get("perm", list(range(x.ndim))[::-1]), x.ndim)
-    return idioms.transpose(build, x, permutation)
+    return trails.transposed(build, x, idioms.transpose(build, x, permutation), permutation)
 
 
 @converter("Concat", {"axis": anything})
@@ -76,6 +73,10 @@ def concat(build: Builder, attributes: Attributes, *parts: Operand) -> Operand:
         return np.concatenate(arrays, axis)
     filled = [part for part in parts if isinstance(part, Tensor) or part.size]
     return build.op("concat", *map(build.numbers, filled), axis=axis)
+
+
+def _reshape(build: Builder, x: Operand, shape: list[Extent]) -> Operand:
+    return trails.reshaped(build, x, idioms.reshape(build, x, shape))
 
 
 def _axes(attributes: Attributes, axes: Operand | None) -> list[int]:

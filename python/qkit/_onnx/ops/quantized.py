@@ -4,46 +4,51 @@ The ops between a DequantizeLinear and a QuantizeLinear are imported as floats, 
 A pass turns them into integer ops.
 """
 
+from typing import Any
+
 import numpy as np
 from onnx import TensorProto
 
+from qkit._importing import conversions, products, trails
 from qkit._importing.builder import Builder
 from qkit._importing.operands import (
     Operand,
     Tensor,
-    UnsupportedError,
     as_array,
     dtype_of,
-    normalize_axis,
+    is_constant,
+    restated,
 )
-from qkit._native import Quantization
+from qkit._importing.weights import round_constant
+from qkit._onnx import scaling
 from qkit._onnx.meanings import (
-    ChannelCodes,
     as_activations,
     as_biases,
     as_codes,
     as_weights,
-    parameters,
+    meaning_of,
     per_tensor,
 )
-from qkit._onnx.ops.layers import multiply_rows
 from qkit._onnx.ops.windows import (
     CONV_ATTRIBUTES,
     as_two_dimensional,
     conv_geometry,
     output_channels,
+    with_padding,
 )
 from qkit._onnx.reading import type_name
 from qkit._onnx.registry import Attributes, anything, converter, one_of
 
-_FLOAT_OR_DEFAULT = one_of(TensorProto.UNDEFINED, TensorProto.FLOAT)
+_FLOAT_OR_DEFAULT = one_of(
+    TensorProto.UNDEFINED, TensorProto.FLOAT, TensorProto.FLOAT16, TensorProto.BFLOAT16
+)
 
 
 @converter(
     "QuantizeLinear",
     {
         "axis": anything,
-        "block_size": one_of(0),
+        "block_size": lambda size: size >= 0,
         "output_dtype": anything,
         "precision": _FLOAT_OR_DEFAULT,
         "saturate": anything,  # Concerns only the 8-bit float types.
@@ -56,23 +61,28 @@ def quantize_linear(
     scale: Operand,
     zero_point: Operand | None = None,
 ) -> Operand:
-    """To 8 or 16 bits. A computed tensor has one scale; a constant may have one per channel."""
+    """Divides in float32. Only [some codes](quantized-models.md) reach integer kernels."""
     if attributes.get("output_dtype"):
         dtype = type_name(attributes["output_dtype"])
     else:
         dtype = "uint8" if zero_point is None else dtype_of(zero_point)
-    scales, zero_points = parameters(dtype, scale, zero_point)
-    if isinstance(x, Tensor) or len(scales) == 1:
-        quantization = per_tensor(dtype, scale, zero_point)
-        return build.op("quantize", build.floats(x), quantization=quantization)
-    meaning = scales, zero_points, normalize_axis(attributes.get("axis", 1), x.ndim)
-    codes = build.op("quantize", build.floats(x), quantization=Quantization(dtype, *meaning))
-    return ChannelCodes(codes.value, codes.shape, codes.is_constant, meaning)
+    scale = scaling.widened(scale)
+    if not scaling.has_quantized_type(attributes, dtype, x, scale, zero_point):
+        return scaling.quantize(build, attributes, dtype, x, scale, zero_point)
+    x = conversions.convert(build, x, "float32")
+    if not isinstance(x, Tensor):
+        return round_constant(
+            x, dtype, meaning_of(dtype, scale, zero_point, attributes.get("axis", 1), x.ndim)
+        )
+    meaning = per_tensor(dtype, scale, zero_point)
+    return trails.converted(
+        x, lambda it: build.op("quantize", build.floats(it), quantization=meaning)
+    )
 
 
 @converter(
     "DequantizeLinear",
-    {"axis": anything, "block_size": one_of(0), "output_dtype": _FLOAT_OR_DEFAULT},
+    {"axis": anything, "block_size": lambda size: size >= 0, "output_dtype": _FLOAT_OR_DEFAULT},
 )
 def dequantize_linear(
     build: Builder,
@@ -81,8 +91,22 @@ def dequantize_linear(
     scale: Operand,
     zero_point: Operand | None = None,
 ) -> Operand:
-    """A computed tensor has one scale; a constant may have one per channel."""
-    return build.op("dequantize", as_codes(build, x, scale, zero_point, attributes.get("axis", 1)))
+    """As QuantizeLinear."""
+    stated = attributes.get("output_dtype")
+    dtype, scale = type_name(stated) if stated else dtype_of(scale), scaling.widened(scale)
+    if not isinstance(x, Tensor):
+        x, zero_point = (
+            scaling.widened(x),
+            None if zero_point is None else scaling.widened(zero_point),
+        )
+    if not scaling.has_quantized_type(attributes, dtype_of(x), x, scale, zero_point):
+        return scaling.dequantize(build, attributes, dtype, x, scale, zero_point)
+
+    def convert(codes: Operand) -> Tensor:
+        meant = as_codes(build, codes, scale, zero_point, attributes.get("axis", 1))
+        return restated(build.op("dequantize", meant), dtype)
+
+    return trails.converted(x, convert) if isinstance(x, Tensor) else convert(x)
 
 
 @converter("QLinearConv", CONV_ATTRIBUTES)
@@ -100,7 +124,26 @@ def qlinear_conv(
     b: Operand | None = None,
 ) -> Operand:
     """1-D or 2-D, with constant weights and biases."""
-    images = as_activations(build, x, x_scale, x_zero_point)
+    meaning = per_tensor(dtype_of(y_zero_point), y_scale, y_zero_point)
+    operands = x, x_scale, x_zero_point, w, w_scale, w_zero_point, b
+    return convolve_codes(build, attributes, *operands, quantization=meaning)
+
+
+def convolve_codes(
+    build: Builder,
+    attributes: Attributes,
+    x: Operand,
+    x_scale: Operand,
+    x_zero_point: Operand | None,
+    w: Operand,
+    w_scale: Operand,
+    w_zero_point: Operand,
+    b: Operand | None,
+    **result_type: Any,
+) -> Tensor:
+    meaning = per_tensor(dtype_of(x), x_scale, x_zero_point)
+    x, attributes = with_padding(x, attributes, zero=meaning.zero_points[0])
+    images = build.codes(x, meaning)
     if x.ndim == 3:
         if w.ndim != 3:
             raise ValueError(f"its weights must have rank 3, but have shape {list(w.shape)}")
@@ -108,8 +151,7 @@ def qlinear_conv(
     weights = as_weights(build, w, w_scale, w_zero_point, axis=0)
     geometry = conv_geometry(as_two_dimensional(attributes, x.ndim), images, weights)
     bias = as_biases(build, b, output_channels(weights, axis=0))
-    meaning = per_tensor(dtype_of(y_zero_point), y_scale, y_zero_point)
-    result = build.op("conv", images, weights, bias, quantization=meaning, **geometry)
+    result = build.op("conv", images, weights, bias, **result_type, **geometry)
     return build.signal(result) if x.ndim == 3 else result
 
 
@@ -126,11 +168,11 @@ def qlinear_matmul(
     y_scale: Operand,
     y_zero_point: Operand,
 ) -> Operand:
-    """The second factor is a constant matrix."""
+    """Only a constant matrix may have a scale for each column."""
     rows = as_activations(build, a, a_scale, a_zero_point)
-    weights = as_weights(build, b, b_scale, b_zero_point, axis=-1)
-    if weights.ndim != 2:
-        raise UnsupportedError(f"weights of rank {weights.ndim}")
-    bias = as_biases(build, None, output_channels(weights, axis=1))
+    if is_constant(b) and b.ndim == 2:
+        columns = as_weights(build, b, b_scale, b_zero_point, axis=1)
+    else:
+        columns = as_activations(build, b, b_scale, b_zero_point)
     meaning = per_tensor(dtype_of(y_zero_point), y_scale, y_zero_point)
-    return multiply_rows(build, rows, weights, bias, quantization=meaning)
+    return products.multiply(build, rows, columns, quantization=meaning)

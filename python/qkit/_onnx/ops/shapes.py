@@ -1,13 +1,10 @@
-"""Constants, and the arithmetic on shapes that exporters put before a Reshape.
-
-All of it runs at import, and adds nothing to the graph, but for a Gather of a table's rows.
-"""
+"""Constants, shapes, and tensors that are made from a shape."""
 
 import math
 
 import numpy as np
 
-from qkit._importing import constants, lookups
+from qkit._importing import constants, selections, sizes
 from qkit._importing.builder import Builder
 from qkit._importing.extents import covers, product
 from qkit._importing.fills import Fill, fill
@@ -15,11 +12,10 @@ from qkit._importing.operands import (
     Operand,
     Tensor,
     UnsupportedError,
-    as_array,
     as_extents,
     as_integers,
-    normalize_axes,
-    normalize_axis,
+    dtype_of,
+    is_symbolic,
 )
 from qkit._onnx.registry import Attributes, anything, converter
 
@@ -43,118 +39,41 @@ def constant(build: Builder, attributes: Attributes) -> Operand:
 
 @converter("ConstantOfShape", {"value": anything})
 def constant_of_shape(build: Builder, attributes: Attributes, shape: Operand) -> Operand | Fill:
-    """In a symbolic shape, only one value, for an op whose other operand has that shape."""
+    """A symbolic size is that of some tensor, or a product of such sizes."""
     value = attributes.get("value", np.zeros(1, np.float32))
     if value.size != 1:
         raise ValueError(f"it must have one value, but has {value.size}")
-    return fill(value.reshape(()), as_extents(shape, "sizes"))
+    return fill(build, value.reshape(()), as_extents(shape, "sizes"))
 
 
 @converter("Expand")
 def expand(build: Builder, attributes: Attributes, x: Operand, shape: Operand) -> Operand | Fill:
-    """On constants, as ConstantOfShape. A computed tensor must have the shape already."""
-    sizes = as_extents(shape, "sizes")
-    if isinstance(x, Tensor) and covers(x.shape, sizes):
-        return x
-    return fill(as_array(x, "data"), sizes)
+    """As ConstantOfShape."""
+    wanted = as_extents(shape, "sizes")
+    return x if covers(x.shape, wanted) else fill(build, x, wanted)
 
 
 @converter("Shape", {"start": anything, "end": anything})
 def shape(build: Builder, attributes: Attributes, x: Operand) -> Operand:
+    if isinstance(x, Tensor):
+        sizes.note(build, x)
     return np.array(x.shape[attributes.get("start") : attributes.get("end")], dtype=object)
 
 
 @converter("Size")
 def element_count(build: Builder, attributes: Attributes, x: Operand) -> Operand:
+    if isinstance(x, Tensor):
+        sizes.note(build, x)
     return np.array(product(x.shape), dtype=object)
-
-
-@converter("Gather", {"axis": anything})
-def gather(build: Builder, attributes: Attributes, x: Operand, indices: Operand) -> Operand:
-    """On constants and shapes, or of [a table's rows](python.md#models-with-tables)."""
-    axis = normalize_axis(attributes["axis"], x.ndim)
-    if isinstance(indices, Tensor):
-        if axis != 0:
-            raise UnsupportedError(f"computed indices along axis {axis}")
-        return lookups.look_up(build, x, indices)
-    array = as_array(x, "data")
-    size = array.shape[axis]
-    positions = as_integers(indices, "indices")
-    for position in positions:
-        if not -size <= position < size:
-            raise ValueError(f"index {position} is out of range for size {size}")
-    selection = np.array(positions, np.int64).reshape(as_array(indices, "indices").shape)
-    return np.asarray(array.take(selection, axis), array.dtype)
-
-
-@converter("Slice", {"starts": anything, "ends": anything, "axes": anything})
-def slice_by_attributes(build: Builder, attributes: Attributes, x: Operand) -> Operand:
-    return _slice(x, attributes["starts"], attributes["ends"], attributes.get("axes"))
-
-
-@converter("Slice", since=10)
-def slice_by_inputs(
-    build: Builder,
-    attributes: Attributes,
-    x: Operand,
-    starts: Operand,
-    ends: Operand,
-    axes: Operand | None = None,
-    steps: Operand | None = None,
-) -> Operand:
-    """Only on constants and shapes."""
-    return _slice(
-        x,
-        as_integers(starts, "starts"),
-        as_integers(ends, "ends"),
-        None if axes is None else as_integers(axes, "axes"),
-        None if steps is None else as_integers(steps, "steps"),
-    )
-
-
-@converter(
-    "Split", {"axis": anything, "num_outputs": anything, "split": anything}, several_outputs=True
-)
-def split(
-    build: Builder,
-    attributes: Attributes,
-    x: Operand,
-    sizes: Operand | None = None,
-    *,
-    outputs: int,
-) -> list[Operand]:
-    """Only on constants and shapes."""
-    array, axis = as_array(x, "data"), normalize_axis(attributes["axis"], x.ndim)
-    size = array.shape[axis]
-    lengths = attributes.get("split") if sizes is None else as_integers(sizes, "sizes")
-    if lengths is None and "num_outputs" in attributes:
-        longest = -(-size // outputs)
-        lengths = [longest] * (outputs - 1) + [size - longest * (outputs - 1)]
-    elif lengths is None:
-        lengths = [size // outputs] * outputs
-    if attributes.get("num_outputs", outputs) != outputs or len(lengths) != outputs:
-        raise ValueError(f"it has {outputs} outputs, but asks for another number")
-    if sum(lengths) != size or min(lengths) < 0:
-        raise ValueError(f"cannot split a size of {size} into {lengths}")
-    return list(np.split(array, np.cumsum(lengths[:-1], dtype=np.int64), axis))
-
-
-@converter("Tile")
-def tile(build: Builder, attributes: Attributes, x: Operand, repeats: Operand) -> Operand:
-    """Only on constants and shapes, a fixed number of times."""
-    array, counts = as_array(x, "data"), as_integers(repeats, "repeats")
-    if len(counts) != array.ndim or min(counts, default=0) < 0:
-        raise ValueError(f"cannot repeat {list(array.shape)} by {counts}")
-    shape = [size * count for size, count in zip(array.shape, counts, strict=True)]
-    constants.check_size([max(size, 1) for size in shape])
-    return np.tile(array, counts)
 
 
 @converter("Range", {"stash_type": anything})  # That concerns only 16-bit floats.
 def arange(
     build: Builder, attributes: Attributes, start: Operand, limit: Operand, delta: Operand
 ) -> Operand:
-    """Only between constants, of 32 or 64 bits."""
+    """Between constants of 32 or 64 bits, or in integers from 0 or more up to a symbolic size."""
+    if is_symbolic(limit):
+        return _up_to_size(build, start, limit, delta)
     arrays = [constants.as_numbers(x) for x in (start, limit, delta)]
     constants.check_same_type(*arrays)
     dtype = np.result_type(*arrays)
@@ -168,20 +87,17 @@ def arange(
     return np.asarray(dtype.type(first) + np.arange(max(count, 0)).astype(dtype) * dtype.type(step))
 
 
-def _slice(
-    x: Operand,
-    starts: list[int],
-    ends: list[int],
-    axes: list[int] | None,
-    steps: list[int] | None = None,
-) -> Operand:
-    array = as_array(x, "data")
-    axes = normalize_axes(axes or list(range(len(starts))), array.ndim)
-    steps = steps or [1] * len(starts)
-    if not len(starts) == len(ends) == len(axes) == len(steps):
-        raise ValueError("its starts, ends, axes and steps differ in length")
-    slices = [slice(None)] * array.ndim
-    for axis, start, end, step in zip(axes, starts, ends, steps, strict=True):
-        # Going backwards from before the first element, ONNX takes that element and Python none.
-        slices[axis] = slice(max(start, -array.shape[axis]), end, step)
-    return np.asarray(array[tuple(slices)], array.dtype)
+def _up_to_size(build: Builder, start: Operand, limit: Operand, delta: Operand) -> Operand:
+    if dtype_of(limit) != "int64":
+        raise UnsupportedError("a symbolic size as a float")
+    [first], [end], [step] = (
+        as_integers(start, "starts"),
+        as_extents(limit, "limit"),
+        as_integers(delta, "steps"),
+    )
+    if first < 0 or step < 0:
+        raise UnsupportedError("a symbolic limit, and a negative start or step")
+    numbers = selections.slice_axis(build, sizes.count(build, end), 0, first, selections.END, step)
+    if dtype_of(start) == "int64":
+        return numbers
+    return build.op("cast", build.tensor(numbers), element=dtype_of(start))

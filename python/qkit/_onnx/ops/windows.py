@@ -1,22 +1,24 @@
-"""Convolution and pooling."""
+"""Convolution, and the attributes that all windows have."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
+from qkit._importing import padding
 from qkit._importing.builder import Builder
+from qkit._importing.extents import Extent
 from qkit._importing.idioms import as_images
-from qkit._importing.operands import Operand, Tensor, UnsupportedError
+from qkit._importing.operands import Operand, Tensor
 from qkit._onnx.registry import Attributes, anything, converter, of_length, one_of
 
-_WINDOW = {
-    "auto_pad": one_of("NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"),
-    "kernel_shape": of_length(1, 2),
-    "pads": of_length(2, 4),
-    "strides": of_length(1, 2),
+AUTO_PAD = one_of("NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER")
+CONV_ATTRIBUTES = {
+    **dict.fromkeys(("dilations", "kernel_shape", "strides"), of_length(1, 2)),
+    **{"auto_pad": AUTO_PAD, "group": anything, "pads": of_length(2, 4)},
 }
-_POOL = _WINDOW | {"ceil_mode": one_of(0, 1), "dilations": one_of([1], [1, 1])}
-CONV_ATTRIBUTES = _WINDOW | {"dilations": of_length(1, 2), "group": anything}
+# What the one row of a 1-D window has.
+_ROW = {"dilations": 1, "kernel_shape": 1, "output_padding": 0, "output_shape": 1, "strides": 1}
 
 
 @converter("Conv", CONV_ATTRIBUTES)
@@ -24,6 +26,7 @@ def conv(
     build: Builder, attributes: Attributes, x: Operand, w: Operand, b: Operand | None = None
 ) -> Operand:
     """1-D or 2-D, with constant weights and biases."""
+    x, attributes = with_padding(x, attributes)
     images, weights = build.floats(x), build.parameters(w, "weights")
     if x.ndim == 3:
         if w.ndim != 3:
@@ -36,44 +39,50 @@ def conv(
     return build.signal(result) if x.ndim == 3 else result
 
 
-# The storage order is that of the indices, an output that is refused if it is used.
-@converter("MaxPool", _POOL | {"storage_order": anything}, spare_outputs=True)
-def max_pool(build: Builder, attributes: Attributes, x: Operand) -> Operand:
-    """1-D or 2-D. No dilation, no indices, and not `ceil_mode` with `auto_pad`."""
-    geometry = _pool_geometry(as_two_dimensional(attributes, x.ndim))
-    return _pool(build, "max_pool", build.tensor(x), **geometry)
+def with_padding(x: Operand, attributes: Attributes, zero: float = 0) -> tuple[Operand, Attributes]:
+    """Moves a Pad that made `x` into the attributes of the window that reads it."""
+    source, added = padding.without_padding(x, range(2, x.ndim), zero)
+    own = attributes.get("pads", [0] * len(added))
+    is_explicit = attributes["auto_pad"] == "NOTSET" or (
+        attributes["auto_pad"] == "VALID" and not any(own)
+    )
+    if source is x or not is_explicit or len(own) != len(added) or min(own) < 0:
+        return x, attributes
+    pads = [a + b for a, b in zip(own, added, strict=True)]
+    return source, {**attributes, "auto_pad": "NOTSET", "pads": pads}
 
 
-@converter("AveragePool", _POOL | {"count_include_pad": one_of(0, 1)})
-def average_pool(build: Builder, attributes: Attributes, x: Operand) -> Operand:
-    """1-D or 2-D. No dilation, and not `ceil_mode` with `auto_pad`."""
-    geometry = _pool_geometry(as_two_dimensional(attributes, x.ndim))
-    count_pads = bool(attributes["count_include_pad"])
-    return _pool(build, "avg_pool", build.floats(x), count_pads=count_pads, **geometry)
-
-
-@converter("GlobalMaxPool")
-def global_max_pool(build: Builder, attributes: Attributes, x: Operand) -> Operand:
-    """1-D or 2-D."""
-    return _pool(build, "max_pool", build.floats(x), layout="nchw")
-
-
-@converter("GlobalAveragePool")
-def global_average_pool(build: Builder, attributes: Attributes, x: Operand) -> Operand:
-    """1-D or 2-D."""
-    return _pool(build, "avg_pool", build.floats(x), layout="nchw")
+def explicit_pads(
+    attributes: Attributes, shape: Sequence[Extent], kernel: Sequence[Extent]
+) -> padding.Pads:
+    """Returns those of every axis, with `auto_pad` worked out."""
+    count = len(shape) - 2
+    steps = [attributes.get(name, [1] * count) for name in ("strides", "dilations")]
+    pads, auto_pad = attributes.get("pads", [0] * 2 * count), attributes["auto_pad"]
+    sizes = [[size for size in kernel if isinstance(size, int)], *steps]
+    if count < 1 or len(pads) != 2 * count or any(len(listed) != count for listed in sizes):
+        raise ValueError(f"its window does not suit an input of rank {len(shape)}")
+    if min(map(min, sizes)) < 1 or min(pads) < 0 or (auto_pad != "NOTSET" and any(pads)):
+        raise ValueError(f"it cannot have a kernel, strides and dilations {sizes} and pads {pads}")
+    if not auto_pad.startswith("SAME"):
+        return [(0, 0), (0, 0), *zip(pads[:count], pads[count:], strict=True)]
+    result = [(0, 0), (0, 0)]
+    for size, taps, stride, dilation in zip(shape[2:], *sizes, strict=True):
+        before, after = padding.same_pads(size, (taps - 1) * dilation + 1, stride)
+        result.append((before, after) if auto_pad == "SAME_UPPER" else (after, before))
+    return result
 
 
 def as_two_dimensional(attributes: Attributes, rank: int) -> Attributes:
     """Returns the attributes of a 1-D window, on an input of rank 3, for images of one row."""
     result = dict(attributes)
-    for name in ("kernel_shape", "strides", "dilations", "pads"):
+    for name in (*_ROW, "pads"):
         if (values := attributes.get(name)) is None:
             continue
         if len(values) != (rank - 2) * (2 if name == "pads" else 1):
             raise ValueError(f"{name} = {values} does not suit an input of rank {rank}")
         if rank == 3:
-            result[name] = [0, values[0], 0, values[1]] if name == "pads" else [1, *values]
+            result[name] = [0, values[0], 0, values[1]] if name == "pads" else [_ROW[name], *values]
     return result
 
 
@@ -85,7 +94,7 @@ def conv_geometry(attributes: Attributes, images: Tensor, weights: Tensor) -> di
     if attributes.get("kernel_shape", kernel) != kernel:
         raise ValueError(f"kernel_shape is {attributes['kernel_shape']}, but the weights' {kernel}")
     dilations = attributes.get("dilations", [1, 1])
-    return _window_geometry(attributes) | {"dilations": dilations, "groups": attributes["group"]}
+    return window_geometry(attributes) | {"dilations": dilations, "groups": attributes["group"]}
 
 
 def output_channels(weights: Tensor, axis: int) -> int:
@@ -94,22 +103,7 @@ def output_channels(weights: Tensor, axis: int) -> int:
     return channels
 
 
-def _pool(build: Builder, op: str, x: Tensor, **attributes: Any) -> Tensor:
-    if x.ndim == 3:
-        return build.signal(build.op(op, build.one_row(x), **attributes))
-    return build.op(op, as_images(x), **attributes)
-
-
-def _pool_geometry(attributes: Attributes) -> dict[str, Any]:
-    ceil_mode = bool(attributes.get("ceil_mode"))
-    if ceil_mode and attributes["auto_pad"] != "NOTSET":
-        # ONNX's text and its runtimes disagree on the size of the result.
-        raise UnsupportedError("both ceil_mode and auto_pad")
-    kernel = attributes["kernel_shape"]
-    return _window_geometry(attributes) | {"kernel": kernel, "ceil_mode": ceil_mode}
-
-
-def _window_geometry(attributes: Attributes) -> dict[str, Any]:
+def window_geometry(attributes: Attributes) -> dict[str, Any]:
     geometry = {"layout": "nchw", "strides": attributes.get("strides", [1, 1])}
     auto_pad, pads = attributes["auto_pad"], attributes.get("pads", [0, 0, 0, 0])
     if auto_pad == "NOTSET":

@@ -1,0 +1,63 @@
+"""Raising computed tensors to a power."""
+
+import math
+from functools import reduce
+from operator import mul
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from qkit._importing.formulas import Numbers
+from qkit._importing.operands import UnsupportedError
+
+# Beyond this, the roundings of the products add up to more than those of exp and log.
+_LARGEST_BY_PRODUCTS = 64
+
+
+def fixed_power(x: Numbers, exponent: float) -> Numbers:
+    """Of floats."""
+    if exponent == 0:
+        return x.if_above(0, 1, 1)
+    if abs(exponent) == 0.5:
+        return x.math("sqrt") if exponent > 0 else 1 / x.math("sqrt")
+    if math.isfinite(exponent) and not exponent.is_integer():
+        return (x.math("log") * exponent).math("exp")
+    if not abs(exponent) <= _LARGEST_BY_PRODUCTS:
+        return power(x, x.like(exponent))
+    count = int(abs(exponent))
+    squares = _squares(x if exponent > 0 else 1 / x, count.bit_length())
+    return reduce(mul, (square for bit, square in enumerate(squares) if count >> bit & 1))
+
+
+def power(x: Numbers, y: Numbers) -> Numbers:
+    """Of floats, with the special cases of C's `pow`."""
+    logarithm = abs(x).math("log")
+    magnitude = y.if_zero(0, logarithm.if_zero(0, logarithm * y)).math("exp")
+
+    whole, half = y.math("floor"), y * 0.5
+    sign = y.if_above(whole, 1, half.if_above(half.math("floor"), -1, 1))
+    # The reciprocal shows the sign of a zero.
+    signed = x.like(0).if_above(x + 1 / x, magnitude * sign, magnitude)
+    # Only a finite negative number has no fractional power.
+    root = x.like(0).if_above(x, x.if_above(-math.inf, math.nan, signed), signed)
+    return whole.if_above(y, signed, root, inclusive=True)
+
+
+def whole_power(x: Numbers, exponents: NDArray[Any]) -> Numbers:
+    """Of integers, which wrap."""
+    if not ((exponents >= 0) & (exponents < 2**31) & (exponents == np.floor(exponents))).all():
+        raise UnsupportedError("integers and an exponent that is not a natural number")
+    counts = exponents.astype(np.int64)
+    factors = []
+    for bit, square in enumerate(_squares(x, int(counts.max(initial=1)).bit_length())):
+        is_set = Numbers(x.build, x.build.tensor(np.asarray(counts >> bit & 1, x.dtype)))
+        factors.append((square - 1) * is_set + 1)
+    return reduce(mul, factors)
+
+
+def _squares(x: Numbers, count: int) -> list[Numbers]:
+    squares = [x]
+    while len(squares) < count:
+        squares.append(squares[-1] * squares[-1])
+    return squares

@@ -1,0 +1,145 @@
+"""Pooling. What the dialect's pools cannot do is composed of takes and reductions."""
+
+import operator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from qkit._importing import constants
+from qkit._importing.builder import Builder
+from qkit._importing.extents import product
+from qkit._importing.idioms import as_images
+from qkit._importing.operands import Operand, Tensor, UnsupportedError
+from qkit._onnx.ops.windows import (
+    AUTO_PAD,
+    as_two_dimensional,
+    explicit_pads,
+    window_geometry,
+    with_padding,
+)
+from qkit._onnx.registry import Attributes, anything, converter, one_of
+
+_POOL = {
+    **dict.fromkeys(("dilations", "kernel_shape", "pads", "strides"), anything),
+    **{"auto_pad": AUTO_PAD, "ceil_mode": one_of(0, 1)},
+}
+
+
+# The storage order is that of the indices, an output that is refused if it is used.
+@converter("MaxPool", _POOL | {"storage_order": anything}, spare_outputs=True)
+def max_pool(build: Builder, attributes: Attributes, x: Operand) -> Operand:
+    """No indices, and not `ceil_mode` with `auto_pad`. With dilation or beyond 2-D, floats of a
+    fixed size, and not fast."""
+    if _is_plain(attributes, x):
+        return _pool(build, "max_pool", build.tensor(x), **_geometry(attributes, x.ndim))
+    result = build.floats(x)
+    for axis, taps in _taps(attributes, x).items():
+        # A tap in the padding reads another of its window instead.
+        is_inside = (taps >= 0) & (taps < x.shape[axis])
+        others = np.where(is_inside, taps, 0).max(axis=1, keepdims=True)
+        result = _combine(build, result, axis, np.where(is_inside, taps, others), "max")
+    return result
+
+
+@converter("AveragePool", _POOL | {"count_include_pad": one_of(0, 1)})
+def average_pool(build: Builder, attributes: Attributes, x: Operand) -> Operand:
+    """As MaxPool. With dilation or beyond 2-D, no `count_include_pad` if `ceil_mode` adds a
+    window."""
+    if _is_plain(attributes, x):
+        x, attributes = _with_counted_padding(x, attributes)
+        geometry, count_pads = _geometry(attributes, x.ndim), bool(attributes["count_include_pad"])
+        return _pool(build, "avg_pool", build.floats(x), count_pads=count_pads, **geometry)
+    result, pads = build.floats(x), explicit_pads(attributes, x.shape, attributes["kernel_shape"])
+    for axis, taps in _taps(attributes, x).items():
+        size = x.shape[axis]
+        is_inside = (taps >= 0) & (taps < size)
+        if attributes["count_include_pad"] and taps.max() - pads[axis][1] >= size:
+            # ONNX's own tests then count the overhang, and ONNX Runtime does not.
+            raise UnsupportedError("count_include_pad and a dilated or 3-D window that overhangs")
+        is_counted = is_inside | bool(attributes["count_include_pad"])
+        counts = is_counted.sum(axis=1, dtype=np.float32).reshape(-1, *[1] * (x.ndim - 1 - axis))
+        # A tap in the padding reads a zero that is put in front.
+        result = build.op("pad", result, axis=axis, pads=[1, 0])
+        sums = _combine(build, result, axis, np.where(is_inside, taps + 1, 0), "sum")
+        result = build.op("div", sums, build.constant(counts))
+    return result
+
+
+@converter("GlobalMaxPool")
+def global_max_pool(build: Builder, attributes: Attributes, x: Operand) -> Operand:
+    return _global_pool(build, "max_pool", build.floats(x))
+
+
+@converter("GlobalAveragePool")
+def global_average_pool(build: Builder, attributes: Attributes, x: Operand) -> Operand:
+    return _global_pool(build, "avg_pool", build.floats(x))
+
+
+def _is_plain(attributes: Attributes, x: Operand) -> bool:
+    if attributes.get("ceil_mode") and attributes["auto_pad"] != "NOTSET":
+        # ONNX's text and its runtimes disagree on the size of the result.
+        raise UnsupportedError("both ceil_mode and auto_pad")
+    return x.ndim <= 4 and set(attributes.get("dilations", [1])) == {1}
+
+
+def _global_pool(build: Builder, op: str, x: Tensor) -> Tensor:
+    if x.ndim <= 4:
+        return _pool(build, op, x, layout="nchw")
+    images = build.reshape(x, [*x.shape[:3], product(x.shape[3:])])
+    return build.reshape(build.op(op, images, layout="nchw"), [*x.shape[:2], *[1] * (x.ndim - 2)])
+
+
+def _pool(build: Builder, op: str, x: Tensor, **attributes: Any) -> Tensor:
+    if x.ndim == 3:
+        return build.signal(build.op(op, build.one_row(x), **attributes))
+    return build.op(op, as_images(x), **attributes)
+
+
+def _geometry(attributes: Attributes, rank: int) -> dict[str, Any]:
+    attributes = as_two_dimensional(attributes, rank)
+    kernel, ceil_mode = attributes["kernel_shape"], bool(attributes.get("ceil_mode"))
+    return window_geometry(attributes) | {"kernel": kernel, "ceil_mode": ceil_mode}
+
+
+def _with_counted_padding(x: Operand, attributes: Attributes) -> tuple[Operand, Attributes]:
+    source, padded = with_padding(x, attributes)
+    counts_all = attributes["count_include_pad"] or not any(attributes.get("pads", []))
+    if source is x or not counts_all or attributes.get("ceil_mode"):
+        return x, attributes
+    if any(map(operator.ge, padded["pads"], attributes["kernel_shape"] * 2)):
+        return x, attributes
+    return source, {**padded, "count_include_pad": 1}
+
+
+def _taps(attributes: Attributes, x: Operand) -> dict[int, NDArray[Any]]:
+    """Returns, by axis, the indices of each window's taps. Those in the padding lie outside it."""
+    kernel, ones = attributes["kernel_shape"], [1] * (x.ndim - 2)
+    strides, dilations = attributes.get("strides", ones), attributes.get("dilations", ones)
+    pads = explicit_pads(attributes, x.shape, kernel)
+    result = {}
+    for axis, (count, stride, dilation) in enumerate(
+        zip(kernel, strides, dilations, strict=True), 2
+    ):
+        size, (before, after) = x.shape[axis], pads[axis]
+        if not isinstance(size, int):
+            raise UnsupportedError("a symbolic size, and dilation or more than two dimensions")
+        room = before + size + after - (count - 1) * dilation - 1
+        if room < 0:
+            raise ValueError(f"its window does not fit in a size of {size}")
+        constants.check_size([room // stride + 1, count, 16])
+        starts = np.arange(0, room + 1, stride) - before
+        if attributes.get("ceil_mode") and room % stride and starts[-1] + stride < size:
+            starts = np.append(starts, starts[-1] + stride)
+        taps = result[axis] = np.add.outer(starts, np.arange(count) * dilation)
+        if not ((taps >= 0) & (taps < size)).any(axis=1).all():
+            raise UnsupportedError("a window that holds only padding")
+    return result
+
+
+def _combine(build: Builder, x: Tensor, axis: int, taps: NDArray[Any], combiner: str) -> Tensor:
+    before, after = x.shape[:axis], x.shape[axis + 1 :]
+    windows = build.op("take", x, axis=axis, indices=taps.ravel().tolist())
+    windows = build.reshape(windows, [*before, *taps.shape, *after])
+    combined = build.op("reduce", windows, axis=axis + 1, combiner=combiner)
+    return build.reshape(combined, [*before, len(taps), *after])

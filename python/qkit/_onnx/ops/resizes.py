@@ -1,0 +1,186 @@
+"""Resize, and Upsample before it."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from qkit._importing import constants, selections
+from qkit._importing.builder import Builder
+from qkit._importing.extents import Extent
+from qkit._importing.operands import (
+    Operand,
+    Tensor,
+    UnsupportedError,
+    as_array,
+    as_extents,
+    dtype_of,
+    is_symbolic,
+    normalize_axes,
+)
+from qkit._importing.resizing import Target, resize
+from qkit._onnx.registry import Attributes, anything, converter, one_of
+
+_OLD_MODES = {"mode": one_of("nearest", "linear", "bilinear")}
+_CROP = "tf_crop_and_resize"
+_ATTRIBUTES = {
+    "antialias": one_of(0, 1),
+    "axes": anything,
+    "coordinate_transformation_mode": one_of(
+        *("half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "tf_half_pixel_for_nn"),
+        *("align_corners", "asymmetric", _CROP),
+    ),
+    "cubic_coeff_a": math.isfinite,
+    "exclude_outside": one_of(0, 1),
+    "extrapolation_value": anything,
+    "keep_aspect_ratio_policy": one_of("stretch", "not_larger", "not_smaller"),
+    "mode": one_of("nearest", "linear", "cubic"),
+    "nearest_mode": one_of("round_prefer_floor", "round_prefer_ceil", "floor", "ceil"),
+}
+
+
+@converter("Upsample", _OLD_MODES | {"scales": anything})
+@converter("Resize", _OLD_MODES)
+def upsample(
+    build: Builder, attributes: Attributes, x: Operand, scales: Operand | None = None
+) -> Operand:
+    """Constant scales."""
+    listed = np.array(attributes["scales"], np.float32) if scales is None else scales
+    targets = _by_scales(listed, range(x.ndim))
+    result = _data(build, x)
+    # Before opset 11, the nearest index is rounded down only where an axis grows.
+    for rounding, shrinks in [("ceil", True), ("floor", False)]:
+        chosen = {axis: it for axis, it in targets.items() if ((it.scale or 1) < 1) == shrinks}
+        kind = rounding if attributes["mode"] == "nearest" else "linear"
+        result = resize(build, result, chosen, filter=kind, coordinates="asymmetric")
+    return result
+
+
+@converter("Resize", _ATTRIBUTES, since=11)
+def resize_by_inputs(
+    build: Builder,
+    attributes: Attributes,
+    x: Operand,
+    roi: Operand | None = None,
+    scales: Operand | None = None,
+    sizes: Operand | None = None,
+) -> Operand:
+    """Constant scales, or sizes that are constant or a multiple of some tensor's. With
+    `align_corners`, a scale must give a whole size. `tf_crop_and_resize` is linear, on fixed
+    sizes."""
+    axes = normalize_axes(attributes.get("axes", list(range(x.ndim))), x.ndim)
+    scales, sizes = (None if it is None or 0 in it.shape else it for it in (scales, sizes))
+    if scales is not None and sizes is None:
+        targets = _by_scales(scales, axes)
+    elif sizes is not None and scales is None:
+        targets = _by_sizes(attributes, x.shape, as_extents(sizes, "sizes"), axes)
+    else:
+        raise ValueError("it needs either scales or sizes")
+
+    coordinates, mode = attributes["coordinate_transformation_mode"], attributes["mode"]
+    if coordinates in ("align_corners", _CROP):
+        # ONNX goes by the unrounded size there, and its runtimes by the rounded one.
+        targets = {axis: _whole(it, x.shape[axis], coordinates) for axis, it in targets.items()}
+    if coordinates == _CROP:
+        return _crop_and_resize(build, attributes, build.floats(x), roi, targets)
+    if mode == "nearest":
+        kind = attributes["nearest_mode"]
+        return resize(build, _data(build, x), targets, filter=kind, coordinates=coordinates)
+    return resize(
+        build,
+        _data(build, x),
+        targets,
+        filter=mode,
+        coordinates=coordinates,
+        cubic_coefficient=attributes["cubic_coeff_a"],
+        antialias=bool(attributes.get("antialias")),
+        exclude_outside=bool(attributes["exclude_outside"]),
+    )
+
+
+def _data(build: Builder, x: Operand) -> Tensor:
+    return build.tensor(x) if dtype_of(x) in ("int8", "uint8") else build.floats(x)
+
+
+def _by_scales(scales: Operand, axes: Sequence[int]) -> dict[int, Target]:
+    if is_symbolic(scales):
+        raise UnsupportedError("scales that come from symbolic sizes")
+    values = constants.as_floats(as_array(scales, "scales")).ravel().tolist()
+    if len(values) != len(axes) or not all(0 < value < math.inf for value in values):
+        raise ValueError(f"it needs {len(axes)} positive scales, but has {values}")
+    return {axis: Target(scale=value) for axis, value in zip(axes, values, strict=True)}
+
+
+def _by_sizes(
+    attributes: Attributes, shape: Sequence[Extent], sizes: list[Extent], axes: list[int]
+) -> dict[int, Target]:
+    if len(sizes) != len(axes) or any(isinstance(size, int) and size < 1 for size in sizes):
+        raise ValueError(f"it needs {len(axes)} positive sizes, but has {sizes}")
+    policy = attributes.get("keep_aspect_ratio_policy", "stretch")
+    if policy == "stretch":
+        return {axis: Target(size) for axis, size in zip(axes, sizes, strict=True)}
+    lengths = [_fixed(shape[axis], policy) for axis in axes]
+    ratios = [_fixed(size, policy) / length for size, length in zip(sizes, lengths, strict=True)]
+    scale = min(ratios) if policy == "not_larger" else max(ratios)
+    return {
+        axis: Target(int(scale * length + 0.5), scale)
+        for axis, length in zip(axes, lengths, strict=True)
+    }
+
+
+def _fixed(extent: Extent, feature: str) -> int:
+    if not isinstance(extent, int):
+        raise UnsupportedError(f"{feature} and a symbolic size")
+    return extent
+
+
+def _whole(target: Target, length: Extent, coordinates: str) -> Target:
+    if target.scale is None or (target.scale % 1 == 0 and coordinates != _CROP):
+        return target
+    size = float(np.float32(target.scale) * np.float32(_fixed(length, coordinates)))
+    if size % 1:
+        raise UnsupportedError(f"{coordinates} and a scale that gives no whole size")
+    return Target(int(size))
+
+
+def _crop_and_resize(
+    build: Builder,
+    attributes: Attributes,
+    x: Tensor,
+    roi: Operand | None,
+    targets: dict[int, Target],
+) -> Tensor:
+    if attributes["mode"] != "linear" or attributes.get("antialias"):
+        raise UnsupportedError(f"{_CROP} and a filter other than the plain linear one")
+    if roi is None or roi.shape != (2 * len(targets),):
+        raise ValueError(f"its roi must have a start and an end for each of {len(targets)} axes")
+    bounds = constants.as_floats(as_array(roi, "roi")).astype(np.float32).reshape(2, -1)
+    if not np.isfinite(bounds).all():
+        raise ValueError(f"its roi must be finite, but is {bounds.ravel().tolist()}")
+
+    is_inside = np.ones([1] * x.ndim, bool)
+    for (axis, target), (start, end) in zip(targets.items(), bounds.T, strict=True):
+        if (start, end, target.size) == (0, 1, x.shape[axis]):
+            continue
+        last, size = _fixed(x.shape[axis], _CROP) - 1, _fixed(target.size or 0, _CROP)
+        constants.check_size([is_inside.size, size])
+        steps = np.arange(size, dtype=np.float32).reshape(-1, *[1] * (x.ndim - 1 - axis))
+        if size == 1:
+            places = steps + (start + end) * last / 2
+        else:
+            places = start * last + steps * (end - start) * last / (size - 1)
+        is_inside = is_inside & (places >= 0) & (places <= last)
+        x = _interpolate(build, x, axis, places.clip(0, last))
+    outside = np.array(attributes["extrapolation_value"], np.float32)
+    mask, half = is_inside.astype(np.float32), np.array(0.5, np.float32)
+    return build.op("step", build.floats(mask), build.floats(half), x, build.floats(outside))
+
+
+def _interpolate(build: Builder, x: Tensor, axis: int, places: NDArray[np.float32]) -> Tensor:
+    upper_share = places - np.floor(places)
+    terms = []
+    for neighbours, share in [(np.floor(places), 1 - upper_share), (np.ceil(places), upper_share)]:
+        taps = selections.gather(build, x, axis, neighbours.ravel().astype(np.int64))
+        terms.append(build.op("mul", build.floats(taps), build.floats(share)))
+    return build.op("add", *terms)
