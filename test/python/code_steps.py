@@ -25,6 +25,10 @@ def run_exact_mode(model, feeds):
     return onnxruntime.InferenceSession(model.SerializeToString(), options).run(None, feeds)
 
 
+def ops_of(model):
+    return [step.op for step in qkit.load(model)._handle.steps()]
+
+
 def float_steps(model):
     return [step.op for step in qkit.load(model)._handle.steps() if step.dtype == "float32"]
 

@@ -16,10 +16,9 @@ from qkit._onnx.registry import all_converters
 # Every input of these is data. In any other op, those after the first are weights, shapes or axes.
 ONLY_DATA = {
     *("Add", "Sub", "Mul", "Div", "Mod", "Sum", "Mean", "Min", "Max", "Concat", "Where"),
-    *("Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual"),
+    *("Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual", "And", "Or", "Xor"),
 }
 NO_DATA = {"ConstantOfShape", "Range"}
-OUTPUT_TYPES = ("float32", "int8", "uint8", "int16", "uint16", "int32", "int64")
 OLDEST_OPSET = 7
 
 
@@ -59,19 +58,18 @@ def as_in_a_model(case):
 
 
 def on_constants(case):
-    """Makes initializers of all inputs, and casts a result that no model can return to float32."""
+    """Makes initializers of all inputs, and casts a result of float64, which no graph holds."""
     case = _with_inputs(case, 0)
     expected = list(case.expected)
     for index, output in enumerate(case.model.graph.output):
         array = expected[index]
-        if isinstance(array, np.ndarray) and array.dtype.name not in OUTPUT_TYPES:
+        if isinstance(array, np.ndarray) and array.dtype == np.float64:
             name = f"{output.name} as float"
             cast = helper.make_node("Cast", [output.name], [name], to=TensorProto.FLOAT)
             case.model.graph.node.append(cast)
             output.CopyFrom(onnx.ValueInfoProto(name=name))
-            if array.dtype.kind not in "OSU":
-                with np.errstate(over="ignore"):
-                    expected[index] = array.astype(np.float32)
+            with np.errstate(over="ignore"):
+                expected[index] = array.astype(np.float32)
     return case._replace(expected=expected)
 
 

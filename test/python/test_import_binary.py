@@ -107,8 +107,9 @@ def test_ones_like_becomes_a_scalar(rng, batch):
 def test_ops_on_constants_run_at_import(rng, op_type, constants, attributes):
     graph = Graph(opset=18)
     known = graph.op(op_type, floats(rng, 4, 3), *constants, **attributes)
-    roots = graph.op("Sqrt", graph.op("Abs", known))  # Only an array can pass these.
+    roots = graph.op("Sqrt", graph.op("Abs", known))
     model = graph.model(graph.op("Add", graph.input("x", [4, 3]), graph.op("Mul", roots, known)))
+    assert ops(qkit.load(model)) == ["add"]
     assert_like_onnxruntime(model, {"x": floats(rng, 4, 3)})
 
 
@@ -121,34 +122,33 @@ def zeros_like(graph):
 
 
 @pytest.mark.parametrize(
+    "build",
+    [
+        positive,
+        lambda g: g.op("Where", True, "x", "x"),
+        lambda g: g.op("Where", g.op("Transpose", positive(g)), f32(1), f32(0)),
+        lambda g: g.op("Gather", np.eye(2, dtype=f32), g.op("Where", positive(g), 1, 0)),
+        lambda g: g.op("Div", g.op("Mul", "x", f32(1e-38)), f32(1e-40)),
+        zeros_like,
+        lambda g: g.op("Relu", zeros_like(g)),
+        lambda g: g.op("Add", f32([1, 2, 3]), zeros_like(g)),
+        lambda g: g.op("Expand", f32([1, 2, 3]), g.op("Shape", "x")),
+    ],
+)
+def test_forms_that_do_not_binarize(rng, build):
+    graph = Graph()
+    graph.input("x", ["N", 3])
+    assert_exact(graph.model(build(graph)), {"x": floats(rng, 2, 3)})
+
+
+@pytest.mark.parametrize(
     ("build", "message"),
     [
-        (positive, "Output with bool data"),
         (lambda g: g.op("Relu", positive(g)), "Relu with bool data"),
         (lambda g: g.op("Neg", positive(g)), "it takes numbers, but got bool"),
         (lambda g: g.op("Not", "x"), "must be bool, but is float32"),
         (lambda g: g.op("Where", "x", "x", "x"), "must be bool, but is float32"),
         (lambda g: g.op("Where", positive(g), f32(1), np.int64(0)), "must have one type"),
-        (lambda g: g.op("Where", True, "x", "x"), "Where with a condition other than"),
-        (
-            lambda g: g.op("Where", g.op("Transpose", positive(g)), f32(1), f32(0)),
-            "Where with a condition other than",
-        ),
-        (
-            lambda g: g.op("Gather", np.eye(2, dtype=f32), g.op("Where", positive(g), 1, 0)),
-            "Gather with indices that a comparison chose",
-        ),
-        (lambda g: g.op("Div", f32(1), "x"), "Div with computed divisors"),
-        (lambda g: g.op("Div", "x", f32(1e-45)), "reciprocal overflows"),
-        (lambda g: g.op("Abs", "x"), "Abs with computed data"),
-        (lambda g: g.op("Pow", f32(2), "x"), "Pow with computed exponents"),
-        (zeros_like, "Output with a constant of a symbolic shape"),
-        (lambda g: g.op("Relu", zeros_like(g)), "Relu with a constant of a symbolic shape"),
-        (
-            lambda g: g.op("Add", g.input("row", [3]), zeros_like(g)),
-            "Add with a constant of a symbolic shape",
-        ),
-        (lambda g: g.op("Expand", f32([1, 2, 3]), g.op("Shape", "x")), "several values"),
         (lambda g: g.op("ConstantOfShape", [2**20, 2**20]), "a constant result as large as"),
         (lambda g: g.op("ConstantOfShape", [-1]), "(ConstantOfShape) is invalid"),
         (lambda g: g.op("BipolarQuant", "x", domain="onnx.brevitas"), "cannot have 1 inputs"),

@@ -70,18 +70,18 @@ def test_loading_leaves_the_proto_as_it_was(rng):
 def test_one_message_lists_all_that_is_unsupported():
     graph = Graph()
     x = graph.input("x", IMAGES.shape)
-    tokens = graph.input("tokens", [4], np.float64)
-    square = graph.op("MatMul", x, x, name="square")
+    tokens = graph.input("tokens", [4], np.complex64)
+    square = graph.op("Conv", x, x, name="square")
     y = graph.op("Sin", graph.op("Sin", square, name="first"))
-    y = graph.op("MaxPool", y, kernel_shape=[2, 2], dilations=[2, 2], name="pool")
+    y = graph.op("MaxPool", y, kernel_shape=[2, 2], auto_pad="SAME", name="pool")
     y = graph.op("Relu", graph.op("Relu", y), domain="com.example", name="custom")
     assert failure(graph.model(y, tokens)).splitlines() == [
         "qkit does not support these parts of the model:",
         "  Sin: 'first', 'Sin_2'",
-        "  MaxPool with dilations = [2, 2]: 'pool'",
+        "  MaxPool with auto_pad = 'SAME': 'pool'",
         "  com.example.Relu: 'custom'",
-        "  Input with float64 data: 'tokens'",
-        "  MatMul with computed weights: 'square'",
+        "  Input with complex64 data: 'tokens'",
+        "  Conv with computed weights: 'square'",
     ]
 
 
@@ -92,14 +92,6 @@ def test_one_message_lists_all_that_is_unsupported():
         (single_op("Clip", IMAGES, min=0.0), "Clip with the attribute 'min'"),
         (single_op("Conv", IMAGES, KERNELS, auto_pad="SAME"), "Conv with auto_pad = 'SAME'"),
         (single_op("Conv", IMAGES[None], KERNELS[None]), "Conv with an input of rank 5"),
-        (single_op("ReduceMax", IMAGES), "ReduceMax with all axes"),
-        (single_op("Max", ONES, ONES), "Max with computed data"),
-        (single_op("Expand", ONES, [2, 2]), "Expand with computed data"),
-        (single_op("Conv", IMAGES, KERNELS.astype(np.float16)), "Conv with float16 data"),
-        (single_op("MatMul", IMAGES, IMAGES), "MatMul with weights of rank 4"),
-        (single_op("ReduceMean", IMAGES, axes=[1]), "ReduceMean with axes = [1]"),
-        (single_op("Gather", IMAGES, [0]), "Gather with computed data"),
-        (single_op("Add", np.int8([1]), np.int8([1])), "Add with int8 data"),
         (single_op("Dropout", ONES, np.float32(0.5), True), "Dropout with training_mode on"),
         (single_op("Reshape", ONES, [0, 2], allowzero=1), "Reshape with allowzero and a size of 0"),
         (
@@ -109,14 +101,6 @@ def test_one_message_lists_all_that_is_unsupported():
         (
             single_op("MaxPool", IMAGES, kernel_shape=[3, 3], auto_pad="VALID", ceil_mode=1),
             "MaxPool with both ceil_mode and auto_pad",
-        ),
-        (
-            single_op("QuantizeLinear", IMAGES, *codes([1, 2], [0, 0])),
-            "QuantizeLinear with a scale for each channel of a computed tensor",
-        ),
-        (
-            single_op("QuantizeLinear", IMAGES, ONES, block_size=2, opset=21),
-            "QuantizeLinear with block_size = 2",
         ),
     ],
     ids=lambda value: value if isinstance(value, str) else "",

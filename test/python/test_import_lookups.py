@@ -59,8 +59,7 @@ def test_axes_as_an_attribute(rng):
 
 def test_rows_of_a_float16_table(rng):
     graph, rows = lookup(rng, ["N", 5], table_type=np.float16)
-    with pytest.raises(qkit.Error, match="Output with float16 data"):
-        qkit.load(graph.model(rows))
+    check(graph.model(rows), {"i": indices(rng, 4, 5)})
     pooled = graph.op("ReduceSum", graph.op("Cast", rows, to=TensorProto.FLOAT), [1])
     model = check(graph.model(pooled), {"i": indices(rng, 4, 5)})
     assert reduces(model)[0].constant_bytes == ROWS * WIDTH * 2
@@ -90,8 +89,27 @@ def test_cast_indices(rng, dtype, to):
     cast = graph.op("Unsqueeze", graph.op("Cast", graph.input("i", ["N"], dtype), to=to), [1])
     rows = graph.op("Gather", floats(rng, ROWS, WIDTH), cast)
     check(graph.model(rows), {"i": indices(rng, 9, dtype=dtype)})
-    with pytest.raises(qkit.Error, match="Output with integers that were cast to int"):
-        qkit.load(graph.model(cast))
+
+
+def test_clipped_and_offset_fields_of_one_input(rng):
+    graph = Graph()
+    fields = graph.op("Slice", graph.input("i", ["N", 4], np.int64), [1], [4], [1])
+    buckets = graph.op("Clip", graph.op("Mod", fields, 13), 1, 9)
+    rows = graph.op("Gather", floats(rng, 30, WIDTH), graph.op("Add", buckets, [0, 10, 20]))
+    check(
+        graph.model(graph.op("ReduceSum", rows, [1])), {"i": rng.integers(-(2**60), 2**60, (5, 4))}
+    )
+
+
+def test_a_mean_that_leaves_out_padding(rng):
+    graph, rows = lookup(rng, ["N", "L"])
+    is_real = graph.op("Not", graph.op("Equal", "i", 0))
+    mask = graph.op("Unsqueeze", graph.op("Cast", is_real, to=TensorProto.FLOAT), [-1])
+    total = graph.op("ReduceSum", graph.op("Mul", rows, mask), [1], keepdims=0)
+    count = graph.op("Clip", graph.op("ReduceSum", mask, [1], keepdims=0), np.float32(1e-9))
+    feeds = {"i": indices(rng, 6, 5) * (np.arange(5) < np.arange(6)[:, np.newaxis])}
+    model = check(graph.model(graph.op("Div", total, count)), feeds)
+    assert reduces(model)[0].shape == [None, WIDTH]
 
 
 @pytest.mark.parametrize("target", ["reference", "generic", "cpu", "cuda"])
@@ -108,24 +126,17 @@ def test_an_index_out_of_range(rng, target, index):
 
 
 @pytest.mark.parametrize(
-    ("follow", "reason"),
+    "follow",
     [
-        (lambda graph, rows: graph.op("ReduceSum", rows, [2]), "ReduceSum with anything but"),
-        (lambda graph, rows: graph.op("ReduceSum", rows), "ReduceSum with anything but"),
-        (
-            lambda graph, rows: graph.op(
-                "ReduceSum", graph.op("Mul", rows, np.ones(WIDTH, np.float32)), [1]
-            ),
-            "ReduceSum with anything but",
-        ),
-        (lambda graph, rows: graph.op("Gather", rows, "i"), "Gather with a table of rank 3"),
-        (lambda graph, rows: graph.op("Gather", rows, "i", axis=1), "indices along axis 1"),
+        lambda graph, rows: graph.op("ReduceSum", rows, [2]),
+        lambda graph, rows: graph.op("ReduceSum", rows),
+        lambda graph, rows: graph.op("ReduceMax", rows, [1]),
+        lambda graph, rows: graph.op("ReduceSum", graph.op("Mul", rows, rows), [1]),
     ],
 )
-def test_refused(rng, follow, reason):
-    graph, rows = lookup(rng, ["N", 4])
-    with pytest.raises(qkit.Error, match=reason):
-        qkit.load(graph.model(follow(graph, rows)))
+def test_reductions_that_no_lookup_makes(rng, follow):
+    graph, rows = lookup(rng, ["N", "L"])
+    check(graph.model(follow(graph, rows)), {"i": indices(rng, 3, 4)})
 
 
 def external_table(folder, rows, location="table.bin", offset=4096):

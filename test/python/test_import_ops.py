@@ -227,12 +227,11 @@ def test_weights_that_are_quantized_per_channel_first_run_as_integers(rng):
     assert_like_onnxruntime(model, {"x": x})
 
 
-def test_codes_per_axis_cannot_take_other_scales(rng):
+def test_codes_per_axis_may_take_other_scales(rng):
     graph = Graph()
-    stored = graph.quantize(floats(rng, 2, 2), codes([1, 2], [0, 0]))
+    stored = graph.quantize(floats(rng, 2, 2) * 9, codes([1, 2], [50, 50]))
     y = graph.op("Add", graph.input("x", [2]), graph.dequantize(stored, codes([2, 1], [0, 0])))
-    with pytest.raises(qkit.Error, match="DequantizeLinear with other scales for each channel"):
-        qkit.load(graph.model(y))
+    assert_like_onnxruntime(graph.model(y), {"x": floats(rng, 2)})
 
 
 @pytest.mark.parametrize("axis", [0, 1, -1])

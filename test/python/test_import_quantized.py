@@ -145,8 +145,6 @@ FACTORS = (*UNIT, MATRIX, *UNIT)
 @pytest.mark.parametrize(
     ("model", "problem"),
     [
-        (single_op("QLinearMatMul", MATRIX, *UNIT, "x", *UNIT, *UNIT), "with computed weights"),
-        (single_op("QLinearMatMul", MATRIX, *UNIT, MATRIX[None], *UNIT, *UNIT), "of rank 3"),
         (microsoft("QGemm", MATRIX, *FACTORS, alpha=-1.0), "with alpha = -1.0"),
         (microsoft("QGemm", MATRIX, *FACTORS, np.int32(MATRIX)), "with a bias for each row"),
         (microsoft("QGemm", MATRIX, *FACTORS, np.float32([1, 2])), "biases must be int32"),

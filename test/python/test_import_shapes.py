@@ -163,11 +163,7 @@ def test_a_fixed_size_is_data(rng):
         (lambda g, n: g.op("Equal", g.op("Sub", n, [2]), [-1]), "Equal with a symbolic size"),
         (lambda g, n: g.op("Equal", g.op("Neg", n), [-1]), "Equal with a symbolic size"),
         (lambda g, n: g.op("Greater", n, [1]), "Greater with a symbolic size, whose value"),
-        (lambda g, n: g.op("Mul", "x", as_float(g, n)), "Mul with a symbolic size as data"),
-        (lambda g, n: g.op("Div", "x", as_float(g, n)), "Div with symbolic sizes"),
-        (lambda g, n: g.op("Clip", "x", as_float(g, n)), "Clip with symbolic bounds"),
-        (lambda g, n: g.op("Range", 0, n, 1), "Range with symbolic sizes"),
-        (lambda g, n: g.op("Tile", [1], n), "Tile with symbolic repeats"),
+        (lambda g, n: g.op("Clip", "x", as_float(g, n)), "Clip with a symbolic size as data"),
         (lambda g, n: g.op("Div", n, [0]), "divides an integer by zero"),
         (lambda g, n: g.op("Mod", [1], [0]), "divides an integer by zero"),
         (lambda g, n: g.op("Range", 0, 5, 0), "cannot count from 0 to 5 by 0"),
@@ -205,20 +201,19 @@ def test_an_image_that_blocks_do_not_fill(rng):
         run(graph.model(y), {"x": floats(rng, 1, 1, 3, 4)})
 
 
-def test_two_dimensions_that_move_are_refused():
+def test_two_dimensions_that_are_mixed_are_refused():
     graph = Graph()
     x = graph.input("x", ["A", "B"])
     model = graph.model(view(graph, x, size(graph, x, 1), size(graph, x, 0)))
-    with pytest.raises(qkit.Error, match=r"Reshape with more than one symbolic .*: 'view'"):
+    with pytest.raises(qkit.Error, match=r"Reshape with symbolic .* or mixed: 'view'"):
         qkit.load(model)
 
 
-def test_a_shape_is_refused_as_data():
+def test_a_shape_as_floats(rng):
     graph = Graph()
     shape = graph.op("Shape", graph.input("x", ["N", 2]))
     model = graph.model(graph.op("Cast", shape, to=TensorProto.FLOAT))
-    with pytest.raises(qkit.Error, match="Output with a symbolic size as data"):
-        qkit.load(model)
+    assert_like_onnxruntime(model, {"x": floats(rng, 3, 2)})
 
 
 def test_auto_pad_follows_each_image_size(rng, tmp_path):

@@ -10,9 +10,7 @@ from node_cases import as_in_a_model, collect, listed_ops, on_constants
 
 import qkit
 
-# How many pass. Raise these as the importer grows.
-LEAST_AS_IN_A_MODEL = 206
-LEAST_ON_CONSTANTS = 396
+LEAST_SHARE = 0.9
 
 REFUSAL = r"qkit does not support these parts of the model:\n|holds strings, which qkit does not"
 EMPTY_INPUT = r"expects from 1 to 2\^40 elements, but got shape"
@@ -30,8 +28,14 @@ def passes(case, target):
         assert is_clear, f"{case.name}: {error}"
         return False
     for actual, expected in zip(outputs, case.expected, strict=True):
-        rtol, atol = (case.rtol, case.atol) if expected.dtype.kind == "f" else (0, 0)
-        np.testing.assert_allclose(actual, expected, rtol, atol, err_msg=case.name, strict=True)
+        assert actual.dtype == expected.dtype, case.name
+        if "int" in expected.dtype.name:
+            assert (actual.shape, actual.tolist()) == (expected.shape, expected.tolist()), case.name
+        else:
+            # The package's own runner allows bfloat16 two of its steps.
+            rtol = max(case.rtol, 2**-6) if expected.dtype.name == "bfloat16" else case.rtol
+            pair = (array.astype(np.float64) for array in (actual, expected))
+            np.testing.assert_allclose(*pair, rtol, case.atol, err_msg=case.name, strict=True)
     return True
 
 
@@ -52,9 +56,8 @@ def test_every_case_passes_or_is_refused(op_type):
 
 def test_the_share_that_passes():
     rows = {op_type: count(op_type) for op_type in listed_ops()}
-    rows["All"] = _, in_a_model, folded = tuple(map(sum, zip(*rows.values(), strict=True)))
+    rows["All"] = total, in_a_model, folded = tuple(map(sum, zip(*rows.values(), strict=True)))
     print(f"\n{'op':20} cases  as in a model   on constants")
     for name, (cases, *passed) in rows.items():
         print(f"{name:20} {cases:5}", *(f"{number:8} {number / cases:5.0%}" for number in passed))
-    assert in_a_model >= LEAST_AS_IN_A_MODEL
-    assert folded >= LEAST_ON_CONSTANTS
+    assert min(in_a_model, folded) / total >= LEAST_SHARE

@@ -2,25 +2,31 @@
 
 import string
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 import onnx
 import pytest
 from checks import (
     assert_close,
-    assert_like_onnxruntime,
     assert_same,
     run,
     run_everywhere,
     run_onnxruntime,
     sqnr,
 )
+from code_steps import assert_within_a_step, compare_layers, ops_of
 from graphs import FASHION_RESNET
 from PIL import Image, ImageDraw
 
 import qkit
 
 CALIBRATION_SAMPLES = 16
+# Those that no other test here compares with ONNX Runtime as they are.
+FLOAT_MODELS = [
+    f"wild/{name}"
+    for name in ("espcn_float.onnx", "fastestdet.onnx", "vittrack.onnx", "yunet_float.onnx")
+]
 
 
 def pictures(folder, size=224):
@@ -143,15 +149,65 @@ def test_the_text_direction_classifier(data_folder):
 
 
 def test_a_model_whose_file_fixes_a_toy_size(data_folder):
-    proto = onnx.load(data_folder / "wild" / "espcn_float.onnx")
-    assert_like_onnxruntime(proto, {"input": pictures(data_folder, size=4)[:1]})
+    path, samples = data_folder / "wild" / "espcn_float.onnx", pictures(data_folder)
+    proto = onnx.load(path)
+    for port in (proto.graph.input[0], proto.graph.output[0]):
+        port.type.tensor_type.ClearField("shape")  # For ONNX Runtime.
+    feeds = {"input": samples[:1]}
+    [expected] = run_onnxruntime(proto, feeds)
+    assert_close(run(qkit.load(path, shapes={"input": [1, 3, 224, 224]}), feeds)[0], expected)
 
-    for dim, name in zip(proto.graph.input[0].type.tensor_type.shape.dim[2:], "HW", strict=True):
-        dim.dim_param = name
-    proto.graph.output[0].type.tensor_type.ClearField("shape")  # Only for ONNX Runtime.
-    assert_imports_and_quantizes(proto, pictures(data_folder, size=32), least_sqnr=35)
-    feeds = {"input": pictures(data_folder)[:1]}
-    assert_close(run(proto, feeds)[0], run_onnxruntime(proto, feeds)[0])
+    model = qkit.load(path, shapes={"input": [1, 3, "H", "W"]})
+    quantized = qkit.quantize(model, pictures(data_folder, size=32)[1:])
+    assert quantized.int8_share == 1
+    assert sqnr(run(quantized, feeds)[0], expected) > 35
+
+
+def sample_for(rng, folder, port):
+    """Returns a picture for what takes one, and else noise."""
+    shape = [
+        size if isinstance(size, int) else 64 if axis else 1 for axis, size in enumerate(port.shape)
+    ]
+    if len(shape) != 4 or shape[1] != 3:
+        return rng.random(shape, np.float32)
+    picture = qkit.pictures(
+        folder / "imagenet" / "calibration", size=tuple(shape[2:]), divisor=255
+    )[0]
+    return picture[np.newaxis]
+
+
+@pytest.mark.parametrize("name", FLOAT_MODELS)
+def test_every_output_is_that_of_onnxruntime(rng, data_folder, name):
+    session = qkit.Session(data_folder / name)
+    feeds = {port.name: sample_for(rng, data_folder, port) for port in session.get_inputs()}
+    expected = run_onnxruntime(data_folder / name, feeds)
+    for actual, wanted in zip(session.run(None, feeds), expected, strict=True):
+        assert_close(actual, wanted)
+
+
+def test_a_detector_that_shuffles_channels_keeps_them_last(data_folder):
+    ops = ops_of(data_folder / "wild" / "fastestdet.onnx")
+    assert ops.count("transpose") <= 4, "only its input, its output and a softmax need one"
+    assert not {"reshape", "pad"} & set(ops)
+
+
+def test_a_detector_in_qoperator_form(rng, data_folder):
+    path = data_folder / "wild" / "yunet_int8_qoperator.onnx"
+    model = qkit.load(path)
+    assert model.int8_share == 1
+    [port] = qkit.Session(model).get_inputs()
+    pairs = compare_layers(
+        onnx.load(path), {port.name: 255 * sample_for(rng, data_folder, port)}, run
+    )
+    assert len(pairs) == 66
+    for name, (actual, expected) in pairs.items():
+        assert_within_a_step(actual, expected, name)
+
+
+def test_no_model_in_the_folder_goes_untested(data_folder):
+    sources = "".join(path.read_text() for path in Path(__file__).parent.glob("test_*.py"))
+    models = [path.name for path in data_folder.rglob("*") if path.suffix in (".onnx", ".tflite")]
+    assert [name for name in models if name not in sources] == []
 
 
 @pytest.mark.parametrize(

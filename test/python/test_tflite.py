@@ -88,6 +88,31 @@ def classifier(rng):
         case("SQUEEZE", (1, 3, 1, 2), SqueezeDims=np.int32([-2])),
         case("SQUEEZE", (1, 3, 1, 2), SqueezeDims=np.int32([])),
         case("CONCATENATION", IMAGES, (2, 7, 6, 1), (2, 7, 6, 3), Axis=-1),
+        case("SUB", IMAGES, (6, 1), FusedActivationFunction="RELU"),
+        case("TANH", IMAGES),
+        case("HARD_SWISH", IMAGES),
+        case("LEAKY_RELU", IMAGES, Alpha=0.3),
+        case("PRELU", IMAGES, (1, 1, 4)),
+        case("BATCH_MATMUL", IMAGES, (4, 5), AdjX=False),
+        case("BATCH_MATMUL", IMAGES, (7, 5, 6), AdjX=True, AdjY=True),
+        case("TRANSPOSE", IMAGES, [0, 3, 1, 2]),
+        case("PAD", IMAGES, [[1, 0], [0, 0], [2, 1], [0, 3]]),
+        case("MIRROR_PAD", IMAGES, [[0, 0], [3, 0], [2, 1], [0, 0]], Mode=0),
+        case("MIRROR_PAD", IMAGES, [[0, 0], [3, 0], [2, 1], [0, 0]], Mode=1),
+        case("SLICE", IMAGES, [0, 2, 1, 0], [-1, 3, -1, 2]),
+        case("STRIDED_SLICE", IMAGES, [0, 5, -4], [2, 0, 9], [1, -2, 1], BeginMask=0),
+        case("STRIDED_SLICE", IMAGES, [1, 1, 1], [0, 0, 0], [1, -1, 2], BeginMask=2, EndMask=7),
+        case("STRIDED_SLICE", IMAGES, [0, -1, 2], [2, 0, 3], [1, 1, 1], ShrinkAxisMask=6),
+        *(
+            case(op_type, IMAGES, size, **options)
+            for op_type in ("RESIZE_BILINEAR", "RESIZE_NEAREST_NEIGHBOR")
+            for size in ([14, 11], [4, 1])
+            for options in (
+                {"AlignCorners": False},
+                {"AlignCorners": True},
+                {"HalfPixelCenters": True},
+            )
+        ),
     ],
 )
 def test_like_the_runtime(rng, load, op_type, shape, constants, options):
@@ -109,6 +134,29 @@ def test_padding_becomes_part_of_each_convolution_that_reads_it(rng, load, trial
         for op_type, count in [("CONV_2D", 4), ("DEPTHWISE_CONV_2D", 1)]
     ]
     assert_like_the_runtime(load, graph.content(graph.op("ADD", *branches)), floats(rng, *IMAGES))
+
+
+@pytest.mark.parametrize("trial", range(8))
+def test_transposed_convolutions(rng, load, trial):
+    kernel, strides = np.array(between(rng, 1, 4, 2)), between(rng, 1, 3, 2)
+    padding = pick(rng, "SAME", "VALID")
+    least = (np.array(IMAGES[1:3]) - 1) * strides + (kernel if padding == "VALID" else 1)
+    shape = [2, *(least + rng.integers(strides)), 3]
+    graph, options = Graph(), window(padding, strides, "RELU")
+    operands = shape, floats(rng, 3, *kernel, 4), graph.input("x", IMAGES), floats(rng, 3)
+    content = graph.content(graph.op("TRANSPOSE_CONV", *operands, **options))
+    assert_like_the_runtime(load, content, floats(rng, *IMAGES))
+
+
+@pytest.mark.parametrize("op_type", ["SPLIT", "SPLIT_V"])
+def test_splits(rng, load, op_type):
+    graph, axis = Graph(), np.array(-2, np.int32)
+    x = graph.input("x", IMAGES)
+    parts = graph.split(
+        op_type, *((axis, x) if op_type == "SPLIT" else (x, [1, -1, 2], axis)), count=3
+    )
+    content = graph.content(graph.op("CONCATENATION", *parts[::-1], Axis=2))
+    assert_like_the_runtime(load, content, floats(rng, *IMAGES))
 
 
 def test_weights_in_half_precision(rng, load):
@@ -153,36 +201,21 @@ def test_one_message_lists_every_unsupported_node(failure):
     graph = Graph()
     x = graph.input("x", IMAGES)
     graph.op("SIN", x, name="unused")
-    x = graph.op("TANH", x, name="first", shape=IMAGES)
+    x = graph.op("COS", x, name="first", shape=IMAGES)
     x = graph.op("ADD", x, x, name="sum", shape=IMAGES, FusedActivationFunction="TANH")
-    x = graph.op("PAD", x, [[0, 0], [0, 0], [0, 0], [1, 1]], name="wide", shape=IMAGES)
-    x = graph.op("PAD", x, [[0, 0], [1, 1], [1, 1], [0, 0]], name="padded")
-    x = graph.op("MAX_POOL_2D", x, shape=IMAGES, **window(FilterHeight=3, FilterWidth=3))
+    x = graph.op("STRIDED_SLICE", x, [0], [1], [1], name="dots", shape=IMAGES, EllipsisMask=1)
     x = graph.op("MEAN", x, [0], name="mean")
-    x = graph.op("GELU", graph.op("TANH", x, name="second"), name="new")
+    x = graph.op("GELU", graph.op("COS", x, name="second"), name="new")
     x = graph.op("CUSTOM", x, name="boxes")
     graph.codes[-1]["CustomCode"] = "Detect"
     assert failure(graph.content(x)).splitlines()[1:] == [
-        "  TANH: 'first', 'second'",
+        "  COS: 'first', 'second'",
         "  GELU: 'new'",
         "  CUSTOM (Detect): 'boxes'",
         "  ADD with the fused activation TANH: 'sum'",
-        "  PAD with padding of the batch or the channels: 'wide'",
-        "  PAD with a use other than as a convolution's input: 'padded'",
+        "  STRIDED_SLICE with the option EllipsisMask: 'dots'",
         "  MEAN with axes = [0]: 'mean'",
     ]
-
-
-def test_padding_as_an_output_is_refused(rng, failure):
-    content = single_op(rng, "PAD", IMAGES, [[[0, 0], [1, 1], [1, 1], [0, 0]]], {})
-    assert failure(content).endswith("PAD with a use other than as a convolution's input: 'y'")
-
-
-def test_padding_as_weights_is_refused(failure):
-    graph = Graph()
-    padded = graph.op("PAD", graph.input("x", IMAGES), [[0, 0]] * 4, name="padded")
-    message = failure(graph.content(graph.op("CONV_2D", padded, padded, **window())))
-    assert message.endswith("PAD with a use other than as a convolution's input: 'padded'")
 
 
 @pytest.mark.parametrize(
@@ -199,6 +232,9 @@ def test_padding_as_weights_is_refused(failure):
         case("FULLY_CONNECTED", IMAGES, (3, 5)),
         case("PAD", IMAGES, [[0, 0], [-1, 0], [0, 0], [0, 0]]),
         case("RESHAPE", IMAGES, [0, -1]),
+        case("SLICE", IMAGES, [0, 5, 0, 0], [1, 3, 1, 1]),
+        case("RESIZE_BILINEAR", IMAGES, [3, 0]),
+        case("SPLIT_V", IMAGES, [3, 4], [1], NumSplits=2),
     ],
 )
 def test_an_invalid_node_is_named(rng, failure, op_type, shape, constants, options):

@@ -102,6 +102,17 @@ def test_padding_is_the_zero_point(rng, load, dtype):
         ("SOFTMAX", [], (2**-8, -128), {"Beta": 1.0}, False),
         ("SOFTMAX", [], (2**-8, -128), {"Beta": 0.5}, True),
         ("LOGISTIC", [], (2**-8, -128), {}, True),
+        ("SUB", ["codes"], (0.05, 7), {}, True),
+        ("TANH", [], (2**-7, 0), {}, True),
+        ("HARD_SWISH", [], (0.02, -100), {}, True),
+        ("LEAKY_RELU", [], (0.02, -80), {"Alpha": 0.2}, True),
+        ("PRELU", ["codes"], (0.05, 7), {}, True),
+        ("PAD", [[[0, 0], [1, 0], [0, 0], [1, 2]]], (0.03, -21), {}, False),
+        ("MIRROR_PAD", [[[0, 0], [1, 0], [2, 2], [0, 0]]], (0.03, -21), {"Mode": 0}, False),
+        ("SLICE", [[0, 1, 2, 0], [1, -1, 3, 4]], (0.03, -21), {}, False),
+        ("RESIZE_BILINEAR", [[7, 12]], (0.03, -21), {"HalfPixelCenters": True}, False),
+        ("RESIZE_BILINEAR", [[14, 12]], (0.03, -21), {"HalfPixelCenters": True}, False),
+        ("RESIZE_NEAREST_NEIGHBOR", [[14, 9]], (0.03, -21), {"AlignCorners": False}, False),
         ("QUANTIZE", [], (0.045, 3), {}, False),
         ("RESHAPE", [[2, -1]], (0.5, 3), {}, False),  # The other scale must change no code.
         ("MAX_POOL_2D", [], (0.03, -21), window("SAME", FilterHeight=2, FilterWidth=3), False),
@@ -115,6 +126,22 @@ def test_other_ops(rng, load, dtype, op_type, constants, result, options, in_flo
     y = graph.op(op_type, x, *operands, codes=meaning(dtype, *result), **options)
     model = check(rng, load, graph.content(y), dtype)
     assert in_float or float_steps(model) == []
+
+
+@pytest.mark.parametrize("dtype", [*BYTES, np.int16])
+def test_a_transposed_convolution(rng, load, dtype):
+    graph, x, x_codes = start(dtype)
+    w, b = parameters(rng, graph, x_codes, (5, 3, 3, 4), 0)
+    options = window("SAME", (2, 2)) | {"codes": meaning(dtype, 0.04, 9)}
+    y = graph.op("TRANSPOSE_CONV", [2, 14, 12, 5], w, x, b, **options)
+    assert float_steps(check(rng, load, graph.content(y), dtype)) == []
+
+
+def test_a_product_of_the_parts_of_a_split(rng, load):
+    graph, x, x_codes = start(np.int8)
+    halves = graph.split("SPLIT", np.array(3, np.int32), x, count=2, codes=x_codes)
+    y = graph.op("BATCH_MATMUL", *halves, codes=meaning(np.int8, 0.2), AdjY=True)
+    assert float_steps(check(rng, load, graph.content(y), np.int8)) == []
 
 
 def test_concatenation_rescales(rng, load):
@@ -161,12 +188,12 @@ def test_one_message_lists_what_is_unsupported(load):
     weights = graph.constant(np.ones((4, 4), np.int8), **quantized(unit))
     y = graph.op("FULLY_CONNECTED", graph.input("x", [1, 4]), weights, name="hybrid", shape=[1, 4])
     y = graph.op("QUANTIZE", y, name="wide", shape=[1, 4], codes=codes([1] * 4, [0], np.int8))
-    y = graph.op("HARD_SWISH", y, name="swish", shape=[1, 4], codes=unit)
+    y = graph.op("GELU", y, name="new", shape=[1, 4], codes=unit)
     y = graph.op("FULLY_CONNECTED", y, np.ones((4, 4), np.int8), name="bare", codes=unit)
     with pytest.raises(qkit.Error) as caught:
         load(graph.content(y))
     assert str(caught.value).splitlines()[1:] == [
-        "  HARD_SWISH: 'swish'",
+        "  GELU: 'new'",
         "  FULLY_CONNECTED with dynamic-range quantization (integer weights on floats): 'hybrid'",
         "  QUANTIZE with a scale for each channel of a computed tensor: 'wide'",
         "  FULLY_CONNECTED with a quantized input, and weights that have no scale: 'bare'",
