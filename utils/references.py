@@ -27,11 +27,11 @@ ONNX_PAGE = """\
 qkit reads opsets {first} to {last}, and gives each op the meaning of the model's opset. One error
 lists every node that it cannot import, and an attribute that it does not know is refused by name.
 
-- A tensor is *computed* if it depends on the values of an input. Arithmetic on such tensors is in
-  float32, or on the codes of a quantized op.
-- *Constants and shapes* are worked out at import. A shape may hold symbolic sizes.
+- A tensor is *computed* if it depends on the values of an input. Arithmetic on such tensors
+  depends on [their type](python.md#element-types), and there is none in float64.
+- *Constants and shapes* are worked out at import. A shape may hold [symbolic sizes](python.md#shapes).
 - The ops on codes have [limits of their own](quantized-models.md).
-- No constant may be empty, and no output may be bool.
+- There are no strings, sequences or optionals. Only the ports of a table's bags may be empty.
 - The only Loop is [that of `torch.nn.EmbeddingBag`](python.md#models-with-tables).
 
 | Op | Limits and notes |

@@ -145,7 +145,9 @@ Expected<Value> GraphBuilder::addOp(StringRef name, ValueRange operands,
 
   // The first operand's shape stands in until the op has inferred its own.
   state.addOperands(operands);
-  state.addTypes(withElementType(operands.front(), element));
+  state.addTypes(state.name.getTypeID() == TypeID::get<IotaOp>()
+                     ? RankedTensorType::get(kDynamic, element)
+                     : withElementType(operands.front(), element));
   if (state.name.getTypeID() == TypeID::get<BinarizeActivationsGradOp>())
     state.addTypes(operands.drop_front().take_front(2).getTypes());
   for (const auto &[key, value] : attributes)

@@ -172,6 +172,16 @@ def test_a_node_that_breaks_a_rule_of_the_dialect_is_named(op_type, constants, a
     assert "culprit" in failure(model)
 
 
+def test_an_input_must_be_a_tensor_of_numbers():
+    graph = Graph()
+    graph.inputs.append(helper.make_tensor_sequence_value_info("list", TensorProto.FLOAT, [2]))
+    graph.inputs.append(helper.make_tensor_value_info("text", TensorProto.STRING, [2]))
+    assert failure(graph.model("list", "text")).splitlines()[1:] == [
+        "  Input with a type other than a tensor: 'list'",
+        "  Input with string data: 'text'",
+    ]
+
+
 def test_an_input_needs_a_rank():
     model = single_op("Relu", ONES)
     model.graph.input[0].CopyFrom(helper.make_tensor_value_info("x", TensorProto.FLOAT, None))

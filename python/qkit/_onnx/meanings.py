@@ -5,6 +5,7 @@ import numpy as np
 from qkit._importing.builder import Builder
 from qkit._importing.operands import (
     CODE_TYPES,
+    FLOAT_TYPES,
     Operand,
     Tensor,
     UnsupportedError,
@@ -47,7 +48,7 @@ def parameters(
     """Returns as many scales as zero points."""
     if dtype not in CODE_TYPES:
         raise UnsupportedError(f"{dtype} codes")
-    if dtype_of(scale) != "float32":
+    if dtype_of(scale) not in FLOAT_TYPES:
         raise UnsupportedError(f"{dtype_of(scale)} scales")
     if zero_point is None:
         zero_point = np.zeros((), dtype)

@@ -47,6 +47,8 @@ def read_text(field: str | bytes) -> str:
 
 def type_name(element_type: int) -> str:
     """Returns NumPy's name for an element type of ONNX."""
+    if element_type == onnx.TensorProto.STRING:
+        return "string"
     try:
         return onnx.helper.tensor_dtype_to_np_dtype(element_type).name
     except KeyError:

@@ -120,7 +120,7 @@ class _Walk:
             name = read_text(info.name)
             if name not in self._initializers:
                 with self._refusals.blaming("Input", name, f"input {name!r}"):
-                    self._add_input(name, info.type.tensor_type)
+                    self._add_input(name, info.type)
 
         for call in calls:
             node = call.node
@@ -134,9 +134,12 @@ class _Walk:
                 with self._refusals.blaming("Output", name, f"output {name!r}"):
                     self._add_output(name, info.type.tensor_type)
 
-    def _add_input(self, name: str, declared: onnx.TypeProto.Tensor) -> None:
+    def _add_input(self, name: str, kind: onnx.TypeProto) -> None:
         if name in self._operands:
             raise ValueError("it is listed twice")
+        if not kind.HasField("tensor_type"):
+            raise UnsupportedError("a type other than a tensor")
+        declared = kind.tensor_type
         dtype = type_name(declared.elem_type)
         if dtype not in HELD_TYPES:
             raise UnsupportedError(f"{dtype} data")

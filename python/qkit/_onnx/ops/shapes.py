@@ -3,8 +3,9 @@
 import math
 
 import numpy as np
+from onnx import TensorProto
 
-from qkit._importing import constants, selections, sizes
+from qkit._importing import constants, conversions, selections, sizes
 from qkit._importing.builder import Builder
 from qkit._importing.extents import covers, product
 from qkit._importing.fills import Fill, fill
@@ -17,7 +18,7 @@ from qkit._importing.operands import (
     dtype_of,
     is_symbolic,
 )
-from qkit._onnx.registry import Attributes, anything, converter
+from qkit._onnx.registry import Attributes, anything, converter, one_of
 
 _CONSTANT_TYPES = {
     "value": None,
@@ -67,18 +68,19 @@ def element_count(build: Builder, attributes: Attributes, x: Operand) -> Operand
     return np.array(product(x.shape), dtype=object)
 
 
-@converter("Range", {"stash_type": anything})  # That concerns only 16-bit floats.
+@converter("Range", {"stash_type": one_of(TensorProto.FLOAT)})
 def arange(
     build: Builder, attributes: Attributes, start: Operand, limit: Operand, delta: Operand
 ) -> Operand:
-    """Between constants of 32 or 64 bits, or in integers from 0 or more up to a symbolic size."""
+    """Between constants, or in integers from 0 or more up to a symbolic size."""
     if is_symbolic(limit):
         return _up_to_size(build, start, limit, delta)
+    constants.check_same_type(start, limit, delta)
+    if dtype_of(start) in ("float16", "bfloat16"):
+        wide = (conversions.convert(build, x, "float32") for x in (start, limit, delta))
+        return conversions.convert(build, arange(build, attributes, *wide), dtype_of(start))
     arrays = [constants.as_numbers(x) for x in (start, limit, delta)]
-    constants.check_same_type(*arrays)
     dtype = np.result_type(*arrays)
-    if dtype.itemsize < 4:
-        raise UnsupportedError(f"{dtype} data")
     first, end, step = (array.item() for array in arrays)
     if step == 0 or not math.isfinite((end - first) / step):
         raise ValueError(f"cannot count from {first} to {end} by {step}")
