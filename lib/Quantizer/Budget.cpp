@@ -6,38 +6,21 @@
 
 #include "Budget.h"
 
-#include "Sensitivity.h"
+#include "OutputErrors.h"
 
 #include "llvm/Support/Format.h"
 
 using namespace qkit;
 
-Expected<double> Budget::measureSqnr(const Model &model) const {
-  std::array<std::vector<SmallVector<Tensor>>, 2> outputs;
-  for (auto [results, subject] :
-       llvm::zip_equal(outputs, std::array{&reference, &model})) {
-    auto session = startSession(*subject);
-    if (!session)
-      return session.takeError();
-    for (ArrayRef<Tensor> sample : heldOut)
-      if (llvm::Error error =
-              (*session)->run(sample).moveInto(results.emplace_back()))
-        return error;
-  }
-  OutputErrors errors;
-  for (auto [expected, actual] : llvm::zip_equal(outputs[0], outputs[1]))
-    errors.add(expected, actual);
-  return errors.getWorstSqnr();
-}
-
 Expected<std::string> Budget::findShortfall(const Model &model) const {
   if (options.minSqnr) {
-    Expected<double> sqnr = measureSqnr(model);
-    if (!sqnr)
-      return sqnr.takeError();
-    if (!(*sqnr >= *options.minSqnr))
+    Expected<OutputErrors> errors =
+        OutputErrors::measure(reference, model, heldOut);
+    if (!errors)
+      return errors.takeError();
+    if (double sqnr = errors->getWorstSqnr(); !(sqnr >= *options.minSqnr))
       return llvm::formatv("the SQNR is {0:f1} dB, below min_sqnr = {1:f1}",
-                           *sqnr, *options.minSqnr)
+                           sqnr, *options.minSqnr)
           .str();
   }
   if (options.metric)

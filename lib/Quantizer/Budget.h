@@ -25,8 +25,6 @@ public:
   Expected<std::string> findShortfall(const Model &model) const;
 
 private:
-  Expected<double> measureSqnr(const Model &model) const;
-
   const Model &reference;
   Samples heldOut;
   const QuantizerOptions &options;

@@ -6,9 +6,7 @@
 
 #include "qkit/Quantizer/Quantizer.h"
 
-#include "Budget.h"
-#include "Refinement.h"
-#include "Sensitivity.h"
+#include "Promotion.h"
 
 #include "qkit/Dialect/IR/Annotations.h"
 #include "qkit/Dialect/IR/Origin.h"
@@ -86,109 +84,6 @@ static llvm::Error restoreDistributions(ModelIR &ir, Samples samples,
   return llvm::Error::success();
 }
 
-namespace {
-/// Quantizes one equalized model, as often as a budget needs.
-class Quantizer {
-public:
-  Quantizer(Model equalized, Samples samples, const QuantizerOptions &options)
-      : equalized(std::move(equalized)), samples(samples), options(options) {}
-
-  Expected<Model> quantize(ArrayRef<Promotion> promotions) const;
-  Expected<std::vector<Promotion>> rank() const;
-  bool hasPackedTables() const {
-    ModelIR ir(equalized);
-    return llvm::any_of(ir.getFunction().getOps<BagOp>(),
-                        [](BagOp op) { return op.getBitsAttr(); });
-  }
-
-private:
-  llvm::Error placeRoundings(ModelIR &ir, ArrayRef<Promotion> promotions) const;
-
-  Model equalized;
-  Samples samples;
-  const QuantizerOptions &options;
-};
-
-} // namespace
-
-llvm::Error Quantizer::placeRoundings(ModelIR &ir,
-                                      ArrayRef<Promotion> promotions) const {
-  for (Value tensor : getTensors(ir.getFunction())) {
-    for (const Promotion &promotion : promotions) {
-      if (tensor.getDefiningOp<ConstantOp>() ||
-          promotion.tensor != getTensorName(tensor))
-        continue;
-      if (!promotion.isWeights || tensor.getDefiningOp<WeightedOp>())
-        raiseBits(tensor, promotion.isWeights ? kWeightBitsAttr : kBitsAttr, 16,
-                  "promoted to meet the budget");
-    }
-  }
-  return ir.run(
-      [&](OpPassManager &pm) { buildRoundingPipeline(pm, options.passes); });
-}
-
-Expected<Model> Quantizer::quantize(ArrayRef<Promotion> promotions) const {
-  ModelIR ir(equalized);
-  if (llvm::Error error = placeRoundings(ir, promotions))
-    return error;
-  if (options.biasCorrection || options.errorFeedback)
-    if (llvm::Error error = refineLayers(ir, samples, options))
-      return error;
-  if (llvm::Error error = ir.run(buildIntegerPipeline))
-    return error;
-  return ir.freeze();
-}
-
-Expected<std::vector<Promotion>> Quantizer::rank() const {
-  ModelIR ir(equalized);
-  if (llvm::Error error = placeRoundings(ir, {}))
-    return error;
-  return rankPromotions(ir, samples, options);
-}
-
-/// Finds the shortest start of the ranking that meets the budget, taking it
-/// that more promotions do no harm.
-static Expected<Model> meetBudget(const Quantizer &quantizer,
-                                  const Budget &budget) {
-  std::optional<Model> best;
-  auto attempt = [&](ArrayRef<Promotion> promotions) -> Expected<std::string> {
-    Expected<Model> model = quantizer.quantize(promotions);
-    if (!model)
-      return model.takeError();
-    Expected<std::string> shortfall = budget.findShortfall(*model);
-    if (shortfall && shortfall->empty())
-      best = std::move(*model);
-    return shortfall;
-  };
-
-  std::string shortfall;
-  if (llvm::Error error = attempt({}).moveInto(shortfall))
-    return error;
-  if (best)
-    return *best;
-  std::vector<Promotion> ranked;
-  if (llvm::Error error = quantizer.rank().moveInto(ranked))
-    return error;
-  if (llvm::Error error = attempt(ranked).moveInto(shortfall))
-    return error;
-  if (!best)
-    return makeError(
-        "cannot meet the budget: even with 16 bits throughout, {0}{1}",
-        shortfall,
-        quantizer.hasPackedTables() ? "; tables keep their bits, so try a "
-                                      "larger embedding_bits, or None"
-                                    : "");
-
-  for (size_t tooFew = 0, enough = ranked.size(); tooFew + 1 < enough;) {
-    size_t count = (tooFew + enough) / 2;
-    if (llvm::Error error =
-            attempt(ArrayRef(ranked).take_front(count)).moveInto(shortfall))
-      return error;
-    (shortfall.empty() ? enough : tooFew) = count;
-  }
-  return *best;
-}
-
 static Expected<Model> equalizeWithData(const Model &model,
                                         const Statistics &statistics,
                                         Samples samples,
@@ -243,10 +138,9 @@ Expected<Model> qkit::quantize(const Model &model, const Statistics &statistics,
       model, withoutHeldOut ? *withoutHeldOut : statistics, samples, options);
   if (!equalized)
     return equalized.takeError();
-  Quantizer quantizer(std::move(*equalized), samples, options);
-  if (!options.minSqnr && !options.metric)
-    return quantizer.quantize({});
-  return meetBudget(quantizer, Budget(model, heldOut, options));
+  return options.hasBudget()
+             ? meetBudget(model, *equalized, samples, heldOut, options)
+             : avoidRuin(*equalized, samples, options);
 }
 
 Expected<Model> qkit::quantizeWithoutData(const Model &model,

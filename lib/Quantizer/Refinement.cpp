@@ -11,6 +11,7 @@
 #include "qkit/Dialect/Transforms/FloatLayers.h"
 #include "qkit/Engine/Excerpt.h"
 #include "qkit/Numerics/ErrorFeedback.h"
+#include "qkit/Runtime/Cores.h"
 
 using namespace mlir;
 using namespace qkit;
@@ -116,7 +117,6 @@ static void forEachProduct(const FloatLayer &layer, Visitor visit) {
 }
 
 static void refineLayer(WeightedOp op, const Patches &patches,
-
                         const QuantizerOptions &options, ThreadPool &pool) {
   FloatLayer layer = *readFloatLayer(op);
   QuantizeOp rounding = getRounding(op.getWeights());
@@ -164,7 +164,6 @@ static void refineLayer(WeightedOp op, const Patches &patches,
 }
 
 llvm::Error qkit::refineLayers(ModelIR &ir, Samples samples,
-
                                const QuantizerOptions &options) {
   StageRunner runner(ir, samples);
   ThreadPool pool(countAvailableCores());

@@ -22,7 +22,6 @@ namespace qkit {
 /// tensor that is small values rounded to 0, and spreading it over all
 /// positions costs ResNet-50 10 dB.
 llvm::Error refineLayers(ModelIR &ir, Samples samples,
-
                          const QuantizerOptions &options);
 
 } // namespace qkit

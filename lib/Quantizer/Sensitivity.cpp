@@ -6,34 +6,25 @@
 
 #include "Sensitivity.h"
 
+#include "OutputErrors.h"
+
 #include "qkit/Dialect/IR/Origin.h"
 #include "qkit/Dialect/Transforms/FloatLayers.h"
 #include "qkit/Engine/Excerpt.h"
 
-#include <cmath>
-
 using namespace mlir;
 using namespace qkit;
-
-void OutputErrors::add(ArrayRef<Tensor> expected, ArrayRef<Tensor> actual) {
-  outputs.resize(expected.size());
-  for (auto [output, wanted, got] : llvm::zip_equal(outputs, expected, actual))
-    output.add(wanted, got);
-}
-
-double OutputErrors::getWorstSqnr() const {
-  double worst = INFINITY;
-  for (const Deviation &output : outputs)
-    worst = std::min(worst, output.getSqnr());
-  return worst;
-}
 
 namespace {
 struct Candidate {
   Promotion promotion;
   /// The work that it slows down.
   double cost;
-  double error = 0;
+  OutputErrors errors = {};
+
+  double getGain() const {
+    return std::pow(10, -errors.getWorstSqnr() / 10) / cost;
+  }
 };
 } // namespace
 
@@ -61,14 +52,11 @@ static Value blend(Excerpt &excerpt, Value exact, Value rounded) {
 }
 
 /// Adds a gate for each 8-bit rounding to the inputs of `excerpt`.
-static std::vector<Candidate> addGates(Excerpt &excerpt, FuncOp function) {
-  auto isCandidate = [](QuantizeOp rounding) {
-    return rounding && countBits(getElementKind(rounding)) == 8;
-  };
+static std::vector<Candidate> addGates(Excerpt &excerpt, Draft &draft) {
   std::vector<Candidate> candidates;
-  for (Value tensor : getTensors(function)) {
+  for (Value tensor : getTensors(draft.getIR().getFunction())) {
     if (QuantizeOp rounding = getRounding(tensor);
-        isCandidate(rounding) &&
+        rounding && countBits(getElementKind(rounding)) == 8 &&
         !rounding.getInput().getDefiningOp<ConstantOp>()) {
       Value exact = excerpt.get(rounding.getInput());
       excerpt.replace(tensor, blend(excerpt, exact, excerpt.get(tensor)));
@@ -76,12 +64,14 @@ static std::vector<Candidate> addGates(Excerpt &excerpt, FuncOp function) {
                             countWork(tensor)});
     }
     auto layer = tensor.getDefiningOp<WeightedOp>();
-    if (layer && isCandidate(getRounding(layer.getWeights()))) {
-      Value rounded = excerpt.get(tensor);
-      excerpt.replace(layer.getWeights(),
-                      excerpt.get(getRounding(layer.getWeights()).getInput()));
-      excerpt.replace(tensor,
-                      blend(excerpt, excerpt.recompute(tensor), rounded));
+    if (auto floats = layer ? draft.getFloatOperands(layer) : std::nullopt) {
+      Value rounded = excerpt.get(tensor),
+            weights = excerpt.get(floats->weights),
+            bias = excerpt.get(floats->bias);
+      auto exact = excerpt.recompute(tensor).getDefiningOp<WeightedOp>();
+      exact.getWeightsMutable().set(weights);
+      exact.getBiasMutable().set(bias);
+      excerpt.replace(tensor, blend(excerpt, exact->getResult(0), rounded));
       candidates.push_back({{getTensorName(tensor).str(), true},
                             static_cast<double>(countMultiplies(layer))});
     }
@@ -89,9 +79,9 @@ static std::vector<Candidate> addGates(Excerpt &excerpt, FuncOp function) {
   return candidates;
 }
 
-/// Returns as many samples as take a large model about a second.
+/// Every sample runs once for each gate, so a large model gets few.
 static Samples limitSamples(Samples samples, FuncOp function) {
-  constexpr int64_t kMultiplies = int64_t{1} << 33, kFewest = 2, kMost = 32;
+  constexpr int64_t kMultiplies = int64_t{1} << 31, kFewest = 2, kMost = 16;
   int64_t multiplies = 1;
   for (WeightedOp op : function.getOps<WeightedOp>())
     multiplies += countMultiplies(op);
@@ -99,21 +89,23 @@ static Samples limitSamples(Samples samples, FuncOp function) {
       std::clamp(kMultiplies / multiplies, kFewest, kMost));
 }
 
-Expected<std::vector<Promotion>>
-qkit::rankPromotions(ModelIR &ir, Samples samples,
-                     const QuantizerOptions &options) {
-  FuncOp function = ir.getFunction();
-  Excerpt excerpt(ir);
+Expected<Ranking> qkit::rankPromotions(Draft &draft, Samples samples,
+                                       const QuantizerOptions &options) {
+  FuncOp function = draft.getIR().getFunction();
+  Excerpt excerpt(draft.getIR());
   excerpt.keepInputs();
-  std::vector<Candidate> candidates = addGates(excerpt, function);
-  for (Value result : getReturned(function))
-    excerpt.addOutput(excerpt.get(result));
+  std::vector<Candidate> candidates = addGates(excerpt, draft);
+  SmallVector<Value> scores = getScores(function);
+  if (scores.empty())
+    scores = llvm::to_vector(getReturned(function));
+  for (Value tensor : scores)
+    excerpt.addOutput(excerpt.get(tensor));
   auto session = startSession(excerpt.finish());
   if (!session)
     return session.takeError();
 
   static constexpr float kClosed = 0, kOpen = 1;
-  std::vector<OutputErrors> errors(candidates.size());
+
   samples = limitSamples(samples, function);
   for (auto [index, sample] : llvm::enumerate(samples)) {
     SmallVector<Tensor> inputs(sample);
@@ -122,29 +114,43 @@ qkit::rankPromotions(ModelIR &ir, Samples samples,
     Expected<SmallVector<Tensor>> expected = (*session)->run(inputs);
     if (!expected)
       return expected.takeError();
-    for (auto [gate, error] :
-         llvm::zip_equal(llvm::drop_begin(inputs, sample.size()), errors)) {
+    for (auto [gate, candidate] :
+         llvm::zip_equal(llvm::drop_begin(inputs, sample.size()), candidates)) {
       Tensor closed =
           std::exchange(gate, Tensor::borrow(ElementKind::F32, {}, &kOpen));
       Expected<SmallVector<Tensor>> actual = (*session)->run(inputs);
       if (!actual)
         return actual.takeError();
-      error.add(*expected, *actual);
+      candidate.errors.add(*expected, *actual);
       gate = closed;
     }
     options.report("measuring sensitivity", index + 1, samples.size());
   }
 
-  for (auto [candidate, error] : llvm::zip_equal(candidates, errors))
-    candidate.error = std::pow(10, -error.getWorstSqnr() / 10);
   llvm::sort(candidates, [](const Candidate &a, const Candidate &b) {
-    return std::tuple(b.error / b.cost, a.promotion.tensor,
-                      a.promotion.isWeights) <
-           std::tuple(a.error / a.cost, b.promotion.tensor,
-                      b.promotion.isWeights);
+    return std::tuple(b.getGain(), a.promotion.tensor, a.promotion.isWeights) <
+           std::tuple(a.getGain(), b.promotion.tensor, b.promotion.isWeights);
   });
-  std::vector<Promotion> ranked;
-  llvm::transform(candidates, std::back_inserter(ranked),
-                  std::mem_fn(&Candidate::promotion));
-  return ranked;
+  Ranking ranking;
+  for (const Candidate &candidate : candidates) {
+    ranking.promotions.push_back(candidate.promotion);
+    ranking.noise.push_back(candidate.errors.getNoise());
+  }
+  return ranking;
+}
+
+size_t Ranking::predictCount(ArrayRef<double> actual, double wanted) const {
+  size_t count = 0;
+  for (auto [output, whole] : llvm::enumerate(actual)) {
+    double left = 0;
+    for (ArrayRef<double> added : noise)
+      left += added[output];
+    // Errors do not quite add up, so they count as shares of the whole.
+    double allowed = left * wanted / whole;
+    size_t taken = 0;
+    for (; taken < noise.size() && left > allowed; ++taken)
+      left -= noise[taken][output];
+    count = std::max(count, taken);
+  }
+  return count;
 }

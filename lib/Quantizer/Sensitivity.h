@@ -7,38 +7,26 @@
 #ifndef QKIT_QUANTIZER_SENSITIVITY_H
 #define QKIT_QUANTIZER_SENSITIVITY_H
 
-#include "Samples.h"
-
-#include "qkit/Numerics/Deviation.h"
-#include "qkit/Quantizer/Quantizer.h"
+#include "Draft.h"
 
 namespace qkit {
 
-/// A tensor, or the weights of the layer that computes it, to give 16 bits.
-struct Promotion {
-  std::string tensor;
-  bool isWeights;
+/// The 8-bit roundings of a draft. Those come first that add the most error to
+/// its scores for the work that 16 bits would slow down.
+struct Ranking {
+  std::vector<Promotion> promotions;
+  /// What each adds to each of the scores, as in `OutputErrors::getNoise`.
+  std::vector<SmallVector<double>> noise;
+
+  /// Returns how many promotions should bring every score from `actual` to
+  /// `wanted` noise, if errors add up.
+  size_t predictCount(ArrayRef<double> actual, double wanted) const;
 };
 
-/// Returns the 8-bit roundings of a model that `qkit-quantize` has left. Those
-/// come first that add the most error to its outputs for the multiplies that 16
-/// bits would slow down.
-///
-/// Each error is measured alone. To compile only once, every rounding is made
-/// optional: `x + gate * (round(x) - x)`, where the gate is an input.
-Expected<std::vector<Promotion>>
-rankPromotions(ModelIR &ir, Samples samples, const QuantizerOptions &options);
-
-/// The errors of a model's outputs, pooled over samples.
-class OutputErrors {
-public:
-  void add(ArrayRef<Tensor> expected, ArrayRef<Tensor> actual);
-
-  double getWorstSqnr() const;
-
-private:
-  std::vector<Deviation> outputs;
-};
+/// Measures each rounding's error alone. To compile only once, every rounding
+/// is made optional: `x + gate * (round(x) - x)`, where the gate is an input.
+Expected<Ranking> rankPromotions(Draft &draft, Samples samples,
+                                 const QuantizerOptions &options);
 
 } // namespace qkit
 

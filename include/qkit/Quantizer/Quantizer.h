@@ -29,6 +29,8 @@ struct QuantizerOptions {
   std::function<void(const std::string &stage, size_t done, size_t total)>
       progress;
 
+  bool hasBudget() const { return minSqnr || metric; }
+
   void report(const std::string &stage, size_t done, size_t total) const {
     if (progress)
       progress(stage, done, total);
@@ -38,7 +40,7 @@ struct QuantizerOptions {
 /// Runs the stages of `qkit-to-int8`, and between them refines the layers on
 /// the samples that `statistics` has kept. Given a budget, it gives 16 bits to
 /// as few tensors and weights as it finds will meet it, and fails if all are
-/// not enough.
+/// not enough. Without one, it does so only to a model that 8 bits would ruin.
 Expected<Model> quantize(const Model &model, const Statistics &statistics,
                          const QuantizerOptions &options);
 

@@ -1,0 +1,123 @@
+//===- Promotion.cpp - Finds the roundings that need 16 bits --------------===//
+//
+// SPDX-License-Identifier: Apache-2.0
+//
+//===----------------------------------------------------------------------===//
+
+#include "Promotion.h"
+
+#include "Budget.h"
+#include "OutputErrors.h"
+#include "Sensitivity.h"
+
+using namespace mlir;
+using namespace qkit;
+
+static Expected<Model> quantizeWith(ArrayRef<Promotion> promotions,
+                                    const Model &equalized, Samples samples,
+                                    const QuantizerOptions &options) {
+  auto draft = Draft::create(equalized, promotions, samples, options);
+  return draft ? (*draft)->finish() : draft.takeError();
+}
+
+static bool hasPackedTables(FuncOp function) {
+  return llvm::any_of(function.getOps<BagOp>(),
+                      [](BagOp op) { return op.getBitsAttr(); });
+}
+
+/// Bisects the ranking, taking it that more promotions do no harm.
+Expected<Model> qkit::meetBudget(const Model &source, const Model &equalized,
+                                 Samples samples, Samples heldOut,
+                                 const QuantizerOptions &options) {
+  Budget budget(source, heldOut, options);
+  std::optional<Model> best;
+  std::string shortfall;
+  auto judge = [&](Expected<Model> model) -> llvm::Error {
+    if (!model)
+      return model.takeError();
+    if (llvm::Error error = budget.findShortfall(*model).moveInto(shortfall))
+      return error;
+    if (shortfall.empty())
+      best = std::move(*model);
+    return llvm::Error::success();
+  };
+
+  auto plain = Draft::create(equalized, {}, samples, options);
+  if (!plain)
+    return plain.takeError();
+  if (llvm::Error error = judge((*plain)->finish()))
+    return error;
+  if (best)
+    return *best;
+  Expected<Ranking> ranking = rankPromotions(**plain, samples, options);
+  if (!ranking)
+    return ranking.takeError();
+  auto attempt = [&, ranked = ArrayRef(ranking->promotions)](size_t count) {
+    return judge(
+        quantizeWith(ranked.take_front(count), equalized, samples, options));
+  };
+
+  size_t tooFew = 0, enough = ranking->promotions.size();
+  if (llvm::Error error = attempt(enough))
+    return error;
+  if (!best)
+    return makeError(
+        "cannot meet the budget: even with 16 bits throughout, {0}{1}",
+        shortfall,
+        hasPackedTables((*plain)->getIR().getFunction())
+            ? "; tables keep their bits, so try a larger embedding_bits, or "
+              "None"
+            : "");
+  while (tooFew + 1 < enough) {
+    size_t count = (tooFew + enough) / 2;
+    if (llvm::Error error = attempt(count))
+      return error;
+    (shortfall.empty() ? enough : tooFew) = count;
+  }
+  return *best;
+}
+
+static Expected<OutputErrors>
+measureScores(const Model &reference, const Model &model, Samples samples) {
+  Expected<Model> exact = selectScores(reference);
+  if (!exact)
+    return exact.takeError();
+  Expected<Model> rounded = selectScores(model);
+  if (!rounded)
+    return rounded.takeError();
+  return OutputErrors::measure(*exact, *rounded, samples);
+}
+
+Expected<Model> qkit::avoidRuin(const Model &equalized, Samples samples,
+                                const QuantizerOptions &options) {
+  // The samples flatter a model that was fitted to them, so a mended one aims
+  // well above the line.
+  constexpr double kRuinedSqnr = 20;
+  double kMendedSqnr = getenv("MENDED") ? atof(getenv("MENDED")) : 26;
+
+  auto plain = Draft::create(equalized, {}, samples, options);
+  if (!plain)
+    return plain.takeError();
+  Expected<Model> model = (*plain)->finish();
+  FuncOp function = (*plain)->getIR().getFunction();
+  // The least error flips some of a binary network's signs, and no number of
+  // bits prevents that.
+  if (!model || !options.passes.promote.automatic ||
+      getScores(function).empty() || !function.getOps<BinaryOp>().empty())
+    return model;
+
+  Expected<OutputErrors> errors = measureScores(equalized, *model, samples);
+  if (!errors)
+    return errors.takeError();
+  if (errors->getWorstSqnr() >= kRuinedSqnr)
+    return model;
+  Expected<Ranking> ranking = rankPromotions(**plain, samples, options);
+  if (!ranking)
+    return ranking.takeError();
+  size_t count = ranking->predictCount(errors->getNoise(),
+                                       std::pow(10, -kMendedSqnr / 10));
+  if (count == 0)
+    return model;
+  return quantizeWith(ArrayRef(ranking->promotions).take_front(count),
+                      equalized, samples, options);
+}
