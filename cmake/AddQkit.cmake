@@ -15,29 +15,21 @@ add_compile_options(
   # So that ccache can keep the precompiled header.
   "$<$<CXX_COMPILER_ID:Clang>:SHELL:-Xclang -fno-pch-timestamp>")
 
-add_library(QkitLLVM INTERFACE)
-add_library(QkitMLIR INTERFACE)
-if(QKIT_STATIC_LLVM)
-  # The imported targets all depend on the shared LLVM, so name the archives themselves.
-  # The linker takes only what is used.
-  file(GLOB llvm_archives ${LLVM_LIBRARY_DIR}/libLLVM*.a)
-  file(GLOB mlir_archives ${LLVM_LIBRARY_DIR}/libMLIR*.a)
-  list(JOIN llvm_archives "," llvm_archives)
-  list(JOIN mlir_archives "," mlir_archives)
-  target_link_libraries(QkitLLVM INTERFACE "$<LINK_GROUP:RESCAN,${llvm_archives}>" z zstd)
-  target_link_libraries(QkitMLIR INTERFACE "$<LINK_GROUP:RESCAN,${mlir_archives}>" QkitLLVM)
-else()
-  target_link_libraries(QkitLLVM INTERFACE LLVM)
-  target_link_libraries(QkitMLIR INTERFACE MLIR QkitLLVM)
-endif()
-
 # add_qkit_library(<name> [MLIR] <source>... [LINK <library>...])
 #
-# Libraries that use MLIR share one precompiled header.
+# QkitIR is exported as qkit::IR, and so on. Libraries that use MLIR share one precompiled header.
 function(add_qkit_library name)
   cmake_parse_arguments(PARSE_ARGV 1 ARG MLIR "" LINK)
   add_library(${name} STATIC ${ARG_UNPARSED_ARGUMENTS})
   target_link_libraries(${name} PUBLIC ${ARG_LINK})
+  target_compile_features(${name} PUBLIC cxx_std_20)
+  target_include_directories(${name} INTERFACE
+    "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include;${PROJECT_BINARY_DIR}/include>"
+    $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+  string(REGEX REPLACE "^Qkit" "" short_name ${name})
+  set_target_properties(${name} PROPERTIES EXPORT_NAME ${short_name})
+  add_library(qkit::${short_name} ALIAS ${name})
+  install(TARGETS ${name} EXPORT qkitTargets)
   if(NOT ARG_MLIR)
     return()
   endif()

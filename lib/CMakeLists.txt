@@ -1,19 +1,25 @@
 # Each library uses only those above it.
 
 find_package(Threads REQUIRED)
+set(core
+  Runtime/Core/Abi.cpp
+  Runtime/Core/Bags.cpp
+  Runtime/Core/Host.cpp
+  Runtime/Core/ThreadPool.cpp)
+set_source_files_properties(${core} Runtime/Core/CApi.cpp PROPERTIES COMPILE_OPTIONS -ffreestanding)
 add_qkit_library(QkitRuntime
-  Runtime/Abi.cpp
-  Runtime/Bags.cpp
+  ${core}
   Runtime/Cores.cpp
   Runtime/Cuda/Abi.cpp
   Runtime/Cuda/Device.cpp
   Runtime/Cuda/Executor.cpp
   Runtime/Cuda/LaunchGraph.cpp
-  Runtime/Fault.cpp
-  Runtime/Host.cpp
+  Runtime/FaultText.cpp
   Runtime/Memory.cpp
-  Runtime/ThreadPool.cpp
   LINK Threads::Threads ${CMAKE_DL_LIBS})
+
+# Only compiled libraries run the C API. This build of it is for warnings and clang-tidy.
+add_library(QkitCApi OBJECT Runtime/Core/CApi.cpp)
 
 add_qkit_library(QkitSupport
   Support/Files.cpp
@@ -171,10 +177,14 @@ add_qkit_library(QkitPipelines MLIR
   LINK QkitConversion)
 
 add_qkit_library(QkitEngine MLIR
+  Engine/CHeader.cpp
   Engine/Compiler.cpp
   Engine/DiskCache.cpp
   Engine/Excerpt.cpp
   Engine/GraphBuilder.cpp
+  Engine/Jit.cpp
+  Engine/Library.cpp
+  Engine/LibraryModel.cpp
   Engine/MachineCode.cpp
   Engine/Model.cpp
   Engine/ModelIR.cpp
@@ -182,12 +192,18 @@ add_qkit_library(QkitEngine MLIR
   Engine/Session.cpp
   Engine/Summary.cpp
   LINK QkitPipelines)
+qkit_embed_file(QkitEngine CApi ${PROJECT_SOURCE_DIR}/include/qkit/Runtime/CApi.h)
+qkit_embed_bitcode(QkitEngine CoreX86 x86_64 ${core} Runtime/Core/CApi.cpp)
+qkit_embed_bitcode(QkitEngine CoreArm aarch64 ${core} Runtime/Core/CApi.cpp)
 
 add_qkit_library(QkitQuantizer MLIR
   Quantizer/Budget.cpp
   Quantizer/Calibrator.cpp
   Quantizer/Comparison.cpp
+  Quantizer/Draft.cpp
+  Quantizer/OutputErrors.cpp
   Quantizer/Patches.cpp
+  Quantizer/Promotion.cpp
   Quantizer/Quantizer.cpp
   Quantizer/Refinement.cpp
   Quantizer/Samples.cpp
@@ -196,6 +212,7 @@ add_qkit_library(QkitQuantizer MLIR
 
 add_qkit_library(QkitTools MLIR
   Tools/Compiler.cpp
+  Tools/Linking.cpp
   Tools/Npy.cpp
   Tools/Opt.cpp
   Tools/Profile.cpp

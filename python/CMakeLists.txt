@@ -14,7 +14,7 @@ nanobind_add_module(_native NB_SUPPRESS_WARNINGS
   bindings/Numerics.cpp
   bindings/Quantizer.cpp
   bindings/Tables.cpp)
-target_link_libraries(_native PRIVATE QkitQuantizer QkitTools)
+target_link_libraries(_native PRIVATE qkit::Quantizer qkit::Tools)
 
 if(SKBUILD)
   # PyTorch and Triton bring an LLVM of their own, which must not meet this one.

@@ -1,4 +1,5 @@
 foreach(tool qkit-compile qkit-opt qkit-run)
   add_executable(${tool} ${tool}/${tool}.cpp)
-  target_link_libraries(${tool} PRIVATE QkitTools)
+  target_link_libraries(${tool} PRIVATE qkit::Tools)
+  install(TARGETS ${tool})
 endforeach()

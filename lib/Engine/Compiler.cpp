@@ -6,6 +6,7 @@
 
 #include "qkit/Engine/Compiler.h"
 
+#include "Lowering.h"
 #include "MachineCode.h"
 
 #include "qkit/Dialect/IR/ModelFunction.h"
@@ -15,6 +16,10 @@
 
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/IR/DialectResourceBlobManager.h"
+#include "mlir/Target/LLVMIR/Dialect/Builtin/BuiltinToLLVMIRTranslation.h"
+#include "mlir/Target/LLVMIR/Dialect/LLVMIR/LLVMToLLVMIRTranslation.h"
+#include "mlir/Target/LLVMIR/Export.h"
+#include "llvm/TargetParser/Host.h"
 
 using namespace mlir;
 using namespace qkit;
@@ -107,8 +112,9 @@ static std::string takePtx(ModuleOp module) {
   return ptx.str();
 }
 
-Expected<ProgramImage> qkit::compileModel(const Model &model,
-                                          const CompileRequest &request) {
+Expected<LoweredModel> qkit::lowerModel(const Model &model,
+                                        const CompileRequest &request,
+                                        llvm::LLVMContext &context) {
   CompileOptions options;
   options.target = request.target.name.str();
   options.shapes = request.shapes;
@@ -135,9 +141,30 @@ Expected<ProgramImage> qkit::compileModel(const Model &model,
   info.threadBytes = getBytes(module, kThreadMemoryAttr);
   ProgramImage image = {std::move(info), "", isGpu ? takePtx(module) : "",
                         takeWeights(module)};
-  auto object = emitObject(module, isGpu ? "" : request.machine.features);
-  if (!object)
-    return object.takeError();
-  image.object = (*object)->getBuffer();
-  return image;
+
+  registerBuiltinDialectTranslation(*ir.getContext());
+  registerLLVMDialectTranslation(*ir.getContext());
+  std::unique_ptr<llvm::Module> code = translateModuleToLLVMIR(module, context);
+  if (!code)
+    return makeError("cannot translate the model to LLVM IR");
+  for (llvm::Function &function : *code) {
+    function.setDoesNotThrow();
+    if (!isGpu && !function.isDeclaration())
+      function.addFnAttr("target-features", request.machine.features);
+  }
+  return LoweredModel{std::move(image), std::move(code)};
+}
+
+Expected<ProgramImage> qkit::compileModel(const Model &model,
+                                          const CompileRequest &request) {
+  llvm::LLVMContext context;
+  Expected<LoweredModel> lowered = lowerModel(model, request, context);
+  if (!lowered)
+    return lowered.takeError();
+  auto &[image, code] = *lowered;
+  code->setTargetTriple(llvm::Triple(llvm::sys::getProcessTriple()));
+  if (llvm::Error error = generateCode(*code, llvm::CodeGenFileType::ObjectFile)
+                              .moveInto(image.object))
+    return error;
+  return std::move(image);
 }

@@ -1,4 +1,4 @@
-//===- MachineCode.h - From the LLVM dialect to running code --------------===//
+//===- MachineCode.h - From LLVM IR to machine code -----------------------===//
 //
 // SPDX-License-Identifier: Apache-2.0
 //
@@ -7,28 +7,20 @@
 #ifndef QKIT_ENGINE_MACHINECODE_H
 #define QKIT_ENGINE_MACHINECODE_H
 
-#include "qkit/Dialect/IR/MLIR.h"
 #include "qkit/Support/LLVM.h"
 
-#include "llvm/ExecutionEngine/Orc/Shared/ExecutorAddress.h"
-#include "llvm/Support/MemoryBuffer.h"
+#include "llvm/ExecutionEngine/Orc/JITTargetMachineBuilder.h"
+#include "llvm/IR/Module.h"
 
 namespace qkit {
 
-/// Compiles a module of the LLVM dialect into a relocatable object for the
-/// host, with these of LLVM's features.
-Expected<std::unique_ptr<llvm::MemoryBuffer>> emitObject(ModuleOp module,
-                                                         StringRef features);
+/// Describes a machine with its architecture's baseline. Each function has the
+/// features of its own target, so the model of this CPU never decides the code.
+llvm::orc::JITTargetMachineBuilder describeMachine(const llvm::Triple &triple);
 
-/// An object, linked into this process.
-struct LoadedObject {
-  llvm::orc::ExecutorAddr entry;
-  /// Keeps the code mapped.
-  std::shared_ptr<void> owner;
-};
-
-/// Links `object` against the runtime and nothing else.
-Expected<LoadedObject> loadObject(std::unique_ptr<llvm::MemoryBuffer> object);
+/// Compiles `code` for its triple, into a relocatable object or assembly.
+Expected<std::string> generateCode(llvm::Module &code,
+                                   llvm::CodeGenFileType type);
 
 } // namespace qkit
 

@@ -6,12 +6,11 @@
 
 #include "qkit/Engine/Program.h"
 
-#include "MachineCode.h"
+#include "Jit.h"
 
 #include "qkit/Dialect/IR/Origin.h"
-#include "qkit/Runtime/Host.h"
+#include "qkit/Runtime/FaultText.h"
 #include "qkit/Runtime/ThreadPool.h"
-#include "qkit/Schedule/MemoryPlan.h"
 
 using namespace qkit;
 
@@ -35,7 +34,10 @@ Expected<std::unique_ptr<Program>> Program::load(const Model &model,
   program->weightBytes = image.weights.size();
   program->code = std::move(loaded->owner);
   if (image.ptx.empty()) {
-    program->entry = loaded->entry.toPtr<EntryFunction<RunContext>>();
+    program->cpuProgram = {loaded->entry.toPtr<EntryFunction<RunContext>>(),
+                           image.weights.data(),
+                           static_cast<size_t>(program->info.workspaceBytes),
+                           static_cast<size_t>(program->info.threadBytes)};
     program->weights = image.weights;
     return program;
   }
@@ -71,10 +73,10 @@ llvm::Error Program::explain(Fault fault, int64_t step,
   return makeError(
       "{0}: {1}",
       Origin{info.steps[step].node, info.steps[step].sourceType}.describe(),
-      fault.describe());
+      describeFault(fault));
 }
 
-Memory Program::takeWorkspace(int64_t bytes) {
+Memory Program::takeWorkspace(size_t bytes) {
   std::scoped_lock lock(mutex);
   return idleWorkspaces.empty() ? allocateMemory(bytes)
                                 : idleWorkspaces.pop_back_val();
@@ -85,24 +87,18 @@ llvm::Error Program::runOnCpu(const Call &call, ThreadPool &pool) {
   for (ArrayRef<Tensor> tensors : {call.inputs, call.outputs})
     for (const Tensor &tensor : tensors)
       buffers.push_back(tensor.data());
-  // A kernel may read past its thread's memory as it may past a buffer.
-  int64_t bytes = info.workspaceBytes + kOverreadBytes +
-                  info.threadBytes * static_cast<int64_t>(pool.countThreads());
+  size_t bytes = cpuProgram.getWorkspaceSize(pool);
   Memory workspace = takeWorkspace(bytes);
   if (!workspace)
     return makeError("not enough memory for a workspace of {0} bytes", bytes);
 
-  DefaultFloatMode floatMode;
-  RunContext context = {.pool = &pool,
-                        .threadMemory = workspace.get() + info.workspaceBytes,
-                        .threadBytes = static_cast<size_t>(info.threadBytes),
-                        .stepSeconds = call.options.stepSeconds};
-  entry(&context, weights->data(), workspace.get(), buffers.data(),
-        call.extents.data());
+  auto [fault, step] =
+      cpuProgram.run(pool, workspace.get(), buffers.data(), call.extents.data(),
+                     call.options.stepSeconds);
 
   std::scoped_lock lock(mutex);
   idleWorkspaces.push_back(std::move(workspace));
-  return explain(context.fault, context.faultStep, call.options.firstRow);
+  return explain(fault, step, call.options.firstRow);
 }
 
 static SmallVector<cuda::Buffer> toBuffers(ArrayRef<Tensor> tensors,

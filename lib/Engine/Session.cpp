@@ -10,6 +10,7 @@
 
 #include "qkit/Dialect/Transforms/Passes.h"
 #include "qkit/Reference/Interpreter.h"
+#include "qkit/Runtime/Cores.h"
 #include "qkit/Runtime/Host.h"
 
 #include <cmath>
@@ -19,7 +20,7 @@ using namespace qkit;
 
 Expected<std::unique_ptr<Session>> Session::create(Model model,
                                                    const Options &options) {
-  constexpr int64_t kMostThreads = 1024;
+  constexpr int64_t kMostThreads = ThreadPool::kMostThreads;
   if (options.threads < 0 || options.threads > kMostThreads)
     return makeError("threads must be from 1 to {0}, but is {1}", kMostThreads,
                      options.threads);
@@ -45,7 +46,7 @@ Expected<std::unique_ptr<Session>> Session::create(Model model,
       threads = options.threads ? options.threads : countAvailableCores();
     }
   }
-  session->pool = options.sharesPool ? ThreadPool::getShared(threads)
+  session->pool = options.sharesPool ? getSharedPool(threads)
                                      : std::make_shared<ThreadPool>(threads);
   return session;
 }

@@ -9,6 +9,7 @@
 #include "Operand.h"
 
 #include "qkit/Dialect/IR/Extents.h"
+#include "qkit/Runtime/FaultText.h"
 #include "qkit/Runtime/Host.h"
 
 #include "llvm/ADT/TypeSwitch.h"
@@ -180,7 +181,7 @@ qkit::evaluate(GraphOp op, ArrayRef<Tensor> operands, int64_t batch) {
           })
       .DefaultUnreachable("a graph op has no reference");
   if (fault.kind != Fault::Kind::None)
-    return emitError(op.getLoc(), fault.describe());
+    return emitError(op.getLoc(), describeFault(fault));
   return llvm::map_to_vector<1>(results, std::mem_fn(&Operand::tensor));
 }
 

@@ -4,13 +4,17 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "qkit/Runtime/Cores.h"
+
 #include "qkit/Runtime/Host.h"
 
 #include <algorithm>
 #include <climits>
 #include <fstream>
-#include <sched.h>
-#include <thread>
+#include <map>
+#include <mutex>
+
+using namespace qkit;
 
 /// Returns the cores' worth of time that one group has, rounded up.
 static long long readQuota(const std::string &folder) {
@@ -47,11 +51,16 @@ static long long findLeastQuota(const std::string &root) {
 }
 
 unsigned qkit::countAvailableCores(const std::string &root) {
-  long long count = std::max(1U, std::thread::hardware_concurrency());
-#if defined(__linux__)
-  cpu_set_t cores;
-  if (sched_getaffinity(0, sizeof(cores), &cores) == 0)
-    count = CPU_COUNT(&cores);
-#endif
-  return static_cast<unsigned>(std::min(count, findLeastQuota(root)));
+  return static_cast<unsigned>(
+      std::min<long long>(countAllowedCores(), findLeastQuota(root)));
+}
+
+std::shared_ptr<ThreadPool> qkit::getSharedPool(unsigned threadCount) {
+  static std::mutex mutex;
+  static std::map<unsigned, std::weak_ptr<ThreadPool>> pools;
+  std::scoped_lock lock(mutex);
+  std::shared_ptr<ThreadPool> pool = pools[threadCount].lock();
+  if (!pool || pool->isInherited())
+    pools[threadCount] = pool = std::make_shared<ThreadPool>(threadCount);
+  return pool;
 }

@@ -34,29 +34,36 @@ static constexpr Target kAvxVnni = [] {
   return target;
 }();
 
-#define QKIT_AVX512_FEATURES                                                   \
-  "+avx2,+fma,+f16c,+avx512f,+avx512bw,+avx512dq,+avx512vl,+avx512vnni,"       \
-  "+avx512vpopcntdq"
+#define QKIT_AVX512 "+avx2,+fma,+f16c,+avx512f,+avx512bw,+avx512dq,+avx512vl"
+#define QKIT_AVX512_VNNI QKIT_AVX512 ",+avx512vnni,+avx512vpopcntdq"
 
 static constexpr Target kAvx512 = {
-    .name = "avx512-vnni",
+    .name = "avx512",
     .instructions = InstructionSet::Avx512,
-    .features = QKIT_AVX512_FEATURES,
+    .features = QKIT_AVX512,
     .lanes = 16,
     .registers = 32,
     .bytePairIntrinsic = "llvm.x86.avx512.pmaddubs.w.512",
     .wordPairIntrinsic = "llvm.x86.avx512.pmaddw.d.512",
-    .byteDotIntrinsic = "llvm.x86.avx512.vpdpbusd.512",
-    .wordDotIntrinsic = "llvm.x86.avx512.vpdpwssd.512",
     .lookupIntrinsic = "llvm.x86.avx512.pshuf.b.512",
-    .countsWords = true,
     .secondCache = 1 << 20};
 
-static constexpr Target kAmx = [] {
+static constexpr Target kAvx512Vnni = [] {
   Target target = kAvx512;
+  target.name = "avx512-vnni";
+  target.instructions = InstructionSet::Avx512Vnni;
+  target.features = QKIT_AVX512_VNNI;
+  target.byteDotIntrinsic = "llvm.x86.avx512.vpdpbusd.512";
+  target.wordDotIntrinsic = "llvm.x86.avx512.vpdpwssd.512";
+  target.countsWords = true;
+  return target;
+}();
+
+static constexpr Target kAmx = [] {
+  Target target = kAvx512Vnni;
   target.name = "amx";
   target.instructions = InstructionSet::Amx;
-  target.features = QKIT_AVX512_FEATURES ",+amx-tile,+amx-int8";
+  target.features = QKIT_AVX512_VNNI ",+amx-tile,+amx-int8";
   target.hasTiles = true;
   target.firstCache = 48 << 10;
   target.secondCache = 2 << 20;
@@ -66,7 +73,7 @@ static constexpr Target kAmx = [] {
 /// `cpu` is the first that the host supports. The instructions of those after
 /// `generic` have never been executed, and so must be asked for by name.
 static constexpr std::array kTargets = {
-    kAvx2,
+    kAvx512Vnni, kAvx512, kAvx2,
     Target{.name = "neon-i8mm",
            .instructions = InstructionSet::NeonI8mm,
            .features = "+neon,+dotprod,+i8mm",
@@ -87,7 +94,7 @@ static constexpr std::array kTargets = {
            .features = "",
            .lanes = 4,
            .registers = 16},
-    kAvxVnni, kAvx512, kAmx,
+    kAvxVnni, kAmx,
     // A thread's widest access has 16 bytes.
     Target{.name = "cuda",
            .instructions = InstructionSet::Ptx,
@@ -95,6 +102,18 @@ static constexpr std::array kTargets = {
            .lanes = 4}};
 
 Expected<const Target &> qkit::lookUpTarget(StringRef name) {
+  if (const char *chosen = std::getenv("QKIT_CPU_TARGET");
+      name == "cpu" && chosen && *chosen && name != chosen) {
+    const Target *target = llvm::find_if(kTargets, [&](const Target &known) {
+      return known.name == chosen && hostSupports(known.instructions);
+    });
+    if (target == kTargets.end())
+      return makeError("QKIT_CPU_TARGET is '{0}', which is not a target that "
+                       "this CPU can run",
+                       chosen);
+    return *target;
+  }
+
   SmallVector<StringRef> names;
   for (const Target &target : kTargets) {
     if (name == "cpu" ? hostSupports(target.instructions) : name == target.name)

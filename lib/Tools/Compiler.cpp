@@ -5,13 +5,20 @@
 //===----------------------------------------------------------------------===//
 
 #include "Command.h"
+#include "Linking.h"
 
 #include "qkit/Engine/Compiler.h"
+#include "qkit/Engine/Library.h"
 #include "qkit/Support/Files.h"
 #include "qkit/Tools/Tools.h"
 
+#include "llvm/ADT/StringExtras.h"
+#include "llvm/Support/FileSystem.h"
+#include "llvm/Support/Path.h"
+
 using namespace qkit;
 namespace cl = llvm::cl;
+namespace path = llvm::sys::path;
 
 namespace {
 /// Not global, so that loading the Python module registers no option.
@@ -22,39 +29,179 @@ struct Options {
   cl::opt<std::string> output{"o", cl::Required, cl::cat(category),
                               cl::value_desc("file"),
                               cl::desc("Where to write, or - for stdout")};
-  cl::opt<std::string> target{"target", cl::Required, cl::cat(category),
-                              cl::desc("The target: cuda")};
-  cl::opt<std::string> emit{"emit", cl::Required, cl::cat(category),
-                            cl::desc("What to write: ptx")};
+  cl::opt<std::string> emit{"emit", cl::cat(category), cl::value_desc("kind"),
+                            cl::desc("object, static, shared, llvm, asm or ptx "
+                                     "(default: by the output's extension)")};
+  cl::list<std::string> targets{
+      "target", cl::CommaSeparated, cl::cat(category),
+      cl::value_desc("avx2,generic"),
+      cl::desc("The targets that the library picks from (default: cpu, the "
+               "best for this host)")};
+  cl::opt<std::string> architecture{
+      "arch", cl::cat(category), cl::value_desc("name"),
+      cl::desc(
+          "x86_64 or aarch64 (default: that of the targets, or the host's)")};
   cl::list<std::string> shapes{
       "shape", cl::cat(category), cl::value_desc("8x3x224x224"),
-      cl::desc("The shape of the next input (default: the model's, with "
-               "kernels for a batch of 1)")};
+      cl::desc("The shape of the next input (default: the model's)")};
+  cl::opt<std::string> name{"name", cl::cat(category), cl::value_desc("name"),
+                            cl::desc("The start of the C functions' names "
+                                     "(default: from the output's name)")};
+  cl::opt<std::string> header{
+      "header", cl::cat(category), cl::value_desc("file"),
+      cl::desc("Where to write the C header (default: NAME.h beside an object "
+               "or a library)")};
+  cl::opt<std::string> driver{
+      "cc", cl::init("cc"), cl::cat(category), cl::value_desc("program"),
+      cl::desc("The C compiler that links a shared library (default: cc)")};
+};
+
+enum class Kind { Object, Static, Shared, LlvmIr, Assembly, Ptx };
+
+struct Spelling {
+  Kind kind;
+  StringRef name, extension;
 };
 } // namespace
 
+static Expected<Kind> chooseKind(const Options &options) {
+  static constexpr Spelling kSpellings[] = {
+      {Kind::Object, "object", ".o"},  {Kind::Static, "static", ".a"},
+      {Kind::Shared, "shared", ".so"}, {Kind::LlvmIr, "llvm", ".ll"},
+      {Kind::Assembly, "asm", ".s"},   {Kind::Ptx, "ptx", ".ptx"}};
+  for (auto [kind, name, extension] : kSpellings)
+    if (options.emit.empty() ? path::extension(options.output) == extension
+                             : options.emit == name)
+      return kind;
+  if (options.emit.empty())
+    return makeError("'{0}' does not end in .o, .a, .so, .ll, .s or .ptx, so "
+                     "--emit must say what to write",
+                     options.output.getValue());
+  return makeError(
+      "--emit must be object, static, shared, llvm, asm or ptx, but is '{0}'",
+      options.emit.getValue());
+}
+
+/// Makes `out/libmy-net.so` into `my_net`.
+static std::string chooseName(const Options &options, Kind kind) {
+  if (options.name.getNumOccurrences())
+    return options.name;
+  StringRef stem = path::filename(options.output).split('.').first;
+  if (kind == Kind::Static || kind == Kind::Shared)
+    stem.consume_front("lib");
+  std::string name;
+  for (char c : stem)
+    name += llvm::isAlnum(c) ? c : '_';
+  if (name.empty() || options.output == "-")
+    return "model";
+  return llvm::isAlpha(name.front()) ? name : "model_" + name;
+}
+
+static Expected<SmallVector<const Target *>>
+chooseTargets(const Options &options, Kind kind) {
+  SmallVector<StringRef> names(options.targets.begin(), options.targets.end());
+  if (names.empty() && !options.architecture.empty())
+    return makeError("--arch needs --target, such as generic");
+  if (names.empty())
+    names.push_back(kind == Kind::Ptx ? "cuda" : "cpu");
+  SmallVector<const Target *> targets;
+  for (StringRef name : names) {
+    Expected<const Target &> target = lookUpTarget(name);
+    if (!target)
+      return target.takeError();
+    if (kind == Kind::Ptx && !target->isGpu())
+      return makeError("PTX needs --target=cuda, but got '{0}'", name);
+    targets.push_back(&*target);
+  }
+  return targets;
+}
+
+/// Returns nothing if no header is wanted.
+static std::string chooseHeader(const Options &options, Kind kind,
+                                StringRef name) {
+  if (!options.header.empty() || kind > Kind::Shared || options.output == "-")
+    return options.header;
+  llvm::SmallString<128> header = path::parent_path(options.output);
+  path::append(header, name + ".h");
+  return std::string(header);
+}
+
+/// No file is replaced until all have been written.
+static llvm::Error writeAll(ArrayRef<std::pair<StringRef, StringRef>> files,
+                            StringRef model) {
+  SmallVector<std::unique_ptr<OutputFile>> pending;
+  for (auto [name, contents] : files) {
+    if (name.empty() || name == "-")
+      continue;
+    if (llvm::sys::fs::equivalent(name, model))
+      return makeError("cannot write '{0}': it is the model", name);
+    if (llvm::Error error =
+            OutputFile::create(name).moveInto(pending.emplace_back()))
+      return error;
+    if (llvm::Error error = pending.back()->append(contents))
+      return error;
+  }
+  for (std::unique_ptr<OutputFile> &file : pending)
+    if (llvm::Error error = file->commit())
+      return error;
+  for (auto [name, contents] : files)
+    if (name == "-")
+      llvm::outs() << contents;
+  return llvm::Error::success();
+}
+
+static llvm::Error writeLibrary(const Model &model, LibraryRequest request,
+                                Kind kind, const Options &options) {
+  if (kind == Kind::LlvmIr)
+    request.format = LibraryRequest::Format::LlvmIr;
+  if (kind == Kind::Assembly)
+    request.format = LibraryRequest::Format::Assembly;
+  std::string header = chooseHeader(options, kind, request.name);
+  if (header == options.output)
+    return makeError("'{0}' cannot be both the header and the output", header);
+  Expected<Library> library = compileLibrary(model, request);
+  if (!library)
+    return library.takeError();
+
+  std::string &code = library->code;
+  if (kind == Kind::Static || kind == Kind::Shared) {
+    Expected<std::string> linked =
+        kind == Kind::Static
+            ? archiveObject(code, request.name + ".o")
+            : linkShared(code, path::filename(options.output), options.driver);
+    if (llvm::Error error = std::move(linked).moveInto(code))
+      return error;
+  }
+  return writeAll({{options.output, code}, {header, library->header}},
+                  options.model);
+}
+
 static llvm::Error compile(const Options &options) {
-  if (options.emit != "ptx")
-    return makeError("--emit must be ptx, but is '{0}'",
-                     options.emit.getValue());
-  Expected<const Target &> target = lookUpTarget(options.target);
-  if (!target)
-    return target.takeError();
-  if (!target->isGpu())
-    return makeError("--emit=ptx needs --target=cuda, but got '{0}'",
-                     options.target.getValue());
+  if (options.output.empty())
+    return makeError("-o must name a file");
+  Expected<Kind> kind = chooseKind(options);
+  if (!kind)
+    return kind.takeError();
+  auto targets = chooseTargets(options, *kind);
+  if (!targets)
+    return targets.takeError();
+  if (*kind == Kind::Ptx && !options.header.empty())
+    return makeError("PTX has no header");
   Expected<Model> model = Model::load(options.model);
   if (!model)
     return model.takeError();
 
-  Expected<ProgramImage> image =
-      compileModel(*model, {*target, *target, llvm::to_vector(options.shapes)});
+  SmallVector<std::string> shapes = llvm::to_vector(options.shapes);
+  if (*kind != Kind::Ptx)
+    return writeLibrary(
+        *model,
+        {chooseName(options, *kind), *targets, options.architecture, shapes},
+        *kind, options);
+  const Target &gpu = *targets->front();
+  Expected<ProgramImage> image = compileModel(*model, {gpu, gpu, shapes});
   if (!image)
     return image.takeError();
-  if (options.output != "-")
-    return writeFile(options.output, StringRef(image->ptx));
-  llvm::outs() << image->ptx;
-  return llvm::Error::success();
+  return writeAll({{options.output, image->ptx}}, options.model);
 }
 
 int qkit::runCompiler(int argc, char **argv) {

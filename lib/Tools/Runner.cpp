@@ -32,8 +32,9 @@ struct Options {
       cl::desc("Where to write the next output (default: print it)")};
   cl::opt<std::string> target{
       "target", cl::cat(category), cl::init("cpu"),
-      cl::desc("cpu (default), generic, avx2, avx-vnni, avx512-vnni, amx, "
-               "neon-dot, neon-i8mm, cuda or reference")};
+      cl::desc(
+          "cpu (default), generic, avx2, avx512, avx-vnni, avx512-vnni, amx, "
+          "neon-dot, neon-i8mm, cuda or reference")};
   cl::opt<bool> portable{
       "portable", cl::cat(category),
       cl::desc(

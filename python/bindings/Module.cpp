@@ -9,7 +9,7 @@
 #include "qkit/Engine/Excerpt.h"
 #include "qkit/Engine/Session.h"
 #include "qkit/Engine/Summary.h"
-#include "qkit/Runtime/Host.h"
+#include "qkit/Runtime/Cores.h"
 #include "qkit/Tools/Tools.h"
 
 using namespace qkit;

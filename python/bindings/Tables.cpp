@@ -7,7 +7,7 @@
 #include "Bindings.h"
 
 #include "qkit/Numerics/TableFile.h"
-#include "qkit/Runtime/Host.h"
+#include "qkit/Runtime/Cores.h"
 
 using namespace qkit;
 using namespace qkit::python;
@@ -37,9 +37,8 @@ static void bindRowFormat(nb::module_ &module) {
       [](const InputArray &floats, const InputArray &packed, RowFormat format,
          unsigned threads) {
         check(checkRowBits(format.bits, /*searches=*/true));
-        searchRanges(
-            toTensor(floats), toTensor(packed), format,
-            *ThreadPool::getShared(threads ? threads : countAvailableCores()));
+        searchRanges(toTensor(floats), toTensor(packed), format,
+                     *getSharedPool(threads ? threads : countAvailableCores()));
       },
       "floats"_a.noconvert(), "packed"_a.noconvert(), "format"_a, "threads"_a,
       WithoutGIL());

@@ -49,7 +49,7 @@ public:
 
 private:
   struct Call;
-  Memory takeWorkspace(int64_t bytes);
+  Memory takeWorkspace(size_t bytes);
   llvm::Error runOnCpu(const Call &call, ThreadPool &pool);
   llvm::Error runOnGpu(const Call &call);
   llvm::Error explain(Fault fault, int64_t step, int64_t firstRow) const;
@@ -62,7 +62,7 @@ private:
   /// For a GPU. All that follows is for a CPU.
   std::optional<cuda::Executor> executor;
   std::optional<Tensor> weights;
-  EntryFunction<RunContext> entry = nullptr;
+  CpuProgram cpuProgram = {};
   std::mutex mutex;
   SmallVector<Memory> idleWorkspaces;
 };

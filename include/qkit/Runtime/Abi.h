@@ -7,10 +7,10 @@
 #ifndef QKIT_RUNTIME_ABI_H
 #define QKIT_RUNTIME_ABI_H
 
+#include "qkit/Runtime/Atomic.h"
 #include "qkit/Runtime/Fault.h"
 
-#include <mutex>
-#include <vector>
+#include <stddef.h>
 
 namespace qkit {
 
@@ -18,6 +18,10 @@ class ThreadPool;
 
 /// The alignment of the weights, the workspace and each buffer within them.
 inline constexpr size_t kBufferAlignment = 64;
+
+/// Kernels may read this far past a buffer in the workspace. What they find is
+/// multiplied by zero or discarded.
+inline constexpr int64_t kOverreadBytes = 1024;
 
 /// The state of one call. Compiled code reads its first word, which is the
 /// fault's kind, and otherwise only hands it back to the functions below.
@@ -29,14 +33,16 @@ struct RunContext {
 
   ThreadPool *pool;
   /// That many bytes for each thread of the pool.
-  std::byte *threadMemory;
+  char *threadMemory;
   size_t threadBytes;
   /// If set, each step adds its time in seconds to its element.
   double *stepSeconds = nullptr;
 
   int64_t step = 0;
-  std::mutex faultMutex;
-  std::vector<std::vector<int64_t>> boundaries;
+  Atomic<bool> isReporting;
+  /// The blocks that hold the boundaries of bags. Each points to the one
+  /// before.
+  void *lastBlock = nullptr;
 };
 
 /// Computes one task of a kernel. Tasks write disjoint memory. `memory` is the
@@ -52,6 +58,23 @@ template <typename Context>
 using EntryFunction = int32_t (*)(Context *context, const void *weights,
                                   void *workspace, void *const *buffers,
                                   const int64_t *extents);
+
+/// A model that is compiled for a CPU and linked, just in time or ahead of it.
+struct CpuProgram {
+  struct Outcome {
+    Fault fault;
+    int64_t step;
+  };
+
+  size_t getWorkspaceSize(const ThreadPool &pool) const;
+  /// If `stepSeconds` is set, each step adds its time to its element.
+  Outcome run(ThreadPool &pool, void *workspace, void *const *buffers,
+              const int64_t *extents, double *stepSeconds) const;
+
+  EntryFunction<RunContext> entry;
+  const void *weights;
+  size_t workspaceBytes, threadBytes;
+};
 
 inline constexpr const char *kEntrySymbol = "qkit_main";
 inline constexpr const char *kLaunchSymbol = "qkitLaunch";

@@ -7,8 +7,7 @@
 #ifndef QKIT_RUNTIME_FAULT_H
 #define QKIT_RUNTIME_FAULT_H
 
-#include <cstdint>
-#include <string>
+#include <stdint.h>
 
 namespace qkit {
 
@@ -34,12 +33,12 @@ struct Fault {
     NotFinite,
     /// Row `position` spans the f32s with the bits `value` and `limit`.
     RowTooWide,
+    /// There is no memory to note where `value` bags start.
+    NoMemory,
   };
 
   Kind kind = Kind::None;
   int64_t position = 0, value = 0, limit = 0;
-
-  std::string describe() const;
 };
 
 } // namespace qkit

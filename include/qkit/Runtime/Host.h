@@ -7,17 +7,18 @@
 #ifndef QKIT_RUNTIME_HOST_H
 #define QKIT_RUNTIME_HOST_H
 
-#include <cfenv>
-#include <string>
+#include <stdint.h>
 
 namespace qkit {
 
 /// The instructions that a target needs beyond its architecture's baseline.
+/// Within an architecture, the later are the faster.
 enum class InstructionSet {
   Baseline,
   Avx2,
-  AvxVnni,
   Avx512,
+  AvxVnni,
+  Avx512Vnni,
   Amx,
   NeonDot,
   NeonI8mm,
@@ -27,25 +28,21 @@ enum class InstructionSet {
 /// Returns whether both the CPU and the operating system support `set`.
 bool hostSupports(InstructionSet set);
 
-/// Returns the number of cores that this process may run on, or if its control
-/// groups allow it fewer cores' worth of time, that. Their files are under
-/// `root`.
-unsigned countAvailableCores(const std::string &root = "");
+/// Returns the number of cores that this thread may run on.
+unsigned countAllowedCores();
 
 /// While it lives, this thread rounds to nearest and keeps subnormals, whatever
 /// mode another library has left it in.
 class DefaultFloatMode {
 public:
-  DefaultFloatMode() {
-    std::fegetenv(&saved);
-    std::fesetenv(FE_DFL_ENV);
-  }
+  DefaultFloatMode();
   DefaultFloatMode(const DefaultFloatMode &) = delete;
   DefaultFloatMode &operator=(const DefaultFloatMode &) = delete;
-  ~DefaultFloatMode() { std::fesetenv(&saved); }
+  ~DefaultFloatMode();
 
 private:
-  std::fenv_t saved;
+  /// Room for a `fenv_t`.
+  uint64_t saved[8];
 };
 
 } // namespace qkit

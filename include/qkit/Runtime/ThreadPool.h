@@ -9,12 +9,6 @@
 
 #include "qkit/Runtime/Abi.h"
 
-#include <atomic>
-#include <memory>
-#include <pthread.h>
-#include <sys/types.h>
-#include <vector>
-
 namespace qkit {
 
 /// Spreads a kernel's tasks over the calling thread and some workers.
@@ -29,7 +23,7 @@ public:
     KernelFunction kernel;
     void *const *arguments;
     /// If set, that many bytes for each thread.
-    std::byte *memory;
+    char *memory;
     size_t threadBytes;
 
     /// Returns a thread's memory, ready for its first task.
@@ -42,10 +36,11 @@ public:
   ThreadPool &operator=(const ThreadPool &) = delete;
   ~ThreadPool();
 
-  /// Returns the one pool of that size, which lives as long as anyone holds it.
-  static std::shared_ptr<ThreadPool> getShared(unsigned threadCount);
+  static constexpr int kMostThreads = 1024;
 
-  size_t countThreads() const { return shares.size(); }
+  size_t countThreads() const { return shareCount; }
+  /// Returns whether its workers stayed behind in a parent process.
+  bool isInherited() const;
 
   /// Runs all tasks of `job`. If the workers are busy with another caller's
   /// job, this caller works alone.
@@ -68,23 +63,26 @@ private:
   };
 
   struct alignas(kBufferAlignment) Share {
-    std::atomic<TaskRange> tasks;
+    Atomic<TaskRange> tasks;
+    uintptr_t worker;
   };
 
   void serve();
   void drain(size_t ownShare);
+  void wakeWorkers();
 
-  std::vector<Share> shares;
-  std::vector<pthread_t> workers;
-  pid_t owner;
-  std::atomic<size_t> nextShare = 1;
-  std::atomic<bool> busy = false;
-  std::atomic<bool> stopping = false;
+  /// The first is the caller's.
+  Share *shares = nullptr;
+  size_t shareCount = 1, workerCount = 0;
+  int owner;
+  Atomic<size_t> nextShare = 1;
+  Atomic<bool> busy, stopping;
 
   /// Stable from a successful claim until that task is counted as finished.
   alignas(kBufferAlignment) Job current = {};
-  std::atomic<uint32_t> generation = 0;
-  alignas(kBufferAlignment) std::atomic<int64_t> unfinished = 0;
+  Atomic<uint32_t> generation;
+  Atomic<int32_t> sleepers;
+  alignas(kBufferAlignment) Atomic<int64_t> unfinished;
 };
 
 } // namespace qkit

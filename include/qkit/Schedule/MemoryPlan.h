@@ -11,10 +11,6 @@
 
 namespace qkit {
 
-/// Kernels may read this far past a buffer in the workspace. What they find is
-/// multiplied by zero or discarded.
-inline constexpr int64_t kOverreadBytes = 1024;
-
 /// A buffer that is live from one step to another, both included.
 struct Allocation {
   int64_t bytes, firstStep, lastStep;

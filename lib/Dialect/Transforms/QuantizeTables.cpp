@@ -8,6 +8,7 @@
 
 #include "qkit/Dialect/Transforms/Passes.h"
 #include "qkit/Reference/Interpreter.h"
+#include "qkit/Runtime/Cores.h"
 
 namespace qkit {
 #define GEN_PASS_DEF_QUANTIZETABLESPASS

@@ -31,6 +31,7 @@ public:
   /// Returns whether a batch can be cut into samples along the first axis of
   /// its inputs.
   bool isSeparable() const { return separable; }
+  ArrayRef<std::pair<Shape, Extent>> getInputs() const { return slots; }
 
   /// Hands its fields to something that stores or restores them.
   template <typename Archive>

@@ -10,6 +10,7 @@
 #include "qkit/Runtime/Fault.h"
 
 #include <array>
+#include <stddef.h>
 #include <vector>
 
 namespace qkit::cuda {

@@ -10,6 +10,8 @@
 #include "qkit/Runtime/Abi.h"
 #include "qkit/Runtime/Cuda/LaunchGraph.h"
 
+#include <mutex>
+
 namespace qkit::cuda {
 
 /// An input or a result.

@@ -1,10 +1,10 @@
-//===- Fault.cpp - Inputs that make a run fail ----------------------------===//
+//===- FaultText.cpp - Faults in words ------------------------------------===//
 //
 // SPDX-License-Identifier: Apache-2.0
 //
 //===----------------------------------------------------------------------===//
 
-#include "qkit/Runtime/Fault.h"
+#include "qkit/Runtime/FaultText.h"
 
 #include <array>
 #include <bit>
@@ -19,7 +19,9 @@ static std::string formatFloat(int64_t bits) {
   return {text.begin(), std::to_chars(text.begin(), text.end(), value).ptr};
 }
 
-std::string Fault::describe() const {
+std::string qkit::describeFault(const Fault &fault) {
+  using Kind = Fault::Kind;
+  auto [kind, position, value, limit] = fault;
   std::string element =
       to_string(value) + " at position " + to_string(position);
   std::string row = "row " + to_string(position), count = to_string(limit);
@@ -51,6 +53,8 @@ std::string Fault::describe() const {
   case Kind::RowTooWide:
     return row + " spans [" + formatFloat(value) + ", " + formatFloat(limit) +
            "], which overflows its scale or bias (float16 below 8 bits)";
+  case Kind::NoMemory:
+    return "not enough memory for " + to_string(value) + " bags";
   }
   return "";
 }

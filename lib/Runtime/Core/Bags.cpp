@@ -6,6 +6,8 @@
 
 #include "qkit/Runtime/Abi.h"
 
+#include "Linux.h"
+
 using namespace qkit;
 using enum Fault::Kind;
 
@@ -54,11 +56,18 @@ static Fault locateBags(const BagList &list, int64_t *boundaries) {
 
 const int64_t *qkit::qkitLocateBags(RunContext *context, int64_t step,
                                     const BagList *list) {
-  int64_t *boundaries = context->boundaries.emplace_back(list->bags + 1).data();
+  context->step = step;
+  void *block = calloc(list->bags + 2, sizeof(int64_t));
+  if (!block) {
+    qkitReport(context, NoMemory, 0, list->bags, 0);
+    return nullptr;
+  }
+  *static_cast<void **>(block) = context->lastBlock;
+  context->lastBlock = block;
+  int64_t *boundaries = static_cast<int64_t *>(block) + 1;
   auto [kind, position, value, limit] =
       list->segmentSize == 4 ? locateBags<int32_t>(*list, boundaries)
                              : locateBags<int64_t>(*list, boundaries);
-  context->step = step;
   if (kind != None)
     qkitReport(context, kind, position, value, limit);
   return boundaries;

@@ -1,0 +1,106 @@
+//===- CApi.h - The C API of a compiled model -----------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef QKIT_RUNTIME_CAPI_H
+#define QKIT_RUNTIME_CAPI_H
+
+// `qkit-compile` copies what is between the two markers into a model's header,
+// with the model's name for `qkit_model`.
+// NOLINTBEGIN
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+// All models share these types.
+#ifndef QKIT_C_TYPES
+#define QKIT_C_TYPES
+
+typedef enum qkit_status {
+  QKIT_OK = 0,
+  QKIT_NO_MEMORY = 1,
+  /// The library has no target that this CPU can run.
+  QKIT_UNSUPPORTED_CPU = 2,
+  /// A null or misaligned pointer, an output that overlaps another buffer, or a
+  /// thread count that is out of range.
+  QKIT_BAD_ARGUMENT = 3,
+  /// The size of an input or output does not suit its shape, or the batch.
+  QKIT_BAD_SIZE = 4,
+  QKIT_SMALL_WORKSPACE = 5,
+  /// An index is outside its table.
+  QKIT_BAD_INDEX = 6,
+  /// Lengths, offsets or weights do not match their indices.
+  QKIT_BAD_BAGS = 7,
+  /// A row cannot be quantized: it is not finite, or its range is too wide.
+  QKIT_BAD_ROW = 8
+} qkit_status;
+
+/// An input or output. Its elements are dense, in row-major order.
+typedef struct qkit_port {
+  /// As in the source model, and as NumPy calls it, such as "float32".
+  const char *name, *type;
+  size_t element_size, rank;
+  /// A size of -1 is free: that of the batch, or of a list of indices.
+  const int64_t *shape;
+} qkit_port;
+
+typedef struct qkit_signature {
+  size_t input_count, output_count;
+  const qkit_port *inputs, *outputs;
+} qkit_signature;
+
+/// Sizes are in bytes.
+typedef struct qkit_input {
+  const void *data;
+  size_t size;
+} qkit_input;
+
+typedef struct qkit_output {
+  void *data;
+  size_t size;
+} qkit_output;
+
+#endif // QKIT_C_TYPES
+
+/// Holds the threads. Any number of callers may run it at once.
+typedef struct qkit_model_session qkit_model_session;
+
+const qkit_signature *qkit_model_signature(void);
+
+/// Picks the best target for this CPU. `threads` is from 1 to 1024, counting
+/// the caller's, or 0 for one on each core that the caller may run on.
+qkit_status qkit_model_create(int threads, qkit_model_session **session);
+
+/// No run may be under way. Null is ignored.
+void qkit_model_destroy(qkit_model_session *session);
+
+/// Returns the name of the target that was picked.
+const char *qkit_model_target(const qkit_model_session *session);
+
+/// Returns the bytes of workspace that one run needs, for a batch of any size.
+size_t qkit_model_workspace_size(const qkit_model_session *session);
+
+/// Takes one buffer for each port, in order. The sizes of the inputs give the
+/// size of the batch, and each output must be just large enough for that.
+///
+/// `workspace` needs no alignment and no contents, and serves one run at a
+/// time. If it is null, the session allocates one and keeps it for the next
+/// run.
+qkit_status qkit_model_run(qkit_model_session *session,
+                           const qkit_input *inputs, const qkit_output *outputs,
+                           void *workspace, size_t workspace_size);
+
+/// Returns a status in English.
+const char *qkit_model_describe(qkit_status status);
+
+#ifdef __cplusplus
+}
+#endif
+// NOLINTEND
+
+#endif // QKIT_RUNTIME_CAPI_H

@@ -1,0 +1,58 @@
+//===- CHeader.cpp - The header of a compiled library ---------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0
+//
+//===----------------------------------------------------------------------===//
+
+#include "CHeader.h"
+
+#include "llvm/ADT/StringExtras.h"
+#include "llvm/Support/Format.h"
+
+using namespace qkit;
+
+static constexpr unsigned char kCApi[] = {
+#include "CApi.inc"
+};
+
+/// Spells a name as a C string, with nothing that could end or extend a
+/// comment.
+static std::string quote(StringRef name) {
+  std::string text = "\"";
+  llvm::raw_string_ostream stream(text);
+  for (unsigned char c : name.bytes()) {
+    if (llvm::isPrint(c) && !StringRef("\"\\?*").contains(c))
+      stream << c;
+    else
+      stream << llvm::format("\\%03o", c);
+  }
+  return text + '"';
+}
+
+static void listPorts(llvm::raw_ostream &stream, StringRef kind,
+                      ArrayRef<Port> ports) {
+  for (auto [index, port] : llvm::enumerate(ports))
+    stream << llvm::formatv("//   {0} {1}: {2}, {3}{4}\n", kind, index,
+                            quote(port.name), port.dtype,
+                            formatShape(port.shape));
+}
+
+std::string qkit::writeCHeader(StringRef name, ArrayRef<Port> inputs,
+                               ArrayRef<Port> outputs) {
+  std::string text;
+  llvm::raw_string_ostream stream(text);
+  stream << "// Written by qkit-compile. Link with -lm and -pthread.\n//\n";
+  listPorts(stream, "input", inputs);
+  listPorts(stream, "output", outputs);
+  stream << llvm::formatv(
+      "\n#ifndef QKIT_MODEL_{0}\n#define QKIT_MODEL_{0}\n\n", name);
+
+  StringRef declarations = llvm::toStringRef(ArrayRef(kCApi))
+                               .split("// NOLINTBEGIN\n")
+                               .second.split("// NOLINTEND\n")
+                               .first;
+  llvm::interleave(llvm::split(declarations, kPlaceholderPrefix), stream,
+                   (name + "_").str());
+  stream << "\n#endif\n";
+  return text;
+}

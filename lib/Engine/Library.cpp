@@ -1,0 +1,166 @@
+//===- Library.cpp - A model, compiled ahead of time ----------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0
+//
+//===----------------------------------------------------------------------===//
+
+#include "qkit/Engine/Library.h"
+
+#include "CHeader.h"
+#include "LibraryModel.h"
+#include "Lowering.h"
+#include "MachineCode.h"
+
+#include "qkit/Runtime/Abi.h"
+
+#include "llvm/ADT/StringExtras.h"
+#include "llvm/Bitcode/BitcodeReader.h"
+#include "llvm/Linker/Linker.h"
+#include "llvm/TargetParser/Host.h"
+
+using namespace qkit;
+using llvm::Triple;
+
+alignas(uint32_t) static constexpr unsigned char kCoreX86[] = {
+#include "CoreX86.inc"
+};
+alignas(uint32_t) static constexpr unsigned char kCoreArm[] = {
+#include "CoreArm.inc"
+};
+
+static llvm::Error checkName(StringRef name) {
+  if (name.empty() || !llvm::isAlpha(name.front()) ||
+      !llvm::all_of(name, [](char c) { return llvm::isAlnum(c) || c == '_'; }))
+    return makeError("the name of a library must be a letter and then letters, "
+                     "digits or '_', but is '{0}'",
+                     name);
+  if (name == "qkit")
+    return makeError("the name 'qkit' is taken by the types of the C API");
+  return llvm::Error::success();
+}
+
+/// Returns nothing for `generic`.
+static StringRef getArchitecture(const Target &target) {
+  if (target.instructions == InstructionSet::Baseline)
+    return "";
+  return target.features.contains("+neon") ? "aarch64" : "x86_64";
+}
+
+static Expected<std::string> chooseArchitecture(const LibraryRequest &request) {
+  std::string chosen = request.architecture;
+  if (!chosen.empty() && chosen != "x86_64" && chosen != "aarch64")
+    return makeError("the architecture must be x86_64 or aarch64, but is '{0}'",
+                     chosen);
+  for (const Target *target : request.targets) {
+    if (target->isGpu())
+      return makeError(
+          "a library runs on a CPU; for target '{0}' there is only PTX",
+          target->name);
+    StringRef own = getArchitecture(*target);
+    if (chosen.empty())
+      chosen = own;
+    if (!own.empty() && own != chosen)
+      return makeError("target '{0}' is for {1}, but the library is for {2}",
+                       target->name, own, chosen);
+  }
+  if (chosen.empty())
+    chosen = Triple(llvm::sys::getProcessTriple()).getArchName();
+  return chosen;
+}
+
+/// Compiles the model for each target, the best first, and links it into
+/// `code`.
+static Expected<std::vector<LibraryVariant>>
+addVariants(llvm::Module &code, const Model &model,
+            const LibraryRequest &request) {
+  SmallVector<const Target *> targets = request.targets;
+  llvm::sort(targets, [](const Target *a, const Target *b) {
+    return a->instructions > b->instructions;
+  });
+  targets.erase(llvm::unique(targets), targets.end());
+
+  // Code reaches its data by 32-bit offsets.
+  constexpr int64_t kMostWeightBytes = 2'000'000'000;
+  int64_t weightBytes = 0;
+  std::vector<LibraryVariant> variants;
+  for (const Target *target : targets) {
+    Expected<LoweredModel> lowered = lowerModel(
+        model, {*target, *target, request.shapes}, code.getContext());
+    if (!lowered)
+      return lowered.takeError();
+    weightBytes += lowered->image.weights.size();
+    if (weightBytes > kMostWeightBytes)
+      return makeError("a library holds at most {0} bytes of weights, but this "
+                       "one needs {1}",
+                       kMostWeightBytes, weightBytes);
+    std::string entry = llvm::formatv("{0}_{1}", kEntrySymbol, variants.size());
+    lowered->code->getFunction(kEntrySymbol)->setName(entry);
+    lowered->code->setTargetTriple(code.getTargetTriple());
+    lowered->code->setDataLayout(code.getDataLayout());
+    if (llvm::Linker::linkModules(code, std::move(lowered->code)))
+      return makeError("cannot link target '{0}' with the runtime",
+                       target->name);
+    variants.push_back({target, std::move(lowered->image), entry});
+  }
+  return variants;
+}
+
+/// Gives the C API the library's name, and hides all else.
+static void exportApi(llvm::Module &code, StringRef name) {
+  SmallVector<std::pair<llvm::GlobalObject *, std::string>> exported;
+  for (llvm::GlobalObject &object : code.global_objects()) {
+    if (object.isDeclaration())
+      continue;
+    object.setComdat(nullptr);
+    if (StringRef rest = object.getName();
+        rest.consume_front(kPlaceholderPrefix))
+      exported.emplace_back(&object, (name + "_" + rest).str());
+    else
+      object.setLinkage(llvm::GlobalValue::InternalLinkage);
+  }
+  code.getComdatSymbolTable().clear();
+  for (auto &[object, symbol] : exported)
+    object->setName(symbol);
+  code.setSourceFileName(name);
+  code.setModuleIdentifier(name);
+}
+
+Expected<Library> qkit::compileLibrary(const Model &model,
+                                       const LibraryRequest &request) {
+  if (llvm::Error error = checkName(request.name))
+    return error;
+  Expected<std::string> architecture = chooseArchitecture(request);
+  if (!architecture)
+    return architecture.takeError();
+
+  llvm::LLVMContext context;
+  StringRef core = *architecture == "aarch64"
+                       ? llvm::toStringRef(ArrayRef(kCoreArm))
+                       : llvm::toStringRef(ArrayRef(kCoreX86));
+  std::unique_ptr<llvm::Module> code =
+      llvm::cantFail(llvm::parseBitcodeFile({core, "core"}, context));
+  auto variants = addVariants(*code, model, request);
+  if (!variants)
+    return variants.takeError();
+
+  const ProgramInfo &info = variants->front().image.info;
+  std::vector<Port> inputs = model.getInputs(), outputs = model.getOutputs();
+  for (auto [port, slot] : llvm::zip_equal(inputs, info.signature.getInputs()))
+    std::tie(port.shape, port.extent) = slot;
+  for (auto [port, shape] : llvm::zip_equal(outputs, info.resultShapes))
+    port.shape = shape;
+  defineLibraryModel(*code, inputs, outputs, *variants);
+  exportApi(*code, request.name);
+
+  Library library = {.header = writeCHeader(request.name, inputs, outputs)};
+  if (request.format == LibraryRequest::Format::LlvmIr) {
+    llvm::raw_string_ostream(library.code) << *code;
+    return library;
+  }
+  auto type = request.format == LibraryRequest::Format::Object
+                  ? llvm::CodeGenFileType::ObjectFile
+                  : llvm::CodeGenFileType::AssemblyFile;
+  if (llvm::Error error = generateCode(*code, type).moveInto(library.code))
+    return error;
+  return library;
+}

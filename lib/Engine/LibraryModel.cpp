@@ -1,0 +1,103 @@
+//===- LibraryModel.cpp - Describes a model to the C API ------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0
+//
+//===----------------------------------------------------------------------===//
+
+#include "LibraryModel.h"
+
+#include "qkit/Runtime/Library.h"
+
+#include "llvm/IR/Constants.h"
+
+using namespace qkit;
+using llvm::Constant;
+
+namespace {
+/// Lays out structures whose fields all have 64 bits.
+class DataBuilder {
+public:
+  explicit DataBuilder(llvm::Module &code) : code(code) {}
+
+  Constant *number(int64_t value) {
+    return llvm::ConstantInt::getSigned(
+        llvm::Type::getInt64Ty(code.getContext()), value);
+  }
+  Constant *join(ArrayRef<Constant *> fields) {
+    return llvm::ConstantStruct::getAnon(code.getContext(), fields);
+  }
+  Constant *address(Constant *data, StringRef name, size_t alignment = 8) {
+    auto *global = new llvm::GlobalVariable(
+        code, data->getType(), /*isConstant=*/true,
+        llvm::GlobalValue::InternalLinkage, data, name);
+    global->setAlignment(llvm::Align(alignment));
+    return global;
+  }
+  Constant *text(StringRef value) {
+    return address(llvm::ConstantDataArray::getString(code.getContext(), value),
+                   "text", 1);
+  }
+  /// Targets that pack their weights alike share them.
+  Constant *weights(const Tensor &packed) {
+    Constant *data = llvm::ConstantDataArray::getString(
+        code.getContext(), packed.getBytes(), /*AddNull=*/false);
+    Constant *&global = weightGlobals[data];
+    if (!global)
+      global = address(data, "weights", kBufferAlignment);
+    return global;
+  }
+
+private:
+  llvm::Module &code;
+  llvm::DenseMap<Constant *, Constant *> weightGlobals;
+};
+} // namespace
+
+/// Returns an array of `qkit_port`.
+static Constant *definePorts(DataBuilder &b, ArrayRef<Port> ports) {
+  SmallVector<Constant *> elements;
+  for (const Port &port : ports) {
+    auto shape = llvm::map_to_vector(port.shape, [&](int64_t size) {
+      return b.number(size == kDynamic ? -1 : size);
+    });
+    elements.push_back(b.join({b.text(port.name), b.text(port.dtype),
+                               b.number(getElementSize(port.kind)),
+                               b.number(std::ssize(shape)),
+                               b.address(b.join(shape), "shape")}));
+  }
+  return b.address(b.join(elements), "ports");
+}
+
+static Constant *defineExtents(DataBuilder &b, ArrayRef<Port> inputs) {
+  auto extents = llvm::map_to_vector(inputs, [&](const Port &port) {
+    if (port.extent == Extent::Own)
+      return b.number(LibraryModel::Own);
+    return b.number(port.extent == Extent::Batch ? LibraryModel::Batch
+                                                 : LibraryModel::BatchAndOne);
+  });
+  return b.address(b.join(extents), "extents");
+}
+
+void qkit::defineLibraryModel(llvm::Module &code, ArrayRef<Port> inputs,
+                              ArrayRef<Port> outputs,
+                              ArrayRef<LibraryVariant> variants) {
+  DataBuilder b(code);
+  auto programs =
+      llvm::map_to_vector(variants, [&](const LibraryVariant &variant) {
+        const auto &[target, image, entry] = variant;
+        return b.join({b.text(target->name),
+                       b.number(static_cast<int64_t>(target->instructions)),
+                       code.getFunction(entry), b.weights(image.weights),
+                       b.number(image.info.workspaceBytes),
+                       b.number(image.info.threadBytes)});
+      });
+  Constant *model = b.address(
+      b.join({b.number(std::ssize(inputs)), b.number(std::ssize(outputs)),
+              definePorts(b, inputs), definePorts(b, outputs),
+              defineExtents(b, inputs), b.address(b.join(programs), "variants"),
+              b.number(std::ssize(programs))}),
+      "model");
+  llvm::GlobalVariable *declared = code.getNamedGlobal(kLibraryModelSymbol);
+  declared->replaceAllUsesWith(model);
+  declared->eraseFromParent();
+}

@@ -1,0 +1,31 @@
+//===- LibraryModel.h - Describes a model to the C API --------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef QKIT_ENGINE_LIBRARYMODEL_H
+#define QKIT_ENGINE_LIBRARYMODEL_H
+
+#include "qkit/Engine/Compiler.h"
+
+#include "llvm/IR/Module.h"
+
+namespace qkit {
+
+/// A model, compiled for one of a library's targets.
+struct LibraryVariant {
+  const Target *target;
+  ProgramImage image;
+  /// The name of its `EntryFunction`.
+  std::string entry;
+};
+
+/// Defines the `LibraryModel` that `code` declares, and the weights.
+void defineLibraryModel(llvm::Module &code, ArrayRef<Port> inputs,
+                        ArrayRef<Port> outputs,
+                        ArrayRef<LibraryVariant> variants);
+
+} // namespace qkit
+
+#endif // QKIT_ENGINE_LIBRARYMODEL_H
