@@ -92,8 +92,8 @@ Expected<Model> qkit::avoidRuin(const Model &equalized, Samples samples,
                                 const QuantizerOptions &options) {
   // The samples flatter a model that was fitted to them, so a mended one aims
   // well above the line.
-  constexpr double kRuinedSqnr = 20;
-  double kMendedSqnr = getenv("MENDED") ? atof(getenv("MENDED")) : 26;
+  constexpr double kRuinedSqnr = 20, kMendedSqnr = 26, kNearEnough = 23;
+  constexpr int kMostAttempts = 3;
 
   auto plain = Draft::create(equalized, {}, samples, options);
   if (!plain)
@@ -114,10 +114,24 @@ Expected<Model> qkit::avoidRuin(const Model &equalized, Samples samples,
   Expected<Ranking> ranking = rankPromotions(**plain, samples, options);
   if (!ranking)
     return ranking.takeError();
-  size_t count = ranking->predictCount(errors->getNoise(),
-                                       std::pow(10, -kMendedSqnr / 10));
-  if (count == 0)
-    return model;
-  return quantizeWith(ArrayRef(ranking->promotions).take_front(count),
-                      equalized, samples, options);
+
+  // One sample may hold most of an output's error, so a prediction can miss.
+  size_t count = 0;
+  for (int attempt = 0;
+       attempt < kMostAttempts && errors->getWorstSqnr() < kNearEnough;
+       ++attempt) {
+    size_t more = ranking->predictCount(count, errors->getNoise(),
+                                        std::pow(10, -kMendedSqnr / 10));
+    if (more == count)
+      break;
+    count = more;
+    model = quantizeWith(ArrayRef(ranking->promotions).take_front(count),
+                         equalized, samples, options);
+    if (!model)
+      return model;
+    if (llvm::Error error =
+            measureScores(equalized, *model, samples).moveInto(*errors))
+      return error;
+  }
+  return model;
 }

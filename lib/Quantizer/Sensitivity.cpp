@@ -139,15 +139,16 @@ Expected<Ranking> qkit::rankPromotions(Draft &draft, Samples samples,
   return ranking;
 }
 
-size_t Ranking::predictCount(ArrayRef<double> actual, double wanted) const {
-  size_t count = 0;
+size_t Ranking::predictCount(size_t done, ArrayRef<double> actual,
+                             double wanted) const {
+  size_t count = done;
   for (auto [output, whole] : llvm::enumerate(actual)) {
     double left = 0;
-    for (ArrayRef<double> added : noise)
+    for (ArrayRef<double> added : llvm::drop_begin(noise, done))
       left += added[output];
     // Errors do not quite add up, so they count as shares of the whole.
     double allowed = left * wanted / whole;
-    size_t taken = 0;
+    size_t taken = done;
     for (; taken < noise.size() && left > allowed; ++taken)
       left -= noise[taken][output];
     count = std::max(count, taken);

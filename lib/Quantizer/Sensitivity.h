@@ -18,9 +18,10 @@ struct Ranking {
   /// What each adds to each of the scores, as in `OutputErrors::getNoise`.
   std::vector<SmallVector<double>> noise;
 
-  /// Returns how many promotions should bring every score from `actual` to
-  /// `wanted` noise, if errors add up.
-  size_t predictCount(ArrayRef<double> actual, double wanted) const;
+  /// Returns how many promotions should bring every score to `wanted` noise, if
+  /// errors add up. With the first `done` of them, the noise is `actual`.
+  size_t predictCount(size_t done, ArrayRef<double> actual,
+                      double wanted) const;
 };
 
 /// Measures each rounding's error alone. To compile only once, every rounding
