@@ -106,23 +106,27 @@ addVariants(llvm::Module &code, const Model &model,
 }
 
 /// Gives the C API the library's name, and hides all else.
-static void exportApi(llvm::Module &code, StringRef name) {
-  SmallVector<std::pair<llvm::GlobalObject *, std::string>> exported;
-  for (llvm::GlobalObject &object : code.global_objects()) {
-    if (object.isDeclaration())
-      continue;
+static llvm::Error exportApi(llvm::Module &code, StringRef name) {
+  for (llvm::GlobalObject &object : code.global_objects())
     object.setComdat(nullptr);
-    if (StringRef rest = object.getName();
-        rest.consume_front(kPlaceholderPrefix))
-      exported.emplace_back(&object, (name + "_" + rest).str());
-    else
-      object.setLinkage(llvm::GlobalValue::InternalLinkage);
-  }
   code.getComdatSymbolTable().clear();
-  for (auto &[object, symbol] : exported)
-    object->setName(symbol);
+  for (llvm::GlobalValue &value : code.global_values()) {
+    StringRef rest = value.getName();
+    if (!rest.consume_front(kPlaceholderPrefix)) {
+      if (!value.isDeclaration())
+        value.setLinkage(llvm::GlobalValue::InternalLinkage);
+      continue;
+    }
+    std::string symbol = (name + "_" + rest).str();
+    value.setName(symbol);
+    if (value.getName() != symbol)
+      return makeError(
+          "the name '{0}' is taken: the library itself calls '{1}'", name,
+          symbol);
+  }
   code.setSourceFileName(name);
   code.setModuleIdentifier(name);
+  return llvm::Error::success();
 }
 
 Expected<Library> qkit::compileLibrary(const Model &model,
@@ -150,7 +154,8 @@ Expected<Library> qkit::compileLibrary(const Model &model,
   for (auto [port, shape] : llvm::zip_equal(outputs, info.resultShapes))
     port.shape = shape;
   defineLibraryModel(*code, inputs, outputs, *variants);
-  exportApi(*code, request.name);
+  if (llvm::Error error = exportApi(*code, request.name))
+    return error;
 
   Library library = {.header = writeCHeader(request.name, inputs, outputs)};
   if (request.format == LibraryRequest::Format::LlvmIr) {

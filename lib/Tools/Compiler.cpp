@@ -126,6 +126,13 @@ static std::string chooseHeader(const Options &options, Kind kind,
   return std::string(header);
 }
 
+static llvm::SmallString<128> normalize(StringRef name) {
+  llvm::SmallString<128> normal = name;
+  std::ignore = llvm::sys::fs::make_absolute(normal);
+  path::remove_dots(normal, /*remove_dot_dot=*/true);
+  return normal;
+}
+
 /// No file is replaced until all have been written.
 static llvm::Error writeAll(ArrayRef<std::pair<StringRef, StringRef>> files,
                             StringRef model) {
@@ -135,6 +142,8 @@ static llvm::Error writeAll(ArrayRef<std::pair<StringRef, StringRef>> files,
       continue;
     if (llvm::sys::fs::equivalent(name, model))
       return makeError("cannot write '{0}': it is the model", name);
+    if (llvm::sys::fs::is_directory(name))
+      return makeError("cannot write '{0}': it is a folder", name);
     if (llvm::Error error =
             OutputFile::create(name).moveInto(pending.emplace_back()))
       return error;
@@ -157,8 +166,9 @@ static llvm::Error writeLibrary(const Model &model, LibraryRequest request,
   if (kind == Kind::Assembly)
     request.format = LibraryRequest::Format::Assembly;
   std::string header = chooseHeader(options, kind, request.name);
-  if (header == options.output)
-    return makeError("'{0}' cannot be both the header and the output", header);
+  if (!header.empty() && normalize(header) == normalize(options.output))
+    return makeError("'{0}' cannot be both the header and the output",
+                     options.output.getValue());
   Expected<Library> library = compileLibrary(model, request);
   if (!library)
     return library.takeError();
@@ -185,8 +195,11 @@ static llvm::Error compile(const Options &options) {
   auto targets = chooseTargets(options, *kind);
   if (!targets)
     return targets.takeError();
-  if (*kind == Kind::Ptx && !options.header.empty())
-    return makeError("PTX has no header");
+  for (const auto *option :
+       {&options.architecture, &options.name, &options.header, &options.driver})
+    if (*kind == Kind::Ptx && option->getNumOccurrences())
+      return makeError("--{0} is for a library, and not for PTX",
+                       option->ArgStr);
   Expected<Model> model = Model::load(options.model);
   if (!model)
     return model.takeError();

@@ -26,8 +26,8 @@ typedef enum qkit_status {
   QKIT_NO_MEMORY = 1,
   /// The library has no target that this CPU can run.
   QKIT_UNSUPPORTED_CPU = 2,
-  /// A null or misaligned pointer, an output that overlaps another buffer, or a
-  /// thread count that is out of range.
+  /// A null or misaligned pointer, an output or a workspace that overlaps
+  /// another buffer, or a thread count that is out of range.
   QKIT_BAD_ARGUMENT = 3,
   /// The size of an input or output does not suit its shape, or the batch.
   QKIT_BAD_SIZE = 4,

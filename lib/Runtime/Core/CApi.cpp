@@ -115,6 +115,18 @@ static bool overlap(qkit_input a, qkit_input b) {
   return a.size && b.size && first < second + b.size && second < first + a.size;
 }
 
+/// Returns whether `written` overlaps an input, or one of the first outputs.
+static bool overlapsAny(qkit_input written, const qkit_input *inputs,
+                        const qkit_output *outputs, size_t outputCount) {
+  for (size_t i = 0; i < qkitLibraryModel.signature.input_count; ++i)
+    if (overlap(written, inputs[i]))
+      return true;
+  for (size_t i = 0; i < outputCount; ++i)
+    if (overlap(written, {outputs[i].data, outputs[i].size}))
+      return true;
+  return false;
+}
+
 static qkit_status checkOutputs(const qkit_input *inputs,
                                 const qkit_output *outputs, int64_t batch) {
   const qkit_signature &signature = qkitLibraryModel.signature;
@@ -122,12 +134,8 @@ static qkit_status checkOutputs(const qkit_input *inputs,
     qkit_input output = {outputs[i].data, outputs[i].size};
     if (qkit_status status = checkBuffer(signature.outputs[i], output, batch))
       return status;
-    for (size_t j = 0; j < signature.input_count; ++j)
-      if (overlap(output, inputs[j]))
-        return QKIT_BAD_ARGUMENT;
-    for (size_t j = 0; j < i; ++j)
-      if (overlap(output, {outputs[j].data, outputs[j].size}))
-        return QKIT_BAD_ARGUMENT;
+    if (overlapsAny(output, inputs, outputs, i))
+      return QKIT_BAD_ARGUMENT;
   }
   return QKIT_OK;
 }
@@ -167,6 +175,10 @@ qkit_model_run(qkit_model_session *session, const qkit_input *inputs,
     return status;
   if (qkit_status status = checkOutputs(inputs, outputs, extents[0]))
     return status;
+  if (workspace &&
+      overlapsAny({workspace, needed}, inputs, outputs, signature.output_count))
+    return QKIT_BAD_ARGUMENT;
+
   size_t count = inputCount + signature.output_count;
   auto *buffers =
       static_cast<void **>(__builtin_alloca(count * sizeof(void *)));
@@ -198,8 +210,8 @@ const char *qkit_model_describe(qkit_status status) {
   case QKIT_UNSUPPORTED_CPU:
     return "the model has no target that this CPU can run";
   case QKIT_BAD_ARGUMENT:
-    return "a pointer is null or misaligned, an output overlaps another "
-           "buffer, or the thread count is not from 0 to 1024";
+    return "a pointer is null or misaligned, an output or the workspace "
+           "overlaps another buffer, or the thread count is not from 0 to 1024";
   case QKIT_BAD_SIZE:
     return "the size of an input or output does not suit its shape";
   case QKIT_SMALL_WORKSPACE:

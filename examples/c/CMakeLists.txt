@@ -1,0 +1,20 @@
+# Compiles a classifier into a C program. Set MODEL to a .qkit file.
+cmake_minimum_required(VERSION 3.20)
+project(classify C)
+
+set(MODEL "" CACHE FILEPATH "The .qkit file of a classifier")
+set(TARGETS cpu CACHE STRING "The targets to pick from, such as avx512-vnni,avx2,generic")
+if(NOT EXISTS "${MODEL}")
+  message(FATAL_ERROR "Give the path of a .qkit file with -DMODEL=")
+endif()
+
+find_program(QKIT_COMPILE qkit-compile REQUIRED)
+find_package(Threads REQUIRED)
+
+add_custom_command(OUTPUT model.o model.h
+  COMMAND ${QKIT_COMPILE} ${MODEL} --target=${TARGETS} -o model.o
+  DEPENDS ${MODEL} VERBATIM)
+
+add_executable(classify classify.c model.o model.h)
+target_include_directories(classify PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
+target_link_libraries(classify PRIVATE m Threads::Threads)
