@@ -6,7 +6,8 @@ set(core
   Runtime/Core/Bags.cpp
   Runtime/Core/Host.cpp
   Runtime/Core/ThreadPool.cpp)
-set_source_files_properties(${core} Runtime/Core/CApi.cpp PROPERTIES COMPILE_OPTIONS -ffreestanding)
+set(library_core Runtime/Core/CApi.cpp Runtime/Core/Halves.cpp)
+set_source_files_properties(${core} ${library_core} PROPERTIES COMPILE_OPTIONS -ffreestanding)
 add_qkit_library(QkitRuntime
   ${core}
   Runtime/Cores.cpp
@@ -18,11 +19,12 @@ add_qkit_library(QkitRuntime
   Runtime/Memory.cpp
   LINK Threads::Threads ${CMAKE_DL_LIBS})
 
-# Only compiled libraries run the C API. This build of it is for warnings and clang-tidy.
-add_library(QkitCApi OBJECT Runtime/Core/CApi.cpp)
+# Only compiled libraries run these. This build of them is for warnings and clang-tidy.
+add_library(QkitCApi OBJECT ${library_core})
 
 add_qkit_library(QkitSupport
   Support/Files.cpp
+  Support/Interruption.cpp
   Support/Text.cpp
   LINK QkitLLVM)
 
@@ -193,7 +195,7 @@ add_qkit_library(QkitEngine MLIR
   Engine/Summary.cpp
   LINK QkitPipelines)
 qkit_embed_file(QkitEngine CApi ${PROJECT_SOURCE_DIR}/include/qkit/Runtime/CApi.h)
-qkit_embed_bitcode(QkitEngine CoreX86 x86_64 ${core} Runtime/Core/CApi.cpp)
+qkit_embed_bitcode(QkitEngine CoreX86 x86_64 ${core} ${library_core})
 qkit_embed_bitcode(QkitEngine CoreArm aarch64 ${core} Runtime/Core/CApi.cpp)
 
 add_qkit_library(QkitQuantizer MLIR

@@ -1,26 +1,29 @@
-find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
+find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module
+  ${SKBUILD_SABI_COMPONENT})
 execute_process(
   COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
   OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE
   COMMAND_ERROR_IS_FATAL ANY)
 find_package(nanobind CONFIG REQUIRED)
 
-nanobind_add_module(_native NB_SUPPRESS_WARNINGS
+nanobind_add_module(_native STABLE_ABI NB_SUPPRESS_WARNINGS
   bindings/Builder.cpp
   bindings/Conversions.cpp
   bindings/Gpu.cpp
   bindings/Graph.cpp
   bindings/Module.cpp
+  bindings/NativeCall.cpp
   bindings/Numerics.cpp
   bindings/Quantizer.cpp
   bindings/Tables.cpp)
 target_link_libraries(_native PRIVATE qkit::Quantizer qkit::Tools)
 
 if(SKBUILD)
-  # PyTorch and Triton bring an LLVM of their own, which must not meet this one.
   target_link_options(_native PRIVATE
-    LINKER:--exclude-libs,ALL LINKER:--gc-sections LINKER:-z,nodelete)
+    LINKER:--version-script,${CMAKE_CURRENT_SOURCE_DIR}/exports.map
+    LINKER:--gc-sections LINKER:-z,nodelete)
   install(TARGETS _native LIBRARY DESTINATION qkit COMPONENT wheel)
+  include(Notices)
 else()
   set_target_properties(_native PROPERTIES
     LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/qkit)

@@ -11,6 +11,7 @@
 #include "qkit/Numerics/Tensor.h"
 #include "qkit/Runtime/Abi.h"
 #include "qkit/Runtime/Cuda/Abi.h"
+#include "qkit/Support/Interruption.h"
 
 #include "llvm/ExecutionEngine/Orc/AbsoluteSymbols.h"
 #include "llvm/ExecutionEngine/Orc/LLJIT.h"
@@ -20,6 +21,14 @@
 
 using namespace qkit;
 namespace orc = llvm::orc;
+
+/// An interrupted run goes on to its end, but does no more work.
+static void launchUnlessInterrupted(RunContext *context, int64_t step,
+                                    KernelFunction kernel,
+                                    void *const *arguments, int64_t taskCount) {
+  if (!isInterrupted())
+    qkitLaunch(context, step, kernel, arguments, taskCount);
+}
 
 Expected<LoadedObject>
 qkit::loadObject(std::unique_ptr<llvm::MemoryBuffer> object) {
@@ -38,7 +47,7 @@ qkit::loadObject(std::unique_ptr<llvm::MemoryBuffer> object) {
     runtime[jit->mangleAndIntern(name)] = {orc::ExecutorAddr::fromPtr(function),
                                            llvm::JITSymbolFlags::Exported};
   };
-  provide(kLaunchSymbol, qkitLaunch);
+  provide(kLaunchSymbol, launchUnlessInterrupted);
   provide(kReportSymbol, qkitReport);
   provide(kLocateBagsSymbol, qkitLocateBags);
   provide(cuda::kBeginStepSymbol, cuda::qkitCudaBeginStep);

@@ -9,6 +9,7 @@
 #include "qkit/Engine/Model.h"
 #include "qkit/Pipelines/Pipelines.h"
 #include "qkit/Runtime/Host.h"
+#include "qkit/Support/Interruption.h"
 
 #include "mlir/AsmParser/AsmParser.h"
 #include "mlir/Bytecode/BytecodeReader.h"
@@ -112,6 +113,8 @@ llvm::Error ModelIR::parseBytecode(Tensor bytes) {
 llvm::Error ModelIR::run(function_ref<void(OpPassManager &)> build,
                          ModuleOp other) {
   DefaultFloatMode floatMode;
+  // Passes fold constants with the interpreter, and must get whole results.
+  InterruptScope uninterrupted;
   PassManager pm(&context);
   build(pm);
   return succeeded(pm.run(other ? other : *module)) ? llvm::Error::success()

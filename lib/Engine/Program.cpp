@@ -11,6 +11,7 @@
 #include "qkit/Dialect/IR/Origin.h"
 #include "qkit/Runtime/FaultText.h"
 #include "qkit/Runtime/ThreadPool.h"
+#include "qkit/Support/Interruption.h"
 
 using namespace qkit;
 
@@ -95,6 +96,8 @@ llvm::Error Program::runOnCpu(const Call &call, ThreadPool &pool) {
   auto [fault, step] =
       cpuProgram.run(pool, workspace.get(), buffers.data(), call.extents.data(),
                      call.options.stepSeconds);
+  if (llvm::Error error = checkInterruption())
+    return error;
 
   std::scoped_lock lock(mutex);
   idleWorkspaces.push_back(std::move(workspace));

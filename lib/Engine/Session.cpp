@@ -151,6 +151,17 @@ Expected<std::vector<double>> Session::profile(ArrayRef<Tensor> inputs,
   return best;
 }
 
+std::shared_ptr<Program> Session::findProgram(ArrayRef<Tensor> inputs) {
+  std::scoped_lock lock(programsMutex);
+  auto *found = llvm::find_if(programs, [&](const auto &program) {
+    return program->getInfo().accepts(inputs);
+  });
+  if (found == programs.end())
+    return nullptr;
+  std::rotate(programs.begin(), found, found + 1);
+  return programs.front();
+}
+
 Expected<std::shared_ptr<Program>>
 Session::getProgram(ArrayRef<Tensor> inputs) {
   if (llvm::Error error = model.checkInputs(inputs))
@@ -158,14 +169,12 @@ Session::getProgram(ArrayRef<Tensor> inputs) {
   if (!target)
     return nullptr;
 
-  std::scoped_lock lock(mutex);
-  auto *found = llvm::find_if(programs, [&](const auto &program) {
-    return program->getInfo().accepts(inputs);
-  });
-  if (found != programs.end()) {
-    std::rotate(programs.begin(), found, found + 1);
-    return programs.front();
-  }
+  if (std::shared_ptr<Program> known = findProgram(inputs))
+    return known;
+  std::scoped_lock compiling(compileMutex);
+  // The thread that this one waited for may have had the same shapes.
+  if (std::shared_ptr<Program> known = findProgram(inputs))
+    return known;
 
   Expected<ProgramImage> image = compile(inputs);
   if (!image)
@@ -177,6 +186,7 @@ Session::getProgram(ArrayRef<Tensor> inputs) {
   releaseFreedMemory();
   // Each program has its own packed weights.
   constexpr size_t kMostPrograms = 8;
+  std::scoped_lock lock(programsMutex);
   if (programs.size() == kMostPrograms)
     programs.pop_back();
   return *programs.insert(programs.begin(), std::move(*program));

@@ -180,6 +180,8 @@ qkit::evaluate(GraphOp op, ArrayRef<Tensor> operands, int64_t batch) {
             fault = compute(concrete, typed, results.front());
           })
       .DefaultUnreachable("a graph op has no reference");
+  if (isInterrupted())
+    return emitError(op.getLoc(), "interrupted");
   if (fault.kind != Fault::Kind::None)
     return emitError(op.getLoc(), describeFault(fault));
   return llvm::map_to_vector<1>(results, std::mem_fn(&Operand::tensor));

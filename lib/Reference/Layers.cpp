@@ -116,7 +116,7 @@ void reference::compute(MatMulOp op, Operands operands, Operand &result) {
   int64_t depth = input.getShape().back(), outputs = result.getShape().back();
   DotProducts products(op, operands, result);
   std::vector<float> taps(depth);
-  for (int64_t row = 0; row < input.size() / depth; ++row) {
+  for (int64_t row = 0; row < input.size() / depth && !isInterrupted(); ++row) {
     for (int64_t k = 0; k < depth; ++k)
       taps[k] = input.steps(row * depth + k);
     for (int64_t o = 0; o < outputs; ++o)

@@ -9,6 +9,7 @@
 
 #include "qkit/Dialect/IR/QkitOps.h"
 #include "qkit/Runtime/Fault.h"
+#include "qkit/Support/Interruption.h"
 
 #include <cmath>
 
@@ -100,12 +101,15 @@ public:
   QuantParams params = {1, 0, 0, 0};
 };
 
-/// Calls `visit(index, position)` for each element of `shape`, in order.
+/// Calls `visit(index, position)` for each element of `shape`, in order,
+/// unless it is interrupted.
 template <typename Visitor>
 void forEachIndex(ArrayRef<int64_t> shape, Visitor visit) {
   Shape index(shape.size(), 0);
   for (int64_t position = 0, e = countElements(shape); position < e;
        ++position) {
+    if (position % 256 == 0 && isInterrupted())
+      return;
     visit(ArrayRef(index), position);
     for (size_t axis = shape.size(); axis-- > 0;) {
       if (++index[axis] < shape[axis])

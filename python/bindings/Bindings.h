@@ -7,6 +7,8 @@
 #ifndef QKIT_PYTHON_BINDINGS_BINDINGS_H
 #define QKIT_PYTHON_BINDINGS_BINDINGS_H
 
+#include "NativeCall.h"
+
 #include "qkit/Numerics/Tensor.h"
 #include "qkit/Support/Text.h"
 
@@ -37,18 +39,19 @@ struct UserError : std::runtime_error {
 };
 
 inline void check(llvm::Error error) {
-  if (error)
-    throw UserError(std::move(error));
+  if (!error)
+    return;
+  NativeCall::rethrowInterruption();
+  throw UserError(std::move(error));
 }
 
 template <typename T>
 T unwrap(Expected<T> result) {
-  if (!result)
-    throw UserError(result.takeError());
+  check(result.takeError());
   return std::move(*result);
 }
 
-using WithoutGIL = nb::call_guard<nb::gil_scoped_release>;
+using WithoutGIL = nb::call_guard<NativeCall>;
 using InputArray = nb::ndarray<nb::ro, nb::c_contig, nb::device::cpu>;
 using InputArrays = std::vector<InputArray>;
 /// None stands for a symbolic dimension.

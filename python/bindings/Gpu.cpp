@@ -68,7 +68,7 @@ static void bindDeviceTensor(nb::module_ &module) {
   nb::class_<DeviceTensor>(module, "DeviceTensor")
       .def(nb::new_([](const InputArray &array) {
              Tensor host = toTensor(array);
-             nb::gil_scoped_release released;
+             NativeCall withoutGIL;
              cuda::Calls call;
              Memory memory = call.upload(host.data(), host.getBytes().size());
              check(getError(call));
@@ -95,7 +95,7 @@ static void bindDeviceTensor(nb::module_ &module) {
              Tensor host = unwrap(Tensor::tryCreate(self.tensor.getKind(),
                                                     self.tensor.getShape()));
              {
-               nb::gil_scoped_release released;
+               NativeCall withoutGIL;
                cuda::Calls call;
                call.download(host.data(), self.tensor.data(),
                              host.getBytes().size());
@@ -120,7 +120,7 @@ runOnStream(Session &session, const std::vector<AnyArray> &inputArrays,
   Program::Placement placement = {inputs.areOnDevice, outputs.tensors, stream};
   SmallVector<Tensor> results;
   {
-    nb::gil_scoped_release released;
+    NativeCall withoutGIL;
     results = unwrap(session.run(inputs.tensors, {.placement = placement}));
   }
   return toArrays(outputArrays ? ArrayRef<Tensor>() : results);
@@ -129,7 +129,7 @@ runOnStream(Session &session, const std::vector<AnyArray> &inputArrays,
 static std::vector<DeviceTensor>
 createOutputs(Session &session, const std::vector<AnyArray> &arrays) {
   PlacedTensors inputs(arrays, "input", session.getModel().getInputs());
-  nb::gil_scoped_release released;
+  NativeCall withoutGIL;
   std::vector<DeviceTensor> outputs;
   for (Tensor &tensor : unwrap(session.createDeviceOutputs(inputs.tensors)))
     outputs.emplace_back(std::move(tensor));

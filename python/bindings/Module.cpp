@@ -10,6 +10,7 @@
 #include "qkit/Engine/Session.h"
 #include "qkit/Engine/Summary.h"
 #include "qkit/Runtime/Cores.h"
+#include "qkit/Support/Files.h"
 #include "qkit/Tools/Tools.h"
 
 using namespace qkit;
@@ -78,7 +79,7 @@ static void bindSession(nb::module_ &module) {
           [](Session &self, const InputArrays &inputs, int64_t firstRow) {
             SmallVector<Tensor> tensors = llvm::map_to_vector(inputs, toTensor);
             {
-              nb::gil_scoped_release released;
+              NativeCall withoutGIL;
               tensors = unwrap(self.run(tensors, {.firstRow = firstRow}));
             }
             return toArrays(tensors);
@@ -102,6 +103,7 @@ NB_MODULE(_native, module) {
   error.attr("__module__") = "qkit";
   error.attr("__doc__") =
       "A mistake in a model, a file, some data or an argument.";
+  NativeCall::registerHandlers();
   bindModel(module);
   bindSession(module);
   bindQuantizer(module);
@@ -111,6 +113,10 @@ NB_MODULE(_native, module) {
   bindTables(module);
   module.def("count_cores", [](const nb::bytes &root) {
     return countAvailableCores(toString(root));
+  });
+  module.def("write_file", [](const nb::bytes &path, const nb::bytes &content) {
+    check(
+        writeFile(toString(path), StringRef(content.c_str(), content.size())));
   });
   module.def("run_compiler", runTool<runCompiler>);
   module.def("run_opt", runTool<runOpt>);

@@ -75,8 +75,11 @@ struct Keywords : QuantizerOptions {
   std::string clip = "auto";
   std::vector<std::string> include, exclude;
 
+  /// Needs the GIL, to copy the callbacks.
   QuantizerOptions getOptions() const {
     QuantizerOptions options = *this;
+    options.metric = NativeCall::pausingFor(metric);
+    options.progress = NativeCall::pausingFor(progress);
     options.passes = {
         equalize,
         {activationBits, weightBits, promote},
@@ -117,19 +120,18 @@ static void bindQuantization(nb::module_ &module) {
       .def_rw("max_drop", &Keywords::maxDrop)
       .def_rw("progress", &Keywords::progress, orNone);
 
-  module.def(
-      "quantize",
-      [](const Model &model, const Statistics &statistics,
-         const Keywords &keywords) {
-        return unwrap(quantize(model, statistics, keywords.getOptions()));
-      },
-      WithoutGIL());
-  module.def(
-      "quantize_without_data",
-      [](const Model &model, const Keywords &keywords) {
-        return unwrap(quantizeWithoutData(model, keywords.getOptions().passes));
-      },
-      WithoutGIL());
+  module.def("quantize", [](const Model &model, const Statistics &statistics,
+                            const Keywords &keywords) {
+    QuantizerOptions options = keywords.getOptions();
+    NativeCall withoutGIL;
+    return unwrap(quantize(model, statistics, options));
+  });
+  module.def("quantize_without_data",
+             [](const Model &model, const Keywords &keywords) {
+               QuantizeOptions options = keywords.getOptions().passes;
+               NativeCall withoutGIL;
+               return unwrap(quantizeWithoutData(model, options));
+             });
   module.def(
       "equalize",
       [](const Model &model, double threshold) {

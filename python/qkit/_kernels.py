@@ -44,5 +44,5 @@ def _compile(
 
 # Python may never free a module's globals, and nanobind would then report the sessions as leaks.
 atexit.register(_compile.cache_clear)
-# A child has none of its parent's workers, and a thread that it lacks may hold a session's lock.
+# A child has none of its parent's workers.
 os.register_at_fork(after_in_child=_compile.cache_clear)

@@ -312,5 +312,6 @@ def run_runner(arguments: Sequence[bytes]) -> int:
 def run_compiler(arguments: Sequence[bytes]) -> int:
     """The main function of qkit-compile."""
 
+def write_file(path: bytes, content: bytes) -> None: ...
 def count_cores(root: bytes) -> int:
     """The default number of threads, with the files of control groups read under `root`."""

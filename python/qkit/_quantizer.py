@@ -98,7 +98,6 @@ def quantize(
         return Model(_native.quantize_without_data(model._handle, options))
     statistics = data if isinstance(data, Statistics) else calibrate(model, data)
     with Progress() as progress:
-        # Set even if nobody watches: Ctrl-C is noticed only while Python code runs.
         options.progress = progress.show
         return Model(_native.quantize(model._handle, statistics._handle, options))
 

@@ -10,7 +10,7 @@ from qkit import _native
 from qkit._arguments import shown, to_target, to_thread_count, wrong
 from qkit._device_array import adopt, note_writer
 from qkit._dlpack import CUDA, LEGACY_STREAM, DLPackArray, Stream, borrow, is_dlpack, to_stream
-from qkit._model import ModelSource, load
+from qkit._model import Model, ModelSource, load
 from qkit._native import Error
 from qkit._ports import TensorInfo, format_names, stated_dtype, tensor_info
 
@@ -27,11 +27,14 @@ class Session:
 
     The first run with each shape compiles. Several threads may call `run` at once. Neither
     `target` nor `threads`, which defaults to one for each core, changes a bit of any output.
+    A pickle holds the model and these two arguments, so "cpu" is chosen again where it is loaded.
     """
 
     def __init__(self, model: ModelSource, target: str = "cpu", threads: int | None = None) -> None:
         target, count = to_target(target), to_thread_count(threads)
-        handle = load(model)._handle
+        model = load(model)
+        self._arguments = model, target, threads
+        handle = model._handle
         self._handle = _native.Session(handle, target, count)
         self._is_on_gpu = target == CUDA
         self._inputs = handle.inputs
@@ -108,6 +111,9 @@ class Session:
         for array in results:
             note_writer(array, handle)
         return [results[position] for position in positions] if positions else results
+
+    def __reduce__(self) -> tuple[type["Session"], tuple[Model, str, int | None]]:
+        return Session, self._arguments
 
     def __repr__(self) -> str:
         return f"<qkit.Session on {self.target}>"

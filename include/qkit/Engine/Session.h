@@ -69,6 +69,8 @@ private:
         streamsRows(!options.keepsKernelsApart) {}
 
   Expected<ProgramImage> compile(ArrayRef<Tensor> inputs) const;
+  /// Returns null if none has been compiled for such inputs.
+  std::shared_ptr<Program> findProgram(ArrayRef<Tensor> inputs);
   llvm::Error checkGpu() const;
 
   Model model;
@@ -79,7 +81,8 @@ private:
   /// Null unless the target is a GPU.
   std::shared_ptr<cuda::Device> device;
 
-  std::mutex mutex;
+  /// One thread compiles at a time, while the others may run what there is.
+  std::mutex compileMutex, programsMutex;
   /// The most recently used come first.
   SmallVector<std::shared_ptr<Program>> programs;
 };
