@@ -1,10 +1,10 @@
 """File names, as the public functions take them."""
 
 import os
-import secrets
 from pathlib import Path
 from typing import TypeAlias
 
+from qkit import _native
 from qkit._arguments import shown
 from qkit._native import Error
 
@@ -25,17 +25,7 @@ def to_path(path: StrPath) -> Path:
 
 def write_file(path: Path, content: bytes) -> None:
     """Replaces the file in one step, so that a failure leaves the old one."""
-    temporary = path.parent / f".qkit-{secrets.token_hex(8)}"
-    try:
-        file = temporary.open("xb")
-        try:
-            with file:
-                file.write(content)
-            temporary.replace(path)
-        finally:
-            temporary.unlink(missing_ok=True)
-    except OSError as cause:
-        raise Error(f"cannot write {path}: {cause.strerror}") from cause
+    _native.write_file(os.fsencode(path), content)
 
 
 def unreadable(path: Path, cause: Exception) -> Error:

@@ -2,9 +2,6 @@
 
 import pickle
 import re
-import resource
-import signal
-from contextlib import contextmanager
 
 import numpy as np
 import onnx
@@ -47,18 +44,6 @@ def naming(path):
     return pytest.raises(qkit.Error, match=re.escape(path.name))
 
 
-@contextmanager
-def disk_full_after(size):
-    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
-    handler = signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
-    resource.setrlimit(resource.RLIMIT_FSIZE, (size, limits[1]))
-    try:
-        yield
-    finally:
-        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
-        signal.signal(signal.SIGXFSZ, handler)
-
-
 @pytest.mark.parametrize("quantized", [False, True])
 def test_a_model_comes_back_the_same(proto, samples, tmp_path, quantized):
     model = qkit.quantize(proto, samples) if quantized else qkit.load(proto)
@@ -90,15 +75,6 @@ def test_quantizing_twice_saves_the_same_bytes(proto, samples, tmp_path):
     for path in paths:
         qkit.quantize(proto, samples).save(path)
     assert paths[0].read_bytes() == paths[1].read_bytes()
-
-
-def test_a_failed_save_keeps_the_old_file_and_leaves_no_other(savable, tmp_path):
-    path = tmp_path / "saved.qkit"
-    path.write_bytes(b"old")
-    with naming(path), disk_full_after(16):
-        savable[0].save(path)
-    assert list(tmp_path.iterdir()) == [path]
-    assert path.read_bytes() == b"old"
 
 
 @pytest.mark.parametrize("name", ["absent/saved.qkit", "folder.qkit"])

@@ -2,15 +2,13 @@
 
 import copy
 import io
-import tempfile
 import warnings
-from pathlib import Path
 
 import torch
 from torch import Tensor, nn
 
 from qkit._native import Error
-from qkit._paths import StrPath, to_path
+from qkit._paths import StrPath, to_path, write_file
 from qkit.torch._modules import ActivationBinarizer, BinaryConv2d, BinaryLinear
 
 _OPSET = 17
@@ -43,13 +41,7 @@ def export(module: nn.Module, example: Tensor | tuple[Tensor, ...], path: StrPat
         ) from cause
     with torch.no_grad():
         content = _trace(_freeze(duplicate, ""), inputs)
-    try:
-        with tempfile.TemporaryDirectory(prefix=".qkit-", dir=path.parent) as folder:
-            written = Path(folder, path.name)
-            written.write_bytes(content)
-            written.replace(path)
-    except OSError as cause:
-        raise Error(f"cannot write {path}: {cause.strerror}") from cause
+    write_file(path, content)
 
 
 class _Step(nn.Module):
