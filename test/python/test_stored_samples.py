@@ -19,8 +19,8 @@ def test_a_model_of_version_1_gives_the_bytes_that_it_gave(target):
 
 
 @pytest.mark.parametrize("target", ["reference", "generic", "cpu", "cuda"])
-@pytest.mark.parametrize("kind", ["binary", "lookup"])
-def test_packed_bits_and_rows_of_version_1_give_the_bytes_that_they_gave(kind, target):
+@pytest.mark.parametrize("kind", ["attention", "binary", "lookup"])
+def test_other_kinds_of_model_of_version_1_give_the_bytes_that_they_gave(kind, target):
     with np.load(SAMPLES / f"{kind}-run.npz") as stored:
         [actual] = run(qkit.load(SAMPLES / f"{kind}-1.qkit"), {"x": stored["x"]}, target)
         assert_same(actual, stored["y"])
@@ -39,3 +39,20 @@ def test_a_table_of_version_1_holds_the_rows_that_it_held(mmap):
     table = qkit.Table.load(SAMPLES / "table-1.qtable", mmap)
     assert table.bits == 4
     assert_same(table.dequantize(), np.float32([[0, 1, 7, 14, 15], [-2, 5.5, 0, 0.5, 3]]))
+
+
+@pytest.mark.parametrize(
+    ("name", "load"),
+    [
+        ("model-1.qkit", qkit.load),
+        ("statistics-1.qstats", qkit.Statistics.load),
+        ("table-1.qtable", qkit.Table.load),
+    ],
+)
+def test_a_newer_version_is_refused_by_name(name, load, tmp_path):
+    content, path = bytearray((SAMPLES / name).read_bytes()), tmp_path / name
+    assert content[8:16] == (1).to_bytes(8, "little")
+    content[8] = 2
+    path.write_bytes(content)
+    with pytest.raises(qkit.Error, match=f"{name}' has format version 2, but .* up to version 1"):
+        load(path)
