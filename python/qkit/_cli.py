@@ -142,7 +142,7 @@ def _parser() -> argparse.ArgumentParser:
     # Listed for --help alone: the tools parse their own arguments.
     commands.add_parser("opt", help="run passes on MLIR, as qkit-opt")
     commands.add_parser("run", help="run, check or time a model, as qkit-run")
-    commands.add_parser("compile", help="write a model's PTX, as qkit-compile")
+    commands.add_parser("compile", help="compile ahead of time, as qkit-compile")
     return parser
 
 
