@@ -6,10 +6,12 @@
 
 #include "qkit/Numerics/Tensor.h"
 
+#include "llvm/ADT/SmallVectorExtras.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/MathExtras.h"
 
 #include <array>
+#include <new>
 
 using namespace qkit;
 
@@ -67,8 +69,9 @@ static Memory allocateElements(ElementKind kind, ArrayRef<int64_t> shape) {
 
 Tensor::Tensor(ElementKind kind, ArrayRef<int64_t> shape)
     : Tensor(kind, shape, allocateElements(kind, shape)) {
+  // As a vector would, so that a process that hosts qkit can live on.
   if (!memory)
-    llvm::report_bad_alloc_error("cannot allocate a tensor");
+    throw std::bad_alloc();
 }
 
 Expected<Tensor> Tensor::tryCreate(ElementKind kind, ArrayRef<int64_t> shape) {
@@ -115,13 +118,16 @@ static T *gather(const T *source, ArrayRef<int64_t> sizes,
 }
 
 Tensor Tensor::transpose(ArrayRef<int64_t> permutation) const {
-  Shape denseStrides = getDenseStrides(shape);
-  Shape sizes, strides;
-  for (int64_t axis : permutation) {
-    sizes.push_back(shape[axis]);
-    strides.push_back(denseStrides[axis]);
-  }
+  auto permute = [&](ArrayRef<int64_t> values) {
+    return llvm::map_to_vector<4>(permutation,
+                                  [&](int64_t axis) { return values[axis]; });
+  };
+  Shape sizes = permute(shape);
   Tensor result(kind, sizes);
+  // Nothing bounds the other dimensions of an empty tensor.
+  if (size() == 0)
+    return result;
+  Shape strides = permute(getDenseStrides(shape));
   visitKind(kind, [&]<typename T>(T) {
     gather(getValues<T>().data(), sizes, strides, result.getValues<T>().data());
   });

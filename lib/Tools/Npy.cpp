@@ -4,10 +4,12 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "TensorIO.h"
+#include "Npy.h"
 
 #include "qkit/Support/Files.h"
 
+#include "llvm/ADT/Sequence.h"
+#include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/DataExtractor.h"
 #include "llvm/Support/Endian.h"
 #include "llvm/Support/Regex.h"
@@ -17,6 +19,7 @@
 using namespace qkit;
 
 static constexpr llvm::StringLiteral kMagic = "\x93NUMPY";
+static constexpr size_t kLargestNumpyRank = 64;
 
 /// Returns NumPy's code for `kind`, such as `f4`.
 static std::string getTypeCode(ElementKind kind) {
@@ -60,7 +63,7 @@ Expected<Tensor> qkit::readNpy(StringRef path) {
   uint64_t length = reader.getUnsigned(cursor, isVersion1 ? 2 : 4);
   std::optional<Header> header = parseHeader(reader.getBytes(cursor, length));
   if (llvm::errorToBool(cursor.takeError()) || !header ||
-      std::ssize(header->shape) > kLargestRank)
+      header->shape.size() > kLargestNumpyRank)
     return makeError("'{0}' has a damaged header, or is no plain array", path);
 
   const auto *kind = llvm::find_if(kElementKinds, [&](ElementKind next) {

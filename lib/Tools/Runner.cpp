@@ -5,6 +5,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Command.h"
+#include "Npy.h"
 #include "TensorIO.h"
 #include "Timing.h"
 

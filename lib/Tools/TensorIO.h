@@ -13,10 +13,6 @@
 
 namespace qkit {
 
-/// Reads and writes NumPy's `.npy` format.
-Expected<Tensor> readNpy(StringRef path);
-llvm::Error writeNpy(StringRef path, const Tensor &tensor);
-
 /// Returns the tensor for `port` that `text` describes: a `.npy` file, `2x3`
 /// for random values, or `2x3=1,2,3,4,5,6`. One value stands for all. No text
 /// means random values of the port's shape, with a batch of 1.

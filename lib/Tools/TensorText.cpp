@@ -4,6 +4,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Npy.h"
 #include "TensorIO.h"
 
 #include "llvm/ADT/StringExtras.h"

@@ -1,0 +1,30 @@
+#!/usr/bin/env bash
+# usage: fuzz.sh SECONDS [READER...]
+# Fuzzes each reader for that long. Inputs worth keeping, and any that fails, go to build/asan/fuzz.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+
+seconds=$1
+shift
+(($#)) || set -- container statistics table npy
+
+samples=test/python/samples
+for reader in "$@"; do
+  corpus=build/asan/fuzz/$reader
+  mkdir -p "$corpus"
+  options=(-max_total_time="$seconds" -timeout=10 -use_value_profile=1 -artifact_prefix="$corpus-")
+  case $reader in
+    container) cp $samples/*.qkit "$corpus" ;;
+    statistics) cp $samples/*.qstats "$corpus" ;;
+    table) cp $samples/*.qtable "$corpus" ;;
+    npy)
+      python3 -m zipfile --extract $samples/lookup-run.npz "$corpus"
+      options+=(-dict=test/Hardening/npy.dict)
+      ;;
+  esac
+  if ! build/asan/bin/qkit-fuzz --reader="$reader" "$corpus" "${options[@]}" 2>"$corpus.log"; then
+    tail -n 60 "$corpus.log" >&2
+    exit 1
+  fi
+  echo "$reader: $(tail -n 1 "$corpus.log")"
+done
