@@ -32,7 +32,8 @@ class Numbers:
         """Gives a Python number the type of these."""
         if isinstance(term, Numbers):
             return term
-        return Numbers(self.build, self.build.constant(np.array(term, self.dtype)))
+        with np.errstate(over="ignore"):
+            return Numbers(self.build, self.build.constant(np.array(term, self.dtype)))
 
     def to(self, dtype: str) -> "Numbers":
         return self if dtype == self.dtype else self.op("cast", element=dtype)

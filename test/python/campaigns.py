@@ -1,0 +1,141 @@
+"""Tries many seeded cases, under caps on memory and time, and prints each one that fails.
+
+A case depends on its seed alone, so `--seed` with a count of 1 repeats it.
+"""
+
+import argparse
+import math
+import os
+import sys
+import tempfile
+import traceback
+import warnings
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+import seed_models
+from caps import CappedWorker
+from checks import assert_same, run
+from graphs import between, pick
+from guards import CPU_TARGETS, assert_stays_in_bounds
+from mutations import damage_bytes, mutate_onnx, mutate_tflite
+from random_networks import BATCH, RandomNetwork
+
+import qkit
+from qkit._ports import stated_dtype
+
+MOST_INPUT_ELEMENTS = 100_000
+
+
+def write_mutant(rng, folder):
+    is_structural, changes = rng.random() < 0.8, pick(rng, 1, 1, 1, 2, 3)
+    if rng.random() < 0.7:
+        path, model = folder / "model.onnx", seed_models.onnx_model(rng)
+        for _ in range(changes if is_structural else 0):
+            mutate_onnx(rng, model)
+        content = model.SerializeToString()
+    else:
+        path, (graph, output) = folder / "model.tflite", seed_models.tflite_graph(rng)
+        for _ in range(changes if is_structural else 0):
+            mutate_tflite(rng, graph)
+        content = graph.content(output)
+    path.write_bytes(content if is_structural else damage_bytes(rng, content))
+    return path
+
+
+def try_mutant(rng, folder):
+    """A damaged model is refused with a qkit.Error, or gives the interpreter's bytes."""
+    path = write_mutant(rng, folder)
+    try:
+        with warnings.catch_warnings(action="error"):
+            model = qkit.load(path)
+    except qkit.Error:
+        return "refused by load"
+
+    feeds = {}
+    for port in model._handle.inputs:
+        shape = [size or 2 for size in port.shape]
+        if math.prod(shape) > MOST_INPUT_ELEMENTS:
+            return "too large to feed"
+        # Zeros are valid indices and offsets.
+        values = rng.uniform(0, 0 if port.dtype in ("int32", "int64") else 4, shape)
+        feeds[port.name] = np.asarray(values).astype(stated_dtype(port))
+    try:
+        outputs, expected = run(model, feeds, "cpu", 1), run(model, feeds, "reference")
+    except qkit.Error:
+        return "refused by run"
+    for actual, wanted in zip(outputs, expected, strict=True):
+        assert (actual.shape, actual.tobytes()) == (wanted.shape, wanted.tobytes())
+    return "ran"
+
+
+def random_model(rng):
+    """Returns a model that is quantized four times in five, and samples for it."""
+    network = RandomNetwork(rng, has_steps=True)
+    if rng.random() < 0.2:
+        return qkit.load(network.model), network.samples
+    flags = ("power_of_two", "bias_correction", "error_feedback")
+    options = {flag: rng.random() < 0.15 for flag in flags}
+    options |= {flag: rng.random() < 0.7 for flag in ("per_channel", "equalize", "promote")}
+    options |= {bits: pick(rng, 8, 8, 8, 16) for bits in ("activation_bits", "weight_bits")}
+    options |= {"clip": pick(rng, "auto", "minmax", "stddev"), "sign_of_zero": pick(rng, None, 1)}
+    return qkit.quantize(network.model, network.samples, **options), network.samples
+
+
+def can_run(model, target):
+    try:
+        return bool(qkit.Session(model, target, threads=1))
+    except qkit.Error:
+        return False
+
+
+def try_graph(rng, _folder):
+    """Some target, thread count and batch give the interpreter's bytes."""
+    model, samples = random_model(rng)
+    target = pick(rng, *[target for target in CPU_TARGETS if can_run(model, target)])
+    # Values past the calibrated range make codes saturate.
+    feeds = {"x": samples[: between(rng, 1, BATCH)] * pick(rng, 1, 1, 8)}
+    outputs = run(model, feeds, target, between(rng, 1, 3))
+    for actual, wanted in zip(outputs, run(model, feeds, "reference"), strict=True):
+        assert_same(actual, wanted, target)
+    return target
+
+
+def try_guards(rng, folder):
+    """No target reaches past a buffer."""
+    model, samples = random_model(rng)
+    assert_stays_in_bounds(folder, model, {"x": samples[: between(rng, 1, BATCH)]})
+    return "stayed in bounds"
+
+
+CAMPAIGNS = {"mutations": try_mutant, "graphs": try_graph, "guards": try_guards}
+
+
+def try_case(campaign, seed, folder):
+    return CAMPAIGNS[campaign](np.random.default_rng(seed), folder)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("campaign", choices=CAMPAIGNS)
+    parser.add_argument("count", type=int)
+    parser.add_argument("--seed", type=int, default=0, help="that of the first case")
+    arguments = parser.parse_args()
+    os.environ["QKIT_CACHE_DIR"] = ""
+
+    outcomes = Counter()
+    with tempfile.TemporaryDirectory() as folder, CappedWorker() as worker:
+        for seed in range(arguments.seed, arguments.seed + arguments.count):
+            try:
+                outcomes[worker.call(try_case, arguments.campaign, seed, Path(folder))] += 1
+            except Exception as failure:
+                outcomes["failed"] += 1
+                print(f"seed {seed} failed:", file=sys.stderr)
+                traceback.print_exception(failure.__cause__ or failure)
+    print(", ".join(f"{count} {outcome}" for outcome, count in outcomes.most_common()))
+    return 1 if outcomes["failed"] else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
