@@ -190,6 +190,7 @@ add_qkit_library(QkitEngine MLIR
   Engine/MachineCode.cpp
   Engine/Model.cpp
   Engine/ModelIR.cpp
+  Engine/Nesting.cpp
   Engine/Program.cpp
   Engine/Session.cpp
   Engine/Summary.cpp

@@ -4,6 +4,8 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Nesting.h"
+
 #include "qkit/Dialect/IR/Origin.h"
 #include "qkit/Dialect/Transforms/Passes.h"
 #include "qkit/Engine/Model.h"
@@ -54,35 +56,12 @@ llvm::Error ModelIR::takeError() {
   return llvm::createStringError(std::exchange(firstError, ""));
 }
 
-/// MLIR's parser recurses on brackets, and would overflow the stack.
-static bool nestsTooDeeply(StringRef text) {
-  constexpr int kDeepest = 100;
-  int depth = 0;
-  for (size_t i = 0; i < text.size() && depth <= kDeepest; ++i) {
-    StringRef rest = text.drop_front(i);
-    if (rest.starts_with("//")) {
-      i +=
-          rest.take_until([](char c) { return c == '\n' || c == '\r'; }).size();
-    } else if (rest.starts_with("->")) {
-      ++i;
-    } else if (text[i] == '"') {
-      for (++i; i < text.size() && text[i] != '"'; ++i)
-        i += text[i] == '\\';
-    } else if (StringRef("([{<").contains(text[i])) {
-      ++depth;
-    } else if (StringRef(")]}>").contains(text[i]) && depth > 0) {
-      --depth;
-    }
-  }
-  return depth > kDeepest;
-}
-
 llvm::Error ModelIR::parseText(StringRef text, StringRef path) {
   text.consume_front("\xEF\xBB\xBF");
   if (text.contains('\0'))
     return makeError("'{0}' is not UTF-8 text", path);
-  if (nestsTooDeeply(text))
-    return makeError("'{0}' nests brackets more than 100 deep", path);
+  if (llvm::Error error = checkNesting(text, path))
+    return error;
 
   module = parseSourceString<ModuleOp>(text, &context, path);
   if (!module)

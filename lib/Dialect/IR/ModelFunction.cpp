@@ -22,6 +22,10 @@ LogicalResult qkit::verifyModel(FuncOp function) {
   if (!function.getBody().hasOneBlock() || function.getNumResults() == 0)
     return function.emitOpError(
         "is not a model: it needs one block and a result");
+  constexpr size_t kMostOps = 250'000;
+  if (size_t count = function.front().getOperations().size(); count > kMostOps)
+    return function.emitOpError("expects at most ")
+           << kMostOps << " ops, but got " << count;
   for (Type type : llvm::concat<const Type>(function.getArgumentTypes(),
                                             function.getResultTypes())) {
     auto tensor = dyn_cast<RankedTensorType>(type);

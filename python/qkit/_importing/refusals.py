@@ -13,11 +13,11 @@ _HINT = "To fix symbolic sizes, use qkit.load(model, shapes={'x': [1, ...]}) or 
 
 class Refusals:
     def __init__(self) -> None:
-        self._names: defaultdict[str, list[str]] = defaultdict(list)  # By reason.
+        # By reason. A dict is a set that keeps its order.
+        self._names: defaultdict[str, dict[str, None]] = defaultdict(dict)
 
     def note(self, reason: str, name: str) -> None:
-        if name not in self._names[reason]:
-            self._names[reason].append(name)
+        self._names[reason][name] = None
 
     @contextmanager
     def blaming(self, kind: str, name: str, subject: str) -> Iterator[None]:

@@ -10,12 +10,14 @@ from pathlib import Path
 import onnx
 
 from qkit import _native
+from qkit._importing.limits import within_memory
 from qkit._input_shapes import Shapes
 from qkit._native import Error
 from qkit._onnx.reading import read_model
 from qkit._onnx.walk import convert_model
 
 
+@within_memory()
 def import_model(source: object, shapes: Shapes) -> _native.Model:
     """Converts the file at a Path, or a ModelProto."""
     if isinstance(source, onnx.ModelProto):

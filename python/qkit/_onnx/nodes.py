@@ -7,6 +7,7 @@ from graphlib import CycleError, TopologicalSorter
 
 import onnx
 
+from qkit._importing.limits import check_node_count
 from qkit._native import Error
 from qkit._onnx.reading import DEFAULT_DOMAINS, read_text
 
@@ -52,6 +53,7 @@ def needed_nodes(
 
 def read_nodes(graph: onnx.GraphProto) -> list[Node]:
     """Every node gets a name of its own. Of those that share one, the first keeps it."""
+    check_node_count(len(graph.node))
     taken = {read_text(proto.name) for proto in graph.node}
     given = {""}
     nodes = []

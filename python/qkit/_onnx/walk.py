@@ -39,6 +39,8 @@ from qkit._onnx.straight_through import without_estimators
 from qkit._onnx.tensors import read_tensor
 from qkit._onnx.terms import Scope
 
+_DEEPEST_SIZE_ARITHMETIC = 100
+
 
 def convert_model(model: onnx.ModelProto, folder: Path | None, shapes: Shapes) -> Model:
     """`folder` is where external data lies, if the model came from a file."""
@@ -185,14 +187,17 @@ class _Walk:
         results = result if isinstance(result, Sequence) else [result]
         return dict(zip(call.node.outputs, results, strict=False))
 
-    def _as_data(self, name: str) -> Operand | Fill:
+    def _as_data(self, name: str, depth: int = 0) -> Operand | Fill:
         """Has the graph compute a symbolic array, by repeating the arithmetic that made it."""
         operand = self._operand(name)
         if not isinstance(operand, np.ndarray) or name not in self._size_arithmetic:
             return operand
         if name not in self._sizes_as_data:
             if any(isinstance(extent, Unknown) for extent in operand.flat):
-                self._sizes_as_data |= self._convert(self._size_arithmetic[name], self._as_data)
+                if depth == _DEEPEST_SIZE_ARITHMETIC:
+                    raise UnsupportedError(f"arithmetic on symbolic sizes more than {depth} deep")
+                fetch = partial(self._as_data, depth=depth + 1)
+                self._sizes_as_data |= self._convert(self._size_arithmetic[name], fetch)
             else:
                 self._sizes_as_data[name] = sizes.as_tensor(self._builder, operand)
         return self._sizes_as_data[name]

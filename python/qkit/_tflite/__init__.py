@@ -7,12 +7,14 @@
 from pathlib import Path
 
 from qkit import _native
+from qkit._importing.limits import within_memory
 from qkit._input_shapes import Shapes
 from qkit._native import Error
 from qkit._tflite.reading import read_graph
 from qkit._tflite.walk import convert_graph
 
 
+@within_memory()
 def import_model(path: Path, shapes: Shapes) -> _native.Model:
     graph = read_graph(path)
     try:

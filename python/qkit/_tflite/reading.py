@@ -10,6 +10,7 @@ import tflite
 from numpy.typing import NDArray
 
 from qkit._file_kinds import TFLITE, refuse_other_kinds
+from qkit._importing.limits import check_node_count
 from qkit._importing.weights import Meaning
 from qkit._native import Error
 from qkit._paths import unreadable
@@ -53,6 +54,7 @@ def read_graph(path: Path) -> Graph:
 
 def _read_graph(model: Any, content: bytes) -> Graph:
     subgraph = _element(model, "Subgraphs", 0)
+    check_node_count(subgraph.OperatorsLength())
     slots: list[Slot] = []
     names: set[str] = set()
     for index, tensor in enumerate(_vector(subgraph, "Tensors")):

@@ -1,0 +1,22 @@
+"""Refusing a model that is too large to import."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from qkit._native import Error
+
+_MOST_NODES = 100_000
+
+
+def check_node_count(count: int) -> None:
+    if count > _MOST_NODES:
+        raise Error(f"qkit imports at most {_MOST_NODES:,} nodes, but the graph has {count:,}")
+
+
+@contextmanager
+def within_memory() -> Iterator[None]:
+    """A small file may describe any number of large constants."""
+    try:
+        yield
+    except MemoryError as cause:
+        raise Error("there is not enough memory to import the model") from cause
