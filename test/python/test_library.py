@@ -44,6 +44,28 @@ def test_one_library_takes_any_batch_and_any_bags(rng, tmp_path):
         program.check({name: feeds[name] for name in names}, run(model, feeds))
 
 
+def test_boundaries_are_one_more_than_the_batch(rng, load_mlir, tmp_path):
+    types = "tensor<?x4xf32>", "tensor<?xi64>", "tensor<?xi64>"
+    model = load_mlir(f"""
+        func.func @main(%rows: {types[0]}, %indices: {types[1]}, %ends: {types[2]}) -> {types[0]} {{
+          %sums = qkit.sparse_lengths_reduce %rows, %indices, %ends
+              {{split = #qkit.split<boundaries>}} : ({", ".join(types)}) -> {types[0]}
+          return %sums : {types[0]}
+        }}""")
+    feeds = {"input0": floats(rng, 9, 4), "input1": np.arange(7), "input2": np.int64([0, 2, 2, 7])}
+    Program(model, tmp_path / "model.o").check(feeds, run(model, feeds))
+
+
+def test_a_model_that_mixes_its_samples_takes_only_the_batch_of_its_shape(rng, tmp_path):
+    graph = Graph()
+    model = qkit.load(graph.model(graph.op("Softmax", graph.input("x", ["N", 3]), axis=0)))
+    program = Program(model, tmp_path / "model.o", "--shape=4x3")
+    right, wrong = {"x": floats(rng, 4, 3)}, {"x": floats(rng, 5, 3)}
+    program.check(right, run(model, right))
+    with pytest.raises(qkit.Error, match="does not suit its shape"):
+        program.check(wrong, run(model, wrong))
+
+
 def test_a_shape_fixes_all_but_the_batch(rng, tmp_path):
     model = qkit.load(FASHION_RESNET, shapes={"image": ["N", 1, "H", "W"]})
     program = Program(model, tmp_path / "model.o", "--shape=1x1x9x12")
@@ -58,7 +80,8 @@ def test_several_inputs_and_outputs(rng, tmp_path):
 
 @on_x86
 @needs("qemu-x86_64")
-def test_a_library_picks_the_best_target_for_each_cpu(model, feeds, tmp_path):
+def test_a_library_picks_the_best_target_for_each_cpu(model, feeds, tmp_path, monkeypatch):
+    monkeypatch.delenv("QKIT_CPU_TARGET", raising=False)
     program = Program(model, tmp_path / "model.o", "--target=avx2,avx512-vnni,generic,avx512")
     expected = run(model, feeds)
     picked = {

@@ -5,6 +5,8 @@
 #include <assert.h>
 #include <pthread.h>
 #include <stdlib.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 enum { kCallers = 8, kRuns = 100, kMostBags = 4000 };
 
@@ -41,6 +43,16 @@ int main(void) {
   pthread_t callers[kCallers];
   for (size_t i = 0; i < kCallers; ++i)
     assert(pthread_create(&callers[i], NULL, call, (void *)i) == 0);
+
+  // A child inherits the session in mid-run, and none of its threads.
+  if (fork() == 0) {
+    call((void *)2);
+    bags_destroy(session);
+    _exit(0);
+  }
+  int status;
+  assert(wait(&status) > 0 && status == 0);
+
   for (size_t i = 0; i < kCallers; ++i)
     pthread_join(callers[i], NULL);
   bags_destroy(session);
