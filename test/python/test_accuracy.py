@@ -172,3 +172,33 @@ def test_few_samples_do_not_change_the_float_function(rng):
 def test_min_sqnr_needs_samples_to_hold_out(rng):
     with pytest.raises(qkit.Error, match="at least 4"):
         qkit.quantize(perceptron(rng), floats(rng, 3, 32), min_sqnr=30)
+
+
+def test_smoothing_reaches_past_a_normalization(rng):
+    graph = Graph()
+    gains = np.geomspace(0.05, 20, 32, dtype=np.float32)
+    x = graph.op("LayerNormalization", graph.input("x", ["N", 32]), gains, gains)
+    proto = graph.model(graph.op("MatMul", x, floats(rng, 32, 16) / gains[:, None]))
+    calibration, unseen = floats(rng, 2, 400, 32)
+    plain, smooth = (
+        qkit.quantize(proto, calibration, **PLAIN | {"equalize": is_on}) for is_on in (False, True)
+    )
+    assert smooth.int8_share == 1
+    assert output_sqnr(smooth, proto, unseen) > max(30, output_sqnr(plain, proto, unseen) + 15)
+    run_everywhere(smooth, {"x": unseen[:3]})
+
+
+def test_the_defaults_promote_only_what_would_ruin_an_output(rng):
+    graph = Graph()
+    x = graph.input("x", ["N", 32])
+    # The second half is nearly the first, and their difference drowns in 8 bits.
+    near = floats(rng, 32, 16)
+    twins = graph.op("MatMul", x, np.hstack([near, near + floats(rng, 32, 16) / 30]))
+    difference = graph.op("MatMul", twins, np.vstack([np.eye(16), -np.eye(16)]).astype(np.float32))
+    proto = graph.model(graph.op("MatMul", graph.op("Relu", difference), floats(rng, 16, 256)))
+    calibration, unseen = floats(rng, 2, 128, 32)
+    assert output_sqnr(qkit.quantize(proto, calibration, promote=False), proto, unseen) < 15
+    mended = qkit.quantize(proto, calibration)
+    assert output_sqnr(mended, proto, unseen) > 20
+    assert 0.5 < mended.int8_share < 1
+    run_everywhere(mended, {"x": unseen[:3]})

@@ -50,6 +50,15 @@ static ValueRange getPassingOperands(Operation *op) {
   return {};
 }
 
+bool qkit::scalesChannels(Operation *op) {
+  auto mul = dyn_cast_if_present<MulOp>(op);
+  if (!mul || !hasChannels(mul) || !mul.getRhs().getDefiningOp<ConstantOp>() ||
+      mul.getLhs().getType() != mul.getType())
+    return false;
+  ArrayRef<int64_t> shape = getShape(mul.getRhs());
+  return shape.empty() || countElements(shape) == shape.back();
+}
+
 ChannelRescaler::ChannelRescaler(FuncOp function) : function(function) {
   unsigned count = 0;
   for (Value tensor : getTensors(function)) {
@@ -89,6 +98,9 @@ void ChannelRescaler::link(Operation *op, llvm::IntEqClasses &equal,
       return;
     }
   }
+
+  if (scalesChannels(op))
+    return fixed.push_back(op->getOperand(0));
 
   if (auto selection = dyn_cast<SelectionOp>(op);
       selection && picksChannels(op) && hasChannels(op->getOperand(0)) &&
@@ -254,6 +266,17 @@ void ChannelRescaler::updateLimit(Operation *op) {
   rewriter.replaceOp(op, minimum);
 }
 
+void ChannelRescaler::updateFactors(MulOp op) {
+  Tensor former = *matchConstant(op.getRhs());
+  SmallVector<float> factors;
+  for (auto [channel, id] : llvm::enumerate(getClasses(op)))
+    factors.push_back(static_cast<float>(
+        former.getValues<float>()[channel % former.size()] / gains[id]));
+  OpBuilder builder(op);
+  op.getRhsMutable().set(
+      createFloats(builder, op.getLoc(), std::ssize(factors), factors));
+}
+
 void ChannelRescaler::commit() {
   for (auto &[op, parameters] : layers) {
     auto layer = cast<WeightedOp>(op);
@@ -270,6 +293,8 @@ void ChannelRescaler::commit() {
        llvm::filter_to_vector(getTensors(function),
                               [&](Value next) { return hasChanged(next); })) {
     updateAnnotations(tensor);
+    if (auto mul = tensor.getDefiningOp<MulOp>())
+      updateFactors(mul);
     if (isa<ClipOp, MinimumOp>(tensor.getDefiningOp()))
       updateLimit(tensor.getDefiningOp());
   }

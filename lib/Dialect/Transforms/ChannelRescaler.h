@@ -14,6 +14,10 @@
 
 namespace qkit {
 
+/// Returns whether `op` multiplies by a constant that is the same for all
+/// pixels.
+bool scalesChannels(Operation *op);
+
 /// Changes the units of channels, and not the function that a float model
 /// computes.
 ///
@@ -23,7 +27,7 @@ namespace qkit {
 /// *free* if only layers write and read it in the end: dividing the writers'
 /// weights by a factor and multiplying the readers' by it then changes nothing
 /// else. In a ResNet, the channel `c` of every tensor along one stage's skip
-/// path is one free class.
+/// path is one free class. An op that `scalesChannels` is a writer too.
 class ChannelRescaler {
 public:
   /// Two layers with nothing between them but a chain of such ops, each the
@@ -61,6 +65,7 @@ private:
   bool hasChanged(Value tensor) const;
   void updateAnnotations(Value tensor);
   void updateLimit(Operation *op);
+  void updateFactors(MulOp op);
 
   FuncOp function;
   llvm::MapVector<Operation *, FloatLayer> layers;

@@ -7,6 +7,7 @@
 #include "ChannelRescaler.h"
 
 #include "qkit/Dialect/IR/Annotations.h"
+#include "qkit/Dialect/IR/Origin.h"
 #include "qkit/Dialect/Transforms/Passes.h"
 
 #include <cmath>
@@ -127,6 +128,10 @@ static std::vector<Usage> measureUsage(FuncOp function,
     auto whole =
         std::accumulate(ranges.begin(), ranges.end(), qkit::Range{0, 0},
                         std::mem_fn(&qkit::Range::unite));
+    // All channels of a gated activation dip equally far below 0. That side is
+    // so short that it may grow.
+    constexpr float kShortestSide = 0.125F;
+    whole.min = std::min(whole.min, -kShortestSide * whole.max);
     std::vector<float> products = findLargestProducts(*layer, ranges);
     float largest = *llvm::max_element(products);
     float overshoot = estimateOvershoot(input);
@@ -168,6 +173,38 @@ static float chooseFactor(Usage usage) {
              : factor;
 }
 
+/// Returns whether `op` is arithmetic that stays in float, and that no factor
+/// passes through, as at the end of a normalization or a gated activation.
+static bool blocksFactors(Operation *op) {
+  if (auto add = dyn_cast_if_present<AddOp>(op))
+    return add.getRhs().getDefiningOp<ConstantOp>();
+  return isa_and_present<DivOp, MathOp, MulOp, SigmoidOp>(op);
+}
+
+/// Has layers read such a tensor through a multiplication by 1, which can take
+/// their factors. Its other readers, such as a skip path, then stay exact.
+static void addMultiplications(FuncOp function) {
+  auto isLayerInput = [](OpOperand &use) {
+    return isa<WeightedOp>(use.getOwner()) && use.getOperandNumber() == 0;
+  };
+  for (Value tensor : getTensors(function)) {
+    Operation *op = tensor.getDefiningOp();
+    if (!blocksFactors(op) || getChannelRanges(tensor).size() < 2 ||
+        llvm::none_of(tensor.getUses(), isLayerInput) ||
+        (scalesChannels(op) && llvm::all_of(tensor.getUses(), isLayerInput)))
+      continue;
+    Origin origin = Origin::get(op->getLoc());
+    std::string name = (origin.tensor + ".smoothed").str();
+    origin.tensor = name;
+    Location loc = origin.toLocation(op->getContext());
+    OpBuilder builder(op->getNextNode());
+    auto mul = MulOp::create(builder, loc, tensor.getType(), tensor,
+                             createFloats(builder, loc, {}, 1.0F));
+    mul->setDiscardableAttrs(op->getDiscardableAttrDictionary());
+    tensor.replaceUsesWithIf(mul, isLayerInput);
+  }
+}
+
 namespace {
 struct Smooth : qkit::impl::SmoothPassBase<Smooth> {
   using Base::Base;
@@ -175,6 +212,8 @@ struct Smooth : qkit::impl::SmoothPassBase<Smooth> {
   void runOnOperation() override {
     if (failed(verifyModel(getOperation())))
       return signalPassFailure();
+    if (rescale)
+      addMultiplications(getOperation());
     ChannelRescaler rescaler(getOperation());
     for (ChannelRescaler::Pair pair : rescaler.findPairs())
       absorbHighBiases(rescaler, pair);

@@ -50,3 +50,33 @@ func.func @output_keeps_its_scale(%x: !row) -> (!row, !row) {
   %2 = qkit.matmul %0, %w, %b : (!row, !matrix, !bias) -> !row
   return %1, %2 : !row, !row
 }
+
+// The skip path reads the normalized values themselves.
+// CHECK-LABEL: @end_of_a_normalization
+// CHECK: %[[NORMAL:.*]] = qkit.div
+// CHECK-NOT: qkit.gains
+// CHECK: %[[LEVEL:.*]] = qkit.mul %[[NORMAL]], {{.*}}qkit.gains
+// CHECK: %[[SUMS:.*]] = qkit.matmul %[[LEVEL]],
+// CHECK: qkit.add %[[SUMS]], %[[NORMAL]]
+func.func @end_of_a_normalization(%x: !row, %y: !row) -> !row {
+  %w = qkit.constant dense<1.0> : !matrix
+  %b = qkit.constant dense<0.0> : !bias
+  %0 = qkit.div %x, %y {qkit.channels = array<f32: -16.0, 16.0, -1.0, 1.0>} : (!row, !row) -> !row
+  %1 = qkit.matmul %0, %w, %b : (!row, !matrix, !bias) -> !row
+  %2 = qkit.add %1, %0 : (!row, !row) -> !row
+  return %2 : !row
+}
+
+// The second channel grows, though it dips as far below 0 as the first.
+// CHECK-LABEL: @end_of_a_gated_activation
+// CHECK: qkit.mul %arg0, {{.*}}qkit.gains = array<f32: 1.000000e+00, 2.500000e-01>
+// CHECK-NOT: qkit.mul
+func.func @end_of_a_gated_activation(%x: !row) -> !row {
+  %w = qkit.constant dense<1.0> : !matrix
+  %b = qkit.constant dense<0.0> : !bias
+  %half = qkit.constant dense<0.5> : tensor<f32>
+  %0 = qkit.mul %x, %half {qkit.channels = array<f32: -0.125, 16.0, -0.125, 1.0>}
+      : (!row, tensor<f32>) -> !row
+  %1 = qkit.matmul %0, %w, %b : (!row, !matrix, !bias) -> !row
+  return %1 : !row
+}

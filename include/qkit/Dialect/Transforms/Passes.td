@@ -147,7 +147,9 @@ def SmoothPass : Qkit_Pass<"qkit-smooth"> {
   let description = [{
     Gives each channel its own scale at no cost at run time, by folding a factor
     into the weights on both sides. Unlike `qkit-equalize` it uses
-    `qkit.channels`, and also crosses additions and concatenations.
+    `qkit.channels`, and also crosses additions and concatenations. After float
+    arithmetic, such as a normalization or a gated activation, a multiplication
+    takes the factors, and is added if there is none.
 
     First, a channel of which 1000 or more values were all far above 0 hands that part over to
     the next layer's bias, unless that layer reads padding. This changes the
@@ -331,7 +333,8 @@ def StreamRowsPass : Qkit_Pass<"qkit-stream-rows"> {
     cache, and only the next kernel reads them, through a window. Both must be
     able to compute any few rows: direct convolutions, pools, and the transpose
     of a picture into NHWC. So a block of expansion, depthwise convolution and
-    projection runs as one kernel, as do a first layer and its pool.
+    projection runs as one kernel, as do a first layer and its pool. A chain has
+    at most 4 kernels, whose weights fill at most half of the second cache.
   }];
   let options = [
     Option<"leastBytes", "least-bytes", "int64_t", "0",
