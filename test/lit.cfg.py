@@ -19,10 +19,9 @@ config.environment["QKIT_CACHE_DIR"] = ""
 config.substitutions.append(("%python", config.python_executable))
 config.substitutions.append(("%include", str(Path(__file__).parent.parent / "include")))
 
-# Asked of the system, so that a fault in qkit's own detection fails a test.
-cpuinfo = Path("/proc/cpuinfo")
-if cpuinfo.exists() and {"avx2", "f16c", "fma"} <= set(cpuinfo.read_text().split()):
-    config.available_features.add("host-avx2")
+hosts = runpy.run_path(str(Path(__file__).parent / "python" / "hosts.py"))
+config.available_features.update(f"host-{target}" for target in hosts["NATIVE"])
+config.environment[hosts["VARIABLE"]] = hosts["CPU"]
 
 gpus = runpy.run_path(str(Path(__file__).parent / "python" / "gpus.py"))
 emulator = Path(config.qkit_tools_dir).parent / "lib" / gpus["EMULATOR"]

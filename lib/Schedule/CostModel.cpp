@@ -81,7 +81,13 @@ int64_t CostModel::countMostPixels(Algorithm algorithm, int64_t vectors) const {
 }
 
 double CostModel::estimateStep(const Schedule &schedule, int64_t pixels) const {
-  const StepTraits &step = getStepTraits(schedule.algorithm);
+  StepTraits step = getStepTraits(schedule.algorithm);
+  // With one instruction for the products and their sum, words cost as bytes
+  // do.
+  if (step.patchSide && !target.wordDotIntrinsic.empty()) {
+    step.cyclesPerVector = getStepTraits(Quads).cyclesPerVector;
+    step.latency = getStepTraits(Quads).latency;
+  }
   double arithmetic =
       pixels * (schedule.vectors * step.cyclesPerVector + step.cyclesPerPixel);
   return std::max(arithmetic, step.latency) +

@@ -57,6 +57,8 @@ static SmallVector<SmallVector<Algorithm>> getCandidates(const Layer &layer,
     fast = {Mma};
   else if (target.hasTiles)
     fast = {Quads, Tiles};
+  else if (!target.wordDotIntrinsic.empty())
+    fast = {Quads, Winograd2, Winograd4};
   else if (!target.byteDotIntrinsic.empty())
     fast = {target.hasSignedDot ? SignedQuads : Quads};
   else if (!target.bytePairIntrinsic.empty())

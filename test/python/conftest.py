@@ -5,6 +5,7 @@ from pathlib import Path
 
 import emulator
 import gpus
+import hosts
 import numpy as np
 import pytest
 
@@ -14,6 +15,7 @@ from qkit import _kernels
 pytest.register_assert_rewrite("checks", "op_cases", "plans")
 
 os.environ[gpus.VARIABLE] = gpus.choose_driver(emulator.LIBRARY)
+os.environ[hosts.VARIABLE] = hosts.CPU
 # Every test compiles what it runs, and none writes to the user's cache.
 os.environ["QKIT_CACHE_DIR"] = ""
 

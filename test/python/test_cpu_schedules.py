@@ -8,13 +8,13 @@ from plans import assert_like_interpreter, plan
 
 # The targets that choose each algorithm, and then one or two that only can be made to.
 TARGETS = {
-    "pairs": ["cpu", "cpu", "avx512-vnni"],
-    "short_sums": ["cpu", "cpu", "cpu", "generic", "avx512-vnni"],
+    "pairs": ["cpu", "cpu", "avx512"],
+    "short_sums": ["cpu", "cpu", "avx512", "generic", "avx512-vnni"],
     "quads": ["avx-vnni", "avx512-vnni", "neon-i8mm", "cpu", "cuda"],
     "signed_quads": ["neon-dot", "cpu", "cuda"],
     "tiles": ["amx", "avx512-vnni"],
-    "winograd2": ["cpu", "cpu", "cpu", "generic", "avx512-vnni"],
-    "winograd4": ["cpu", "cpu", "cpu", "generic", "avx512-vnni"],
+    "winograd2": ["cpu", "cpu", "avx512", "avx512-vnni", "generic"],
+    "winograd4": ["cpu", "cpu", "avx512", "avx512-vnni", "generic"],
     "widened": ["cpu", "neon-dot"],
     "paired_taps": ["cpu", "cpu", "avx512-vnni", "generic", "cuda"],
 }

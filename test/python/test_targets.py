@@ -1,26 +1,13 @@
 """A target runs if the system says that the CPU has its instructions, and is otherwise refused."""
 
-from pathlib import Path
-
+import hosts
 import numpy as np
 import pytest
 from checks import assert_same, run
 from network_texts import Network
-from plans import PORTABLE, assert_like_interpreter
+from plans import PORTABLE, call
 
 import qkit
-
-AVX2 = {"avx2", "f16c", "fma"}
-AVX512 = AVX2 | {"avx512bw", "avx512dq", "avx512vl", "avx512_vnni", "avx512_vpopcntdq"}
-# As Linux names them.
-FEATURES = {
-    "avx2": AVX2,
-    "avx-vnni": AVX2 | {"avx_vnni"},
-    "avx512-vnni": AVX512,
-    "amx": AVX512 | {"amx_int8"},
-    "neon-dot": {"asimddp"},
-    "neon-i8mm": {"asimddp", "i8mm"},
-}
 
 
 def mixed_network(rng):
@@ -31,11 +18,11 @@ def mixed_network(rng):
     return network.text(network.softmax(network.matmul(x, 21))), network.feeds(3)
 
 
-@pytest.mark.parametrize("target", FEATURES)
+@pytest.mark.parametrize("target", hosts.FEATURES)
 def test_a_target_runs_or_is_refused(rng, load_mlir, target):
     text, feeds = mixed_network(rng)
     model = load_mlir(text)
-    if FEATURES[target] <= set(Path("/proc/cpuinfo").read_text().split()):
+    if target in hosts.NATIVE:
         try:
             [actual] = run(model, feeds, target)
         except qkit.Error as error:
@@ -50,5 +37,23 @@ def test_a_target_runs_or_is_refused(rng, load_mlir, target):
 
 @pytest.mark.parametrize("target", PORTABLE)
 def test_any_host_runs_the_schedules_that_a_target_chooses(rng, write_mlir, target):
-    text, feeds = mixed_network(rng)
-    assert_like_interpreter(write_mlir(text), feeds, target, threads=[2])
+    text, _ = mixed_network(rng)
+    flags = "--portable", f"--target={target}", "--threads=2", "--input=3x9x17x3", "--check"
+    assert "same bytes" in call("qkit-run", write_mlir(text), *flags)
+
+
+def test_cpu_is_the_best_target_that_has_run_on_hardware(rng, write_mlir, monkeypatch):
+    monkeypatch.delenv(hosts.VARIABLE)
+    ranked = ["avx512-vnni", "avx512", "avx2", "neon-i8mm", "neon-dot"]
+    best = next((target for target in ranked if target in hosts.NATIVE), "generic")
+    assert qkit.Session(write_mlir(mixed_network(rng)[0])).target == best
+
+
+def test_the_environment_may_say_what_cpu_is(rng, load_mlir, monkeypatch):
+    model = load_mlir(mixed_network(rng)[0])
+    monkeypatch.setenv(hosts.VARIABLE, "generic")
+    assert qkit.Session(model).target == "generic"
+    for name in ["cuda", "avx3"]:
+        monkeypatch.setenv(hosts.VARIABLE, name)
+        with pytest.raises(qkit.Error, match=f"{hosts.VARIABLE} is '{name}', which is not"):
+            qkit.Session(model)

@@ -4,10 +4,12 @@
 
 // REDEFINE: %{target} = avx2
 // RUN: %{test} -DWIDE=winograd4 -DSMALL=short_sums -DDEPTHWISE=paired_taps
+// REDEFINE: %{target} = avx512
+// RUN: %{test} -DWIDE=winograd4 -DSMALL=short_sums -DDEPTHWISE=paired_taps
 // REDEFINE: %{target} = avx-vnni
-// RUN: %{test} -DWIDE=quads -DSMALL=quads -DDEPTHWISE=paired_taps
+// RUN: %{test} -DWIDE=winograd4 -DSMALL=quads -DDEPTHWISE=paired_taps
 // REDEFINE: %{target} = avx512-vnni
-// RUN: %{test} -DWIDE=quads -DSMALL=quads -DDEPTHWISE=paired_taps
+// RUN: %{test} -DWIDE=winograd4 -DSMALL=quads -DDEPTHWISE=paired_taps
 // REDEFINE: %{target} = amx
 // RUN: %{test} -DWIDE=tiles -DSMALL=tiles -DDEPTHWISE=paired_taps
 // REDEFINE: %{target} = neon-dot
