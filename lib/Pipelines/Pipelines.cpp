@@ -143,6 +143,17 @@ void qkit::registerModelDialects(DialectRegistry &registry) {
   registry.insert<QkitDialect, func::FuncDialect, quant::QuantDialect>();
 }
 
+namespace {
+struct PtxOptions : PassPipelineOptions<PtxOptions> {
+  ListOption<std::string> shapes{
+      *this, "shapes",
+      llvm::cl::desc("One shape for each input, such as 8x3x224x224")};
+  Option<int64_t> batch{*this, "batch",
+                        llvm::cl::desc("The batch size to expect"),
+                        llvm::cl::init(1)};
+};
+} // namespace
+
 void qkit::registerPassesAndPipelines() {
   registerQkitTransformsPasses();
   registerQkitConversionPasses();
@@ -174,9 +185,9 @@ void qkit::registerPassesAndPipelines() {
       "Lower planned kernels to the gpu and nvvm dialects", buildGpuPipeline);
   PassPipelineRegistration<>("qkit-gpu-to-ptx", "Lower those dialects to PTX",
                              buildPtxPipeline);
-  PassPipelineRegistration<CompileOptions>(
-      "qkit-to-ptx", "Lower a graph to PTX, whatever the option `target` says",
-      [](OpPassManager &pm, const CompileOptions &given) {
+  PassPipelineRegistration<PtxOptions>(
+      "qkit-to-ptx", "Lower a graph to PTX",
+      [](OpPassManager &pm, const PtxOptions &given) {
         CompileOptions options;
         options.shapes = llvm::to_vector(given.shapes);
         options.batch = given.batch.getValue();

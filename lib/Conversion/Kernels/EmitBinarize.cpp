@@ -16,6 +16,23 @@ using Predicate = arith::CmpFPredicate;
 /// The ops' definition has this many partial sums, so each is one lane.
 static constexpr int64_t kPartialSums = 8;
 
+/// Adds `terms` to the first lanes of `sums`.
+static Value addToPartialSums(CodeBuilder &b, Value sums, Value terms) {
+  Value zeros = b.constant(terms.getType(), 0);
+  return b.emit<arith::AddFOp>(
+      sums, b.padLanes(terms, CodeBuilder::countLanes(sums), zeros));
+}
+
+/// Adds the upper half of the lanes to the lower half, until a scalar is left.
+static Value addPartialSums(CodeBuilder &b, Value sums) {
+  for (int64_t half = CodeBuilder::countLanes(sums) / 2; half > 0; half /= 2) {
+    Value lower = b.takeLanes(sums, 0, half),
+          upper = b.takeLanes(sums, half, half);
+    sums = b.emit<arith::AddFOp>(lower, upper);
+  }
+  return b.emit<vector::ExtractOp>(sums, 0);
+}
+
 namespace {
 /// Walks a dense tensor as `[outer, channels, inner]`, with the channels spread
 /// over the tasks. Lanes run along the inner axis, or if that has one index,

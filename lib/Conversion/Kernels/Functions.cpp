@@ -17,21 +17,6 @@ Value codegen::emitBinarization(CodeBuilder &b, Value x, Value scale,
   return b.emit<arith::SelectOp>(isAbove, scale, b.constant(x.getType(), 0));
 }
 
-Value codegen::addToPartialSums(CodeBuilder &b, Value sums, Value terms) {
-  Value zeros = b.constant(terms.getType(), 0);
-  return b.emit<arith::AddFOp>(
-      sums, b.padLanes(terms, CodeBuilder::countLanes(sums), zeros));
-}
-
-Value codegen::addPartialSums(CodeBuilder &b, Value sums) {
-  for (int64_t half = CodeBuilder::countLanes(sums) / 2; half > 0; half /= 2) {
-    Value lower = b.takeLanes(sums, 0, half),
-          upper = b.takeLanes(sums, half, half);
-    sums = b.emit<arith::AddFOp>(lower, upper);
-  }
-  return b.emit<vector::ExtractOp>(sums, 0);
-}
-
 /// Which NaN an instruction gives depends on the target and on the order of its
 /// operands. This works on the bits, which no optimizer may swap for others.
 Value codegen::emitResultBits(CodeBuilder &b, Value floats) {

@@ -28,11 +28,6 @@ Value emitSigmoid(CodeBuilder &b, Value x);
 /// Emits `qkit.binarize_activations`.
 Value emitBinarization(CodeBuilder &b, Value x, Value scale, Value thresholds);
 
-/// Adds `terms` to the first lanes of `sums`.
-Value addToPartialSums(CodeBuilder &b, Value sums, Value terms);
-/// Adds the upper half of the lanes to the lower half, until a scalar is left.
-Value addPartialSums(CodeBuilder &b, Value sums);
-
 /// Returns the bits with which `floats` leave a model, where all NaNs are one.
 Value emitResultBits(CodeBuilder &b, Value floats);
 

@@ -40,15 +40,14 @@ static bool liesInConcat(Value result, BufferAttr buffer) {
 
 /// Returns whether a convolution finds its padding in its input's halo.
 static bool hasPadding(KernelOp kernel) {
-  auto op = dyn_cast_if_present<WindowOp>(kernel.getAnchor());
-  if (!op || !isa<LayerOp>(*op))
+  auto op = dyn_cast_if_present<LayerOp>(kernel.getAnchor());
+  if (!op)
     return true;
   auto writer = kernel.getInputFor(op->getOperand(0)).getDefiningOp<KernelOp>();
   Shape halo(writer ? writer.getBufferAttr().getHalo() : ArrayRef<int64_t>());
   halo.resize(4);
-  auto [rows, columns] = op.getWindow();
-  return halo[0] >= rows.padBefore && halo[1] >= columns.padBefore &&
-         halo[2] >= rows.padAfter && halo[3] >= columns.padAfter;
+  Shape needed = getNeededHalo(op);
+  return needed.empty() || llvm::equal(halo, needed, std::greater_equal());
 }
 
 LogicalResult codegen::verifyPlanned(FuncOp model, bool forGpu) {

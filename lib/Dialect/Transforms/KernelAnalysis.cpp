@@ -277,6 +277,23 @@ static Tensor prepareWeights(LayerOp op) {
              : subtractZeroPoints(weights, getElementType(op.getWeights()));
 }
 
+int64_t qkit::countWeightBytes(KernelOp kernel) {
+  auto op = dyn_cast_if_present<LayerOp>(kernel.getAnchor());
+  return op ? countElements(getShape(op.getWeights())) *
+                  getElementSize(getElementKind(op.getWeights()))
+            : 0;
+}
+
+Shape qkit::getNeededHalo(LayerOp op) {
+  auto windowed = dyn_cast<WindowOp>(*op);
+  if (!windowed)
+    return {};
+  auto [rows, columns] = windowed.getWindow();
+  Shape halo = {rows.padBefore, columns.padBefore, rows.padAfter,
+                columns.padAfter};
+  return *llvm::max_element(halo) > 0 ? halo : Shape();
+}
+
 Layer qkit::describeLayer(LayerOp op, int64_t chunk) {
   Tensor weights = prepareWeights(op);
   Value input = op.getInput();

@@ -76,16 +76,6 @@ void MemoryPlanner::placeResults() {
   }
 }
 
-static Shape getNeededHalo(LayerOp op) {
-  auto windowed = dyn_cast<WindowOp>(*op);
-  if (!windowed)
-    return {};
-  auto [rows, columns] = windowed.getWindow();
-  Shape halo = {rows.padBefore, columns.padBefore, rows.padAfter,
-                columns.padAfter};
-  return *llvm::max_element(halo) > 0 ? halo : Shape();
-}
-
 /// A reshape is free only on dense memory, and sums by channel are one too.
 static bool mustBeDense(Value source) {
   auto flattens = [](Operation *op) {

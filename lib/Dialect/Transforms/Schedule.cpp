@@ -34,10 +34,8 @@ static int64_t chooseChunkFor(FuncOp function, const Target &target,
       largest = std::max(largest, countElements(getShape(tensor)) *
                                       getElementSize(getElementKind(tensor)));
   int64_t weights = 0;
-  function.walk([&](LayerOp op) {
-    weights += countElements(getShape(op.getWeights())) *
-               getElementSize(getElementKind(op.getWeights()));
-  });
+  for (KernelOp kernel : function.getOps<KernelOp>())
+    weights += countWeightBytes(kernel);
   return largest ? chooseChunk(target, {largest, weights}, batch) : 1;
 }
 

@@ -32,13 +32,6 @@ static bool isWorthStreaming(KernelOp kernel, int64_t least, int64_t cache) {
          std::max(rows.getSpan(), rows.stride) * rowBytes <= cache / 4;
 }
 
-static int64_t countWeightBytes(Operation *kernel) {
-  auto op = dyn_cast<LayerOp>(cast<KernelOp>(kernel).getAnchor());
-  return op ? countElements(getShape(op.getWeights())) *
-                  getElementSize(getElementKind(op.getWeights()))
-            : 0;
-}
-
 namespace {
 struct StreamRows : qkit::impl::StreamRowsPassBase<StreamRows> {
   using Base::Base;
@@ -60,7 +53,7 @@ struct StreamRows : qkit::impl::StreamRowsPassBase<StreamRows> {
       if (pays) {
         if (rings == 0)
           weights = countWeightBytes(kernel);
-        weights += countWeightBytes(*kernel->user_begin());
+        weights += countWeightBytes(cast<KernelOp>(*kernel->user_begin()));
         pays = weights <= cache / 2;
       }
       rings = pays ? rings + 1 : 0;

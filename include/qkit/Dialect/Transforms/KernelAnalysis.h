@@ -74,6 +74,12 @@ struct ProductLayout {
 /// Returns the bytes that a kernel keeps from one phase to the next.
 int64_t getScratchBytes(KernelOp kernel);
 
+/// Returns the bytes of the weights of a kernel's layer, or 0 if it has none.
+int64_t countWeightBytes(KernelOp kernel);
+
+/// Returns the padding that a layer reads from its input's halo, or nothing.
+Shape getNeededHalo(LayerOp op);
+
 /// Describes the anchor of a compilable kernel.
 Layer describeLayer(LayerOp op, int64_t chunk);
 
