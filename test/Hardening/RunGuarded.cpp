@@ -24,8 +24,6 @@
 
 using namespace qkit;
 
-static const llvm::ExitOnError orExit("error: ");
-
 namespace {
 enum class Edge { Start, End };
 
@@ -45,7 +43,7 @@ public:
     char *start = static_cast<char *>(mapping) + kGuardBytes;
     if (mapping == MAP_FAILED ||
         mprotect(start, usable, PROT_READ | PROT_WRITE) != 0)
-      orExit(makeError("cannot map {0} bytes between guards", size));
+      llvm::report_fatal_error("cannot map a buffer between guards");
     mappings.emplace_back(mapping, [=](void *self) { munmap(self, length); });
     std::memset(start, 0xFF, usable);
     return edge == Edge::Start
@@ -104,6 +102,7 @@ static llvm::Error runGuarded(const ProgramImage &image,
 }
 
 int main(int argc, char **argv) {
+  llvm::ExitOnError orExit("error: ");
   if (argc < 3)
     orExit(makeError("expected a model, targets between commas, and inputs"));
   Model model = orExit(Model::load(argv[1]));

@@ -60,7 +60,8 @@ def try_mutant(rng, folder):
             return "too large to feed"
         # Zeros are valid indices and offsets.
         values = rng.uniform(0, 0 if port.dtype in ("int32", "int64") else 4, shape)
-        feeds[port.name] = np.asarray(values).astype(stated_dtype(port))
+        with np.errstate(invalid="ignore"):
+            feeds[port.name] = np.asarray(values).astype(stated_dtype(port))
     try:
         outputs, expected = run(model, feeds, "cpu", 1), run(model, feeds, "reference")
     except qkit.Error:
@@ -84,6 +85,7 @@ def random_model(rng):
 
 
 def can_run(model, target):
+    """The system may withhold AMX from a process."""
     try:
         return bool(qkit.Session(model, target, threads=1))
     except qkit.Error:

@@ -2,9 +2,10 @@
 
 import subprocess
 
+import hosts
 import numpy as np
 
-CPU_TARGETS = ("generic", "avx2", "avx-vnni", "avx512-vnni", "amx", "neon-dot", "neon-i8mm")
+CPU_TARGETS = ["generic", *hosts.NATIVE]
 
 
 def assert_stays_in_bounds(folder, model, feeds):

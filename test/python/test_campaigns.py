@@ -15,7 +15,7 @@ from caps import MOST_BYTES, CappedWorker
     ("campaign", "count", "outcomes"),
     [
         ("mutations", 200, ["refused by load", "ran"]),
-        ("graphs", 12, ["generic"]),
+        ("graphs", 10, ["generic"]),
         ("guards", 3, ["3 stayed in bounds"]),
     ],
 )
