@@ -13,6 +13,7 @@
 #include "qkit/Dialect/IR/Origin.h"
 #include "qkit/Dialect/Transforms/KernelAnalysis.h"
 #include "qkit/Pipelines/Pipelines.h"
+#include "qkit/Runtime/Abi.h"
 
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/IR/DialectResourceBlobManager.h"
@@ -112,6 +113,23 @@ static std::string takePtx(ModuleOp module) {
   return ptx.str();
 }
 
+/// The entry launches all kernels from one block, and the time of LLVM's
+/// register allocator grows with the square of a block's length. Only `optnone`
+/// keeps LLVM from joining the pieces, and the entry has nothing to optimize.
+static void splitLongBlocks(llvm::Function &entry) {
+  constexpr int kLongBlock = 1000, kPiece = 100;
+  for (llvm::BasicBlock &block : llvm::make_early_inc_range(entry)) {
+    auto length =
+        std::distance(block.getFirstNonPHIOrDbgOrAlloca(), block.end());
+    if (length < kLongBlock)
+      continue;
+    entry.addFnAttr(llvm::Attribute::NoInline);
+    entry.addFnAttr(llvm::Attribute::OptimizeNone);
+    for (; length > 2 * kPiece; length -= kPiece - 1)
+      block.splitBasicBlock(std::prev(block.end(), kPiece));
+  }
+}
+
 Expected<LoweredModel> qkit::lowerModel(const Model &model,
                                         const CompileRequest &request,
                                         llvm::LLVMContext &context) {
@@ -152,6 +170,7 @@ Expected<LoweredModel> qkit::lowerModel(const Model &model,
     if (!isGpu && !function.isDeclaration())
       function.addFnAttr("target-features", request.machine.features);
   }
+  splitLongBlocks(*code->getFunction(kEntrySymbol));
   return LoweredModel{std::move(image), std::move(code)};
 }
 

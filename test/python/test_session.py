@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import onnxruntime
 import pytest
-from checks import assert_same, run
+from checks import assert_close, assert_same, run, run_everywhere, run_onnxruntime
 from graphs import FASHION_RESNET, Graph, classifier, codes, floats, sum_and_positive
 
 import qkit
@@ -140,3 +140,13 @@ def test_concurrent_runs(rng):
         results = list(pool.map(lambda batch: session.run(None, {"x": batch})[0], batches * 50))
     for actual, wanted in zip(results, expected * 50, strict=True):
         assert_same(actual, wanted)
+
+
+@pytest.mark.parametrize("batch", [3, "N"])
+def test_a_model_of_so_many_kernels_that_its_entry_is_split(rng, batch):
+    graph = Graph()
+    y = graph.input("x", [batch, 4])
+    for _ in range(150):
+        y = graph.op("MatMul", y, np.linalg.qr(floats(rng, 4, 4))[0])
+    model, feeds = graph.model(y), {"x": floats(rng, 3, 4)}
+    assert_close(run_everywhere(model, feeds)[0], run_onnxruntime(model, feeds)[0])

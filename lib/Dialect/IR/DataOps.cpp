@@ -8,6 +8,7 @@
 #include "qkit/Runtime/Abi.h"
 
 #include "mlir/Dialect/Utils/IndexingUtils.h"
+#include "mlir/IR/BuiltinDialect.h"
 #include "mlir/IR/DialectResourceBlobManager.h"
 
 #include <cstring>
@@ -29,6 +30,15 @@ DenseResourceElementsAttr qkit::createResource(RankedTensorType type,
           [bytes](void *, size_t, size_t) {}));
 }
 
+/// Given a name that is taken, MLIR would try each suffix in turn from 1.
+static std::string nameNextBlob(MLIRContext *context) {
+  size_t count = 0;
+  DenseResourceElementsHandle::getManagerInterface(context)
+      .getBlobManager()
+      .getBlobMap([&](const auto &blobs) { count = blobs.size(); });
+  return "data_" + std::to_string(count);
+}
+
 void ConstantOp::build(OpBuilder &builder, OperationState &state,
                        const Tensor &tensor, Type elementType) {
   if (elementType.isSignlessInteger(1)) {
@@ -46,7 +56,8 @@ void ConstantOp::build(OpBuilder &builder, OperationState &state,
   if (tensor.size() <= kMostInline)
     value = DenseElementsAttr::getFromRawBuffer(type, bytes);
   else
-    value = createResource(type, "data", Tensor::copyBytes(tensor.getBytes()));
+    value = createResource(type, nameNextBlob(builder.getContext()),
+                           Tensor::copyBytes(tensor.getBytes()));
   build(builder, state, type.clone(elementType), value);
 }
 
