@@ -18,7 +18,7 @@ SUITES = {
     "export": "accuracy of exported networks in ONNX Runtime and OpenVINO, and their kernels",
     "embedding": "lookups and packing of tables, beside FBGEMM",
     "binary": "binary layers and binarization, beside int8, fp32 and eager PyTorch",
-    "gpu": "networks, matmuls, lookups and binary layers on a GPU, beside cuDNN, cuBLASLt and PyTorch",
+    "gpu": "speed on a GPU, beside cuDNN, cuBLASLt and PyTorch",
     "deploy": "size, start and speed of a C program with a compiled network, beside the JIT",
     "growth": "time and memory at ten times the job, and in a process that lives long",
 }

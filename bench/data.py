@@ -5,6 +5,7 @@ imagenet/evaluation/*.jpg          other ImageNet pictures
 imagenet/labels.csv                their classes, in the columns file and class_index
 classifiers/mobilenetv2.onnx       MobileNetV2, on pictures normalized as for ImageNet
 classifiers/squeezenet1_1.onnx     SqueezeNet 1.1, likewise
+classifiers/resnet{18,50}.onnx     likewise, in place of timm's from Hugging Face
 greenwaves/visual_wake.tflite      GreenWaves' visual wake words, on pixels from -1 to 1
 mlperf_tiny/kws_dscnn.onnx         MLPerf Tiny's DS-CNN, which spots keywords
 mlperf_tiny/kws_mfcc.npz           x: float32 [N, 1, 49, 10]; y: classes [N]

@@ -27,7 +27,7 @@ def use_threads(threads: int) -> None:
 
 def packing(floats: Floats, bits: int) -> Callable[[], Any]:
     """Returns a call that packs `floats` into a tensor."""
-    return partial(_operator(bits, "prepack"), torch.from_numpy(floats))
+    return partial(operator(bits, "prepack"), torch.from_numpy(floats))
 
 
 def reduction(packed: NDArray[np.uint8], bits: int, bags: Bags) -> Callable[[], Any]:
@@ -35,8 +35,8 @@ def reduction(packed: NDArray[np.uint8], bits: int, bags: Bags) -> Callable[[], 
     tensors = map(torch.from_numpy, (packed, bags.indices, bags.offsets))
     # A keyword costs PyTorch time on every call, so it is passed only when it is needed.
     keywords = {"include_last_offset": True} if bags.include_last_offset else {}
-    return partial(_operator(bits, "rowwise_offsets"), *tensors, **keywords)
+    return partial(operator(bits, "rowwise_offsets"), *tensors, **keywords)
 
 
-def _operator(bits: int, suffix: str) -> Any:
+def operator(bits: int, suffix: str) -> Any:
     return getattr(torch.ops.quantized, f"embedding_bag_{_FORMAT_NAMES[bits]}_{suffix}").default

@@ -33,7 +33,9 @@ OTHER_THAN_IMAGENET = {
 
 def load(name: str, data_folder: Path | None) -> onnx.ModelProto:
     if name in HUB_MODELS:
-        path = cache.file(f"{name}.onnx", lambda draft: _export(HUB_MODELS[name], draft))
+        path = (data_folder or cache.FOLDER) / f"classifiers/{name}.onnx"
+        if not path.exists():
+            path = cache.file(f"{name}.onnx", lambda draft: _export(HUB_MODELS[name], draft))
     else:
         path = data.find(data_folder, DATA_FOLDER_MODELS[name])
     if path.suffix == ".tflite":

@@ -1,6 +1,6 @@
 """ONNX Runtime and OpenVINO, each in its best form."""
 
-import importlib
+import importlib.util
 import os
 import sys
 from collections.abc import Callable, Mapping
@@ -32,7 +32,9 @@ def import_without_telemetry(name: str) -> ModuleType:
 
 onnxruntime = import_without_telemetry("onnxruntime")
 quantization = import_without_telemetry("onnxruntime.quantization")
-openvino = import_without_telemetry("openvino")
+# Where OpenVINO is not installed, networks race against ONNX Runtime alone.
+HAS_OPENVINO = importlib.util.find_spec("openvino") is not None
+openvino: Any = import_without_telemetry("openvino") if HAS_OPENVINO else None
 
 
 def start_onnxruntime(model: Path, threads: int, exact: bool = False) -> Runner:
@@ -114,9 +116,10 @@ PEERS = [
     Peer("ONNX Runtime fp32", False, start_onnxruntime),
     Peer("ONNX Runtime int8", True, start_onnxruntime),
     Peer("ONNX Runtime int8, exact mode", True, partial(start_onnxruntime, exact=True)),
-    Peer("OpenVINO fp32", False, start_bound_openvino),
-    Peer("OpenVINO int8", True, start_bound_openvino),
 ]
+if HAS_OPENVINO:
+    PEERS.append(Peer("OpenVINO fp32", False, start_bound_openvino))
+    PEERS.append(Peer("OpenVINO int8", True, start_bound_openvino))
 
 
 def float_file(name: str, model: onnx.ModelProto) -> Path:

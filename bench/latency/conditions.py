@@ -1,5 +1,6 @@
 """Which networks race, and under which conditions."""
 
+import os
 from dataclasses import dataclass
 
 IMAGENET_MODELS = {
@@ -20,13 +21,15 @@ class Condition:
     side: int | None = None  # Of the pictures, where it is not the model's own.
 
     def applies_to(self, model: str) -> bool:
-        return self.side is None or model in IMAGENET_MODELS
+        has_cores = self.threads <= len(os.sched_getaffinity(0))
+        return has_cores and (self.side is None or model in IMAGENET_MODELS)
 
 
 HEADLINE = Condition("1-thread")
 CONDITIONS = [
     HEADLINE,
     Condition("2-threads", threads=2),
+    Condition("16-threads", threads=16),
     Condition("batch-16", batch=16),
     Condition("160x160", side=160),
     Condition("320x320", side=320),

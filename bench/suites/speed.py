@@ -12,13 +12,13 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
 
-from bench import bar_chart, data, report
+from bench import bar_chart, data, peers, report
 from bench.latency import races, results, startup, tables, workloads
 from bench.latency.conditions import CONDITIONS, HEADLINE, TINY_MODELS, TITLES
 from bench.latency.results import Race, Startup
 from bench.options import add_target_option, new_file, positive_integer
 
-PEER_DISTRIBUTIONS = ("onnxruntime", "openvino")
+PEER_DISTRIBUTIONS = ("onnxruntime", "openvino") if peers.HAS_OPENVINO else ("onnxruntime",)
 STARTUP = "startup"
 STARTUP_MODEL = "resnet50"
 IMAGENET_SAMPLES = 16

@@ -99,6 +99,8 @@ static int runTool(const std::vector<nb::bytes> &arguments) {
 }
 
 NB_MODULE(_native, module) {
+  // Other libraries may hold objects at exit, which no user can help.
+  nb::set_leak_warnings(false);
   nb::exception<UserError> error(module, "Error");
   error.attr("__module__") = "qkit";
   error.attr("__doc__") =

@@ -16,7 +16,7 @@ _MAJOR_CAPABILITY = 75  # CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR
 _NON_BLOCKING = 1
 
 
-def _system_has_gpu():
+def system_has_gpu():
     """Asks the driver itself, so that a fault in qkit's own detection fails a test."""
     try:
         driver = ctypes.CDLL(SYSTEM_DRIVER)
@@ -34,7 +34,7 @@ def _system_has_gpu():
 
 def choose_driver(emulator):
     """A driver that the environment names comes first."""
-    return os.environ.get(VARIABLE) or (SYSTEM_DRIVER if _system_has_gpu() else str(emulator))
+    return os.environ.get(VARIABLE) or (SYSTEM_DRIVER if system_has_gpu() else str(emulator))
 
 
 def is_emulator(driver):

@@ -1,0 +1,1 @@
+"""What the gpu suite races, and how it times a device."""

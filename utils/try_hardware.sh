@@ -1,0 +1,105 @@
+#!/usr/bin/env bash
+# Checks the bits and measures the speed of every target that this machine has, from wheels alone.
+set -uo pipefail
+
+usage() {
+  cat <<'END'
+usage: utils/try_hardware.sh WHEELS [bits] [sanitizer] [gpu] [cpu]
+
+WHEELS is a folder with qkit's wheel, and those that python3 lacks of qkit's dependencies and of
+filecheck, lit, onnxruntime, pytest, pytest-xdist and torch. It needs no LLVM and no network.
+Without QKIT_DATA, the networks have random weights. By default all four parts run.
+END
+}
+
+[[ -d ${1:-} ]] || { usage >&2; exit 2; }
+wheels=$(realpath "$1")
+shift
+parts=${*:-bits sanitizer gpu cpu}
+for part in $parts; do
+  [[ $part =~ ^(bits|sanitizer|gpu|cpu)$ ]] || { usage >&2; exit 2; }
+done
+cd "$(dirname "$0")/.." || exit
+
+scratch=$(mktemp -d)
+trap 'rm -rf "$scratch"' EXIT
+python3 -m pip install --quiet --no-index --no-deps --target "$scratch" "$wheels"/*.whl || exit
+export PATH=$scratch/bin:$PATH PYTHONPATH=$scratch:test/python PYTHONUNBUFFERED=1
+ln -s "$(command -v filecheck)" "$scratch/bin/FileCheck"
+
+targets=$(python3 -c 'import hosts; print(*hosts.NATIVE)')
+echo "CPU targets: $targets"
+has_gpu() { python3 -c 'import gpus, sys; sys.exit(not gpus.system_has_gpu())'; }
+
+results=()
+attempt() {
+  local title=$1
+  shift
+  echo "== $title"
+  if "$@"; then results+=("passed   $title"); else results+=("FAILED   $title"); fi
+}
+skip() { results+=("NOT RUN  $1: $2"); }
+
+# All of these also run on `cuda`.
+bits() {
+  has_gpu || [[ -n ${QKIT_CUDA_DRIVER:-} ]] || { skip bits "they need a GPU; ./dev test has an emulator"; return; }
+  cat >"$scratch/lit.site.cfg.py" <<END
+config.llvm_tools_dir = config.qkit_tools_dir = "$scratch/bin"
+config.python_executable = "$(command -v python3)"
+config.test_exec_root = "$scratch/lit"
+config.environment["PYTHONPATH"] = "$scratch"
+lit_config.load_config(config, "$PWD/test/lit.cfg.py")
+END
+  local target tests=(test/python/test_{axis_ops,batch_matmul,binarize,binary_layers,cpu_schedules,\
+cuda_schedules,epilogues,executors,float_products,fused_moves,hashes,int16_products,integer_products,\
+math_ops,movement,overflow_bounds,pointwise,pools,random_graphs,rounding,softmax,streamed_rows,\
+table_vectors,targets}.py)
+  for target in $targets; do
+    # The tests of errors need LLVM's split-file.
+    QKIT_CPU_TARGET=$target attempt "execution tests on $target and cuda" \
+      lit --succinct --verbose --filter Execution/ --filter-out '(bag|index|rowwise)-errors' "$scratch"
+    QKIT_CPU_TARGET=$target attempt "property tests and hashes on $target and cuda" \
+      pytest -q --numprocesses=auto --dist=loadfile "${tests[@]}"
+  done
+}
+
+sanitizer() {
+  has_gpu && command -v compute-sanitizer >/dev/null ||
+    { skip compute-sanitizer "it, or a GPU, is missing"; return; }
+  local tool
+  for tool in memcheck racecheck; do
+    attempt "$tool" compute-sanitizer --tool "$tool" --error-exitcode 1 \
+      python3 -m pytest -q test/python/test_{hashes,table_vectors}.py
+  done
+}
+
+provide_networks() {
+  [[ -z ${QKIT_DATA:-} ]] || return 0
+  export QKIT_DATA=$scratch/data
+  mkdir -p "$QKIT_DATA/classifiers"
+  python3 - <<'END'
+import os, networks, numpy, onnx
+for name, make in {"resnet50": networks.resnet50, "mobilenetv2": networks.mobilenet_v2}.items():
+    onnx.save(make(numpy.random.default_rng(0)), f"{os.environ['QKIT_DATA']}/classifiers/{name}.onnx")
+END
+}
+
+gpu() {
+  has_gpu || { skip "speed on the GPU" "there is none"; return; }
+  provide_networks
+  attempt "speed on the GPU" python3 -m bench gpu
+}
+
+cpu() {
+  provide_networks
+  local target
+  for target in $targets; do
+    [[ $target == *vnni || $target == amx ]] || continue
+    attempt "speed on $target" python3 -m bench speed --target "$target" \
+      --models resnet50 mobilenetv2 --conditions 1-thread 16-threads
+  done
+}
+
+for part in $parts; do "$part"; done
+printf '%s\n' "${results[@]}"
+[[ ${results[*]} != *FAILED* && ${results[*]} != *"NOT RUN"* ]]
