@@ -12,6 +12,7 @@
 #include "qkit/Reference/Interpreter.h"
 #include "qkit/Runtime/Cores.h"
 #include "qkit/Runtime/Host.h"
+#include "qkit/Support/Interruption.h"
 
 #include <cmath>
 
@@ -171,6 +172,9 @@ Session::getProgram(ArrayRef<Tensor> inputs) {
 
   if (std::shared_ptr<Program> known = findProgram(inputs))
     return known;
+  // A compile runs to its end, so one should not start in vain.
+  if (llvm::Error error = checkInterruption())
+    return error;
   std::scoped_lock compiling(compileMutex);
   // The thread that this one waited for may have had the same shapes.
   if (std::shared_ptr<Program> known = findProgram(inputs))

@@ -6,6 +6,8 @@
 
 #include "qkit/Numerics/ErrorFeedback.h"
 
+#include "qkit/Support/Interruption.h"
+
 #include "llvm/Support/MathExtras.h"
 
 #include <cmath>
@@ -196,6 +198,8 @@ Tensor qkit::roundWithFeedback(const FloatLayer &layer,
   int64_t groupOutputs = layer.getOutputs() / layer.groups;
   for (int64_t group = 0; group < layer.groups; ++group) {
     for (Block &block : splitIntoBlocks(layer, group)) {
+      if (isInterrupted())
+        break;
       block.sortByEnergy(energies);
       block.correlate(patches, 1 / largest, pool);
       block.factor(patches.getShape().front());

@@ -12,6 +12,7 @@
 #include "qkit/Engine/Excerpt.h"
 #include "qkit/Numerics/ErrorFeedback.h"
 #include "qkit/Runtime/Cores.h"
+#include "qkit/Support/Interruption.h"
 
 using namespace mlir;
 using namespace qkit;
@@ -174,6 +175,8 @@ llvm::Error qkit::refineLayers(ModelIR &ir, Samples samples,
     if (llvm::Error error = runner.run(stage, patches))
       return error;
     refineLayer(op, patches, options, pool);
+    if (llvm::Error error = checkInterruption())
+      return error;
     options.report("refining layers", index + 1, stages.size());
   }
   return llvm::Error::success();

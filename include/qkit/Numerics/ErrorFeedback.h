@@ -27,6 +27,8 @@ namespace qkit {
 /// `params` has an element for each output channel. The result has the shape of
 /// the weights and holds `kind`. It obeys `pairing`, and depends on no thread
 /// count.
+///
+/// If it is interrupted, the codes that it has not reached are 0.
 Tensor roundWithFeedback(const FloatLayer &layer, ArrayRef<QuantParams> params,
                          ElementKind kind, Pairing pairing,
                          const Tensor &patches, ThreadPool &pool);
