@@ -22,7 +22,9 @@ def fixed_power(x: Numbers, exponent: float) -> Numbers:
     if abs(exponent) == 0.5:
         return x.math("sqrt") if exponent > 0 else 1 / x.math("sqrt")
     if math.isfinite(exponent) and not exponent.is_integer():
-        return (x.math("log") * exponent).math("exp")
+        # Calibration would refuse the log of 0, though the result is finite.
+        logarithm = x.if_zero(1, x).math("log")
+        return x.if_zero(0 if exponent > 0 else math.inf, (logarithm * exponent).math("exp"))
     if not abs(exponent) <= _LARGEST_BY_PRODUCTS:
         return power(x, x.like(exponent))
     count = int(abs(exponent))

@@ -107,4 +107,5 @@ def _hard_sigmoid(x: Numbers, alpha: float, beta: float) -> Numbers:
 
 
 def _elu(x: Numbers, alpha: float, rate: float = 1) -> Numbers:
-    return x.if_above(0, x, ((x * rate).math("exp") - 1) * alpha)
+    # Calibration also sees the side that is not chosen, so that must not overflow.
+    return x.if_above(0, x, ((x.clip(high=0) * rate).math("exp") - 1) * alpha)

@@ -108,8 +108,9 @@ def _log_softmax(x: Numbers, axes: list[int]) -> Numbers:
 
 
 def _log1p(x: Numbers) -> Numbers:
+    """Adds back what the sum rounded away, times the slope of the log."""
     rounded = x + 1
-    return rounded.if_above(1, rounded.math("log") * (x / (rounded - 1)), x)
+    return rounded.math("log") + (x - (rounded - 1)) / rounded
 
 
 def _standardize(
