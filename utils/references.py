@@ -7,7 +7,7 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from qkit._onnx.reading import _OPSETS
+from qkit._onnx.reading import OPSETS
 from qkit._onnx.registry import all_converters
 
 DOCS = Path(__file__).resolve().parent.parent / "docs"
@@ -29,7 +29,8 @@ lists every node that it cannot import, and an attribute that it does not know i
 
 - A tensor is *computed* if it depends on the values of an input. Arithmetic on such tensors
   depends on [their type](python.md#element-types), and there is none in float64.
-- *Constants and shapes* are worked out at import. A shape may hold [symbolic sizes](python.md#shapes).
+- *Constants and shapes* are worked out at import. A shape may hold
+  [symbolic sizes](python.md#shapes).
 - The ops on codes have [limits of their own](quantized-models.md).
 - There are no strings, sequences or optionals. Only the ports of a table's bags may be empty.
 - The only Loop is [that of `torch.nn.EmbeddingBag`](python.md#models-with-tables).
@@ -47,7 +48,7 @@ def assemble(heading: str, parts: list[Path]) -> str:
 
 def describe_onnx_ops() -> str:
     """The notes are the docstrings of the converters. Other domains come last."""
-    page = ONNX_PAGE.format(first=_OPSETS[0], last=_OPSETS[-1])
+    page = ONNX_PAGE.format(first=OPSETS[0], last=OPSETS[-1])
     for op_type, entries in sorted(all_converters().items(), key=lambda item: "." in item[0]):
         notes = dict.fromkeys(entry.convert.__doc__ or "" for entry in entries)
         page += f"| {op_type} | {' '.join(' '.join(notes).split())} |\n"

@@ -1,4 +1,4 @@
-"""File names, as the public functions take them."""
+"""File names, as the public functions take them, and reading and writing whole files."""
 
 import os
 from pathlib import Path
@@ -21,6 +21,17 @@ def to_path(path: StrPath) -> Path:
     if not is_valid:
         raise Error(f"no file can have the name {shown(os.fspath(path))}")
     return Path(path)
+
+
+def read_file(path: Path) -> bytes:
+    """Refuses an empty file, which no format allows."""
+    try:
+        content = path.read_bytes()
+    except OSError as cause:
+        raise unreadable(path, cause) from cause
+    if not content:
+        raise Error(f"{path}: the file is empty")
+    return content
 
 
 def write_file(path: Path, content: bytes) -> None:

@@ -6,9 +6,9 @@ With stride 2 and taps `a b c d`, phase 0 has the kernel `c a`, and phase 1 has 
 gets output channels of its own, in the order (group, row phase, column phase, channel).
 """
 
+import itertools
 import math
 from dataclasses import dataclass, replace
-from itertools import product as combinations
 from typing import Any
 
 import numpy as np
@@ -137,7 +137,7 @@ class Subpixels:
         filters = np.empty([math.prod(shape[:4]), *shape[4:]], values.dtype)
         filters[...] = zero
         phases = filters.reshape(shape)
-        for row, column in combinations(range(self.rows.taps), range(self.columns.taps)):
+        for row, column in itertools.product(range(self.rows.taps), range(self.columns.taps)):
             (down, y), (across, x) = self.rows.place(row), self.columns.place(column)
             phases[:, down, across, :, :, y, x] = taps[..., row, column]
         return filters

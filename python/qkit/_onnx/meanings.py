@@ -50,11 +50,8 @@ def parameters(
         raise UnsupportedError(f"{dtype} codes")
     if dtype_of(scale) not in FLOAT_TYPES:
         raise UnsupportedError(f"{dtype_of(scale)} scales")
-    if zero_point is None:
-        zero_point = np.zeros((), dtype)
-    if dtype_of(zero_point) != dtype:
-        raise ValueError(f"a zero point must be {dtype} like its codes, not {dtype_of(zero_point)}")
 
+    zero_point = zero_point_of(dtype, zero_point)
     scales = as_array(scale, "scales").ravel().tolist()
     zero_points = as_array(zero_point, "zero points").ravel().tolist()
     if len(scales) == 1:
@@ -64,6 +61,15 @@ def parameters(
     if not 0 < len(scales) == len(zero_points):
         raise ValueError(f"it has {len(scales)} scales and {len(zero_points)} zero points")
     return scales, zero_points
+
+
+def zero_point_of(dtype: str, zero_point: Operand | None) -> Operand:
+    """Checks the type of one that is given, or else returns 0."""
+    if zero_point is None:
+        return np.zeros((), dtype)
+    if dtype_of(zero_point) != dtype:
+        raise ValueError(f"a zero point must be {dtype} like its codes, not {dtype_of(zero_point)}")
+    return zero_point
 
 
 def as_weights(

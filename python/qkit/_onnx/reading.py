@@ -7,20 +7,15 @@ from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
 
 from qkit._file_kinds import ONNX, refuse_other_kinds
 from qkit._native import Error
-from qkit._paths import unreadable
+from qkit._paths import read_file
 
 DEFAULT_DOMAINS = ("", "ai.onnx")
-_OPSETS = range(7, 30)
+OPSETS = range(7, 30)
 
 
 def read_model(path: Path) -> onnx.ModelProto:
     """Leaves external data where it is, for `tensors`."""
-    try:
-        content = path.read_bytes()
-    except OSError as cause:
-        raise unreadable(path, cause) from cause
-    if not content:
-        raise Error(f"{path}: the file is empty")
+    content = read_file(path)
     try:
         model = onnx.load_model_from_string(content)
     except DecodeError as cause:
@@ -35,8 +30,8 @@ def read_opset(model: onnx.ModelProto) -> int:
     versions = [entry.version for entry in model.opset_import if entry.domain in DEFAULT_DOMAINS]
     if not model.HasField("graph") or not versions:
         raise Error("the model lacks its graph or its opset, so it may be cut short")
-    if versions[0] not in _OPSETS:
-        raise Error(f"qkit reads opsets {_OPSETS[0]} to {_OPSETS[-1]}, but got opset {versions[0]}")
+    if versions[0] not in OPSETS:
+        raise Error(f"qkit reads opsets {OPSETS[0]} to {OPSETS[-1]}, but got opset {versions[0]}")
     return int(versions[0])
 
 

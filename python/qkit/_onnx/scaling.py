@@ -20,6 +20,7 @@ from qkit._importing.operands import (
     is_integer,
     normalize_axis,
 )
+from qkit._onnx.meanings import zero_point_of
 from qkit._onnx.registry import Attributes
 
 _BYTE_TYPES = {"int2": "int8", "int4": "int8", "uint2": "uint8", "uint4": "uint8"}
@@ -88,8 +89,7 @@ def _check_types(dtype: str, scale: Operand, zero_point: Operand | None) -> None
         raise UnsupportedError(f"{dtype} codes")
     if dtype_of(scale) not in FLOAT_TYPES:
         raise UnsupportedError(f"{dtype_of(scale)} scales")
-    if zero_point is not None and dtype_of(zero_point) != dtype:
-        raise ValueError(f"a zero point must be {dtype} like its codes, not {dtype_of(zero_point)}")
+    zero_point_of(dtype, zero_point)
 
 
 def _spread(build: Builder, attributes: Attributes, x: Operand, parameter: Operand) -> Operand:

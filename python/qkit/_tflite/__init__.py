@@ -1,7 +1,7 @@
 """The importer of TensorFlow Lite models.
 
-`reading` decodes the file into a `graph`, and `walk` hands each node to its converter in `ops`.
-`codes` has what quantized models need.
+`reading` decodes the file into a `graph`, and `walk` hands each node to its converter, which
+`ops` lists. `codes` has what quantized models need.
 """
 
 from pathlib import Path

@@ -13,7 +13,7 @@ from qkit._file_kinds import TFLITE, refuse_other_kinds
 from qkit._importing.limits import check_node_count
 from qkit._importing.weights import Meaning
 from qkit._native import Error
-from qkit._paths import unreadable
+from qkit._paths import read_file
 from qkit._tflite.graph import CODE_TYPES, Graph, Node, Slot
 from qkit._tflite.options import case_name, read_options
 
@@ -33,12 +33,7 @@ class _Content(bytes):
 
 def read_graph(path: Path) -> Graph:
     """Returns the first subgraph, which is the model's entry."""
-    try:
-        content = _Content(path.read_bytes())
-    except OSError as cause:
-        raise unreadable(path, cause) from cause
-    if not content:
-        raise Error(f"{path}: the file is empty")
+    content = _Content(read_file(path))
     try:
         if not tflite.Model.ModelBufferHasIdentifier(content, 0):
             refuse_other_kinds(path, content, TFLITE)

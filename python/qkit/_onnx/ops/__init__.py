@@ -6,6 +6,7 @@ from qkit._onnx.ops import (
     binary,
     blocks,
     casts,
+    convolutions,
     functions,
     integers,
     layers,
@@ -20,7 +21,6 @@ from qkit._onnx.ops import (
     selections,
     shapes,
     transposed,
-    windows,
 )
 
 __all__ = [
@@ -29,6 +29,7 @@ __all__ = [
     "binary",
     "blocks",
     "casts",
+    "convolutions",
     "functions",
     "integers",
     "layers",
@@ -43,5 +44,4 @@ __all__ = [
     "selections",
     "shapes",
     "transposed",
-    "windows",
 ]

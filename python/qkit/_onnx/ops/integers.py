@@ -14,10 +14,10 @@ from qkit._importing.builder import Builder
 from qkit._importing.extents import product
 from qkit._importing.formulas import Numbers, floats
 from qkit._importing.operands import Operand, Tensor, UnsupportedError, as_array, dtype_of
-from qkit._onnx.meanings import as_activations, as_weights
-from qkit._onnx.ops.quantized import convolve_codes
-from qkit._onnx.ops.windows import CONV_ATTRIBUTES, explicit_pads
+from qkit._onnx.meanings import as_activations, as_weights, zero_point_of
+from qkit._onnx.ops.convolutions import convolve_codes
 from qkit._onnx.registry import Attributes, converter
+from qkit._onnx.windows import CONV_ATTRIBUTES, explicit_pads
 
 _ONE = np.ones((), np.float32)
 _EXACT_DEPTH = 2**24 // 255**2  # So many products of bytes have a sum that float32 holds.
@@ -103,9 +103,7 @@ def _zero_point(codes: Operand, zero_point: Operand | None) -> Operand:
     dtype = dtype_of(codes)
     if dtype not in ("int8", "uint8"):
         raise ValueError(f"it takes int8 or uint8, but got {dtype}")
-    if zero_point is not None and dtype_of(zero_point) != dtype:
-        raise ValueError(f"a zero point must be {dtype} like its codes, not {dtype_of(zero_point)}")
-    return np.zeros((), dtype) if zero_point is None else zero_point
+    return zero_point_of(dtype, zero_point)
 
 
 def _if_fixed(zero_point: Operand) -> Operand | None:

@@ -25,6 +25,7 @@ from qkit._importing.operands import (
 from qkit._onnx.meanings import as_activations, as_biases, as_weights, per_tensor
 from qkit._onnx.ops import activations, layers, pools, quantized
 from qkit._onnx.registry import Attributes, Condition, anything, converter, of_length, one_of
+from qkit._onnx.windows import AUTO_PAD
 
 _DOMAIN = "com.microsoft"
 _Function = TypeVar("_Function", bound=Callable[..., Operand])
@@ -159,7 +160,7 @@ def qlinear_global_average_pool(build: Builder, attributes: Attributes, x: Tenso
     "QLinearAveragePool",
     _UNARY,
     _CHANNELS_LAST,
-    (_default("auto_pad", "NOTSET"), one_of("NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER")),
+    (_default("auto_pad", "NOTSET"), AUTO_PAD),
     (_default("ceil_mode", 0), _FLAG),
     (_default("count_include_pad", 0), _FLAG),
     (OpSchema.Attribute("kernel_shape", _Type.INTS), of_length(2)),

@@ -11,14 +11,14 @@ from qkit._importing.builder import Builder
 from qkit._importing.extents import product
 from qkit._importing.idioms import as_images
 from qkit._importing.operands import Operand, Tensor, UnsupportedError
-from qkit._onnx.ops.windows import (
+from qkit._onnx.registry import Attributes, anything, converter, one_of
+from qkit._onnx.windows import (
     AUTO_PAD,
     as_two_dimensional,
     explicit_pads,
     window_geometry,
     with_padding,
 )
-from qkit._onnx.registry import Attributes, anything, converter, one_of
 
 _POOL = {
     **dict.fromkeys(("dilations", "kernel_shape", "pads", "strides"), anything),

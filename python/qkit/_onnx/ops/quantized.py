@@ -4,38 +4,14 @@ The ops between a DequantizeLinear and a QuantizeLinear are imported as floats, 
 A pass turns them into integer ops.
 """
 
-from typing import Any
-
-import numpy as np
 from onnx import TensorProto
 
 from qkit._importing import conversions, products, trails
 from qkit._importing.builder import Builder
-from qkit._importing.operands import (
-    Operand,
-    Tensor,
-    as_array,
-    dtype_of,
-    is_constant,
-    restated,
-)
+from qkit._importing.operands import Operand, Tensor, dtype_of, is_constant, restated
 from qkit._importing.weights import round_constant
 from qkit._onnx import scaling
-from qkit._onnx.meanings import (
-    as_activations,
-    as_biases,
-    as_codes,
-    as_weights,
-    meaning_of,
-    per_tensor,
-)
-from qkit._onnx.ops.windows import (
-    CONV_ATTRIBUTES,
-    as_two_dimensional,
-    conv_geometry,
-    output_channels,
-    with_padding,
-)
+from qkit._onnx.meanings import as_activations, as_codes, as_weights, meaning_of, per_tensor
 from qkit._onnx.reading import type_name
 from qkit._onnx.registry import Attributes, anything, converter, one_of
 
@@ -107,52 +83,6 @@ def dequantize_linear(
         return restated(build.op("dequantize", meant), dtype)
 
     return trails.converted(x, convert) if isinstance(x, Tensor) else convert(x)
-
-
-@converter("QLinearConv", CONV_ATTRIBUTES)
-def qlinear_conv(
-    build: Builder,
-    attributes: Attributes,
-    x: Operand,
-    x_scale: Operand,
-    x_zero_point: Operand,
-    w: Operand,
-    w_scale: Operand,
-    w_zero_point: Operand,
-    y_scale: Operand,
-    y_zero_point: Operand,
-    b: Operand | None = None,
-) -> Operand:
-    """1-D or 2-D, with constant weights and biases."""
-    meaning = per_tensor(dtype_of(y_zero_point), y_scale, y_zero_point)
-    operands = x, x_scale, x_zero_point, w, w_scale, w_zero_point, b
-    return convolve_codes(build, attributes, *operands, quantization=meaning)
-
-
-def convolve_codes(
-    build: Builder,
-    attributes: Attributes,
-    x: Operand,
-    x_scale: Operand,
-    x_zero_point: Operand | None,
-    w: Operand,
-    w_scale: Operand,
-    w_zero_point: Operand,
-    b: Operand | None,
-    **result_type: Any,
-) -> Tensor:
-    meaning = per_tensor(dtype_of(x), x_scale, x_zero_point)
-    x, attributes = with_padding(x, attributes, zero=meaning.zero_points[0])
-    images = build.codes(x, meaning)
-    if x.ndim == 3:
-        if w.ndim != 3:
-            raise ValueError(f"its weights must have rank 3, but have shape {list(w.shape)}")
-        images, w = build.one_row(images), as_array(w, "weights")[:, :, np.newaxis]
-    weights = as_weights(build, w, w_scale, w_zero_point, axis=0)
-    geometry = conv_geometry(as_two_dimensional(attributes, x.ndim), images, weights)
-    bias = as_biases(build, b, output_channels(weights, axis=0))
-    result = build.op("conv", images, weights, bias, **result_type, **geometry)
-    return build.signal(result) if x.ndim == 3 else result
 
 
 @converter("QLinearMatMul")

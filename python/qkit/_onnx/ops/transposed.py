@@ -10,8 +10,8 @@ from qkit._importing.idioms import as_images
 from qkit._importing.operands import Operand, Tensor, UnsupportedError
 from qkit._importing.subpixels import Axis, Subpixels
 from qkit._importing.weights import Weights
-from qkit._onnx.ops.windows import CONV_ATTRIBUTES, as_two_dimensional
 from qkit._onnx.registry import Attributes, converter, of_length
+from qkit._onnx.windows import CONV_ATTRIBUTES, as_two_dimensional
 
 _LARGEST_STEP = 2**16
 

@@ -1,16 +1,12 @@
-"""Convolution, and the attributes that all windows have."""
+"""The attributes that convolutions and pools share."""
 
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
 from qkit._importing import padding
-from qkit._importing.builder import Builder
 from qkit._importing.extents import Extent
-from qkit._importing.idioms import as_images
-from qkit._importing.operands import Operand, Tensor
-from qkit._onnx.registry import Attributes, anything, converter, of_length, one_of
+from qkit._importing.operands import Operand
+from qkit._onnx.registry import Attributes, anything, of_length, one_of
 
 AUTO_PAD = one_of("NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER")
 CONV_ATTRIBUTES = {
@@ -19,24 +15,6 @@ CONV_ATTRIBUTES = {
 }
 # What the one row of a 1-D window has.
 _ROW = {"dilations": 1, "kernel_shape": 1, "output_padding": 0, "output_shape": 1, "strides": 1}
-
-
-@converter("Conv", CONV_ATTRIBUTES)
-def conv(
-    build: Builder, attributes: Attributes, x: Operand, w: Operand, b: Operand | None = None
-) -> Operand:
-    """1-D or 2-D, with constant weights and biases."""
-    x, attributes = with_padding(x, attributes)
-    images, weights = build.floats(x), build.parameters(w, "weights")
-    if x.ndim == 3:
-        if w.ndim != 3:
-            raise ValueError(f"its weights must have rank 3, but have shape {list(w.shape)}")
-        images, weights = build.one_row(images), build.one_row(weights)
-    geometry = conv_geometry(as_two_dimensional(attributes, x.ndim), images, weights)
-    if b is None:
-        b = np.zeros(output_channels(weights, axis=0), np.float32)
-    result = build.op("conv", images, weights, build.parameters(b, "biases"), **geometry)
-    return build.signal(result) if x.ndim == 3 else result
 
 
 def with_padding(x: Operand, attributes: Attributes, zero: float = 0) -> tuple[Operand, Attributes]:
@@ -84,23 +62,6 @@ def as_two_dimensional(attributes: Attributes, rank: int) -> Attributes:
         if rank == 3:
             result[name] = [0, values[0], 0, values[1]] if name == "pads" else [_ROW[name], *values]
     return result
-
-
-def conv_geometry(attributes: Attributes, images: Tensor, weights: Tensor) -> dict[str, Any]:
-    """Returns the attributes of `qkit.conv`."""
-    if weights.ndim != as_images(images).ndim:
-        raise ValueError(f"its weights must have rank 4, but have shape {list(weights.shape)}")
-    kernel = list(weights.shape[2:])
-    if attributes.get("kernel_shape", kernel) != kernel:
-        raise ValueError(f"kernel_shape is {attributes['kernel_shape']}, but the weights' {kernel}")
-    dilations = attributes.get("dilations", [1, 1])
-    return window_geometry(attributes) | {"dilations": dilations, "groups": attributes["group"]}
-
-
-def output_channels(weights: Tensor, axis: int) -> int:
-    channels = weights.shape[axis]
-    assert isinstance(channels, int), "weights are constant, so their shape is static"
-    return channels
 
 
 def window_geometry(attributes: Attributes) -> dict[str, Any]:
