@@ -8,12 +8,13 @@ from numbers import Integral, Real
 from typing import Any, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from qkit._native import Error
 
 ALL_CORES = 0  # As a thread count of the extension.
 
-_THREAD_LIMIT = 2**31
+_MOST_THREADS = 1024  # As in ThreadPool.h.
 _Choice = TypeVar("_Choice", int, str)
 _SHORT = reprlib.Repr()
 _SHORT.maxstring = _SHORT.maxother = 200
@@ -64,6 +65,13 @@ def to_text(name: str, value: str) -> str:
     return value
 
 
+def to_array(name: str, value: object) -> NDArray[Any]:
+    try:
+        return np.asarray(value)
+    except (TypeError, ValueError, RuntimeError) as cause:  # The last is PyTorch's.
+        raise Error(f"{name} cannot be read as an array: {cause}") from cause
+
+
 def to_patterns(name: str, value: Any) -> list[str]:
     is_many = np.iterable(value) and not isinstance(value, str | bytes)
     patterns = list(value) if is_many else [value]
@@ -80,6 +88,6 @@ def to_target(target: object) -> str:
 
 
 def to_thread_count(threads: int | None) -> int:
-    if threads is not None and not 0 < (as_integer(threads) or 0) < _THREAD_LIMIT:
-        raise wrong("threads", "a positive integer below 2**31, or None", threads)
+    if threads is not None and not 0 < (as_integer(threads) or 0) <= _MOST_THREADS:
+        raise wrong("threads", f"a positive integer up to {_MOST_THREADS}, or None", threads)
     return int(threads or ALL_CORES)

@@ -13,6 +13,7 @@ from typing import Any, Protocol, TypeAlias, runtime_checkable
 import numpy as np
 from numpy.typing import NDArray
 
+from qkit._arguments import to_array
 from qkit._array_files import load_arrays, open_arrays
 from qkit._importing.operands import FLOAT_TYPES, INDEX_TYPES
 from qkit._native import Error, Port
@@ -69,7 +70,7 @@ def _expected_samples(data: object, inputs: Sequence[Port]) -> int | None:
 
 def _batches(data: Data, inputs: Sequence[Port]) -> Iterator[Arrays]:
     items = (
-        [_to_array(value, port) for value, port in zip(item, inputs, strict=True)]
+        [_checked(value, port) for value, port in zip(item, inputs, strict=True)]
         for item in _items(data, inputs)
     )
     size = _batch_size(inputs)
@@ -137,12 +138,8 @@ def _side_by_side(columns: Sequence[object], inputs: Sequence[Port]) -> Iterator
         yield row
 
 
-def _to_array(value: object, port: Port) -> NDArray[Any]:
-    try:
-        array = np.asarray(value)
-    except ValueError as cause:
-        raise Error(f"the data for input {port.name!r} is not an array: {cause}") from None
-
+def _checked(value: object, port: Port) -> NDArray[Any]:
+    array = to_array(f"the data for input {port.name!r}", value)
     dtype = port.stated_dtype
     takes_floats = dtype in (*FLOAT_TYPES, "float64")
     if array.dtype.name == dtype or (takes_floats and array.dtype.kind == "f"):

@@ -1,9 +1,8 @@
-"""A folder of pictures as samples. Pillow is optional, so it is imported only to read them."""
+"""A folder of pictures as samples. Pillow is imported only to read them."""
 
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
-from importlib.util import find_spec
 from numbers import Integral
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, TypeAlias, get_args, overload
@@ -11,9 +10,9 @@ from typing import TYPE_CHECKING, Literal, TypeAlias, get_args, overload
 import numpy as np
 from numpy.typing import NDArray
 
+from qkit._arguments import as_integer, to_choice, to_flag, wrong
 from qkit._native import Error
 from qkit._paths import StrPath, to_path, unreadable
-from qkit._ports import format_names
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -63,8 +62,8 @@ def pictures(
         qkit.pictures(folder, size=256, crop=224, divisor=255,
                       mean=(0.485, 0.456, 0.406), deviation=(0.229, 0.224, 0.225))
     """
-    _check_choice("channels", channels, get_args(Channels))
-    _check_choice("layout", layout, get_args(Layout))
+    to_choice("channels", channels, get_args(Channels))
+    to_choice("layout", layout, get_args(Layout))
     count = 1 if channels == "grey" else 3
     recipe = _Recipe(
         size=None if size is None else _height_and_width("size", size),
@@ -77,9 +76,7 @@ def pictures(
         channels=channels,
         layout=layout,
     )
-    if find_spec("PIL") is None:
-        raise Error("reading pictures needs Pillow: pip install pillow")
-    return Pictures(_find_pictures(to_path(folder), recursive), recipe)
+    return Pictures(_find_pictures(to_path(folder), to_flag("recursive", recursive)), recipe)
 
 
 class Pictures(Sequence[Floats]):
@@ -190,28 +187,19 @@ def _centre(picture: "Image", size: tuple[int, int]) -> "Image":
     return picture.crop((left, top, left + width, top + height))
 
 
-def _check_choice(name: str, value: object, choices: tuple[str, ...]) -> None:
-    if not isinstance(value, str) or value not in choices:
-        raise Error(f"{name} must be one of {format_names(choices)}, but got {value!r}")
-
-
 def _height_and_width(name: str, value: object) -> tuple[int, int]:
     sides = value if isinstance(value, tuple | list) else (value, value)
-    if len(sides) != 2 or not all(map(_is_positive_integer, sides)):
-        raise Error(f"{name} must be a positive integer or (height, width), but got {value!r}")
+    if len(sides) != 2 or any((as_integer(side) or 0) < 1 for side in sides):
+        raise wrong(name, "a positive integer or (height, width)", value)
     return int(sides[0]), int(sides[1])
-
-
-def _is_positive_integer(value: object) -> bool:
-    return isinstance(value, Integral) and not isinstance(value, bool) and int(value) > 0
 
 
 def _per_channel(name: str, value: PerChannel, count: int, divides: bool = False) -> Floats:
     try:
         numbers = np.broadcast_to(np.array(value, np.float32), count)
-    except (TypeError, ValueError):
+    except (OverflowError, TypeError, ValueError):
         rule = "a number" if count == 1 else f"a number, or {count} for the channels"
-        raise Error(f"{name} must be {rule}, but got {value!r}") from None
+        raise wrong(name, rule, value) from None
     if not np.isfinite(numbers).all() or (divides and not numbers.all()):
-        raise Error(f"{name} must be finite{' and not 0' if divides else ''}, but got {value!r}")
+        raise wrong(name, "finite and not 0" if divides else "finite", value)
     return numbers

@@ -11,13 +11,13 @@ from qkit._model import Model, ModelSource, load
 from qkit._native import Error
 from qkit._progress import Progress
 from qkit._statistics import Statistics
+from qkit._tables import ROW_BITS
 
 Clip: TypeAlias = Literal[
     "auto", "minmax", "average", "stddev", "gauss", "laplace", "percentile", "entropy", "mse"
 ]
 CLIPS: tuple[str, ...] = get_args(Clip)
 BITS = (8, 16)
-EMBEDDING_BITS = (8, 4, 2)
 SIGNS = (1, -1)
 
 
@@ -120,9 +120,7 @@ def _to_sign(sign_of_zero: object) -> int:
 
 
 def _set_embeddings(options: _native.QuantizeOptions, bits: int | None, search: bool) -> None:
-    options.embedding_bits = (
-        None if bits is None else to_choice("embedding_bits", bits, EMBEDDING_BITS)
-    )
+    options.embedding_bits = None if bits is None else to_choice("embedding_bits", bits, ROW_BITS)
     options.embedding_search = to_flag("embedding_search", search)
     if search and bits not in (4, 2):
         raise wrong("embedding_bits", "4 or 2 with embedding_search", bits)

@@ -15,7 +15,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from qkit._arguments import as_integer, to_flag, to_number, to_text, wrong
+from qkit._arguments import as_integer, to_array, to_flag, to_number, to_text, wrong
 from qkit._native import Error
 from qkit._native import numerics as _native
 
@@ -166,10 +166,7 @@ def clip_range(
 
 
 def _floats(values: ArrayLike) -> NDArray[np.float32]:
-    try:
-        array = np.asarray(values)
-    except ValueError as cause:
-        raise Error(f"the values are not an array: {cause}") from None
+    array = to_array("the values", values)
     if array.dtype.kind not in "fiu":
         raise Error(f"the values must be real numbers, but are of type {array.dtype.name}")
     with np.errstate(over="ignore"):  # Infinities are refused where they do harm.

@@ -106,7 +106,7 @@ def test_inputs_with_no_batch_in_common_are_fed_whole():
         (SAMPLES.transpose(0, 2, 1), r"'x' is float32\[N, 2, 3\], .* shape \[3, 2\]"),
         (SAMPLES[0], r"a sample or batch of shape \[3\]"),
         ({"image": SAMPLES}, "lacks input 'x'; its keys are 'image'"),
-        ([(SAMPLES, np.arange(12))], "the data for input 'x' is not an array"),
+        ([(SAMPLES, np.arange(12))], "the data for input 'x' cannot be read as an array"),
         ("absent.npy", "cannot read absent.npy: No such file"),
         ("pictures.zip", "pictures.zip: a data file must be a .npy or a .npz"),
     ],

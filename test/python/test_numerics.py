@@ -233,7 +233,7 @@ def test_one_bin_counts_many_millions_of_values():
         (numerics.dequantize, (1, 1, np.inf), "zero point must be finite"),
         (numerics.min_max, ([],), "has no values"),
         (numerics.min_max, ([1, np.nan],), "NaN or infinity"),
-        (numerics.min_max, ([[1], [1, 2]],), "not an array"),
+        (numerics.min_max, ([[1], [1, 2]],), "cannot be read as an array"),
         (numerics.min_max, ("weights",), "must be real numbers"),
         (numerics.mean_stddev, ([1, np.inf],), "NaN or infinity"),
         (numerics.stddev_min_max, (SQUARE, [1, 2]), "deviations must be a finite number"),

@@ -25,11 +25,12 @@ def test_the_version_is_that_of_the_distribution():
     assert qkit.__version__ == settings["project"]["version"]
 
 
-def test_a_saved_model_opens_without_onnx(tmp_path):
+def test_a_saved_model_opens_without_the_readers_of_other_files(tmp_path):
     path = tmp_path / "model.qkit"
     qkit.load(FASHION_RESNET).save(path)
-    script = "import sys, qkit; qkit.Session(sys.argv[1]); print('onnx' in sys.modules)"
-    assert subprocess.check_output([sys.executable, "-c", script, path], text=True) == "False\n"
+    script = "import sys, qkit; qkit.Session(sys.argv[1]); print(*sys.modules)"
+    modules = subprocess.check_output([sys.executable, "-c", script, path], text=True).split()
+    assert {"onnx", "tflite", "PIL"}.isdisjoint(modules)
 
 
 def test_pytorch_is_optional():

@@ -1,8 +1,6 @@
 """Reading a folder of pictures as samples."""
 
 import pickle
-import subprocess
-import sys
 
 import numpy as np
 import pytest
@@ -176,20 +174,16 @@ def test_a_folder_without_pictures(tmp_path):
         ("offset", "none"),
         ("mean", (1, 2)),
         ("mean", None),
+        pytest.param("mean", 10**400, id="mean-huge"),
         ("deviation", (1, 0, 1)),
         ("channels", "rgba"),
         ("layout", "chw"),
+        ("recursive", "no"),
     ],
 )
 def test_a_wrong_keyword_fails_at_once(tmp_path, pixels, name, value):
-    with pytest.raises(qkit.Error, match=f"^{name} must be .*, but got"):
+    with pytest.raises(qkit.Error, match=f"^{name} must be .*, but is"):
         qkit.pictures(tmp_path, **{name: value})
-
-
-def test_pillow_is_needed_only_for_pictures(tmp_path, pixels):
-    script = "import sys; sys.modules['PIL'] = None; import qkit; qkit.pictures(sys.argv[1])"
-    result = subprocess.run([sys.executable, "-c", script, tmp_path], capture_output=True)
-    assert b"qkit.Error: reading pictures needs Pillow" in result.stderr
 
 
 def test_calibrating_on_pictures(rng, tmp_path, pixels):

@@ -111,7 +111,7 @@ def test_a_wrong_call_gives_an_error_and_does_no_harm(session, names, feeds, mes
         ({"target": ["CPUExecutionProvider"]}, "target must be a name"),
         ({"threads": 0}, "threads must be a positive integer"),
         ({"target": "\ud800"}, "target must be valid Unicode"),
-        ({"threads": 2**64}, "threads must be a positive integer below"),
+        ({"threads": 1025}, "threads must be a positive integer up to 1024"),
         ({"threads": 10**5000}, "threads must be .* but is a huge int"),
         ({"threads": 1.5}, "threads must be a positive integer"),
     ],

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from checks import assert_same
+from graphs import FASHION_RESNET
 from table_oracle import BITS, boundaries, glove, random_bags, random_rows
 
 import qkit
@@ -64,6 +65,10 @@ def test_an_embedding_bag_module(rng, mode):
     np.testing.assert_allclose(result, module(indices).numpy(), rtol=0, atol=1e-6, strict=True)
 
 
-def test_a_tensor_that_numpy_cannot_see():
-    with pytest.raises(qkit.Error, match=r"floats cannot be read as an array: .*detach"):
-        Table.quantize(torch.nn.Embedding(3, 4).weight)
+@pytest.mark.parametrize(
+    "function",
+    [Table.quantize, qkit.numerics.min_max, lambda data: qkit.calibrate(FASHION_RESNET, data)],
+)
+def test_a_tensor_that_numpy_cannot_see(function):
+    with pytest.raises(qkit.Error, match=r"cannot be read as an array: .*detach"):
+        function(torch.nn.Embedding(3, 4).weight)

@@ -5,17 +5,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from qkit._arguments import to_array
 from qkit._native import Error
 
 _INDEX_TYPES = frozenset(map(np.dtype, ("int32", "int64")))
 _LARGEST_INDEX = np.uint64(2**63 - 1)
-
-
-def to_array(name: str, value: ArrayLike) -> NDArray[Any]:
-    try:
-        return np.asarray(value)
-    except (TypeError, ValueError, RuntimeError) as cause:  # The last is PyTorch's.
-        raise Error(f"{name} cannot be read as an array: {cause}") from cause
 
 
 def is_dense(array: NDArray[Any], dtype: np.dtype[Any]) -> bool:

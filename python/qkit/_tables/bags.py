@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from qkit._arguments import to_flag
+from qkit._arguments import to_array, to_flag
 from qkit._native import Error
-from qkit._tables.arrays import to_array, to_floats, to_integers
+from qkit._tables.arrays import to_floats, to_integers
 from qkit._tables.graphs import Layout, Lookup
 
 _WEIGHT_TYPE = np.dtype("float32")

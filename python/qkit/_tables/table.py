@@ -10,13 +10,13 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from qkit import _native
-from qkit._arguments import as_integer, to_choice, to_flag, wrong
+from qkit._arguments import as_integer, to_array, to_choice, to_flag, wrong
 from qkit._dlpack import CUDA, PER_THREAD_STREAM
 from qkit._kernels import kernel
 from qkit._native import Error, RowFormat
 from qkit._paths import StrPath, to_path
 from qkit._tables import files, graphs
-from qkit._tables.arrays import check_matrix, table_dtype, to_array, to_floats
+from qkit._tables.arrays import check_matrix, table_dtype, to_floats
 from qkit._tables.bags import to_lookup
 from qkit._tables.graphs import Layout
 from qkit._tables.packing import ROW_BITS, Packer
