@@ -5,7 +5,7 @@ import os
 import signal
 import sys
 from collections.abc import Sequence
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import qkit
 from qkit import _tables, _tools
@@ -118,9 +118,12 @@ def _print(text: str) -> None:
 
 
 class _Parser(argparse.ArgumentParser):
-    """Reports a mistake on the command line like any other."""
+    def __init__(self, **settings: Any) -> None:
+        # A flag that is added later could make an abbreviation ambiguous.
+        super().__init__(allow_abbrev=False, **settings)
 
     def error(self, message: str) -> NoReturn:
+        """Reports a mistake on the command line like any other."""
         raise qkit.Error(f"{message} (see `{self.prog} --help`)")
 
 

@@ -39,6 +39,11 @@ def test_inspect(folder, capsys):
     assert text.endswith("50,728 multiplies (0.0% in int8)\n")
 
 
+def test_a_flag_cannot_be_abbreviated(folder, capsys):
+    assert main(["inspect", "model.onnx", "--ml"]) == 1
+    assert "unrecognized arguments: --ml" in capsys.readouterr().err
+
+
 def test_inspect_mlir(folder, capsys):
     assert main(["inspect", "model.onnx", "--mlir"]) == 0
     assert capsys.readouterr().out.strip() == str(qkit.load("model.onnx")).strip()

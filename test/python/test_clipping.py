@@ -84,7 +84,8 @@ def test_aciq(values, symmetric, method, bits, whole, half):
         low = max(average_minimum, mean - whole * spread)
         high = low + 2 * whole * spread
     expected = widen(low, high, symmetric)
-    assert clip_range(values, method, bits, symmetric) == pytest.approx(expected, rel=1e-4)
+    chosen = clip_range(values, method, bits, symmetric=symmetric)
+    assert chosen == pytest.approx(expected, rel=1e-4)
 
 
 @pytest.mark.parametrize("method", ["gauss", "laplace", "entropy"])
@@ -129,7 +130,8 @@ def test_entropy(values, symmetric):
     limit = largest * best / 2048
     low, high = widen(values.min(), values.max(), symmetric)
     expected = max(low, -limit), min(high, limit)
-    assert clip_range(values, "entropy", 4, symmetric) == pytest.approx(expected, rel=0.02)
+    chosen = clip_range(values, "entropy", 4, symmetric=symmetric)
+    assert chosen == pytest.approx(expected, rel=0.02)
 
 
 def test_entropy_ignores_a_spike_at_zero(rng):
@@ -163,7 +165,7 @@ def test_mse_is_as_good_as_a_search_on_the_values(values, symmetric, bits):
         for high_share in shares
     }
     least = min(squared_error(values, *ends, bits, symmetric) for ends in candidates)
-    chosen = clip_range(values, "mse", bits, symmetric)
+    chosen = clip_range(values, "mse", bits, symmetric=symmetric)
     assert squared_error(values, *chosen, bits, symmetric) < 1.03 * least
 
 
@@ -203,7 +205,7 @@ def test_a_range_is_finite_holds_zero_and_is_not_empty(method, symmetric):
     extremes = [[[-largest, largest]], [[0, largest]], [[-1e-45, 1e-45]], [[1e-45]]]
     for values in [5, [[-5, -5]], [-1, 1], nearly_all_zeros, *extremes]:
         for bits in (2, 8, 16):
-            low, high = clip_range(values, method, bits, symmetric)
+            low, high = clip_range(values, method, bits, symmetric=symmetric)
             assert -largest <= low <= 0 <= high <= largest and low < high
     assert clip_range([0.0, -0.0], method, symmetric=symmetric) == (0, 0)
 

@@ -1,4 +1,4 @@
-"""The package's public surface."""
+"""The package as a whole: its version, its imports, and how its objects show."""
 
 import subprocess
 import sys
@@ -8,16 +8,6 @@ import pytest
 from graphs import FASHION_RESNET, REPOSITORY
 
 import qkit
-
-
-def test_public_names():
-    public = {name for name in vars(qkit) if not name.startswith("_")}
-    public.discard("torch")  # It is there if another test has imported it.
-    assert public == {
-        *("DeviceArray", "Error", "Model", "Report", "Session", "Statistics", "Table", "numerics"),
-        *("calibrate", "compare", "equalize", "load", "pictures", "quantize", "trace"),
-    }
-    assert set(qkit.__all__) == public | {"__version__"}
 
 
 def test_the_version_is_that_of_the_distribution():

@@ -36,7 +36,7 @@ def test_statistics_of_version_1_open_whole():
 
 @pytest.mark.parametrize("mmap", [True, False])
 def test_a_table_of_version_1_holds_the_rows_that_it_held(mmap):
-    table = qkit.Table.load(SAMPLES / "table-1.qtable", mmap)
+    table = qkit.Table.load(SAMPLES / "table-1.qtable", mmap=mmap)
     assert table.bits == 4
     assert_same(table.dequantize(), np.float32([[0, 1, 7, 14, 15], [-2, 5.5, 0, 0.5, 3]]))
 

@@ -43,7 +43,7 @@ def file_names():
 @pytest.mark.parametrize("mmap", [True, False])
 def test_a_round_trip(rng, x, bits, mmap):
     Table.quantize(x, bits).save("x.qtable")
-    table = Table.load("x.qtable", mmap)
+    table = Table.load("x.qtable", mmap=mmap)
     assert (table.shape, table.bits, file_names()) == (x.shape, bits, ["x.qtable"])
     assert_same(table.packed, oracle.pack(x, bits))
     assert table.packed.flags.writeable  # Or else PyTorch warns.
@@ -56,7 +56,7 @@ def test_a_round_trip(rng, x, bits, mmap):
 def test_a_file_without_rows(x, mmap):
     np.save("x.npy", x[:0])
     assert main(CONVERT) == 0
-    assert Table.load("x.qtable", mmap).shape == (0, 7)
+    assert Table.load("x.qtable", mmap=mmap).shape == (0, 7)
 
 
 def test_a_mapping_and_its_file_are_independent(x, saved):
@@ -73,9 +73,9 @@ def test_a_file_cut_anywhere(x, saved, mmap):
     for size in range(len(whole)):
         saved.write_bytes(whole[:size])
         with pytest.raises(qkit.Error, match=r"x\.qtable' is (empty|cut short)"):
-            Table.load(saved, mmap)
+            Table.load(saved, mmap=mmap)
     with pytest.raises(qkit.Error, match=f"byte {len(whole) - 1}, in row 2 of 3"):
-        Table.load(saved, mmap)
+        Table.load(saved, mmap=mmap)
 
 
 @pytest.mark.parametrize("mmap", [True, False])
@@ -88,7 +88,7 @@ def test_a_file_damaged_anywhere(x, saved, mmap):
         damaged[position] ^= 1 << position % 8
         saved.write_bytes(damaged)
         with pytest.raises(qkit.Error, match=r"x\.qtable"):
-            Table.load(saved, mmap)
+            Table.load(saved, mmap=mmap)
 
 
 @pytest.mark.parametrize("mmap", [True, False])
@@ -103,7 +103,7 @@ def test_a_wrong_file(x, saved, mmap):
         (".", "cannot read"),
     ]:
         with pytest.raises(qkit.Error, match=message):
-            Table.load(path, mmap)
+            Table.load(path, mmap=mmap)
 
 
 def test_a_table_is_no_model(saved):

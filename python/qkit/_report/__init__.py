@@ -13,7 +13,7 @@ from qkit._native import Error
 from qkit._paths import StrPath, to_path, write_file
 from qkit._progress import Progress
 from qkit._report import document, page, text
-from qkit._report.records import Deviation, Layer, Measurements, copied
+from qkit._report.records import Measurements, to_deviation, to_layer
 
 _WRITERS = {".json": document.render, ".html": page.render}
 
@@ -44,9 +44,9 @@ def compare(model: ModelSource, small: ModelSource, data: Data) -> Report:
     with Progress() as progress:
         for batch in watched_batches(data, reference.inputs, progress, "comparing"):
             comparison.observe(batch)
-    layers = [Layer.of(layer) for layer in comparison.layers()]
+    layers = [to_layer(layer) for layer in comparison.layers()]
     outputs = {
-        port.name: copied(Deviation, deviation)
+        port.name: to_deviation(deviation)
         for port, deviation in zip(reference.outputs, comparison.outputs(), strict=True)
     }
     return Report(comparison.samples, outputs, layers)

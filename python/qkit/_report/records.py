@@ -1,7 +1,7 @@
 """The figures of a report, as plain data."""
 
 from dataclasses import dataclass, fields
-from typing import TypeVar
+from typing import Any
 
 from qkit import _native
 
@@ -38,11 +38,6 @@ class Layer:
     histogram_range: tuple[float, float]
     histogram: list[int]  # Those values, after any equalization, in equal bins.
 
-    @staticmethod
-    def of(layer: _native.LayerComparison) -> "Layer":
-        own, total = copied(Deviation, layer.own), copied(Deviation, layer.total)
-        return copied(Layer, layer, own=own, total=total)
-
     @property
     def name(self) -> str:
         """The node's name, or the tensor's where there is no node, as for an input."""
@@ -56,9 +51,15 @@ class Measurements:
     layers: list[Layer]  # In the order in which they run.
 
 
-_Record = TypeVar("_Record", Deviation, Layer)
+def to_deviation(source: _native.Deviation) -> Deviation:
+    return Deviation(**_fields_of(Deviation, source))
 
 
-def copied(kind: type[_Record], source: object, **overrides: object) -> _Record:
-    values = {field.name: getattr(source, field.name) for field in fields(kind)}
-    return kind(**{**values, **overrides})
+def to_layer(source: _native.LayerComparison) -> Layer:
+    values = _fields_of(Layer, source)
+    values.update(own=to_deviation(source.own), total=to_deviation(source.total))
+    return Layer(**values)
+
+
+def _fields_of(kind: type[Deviation | Layer], source: object) -> dict[str, Any]:
+    return {field.name: getattr(source, field.name) for field in fields(kind)}
