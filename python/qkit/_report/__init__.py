@@ -34,13 +34,13 @@ class Report(Measurements):
         return f"<qkit.Report of {len(self.layers)} layers over {self.samples} samples>"
 
 
-def compare(model: ModelSource, small: ModelSource, data: Data) -> Report:
+def compare(model: ModelSource, quantized: ModelSource, data: Data) -> Report:
     """Runs a float model and its quantized version on `data`, and compares them layer by layer.
 
     `data` is anything that `calibrate` takes. Samples that did not calibrate tell the most.
     """
-    reference, quantized = load(model)._handle, load(small)._handle
-    comparison = _native.Comparison(reference, quantized)
+    reference = load(model)._handle
+    comparison = _native.Comparison(reference, load(quantized)._handle)
     with Progress() as progress:
         for batch in watched_batches(data, reference.inputs, progress, "comparing"):
             comparison.observe(batch)
