@@ -212,3 +212,14 @@ def test_neither_the_batch_nor_the_threads_change_a_bit(proto, samples, quantize
     [alone] = run(model, {"x": samples[5:6]}, threads=1)
     [together] = run(model, {"x": samples[:7]}, threads=8)
     assert_same(together[5:6], alone)
+
+
+def test_paths_that_part_and_meet_are_promoted_once(rng):
+    graph = Graph()
+    rolled = x = graph.input("x", ["N", 8])
+    for _ in range(40):
+        parts = [graph.op("Slice", rolled, [a], [b], [1]) for a, b in [(3, 8), (0, 3)]]
+        rolled = graph.op("Concat", *parts, axis=1)
+    outputs = [graph.op("MatMul", y, floats(rng, 8, 8)) for y in (x, rolled)]
+    model = qkit.quantize(graph.model(*outputs), floats(rng, 8, 8), activation_bits=16)
+    assert str(model).count('qkit.reason = "activation_bits is 16"') == 2

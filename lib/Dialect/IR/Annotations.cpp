@@ -6,6 +6,8 @@
 
 #include "qkit/Dialect/IR/Annotations.h"
 
+#include "llvm/ADT/SetVector.h"
+
 using namespace mlir;
 using namespace qkit;
 
@@ -75,13 +77,15 @@ void qkit::raiseBits(Value tensor, StringRef name, int bits,
   setAnnotation(tensor, name, builder.getI64IntegerAttr(bits));
   if (reason.isTriviallyEmpty())
     return;
-  SmallVector<Operation *> affected = {tensor.getDefiningOp()};
+  SetVector<Operation *> affected;
   if (name == kBitsAttr)
-    affected.assign(tensor.user_begin(), tensor.user_end());
-  while (!affected.empty()) {
-    Operation *op = affected.pop_back_val();
+    affected.insert_range(tensor.getUsers());
+  else
+    affected.insert(tensor.getDefiningOp());
+  for (size_t i = 0; i < affected.size(); ++i) {
+    Operation *op = affected[i];
     if (op->hasTrait<KeepsCodes>())
-      llvm::append_range(affected, op->getUsers());
+      affected.insert_range(op->getUsers());
     else if (isa<GraphOp>(op))
       op->setDiscardableAttr(kReasonAttr, builder.getStringAttr(reason));
   }
