@@ -70,6 +70,10 @@ static std::optional<double> measureHeadroom(WeightedOp op) {
   if (isFloat(op.getInput()) || !matchConstant(op.getWeights()) ||
       !matchConstant(op.getBias()))
     return std::nullopt;
+  // A model that was written by hand need not have been prepared.
+  if (auto conv = dyn_cast<ConvOp>(*op);
+      conv && conv.getLayout() != Layout::NHWC)
+    return std::nullopt;
   Layer layer = describeLayer(op, /*chunk=*/1);
   double bound = 1;
   for (int64_t channel = 0; channel < layer.getChannels(); ++channel)

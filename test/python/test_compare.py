@@ -79,6 +79,25 @@ def test_a_model_equals_itself(proto, samples):
     assert "Worst layers" not in str(report)
 
 
+def test_a_handwritten_nchw_layer_has_no_headroom(tmp_path):
+    path = tmp_path / "nchw.mlir"
+    path.write_text("""
+        !x = tensor<1x1x1x64x!quant.uniform<u8:f32, 0.5>>
+        !w = tensor<2x1x1x1x!quant.uniform<i8:f32, 0.5>>
+        !y = tensor<1x2x1x64xf32>
+        func.func @main(%x: !x) -> tensor<1x128xf32> {
+          %w = qkit.constant dense<1> : tensor<2x1x1x1xi8> as !w
+          %b = qkit.constant dense<0> : tensor<2xi32>
+          %y = qkit.conv %x, %w, %b {layout = #qkit.layout<nchw>} : (!x, !w, tensor<2xi32>) -> !y
+          %row = qkit.reshape %y {shape = array<i64: 1, 128>} : (!y) -> tensor<1x128xf32>
+          %z = qkit.sigmoid %row : tensor<1x128xf32>
+          return %z : tensor<1x128xf32>
+        }
+    """)
+    (layer,) = qkit.compare(path, path, np.ones((1, 1, 1, 64), np.uint8)).layers
+    assert (layer.ops, layer.headroom) == ("conv+sigmoid", None)
+
+
 def test_a_lost_channel_is_named(rng):
     proto, samples = unlike_channels("Relu"), floats(rng, 16, 2, 4, 4)
     report = qkit.compare(proto, qkit.quantize(proto, samples, **PLAIN), samples)
