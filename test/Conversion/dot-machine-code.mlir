@@ -50,10 +50,11 @@
 !u8 = !quant.uniform<u8:f32, 0.5:3>
 !s8 = !quant.uniform<i8:f32, 0.25>
 
+// Winograd's algorithm would take a 3x3 window, and multiply words.
 func.func @model(%x: tensor<?x28x28x128x!u8>) -> tensor<?x28x28x64x!u8> {
-  %w = qkit.constant dense<100> : tensor<64x3x3x128xi8> as tensor<64x3x3x128x!s8>
+  %w = qkit.constant dense<100> : tensor<64x5x5x128xi8> as tensor<64x5x5x128x!s8>
   %b = qkit.constant dense<0> : tensor<64xi32>
-  %0 = qkit.conv %x, %w, %b {pads = array<i64: 1, 1, 1, 1>}
-      : (tensor<?x28x28x128x!u8>, tensor<64x3x3x128x!s8>, tensor<64xi32>) -> tensor<?x28x28x64x!u8>
+  %0 = qkit.conv %x, %w, %b {pads = array<i64: 2, 2, 2, 2>}
+      : (tensor<?x28x28x128x!u8>, tensor<64x5x5x128x!s8>, tensor<64xi32>) -> tensor<?x28x28x64x!u8>
   return %0 : tensor<?x28x28x64x!u8>
 }
