@@ -65,6 +65,7 @@ add_qkit_library(QkitIR MLIR
   Dialect/IR/Annotations.cpp
   Dialect/IR/AxisOps.cpp
   Dialect/IR/BinaryOps.cpp
+  Dialect/IR/ConstantOp.cpp
   Dialect/IR/DataOps.cpp
   Dialect/IR/Extents.cpp
   Dialect/IR/KernelOps.cpp
@@ -95,6 +96,7 @@ add_qkit_library(QkitTransforms MLIR
   Dialect/Transforms/Binarize.cpp
   Dialect/Transforms/ChannelRescaler.cpp
   Dialect/Transforms/ClipRanges.cpp
+  Dialect/Transforms/DescribeLayer.cpp
   Dialect/Transforms/Equalize.cpp
   Dialect/Transforms/FloatLayers.cpp
   Dialect/Transforms/FoldBatchNorm.cpp
@@ -118,6 +120,7 @@ add_qkit_library(QkitTransforms MLIR
   Dialect/Transforms/SpecializeShapes.cpp
   Dialect/Transforms/StreamRows.cpp
   Dialect/Transforms/UnsignActivations.cpp
+  Dialect/Transforms/VerifyKernels.cpp
   LINK QkitReference)
 
 add_qkit_library(QkitConversion MLIR
@@ -137,7 +140,7 @@ add_qkit_library(QkitConversion MLIR
   Conversion/Kernels/Emitters.cpp
   Conversion/Kernels/Epilogue.cpp
   Conversion/Kernels/Frame.cpp
-  Conversion/Kernels/Functions.cpp
+  Conversion/Kernels/Index.cpp
   Conversion/Kernels/KernelContext.cpp
   Conversion/Kernels/LayerResults.cpp
   Conversion/Kernels/Math.cpp

@@ -4,8 +4,8 @@
 //
 //===----------------------------------------------------------------------===//
 
-#ifndef QKIT_LIB_NUMERICS_CLIPSEARCH_H
-#define QKIT_LIB_NUMERICS_CLIPSEARCH_H
+#ifndef QKIT_NUMERICS_CLIPSEARCH_H
+#define QKIT_NUMERICS_CLIPSEARCH_H
 
 #include "qkit/Numerics/Quantization.h"
 
@@ -30,4 +30,4 @@ inline Range limitMagnitude(Range range, float limit) {
 
 } // namespace qkit
 
-#endif // QKIT_LIB_NUMERICS_CLIPSEARCH_H
+#endif // QKIT_NUMERICS_CLIPSEARCH_H

@@ -12,18 +12,21 @@
 
 using namespace qkit;
 
-PanelLayout::PanelLayout(const Layer &layer, const Target &target,
-                         const Schedule &schedule) {
-  const StepTraits &step = getStepTraits(schedule.algorithm);
-  int64_t groups = step.isDepthwise ? 1 : layer.groups;
-  lanes = target.lanes * 4 / step.laneBytes;
+static int64_t countLanes(const Target &target, Algorithm algorithm) {
+  const StepTraits &step = getStepTraits(algorithm);
+  int64_t lanes = target.lanes * 4 / step.laneBytes;
   // The bits that a block gives must fill whole bytes.
-  if (step.isBinary)
-    lanes = std::max<int64_t>(lanes, 8);
-  blockChannels = lanes * schedule.vectors;
-  groupChannels = layer.getChannels() / groups;
-  groupBlocks = llvm::divideCeilSigned(groupChannels, blockChannels);
-  blocks = groups * groupBlocks;
+  return step.isBinary ? std::max<int64_t>(lanes, 8) : lanes;
+}
+
+PanelLayout::PanelLayout(const Layer &layer, const Target &target,
+                         const Schedule &schedule)
+    : ChannelBlocks(
+          layer.getChannels(),
+          getStepTraits(schedule.algorithm).isDepthwise ? 1 : layer.groups,
+          countLanes(target, schedule.algorithm) * schedule.vectors),
+      lanes(blockChannels / schedule.vectors) {
+  const StepTraits &step = getStepTraits(schedule.algorithm);
   runSteps = llvm::divideCeilSigned(layer.getRunLength(), step.depth);
   if (schedule.algorithm == Algorithm::Tiles)
     runSteps = llvm::alignTo(runSteps, kTileSteps);
@@ -39,10 +42,8 @@ static void packAs(const Layer &layer, const PanelLayout &layout, int64_t depth,
   const Source *source = layer.weights.getValues<Source>().data();
   int64_t runs = layer.getRuns(), runLength = layer.getRunLength();
   for (int64_t channel = 0; channel < layer.getChannels(); ++channel) {
-    auto [group, inGroup] = std::div(channel, layout.groupChannels);
-    auto [block, lane] = std::div(inGroup, layout.blockChannels);
-    char *panel =
-        packed + (group * layout.groupBlocks + block) * layout.panelBytes;
+    auto [block, lane] = layout.findChannel(channel);
+    char *panel = packed + block * layout.panelBytes;
 
     Sum first;
     if constexpr (std::is_floating_point_v<Sum>)
@@ -70,7 +71,7 @@ static void packFilterBits(const Layer &layer, const PanelLayout &layout,
   int64_t depth = getStepTraits(algorithm).depth;
   const uint8_t *source = layer.weights.getValues<uint8_t>().data();
   for (int64_t channel = 0; channel < layer.getChannels(); ++channel) {
-    auto [block, lane] = std::div(channel, layout.blockChannels);
+    auto [block, lane] = layout.findChannel(channel);
     char *step = packed + block * layout.panelBytes + lane * depth;
     for (int64_t k = 0; k < layer.getDepth();
          k += depth, source += depth, step += layout.stepBytes) {

@@ -15,25 +15,16 @@ using namespace qkit;
 using llvm::divideCeilSigned;
 
 MmaLayout::MmaLayout(const Layer &layer, const Schedule &schedule)
-    : threads(kWarpThreads * schedule.taskTiles * schedule.taskBlocks),
+    : ChannelBlocks(layer.getChannels(), layer.groups,
+                    kMmaChannels * schedule.vectors * schedule.taskBlocks),
+      threads(kWarpThreads * schedule.taskTiles * schedule.taskBlocks),
       warpChannels(kMmaChannels * schedule.vectors),
       blockPixels(schedule.pixels * schedule.taskTiles),
-      blockChannels(warpChannels * schedule.taskBlocks),
-      groupChannels(layer.getChannels() / layer.groups),
-      groupBlocks(divideCeilSigned(groupChannels, blockChannels)),
-      blocks(layer.groups * groupBlocks),
+
       runChunks(divideCeilSigned(layer.getRunLength(), kChunkBytes)),
       chunks(layer.getRuns() * runChunks),
       splitStages(divideCeilSigned(chunks, kStageChunks * schedule.splits)),
       stages(splitStages * schedule.splits) {}
-
-/// Returns the block of `channel`, and its place there.
-static std::pair<int64_t, int64_t> findChannel(const MmaLayout &layout,
-                                               int64_t channel) {
-  auto [group, inGroup] = std::div(channel, layout.groupChannels);
-  auto [block, inBlock] = std::div(inGroup, layout.blockChannels);
-  return {group * layout.groupBlocks + block, inBlock};
-}
 
 static int64_t getRow(const MmaLayout &layout, int64_t inBlock) {
   auto [warp, inWarp] = std::div(inBlock, layout.warpChannels);
@@ -48,7 +39,7 @@ static void packAs(const Layer &layer, const MmaLayout &layout, char *packed) {
   const Weight *source = layer.weights.getValues<Weight>().data();
   int64_t stageBytes = layout.blockChannels * MmaLayout::kRowBytes;
   for (int64_t channel = 0; channel < layer.getChannels(); ++channel) {
-    auto [block, inBlock] = findChannel(layout, channel);
+    auto [block, inBlock] = layout.findChannel(channel);
     int64_t row = getRow(layout, inBlock);
     for (int64_t chunk = 0; chunk < layout.chunks; ++chunk) {
       auto [stage, inStage] = std::div(chunk, MmaLayout::kStageChunks);
@@ -74,7 +65,7 @@ Tensor qkit::packFirstSums(const Layer &layer, const MmaLayout &layout) {
   MutableArrayRef<int32_t> sums = packed.getValues<int32_t>();
   llvm::fill(sums, 0);
   for (int64_t channel = 0; channel < layer.getChannels(); ++channel) {
-    auto [block, inBlock] = findChannel(layout, channel);
+    auto [block, inBlock] = layout.findChannel(channel);
     int32_t &sum = sums[block * layout.blockChannels + inBlock];
     if (!layer.isBinary()) {
       sum = static_cast<int32_t>(layer.getFirstSum(channel));

@@ -7,6 +7,7 @@
 #ifndef QKIT_SCHEDULE_PACKING_H
 #define QKIT_SCHEDULE_PACKING_H
 
+#include "qkit/Schedule/ChannelBlocks.h"
 #include "qkit/Schedule/Schedule.h"
 
 namespace qkit {
@@ -24,16 +25,15 @@ inline constexpr int64_t kTileSteps = 16;
 /// `w[channel][k]` lie as `w00 w01 w02 w03 w10 ... w73`, then `w04 ...`.
 /// Channels past the end of a group, and weights past the end of a run, are 0.
 ///
-/// A binary layer has no first sums. For `nibbles`, its step is the
-/// low nibbles of the block, each in a byte, and then the high ones.
-struct PanelLayout {
+/// A depthwise layer counts as one group here. A binary layer has no first
+/// sums. For `nibbles`, its step is the low nibbles of the block, each in a
+/// byte, and then the high ones.
+struct PanelLayout : ChannelBlocks {
   PanelLayout(const Layer &layer, const Target &target,
               const Schedule &schedule);
 
-  /// The sums in one vector, and in one block.
-  int64_t lanes, blockChannels;
-  /// No block spans two groups. A depthwise layer counts as one group here.
-  int64_t groupChannels, groupBlocks, blocks;
+  /// The sums in one vector.
+  int64_t lanes;
   int64_t runSteps;
   int64_t headerBytes, stepBytes, panelBytes;
 

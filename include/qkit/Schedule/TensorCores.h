@@ -7,6 +7,7 @@
 #ifndef QKIT_SCHEDULE_TENSORCORES_H
 #define QKIT_SCHEDULE_TENSORCORES_H
 
+#include "qkit/Schedule/ChannelBlocks.h"
 #include "qkit/Schedule/Schedule.h"
 
 namespace qkit {
@@ -28,7 +29,7 @@ namespace qkit {
 /// rows are permuted so that, over all the `mma`s of its warp, those add up to
 /// adjacent channels, which it can store at once. With 4 vectors, thread 1 has
 /// channels 8 to 15, in rows 2, 3, 10, 11, 18, 19, 26 and 27.
-struct MmaLayout {
+struct MmaLayout : ChannelBlocks {
   static constexpr int64_t kWarpThreads = 32;
   /// The pixels and the channels of one instruction.
   static constexpr int64_t kMmaPixels = 16, kMmaChannels = 8;
@@ -45,9 +46,7 @@ struct MmaLayout {
 
   MmaLayout(const Layer &layer, const Schedule &schedule);
 
-  int64_t threads, warpChannels, blockPixels, blockChannels;
-  /// No block spans two groups.
-  int64_t groupChannels, groupBlocks, blocks;
+  int64_t threads, warpChannels, blockPixels;
   int64_t runChunks, chunks;
   /// Those of one split, and those of all. Weights past the depth are 0.
   int64_t splitStages, stages;

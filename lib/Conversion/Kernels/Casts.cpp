@@ -4,8 +4,9 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Functions.h"
+#include "Casts.h"
 
+#include <bit>
 #include <cmath>
 
 using namespace mlir;
@@ -177,4 +178,14 @@ Value codegen::emitCast(CodeBuilder &b, Value stored, Type from, Type to) {
     return integers;
   return b.emit<arith::AndIOp>(
       integers, b.constant(integers.getType(), (1 << width) - 1));
+}
+
+/// Which NaN an instruction gives depends on the target and on the order of its
+/// operands. This works on the bits, which no optimizer may swap for others.
+Value codegen::emitResultBits(CodeBuilder &b, Value floats) {
+  auto type = cast<FloatType>(getElementTypeOrSelf(floats));
+  APInt nan = APFloat::getQNaN(type.getFloatSemantics()).bitcastToAPInt();
+  Value bits = b.reinterpret(floats, b.getIntegerType(type.getWidth()));
+  return b.selectIf(UNO, floats, floats,
+                    b.constant(bits.getType(), nan.roundToDouble()), bits);
 }

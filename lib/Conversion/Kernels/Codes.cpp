@@ -15,13 +15,8 @@ using namespace qkit::codegen;
 static constexpr double kLargestRounded = 0x1p22;
 
 Value codegen::widenCodes(CodeBuilder &b, Value codes, ElementKind kind) {
-  Type wide = CodeBuilder::getVectorType(CodeBuilder::countLanes(codes),
-                                         b.getI32Type());
-  if (kind == ElementKind::I32)
-    return codes;
-  if (kind == ElementKind::U8 || kind == ElementKind::U16)
-    return b.emit<arith::ExtUIOp>(wide, codes);
-  return b.emit<arith::ExtSIOp>(wide, codes);
+  bool isSigned = kind != ElementKind::U8 && kind != ElementKind::U16;
+  return b.convertIntegers(codes, 32, isSigned);
 }
 
 Value codegen::lookUpCodes(CodeBuilder &b, const Target &target, Value table,
@@ -98,8 +93,7 @@ Value Rounder::operator()(Value values) const {
   Type floats = values.getType();
   auto keepIf = [&](arith::CmpFPredicate predicate, double limit) {
     Value limits = b->constant(floats, limit);
-    values = b->emit<arith::SelectOp>(
-        b->emit<arith::CmpFOp>(predicate, values, limits), values, limits);
+    values = b->selectIf(predicate, values, limits, values, limits);
   };
   // Large positive values need no guard, since their bits only keep growing.
   if (needsGuards) {
@@ -115,8 +109,5 @@ Value Rounder::operator()(Value values) const {
       b->emit<arith::MaxSIOp>(codes, b->constant(codes.getType(), params.min));
   codes =
       b->emit<arith::MinSIOp>(codes, b->constant(codes.getType(), params.max));
-  return b->emit<arith::TruncIOp>(
-      CodeBuilder::getVectorType(CodeBuilder::countLanes(codes),
-                                 b->getScalarType(kind)),
-      codes);
+  return b->convertIntegers(codes, countBits(kind), /*isSigned=*/true);
 }

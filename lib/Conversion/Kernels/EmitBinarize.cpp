@@ -4,9 +4,10 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Casts.h"
 #include "Emitters.h"
 #include "Epilogue.h"
-#include "Functions.h"
+#include "Math.h"
 
 using namespace mlir;
 using namespace qkit;
@@ -226,8 +227,7 @@ TaskCounter codegen::emitBinarizeGradients(KernelContext &context,
     Value y = emitBinarization(b, x, s, thresholds.load(b, lanes));
     Value slope = b.emit<arith::DivFOp>(b.emit<arith::SubFOp>(y, x), s);
     Value one = b.constant(x.getType(), 1);
-    slope = b.emit<arith::SelectOp>(b.emit<arith::CmpFOp>(Predicate::OLE, x, s),
-                                    slope, one);
+    slope = b.selectIf(Predicate::OLE, x, s, slope, one);
     return {b.emit<arith::MulFOp>(g, slope), keepBetween(Predicate::OLT)};
   };
   if (!context.isSecondPhase)

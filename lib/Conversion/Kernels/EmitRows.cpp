@@ -7,7 +7,7 @@
 #include "Codes.h"
 #include "Emitters.h"
 #include "Epilogue.h"
-#include "Functions.h"
+#include "Math.h"
 
 using namespace mlir;
 using namespace qkit;

@@ -6,12 +6,11 @@
 
 #include "Epilogue.h"
 
+#include "Casts.h"
 #include "Codes.h"
-#include "Functions.h"
+#include "Math.h"
 
 #include "llvm/ADT/TypeSwitch.h"
-
-#include <cmath>
 
 using namespace mlir;
 using namespace qkit;
@@ -110,9 +109,8 @@ static Function bindOp(KernelContext &context, AddOp op) {
 static Function bindOp(KernelContext &context, ReluGradOp) {
   return [&b = context.b](ValueRange operands) {
     Value zeros = b.constant(operands[0].getType(), 0);
-    Value isActive =
-        b.emit<arith::CmpFOp>(arith::CmpFPredicate::OGT, operands[0], zeros);
-    return b.emit<arith::SelectOp>(isActive, operands[1], zeros);
+    return b.selectIf(arith::CmpFPredicate::OGT, operands[0], zeros,
+                      operands[1], zeros);
   };
 }
 
@@ -120,9 +118,8 @@ static Function bindOp(KernelContext &context, StepOp op) {
   auto order =
       op.getInclusive() ? arith::CmpFPredicate::OGE : arith::CmpFPredicate::OGT;
   return [&b = context.b, order](ValueRange operands) {
-    return b.emit<arith::SelectOp>(
-        b.emit<arith::CmpFOp>(order, operands[0], operands[1]), operands[2],
-        operands[3]);
+    return b.selectIf(order, operands[0], operands[1], operands[2],
+                      operands[3]);
   };
 }
 

@@ -73,8 +73,8 @@ public:
                               ArrayRef<Index> grid,
                               function_ref<void(Indices)> body) = 0;
   /// Emits `body` for this task's share of a shape with two or more axes, in
-  /// vectors of at most `lanes` along the last. They start at multiples of 8
-  /// if `lanes` is one.
+  /// vectors of at most `lanes` along the last. If `lanes` is a multiple of 8,
+  /// so is the start of each.
   virtual void forEachVector(const TaskCounter &countTasks,
                              ArrayRef<int64_t> shape, int64_t lanes,
                              function_ref<void(const Lanes &)> body) = 0;

@@ -1,4 +1,4 @@
-//===- LayerResults.cpp - From sums to a layer's results ------------------===//
+//===- LayerResults.cpp - From a layer's sums to its stores ---------------===//
 //
 // SPDX-License-Identifier: Apache-2.0
 //

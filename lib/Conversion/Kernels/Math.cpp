@@ -4,8 +4,9 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Math.h"
+
 #include "Codes.h"
-#include "Functions.h"
 
 using namespace mlir;
 using namespace qkit;
@@ -157,6 +158,12 @@ Value codegen::emitSigmoid(CodeBuilder &b, Value x) {
   Floats input = {b, x}, e = exponential(input.abs().apply<arith::NegFOp>());
   Floats share = input.choose(OLT, 0.F, e, 1.F);
   return (share / (e + 1.F)).value;
+}
+
+Value codegen::emitBinarization(CodeBuilder &b, Value x, Value scale,
+                                Value thresholds) {
+  Floats limits = Floats{b, thresholds} * scale;
+  return Floats{b, x}.choose(OGT, limits, scale, 0.F).value;
 }
 
 Value codegen::emitIntegerOperation(CodeBuilder &b, IntegerOperation operation,

@@ -34,8 +34,7 @@ Value RowPacker::loadKeys(Index row, Index column, int64_t count) const {
 Value RowPacker::packCodes(Value steps) const {
   auto keepIf = [&](arith::CmpFPredicate predicate, int64_t limit) {
     Value limits = b.constant(steps.getType(), limit);
-    steps = b.emit<arith::SelectOp>(
-        b.emit<arith::CmpFOp>(predicate, steps, limits), steps, limits);
+    steps = b.selectIf(predicate, steps, limits, steps, limits);
   };
   // A rounded bias or scale may leave a value outside their range.
   if (format.bits < 8) {
@@ -43,10 +42,7 @@ Value RowPacker::packCodes(Value steps) const {
     keepIf(arith::CmpFPredicate::OLT, format.getLargestCode());
   }
   auto toBytes = [&](Value wide) {
-    return b.emit<arith::TruncIOp>(
-        CodeBuilder::getVectorType(CodeBuilder::countLanes(wide),
-                                   b.getI8Type()),
-        wide);
+    return b.convertIntegers(wide, 8, /*isSigned=*/false);
   };
   Value bytes = toBytes(b.reinterpret(
       b.emit<arith::AddFOp>(steps, b.constant(steps.getType(), kRoundingBias)),

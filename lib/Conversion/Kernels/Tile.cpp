@@ -11,8 +11,6 @@
 
 #include "llvm/ADT/bit.h"
 
-#include "qkit/Dialect/IR/QkitOps.h"
-
 using namespace mlir;
 using namespace qkit;
 using namespace qkit::codegen;

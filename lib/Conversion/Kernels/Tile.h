@@ -7,7 +7,7 @@
 #ifndef QKIT_CONVERSION_KERNELS_TILE_H
 #define QKIT_CONVERSION_KERNELS_TILE_H
 
-#include "WindowWalk.h"
+#include "KernelContext.h"
 
 #include "qkit/Schedule/Packing.h"
 

@@ -4,6 +4,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "BandTask.h"
 #include "CpuKernel.h"
 
 #include "../Kernels/LayerResults.h"
@@ -104,27 +105,16 @@ TaskCounter TilesEmitter::emit() {
       Tensor::borrow(ElementKind::I64, std::ssize(steps), steps.data())
           .getBytes());
 
-  int64_t bandTasks =
-      llvm::divideCeilSigned(panels.blocks, schedule.taskBlocks);
-  int64_t bandStrips = 2 * schedule.taskTiles;
-  Index firstStrip = context.task / bandTasks * bandStrips;
-  Index firstBlock = context.task % bandTasks * schedule.taskBlocks;
-  Index endStrip =
-      (firstStrip + bandStrips)
-          .min(b.multiply(getStripGrid(shape, rows, context.batch)));
-  b.loop(firstBlock, (firstBlock + schedule.taskBlocks).min(panels.blocks), 1,
-         [&](Index block) {
-           Value panel = b.offset(packed, block * panels.panelBytes);
-           b.loop(firstStrip, endStrip, 2,
-                  [&](Index strip) { emitTile(block, strip, panel, offsets); });
-         });
-
-  return [shape = shape, rows = rows, bandStrips,
-          bandTasks](const Frame &frame) {
-    return frame.batch.builder->multiply(getStripGrid(shape, rows, frame.batch))
-               .divideUp(bandStrips) *
-           bandTasks;
+  auto countStrips = [shape = shape, rows = rows](const Frame &frame) {
+    return frame.batch.builder->multiply(
+        getStripGrid(shape, rows, frame.batch));
   };
+  BandTask task(context, schedule, panels, countStrips, 2 * schedule.taskTiles);
+  task.forEachBlock(packed, [&](Index block, Value panel) {
+    b.loop(task.begin, task.end, 2,
+           [&](Index strip) { emitTile(block, strip, panel, offsets); });
+  });
+  return task.countTasks;
 }
 
 TaskCounter codegen::emitTiles(CpuKernel &context, LayerOp op) {

@@ -4,6 +4,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "BandTask.h"
 #include "CpuKernel.h"
 
 #include "../Kernels/LayerResults.h"
@@ -253,42 +254,33 @@ void WinogradEmitter::transformProducts(Index slot, const Patch &patch,
 }
 
 TaskCounter WinogradEmitter::emit() {
-  int64_t bandTasks =
-      llvm::divideCeilSigned(panels.blocks, schedule.taskBlocks);
-  Index band = context.task / bandTasks, firstPatch = band * bandPatches;
-  Index firstBlock = context.task % bandTasks * schedule.taskBlocks;
-  Index patches =
-      (b.multiply(KernelContext::getExtents(grid, context.batch)) - firstPatch)
-          .min(bandPatches);
+  auto countPatches = [grid = grid](const Frame &frame) {
+    return frame.batch.builder->multiply(
+        KernelContext::getExtents(grid, frame.batch));
+  };
+  BandTask task(context, schedule, panels, countPatches, bandPatches);
+  Index patches = task.end - task.begin;
   auto forEachPatch = [&](function_ref<void(Index, const Patch &)> body) {
     b.loop(0, patches, 1,
-           [&](Index slot) { body(slot, findPatch(firstPatch + slot)); });
+           [&](Index slot) { body(slot, findPatch(task.begin + slot)); });
   };
 
   b.branch(
-      b.loadIndex(tag, 0).equals(band + 1), [] {},
+      b.loadIndex(tag, 0).equals(task.band + 1), [] {},
       [&] {
-        b.store(tag, (band + 1).value);
+        b.store(tag, (task.band + 1).value);
         forEachPatch([&](Index slot, const Patch &patch) {
           transformInputs(slot, patch);
         });
       });
   Value packed = addPanels(context, points, schedule);
-  b.loop(firstBlock, (firstBlock + schedule.taskBlocks).min(panels.blocks), 1,
-         [&](Index block) {
-           Value panel = b.offset(packed, block * panels.panelBytes);
-           multiply(panel, patches);
-           forEachPatch([&](Index slot, const Patch &patch) {
-             transformProducts(slot, patch, block, panel);
-           });
-         });
-
-  return [grid = grid, size = bandPatches, bandTasks](const Frame &frame) {
-    return frame.batch.builder
-               ->multiply(KernelContext::getExtents(grid, frame.batch))
-               .divideUp(size) *
-           bandTasks;
-  };
+  task.forEachBlock(packed, [&](Index block, Value panel) {
+    multiply(panel, patches);
+    forEachPatch([&](Index slot, const Patch &patch) {
+      transformProducts(slot, patch, block, panel);
+    });
+  });
+  return task.countTasks;
 }
 
 TaskCounter codegen::emitWinograd(CpuKernel &context, LayerOp op) {

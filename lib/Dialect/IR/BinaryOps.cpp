@@ -20,12 +20,7 @@ FailureOr<Shape> SignOp::inferShape() { return inferBroadcast(*this); }
 
 FailureOr<Shape> BinarizeWeightsOp::inferShape() {
   // binarize_weights (C1)
-  Shape shape(getShape(getInput()));
-  if (getAxis() >= shape.size())
-    return emitOpError("expects an axis of ")
-           << formatShape(shape) << ", but got "
-           << static_cast<int64_t>(getAxis());
-  return shape;
+  return qkit::detail::getShapeWithAxis(*this, getAxis());
 }
 
 static std::optional<int64_t> findChannelAxis(ArrayRef<int64_t> thresholds) {

@@ -119,9 +119,7 @@ static std::vector<Usage> measureUsage(FuncOp function,
   std::vector<Usage> usages(rescaler.countClasses());
   for (WeightedOp op : function.getOps<WeightedOp>()) {
     const FloatLayer *layer = rescaler.getLayer(op);
-    Value input = op.getInput();
-    while (auto reshape = input.getDefiningOp<ReshapeOp>())
-      input = reshape.getInput();
+    Value input = lookThroughReshapes(op.getInput());
     std::vector<qkit::Range> ranges = rescaler.getRanges(input);
     if (!layer || ranges.empty())
       continue;
