@@ -108,7 +108,9 @@ def test_external_data_outside_the_folder_is_refused(tmp_path, way, count):
         "link": "link.bin",
         "linked folder": "up/weights.bin",
     }[way]
-    assert f"{location!r}, which is outside the model's folder" in failure(write(location))
+    message = failure(write(location))
+    assert f"{location!r}, which is outside the model's folder" in message
+    assert ("replace the symbolic link" in message) == way.startswith("link")
 
 
 def test_weights_in_half_precision(rng):

@@ -46,7 +46,10 @@ def _refuse_outside(subject: str, tensor: onnx.TensorProto, folder: Path) -> Non
         if "\0" in location:
             raise Error(f"{subject} is in {location!r}, which no file can be called")
         if not Path(os.path.realpath(folder / location)).is_relative_to(os.path.realpath(folder)):
-            raise Error(f"{subject} is in {location!r}, which is outside the model's folder")
+            message = f"{subject} is in {location!r}, which is outside the model's folder"
+            if not Path(location).is_absolute() and ".." not in Path(location).parts:
+                message += "; replace the symbolic link with a copy of what it points to"
+            raise Error(message)
 
 
 def _map(tensor: onnx.TensorProto, folder: Path) -> NDArray[Any]:
