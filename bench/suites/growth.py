@@ -93,7 +93,7 @@ def _measure(setup: Setup, size: int) -> Cost:
     Path("/proc/self/clear_refs").write_text("5")  # This resets the peak.
     before, start = _megabytes("VmRSS"), time.process_time()
     job()
-    return Cost(time.process_time() - start, _megabytes("VmHWM") - before)
+    return Cost(time.process_time() - start, max(_megabytes("VmHWM") - before, 0))
 
 
 def _floats(*shape: int, seed: int = 0) -> Floats:
