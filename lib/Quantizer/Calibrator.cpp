@@ -18,9 +18,7 @@
 using namespace mlir;
 using namespace qkit;
 
-/// Returns the masks of attention, and the scores that they were applied to.
-/// These may be infinite, and are never rounded.
-static DenseSet<Value> findMasked(FuncOp function) {
+DenseSet<Value> qkit::findMasked(FuncOp function) {
   DenseSet<Value> masked;
   SmallVector<Value> tensors = getTensors(function);
   for (Value tensor : llvm::reverse(tensors)) {

@@ -14,6 +14,7 @@
 #include "qkit/Engine/Excerpt.h"
 #include "qkit/Engine/Summary.h"
 #include "qkit/Pipelines/Pipelines.h"
+#include "qkit/Quantizer/Calibrator.h"
 
 using namespace mlir;
 using namespace qkit;
@@ -38,9 +39,10 @@ static bool isComputed(Value tensor) {
 static llvm::MapVector<Value, Value> matchTensors(FuncOp quantized,
                                                   FuncOp reference) {
   llvm::StringMap<Value> byName;
+  DenseSet<Value> masked = findMasked(reference);
   for (Value tensor : getTensors(reference))
     // On its way to a limit, a tensor's codes saturate by design.
-    if (isComputed(tensor) &&
+    if (isComputed(tensor) && !masked.contains(tensor) &&
         !(tensor.hasOneUse() && isa<MinimumOp>(*tensor.user_begin())))
       byName[getTensorName(tensor)] = tensor;
   llvm::MapVector<Value, Value> matches;

@@ -8,11 +8,12 @@ from qkit._native import Error
 ONNX = "an ONNX model"
 TFLITE = "a TensorFlow Lite model"
 
+_LFS_POINTER = rb"version https://git-lfs\."
 # What a file starts with, what that makes it, and what to do about it. The first match counts.
 _KINDS = [
-    (rb"version https://git-lfs\.", "a Git LFS pointer", "fetch the model with `git lfs pull`"),
+    (_LFS_POINTER, "a Git LFS pointer", "fetch the model with `git lfs pull`"),
     (
-        rb"(?i)(\xef\xbb\xbf)?\s*<(!doctype html|html|head|body)",
+        rb"(?i)(\xef\xbb\xbf)?\s*(<!--.*?-->\s*)?<(!doctype html|html|head|body)",
         "an HTML page",
         "download the raw file, not the page that shows it",
     ),
@@ -28,6 +29,11 @@ _KINDS = [
     (rb".{4}TFL3", TFLITE, "end its name in .tflite"),
 ]
 _HEAD_BYTES = 1024
+
+
+def is_lfs_pointer(path: Path) -> bool:
+    with path.open("rb") as file:
+        return re.match(_LFS_POINTER, file.read(_HEAD_BYTES)) is not None
 
 
 def refuse_other_kinds(path: Path, content: bytes, expected: str) -> None:

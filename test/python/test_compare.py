@@ -2,8 +2,8 @@
 
 import numpy as np
 import pytest
-from checks import PLAIN, run, run_onnxruntime, sqnr
-from graphs import classifier, floats, single_op, unlike_channels
+from checks import PLAIN, output_sqnr, run, run_onnxruntime, sqnr
+from graphs import Graph, classifier, floats, single_op, unlike_channels
 
 import qkit
 
@@ -112,3 +112,17 @@ def test_unlike_models_are_refused(proto, samples):
 def test_no_samples(proto, quantized):
     with pytest.raises(qkit.Error, match="no samples"):
         qkit.compare(proto, quantized, [])
+
+
+def test_causal_attention_may_mask_with_infinities(rng):
+    graph = Graph()
+    x = graph.input("x", ["N", 6, 8])
+    queries, keys = (graph.op("MatMul", x, floats(rng, 8, 8) / 4) for _ in range(2))
+    scores = graph.op("MatMul", queries, graph.op("Transpose", keys, perm=[0, 2, 1]))
+    mask = graph.op("Trilu", np.full((6, 6), -np.inf, np.float32), np.array(1))
+    weights = graph.op("Softmax", graph.op("Add", scores, mask))
+    proto, samples = graph.model(graph.op("MatMul", weights, x)), floats(rng, 32, 6, 8)
+    quantized = qkit.quantize(proto, samples)
+    (output,) = qkit.compare(proto, quantized, samples).outputs.values()
+    assert output.sqnr == pytest.approx(output_sqnr(quantized, proto, samples), abs=0.01)
+    assert output.sqnr > 25

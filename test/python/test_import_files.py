@@ -168,3 +168,18 @@ def test_a_name_that_is_not_utf8(tmp_path):
     path.write_bytes(content.replace("é".encode(), b"\xe9\xe9"))
     [y] = qkit.Session(path, "reference").run([r"r\xe9\xe9sultat"], {"x": np.float32([2])})
     assert_same(y, np.float32([2]))
+
+
+@pytest.mark.parametrize("fault", ["is missing", "is a Git LFS pointer", "has hard links"])
+def test_a_bad_file_of_external_data_is_named(rng, tmp_path, fault):
+    proto = single_op("MatMul", floats(rng, 1, 32), floats(rng, 32, 32))
+    onnx.save(proto, tmp_path / "m.onnx", save_as_external_data=True, location="m.data")
+    data = tmp_path / "m.data"
+    if fault == "has hard links":
+        (tmp_path / "twin").hardlink_to(data)
+    elif fault == "is missing":
+        data.unlink()
+    else:
+        data.write_text("version https://git-lfs.github.com/spec/v1\n")
+    with pytest.raises(qkit.Error, match=f"is in 'm.data', which {fault}"):
+        qkit.load(tmp_path / "m.onnx")

@@ -47,6 +47,10 @@ SmallVector<Value> getObservable(FuncOp function);
 /// mark of any equalization, whose statistics would be in other units.
 std::string getStatisticsKey(Value tensor);
 
+/// Returns the masks of attention, and the scores that they were applied to.
+/// These may be infinite, and are never rounded.
+llvm::DenseSet<Value> findMasked(FuncOp function);
+
 } // namespace qkit
 
 #endif // QKIT_QUANTIZER_CALIBRATOR_H

@@ -1,20 +1,26 @@
 """Gathering all that is unsupported in a model into one error."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
+from qkit._importing.extents import Extent
 from qkit._importing.operands import UnsupportedError
 from qkit._native import Error
 from qkit._ports import format_names
-
-_HINT = "To fix symbolic sizes, use qkit.load(model, shapes={'x': [1, ...]}) or --shape x=1,..."
 
 
 class Refusals:
     def __init__(self) -> None:
         # By reason. A dict is a set that keeps its order.
         self._names: defaultdict[str, dict[str, None]] = defaultdict(dict)
+        self._open_inputs: dict[str, str] = {}
+
+    def note_input(self, name: str, shape: Sequence[Extent]) -> None:
+        """Keeps an input's symbolic sizes, for the hint on how to fix them."""
+        if not all(isinstance(size, int) for size in shape):
+            sizes = (str(size) if isinstance(size, int) else "?" for size in shape)
+            self._open_inputs[name] = ", ".join(sizes)
 
     def note(self, reason: str, name: str) -> None:
         self._names[reason][name] = None
@@ -39,6 +45,11 @@ class Refusals:
                 raise
         if self._names:
             lines = [f"  {reason}: {format_names(names)}" for reason, names in self._names.items()]
-            if any("symbolic" in reason for reason in self._names):
-                lines.append(_HINT)
+            if self._open_inputs and any("symbolic" in reason for reason in self._names):
+                shapes = ", ".join(
+                    f"{name!r}: [{sizes}]" for name, sizes in self._open_inputs.items()
+                )
+                lines.append(
+                    f"Give a size for each ? with qkit.load(model, shapes={{{shapes}}}) or --shape"
+                )
             raise Error("\n".join(["qkit does not support these parts of the model:", *lines]))

@@ -10,6 +10,7 @@ import onnx
 from numpy.typing import NDArray
 from onnx import TensorProto, external_data_helper, numpy_helper
 
+from qkit._file_kinds import is_lfs_pointer
 from qkit._native import Error
 from qkit._onnx.reading import read_text
 
@@ -28,7 +29,7 @@ def read_tensor(tensor: onnx.TensorProto, folder: Path | None) -> NDArray[Any]:
     if folder is None and is_external:
         raise Error(f"{subject} is external data, so load the model by its path")
     if folder and is_external:
-        _refuse_outside(subject, tensor, folder)
+        _check_locations(subject, tensor, folder)
     is_large = math.prod(tensor.dims) >= _LEAST_MAPPED_ELEMENTS
     try:
         if folder and is_external and is_large and tensor.data_type in _MAPPED_TYPES:
@@ -38,7 +39,7 @@ def read_tensor(tensor: onnx.TensorProto, folder: Path | None) -> NDArray[Any]:
         raise Error(f"the data of {subject} is missing or damaged: {cause}") from cause
 
 
-def _refuse_outside(subject: str, tensor: onnx.TensorProto, folder: Path) -> None:
+def _check_locations(subject: str, tensor: onnx.TensorProto, folder: Path) -> None:
     locations = [
         read_text(entry.value) for entry in tensor.external_data if entry.key == "location"
     ]
@@ -50,6 +51,22 @@ def _refuse_outside(subject: str, tensor: onnx.TensorProto, folder: Path) -> Non
             if not Path(location).is_absolute() and ".." not in Path(location).parts:
                 message += "; replace the symbolic link with a copy of what it points to"
             raise Error(message)
+        if problem := _find_problem(folder / location):
+            raise Error(f"{subject} is in {location!r}, which {problem}")
+
+
+def _find_problem(path: Path) -> str | None:
+    """Names the common faults of a file of data, which onnx words obscurely."""
+    try:
+        if not path.is_file():
+            return "is not a file" if path.exists() else "is missing from the model's folder"
+        if path.stat().st_nlink > 1:
+            return "has hard links that onnx refuses; replace it with a copy"
+        return (
+            "is a Git LFS pointer; fetch it with `git lfs pull`" if is_lfs_pointer(path) else None
+        )
+    except OSError as cause:
+        return f"cannot be read: {cause.strerror}"
 
 
 def _map(tensor: onnx.TensorProto, folder: Path) -> NDArray[Any]:

@@ -123,6 +123,7 @@ class _Walk:
             if name not in self._initializers:
                 with self._refusals.blaming("Input", name, f"input {name!r}"):
                     self._add_input(name, info.type)
+                    self._refusals.note_input(name, self._operands[name].shape)
 
         for call in calls:
             node = call.node

@@ -44,7 +44,9 @@ class _Walk:
         for slot in self._source.inputs:
             self._declare(slot, "the list of inputs")
             with self._refusals.blaming("Input", slot.name, f"input {slot.name!r}"):
-                self._operands[slot] = self._with_meaning(slot, self._add_input(slot))
+                tensor = self._add_input(slot)
+                self._refusals.note_input(slot.name, tensor.shape)
+                self._operands[slot] = self._with_meaning(slot, tensor)
 
         for node in self._source.nodes:
             if node.op_type in CONVERTERS:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from qkit._importing import constants, padding, selections
+from qkit._importing import choices, constants, padding, selections
 from qkit._importing.builder import Builder
 from qkit._importing.extents import Extent, Symbol
 from qkit._importing.operands import (
@@ -118,6 +118,21 @@ def pad_by_inputs(
         raise ValueError(f"it must have one value, but has {list(value.shape)}")
     listed = None if axes is None else as_integers(axes, "axes")
     return _pad(build, attributes["mode"], x, as_integers(pads, "pads"), value, listed)
+
+
+@converter("Trilu", {"upper": anything})
+def trilu(build: Builder, attributes: Attributes, x: Operand, k: Operand | None = None) -> Operand:
+    """A constant `k`, and matrices of a fixed size."""
+    diagonals = [0] if k is None else as_integers(k, "k")
+    if x.ndim < 2 or len(diagonals) != 1:
+        raise ValueError("it takes matrices and one diagonal")
+    rows, columns = x.shape[-2:]
+    if not isinstance(rows, int) or not isinstance(columns, int):
+        raise UnsupportedError("matrices of a symbolic size")
+    constants.check_size([max(rows, 1), max(columns, 1)])
+    distances = np.arange(columns) - np.arange(rows)[:, np.newaxis]
+    is_kept = distances >= diagonals[0] if attributes["upper"] else distances <= diagonals[0]
+    return choices.select(build, is_kept, x, np.zeros((), dtype_of(x)))
 
 
 def _slice(
