@@ -217,12 +217,13 @@ add_qkit_library(QkitQuantizer MLIR
   LINK QkitEngine)
 
 add_qkit_library(QkitTools MLIR
+  Tools/Command.cpp
   Tools/Compiler.cpp
   Tools/Linking.cpp
   Tools/Npy.cpp
   Tools/Opt.cpp
   Tools/Profile.cpp
   Tools/Runner.cpp
-  Tools/TensorText.cpp
+  Tools/TensorIO.cpp
   Tools/Timing.cpp
   LINK QkitEngine)

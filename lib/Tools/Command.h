@@ -7,7 +7,7 @@
 #ifndef QKIT_TOOLS_COMMAND_H
 #define QKIT_TOOLS_COMMAND_H
 
-#include "qkit/Support/Text.h"
+#include "qkit/Support/LLVM.h"
 
 #include "llvm/Support/CommandLine.h"
 
@@ -19,21 +19,12 @@ struct Command {
 };
 
 /// Parses the arguments, calls `work`, and returns the exit status.
-inline int runCommand(const Command &command, int argc, char **argv,
-                      llvm::function_ref<llvm::Error()> work) {
-  llvm::cl::HideUnrelatedOptions(command.options);
-  if (!llvm::cl::ParseCommandLineOptions(argc, argv, command.overview,
-                                         &llvm::errs()))
-    return 1;
-  llvm::Error error = work();
-  llvm::outs().flush();
-  if (!error)
-    return 0;
-  llvm::errs() << command.name
-               << ": error: " << makePrintable(llvm::toString(std::move(error)))
-               << '\n';
-  return 1;
-}
+int runCommand(const Command &command, int argc, char **argv,
+               llvm::function_ref<llvm::Error()> work);
+
+/// Returns the status of `work`. If memory runs out, the process says so and
+/// exits with 1.
+int runWithinMemory(llvm::function_ref<int()> work);
 
 } // namespace qkit
 

@@ -4,6 +4,8 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Command.h"
+
 #include "qkit/Conversion/Passes.h"
 #include "qkit/Pipelines/Pipelines.h"
 #include "qkit/Tools/Tools.h"
@@ -29,6 +31,8 @@ int qkit::runOpt(int argc, char **argv) {
   registerPassesAndPipelines();
   registerCanonicalizerPass();
   registerCSEPass();
-  return asMainReturnCode(
-      MlirOptMain(argc, argv, "qkit's optimizer driver\n", registry));
+  return runWithinMemory([&] {
+    return asMainReturnCode(
+        MlirOptMain(argc, argv, "qkit's optimizer driver\n", registry));
+  });
 }

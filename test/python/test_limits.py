@@ -1,5 +1,7 @@
 """Past each limit of docs/limits.md comes a refusal, within little memory and time."""
 
+import subprocess
+
 import numpy as np
 import onnx
 import pytest
@@ -142,3 +144,18 @@ def test_brackets_through_aliases(refusal, load_mlir):
 def test_an_expression_that_nests_without_brackets(refusal):
     text = function(attribute=f"affine_map<(i) -> ({'- ' * 200_000}i)>")
     assert "has an affine_map, which no model holds" in refusal(text)
+
+
+@pytest.mark.parametrize("tool", ["qkit-run", "qkit-opt --qkit-fold-constants"])
+def test_a_tool_says_when_memory_runs_out(write_mlir, tool):
+    path = write_mlir("""
+        !large = tensor<16384x16384xf32>
+        func.func @main() -> !large {
+          %ones = qkit.constant dense<1.0> : !large
+          %y = qkit.relu %ones : !large
+          return %y : !large
+        }
+    """)
+    command = ["sh", "-c", f'ulimit -d 1000000 && exec {tool} "$0"', path]
+    outcome = subprocess.run(command, capture_output=True, text=True, check=False)
+    assert (outcome.returncode, "not enough memory" in outcome.stderr) == (1, True), outcome.stderr

@@ -1,11 +1,11 @@
-//===- TensorText.cpp - Tensors as text -----------------------------------===//
+//===- TensorIO.cpp - Tensors on the command line -------------------------===//
 //
 // SPDX-License-Identifier: Apache-2.0
 //
 //===----------------------------------------------------------------------===//
 
-#include "Npy.h"
 #include "TensorIO.h"
+#include "Npy.h"
 
 #include "llvm/ADT/StringExtras.h"
 
