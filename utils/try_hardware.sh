@@ -27,7 +27,7 @@ python3 -m pip install --quiet --no-index --no-deps --target "$scratch" "$wheels
 export PATH=$scratch/bin:$PATH PYTHONPATH=$scratch:test/python PYTHONUNBUFFERED=1
 ln -s "$(command -v filecheck)" "$scratch/bin/FileCheck"
 
-targets=$(python3 -c 'import hosts; print(*hosts.NATIVE)')
+targets=$(python3 -c 'import hosts; print(*hosts.NATIVE)') || exit
 echo "CPU targets: $targets"
 has_gpu() { python3 -c 'import gpus, sys; sys.exit(not gpus.system_has_gpu())'; }
 
@@ -91,6 +91,7 @@ gpu() {
 }
 
 cpu() {
+  [[ $targets == *vnni* ]] || { skip "speed on the CPU" "it has neither VNNI nor AMX"; return; }
   provide_networks
   local target
   for target in $targets; do

@@ -6,6 +6,8 @@
 
 #include "CHeader.h"
 
+#include "qkit/Engine/Library.h"
+
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/Format.h"
 
@@ -41,7 +43,7 @@ std::string qkit::writeCHeader(StringRef name, ArrayRef<Port> inputs,
                                ArrayRef<Port> outputs) {
   std::string text;
   llvm::raw_string_ostream stream(text);
-  stream << "// Written by qkit-compile. Link with -lm and -pthread.\n//\n";
+  stream << kHeaderMark << " Link with -lm and -pthread.\n//\n";
   listPorts(stream, "input", inputs);
   listPorts(stream, "output", outputs);
   stream << llvm::formatv(

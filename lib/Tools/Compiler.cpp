@@ -86,7 +86,10 @@ static Expected<Kind> chooseKind(const Options &options) {
 static std::string chooseName(const Options &options, Kind kind) {
   if (options.name.getNumOccurrences())
     return options.name;
-  StringRef stem = path::filename(options.output).split('.').first;
+  // A version may follow the extension, as in `libnet.so.1`.
+  StringRef file = path::filename(options.output);
+  StringRef stem =
+      file.take_front(std::min(file.find(".so."), file.rfind('.')));
   if (kind == Kind::Static || kind == Kind::Shared)
     stem.consume_front("lib");
   std::string name;
@@ -124,6 +127,13 @@ static std::string chooseHeader(const Options &options, Kind kind,
   llvm::SmallString<128> header = path::parent_path(options.output);
   path::append(header, name + ".h");
   return std::string(header);
+}
+
+static bool isHandwritten(StringRef header) {
+  if (!llvm::sys::fs::is_regular_file(header))
+    return false;
+  auto contents = llvm::expectedToOptional(readFile(header));
+  return !contents || !(*contents)->getBuffer().starts_with(kHeaderMark);
 }
 
 static llvm::SmallString<128> normalize(StringRef name) {
@@ -169,6 +179,10 @@ static llvm::Error writeLibrary(const Model &model, LibraryRequest request,
   if (!header.empty() && normalize(header) == normalize(options.output))
     return makeError("'{0}' cannot be both the header and the output",
                      options.output.getValue());
+  if (options.header.empty() && isHandwritten(header))
+    return makeError("'{0}' is in the way of the header, and qkit-compile did "
+                     "not write it; choose another with --header or --name",
+                     header);
   Expected<Library> library = compileLibrary(model, request);
   if (!library)
     return library.takeError();

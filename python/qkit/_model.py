@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, TypeAlias
 from qkit import _native
 from qkit._arguments import to_choice
 from qkit._input_shapes import Shapes, to_shapes
+from qkit._late_imports import IMPORTING
 from qkit._native import Error
 from qkit._paths import StrPath, to_path
 from qkit._ports import format_type
@@ -53,7 +54,8 @@ class Model:
         path, profile = to_path(path), to_choice("profile", profile, PROFILES)
         if path.suffix.lower() in (".qkit", ".tflite", ".mlir"):
             raise Error(f"cannot export to {path}: the format is .onnx, not {path.suffix}")
-        from qkit._export import export_model
+        with IMPORTING:
+            from qkit._export import export_model
 
         export_model(self._handle, path, profile)
 
@@ -99,11 +101,13 @@ def load(source: ModelSource, *, shapes: Shapes | None = None) -> Model:
     if isinstance(source, Path) and is_native:
         return Model(_native.Model.load(os.fsencode(source)))
     if isinstance(source, Path) and source.suffix.lower() == ".tflite":
-        from qkit import _tflite
+        with IMPORTING:
+            from qkit import _tflite
 
         return Model(_tflite.import_model(source, shapes))
 
     # Importing onnx is slow, and running a saved model does not need it.
-    from qkit._onnx import import_model
+    with IMPORTING:
+        from qkit._onnx import import_model
 
     return Model(import_model(source, shapes))

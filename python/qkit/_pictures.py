@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from qkit._arguments import as_integer, to_choice, to_flag, wrong
+from qkit._late_imports import IMPORTING
 from qkit._native import Error
 from qkit._paths import StrPath, to_path, unreadable
 
@@ -157,7 +158,8 @@ def _find_pictures(folder: Path, recursive: bool) -> tuple[Path, ...]:
 
 
 def _decode(path: Path, mode: str) -> "Image":
-    from PIL import Image, ImageOps, UnidentifiedImageError
+    with IMPORTING:
+        from PIL import Image, ImageOps, UnidentifiedImageError
 
     try:
         with Image.open(path, formats=_PILLOW_FORMATS) as stored:
@@ -175,7 +177,8 @@ def _decode(path: Path, mode: str) -> "Image":
 
 
 def _resize(picture: "Image", size: tuple[int, int], keeps_proportions: bool) -> "Image":
-    from PIL import Image, ImageOps
+    with IMPORTING:
+        from PIL import Image, ImageOps
 
     resize = ImageOps.fit if keeps_proportions else Image.Image.resize
     return resize(picture, size[::-1], Image.Resampling.BICUBIC)

@@ -4,6 +4,8 @@ import sys
 import time
 from typing import TYPE_CHECKING, NoReturn, Self
 
+from qkit._late_imports import IMPORTING
+
 if TYPE_CHECKING:
     from tqdm import tqdm
 
@@ -34,7 +36,8 @@ class Progress:
             return
 
         # Importing tqdm takes longer than most calls do.
-        from tqdm import tqdm
+        with IMPORTING:
+            from tqdm import tqdm
 
         self._clear()
         self._stage = stage

@@ -14,7 +14,7 @@ from contextlib import contextmanager
 import numpy as np
 import pytest
 from checks import assert_same, run
-from graphs import Graph, classifier, floats
+from graphs import REPOSITORY, Graph, classifier, floats
 
 import qkit
 
@@ -86,6 +86,23 @@ def test_a_child_works_whatever_other_threads_were_doing(model, samples, other_w
     with meanwhile(works[other_work]):
         for _ in range(3):
             assert holds_in_a_child(gives_the_same)
+
+
+def test_a_fork_waits_for_the_first_import_of_onnx():
+    script = """if True:
+        import os, signal, sys, threading, qkit
+        thread = threading.Thread(target=qkit.load, args=sys.argv[1:])
+        thread.start()
+        while "qkit._onnx" not in sys.modules:
+            thread.join(0.001)
+        if not os.fork():
+            signal.alarm(60)
+            qkit.load(sys.argv[1])
+            os._exit(0)
+        assert os.wait()[1] == 0
+    """
+    network = REPOSITORY / "examples" / "fashion_resnet.onnx"
+    subprocess.run([sys.executable, "-c", script, network], check=True)
 
 
 def test_a_metric_may_fork(model, samples):

@@ -12,6 +12,9 @@
 
 namespace qkit {
 
+/// How each header starts.
+inline constexpr StringRef kHeaderMark = "// Written by qkit-compile.";
+
 struct LibraryRequest {
   enum class Format { Object, Assembly, LlvmIr };
 

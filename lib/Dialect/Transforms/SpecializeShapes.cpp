@@ -20,7 +20,8 @@ static FailureOr<Shape> readShape(StringRef text, BlockArgument argument) {
   if (!shape || failed(verifyCompatibleShape(*shape, getShape(argument))))
     return emitError(argument.getLoc(), "input ")
            << argument.getArgNumber() << " expects shape "
-           << formatShape(getShape(argument)) << ", but got '" << text << "'";
+           << formatShape(getShape(argument)) << ", but got '" << text
+           << (shape ? "'" : "'; write sizes as in 1x3x224x224");
   return *shape;
 }
 
@@ -148,7 +149,9 @@ struct SpecializeShapes
                     getExtent(function.getArgument(index)) != Extent::Own
               : !isSettled(shape))
         return function.emitError("needs a shape for input ")
-               << index << ", which is " << formatShape(shape);
+               << index << ", which is " << formatShape(shape)
+               << (blamesBatch ? ", as its batch cannot stay free" : "")
+               << "; give one with --shape, or the option 'shapes'";
     return propagateShapes(function, fixed);
   }
 };
