@@ -1,5 +1,7 @@
 """Times calls on the device, with events on PyTorch's current stream."""
 
+import gc
+import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -9,7 +11,7 @@ from bench.timing import Timing
 
 Call = Callable[[], object]
 WARM_UP_CALLS = 5
-BURST_SECONDS = 0.05
+BURST_SECONDS = 0.02
 MOST_CALLS = 1000
 
 
@@ -36,13 +38,21 @@ def as_graph(call: Call) -> Call:
             call()
     torch.cuda.current_stream().wait_stream(side)
     graph = torch.cuda.CUDAGraph()
+    gc.disable()  # Freeing one of qkit's arrays may wait for the device, which ends a capture.
     with torch.cuda.graph(graph):
         call()
+    gc.enable()
 
     def replay(keeps_tensors_alive: Any = call) -> None:
         graph.replay()
 
     return replay
+
+
+def in_turn(calls: Sequence[Call]) -> Call:
+    """Returns a call that makes the next of `calls` each time."""
+    turns = itertools.cycle(calls)
+    return lambda: next(turns)()
 
 
 def _mean_seconds(call: Call, count: int) -> float:

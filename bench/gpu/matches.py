@@ -1,9 +1,12 @@
 """Each job as qkit and its peers run it, checked, with all operands on the device."""
 
+import itertools
 import sys
+import tempfile
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,11 +17,21 @@ from onnx import helper, numpy_helper
 import qkit
 from bench import data, fbgemm, metrics, models
 from bench.binary_layers import Layer
-from bench.gpu import cudnn
-from bench.gpu.clock import Call, as_graph
+from bench.gpu import cudnn, networks
+from bench.gpu.clock import Call, as_graph, in_turn
+
+Feed = dict[str, Any]
 
 # A wrong layout gives less than 0 dB.
 LEAST_SQNR = 10
+# Promotion would judge a random network by its noise. The other two only choose the values of
+# weights, and take most of the quantizer's time.
+OPTIONS: dict[str, Any] = {"promote": False, "bias_correction": False, "error_feedback": False}
+# Batches and tables repeat this many samples and rows, so that the CPU has few to check. No
+# power of two divides these, so a wrong tile or a cut address still shows.
+DISTINCT_SAMPLES = 7
+DISTINCT_ROWS = 10_007
+INDEX_SETS = 4
 
 
 @dataclass(frozen=True)
@@ -33,49 +46,83 @@ class Match:
 
 
 def resnet(source: onnx.ModelProto, batches: Sequence[int]) -> Iterator[Match]:
-    samples = data.synthetic_pictures(max(batches))
-    model, peer = qkit.quantize(source, samples.calibration), cudnn.network(source)
+    samples, name = data.synthetic_pictures(DISTINCT_SAMPLES), models.input_name(source)
+    model = qkit.quantize(source, samples.calibration[:DISTINCT_SAMPLES], **OPTIONS)
+    expected = _run_on_cpu(model, {name: samples.evaluation})
+    forms = {
+        "cuDNN fp16": cudnn.network(source, fuses=False),
+        "cuDNN fp16, fused": cudnn.network(source, fuses=True),
+    }
     for batch in batches:
-        images = samples.evaluation[:batch]
-        ours, logits = _start(model, models.input_name(source), images)
-        theirs = partial(peer, cudnn.upload(images))
-        _check(metrics.sqnr(theirs().float().cpu().numpy(), logits) > LEAST_SQNR, "cuDNN")
-        title = f"ResNet-50, batch {batch}"
-        yield Match(title, ours, {"cuDNN fp16": as_graph(theirs)}, batch, "images/s")
+        images, logits = _repeat(samples.evaluation, batch), _repeat(expected, batch)
+        ours = _start(model, {name: images}, logits)
+        halves = cudnn.upload(images)
+        peers = {peer: _check_peer(partial(form, halves), logits) for peer, form in forms.items()}
+        title = f"ResNet-50, batch {batch}, {model.int8_share:.1%} int8"
+        yield Match(title, ours, peers, batch, "images/s")
+
+
+def encoder(batches: Sequence[int], tokens: int, depth: int = 12) -> Iterator[Match]:
+    layers = networks.bert_base(depth)
+    source = networks.export_encoder(layers, tokens)
+    shape = (max(batches), tokens, networks.BERT_WIDTH)
+    samples = np.random.default_rng(0).standard_normal(shape, np.float32)
+    layers.cuda().half()
+    for batch in batches:
+        feed = {"x": samples[:batch]}
+        model = qkit.quantize(qkit.load(source, shapes={"x": feed["x"].shape}), feed, **OPTIONS)
+        states = _run_on_cpu(model, feed)
+        peer = _check_peer(partial(networks.encode, layers, cudnn.upload(feed["x"])), states)
+        title = f"BERT-base, batch {batch}, {tokens} tokens, {model.int8_share:.1%} int8"
+        yield Match(title, _start(model, feed, states), {"PyTorch fp16": peer}, batch, "texts/s")
 
 
 def matmuls(sides: Sequence[int]) -> Iterator[Match]:
     for side in sides:
         rows, columns = np.random.default_rng(0).integers(-127, 128, (2, side, side), np.int8)
         node = helper.make_node("MatMulInteger", ["x", "matrix"], ["y"])
-        ours, sums = _start(qkit.load(_model([node], rows, np.int32, matrix=columns.T)), "x", rows)
+        model = qkit.load(_model([node], rows, np.int32, matrix=columns.T))
         # cuBLASLt is fastest with the second operand in columns.
         theirs = partial(torch._int_mm, torch.tensor(rows).cuda(), torch.tensor(columns).cuda().T)
-        _check(np.array_equal(theirs().cpu().numpy(), sums), "cuBLASLt")
+        ours = _start(model, {"x": rows}, theirs().cpu().numpy())
         peers = {"cuBLASLt int8": as_graph(theirs)}
         yield Match(f"int8 matmul, {side} cubed", ours, peers, 2 * side**3 / 1e12, "TOP/s")
 
 
-def lookups(rows: int, bags: int, width: int = 128, length: int = 40) -> Iterator[Match]:
-    rng = np.random.default_rng(0)
-    table = rng.standard_normal((rows, width), np.float32)
-    indices = rng.integers(rows, size=(bags, length))
-    nodes = [
-        helper.make_node("Gather", ["table", "x"], ["rows"]),
-        helper.make_node("ReduceSum", ["rows", "axes"], ["y"], keepdims=0),
-    ]
-    source = qkit.load(_model(nodes, indices, np.float32, table=table, axes=np.array([1])))
-    flat = torch.tensor(indices.ravel()).int().cuda()
-    offsets = torch.arange(0, indices.size, length).int().cuda()
-    halves = partial(torch.nn.functional.embedding_bag, flat, cudnn.upload(table), offsets)
-    for bits in (8, 4):
-        ours, sums = _start(qkit.quantize(source, embedding_bits=bits), "x", indices)
-        packed = fbgemm.packing(table, bits)().cuda()
-        theirs = partial(fbgemm.operator(bits, "rowwise_offsets"), packed, flat, offsets)
-        _check(metrics.sqnr(theirs().cpu().numpy(), sums) > LEAST_SQNR, "PyTorch's lookup")
-        peers = {"PyTorch rowwise": theirs, "PyTorch fp16": partial(halves, mode="sum")}
-        moved = indices.size * packed.shape[1] + indices.nbytes + sums.nbytes
-        yield Match(f"{bits}-bit lookups, {rows} rows", ours, dict(peers), moved / 1e9, "GB/s")
+def lookups(
+    rows: int, bag_counts: Sequence[int], width: int = 128, length: int = 40
+) -> Iterator[Match]:
+    """Calls take several sets of indices in turn, so that none finds its rows in the cache."""
+    floats = np.random.default_rng(0).standard_normal((DISTINCT_ROWS, width), np.float32)
+    origins = torch.arange(rows).cuda() % DISTINCT_ROWS
+    halves = cudnn.upload(floats)[origins]
+    torch.manual_seed(0)
+    for bits, bags in itertools.product((8, 4), bag_counts):
+        packed = fbgemm.packing(floats, bits)()
+        table = packed.cuda()[origins]
+        sets = [
+            torch.randint(rows, (bags * length,), dtype=torch.int32).cuda()
+            for _ in range(INDEX_SETS)
+        ]
+        offsets = torch.arange(0, bags * length, length, dtype=torch.int32)
+        rowwise = fbgemm.operator(bits, "rowwise_offsets")
+        sums = rowwise(packed, sets[0].cpu() % DISTINCT_ROWS, offsets).numpy()
+        offsets = offsets.cuda()
+
+        plain = partial(torch.nn.functional.embedding_bag, weight=halves, mode="sum")
+        forms = {"PyTorch rowwise": partial(rowwise, table), "PyTorch fp16": plain}
+        peers = {}
+        for peer, form in forms.items():
+            first, *others = (partial(form, indices, offsets=offsets) for indices in sets)
+            peers[peer] = in_turn([_check_peer(first, sums), *map(as_graph, others)])
+
+        moved = bags * length * (table.shape[1] + sets[0].element_size()) + sums.nbytes
+        for kind, feeds in {
+            f"of {length}": [{"table": table, "x": x.view(bags, length)} for x in sets],
+            "by offsets": [{"table": table, "x": x, "offsets": offsets} for x in sets],
+        }.items():
+            ours = _start(_lookup_model(feeds[0], bits, width), feeds[0], sums, feeds[1:])
+            yield Match(f"{bits} bits, {bags} bags {kind}", ours, peers, moved / 1e9, "GB/s")
 
 
 def binary_layers(layers: Sequence[Layer], batch: int) -> Iterator[Match]:
@@ -85,25 +132,62 @@ def binary_layers(layers: Sequence[Layer], batch: int) -> Iterator[Match]:
             models.with_shapes_of(source, {"x": images})
             for source in (layer.binary_model("NHWC"), layer.float_model("NHWC"))
         )
-        ours, _ = _start(qkit.quantize(binary), "x", images)
-        int8, _ = _start(qkit.quantize(plain, [images], promote=False), "x", images)
+        feed = {"x": images}
+        ours, int8 = (
+            _start(model, feed, _run_on_cpu(model, feed))
+            for model in (qkit.quantize(binary), qkit.quantize(plain, [images], **OPTIONS))
+        )
         work = 2 * batch * layer.multiplies / 1e12
         yield Match(f"binary {layer}, batch {batch}", ours, {"qkit int8": int8}, work, "TOP/s")
 
 
-def _start(model: qkit.Model, name: str, array: Any) -> tuple[Call, Any]:
-    """Returns a call that allocates nothing, and its result, which has the CPU's bytes."""
-    session, feed = qkit.Session(model, "cuda"), {name: qkit.DeviceArray(array)}
+def _start(model: qkit.Model, feed: Feed, expected: Any, others: Sequence[Feed] = ()) -> Call:
+    """Returns a call that allocates nothing, and takes `feed` and the `others` in turn."""
+    session = qkit.Session(model, "cuda")
+    feed = {n: qkit.DeviceArray(x) if isinstance(x, np.ndarray) else x for n, x in feed.items()}
     (output,) = session.run_on_device(None, feed)
-    (expected,) = qkit.Session(model).run(None, {name: array})
-    _check(output.numpy().tobytes() == expected.tobytes(), "the CPU")
-    outputs = {session.get_outputs()[0].name: output}
-    return partial(session.run_on_device, None, feed, outputs=outputs), expected
+    if output.numpy().tobytes() != expected.tobytes():
+        sys.exit("error: qkit on the GPU gives other bytes than it should")
+    run = partial(session.run_on_device, None, outputs={session.get_outputs()[0].name: output})
+    return in_turn([partial(run, each) for each in (feed, *others)])
 
 
-def _check(agrees: bool, other: str) -> None:
-    if not agrees:
-        sys.exit(f"error: qkit on the GPU disagrees with {other}")
+def _check_peer(call: Any, expected: Any) -> Call:
+    """Returns the call as a graph."""
+    if not metrics.sqnr(call().float().cpu().numpy(), expected) > LEAST_SQNR:
+        sys.exit("error: qkit and its peer compute different things")
+    return as_graph(call)
+
+
+def _run_on_cpu(model: qkit.Model, feed: Feed) -> Any:
+    return qkit.Session(model).run(None, feed)[0]
+
+
+def _repeat(samples: Any, count: int) -> Any:
+    return samples[np.arange(count) % len(samples)]
+
+
+def _lookup_model(feed: Feed, bits: int, width: int) -> qkit.Model:
+    """The table is an input, so that qkit and PyTorch read the very same memory."""
+    types = {
+        name: f"tensor<?x{''.join(f'{size}x' for size in x.shape[1:])}"
+        f"{'ui8' if name == 'table' else 'i32'}>"
+        for name, x in feed.items()
+    }
+    op, split = "gather_reduce", ""
+    if "offsets" in feed:
+        op, split = "sparse_lengths_reduce", ", split = #qkit.split<offsets>"
+    inputs = ", ".join(f'%{name}: {type} {{qkit.name = "{name}"}}' for name, type in types.items())
+    sums = f"tensor<?x{width}xf32>"
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder) / "lookup.mlir"
+        path.write_text(f"""
+            func.func @model({inputs}) -> {sums} {{
+              %sums = qkit.{op} %{", %".join(types)} {{bits = {bits}{split}}}
+                  : ({", ".join(types.values())}) -> {sums}
+              return %sums : {sums}
+            }}""")
+        return qkit.load(path)
 
 
 def _model(nodes: list[onnx.NodeProto], x: Any, result: type, **constants: Any) -> onnx.ModelProto:
