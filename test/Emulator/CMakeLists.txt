@@ -28,17 +28,22 @@ add_library(qkit-emulated-cuda SHARED
   Launch.cpp
   Lexer.cpp
   MatrixInstructions.cpp
+  MbarrierInstructions.cpp
+  Mbarriers.cpp
   MemoryApi.cpp
   MemoryInstructions.cpp
   ModuleApi.cpp
   ModuleParser.cpp
   Names.cpp
+  PendingProducts.cpp
+  SharedMatrix.cpp
   SharedMemory.cpp
   StateSpace.cpp
   Statement.cpp
   StreamApi.cpp
   Type.cpp
-  Warp.cpp)
+  Warp.cpp
+  WarpgroupInstructions.cpp)
 target_include_directories(qkit-emulated-cuda SYSTEM PRIVATE ${QKIT_CUDA_INCLUDE_DIR})
 # Tests run whole networks on it, whatever the build type.
 target_compile_options(qkit-emulated-cuda PRIVATE -O2)

@@ -18,6 +18,12 @@
 //  - Blocks run in a scrambled order, and graph nodes in the latest order that
 //    their dependencies allow.
 //  - Fresh memory holds garbage, and the host cannot read device addresses.
+//  - Until a wait covers it, a bulk copy owns its destination, and a wgmma its
+//    accumulators and operands. A wait that can never end is a fault.
+//  - After a programmatic edge, a warp that has not passed griddepcontrol.wait
+//    may write no global memory, and read none that the graph has written.
+//  - There are two multiprocessors, which hold one block each, so that small
+//    problems make a persistent kernel loop.
 //  - A bad address or a race in shared memory is a fault. Every later call that
 //    needs the context returns it, until the context's last release. Calls
 //    that free a resource return it too, but do free the resource.
@@ -77,7 +83,8 @@ int emulatorIsFailurePending();
 /// The default is 1. With none, cuInit returns CUDA_ERROR_NO_DEVICE.
 void emulatorSetDeviceCount(int count);
 
-/// The default is 8.0. A module for a later target does not load.
+/// The default is 9.0. A module for a later target does not load, and one for
+/// sm_90a loads only on 9.0.
 void emulatorSetComputeCapability(int major, int minor);
 
 /// The default is 12090. A module in a later PTX version does not load.

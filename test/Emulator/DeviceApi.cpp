@@ -55,6 +55,10 @@ CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute,
       getOutput(value) = driver.controls.majorCapability;
     else if (attribute == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)
       getOutput(value) = driver.controls.minorCapability;
+    else if (attribute == CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)
+      getOutput(value) = 2;
+    else if (attribute == CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)
+      getOutput(value) = driver.controls.getSharedLimit();
     else
       fail(CUDA_ERROR_INVALID_VALUE, "attribute ", attribute,
            " is not emulated");

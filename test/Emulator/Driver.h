@@ -79,8 +79,10 @@ struct GraphNode {
   CUgraphNode handle;
   CUfunction function;
   std::shared_ptr<const Launch> launch;
-  /// Indices of earlier nodes.
+  /// Indices of other nodes.
   std::set<size_t> dependencies;
+  /// Whether the edge from one of them is programmatic.
+  bool startsEarly = false;
 };
 
 using Graph = std::vector<GraphNode>;
@@ -93,8 +95,18 @@ struct ExecutableGraph {
 
 /// What tests set and read through Control.h.
 struct Controls {
+  int getCapability() const { return 10 * majorCapability + minorCapability; }
+
+  /// The most that a block can have, if its function asks.
+  uint64_t getSharedLimit() const {
+    int capability = getCapability();
+    if (capability == 90)
+      return 227 * 1024;
+    return (capability == 80 || capability == 87 ? 163 : 99) * 1024;
+  }
+
   int deviceCount = 1;
-  int majorCapability = 8, minorCapability = 0;
+  int majorCapability = 9, minorCapability = 0;
   int driverVersion = 12090;
   uint64_t memorySize = uint64_t(16) << 30;
 
@@ -134,7 +146,7 @@ struct Driver {
   std::vector<ContextRef> leakyContexts;
   std::map<uint64_t, std::vector<CUcontext>> contextStacks;
   HandleTable<CUmodule, LoadedModule> modules{"module"};
-  HandleTable<CUfunction, std::shared_ptr<const Kernel>> functions{"function"};
+  HandleTable<CUfunction, Function> functions{"function"};
   HandleTable<CUstream, Stream> streams{"stream"};
   HandleTable<CUevent, Event> events{"event"};
   HandleTable<CUgraph, Graph> graphs{"graph"};

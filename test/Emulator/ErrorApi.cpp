@@ -37,6 +37,7 @@ constexpr Description descriptions[] = {
     DESCRIBE(ERROR_NOT_READY, "device not ready"),
     DESCRIBE(ERROR_ILLEGAL_ADDRESS, "an illegal memory access was encountered"),
     DESCRIBE(ERROR_LAUNCH_OUT_OF_RESOURCES, "too many resources for launch"),
+    DESCRIBE(ERROR_LAUNCH_TIMEOUT, "the launch timed out"),
     DESCRIBE(ERROR_CONTEXT_IS_DESTROYED, "context is destroyed"),
     DESCRIBE(ERROR_ILLEGAL_INSTRUCTION,
              "an illegal instruction was encountered"),

@@ -29,22 +29,58 @@ static void setParameters(Driver &driver, GraphNode &node,
   node.function = given->func;
 }
 
-/// Always runs the latest node that is ready, so that one with too few
+/// Always takes the latest node that is ready, so that one with too few
 /// dependencies overtakes the nodes added before it.
-static void runGraph(const Graph &graph, DeviceMemory &memory) {
+static std::vector<size_t> schedule(const Graph &graph) {
   std::vector<bool> hasRun(graph.size());
   auto isReady = [&](size_t index) {
     return !hasRun[index] &&
            std::ranges::all_of(graph[index].dependencies,
                                [&](size_t other) { return hasRun[other]; });
   };
-  for (size_t count = 0; count < graph.size(); ++count) {
+  std::vector<size_t> order;
+  while (order.size() < graph.size()) {
     size_t index = graph.size() - 1;
-    while (!isReady(index))
-      --index;
-    graph[index].launch->run(memory);
+    for (; !isReady(index); --index)
+      checkArgument(index > 0, "the graph has a cycle");
+    order.push_back(index);
     hasRun[index] = true;
   }
+  return order;
+}
+
+static bool hasProgrammaticEdge(const Graph &graph) {
+  return std::ranges::any_of(graph, &GraphNode::startsEarly);
+}
+
+static void checkEdges(const Graph &graph) {
+  std::vector<size_t> order = schedule(graph);
+  if (hasProgrammaticEdge(graph))
+    for (size_t i = 1; i < order.size(); ++i)
+      checkArgument(graph[order[i]].dependencies == std::set{order[i - 1]},
+                    "programmatic edges are emulated only in a single chain");
+}
+
+static void runGraph(const Graph &graph, DeviceMemory &memory) {
+  WrittenBytes written;
+  WrittenBytes *watched = hasProgrammaticEdge(graph) ? &written : nullptr;
+  for (size_t index : schedule(graph))
+    graph[index].launch->run(memory, {watched, graph[index].startsEarly});
+}
+
+/// Checks the edge, and returns whether its target may start early.
+static bool isProgrammatic(const CUgraphEdgeData &edge) {
+  checkArgument(edge.to_port == 0 &&
+                    std::ranges::all_of(edge.reserved, std::logical_not<>()),
+                "the edge's target port and reserved bytes must be 0");
+  if (edge.type == CU_GRAPH_DEPENDENCY_TYPE_DEFAULT &&
+      edge.from_port == CU_GRAPH_KERNEL_NODE_PORT_DEFAULT)
+    return false;
+  checkArgument(edge.type == CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC &&
+                    (edge.from_port == CU_GRAPH_KERNEL_NODE_PORT_PROGRAMMATIC ||
+                     edge.from_port == CU_GRAPH_KERNEL_NODE_PORT_LAUNCH_ORDER),
+                "the edge's type does not suit its port");
+  return true;
 }
 
 CUresult cuGraphCreate(CUgraph *result, unsigned flags) {
@@ -79,6 +115,25 @@ CUresult cuGraphAddKernelNode(CUgraphNode *result, CUgraph handle,
   });
 }
 
+CUresult cuGraphAddDependencies_v2(CUgraph handle, const CUgraphNode *from,
+                                   const CUgraphNode *to,
+                                   const CUgraphEdgeData *edges, size_t count) {
+  return serve({"cuGraphAddDependencies"}, [&](Driver &driver) {
+    if (driver.controls.driverVersion < 12030)
+      fail(CUDA_ERROR_NOT_SUPPORTED, "edge data came with CUDA 12.3");
+    Graph &graph = driver.graphs.get(handle);
+    checkArgument((from && to) || count == 0, "the nodes are null");
+    for (size_t i = 0; i < count; ++i) {
+      bool startsEarly = edges && isProgrammatic(edges[i]);
+      GraphNode &node = graph[findNode(graph, to[i])];
+      checkArgument(from[i] != to[i], "a node cannot depend on itself");
+      checkArgument(node.dependencies.insert(findNode(graph, from[i])).second,
+                    "a dependency is given twice");
+      node.startsEarly |= startsEarly;
+    }
+  });
+}
+
 CUresult cuGraphInstantiateWithFlags(CUgraphExec *result, CUgraph handle,
                                      unsigned long long flags) {
   return serve({"cuGraphInstantiateWithFlags"}, [&](Driver &driver) {
@@ -88,6 +143,7 @@ CUresult cuGraphInstantiateWithFlags(CUgraphExec *result, CUgraph handle,
     const Graph &graph = driver.graphs.get(handle);
     for (const GraphNode &node : graph)
       driver.functions.get(node.function, context.get());
+    checkEdges(graph);
     *result = driver.executableGraphs.add({handle, graph}, context);
   });
 }
@@ -122,7 +178,8 @@ CUresult cuGraphLaunch(CUgraphExec handle, CUstream stream) {
                                 &context] { runGraph(nodes, context.memory); },
                      .prerequisites = {executable.lastLaunch}};
         for (const GraphNode &node : executable.nodes) {
-          work.kernels.push_back(driver.functions.get(node.function).get());
+          work.kernels.push_back(
+              driver.functions.get(node.function).kernel.get());
           for (Word address : node.launch->getPossibleAddresses())
             work.addresses.push_back(address);
         }

@@ -15,7 +15,7 @@ static void decodeBarrier(Statement &statement, Instruction &instruction) {
     instruction.flow = Flow::Converge;
     instruction.selector = statement.takeSource();
     instruction.action = [](Warp &warp, LaneMask) {
-      warp.block.shared.synchronizeWarp(warp.index);
+      warp.block.ordering.synchronizeWarp(warp.index);
     };
     return;
   }
@@ -38,6 +38,14 @@ static bool decodeControlFlow(Statement &statement, Instruction &instruction) {
     instruction.flow = Flow::Exit;
   } else if (statement.is("bar") || statement.is("barrier")) {
     decodeBarrier(statement, instruction);
+  } else if (statement.is("griddepcontrol")) {
+    statement.requireTarget(90, 78);
+    // Dependents are checked as if they had been launched at the very start.
+    bool waits = statement.requireAny({"launch_dependents", "wait"});
+    instruction.action = [=](Warp &warp, LaneMask) {
+      if (waits)
+        warp.block.ordering.waitFor(warp.index, EarlierKernels);
+    };
   } else if (statement.is("trap")) {
     instruction.action = [](Warp &warp, LaneMask lanes) {
       warp.forEachLane(
@@ -63,11 +71,15 @@ void emulator::decode(Statement &statement, Instruction &instruction) {
   };
   if (accept(decodeMatrix)) {
     instruction.flow = Flow::Converge;
+  } else if (accept(decodeWarpgroup)) {
+    instruction.flow = Flow::Converge;
+    // One wgmma may follow another in the same accumulators.
+    instruction.registers.clear();
   } else if (accept(decodeExchange)) {
     instruction.flow = Flow::Converge;
     instruction.selector = statement.takeSource();
-  } else if (!accept(decodeMemory) && !accept(decodeConversion) &&
-             !accept(decodeComparison) &&
+  } else if (!accept(decodeMbarrier) && !accept(decodeMemory) &&
+             !accept(decodeConversion) && !accept(decodeComparison) &&
              !(statement.hasFloatType()
                    ? accept(decodeFloatArithmetic)
                    : accept(decodeInteger) || accept(decodeBits))) {

@@ -30,9 +30,11 @@ Action decodeFloatArithmetic(Statement &statement);
 Action decodeComparison(Statement &statement);
 Action decodeConversion(Statement &statement);
 Action decodeMemory(Statement &statement);
+Action decodeMbarrier(Statement &statement);
 
 /// The instructions that need all 32 lanes.
 Action decodeMatrix(Statement &statement);
+Action decodeWarpgroup(Statement &statement);
 
 /// The instructions whose last operand, left for the caller, is a member mask.
 Action decodeExchange(Statement &statement);

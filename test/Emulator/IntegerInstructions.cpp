@@ -99,7 +99,28 @@ static Action decodeDotProduct(Statement &statement) {
   });
 }
 
+/// add, min and max of the two halves of a word.
+static Action decodePairs(Statement &statement, Type half) {
+  statement.requireTarget(90, 80);
+  bool adds = statement.is("add"), isMin = statement.is("min");
+  bool rectifies = !adds && half.isSigned() && statement.take("relu");
+  auto combine = [=](Word a, Word b) {
+    Word chosen = (half.getRank(a) < half.getRank(b)) == isMin ? a : b;
+    if (rectifies && chosen & half.signBit)
+      chosen = 0;
+    return (adds ? a + b : chosen) & half.mask;
+  };
+  return mapLanes<2>(statement, [=](Word a, Word b) {
+    return combine(a, b) | combine(a >> 16, b >> 16) << 16;
+  });
+}
+
 Action emulator::decodeInteger(Statement &statement) {
+  if (statement.is("add") || statement.is("min") || statement.is("max"))
+    if (std::optional<unsigned> isSigned =
+            statement.takeAny({"u16x2", "s16x2"}))
+      return decodePairs(statement,
+                         Type(*isSigned ? Type::Signed : Type::Unsigned, 16));
   if (statement.is("add") || statement.is("sub"))
     return decodeAddOrSubtract(statement);
   if (statement.is("addc") || statement.is("subc"))

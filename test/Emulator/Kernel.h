@@ -62,6 +62,8 @@ struct Instruction {
   std::optional<Register> selector;
   unsigned line = 0;
   Action action;
+  /// Those of its operands, which no unfinished wgmma may be writing.
+  std::vector<Register> registers;
   std::vector<unsigned> targets;
 };
 
@@ -105,10 +107,15 @@ struct Kernel {
   std::vector<Instruction> instructions;
 };
 
+struct Target {
+  /// Each is ten times the major number plus the minor one.
+  unsigned version = 0, capability = 0;
+  /// Whether it has the suffix `a`, which rules out later devices.
+  bool isSpecific = false;
+};
+
 struct Module {
-  /// Ten times the major number plus the minor one, like the target.
-  unsigned version = 0;
-  unsigned target = 0;
+  Target target;
   std::map<std::string, Kernel> kernels;
   /// The allocations of its global and constant variables.
   std::vector<Word> variables;

@@ -11,10 +11,21 @@ using namespace emulator;
 using Flow = Instruction::Flow;
 
 namespace {
+struct Labels {
+  /// One target of a branch.
+  struct Use {
+    size_t instruction, target;
+    std::string_view label;
+  };
+
+  std::map<std::string_view, unsigned> places;
+  std::vector<Use> unresolved;
+};
+
 class KernelParser {
 public:
   KernelParser(Lexer &lexer, const ModuleScope &module)
-      : lexer(lexer), names(kernel, module) {}
+      : lexer(lexer), target(module.target), names(kernel, module) {}
 
   Kernel parse();
 
@@ -28,15 +39,15 @@ private:
   void parseInstruction(std::string_view firstToken);
   Operand parseValue();
   Operand parseOperand();
-  void resolveBranches();
+  void addTargets(Instruction &branch, std::string_view name);
 
   Lexer &lexer;
+  Target target;
   Kernel kernel;
   Names names;
-  std::map<std::string_view, unsigned> labels;
+  /// Those of the innermost open scope.
+  Labels labels;
   std::map<std::string_view, std::vector<std::string_view>> branchTables;
-  /// For each branch, its index and its label or table.
-  std::vector<std::pair<size_t, std::string_view>> branches;
 };
 } // namespace
 
@@ -113,7 +124,7 @@ void KernelParser::parseLabel(std::string_view name) {
       branchTables[name].push_back(lexer.take());
     while (lexer.takeIf(","));
     lexer.expect(";");
-  } else if (!labels.emplace(name, kernel.instructions.size()).second) {
+  } else if (!labels.places.emplace(name, kernel.instructions.size()).second) {
     refuse("label ", name, " is defined twice");
   }
 }
@@ -151,6 +162,15 @@ Operand KernelParser::parseOperand() {
   return operand;
 }
 
+void KernelParser::addTargets(Instruction &branch, std::string_view name) {
+  for (std::string_view label :
+       branch.selector ? branchTables[name] : std::vector{name}) {
+    labels.unresolved.push_back(
+        {kernel.instructions.size(), branch.targets.size(), label});
+    branch.targets.push_back(0);
+  }
+}
+
 void KernelParser::parseInstruction(std::string_view firstToken) {
   Instruction instruction = {.line = lexer.getLine()};
   std::string_view mnemonic = firstToken;
@@ -164,12 +184,14 @@ void KernelParser::parseInstruction(std::string_view firstToken) {
     if (!operands.empty())
       lexer.expect(",");
     operands.push_back(parseOperand());
+    for (Register index : operands.back().registers)
+      instruction.registers.push_back(index);
   }
 
-  Statement statement(mnemonic, std::move(operands));
+  Statement statement(mnemonic, std::move(operands), target);
   decode(statement, instruction);
   if (instruction.flow == Flow::Branch)
-    branches.emplace_back(kernel.instructions.size(), statement.takeLabel());
+    addTargets(instruction, statement.takeLabel());
   statement.finish();
   kernel.instructions.push_back(std::move(instruction));
 }
@@ -177,6 +199,7 @@ void KernelParser::parseInstruction(std::string_view firstToken) {
 /// Parses up to the brace that closes the scope.
 void KernelParser::parseScope() {
   names.openScope();
+  Labels outer = std::exchange(labels, {});
   while (!lexer.takeIf("}")) {
     std::string_view token = lexer.take();
     if (token == "{")
@@ -188,20 +211,15 @@ void KernelParser::parseScope() {
     else
       parseInstruction(token);
   }
-  names.closeScope();
-}
-
-void KernelParser::resolveBranches() {
-  for (auto [index, name] : branches) {
-    Instruction &branch = kernel.instructions[index];
-    for (std::string_view label :
-         branch.selector ? branchTables[name] : std::vector{name}) {
-      if (!labels.contains(label))
-        refuse("the branch in line ", branch.line, " goes to unknown label ",
-               label);
-      branch.targets.push_back(labels[label]);
-    }
+  for (const Labels::Use &use : labels.unresolved) {
+    if (auto found = labels.places.find(use.label);
+        found != labels.places.end())
+      kernel.instructions[use.instruction].targets[use.target] = found->second;
+    else
+      outer.unresolved.push_back(use);
   }
+  labels = std::move(outer);
+  names.closeScope();
 }
 
 Kernel KernelParser::parse() {
@@ -212,7 +230,9 @@ Kernel KernelParser::parse() {
   lexer.expect("{");
   parseScope();
   kernel.instructions.push_back({.flow = Flow::Exit, .line = lexer.getLine()});
-  resolveBranches();
+  for (const Labels::Use &use : labels.unresolved)
+    refuse("the branch in line ", kernel.instructions[use.instruction].line,
+           " goes to unknown label ", use.label);
   names.finish();
   return std::move(kernel);
 }

@@ -30,12 +30,12 @@ private:
 };
 } // namespace
 
-Launch::Launch(std::shared_ptr<const Kernel> launched, Shape grid, Shape block,
+Launch::Launch(const Function &function, Shape grid, Shape block,
                uint64_t dynamicSharedBytes, void **values)
-    : kernel(std::move(launched)), grid(grid), block(block),
+    : kernel(function.kernel), grid(grid), block(block),
       sharedBytes(kernel->staticSharedBytes + dynamicSharedBytes),
       arguments(kernel->parameterBytes) {
-  checkConfiguration();
+  checkConfiguration(function);
   for (const Parameter &parameter : kernel->parameters) {
     if (!values || !*values)
       fail(CUDA_ERROR_INVALID_VALUE, "no argument is given for ",
@@ -44,7 +44,7 @@ Launch::Launch(std::shared_ptr<const Kernel> launched, Shape grid, Shape block,
   }
 }
 
-void Launch::checkConfiguration() const {
+void Launch::checkConfiguration(const Function &function) const {
   auto reject = [&](const auto &...parts) {
     fail(CUDA_ERROR_INVALID_VALUE, "kernel ", kernel->name, ", line ",
          kernel->line, ": ", parts...);
@@ -63,8 +63,12 @@ void Launch::checkConfiguration() const {
   if (kernel->requiredBlock && block != *kernel->requiredBlock)
     reject("block ", block.describe(), " differs from .reqntid ",
            kernel->requiredBlock->describe());
-  if (sharedBytes > 48 * 1024)
-    reject(sharedBytes, " bytes of shared memory are over 48 KiB");
+  if (sharedBytes <= function.getSharedLimit())
+    return;
+  if (function.maxDynamicSharedBytes)
+    reject("dynamic shared memory is over the function's maximum of ",
+           *function.maxDynamicSharedBytes, " bytes");
+  reject(sharedBytes, " bytes of shared memory are over 48 KiB");
 }
 
 Word Launch::getWideArgument(const Parameter &parameter) const {
@@ -91,14 +95,44 @@ void Launch::checkPointerAlignment() const {
 }
 
 /// Runs each warp to the next barrier. Returns false if all have ended instead.
-static bool runToBarrier(std::vector<Warp> &warps) {
-  const Instruction *first = warps.front().run();
+static bool runToBarrier(std::vector<Warp> &warps, const Mbarriers &mbarriers) {
+  // A loop may give up by itself after a few tries.
+  constexpr unsigned maxIdleRounds = 1000;
+  std::array<const Instruction *, 32> stops;
+  uint32_t running = ~0U >> (32 - warps.size());
+  for (unsigned idleRounds = 0; running;) {
+    uint64_t changes = mbarriers.countChanges();
+    for (Warp &warp : warps) {
+      if (!(running >> warp.index & 1))
+        continue;
+      const Instruction *stop = stops[warp.index] = warp.run();
+      if (!stop || stop->flow == Instruction::Flow::Barrier)
+        running ^= 1U << warp.index;
+    }
+    idleRounds = changes == mbarriers.countChanges() ? idleRounds + 1 : 0;
+    if (running && idleRounds > maxIdleRounds)
+      warps[std::countr_zero(running)].fault(
+          {CUDA_ERROR_LAUNCH_TIMEOUT, "this wait for an mbarrier never ends"});
+  }
   for (size_t i = 1; i < warps.size(); ++i)
-    if (warps[i].run() != first)
-      warps[first ? 0 : i].fault(
+    if (stops[i] != stops[0])
+      warps[stops[0] ? 0 : i].fault(
           {CUDA_ERROR_ILLEGAL_INSTRUCTION,
            "a barrier is reached by only part of the block"});
-  return first != nullptr;
+  return stops[0] != nullptr;
+}
+
+static void checkEnd(const std::vector<Warp> &warps, const Block &block) {
+  for (const Warp &warp : warps)
+    if (warp.products.getSignature() !=
+        warps[warp.index / 4 * 4].products.getSignature())
+      warp.fault({CUDA_ERROR_ILLEGAL_INSTRUCTION,
+                  "the warps of a warpgroup did not all run the same wgmma"});
+  try {
+    block.mbarriers.checkCopiesAreOver();
+  } catch (const Error &cause) {
+    warps.front().fault(cause);
+  }
 }
 
 /// Returns a step that visits all `count` blocks, jumping back and forth.
@@ -109,10 +143,10 @@ static uint64_t chooseStride(uint64_t count) {
   return stride;
 }
 
-void Launch::run(DeviceMemory &memory) const {
+void Launch::run(DeviceMemory &memory, Overlap overlap) const {
   checkPointerAlignment();
   DefaultFloatEnvironment environment;
-  Block state = {*kernel, grid, block, arguments, memory};
+  Block state = {*kernel, grid, block, arguments, memory, overlap};
   std::vector<Warp> warps;
   for (unsigned index = 0; index * warpSize < block.count(); ++index)
     warps.emplace_back(state, index);
@@ -121,11 +155,14 @@ void Launch::run(DeviceMemory &memory) const {
            index = count - 1;
   for (uint64_t done = 0; done < count; ++done) {
     state.position = grid.locate(index);
+    state.ordering.reset(warps.size());
     state.shared.reset(sharedBytes, block.count());
+    state.mbarriers.reset();
     for (Warp &warp : warps)
       warp.restart();
-    while (runToBarrier(warps))
-      state.shared.synchronizeBlock();
+    while (runToBarrier(warps, state.mbarriers))
+      state.ordering.synchronizeBlock();
+    checkEnd(warps, state);
     index = (index + count - stride) % count;
   }
 }

@@ -9,16 +9,30 @@
 
 #include "DeviceMemory.h"
 #include "Kernel.h"
+#include "WrittenBytes.h"
 
 namespace emulator {
+
+/// A kernel, with the attributes that cuFuncSetAttribute gives it.
+struct Function {
+  /// Of static and dynamic shared memory together.
+  uint64_t getSharedLimit() const {
+    return maxDynamicSharedBytes
+               ? kernel->staticSharedBytes + *maxDynamicSharedBytes
+               : 48 * 1024;
+  }
+
+  std::shared_ptr<const Kernel> kernel;
+  std::optional<uint64_t> maxDynamicSharedBytes;
+};
 
 class Launch {
 public:
   /// Checks the configuration, and copies the arguments.
-  Launch(std::shared_ptr<const Kernel> kernel, Shape grid, Shape block,
+  Launch(const Function &function, Shape grid, Shape block,
          uint64_t dynamicSharedBytes, void **arguments);
 
-  void run(DeviceMemory &memory) const;
+  void run(DeviceMemory &memory, Overlap overlap = {}) const;
 
   const Kernel &getKernel() const { return *kernel; }
 
@@ -26,7 +40,7 @@ public:
   std::vector<Word> getPossibleAddresses() const;
 
 private:
-  void checkConfiguration() const;
+  void checkConfiguration(const Function &function) const;
   void checkPointerAlignment() const;
   Word getWideArgument(const Parameter &parameter) const;
 

@@ -43,8 +43,16 @@ void Lexer::skipBlanksAndComments() {
 
 void Lexer::advance() {
   skipBlanksAndComments();
-  size_t length =
-      std::ranges::find_if_not(rest, isWordCharacter) - rest.begin();
+  size_t length = 0;
+  // A modifier such as `.shared::cta` is one word, but a label's colon is not.
+  while (length < rest.size()) {
+    if (isWordCharacter(rest[length]))
+      ++length;
+    else if (rest.substr(length).starts_with("::"))
+      length += 2;
+    else
+      break;
+  }
   if (rest.starts_with('"'))
     length = rest.find('"', 1) + 1;
   upcoming = rest.substr(0, std::max<size_t>(length, 1));

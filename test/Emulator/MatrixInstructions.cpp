@@ -28,7 +28,8 @@ static Action decodeLoadMatrix(Statement &statement) {
   statement.require("m8n8");
   statement.require("b16");
   bool transposes = statement.take("trans");
-  Space space = statement.take("shared") ? Space::Shared : Space::Generic;
+  Space space = statement.takeAny({"shared", "shared::cta"}) ? Space::Shared
+                                                             : Space::Generic;
   std::vector<Register> results = statement.takeResults(
       size_t(1) << statement.requireAny({"x1", "x2", "x4"}));
   Address address = statement.takeAddress();

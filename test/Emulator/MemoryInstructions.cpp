@@ -46,6 +46,8 @@ static void skipOrderingAndCacheHints(Statement &statement) {
       {"volatile", "weak", "relaxed", "acquire", "release", "acq_rel", "sc"});
   statement.takeAny({"cta", "gpu", "gl", "sys"});
   statement.takeAny({"ca", "cg", "cs", "lu", "cv", "wb", "wt"});
+  statement.takeAny({"L1::evict_normal", "L1::evict_unchanged",
+                     "L1::evict_first", "L1::evict_last", "L1::no_allocate"});
 }
 
 static Type takeStoredType(Statement &statement) {
@@ -68,6 +70,7 @@ static Space takeWritableSpace(Statement &statement) {
 static Action decodeLoad(Statement &statement) {
   skipOrderingAndCacheHints(statement);
   statement.take("nc");
+  statement.takeAny({"L2::64B", "L2::128B", "L2::256B"});
   Space space = takeSpace(statement);
   Type type = takeStoredType(statement);
   std::vector<Register> results =
@@ -137,8 +140,9 @@ static Action decodeAtomic(Statement &statement) {
 
 static Action decodeStartCopy(Statement &statement) {
   bool bypassesCache = statement.requireAny({"ca", "cg"});
-  statement.require("shared");
+  statement.requireAny({"shared", "shared::cta"});
   statement.require("global");
+  statement.takeAny({"L2::64B", "L2::128B", "L2::256B"});
   Address to = statement.takeAddress(), from = statement.takeAddress();
   Word size = statement.takeLiteral();
   if (size != 16 && (bypassesCache || (size != 4 && size != 8)))
@@ -162,7 +166,8 @@ static Action decodeStartCopy(Statement &statement) {
       std::byte *bytes =
           warp.block.shared.startCopy(target, size, warp.getThread(lane));
       if (count)
-        std::memcpy(bytes, warp.block.global.access(source, count), count);
+        std::memcpy(bytes, accessGlobal(warp, source, count, Access::Read),
+                    count);
       std::fill(bytes + count, bytes + size, std::byte(0));
     });
   };
@@ -193,6 +198,18 @@ static Action decodeAddressConversion(Statement &statement) {
   return mapLanes<1>(statement, [=](Word address) { return address + offset; });
 }
 
+static Action decodeProxyFence(Statement &statement) {
+  statement.requireTarget(90, 80);
+  statement.require("async");
+  statement.takeAny({"shared::cta", "shared::cluster"});
+  bool coversShared = !statement.take("global");
+  return [=](Warp &warp, LaneMask lanes) {
+    warp.forEachLane(coversShared ? lanes : 0, [&](unsigned lane) {
+      warp.block.shared.fenceProxy(warp.getThread(lane));
+    });
+  };
+}
+
 Action emulator::decodeMemory(Statement &statement) {
   if (statement.is("ld") || statement.is("ldu"))
     return decodeLoad(statement);
@@ -204,10 +221,16 @@ Action emulator::decodeMemory(Statement &statement) {
     return decodeAsyncCopy(statement);
   if (statement.is("cvta"))
     return decodeAddressConversion(statement);
+  if (statement.is("fence") && statement.take("proxy"))
+    return decodeProxyFence(statement);
   if (statement.is("prefetch")) {
     statement.take("global");
-    statement.requireAny({"L1", "L2"});
+    statement.requireAny({"L1", "L2", "L2::evict_last", "L2::evict_normal"});
     statement.takeAddress();
+  } else if (statement.is("fence") && statement.take("mbarrier_init")) {
+    statement.requireTarget(90, 80);
+    statement.require("release");
+    statement.require("cluster");
   } else if (statement.is("membar") || statement.is("fence")) {
     skipOrderingAndCacheHints(statement);
   } else {

@@ -16,12 +16,16 @@ static unsigned getLatestPtxVersion(int driverVersion) {
 }
 
 static void checkCompatibility(const Module &module, const Controls &controls) {
-  if (module.version > getLatestPtxVersion(controls.driverVersion))
+  const Target &target = module.target;
+  if (target.version > getLatestPtxVersion(controls.driverVersion))
     fail(CUDA_ERROR_UNSUPPORTED_PTX_VERSION, "driver ", controls.driverVersion,
          " is too old for this PTX");
-  if (int(module.target) >
-      10 * controls.majorCapability + controls.minorCapability)
-    fail(CUDA_ERROR_INVALID_PTX, "the device is older than sm_", module.target);
+  if (int(target.capability) > controls.getCapability())
+    fail(CUDA_ERROR_INVALID_PTX, "the device is older than sm_",
+         target.capability);
+  if (target.isSpecific && int(target.capability) != controls.getCapability())
+    fail(CUDA_ERROR_INVALID_PTX, "the device is newer than sm_",
+         target.capability, "a");
 }
 
 static void releaseVariables(const Module &module, DeviceMemory &memory) {
@@ -92,9 +96,49 @@ CUresult cuModuleGetFunction(CUfunction *result, CUmodule handle,
       fail(CUDA_ERROR_NOT_FOUND, "the module has no kernel ", name);
     CUfunction &function = loaded.functions[name];
     if (!function)
-      function = driver.functions.add({loaded.module, &found->second}, context);
+      function =
+          driver.functions.add({{loaded.module, &found->second}}, context);
     *result = function;
   });
+}
+
+CUresult cuFuncSetAttribute(CUfunction handle, CUfunction_attribute attribute,
+                            int value) {
+  return serve({"cuFuncSetAttribute"}, [&](Driver &driver) {
+    Function &function =
+        driver.functions.get(handle, driver.getContext().get());
+    if (attribute == CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES) {
+      checkArgument(value >= 0 && function.kernel->staticSharedBytes + value <=
+                                      driver.controls.getSharedLimit(),
+                    "the device lacks that much shared memory");
+      function.maxDynamicSharedBytes = value;
+    } else if (attribute ==
+               CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT) {
+      checkArgument(value >= CU_SHAREDMEM_CARVEOUT_DEFAULT && value <= 100,
+                    "the carveout is not a percentage");
+    } else {
+      fail(CUDA_ERROR_INVALID_VALUE, "attribute ", attribute,
+           " is not emulated");
+    }
+  });
+}
+
+CUresult cuOccupancyMaxActiveBlocksPerMultiprocessor(int *blocks,
+                                                     CUfunction handle,
+                                                     int threads,
+                                                     size_t dynamicBytes) {
+  return serve({"cuOccupancyMaxActiveBlocksPerMultiprocessor"},
+               [&](Driver &driver) {
+                 const Function &function =
+                     driver.functions.get(handle, driver.getContext().get());
+                 checkArgument(threads > 0, "the block is empty");
+                 const Kernel &kernel = *function.kernel;
+                 Shape largest = kernel.requiredBlock.value_or(
+                     kernel.maxBlock.value_or(Shape{1024}));
+                 getOutput(blocks) = uint64_t(threads) <= largest.count() &&
+                                     kernel.staticSharedBytes + dynamicBytes <=
+                                         function.getSharedLimit();
+               });
 }
 
 CUresult cuLaunchKernel(CUfunction function, unsigned gridX, unsigned gridY,

@@ -74,13 +74,21 @@ void ModuleParser::parseHeader() {
   std::string_view version = lexer.take();
   if (version.size() != 3 || version[1] != '.')
     refuse("unknown version ", version);
-  module.version = 10 * (version[0] - '0') + (version[2] - '0');
+  Target &target = scope.target;
+  target.version = 10 * (version[0] - '0') + (version[2] - '0');
 
   lexer.expect(".target");
-  std::string_view target = lexer.take();
-  if (!target.starts_with("sm_") || !parseDigits(target.substr(3)))
-    refuse("unknown target ", target);
-  module.target = *parseDigits(target.substr(3));
+  std::string_view name = lexer.take();
+  target.isSpecific = name == "sm_90a";
+  std::optional<Word> capability;
+  if (name.starts_with("sm_"))
+    capability = target.isSpecific ? 90 : parseDigits(name.substr(3));
+  if (!capability)
+    refuse("unknown target ", name);
+  target.capability = *capability;
+  if (target.capability >= 90 && target.version < (target.isSpecific ? 80 : 78))
+    refuse("PTX ", version, " has no target ", name);
+  module.target = target;
 
   lexer.expect(".address_size");
   lexer.expect("64");

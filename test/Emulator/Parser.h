@@ -31,8 +31,9 @@ struct Variable {
   uint64_t pointeeAlignment = 1;
 };
 
-/// The variables declared outside any kernel.
+/// What is declared outside any kernel.
 struct ModuleScope {
+  Target target;
   std::map<std::string_view, Word> addresses;
   std::map<std::string_view, Variable> shared;
 };

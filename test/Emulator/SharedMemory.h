@@ -5,8 +5,8 @@
 //===----------------------------------------------------------------------===//
 //
 // Warps run one after another, so a race would always end the same way here.
-// Instead, each byte remembers who touched it and when, on a clock that ticks
-// at barriers. An access faults unless a barrier orders it after the others.
+// Instead, each byte remembers who touched it and when. An access faults unless
+// a barrier or an mbarrier orders it after the others.
 // Threads are named by their linear index in the block.
 //
 //===----------------------------------------------------------------------===//
@@ -14,7 +14,7 @@
 #ifndef QKIT_TEST_EMULATOR_SHAREDMEMORY_H
 #define QKIT_TEST_EMULATOR_SHAREDMEMORY_H
 
-#include "Type.h"
+#include "Ordering.h"
 
 #include <cstddef>
 #include <vector>
@@ -23,6 +23,11 @@ namespace emulator {
 
 class SharedMemory {
 public:
+  /// Bulk copies and wgmma move aligned chunks of this many bytes.
+  static constexpr unsigned chunkSize = 16;
+
+  explicit SharedMemory(Ordering &ordering) : ordering(ordering) {}
+
   /// Starts a block, in which nothing has been written.
   void reset(uint64_t size, unsigned threadCount);
 
@@ -36,21 +41,49 @@ public:
   /// Completes all but the thread's `keptGroups` latest groups of copies.
   void waitForCopies(unsigned thread, uint64_t keptGroups);
 
-  void synchronizeBlock() { blockBarrierTime = ++now; }
-  void synchronizeWarp(unsigned warp) { warpBarrierTimes[warp] = ++now; }
+  /// Writes a chunk, which nobody may touch without following the agent.
+  std::byte *startBulkCopy(Word address, unsigned thread, unsigned agent);
+
+  /// Lets the async proxy see what the thread has written.
+  void fenceProxy(unsigned thread) {
+    threads[thread].fences.push_back(ordering.tick());
+  }
+  /// Reads a chunk for wgmma. Nobody may write it until the read is finished.
+  const std::byte *startAsyncRead(Word address, unsigned warp);
+  void finishAsyncRead(Word address, unsigned warp);
+
+  /// Keeps every other use away from the eight bytes of an mbarrier.
+  void placeMbarrier(Word address, unsigned thread);
+  void checkMbarrier(Word address, unsigned thread);
+  void removeMbarrier(Word address);
 
 private:
-  enum class State : uint8_t { Unwritten, InFlight, Written, Atomic };
+  enum class State : uint8_t {
+    Unwritten,
+    InFlight,
+    Written,
+    Atomic,
+    BulkCopied,
+    Mbarrier
+  };
   static constexpr uint8_t severalWarps = UINT8_MAX;
   static constexpr uint16_t severalThreads = UINT16_MAX;
 
   struct History {
     bool operator==(const History &) const = default;
 
-    uint32_t writeTime = 0, readTime = 0;
+    Time writeTime = 0, readTime = 0;
+    /// A thread, or the agent of a bulk copy.
     uint16_t writer = 0;
     uint8_t readingWarp = 0;
     State state = State::Unwritten;
+  };
+
+  struct Chunk {
+    Time asyncReadTime = 0;
+    uint32_t unfinishedReads = 0;
+    /// Then the first byte tells how all were written.
+    bool isWrittenWhole = false;
   };
 
   struct Copy {
@@ -62,19 +95,33 @@ private:
   struct Thread {
     std::vector<Copy> copies;
     uint64_t committedGroups = 0;
+    std::vector<Time> fences;
   };
 
+  void checkBounds(Word address, unsigned size) const;
   template <typename Update>
   std::byte *visit(Word address, unsigned size, Update update);
+  Time &getReadTime(Word address, unsigned warp) {
+    return readTimes[address / chunkSize * ordering.countWarps() + warp];
+  }
+  bool followsWrite(const History &byte, unsigned warp) const;
+  bool followsReads(Word address, unsigned warp);
+  void checkAvailable(const History &byte, const char *access, Word address,
+                      unsigned warp) const;
+  void checkAsyncRead(const History &byte, Word address, unsigned warp) const;
+  void checkChunkWrite(Word address, unsigned warp);
   void checkRead(const History &byte, Word address, unsigned thread) const;
-  void checkWrite(const History &byte, Word address, unsigned thread) const;
-  std::byte *write(Word address, unsigned size, unsigned thread, State state);
+  void checkWrite(const History &byte, Word address, unsigned thread);
+  std::byte *write(Word address, unsigned size, unsigned thread, State state,
+                   unsigned writer);
 
+  Ordering &ordering;
   std::vector<std::byte> data;
   std::vector<History> history;
   std::vector<Thread> threads;
-  uint32_t now = 0, blockBarrierTime = 0;
-  std::vector<uint32_t> warpBarrierTimes;
+  std::vector<Chunk> chunks;
+  /// When each warp last read from each chunk.
+  std::vector<Time> readTimes;
 };
 
 } // namespace emulator

@@ -23,6 +23,27 @@ static Space findSpace(Word generic) {
   return Space::Global;
 }
 
+static void checkOverlap(Warp &warp, Word address, unsigned size, Access kind) {
+  auto [written, startsEarly] = warp.block.overlap;
+  if (startsEarly &&
+      !warp.block.ordering.follows(warp.index, EarlierKernels, 0)) {
+    if (kind != Access::Read)
+      fail(CUDA_ERROR_LAUNCH_FAILED, "global write before griddepcontrol.wait");
+    if (written->containsAny(address, size))
+      fail(CUDA_ERROR_LAUNCH_FAILED, "global read before griddepcontrol.wait "
+                                     "of bytes that the graph wrote");
+  }
+  if (kind != Access::Read)
+    written->add(address, size);
+}
+
+std::byte *emulator::accessGlobal(Warp &warp, Word address, unsigned size,
+                                  Access kind) {
+  if (warp.block.overlap.written)
+    checkOverlap(warp, address, size, kind);
+  return warp.block.global.access(address, size);
+}
+
 std::byte *emulator::access(Warp &warp, unsigned lane, Space space,
                             Word address, unsigned size, Access kind) {
   checkAlignment(address, size);
@@ -45,6 +66,6 @@ std::byte *emulator::access(Warp &warp, unsigned lane, Space space,
     checkBounds("parameter", address, size, block.arguments.size());
     return &block.arguments[address];
   default:
-    return block.global.access(address, size);
+    return accessGlobal(warp, address, size, kind);
   }
 }

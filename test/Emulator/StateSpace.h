@@ -20,6 +20,12 @@ enum class Access { Read, Write, Atomic };
 inline Space takeSpace(Statement &statement) {
   if (statement.take("const"))
     return Space::Global;
+  // A block is a cluster by itself.
+  if (std::optional<unsigned> isCluster =
+          statement.takeAny({"shared::cta", "shared::cluster"})) {
+    statement.requireTarget(*isCluster ? 90 : 0, 78);
+    return Space::Shared;
+  }
   std::optional<unsigned> index =
       statement.takeAny({"global", "shared", "local", "param"});
   return index ? Space(*index) : Space::Generic;
@@ -33,6 +39,9 @@ inline void checkAlignment(Word address, unsigned size) {
     fail(CUDA_ERROR_MISALIGNED_ADDRESS, "access of ", size,
          " bytes is misaligned by ", address % size);
 }
+
+/// Checks an access of any size and alignment.
+std::byte *accessGlobal(Warp &warp, Word address, unsigned size, Access kind);
 
 /// Checks one lane's access, whose size is a power of two.
 std::byte *access(Warp &warp, unsigned lane, Space space, Word address,

@@ -12,9 +12,10 @@
 
 using namespace emulator;
 
-Statement::Statement(std::string_view mnemonic, std::vector<Operand> operands)
+Statement::Statement(std::string_view mnemonic, std::vector<Operand> operands,
+                     Target target)
     : mnemonic(mnemonic), opcode(mnemonic.substr(0, mnemonic.find('.'))),
-      operands(std::move(operands)) {
+      operands(std::move(operands)), target(target) {
   std::string_view rest = mnemonic.substr(opcode.size());
   while (!rest.empty()) {
     rest.remove_prefix(1);
@@ -28,6 +29,18 @@ bool Statement::hasFloatType() const {
     std::optional<Type> type = Type::parse(modifier);
     return type && type->isFloat();
   });
+}
+
+void Statement::requireTarget(unsigned capability, unsigned version) const {
+  if (target.capability < capability)
+    refuse(mnemonic, " needs sm_", capability);
+  if (target.version < version)
+    refuse(mnemonic, " needs PTX ", version / 10, ".", version % 10);
+}
+
+void Statement::requireSpecificTarget(unsigned capability) const {
+  if (target.capability != capability || !target.isSpecific)
+    refuse(mnemonic, " needs sm_", capability, "a");
 }
 
 bool Statement::take(std::string_view modifier) {

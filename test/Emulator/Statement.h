@@ -38,11 +38,16 @@ struct Address {
 /// from left to right. Anything missing or left over refuses the module.
 class Statement {
 public:
-  Statement(std::string_view mnemonic, std::vector<Operand> operands);
+  Statement(std::string_view mnemonic, std::vector<Operand> operands,
+            Target target);
 
   bool is(std::string_view name) const { return opcode == name; }
   std::string_view getOpcode() const { return opcode; }
   bool hasFloatType() const;
+
+  /// Refuses a module for an older device, or in an older version of PTX.
+  void requireTarget(unsigned capability, unsigned version) const;
+  void requireSpecificTarget(unsigned capability) const;
 
   bool take(std::string_view modifier);
   void require(std::string_view modifier);
@@ -76,6 +81,7 @@ private:
   std::vector<std::string_view> modifiers;
   std::vector<Operand> operands;
   size_t nextOperand = 0;
+  Target target;
 };
 
 } // namespace emulator

@@ -12,7 +12,8 @@ using namespace emulator;
 using Flow = Instruction::Flow;
 
 Warp::Warp(Block &block, unsigned index)
-    : block(block), index(index), registers(block.kernel.registerCount),
+    : block(block), index(index), products(block.shared, index),
+      registers(block.kernel.registerCount),
       localMemory(block.kernel.localBytes * warpSize) {
   uint64_t laneCount =
       std::min<uint64_t>(warpSize, block.shape.count() - getThread(0));
@@ -41,6 +42,7 @@ void Warp::setShape(Register first, Shape shape) {
 void Warp::restart() {
   setShape(BlockIndex, block.position);
   fillWithGarbage(localMemory.data(), localMemory.size());
+  products.reset(registers.size());
   paths = {{0, existingLanes}};
 }
 
@@ -58,14 +60,14 @@ LaneMask Warp::test(Register predicate) const {
   return lanes;
 }
 
-void Warp::addPath(unsigned counter, LaneMask lanes, bool isWaiting) {
+void Warp::addPath(unsigned counter, LaneMask lanes, Status status) {
   if (!lanes)
     return;
   auto place = std::ranges::lower_bound(paths, counter, {}, &Path::counter);
   if (place != paths.end() && place->counter == counter)
     *place = {counter, place->lanes | lanes};
   else
-    paths.insert(place, {counter, lanes, isWaiting});
+    paths.insert(place, {counter, lanes, status});
 }
 
 bool Warp::areAllPresent(const Instruction &instruction, LaneMask lanes) {
@@ -95,8 +97,8 @@ void Warp::branch(const Instruction &instruction, LaneMask lanes) {
   });
 }
 
-/// Runs a path until it branches, waits, ends, meets another, or passes a
-/// barrier, which it then returns.
+/// Runs a path until it branches, waits, yields, ends, meets another, or passes
+/// a barrier, which it then returns.
 const Instruction *Warp::follow(Path path) {
   auto ahead =
       std::ranges::upper_bound(paths, path.counter, {}, &Path::counter);
@@ -118,7 +120,7 @@ const Instruction *Warp::follow(Path path) {
       return nullptr;
     }
     if (instruction.flow != Flow::Next && !areAllPresent(instruction, lanes)) {
-      addPath(path.counter, path.lanes, /*isWaiting=*/true);
+      addPath(path.counter, path.lanes, Status::Waiting);
       return nullptr;
     }
     if (instruction.flow == Flow::Barrier) {
@@ -126,17 +128,34 @@ const Instruction *Warp::follow(Path path) {
       addPath(path.counter + 1, lanes);
       return &instruction;
     }
+    if (!products.isEmpty()) {
+      currentLane = std::countr_zero(lanes);
+      products.checkAccess(instruction.registers);
+    }
     instruction.action(*this, lanes);
+    if (isYielding) {
+      isYielding = false;
+      addPath(path.counter + 1, path.lanes, Status::Yielded);
+      return nullptr;
+    }
   }
   addPath(path.counter, path.lanes);
   return nullptr;
 }
 
 const Instruction *Warp::run() {
+  for (Path &path : paths)
+    if (path.status == Status::Yielded)
+      path.status = Status::Ready;
   try {
     while (!paths.empty()) {
-      auto ready = std::ranges::find(paths, false, &Path::isWaiting);
+      auto ready = std::ranges::find(paths, Status::Ready, &Path::status);
       if (ready == paths.end()) {
+        auto yielded = std::ranges::find(paths, Status::Yielded, &Path::status);
+        if (yielded != paths.end()) {
+          currentLane = std::countr_zero(yielded->lanes);
+          return current = &block.kernel.instructions[yielded->counter - 1];
+        }
         current = &block.kernel.instructions[paths.front().counter];
         currentLane = std::countr_zero(paths.front().lanes);
         fail(CUDA_ERROR_ILLEGAL_INSTRUCTION,

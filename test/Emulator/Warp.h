@@ -6,7 +6,8 @@
 //
 // Lanes that branch apart form paths. The path with the lowest program counter
 // runs first, and paths merge when they meet. A path that reaches a warp-wide
-// instruction or a barrier waits there while the others catch up.
+// instruction or a barrier waits there while the others catch up. One that
+// fails a wait for an mbarrier lets all other paths and warps have a turn.
 //
 //===----------------------------------------------------------------------===//
 
@@ -16,7 +17,9 @@
 #include "DeviceMemory.h"
 #include "Error.h"
 #include "Kernel.h"
-#include "SharedMemory.h"
+#include "Mbarriers.h"
+#include "PendingProducts.h"
+#include "WrittenBytes.h"
 
 #include <bit>
 
@@ -31,7 +34,10 @@ struct Block {
   Shape grid, shape;
   std::vector<std::byte> arguments;
   DeviceMemory &global;
-  SharedMemory shared;
+  Overlap overlap;
+  Ordering ordering;
+  SharedMemory shared{ordering};
+  Mbarriers mbarriers{shared, ordering};
   Shape position;
 };
 
@@ -42,8 +48,11 @@ public:
   /// Starts again from the top, at the block's current position.
   void restart();
 
-  /// Runs to a barrier, which it returns, or to the end.
+  /// Runs to a barrier or a failed wait, which it returns, or to the end.
   const Instruction *run();
+
+  /// Ends the running path's turn after this instruction.
+  void yield() { isYielding = true; }
 
   /// Throws `cause`, saying where the warp is.
   [[noreturn]] void fault(const Error &cause) const;
@@ -76,15 +85,18 @@ public:
 
   Block &block;
   const unsigned index;
+  PendingProducts products;
 
 private:
+  enum class Status { Ready, Waiting, Yielded };
+
   struct Path {
     unsigned counter;
     LaneMask lanes;
-    bool isWaiting = false;
+    Status status = Status::Ready;
   };
 
-  void addPath(unsigned counter, LaneMask lanes, bool isWaiting = false);
+  void addPath(unsigned counter, LaneMask lanes, Status status = Status::Ready);
   const Instruction *follow(Path path);
   bool areAllPresent(const Instruction &instruction, LaneMask lanes);
   void branch(const Instruction &instruction, LaneMask lanes);
@@ -98,6 +110,7 @@ private:
   std::vector<Path> paths;
   const Instruction *current = nullptr;
   unsigned currentLane = 0;
+  bool isYielding = false;
 };
 
 } // namespace emulator

@@ -5,7 +5,7 @@ import functools
 import importlib.util
 import shutil
 from contextlib import contextmanager
-from ctypes import byref, c_char_p, c_int, c_int64, c_size_t, c_uint64, c_void_p
+from ctypes import byref, c_char_p, c_int, c_int64, c_size_t, c_uint, c_uint64, c_void_p
 from pathlib import Path
 from typing import NamedTuple
 
@@ -34,6 +34,15 @@ class Call(NamedTuple):
     name: str
     bytes: int | None = None
     stream: int | None = None
+
+
+class NodeParameters(ctypes.Structure):
+    _fields_ = (
+        ("function", c_void_p),
+        ("shape", c_uint * 7),
+        ("arguments", ctypes.POINTER(c_void_p)),
+        ("unused", c_void_p * 3),
+    )
 
 
 class DriverError(Exception):

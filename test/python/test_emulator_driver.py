@@ -1,13 +1,12 @@
 """The emulator's driver API: its rules, its lateness and its controls."""
 
-import ctypes
 from concurrent.futures import ThreadPoolExecutor
-from ctypes import byref, c_uint, c_void_p
+from ctypes import byref, c_void_p
 
 import emulator
 import numpy as np
 import pytest
-from emulator import Call, DriverError, call, create
+from emulator import Call, DriverError, NodeParameters, call, create
 
 pytestmark = pytest.mark.skipif(not emulator.LIBRARY.exists(), reason="the emulator is not built")
 
@@ -22,15 +21,6 @@ APPEND = """
   ld.u32 %r0, [%address]; mad.lo.u32 %r0, %r0, 10, %r1; st.u32 [%address], %r0;
 }
 """
-
-
-class NodeParameters(ctypes.Structure):
-    _fields_ = (
-        ("function", c_void_p),
-        ("shape", c_uint * 7),
-        ("arguments", ctypes.POINTER(c_void_p)),
-        ("unused", c_void_p * 3),
-    )
 
 
 class Digits:
