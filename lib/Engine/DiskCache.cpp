@@ -12,6 +12,7 @@
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/Path.h"
+#include "llvm/Support/Regex.h"
 #include "llvm/Support/xxhash.h"
 
 #include <dlfcn.h>
@@ -22,8 +23,8 @@ using namespace qkit;
 namespace fs = llvm::sys::fs;
 
 /// Only the binary that wrote an entry finds it, so this needs no new version.
-static constexpr ContainerFormat kFormat = {"QKITCODE", 1, "compiled model"};
-/// Pruning leaves all other files alone.
+static constexpr ContainerFormat kFormat = {"QKITCODE", 1, "compiled model",
+                                            /*isDisposable=*/true};
 static constexpr llvm::StringLiteral kPrefix = "program-";
 
 namespace {
@@ -186,24 +187,38 @@ std::optional<ProgramImage> CacheEntry::load(ArrayRef<Tensor> inputs) {
   return image;
 }
 
+static bool hasMagic(const std::string &path) {
+  auto start = llvm::MemoryBuffer::getFileSlice(
+      path, kFormat.magic.size(), /*Offset=*/0, /*IsVolatile=*/true);
+  return start && (*start)->getBuffer() == kFormat.magic;
+}
+
+/// The folder may hold the user's files too, so only one with both the name and
+/// the magic of an entry is removed, or of an entry that was never finished.
+///
 /// Not `llvm::pruneCache`, which ends the process if the folder goes away.
 static void prune(StringRef folder, uint64_t bound) {
   SmallVector<std::tuple<llvm::sys::TimePoint<>, uint64_t, std::string>, 0>
       files;
+  llvm::Regex entry(
+      ("^" + kPrefix + R"([0-9a-f]{32}(\.[0-9a-f]{8}\.tmp)?$)").str());
   std::error_code error;
-  for (fs::directory_iterator file(folder, error), end; !error && file != end;
-       file.increment(error))
-    if (auto status = file->status();
-        status && llvm::sys::path::filename(file->path()).starts_with(kPrefix))
+  for (fs::directory_iterator file(folder, error, /*follow_symlinks=*/false),
+       end;
+       !error && file != end; file.increment(error)) {
+    if (!entry.match(llvm::sys::path::filename(file->path())))
+      continue;
+    if (auto status = file->status(); status && fs::is_regular_file(*status))
       files.emplace_back(status->getLastModificationTime(), status->getSize(),
                          file->path());
+  }
 
   llvm::sort(files, std::greater());
   auto oldest = std::chrono::system_clock::now() - std::chrono::days(30);
   uint64_t total = 0;
   for (const auto &[used, size, path] : files) {
     total += size;
-    if (total > bound || used < oldest)
+    if ((total > bound || used < oldest) && hasMagic(path))
       std::ignore = fs::remove(path);
   }
 }

@@ -6,10 +6,13 @@
 
 #include "MachineCode.h"
 
+#include "qkit/Support/Interruption.h"
+
 #include "llvm/CodeGen/MachineModuleInfo.h"
 #include "llvm/CodeGen/Passes.h"
 #include "llvm/CodeGen/TargetPassConfig.h"
 #include "llvm/IR/LegacyPassManager.h"
+#include "llvm/IR/Module.h"
 #include "llvm/Support/TargetSelect.h"
 
 #include <mutex>
@@ -39,6 +42,27 @@ orc::JITTargetMachineBuilder qkit::describeMachine(const llvm::Triple &triple) {
       .setCodeGenOptLevel(llvm::CodeGenOptLevel::Default);
   return machine;
 }
+
+namespace {
+/// Runs after each function has been emitted. LLVM's pass manager cannot be
+/// stopped, so on an interruption this leaves it no more functions to compile.
+struct StopIfInterrupted : llvm::FunctionPass {
+  static inline char id = 0;
+  StopIfInterrupted() : FunctionPass(id) {}
+
+  void getAnalysisUsage(llvm::AnalysisUsage &usage) const override {
+    usage.setPreservesAll();
+  }
+
+  bool runOnFunction(llvm::Function &done) override {
+    if (isInterrupted())
+      for (llvm::Function &next : llvm::make_range(
+               std::next(done.getIterator()), done.getParent()->end()))
+        next.deleteBody();
+    return false;
+  }
+};
+} // namespace
 
 /// The emitters have tiled, unrolled and vectorized, so LLVM's optimizer would
 /// only cost time. Its machine combiner is left out too: it regroups the chains
@@ -72,7 +96,10 @@ Expected<std::string> qkit::generateCode(llvm::Module &code,
       return makeError("LLVM cannot write code for {0}",
                        code.getTargetTriple().str());
     passes.add(llvm::createFreeMachineFunctionPass());
+    passes.add(new StopIfInterrupted);
     passes.run(code);
   }
+  if (llvm::Error error = checkInterruption())
+    return error;
   return std::string(bytes);
 }

@@ -47,11 +47,11 @@ Expected<Model> Model::load(StringRef path) {
       return text.takeError();
     return fromText((*text)->getBuffer(), path);
   }
-  if (path.ends_with_insensitive(".onnx"))
-    return makeError("'{0}' is an ONNX file; make a .qkit file of it with "
-                     "'qkit quantize', or in Python with qkit.load and save",
+  if (path.ends_with_insensitive(".onnx") ||
+      path.ends_with_insensitive(".tflite"))
+    return makeError("'{0}' needs the importer, which is in Python; use "
+                     "'qkit run' or 'qkit compile'",
                      path);
-
   if (path.ends_with_insensitive(".qtable"))
     return makeError(
         "'{0}' is a table, not a model; open it with qkit.Table.load", path);

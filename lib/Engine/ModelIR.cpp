@@ -4,13 +4,13 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "DefaultSettings.h"
 #include "Nesting.h"
 
 #include "qkit/Dialect/IR/Origin.h"
 #include "qkit/Dialect/Transforms/Passes.h"
 #include "qkit/Engine/Model.h"
 #include "qkit/Pipelines/Pipelines.h"
-#include "qkit/Runtime/Host.h"
 #include "qkit/Support/Interruption.h"
 
 #include "mlir/AsmParser/AsmParser.h"
@@ -18,6 +18,7 @@
 #include "mlir/Bytecode/BytecodeWriter.h"
 #include "mlir/IR/Verifier.h"
 #include "mlir/Parser/Parser.h"
+#include "mlir/Pass/Pass.h"
 #include "llvm/Support/SourceMgr.h"
 
 using namespace mlir;
@@ -44,6 +45,13 @@ ModelIR::ModelIR() : context(MLIRContext::Threading::DISABLED) {
         firstError.empty())
       firstError = describe(diagnostic);
   });
+  // Each pass and each pattern is an action. A pass cannot be stopped halfway,
+  // but the ones after it are skipped.
+  context.registerActionHandler(
+      [](function_ref<void()> act, const tracing::Action &action) {
+        if (!isInterrupted() || !isa<PassExecutionAction>(action))
+          act();
+      });
   module = ModuleOp::create(UnknownLoc::get(&context));
 }
 
@@ -57,6 +65,7 @@ llvm::Error ModelIR::takeError() {
 }
 
 llvm::Error ModelIR::parseText(StringRef text, StringRef path) {
+  DefaultSettings settings;
   text.consume_front("\xEF\xBB\xBF");
   if (text.contains('\0'))
     return makeError("'{0}' is not UTF-8 text", path);
@@ -73,6 +82,7 @@ llvm::Error ModelIR::parseText(StringRef text, StringRef path) {
 }
 
 llvm::Error ModelIR::parseBytecode(Tensor bytes) {
+  DefaultSettings settings;
   // Given a shared owner, the reader refers to the blobs instead of copying
   // them.
   bytecode = std::move(bytes);
@@ -91,13 +101,13 @@ llvm::Error ModelIR::parseBytecode(Tensor bytes) {
 
 llvm::Error ModelIR::run(function_ref<void(OpPassManager &)> build,
                          ModuleOp other) {
-  DefaultFloatMode floatMode;
-  // Passes fold constants with the interpreter, and must get whole results.
-  InterruptScope uninterrupted;
+  DefaultSettings settings;
   PassManager pm(&context);
   build(pm);
-  return succeeded(pm.run(other ? other : *module)) ? llvm::Error::success()
-                                                    : takeError();
+  LogicalResult result = pm.run(other ? other : *module);
+  if (llvm::Error error = checkInterruption())
+    return error;
+  return succeeded(result) ? llvm::Error::success() : takeError();
 }
 
 namespace {
@@ -138,7 +148,20 @@ static Expected<Tensor> writeBytecode(ModuleOp module) {
   return bytes;
 }
 
+/// A model that was read from text would carry its path wherever it goes. The
+/// lines stay, for later errors.
+static void forgetPaths(ModuleOp module) {
+  AttrTypeReplacer replacer;
+  replacer.addReplacement([](FileLineColRange place) -> Attribute {
+    return FileLineColLoc::get(place.getContext(), "<source>",
+                               place.getStartLine(), place.getStartColumn());
+  });
+  replacer.recursivelyReplaceElementsIn(module, /*replaceAttrs=*/false,
+                                        /*replaceLocs=*/true);
+}
+
 Expected<Model> ModelIR::freeze(ModuleOp other) {
+  DefaultSettings settings;
   ModuleOp subject = other ? other : *module;
   if (failed(verify(subject)))
     return takeError();
@@ -156,6 +179,7 @@ Expected<Model> ModelIR::freeze(ModuleOp other) {
   if (llvm::Error error = run(nameSteps, subject))
     return error;
 
+  forgetPaths(subject);
   Expected<Tensor> bytes = writeBytecode(subject);
   if (!bytes)
     return bytes.takeError();
@@ -163,6 +187,7 @@ Expected<Model> ModelIR::freeze(ModuleOp other) {
 }
 
 std::string ModelIR::print() {
+  DefaultSettings settings;
   std::string text;
   llvm::raw_string_ostream stream(text);
   module->print(stream, OpPrintingFlags().enableDebugInfo());

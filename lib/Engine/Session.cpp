@@ -7,12 +7,14 @@
 #include "qkit/Engine/Session.h"
 
 #include "DiskCache.h"
+#include "Turn.h"
 
 #include "qkit/Dialect/Transforms/Passes.h"
 #include "qkit/Reference/Interpreter.h"
 #include "qkit/Runtime/Cores.h"
 #include "qkit/Runtime/Host.h"
-#include "qkit/Support/Interruption.h"
+
+#include "llvm/ADT/ScopeExit.h"
 
 #include <cmath>
 
@@ -172,10 +174,9 @@ Session::getProgram(ArrayRef<Tensor> inputs) {
 
   if (std::shared_ptr<Program> known = findProgram(inputs))
     return known;
-  // A compile runs to its end, so one should not start in vain.
-  if (llvm::Error error = checkInterruption())
+  if (llvm::Error error = takeTurn(compilingThread))
     return error;
-  std::scoped_lock compiling(compileMutex);
+  llvm::scope_exit endTurn([&] { compilingThread = 0; });
   // The thread that this one waited for may have had the same shapes.
   if (std::shared_ptr<Program> known = findProgram(inputs))
     return known;

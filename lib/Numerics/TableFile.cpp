@@ -6,6 +6,8 @@
 
 #include "qkit/Numerics/TableFile.h"
 
+#include "qkit/Support/Interruption.h"
+
 #include "llvm/ADT/ScopeExit.h"
 #include "llvm/Support/Endian.h"
 #include "llvm/Support/FileSystem.h"
@@ -98,7 +100,23 @@ static Expected<Description> parseHeader(StringRef header, uint64_t size,
   return table;
 }
 
-Expected<StoredTable> StoredTable::load(StringRef path, bool isMapped) {
+static llvm::Error verifyRows(StringRef rows, RowFormat format,
+                              uint64_t expected, StringRef path) {
+  size_t piece = llvm::alignTo(1 << 20, format.getRowBytes());
+  uint64_t checksum = 0;
+  for (; !rows.empty(); rows = rows.substr(piece)) {
+    if (llvm::Error error = checkInterruption())
+      return error;
+    checksum = addToChecksum(checksum, rows.take_front(piece), format);
+  }
+  if (checksum != expected)
+    return makeError(
+        "'{0}' is damaged: the checksum of its rows does not match", path);
+  return llvm::Error::success();
+}
+
+Expected<StoredTable> StoredTable::load(StringRef path, bool isMapped,
+                                        bool verifies) {
   auto unreadable = [&](llvm::Error error) {
     return makeError("cannot read '{0}': {1}", path,
                      llvm::toString(std::move(error)));
@@ -127,10 +145,10 @@ Expected<StoredTable> StoredTable::load(StringRef path, bool isMapped) {
   Expected<Tensor> rows = (isMapped ? mapRows : readRows)(*file, shape);
   if (!rows)
     return unreadable(rows.takeError());
-  if (!isMapped &&
-      addToChecksum(0, rows->getBytes(), format) != table->checksum)
-    return makeError(
-        "'{0}' is damaged: the checksum of its rows does not match", path);
+  if (verifies)
+    if (llvm::Error error =
+            verifyRows(rows->getBytes(), format, table->checksum, path))
+      return error;
   return StoredTable{format, std::move(*rows)};
 }
 

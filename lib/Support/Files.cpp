@@ -9,10 +9,15 @@
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/Endian.h"
 #include "llvm/Support/FileSystem.h"
+#include "llvm/Support/Path.h"
 #include "llvm/Support/xxhash.h"
 
 #include <array>
+#include <climits>
 #include <cstring>
+#include <fcntl.h>
+#include <filesystem>
+#include <unistd.h>
 
 using namespace qkit;
 namespace fs = llvm::sys::fs;
@@ -32,21 +37,80 @@ static llvm::Error describeUnwritable(StringRef path, StringRef reason) {
   return makeError("cannot write '{0}': {1}", path, reason);
 }
 
-Expected<std::unique_ptr<OutputFile>> OutputFile::create(StringRef path) {
-  // Renaming over a device or a pipe would replace it.
-  if (bool isOther = false; !fs::is_other(path, isOther) && isOther)
+/// Unlike `realpath`, follows a link to a file that is yet to be made.
+static std::string followLinks(StringRef path) {
+  constexpr int kMostLinks = 40;
+  std::filesystem::path place = path.str();
+  for (int i = 0; i < kMostLinks; ++i) {
+    std::error_code isNoLink;
+    std::filesystem::path next = std::filesystem::read_symlink(place, isNoLink);
+    if (isNoLink)
+      break;
+    place = place.parent_path() / next;
+  }
+  return place;
+}
+
+static std::string getFolder(StringRef path) {
+  StringRef folder = llvm::sys::path::parent_path(path);
+  return folder.empty() ? "." : folder.str();
+}
+
+/// Returns the status of the file at `path`, which need not exist.
+static Expected<fs::file_status> checkReplaceable(StringRef path) {
+  fs::file_status old;
+  if (std::error_code code = fs::status(path, old)) {
+    if (code != std::errc::no_such_file_or_directory || path.empty())
+      return describeUnwritable(path, code.message());
+    return old;
+  }
+  if (fs::is_directory(old))
+    return describeUnwritable(path, "it is a folder");
+  // A rename would replace a device or a pipe, and ignore a write protection.
+  if (!fs::is_regular_file(old))
     return describeUnwritable(path, "it is not a regular file");
+  if (std::error_code code = fs::access(path, fs::AccessMode::Write))
+    return describeUnwritable(path, code.message());
+  return old;
+}
+
+/// Only root may give a file away. If even the group cannot be kept, its rights
+/// must not pass to another.
+static void copyRights(const fs::file_status &old, int descriptor) {
+  bool keepsGroup = fchown(descriptor, old.getUser(), old.getGroup()) == 0 ||
+                    fchown(descriptor, geteuid(), old.getGroup()) == 0;
+  fs::perms mode = old.permissions() & fs::all_all;
+  // Some file systems have no modes.
+  std::ignore =
+      fs::setPermissions(descriptor, keepsGroup ? mode : mode & ~fs::group_all);
+}
+
+Expected<std::unique_ptr<OutputFile>> OutputFile::create(StringRef path,
+                                                         bool isDisposable) {
+  Expected<fs::file_status> old = checkReplaceable(path);
+  if (!old)
+    return old.takeError();
+  std::unique_ptr<OutputFile> file(new OutputFile);
+  file->path = path;
+  file->destination = followLinks(path);
+  file->isDisposable = isDisposable;
 
   // Not `fs::TempFile`, which installs signal handlers in the host process.
-  llvm::SmallString<128> temporary;
-  fs::createUniquePath("%%%%%%%%", temporary, /*MakeAbsolute=*/false);
-  temporary = (path + "." + temporary + ".tmp").str();
-  int descriptor = -1;
-  if (std::error_code code =
-          fs::openFileForWrite(temporary, descriptor, fs::CD_CreateNew))
+  llvm::SmallString<16> suffix;
+  fs::createUniquePath(".%%%%%%%%.tmp", suffix, /*MakeAbsolute=*/false);
+  StringRef name = llvm::sys::path::filename(file->destination);
+  file->temporary = (getFolder(file->destination) + "/" +
+                     name.take_front(NAME_MAX - suffix.size()) + suffix)
+                        .str();
+  bool replaces = fs::exists(*old);
+  if (std::error_code code = fs::openFileForWrite(
+          file->temporary, file->descriptor, fs::CD_CreateNew, fs::OF_None,
+          replaces ? 0600 : 0666))
     return describeUnwritable(path, code.message());
-  return std::unique_ptr<OutputFile>(
-      new OutputFile(path, temporary, descriptor));
+  file->stream.emplace(file->descriptor, /*shouldClose=*/true);
+  if (replaces)
+    copyRights(*old, file->descriptor);
+  return file;
 }
 
 llvm::Error OutputFile::check() {
@@ -63,21 +127,38 @@ llvm::Error OutputFile::append(StringRef bytes) {
   return check();
 }
 
+/// Makes a rename last. The file is in place whether or not this works.
+static void syncFolder(const std::string &folder) {
+  int descriptor = open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+  if (descriptor < 0)
+    return;
+  fsync(descriptor);
+  close(descriptor);
+}
+
 llvm::Error OutputFile::commit(StringRef header) {
   if (llvm::Error error = check())
     return error;
   stream->seek(0);
-  *stream << header;
+  (*stream << header).flush();
+  std::error_code code;
+  // A file system that cannot sync answers with EINVAL.
+  if (!isDisposable && fsync(descriptor) != 0 && errno != EINVAL)
+    code = llvm::errnoAsErrorCode();
   stream->close();
-  std::error_code code = stream->error();
+  if (stream->has_error())
+    code = stream->error();
   stream->clear_error();
   stream.reset();
   if (!code)
-    code = fs::rename(temporary, path);
-  if (!code)
-    return llvm::Error::success();
-  std::ignore = fs::remove(temporary);
-  return describeUnwritable(path, code.message());
+    code = fs::rename(temporary, destination);
+  if (code) {
+    std::ignore = fs::remove(temporary);
+    return describeUnwritable(path, code.message());
+  }
+  if (!isDisposable)
+    syncFolder(getFolder(destination));
+  return llvm::Error::success();
 }
 
 void OutputFile::discard() {
@@ -89,14 +170,41 @@ void OutputFile::discard() {
   std::ignore = fs::remove(temporary);
 }
 
-llvm::Error qkit::writeFile(StringRef path, ArrayRef<StringRef> pieces) {
-  Expected<std::unique_ptr<OutputFile>> file = OutputFile::create(path);
-  if (!file)
-    return file.takeError();
-  for (StringRef piece : pieces)
-    if (llvm::Error error = (*file)->append(piece))
+llvm::Error qkit::writeFiles(ArrayRef<FileToWrite> files) {
+  SmallVector<std::unique_ptr<OutputFile>> pending;
+  for (auto [path, contents] : files) {
+    if (llvm::Error error =
+            OutputFile::create(path).moveInto(pending.emplace_back()))
       return error;
-  return (*file)->commit();
+    if (llvm::Error error = pending.back()->append(contents))
+      return error;
+  }
+  for (std::unique_ptr<OutputFile> &file : pending)
+    if (llvm::Error error = file->commit())
+      return error;
+  return llvm::Error::success();
+}
+
+/// Neither file need exist.
+static bool isSameDestination(StringRef first, StringRef second) {
+  std::string one = followLinks(first), other = followLinks(second);
+  return llvm::sys::path::filename(one) == llvm::sys::path::filename(other) &&
+         fs::equivalent(getFolder(one), getFolder(other));
+}
+
+llvm::Error qkit::checkOutputPaths(ArrayRef<std::string> outputs,
+                                   ArrayRef<std::string> inputs) {
+  for (auto [index, output] : llvm::enumerate(outputs)) {
+    for (const std::string &input : inputs)
+      if (fs::equivalent(output, input))
+        return describeUnwritable(output, "it is the input '" + input + "'");
+    for (const std::string &earlier : outputs.take_front(index))
+      if (isSameDestination(output, earlier))
+        return describeUnwritable(output, "it is named for two outputs");
+    if (llvm::Error error = OutputFile::create(output).takeError())
+      return error;
+  }
+  return llvm::Error::success();
 }
 
 namespace {
@@ -151,5 +259,13 @@ Expected<StringRef> ContainerFormat::unwrap(StringRef bytes,
 }
 
 llvm::Error ContainerFormat::write(StringRef path, StringRef payload) const {
-  return writeFile(path, {makeHeader(*this, payload), payload});
+  Expected<std::unique_ptr<OutputFile>> file =
+      OutputFile::create(path, isDisposable);
+  if (!file)
+    return file.takeError();
+  if (llvm::Error error = (*file)->append(makeHeader(*this, payload)))
+    return error;
+  if (llvm::Error error = (*file)->append(payload))
+    return error;
+  return (*file)->commit();
 }

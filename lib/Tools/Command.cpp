@@ -8,6 +8,7 @@
 
 #include "qkit/Support/Text.h"
 
+#include <csignal>
 #include <cstdio>
 #include <new>
 
@@ -19,15 +20,23 @@ int qkit::runCommand(const Command &command, int argc, char **argv,
   if (!llvm::cl::ParseCommandLineOptions(argc, argv, command.overview,
                                          &llvm::errs()))
     return 1;
-  return runWithinMemory([&] {
-    llvm::Error error = work();
-    llvm::outs().flush();
-    if (!error)
-      return 0;
-    llvm::errs() << command.name << ": error: "
-                 << makePrintable(llvm::toString(std::move(error))) << '\n';
-    return 1;
-  });
+  return runWithinLimits([&] { return finishCommand(command.name, work()); });
+}
+
+int qkit::finishCommand(StringRef name, llvm::Error error) {
+  llvm::raw_fd_ostream &out = llvm::outs();
+  out.flush();
+  // LLVM would abort at exit over a stream that is left with an error.
+  if (!error && out.has_error())
+    error = makeError("cannot write the output: {0}", out.error().message());
+  out.clear_error();
+  if (!error)
+    return 0;
+  llvm::errs() << name
+               << ": error: " << makePrintable(llvm::toString(std::move(error)))
+               << '\n';
+  llvm::errs().clear_error();
+  return 1;
 }
 
 [[noreturn]] static void exitWithoutMemory() {
@@ -35,7 +44,8 @@ int qkit::runCommand(const Command &command, int argc, char **argv,
   std::_Exit(1);
 }
 
-int qkit::runWithinMemory(llvm::function_ref<int()> work) {
+int qkit::runWithinLimits(llvm::function_ref<int()> work) {
+  std::signal(SIGXFSZ, SIG_IGN);
   // LLVM cannot unwind, so its allocations must not throw.
   std::set_new_handler(exitWithoutMemory);
   llvm::install_bad_alloc_error_handler(

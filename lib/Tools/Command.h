@@ -22,9 +22,14 @@ struct Command {
 int runCommand(const Command &command, int argc, char **argv,
                llvm::function_ref<llvm::Error()> work);
 
+/// Reports `error`, or a failure of the standard output, and returns the exit
+/// status.
+int finishCommand(StringRef name, llvm::Error error);
+
 /// Returns the status of `work`. If memory runs out, the process says so and
-/// exits with 1.
-int runWithinMemory(llvm::function_ref<int()> work);
+/// exits with 1. A limit on the size of files makes a write fail, and not the
+/// process.
+int runWithinLimits(llvm::function_ref<int()> work);
 
 } // namespace qkit
 

@@ -25,7 +25,7 @@ namespace {
 struct Options {
   cl::OptionCategory category{"qkit-compile options"};
   cl::opt<std::string> model{cl::Positional, cl::Required, cl::cat(category),
-                             cl::desc("<model.qkit or model.mlir>")};
+                             cl::desc("<model>")};
   cl::opt<std::string> output{"o", cl::Required, cl::cat(category),
                               cl::value_desc("file"),
                               cl::desc("Where to write, or - for stdout")};
@@ -143,39 +143,9 @@ static llvm::SmallString<128> normalize(StringRef name) {
   return normal;
 }
 
-/// No file is replaced until all have been written.
-static llvm::Error writeAll(ArrayRef<std::pair<StringRef, StringRef>> files,
-                            StringRef model) {
-  SmallVector<std::unique_ptr<OutputFile>> pending;
-  for (auto [name, contents] : files) {
-    if (name.empty() || name == "-")
-      continue;
-    if (llvm::sys::fs::equivalent(name, model))
-      return makeError("cannot write '{0}': it is the model", name);
-    if (llvm::sys::fs::is_directory(name))
-      return makeError("cannot write '{0}': it is a folder", name);
-    if (llvm::Error error =
-            OutputFile::create(name).moveInto(pending.emplace_back()))
-      return error;
-    if (llvm::Error error = pending.back()->append(contents))
-      return error;
-  }
-  for (std::unique_ptr<OutputFile> &file : pending)
-    if (llvm::Error error = file->commit())
-      return error;
-  for (auto [name, contents] : files)
-    if (name == "-")
-      llvm::outs() << contents;
-  return llvm::Error::success();
-}
+static bool namesFile(StringRef name) { return !name.empty() && name != "-"; }
 
-static llvm::Error writeLibrary(const Model &model, LibraryRequest request,
-                                Kind kind, const Options &options) {
-  if (kind == Kind::LlvmIr)
-    request.format = LibraryRequest::Format::LlvmIr;
-  if (kind == Kind::Assembly)
-    request.format = LibraryRequest::Format::Assembly;
-  std::string header = chooseHeader(options, kind, request.name);
+static llvm::Error checkPaths(const Options &options, StringRef header) {
   if (!header.empty() && normalize(header) == normalize(options.output))
     return makeError("'{0}' cannot be both the header and the output",
                      options.output.getValue());
@@ -183,6 +153,28 @@ static llvm::Error writeLibrary(const Model &model, LibraryRequest request,
     return makeError("'{0}' is in the way of the header, and qkit-compile did "
                      "not write it; choose another with --header or --name",
                      header);
+  SmallVector<std::string> outputs = {options.output, header.str()};
+  return checkOutputPaths(llvm::filter_to_vector(outputs, namesFile),
+                          options.model.getValue());
+}
+
+static llvm::Error writeAll(ArrayRef<FileToWrite> outputs) {
+  if (llvm::Error error = writeFiles(llvm::filter_to_vector(
+          outputs, [](FileToWrite file) { return namesFile(file.path); })))
+    return error;
+  for (auto [name, contents] : outputs)
+    if (name == "-")
+      llvm::outs() << contents;
+  return llvm::Error::success();
+}
+
+static llvm::Error writeLibrary(const Model &model, LibraryRequest request,
+                                Kind kind, StringRef header,
+                                const Options &options) {
+  if (kind == Kind::LlvmIr)
+    request.format = LibraryRequest::Format::LlvmIr;
+  if (kind == Kind::Assembly)
+    request.format = LibraryRequest::Format::Assembly;
   Expected<Library> library = compileLibrary(model, request);
   if (!library)
     return library.takeError();
@@ -196,11 +188,10 @@ static llvm::Error writeLibrary(const Model &model, LibraryRequest request,
     if (llvm::Error error = std::move(linked).moveInto(code))
       return error;
   }
-  return writeAll({{options.output, code}, {header, library->header}},
-                  options.model);
+  return writeAll({{options.output, code}, {header, library->header}});
 }
 
-static llvm::Error compile(const Options &options) {
+static llvm::Error compile(const Options &options, ModelLoader load) {
   if (options.output.empty())
     return makeError("-o must name a file");
   Expected<Kind> kind = chooseKind(options);
@@ -214,26 +205,28 @@ static llvm::Error compile(const Options &options) {
     if (*kind == Kind::Ptx && option->getNumOccurrences())
       return makeError("--{0} is for a library, and not for PTX",
                        option->ArgStr);
-  Expected<Model> model = Model::load(options.model);
+  std::string name = chooseName(options, *kind);
+  std::string header = chooseHeader(options, *kind, name);
+  if (llvm::Error error = checkPaths(options, header))
+    return error;
+  Expected<Model> model = load(options.model);
   if (!model)
     return model.takeError();
 
   SmallVector<std::string> shapes = llvm::to_vector(options.shapes);
   if (*kind != Kind::Ptx)
-    return writeLibrary(
-        *model,
-        {chooseName(options, *kind), *targets, options.architecture, shapes},
-        *kind, options);
+    return writeLibrary(*model, {name, *targets, options.architecture, shapes},
+                        *kind, header, options);
   const Target &gpu = *targets->front();
   Expected<ProgramImage> image = compileModel(*model, {gpu, gpu, shapes});
   if (!image)
     return image.takeError();
-  return writeAll({{options.output, image->ptx}}, options.model);
+  return writeAll({{options.output, image->ptx}});
 }
 
-int qkit::runCompiler(int argc, char **argv) {
+int qkit::runCompiler(int argc, char **argv, ModelLoader load) {
   static Options options;
   return runCommand({"qkit-compile", "Compiles a qkit model ahead of time\n",
                      options.category},
-                    argc, argv, [] { return compile(options); });
+                    argc, argv, [&] { return compile(options, load); });
 }

@@ -42,7 +42,7 @@ Expected<std::string> qkit::linkShared(StringRef object, StringRef name,
   std::string input = (folder + "/model.o").str(),
               output = (folder + "/model.so").str(),
               log = (folder + "/log").str();
-  if (llvm::Error error = writeFile(input, object))
+  if (llvm::Error error = writeFiles({{input, object}}))
     return error;
 
   int status = llvm::sys::ExecuteAndWait(

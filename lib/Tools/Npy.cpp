@@ -21,8 +21,15 @@ using namespace qkit;
 static constexpr llvm::StringLiteral kMagic = "\x93NUMPY";
 static constexpr size_t kLargestNumpyRank = 64;
 
-/// Returns NumPy's code for `kind`, such as `f4`.
-static std::string getTypeCode(ElementKind kind) {
+/// Returns NumPy's code, such as `f4`, for `dtype` if `kind` stores that type
+/// under another name, and else for `kind`.
+static std::string getTypeCode(ElementKind kind, StringRef dtype) {
+  if (dtype == "bool" && kind == ElementKind::U8)
+    return "b1";
+  if (dtype == "uint32" && kind == ElementKind::I32)
+    return "u4";
+  if (dtype == "uint64" && kind == ElementKind::I64)
+    return "u8";
   return stringifyKind(kind).front() + std::to_string(getElementSize(kind));
 }
 
@@ -49,7 +56,7 @@ static std::optional<Header> parseHeader(StringRef text) {
   return header;
 }
 
-Expected<Tensor> qkit::readNpy(StringRef path) {
+Expected<Tensor> qkit::readNpy(StringRef path, StringRef dtype) {
   Expected<FileContents> contents = readFile(path);
   if (!contents)
     return contents.takeError();
@@ -67,11 +74,13 @@ Expected<Tensor> qkit::readNpy(StringRef path) {
     return makeError("'{0}' has a damaged header, or is no plain array", path);
 
   const auto *kind = llvm::find_if(kElementKinds, [&](ElementKind next) {
-    return getTypeCode(next) == header->type;
+    return getTypeCode(next, dtype) == header->type ||
+           getTypeCode(next, "") == header->type;
   });
   if (kind == kElementKinds.end())
-    return makeError("'{0}' holds NumPy's type '{1}', which no model takes",
-                     path, header->type);
+    return makeError(
+        "'{0}' holds NumPy's type '{1}', which the model does not take", path,
+        header->type);
   StringRef data = bytes.drop_front(cursor.tell());
   int64_t elementSize = getElementSize(*kind);
   if (std::ssize(data) != countElements(header->shape) * elementSize)
@@ -92,8 +101,8 @@ Expected<Tensor> qkit::readNpy(StringRef path) {
   return tensor.transpose(axes);
 }
 
-llvm::Error qkit::writeNpy(StringRef path, const Tensor &tensor) {
-  std::string header = "{'descr': '<" + getTypeCode(tensor.getKind()) +
+std::string qkit::encodeNpy(const Tensor &tensor, StringRef dtype) {
+  std::string header = "{'descr': '<" + getTypeCode(tensor.getKind(), dtype) +
                        "', 'fortran_order': False, 'shape': (";
   for (int64_t size : tensor.getShape())
     header += std::to_string(size) + ", ";
@@ -105,7 +114,7 @@ llvm::Error qkit::writeNpy(StringRef path, const Tensor &tensor) {
   header.resize(llvm::alignTo(start + header.size() + 1, 64) - start, ' ');
   header.back() = '\n';
   llvm::support::endian::write16le(&prefix[2], header.size());
-  return writeFile(
-      path,
-      {kMagic, {prefix.data(), prefix.size()}, header, tensor.getBytes()});
+  return (kMagic + StringRef(prefix.data(), prefix.size()) + header +
+          tensor.getBytes())
+      .str();
 }

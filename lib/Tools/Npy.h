@@ -11,8 +11,11 @@
 
 namespace qkit {
 
-Expected<Tensor> readNpy(StringRef path);
-llvm::Error writeNpy(StringRef path, const Tensor &tensor);
+/// An array of the type `dtype`, such as bool, becomes one of its storage.
+Expected<Tensor> readNpy(StringRef path, StringRef dtype = "");
+/// Returns the contents of a file. It has `dtype` if NumPy knows that type, and
+/// else its storage.
+std::string encodeNpy(const Tensor &tensor, StringRef dtype);
 
 } // namespace qkit
 

@@ -9,6 +9,7 @@
 #include "TensorIO.h"
 #include "Timing.h"
 
+#include "qkit/Support/Files.h"
 #include "qkit/Support/Text.h"
 #include "qkit/Tools/Tools.h"
 
@@ -22,7 +23,7 @@ namespace {
 struct Options {
   cl::OptionCategory category{"qkit-run options"};
   cl::opt<std::string> model{cl::Positional, cl::Required, cl::cat(category),
-                             cl::desc("<model.qkit or model.mlir>")};
+                             cl::desc("<model>")};
   cl::list<std::string> inputs{
       "input", cl::cat(category), cl::value_desc("tensor"),
       cl::desc(
@@ -83,10 +84,14 @@ static Expected<SmallVector<Tensor>> makeInputs(const Model &model,
 
 static void printOutput(const Port &port, const Tensor &tensor) {
   constexpr int64_t kMostPrinted = 64;
-  llvm::outs() << makePrintable(port.name) << ": " << stringifyKind(port.kind)
+  // Floats that C++ lacks are shown as their bits.
+  StringRef dtype = StringRef(port.dtype).contains("float")
+                        ? stringifyKind(port.kind)
+                        : StringRef(port.dtype);
+  llvm::outs() << makePrintable(port.name) << ": " << dtype
                << formatShape(tensor.getShape()) << " =";
   for (int64_t i = 0; i < std::min(tensor.size(), kMostPrinted); ++i)
-    llvm::outs() << ' ' << formatElement(tensor, i);
+    llvm::outs() << ' ' << formatElement(port, tensor, i);
   llvm::outs() << (tensor.size() > kMostPrinted ? " ...\n" : "\n");
 }
 
@@ -106,15 +111,31 @@ static llvm::Error checkOutputs(const Model &model, ArrayRef<Tensor> inputs,
     int64_t position = (differing - bytes.begin()) / getElementSize(port.kind);
     return makeError(
         "element {0} of output '{1}' is {2}, but the reference gives {3}",
-        position, port.name, formatElement(actual, position),
-        formatElement(wanted, position));
+        position, port.name, formatElement(port, actual, position),
+        formatElement(port, wanted, position));
   }
   llvm::outs() << "check: the same bytes as the reference\n";
   return llvm::Error::success();
 }
 
-static llvm::Error run(const Options &options) {
-  Expected<Model> model = Model::load(options.model);
+static llvm::Error writeOutputs(const Model &model, ArrayRef<std::string> paths,
+                                ArrayRef<Tensor> outputs) {
+  std::vector<std::string> contents(paths.size());
+  SmallVector<FileToWrite> files;
+  for (auto [path, bytes, port, tensor] :
+       llvm::zip(paths, contents, model.getOutputs(), outputs)) {
+    bytes = encodeNpy(tensor, port.dtype);
+    files.push_back({path, bytes});
+  }
+  return writeFiles(files);
+}
+
+static llvm::Error run(const Options &options, ModelLoader load) {
+  SmallVector<std::string> sources = llvm::to_vector(options.inputs);
+  sources.push_back(options.model);
+  if (llvm::Error error = checkOutputPaths(options.outputs, sources))
+    return error;
+  Expected<Model> model = load(options.model);
   if (!model)
     return model.takeError();
   if (llvm::Error error = checkCount("output", options.outputs.size(),
@@ -147,9 +168,8 @@ static llvm::Error run(const Options &options) {
   if (options.check)
     if (llvm::Error error = checkOutputs(*model, *inputs, outputs))
       return error;
-  for (auto [path, tensor] : llvm::zip(options.outputs, outputs))
-    if (llvm::Error error = writeNpy(path, tensor))
-      return error;
+  if (llvm::Error error = writeOutputs(*model, options.outputs, outputs))
+    return error;
   if (options.outputs.empty() && !options.bench && !options.profile)
     for (auto [port, tensor] : llvm::zip_equal(model->getOutputs(), outputs))
       printOutput(port, tensor);
@@ -164,12 +184,12 @@ static llvm::Error run(const Options &options) {
                          : llvm::Error::success();
 }
 
-int qkit::runRunner(int argc, char **argv) {
+int qkit::runRunner(int argc, char **argv, ModelLoader load) {
   // LLVM has a hidden option of this name, for link-time optimization.
   if (cl::Option *taken = cl::getRegisteredOptions().lookup("threads"))
     taken->removeArgument();
   static Options options;
   return runCommand(
       {"qkit-run", "Compiles and runs a qkit model\n", options.category}, argc,
-      argv, [] { return run(options); });
+      argv, [&] { return run(options, load); });
 }

@@ -61,7 +61,7 @@ Expected<Tensor> qkit::makeInput(const Port &port,
       return makeError("'{0}' is not a shape such as 2x3",
                        text->split('=').first);
     if (!given)
-      return readNpy(*text);
+      return readNpy(*text, port.dtype);
     shape = *given;
   } else if (isBatch(shape)) {
     shape.front() = 1;
@@ -80,7 +80,12 @@ Expected<Tensor> qkit::makeInput(const Port &port,
   return tensor;
 }
 
-std::string qkit::formatElement(const Tensor &tensor, int64_t position) {
+std::string qkit::formatElement(const Port &port, const Tensor &tensor,
+                                int64_t position) {
+  if (port.dtype == "uint32")
+    return std::to_string(tensor.getAs<uint32_t>(position));
+  if (port.dtype == "uint64")
+    return std::to_string(tensor.getAs<uint64_t>(position));
   return visitKind(tensor.getKind(), [&]<typename T>(T) {
     std::array<char, 32> text = {};
     char *end = std::to_chars(text.begin(), text.end(),

@@ -20,7 +20,8 @@ Expected<Tensor> makeInput(const Port &port, std::optional<StringRef> text,
                            std::mt19937 &random);
 
 /// Prints one element, with enough digits to tell it from any other.
-std::string formatElement(const Tensor &tensor, int64_t position);
+std::string formatElement(const Port &port, const Tensor &tensor,
+                          int64_t position);
 
 } // namespace qkit
 

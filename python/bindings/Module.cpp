@@ -10,6 +10,7 @@
 #include "qkit/Engine/Session.h"
 #include "qkit/Engine/Summary.h"
 #include "qkit/Runtime/Cores.h"
+#include "qkit/Runtime/Host.h"
 #include "qkit/Support/Files.h"
 #include "qkit/Tools/Tools.h"
 
@@ -88,14 +89,56 @@ static void bindSession(nb::module_ &module) {
   bindGpu(module, session);
 }
 
-template <int (*Main)(int, char **)>
-static int runTool(const std::vector<nb::bytes> &arguments) {
+static int runTool(const std::vector<nb::bytes> &arguments,
+                   llvm::function_ref<int(int, char **)> main) {
   SmallVector<std::string> strings = llvm::map_to_vector(arguments, toString);
   SmallVector<char *> pointers;
   for (std::string &argument : strings)
     pointers.push_back(argument.data());
   pointers.push_back(nullptr);
-  return Main(static_cast<int>(strings.size()), pointers.data());
+  return main(static_cast<int>(strings.size()), pointers.data());
+}
+
+template <int (*Main)(int, char **, ModelLoader)>
+static int runModelTool(const std::vector<nb::bytes> &arguments,
+                        const nb::callable &load) {
+  return runTool(arguments, [&](int argc, char **argv) {
+    return Main(argc, argv, [&](StringRef path) -> Expected<Model> {
+      try {
+        return nb::cast<Model>(load(nb::bytes(path.data(), path.size())));
+      } catch (const nb::python_error &error) {
+        return makeError("{0}", nb::str(error.value()).c_str());
+      }
+    });
+  });
+}
+
+static void bindFiles(nb::module_ &module) {
+  using Paths = std::vector<nb::bytes>;
+  module.def("check_output_paths",
+             [](const Paths &outputs, const Paths &inputs) {
+               check(checkOutputPaths(llvm::map_to_vector(outputs, toString),
+                                      llvm::map_to_vector(inputs, toString)));
+             });
+  module.def("write_files",
+             [](const std::vector<std::pair<nb::bytes, nb::bytes>> &given) {
+               SmallVector<FileToWrite> files;
+               for (const auto &[path, contents] : given)
+                 files.push_back({{path.c_str(), path.size()},
+                                  {contents.c_str(), contents.size()}});
+               check(writeFiles(files));
+             });
+}
+
+static void bindFloatMode(nb::module_ &module) {
+  struct Scope {
+    std::optional<DefaultFloatMode> mode;
+  };
+  nb::class_<Scope>(module, "DefaultFloatMode")
+      .def(nb::init<>())
+      .def("__enter__", [](Scope &self) { self.mode.emplace(); })
+      .def("__exit__",
+           [](Scope &self, const nb::args &) { self.mode.reset(); });
 }
 
 NB_MODULE(_native, module) {
@@ -116,11 +159,11 @@ NB_MODULE(_native, module) {
   module.def("count_cores", [](const nb::bytes &root) {
     return countAvailableCores(toString(root));
   });
-  module.def("write_file", [](const nb::bytes &path, const nb::bytes &content) {
-    check(
-        writeFile(toString(path), StringRef(content.c_str(), content.size())));
+  bindFiles(module);
+  bindFloatMode(module);
+  module.def("run_compiler", runModelTool<runCompiler>);
+  module.def("run_opt", [](const std::vector<nb::bytes> &arguments) {
+    return runTool(arguments, runOpt);
   });
-  module.def("run_compiler", runTool<runCompiler>);
-  module.def("run_opt", runTool<runOpt>);
-  module.def("run_runner", runTool<runRunner>);
+  module.def("run_runner", runModelTool<runRunner>);
 }

@@ -34,6 +34,20 @@ static void bindCalibration(nb::module_ &module) {
              check(self.merge(other));
              return self;
            })
+      .def("without_samples",
+           [](Statistics self) {
+             // A merge must not then pass off another part's as those of all.
+             self.kept = InputSample(/*ceiling=*/0);
+             return self;
+           })
+      .def("with_samples_of",
+           [](Statistics self, const Statistics &other) {
+             self.kept = other.kept;
+             return self;
+           })
+      .def_prop_ro(
+          "holds_samples",
+          [](const Statistics &self) { return !self.getKept().empty(); })
       .def_ro("samples", &Statistics::sampleCount)
       .def_prop_ro("ranges", [](const Statistics &self) {
         std::map<std::string, Bounds> ranges;

@@ -47,11 +47,14 @@ static void bindRowFormat(nb::module_ &module) {
 static void bindTableFile(nb::module_ &module) {
   module.def(
       "load_table",
-      [](const nb::bytes &path, bool isMapped) {
-        StoredTable table = unwrap(StoredTable::load(toString(path), isMapped));
+      [](const nb::bytes &path, bool isMapped, bool verifies) {
+        StoredTable table = [&, name = toString(path)] {
+          NativeCall withoutGIL;
+          return unwrap(StoredTable::load(name, isMapped, verifies));
+        }();
         return std::pair(table.format, toArray(table.rows));
       },
-      "path"_a, "mapped"_a);
+      "path"_a, "mapped"_a, "verifies"_a);
 
   nb::class_<TableWriter>(module, "TableWriter")
       .def(nb::new_([](const nb::bytes &path, RowFormat format) {
@@ -63,7 +66,9 @@ static void bindTableFile(nb::module_ &module) {
             check(self.append(toTensor(rows).getBytes()));
           },
           "rows"_a.noconvert(), WithoutGIL())
-      .def("commit", [](TableWriter &self) { check(self.commit()); })
+      .def(
+          "commit", [](TableWriter &self) { check(self.commit()); },
+          WithoutGIL())
       .def("discard", &TableWriter::discard);
 }
 

@@ -14,11 +14,20 @@ from numpy.typing import NDArray
 from qkit._native import Error
 from qkit._paths import unreadable
 
+SUFFIXES = (".npy", ".npz")
+
+
+def find_arrays(folder: Path) -> list[Path]:
+    """Returns the folder's own .npy and .npz files, sorted, and without the hidden ones."""
+    with _reading(folder):
+        visible = [path for path in folder.iterdir() if not path.name.startswith(".")]
+    return sorted(path for path in visible if path.suffix.lower() in SUFFIXES)
+
 
 def open_arrays(path: Path) -> NDArray[Any] | dict[str, Iterable[NDArray[Any]]]:
     """Maps a .npy file into memory, or returns the rows of each array of a .npz file."""
     suffix = path.suffix.lower()
-    if suffix not in (".npy", ".npz"):
+    if suffix not in SUFFIXES:
         raise Error(f"cannot read {path}: a data file must be a .npy or a .npz")
     with _reading(path):
         if suffix == ".npy":

@@ -2,6 +2,7 @@
 
 from qkit import _native
 from qkit._arguments import ALL_CORES
+from qkit._blanks import unless_all_blank
 from qkit._data import Data, watched_batches
 from qkit._model import ModelSource, load
 from qkit._progress import Progress
@@ -15,8 +16,10 @@ def calibrate(model: ModelSource, data: Data, executor: AnyExecutor | None = Non
     `data` is one of:
 
     - an array whose first axis counts samples, or a dict of such arrays by input name;
-    - a .npy file that holds the former, or a .npz file that holds the latter;
-    - an iterable of samples or batches, told apart by rank, as arrays or dicts;
+    - a .npy file that holds the former, a .npz file that holds the latter, or a data frame;
+    - an iterable of samples or batches, told apart by rank, as arrays or dicts, each perhaps in
+      an `(input, target)` pair;
+    - a folder with a .npy or .npz file for each sample or batch;
     - an ONNX Runtime reader, whose `get_next()` returns those and then None;
     - what `qkit.pictures` returns.
 
@@ -25,14 +28,16 @@ def calibrate(model: ModelSource, data: Data, executor: AnyExecutor | None = Non
 
     Samples must be scaled as the model expects, so a float input takes floats of any width but
     no integers. If the model's batch size is fixed, a short last batch is filled by repeating
-    its samples.
+    its samples. Masked values are refused, and so is data that is blank throughout.
 
     `executor`, from `concurrent.futures` or a Dask client, spreads the work. It changes no byte
     of the result.
     """
     model = load(model)
     with Progress() as progress:
-        batches = watched_batches(data, model._handle.inputs, progress, "calibrating")
+        batches = unless_all_blank(
+            watched_batches(data, model._handle.inputs, progress, "calibrating")
+        )
         if executor is not None:
             return calibrate_on_workers(model, batches, executor)
         calibrator = _native.Calibrator(model._handle, ALL_CORES)

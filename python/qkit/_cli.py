@@ -5,17 +5,19 @@ import os
 import signal
 import sys
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any, NoReturn
 
 import qkit
 from qkit import _tables, _tools
-from qkit._cli_data import add_data_arguments, open_data, open_optional_data
+from qkit._cli_data import add_data_arguments, data_files, open_data, open_optional_data
 from qkit._input_shapes import parse_shapes
-from qkit._model import PROFILES
-from qkit._paths import to_path
+from qkit._late_imports import IMPORTING
+from qkit._model import PROFILES, to_export_path, to_model_path
+from qkit._paths import check_output_paths, to_path
 from qkit._ports import format_names
 from qkit._quantizer import BITS, CLIPS, SIGNS
-from qkit._report import report_format
+from qkit._report import report_format, save_report
 from qkit._summary import float_layers, summary, totals, unpacked
 from qkit._terminal import printable
 
@@ -35,14 +37,32 @@ def main(arguments: Sequence[str] | None = None) -> int:
         options = _parser().parse_args(arguments)
         _print(options.command(options))
     except qkit.Error as error:
-        message = "\n".join(map(printable, str(error).split("\n")))
-        print(f"qkit: error: {message}", file=sys.stderr)
-        return 1
+        return _fail(str(error))
+    except MemoryError as error:
+        return _fail(f"not enough memory: {error}".removesuffix(": "))
     except BrokenPipeError:
         return _KILLED_BY + signal.SIGPIPE
     except KeyboardInterrupt:
         return _KILLED_BY + signal.SIGINT
     return 0
+
+
+def _fail(message: str) -> int:
+    if sys.stderr:  # `print` would take None for the standard output.
+        print("qkit: error:", "\n".join(map(printable, message.split("\n"))), file=sys.stderr)
+    return 1
+
+
+def _check_outputs(outputs: list[Path], models: list[str], data: Sequence[Path] = ()) -> None:
+    inputs = [*map(to_path, models)]
+    # Only a file that exists can be an input, and finding external data takes a parse.
+    if any(map(os.path.exists, outputs)):
+        for path in [path for path in inputs if path.suffix.lower() == ".onnx"]:
+            with IMPORTING:
+                from qkit._onnx import data_files_of
+
+            inputs += data_files_of(path)
+    check_output_paths(outputs, [*inputs, *data])
 
 
 def _load(options: argparse.Namespace) -> qkit.Model:
@@ -51,17 +71,20 @@ def _load(options: argparse.Namespace) -> qkit.Model:
 
 def _inspect(options: argparse.Namespace) -> str:
     if to_path(options.model).suffix.lower() == _tables.SUFFIX:
-        if options.mlir:
-            raise qkit.Error(f"--mlir is for a model, but {options.model} is a table")
+        if options.mlir or options.shape:
+            flag = "--mlir" if options.mlir else "--shape"
+            raise qkit.Error(f"{flag} is for a model, but {options.model} is a table")
         return f"a table of {_tables.describe(qkit.Table.load(options.model))}"
     model = _load(options)
     return str(model).rstrip() if options.mlir else summary(model)
 
 
 def _quantize(options: argparse.Namespace) -> str:
+    data = open_optional_data(options)
+    _check_outputs([to_model_path(options.output)], [options.model], data_files(data))
     model = qkit.quantize(
         _load(options),
-        open_optional_data(options),
+        data,
         activation_bits=options.activation_bits,
         weight_bits=options.weight_bits,
         embedding_bits=_EMBEDDING_BITS[options.embedding_bits],
@@ -86,15 +109,17 @@ def _quantize(options: argparse.Namespace) -> str:
 
 
 def _compare(options: argparse.Namespace) -> str:
-    for path in options.output:
-        report_format(path)  # A wrong suffix should not cost a whole comparison.
-    report = qkit.compare(_load(options), options.quantized, open_data(options))
-    for path in options.output:
-        report.save(path)
+    outputs, data = [*map(to_path, options.output)], open_data(options)
+    for path in outputs:
+        report_format(path)
+    _check_outputs(outputs, [options.model, options.quantized], data_files(data))
+    report = qkit.compare(_load(options), options.quantized, data)
+    save_report(report, outputs)
     return str(report)
 
 
 def _export(options: argparse.Namespace) -> str:
+    _check_outputs([to_export_path(options.output)], [options.model])
     _load(options).export_onnx(options.output, profile=options.profile)
     return f"wrote {printable(options.output)}"
 
@@ -102,10 +127,13 @@ def _export(options: argparse.Namespace) -> str:
 def _table(options: argparse.Namespace) -> str:
     output = to_path(options.output)
     _tables.convert(to_path(options.input), output, options.bits, options.search)
-    return f"wrote {printable(options.output)}: {_tables.describe(qkit.Table.load(output))}"
+    table = qkit.Table.load(output, verify=False)
+    return f"wrote {printable(options.output)}: {_tables.describe(table)}"
 
 
 def _print(text: str) -> None:
+    if sys.stdout is None:
+        return
     encoding = sys.stdout.encoding
     try:
         print(text.encode(encoding, "backslashreplace").decode(encoding), flush=True)

@@ -5,9 +5,11 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, get_args
 
+from qkit._array_files import SUFFIXES, find_arrays
 from qkit._data import Data
 from qkit._native import Error
-from qkit._pictures import Channels, Layout, pictures
+from qkit._paths import to_path
+from qkit._pictures import Channels, Layout, Pictures, pictures
 
 
 def _numbers(kind: Callable[[str], float]) -> Callable[[str], object]:
@@ -23,7 +25,7 @@ _PER_CHANNEL = {"type": _numbers(float), "metavar": "X|X,X,X"}
 _PICTURE_FLAGS: dict[str, dict[str, Any]] = {
     "size": {**_SIDES, "help": "resize; one number keeps the square in the centre"},
     "crop": {**_SIDES, "help": "then keep this much of the centre"},
-    "divisor": {**_PER_CHANNEL, "help": "default: 1"},
+    "divisor": {**_PER_CHANNEL, "help": "often 255; 1 for raw pixels"},
     "offset": {**_PER_CHANNEL, "help": "default: 0"},
     "mean": {**_PER_CHANNEL, "help": "default: 0"},
     "deviation": {**_PER_CHANNEL, "help": "default: 1"},
@@ -37,7 +39,8 @@ def add_data_arguments(parser: argparse.ArgumentParser, required: bool = True) -
     data = parser.add_argument(
         "data",
         metavar="DATA",
-        help="samples: a .npy file, a .npz file keyed by input name, or a folder of pictures",
+        help="samples: a .npy file, a .npz file keyed by input name, or a folder of those or of "
+        "pictures",
     )
     data.required = required  # With nargs="?", argparse would refuse DATA after a flag.
     group = parser.add_argument_group(
@@ -48,10 +51,10 @@ def add_data_arguments(parser: argparse.ArgumentParser, required: bool = True) -
 
 
 def open_data(options: argparse.Namespace) -> Data:
-    path = Path(options.data)
+    path = to_path(options.data)
     keywords = _picture_keywords(options)
-    if path.suffix.lower() not in (".npy", ".npz"):
-        return pictures(path, **keywords)
+    if path.suffix.lower() not in SUFFIXES and not path.is_file():
+        return pictures(path, **keywords) if keywords or not find_arrays(path) else path
     if keywords:
         raise Error(f"--{next(iter(keywords))} is for a folder of pictures, which {path} is not")
     return path
@@ -63,6 +66,13 @@ def open_optional_data(options: argparse.Namespace) -> Data | None:
     if keywords := _picture_keywords(options):
         raise Error(f"--{next(iter(keywords))} is for a folder of pictures, but there is no DATA")
     return None
+
+
+def data_files(data: Data | None) -> list[Path]:
+    """Takes what `open_optional_data` returns."""
+    if isinstance(data, Path):
+        return find_arrays(data) if data.is_dir() else [data]
+    return list(data.paths) if isinstance(data, Pictures) else []
 
 
 def _picture_keywords(options: argparse.Namespace) -> dict[str, Any]:

@@ -1,33 +1,24 @@
 """Turning every form of calibration data into batches that a model takes.
 
-Data is a stream of items. An item has one array for each input, and is a sample or a batch.
 Items are split into samples, and those are regrouped into batches of the model's size. Lists of
 indices cannot be split, so an item that has one stays a batch.
 """
 
-import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import cycle, islice, zip_longest
-from typing import Any, Protocol, TypeAlias, runtime_checkable
+from itertools import cycle, islice
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from qkit._arguments import to_array
-from qkit._array_files import load_arrays, open_arrays
+from qkit._data_items import ArrayFolder, Reader, is_ragged, items, opened, side_by_side
+from qkit._float_mode import default_float_mode
 from qkit._importing.operands import FLOAT_TYPES, INDEX_TYPES
 from qkit._native import Error, Port
-from qkit._paths import StrPath, to_path
-from qkit._ports import format_names, format_shape, format_type, stated_dtype
+from qkit._paths import StrPath
+from qkit._ports import format_shape, format_type, has_shape, stated_dtype
 from qkit._progress import Progress
-
-
-@runtime_checkable
-class Reader(Protocol):
-    """ONNX Runtime's CalibrationDataReader."""
-
-    def get_next(self) -> Any: ...
-
 
 Data: TypeAlias = NDArray[Any] | Mapping[str, Any] | Iterable[Any] | Reader | StrPath
 Arrays: TypeAlias = list[NDArray[Any]]  # One for each input, in the model's order.
@@ -37,13 +28,17 @@ def watched_batches(
     data: Data, inputs: Sequence[Port], progress: Progress, stage: str
 ) -> Iterator[Arrays]:
     """Yields dense arrays of the types that store the inputs, and holds one batch at a time."""
-    if isinstance(data, str | os.PathLike):
-        data = (load_arrays if _is_ragged(inputs) else open_arrays)(to_path(data))
+    data = opened(data, inputs)
     done, total = 0, _expected_samples(data, inputs)
-    for batch in _batches(data, inputs):
-        yield batch
-        done += samples_in(batch, inputs)
-        progress.show(stage, done, total and max(total, done))
+    try:
+        for batch in _batches(data, inputs):
+            yield batch
+            done += samples_in(batch, inputs)
+            progress.show(stage, done, total and max(total, done))
+    except Error as error:
+        if isinstance(data, ArrayFolder) and data.current:
+            raise Error(f"{data.current}: {error}") from error.__cause__
+        raise
 
 
 def samples_in(batch: Arrays, inputs: Sequence[Port]) -> int:
@@ -51,13 +46,9 @@ def samples_in(batch: Arrays, inputs: Sequence[Port]) -> int:
     return len(counting[0]) if counting and counting[0].ndim else 1
 
 
-def _is_ragged(inputs: Sequence[Port]) -> bool:
-    return any(port.is_ragged for port in inputs)
-
-
 def _expected_samples(data: object, inputs: Sequence[Port]) -> int | None:
     """Returns the length of a sequence that starts with a sample, as opposed to a batch."""
-    if not inputs or _is_ragged(inputs):
+    if not inputs or is_ragged(inputs):
         return None
     if isinstance(data, Mapping):
         data = data.get(inputs[0].name)
@@ -69,76 +60,37 @@ def _expected_samples(data: object, inputs: Sequence[Port]) -> int | None:
 
 
 def _batches(data: Data, inputs: Sequence[Port]) -> Iterator[Arrays]:
-    items = (
+    checked = (
         [_checked(value, port) for value, port in zip(item, inputs, strict=True)]
-        for item in _items(data, inputs)
+        for item in items(data, inputs)
     )
     size = _batch_size(inputs)
     if size is None:
-        for item in items:
+        for item in checked:
             yield _copy(item, inputs)
         return
 
-    samples = (_copy(sample, inputs) for item in items for sample in _split(item, inputs))
+    samples = (_copy(sample, inputs) for item in checked for sample in _split(item, inputs))
     while group := list(islice(samples, size)):
         yield _stack(list(islice(cycle(group), size)), inputs)
 
 
 def _batch_size(inputs: Sequence[Port]) -> int | None:
     """Returns 1 for a symbolic batch, and None if the inputs have no first axis in common."""
-    if _is_ragged(inputs) or not all(port.shape for port in inputs):
+    if is_ragged(inputs) or not all(port.shape for port in inputs):
         return None
     sizes = {port.shape[0] for port in inputs}
     return (sizes.pop() or 1) if len(sizes) == 1 else None
 
 
-def _items(data: Data, inputs: Sequence[Port]) -> Iterator[Sequence[object]]:
-    if isinstance(data, Reader):
-        while (item := data.get_next()) is not None:
-            yield _by_input(item, inputs)
-    elif _is_ragged(inputs) and isinstance(data, Mapping | np.ndarray):
-        yield _by_input(data, inputs)
-    elif isinstance(data, Mapping):
-        yield from _side_by_side(_by_input(data, inputs), inputs)
-    else:
-        for item in _iterate(data):
-            yield _by_input(item, inputs)
-
-
-def _iterate(data: Any) -> Iterator[Any]:
-    try:
-        iterator: Iterator[Any] = iter(data)
-    except TypeError:
-        raise Error(
-            "data must be an array whose first axis counts samples, an iterable, a reader or a "
-            f"file, but got {type(data).__name__}"
-        ) from None
-    return iterator
-
-
-def _by_input(item: object, inputs: Sequence[Port]) -> list[Any]:
-    """Orders the values of a dict, leaving out those that are no input, such as labels."""
-    names = [port.name for port in inputs]
-    if not isinstance(item, Mapping):
-        if len(names) != 1:
-            raise Error(f"data must be keyed by input name: the inputs are {format_names(names)}")
-        return [item]
-    for name in names:
-        if name not in item:
-            raise Error(f"the data lacks input {name!r}; its keys are {format_names(item)}")
-    return [item[name] for name in names]
-
-
-def _side_by_side(columns: Sequence[object], inputs: Sequence[Port]) -> Iterator[Sequence[Any]]:
-    end = object()
-    for count, row in enumerate(zip_longest(*map(_iterate, columns), fillvalue=end)):
-        for value, port in zip(row, inputs, strict=True):
-            if value is end:
-                raise Error(f"input {port.name!r} has {count} samples, but another has more")
-        yield row
-
-
 def _checked(value: object, port: Port) -> NDArray[Any]:
+    rows = value if isinstance(value, list | tuple) else [value]
+    if any(map(np.ma.is_masked, rows)):
+        # What lies under a mask is often a mark such as -9999, which would set the range.
+        raise Error(
+            f"the data for input {port.name!r} has masked values; fill them as the model will "
+            "see them, with numpy.ma.filled, or drop their samples"
+        )
     array = to_array(f"the data for input {port.name!r}", value)
     dtype = port.stated_dtype
     takes_floats = dtype in (*FLOAT_TYPES, "float64")
@@ -166,24 +118,18 @@ def _split(item: Arrays, inputs: Sequence[Port]) -> Iterator[Sequence[Any]]:
     columns = []
     for array, port in zip(item, inputs, strict=True):
         batch = array[np.newaxis] if array.ndim < len(port.shape) else array
-        if not _holds_samples(batch.shape, port):
+        if not has_shape(batch.shape, [None, *port.shape[1:]]):
             raise Error(
                 f"input {port.name!r} is {format_type(port)}, but the data holds a sample or "
                 f"batch of shape {format_shape(array.shape)}"
             )
         columns.append(batch)
-    return _side_by_side(columns, inputs)
-
-
-def _holds_samples(shape: tuple[int, ...], port: Port) -> bool:
-    return len(shape) == len(port.shape) and all(
-        wanted in (None, size) for size, wanted in zip(shape[1:], port.shape[1:], strict=True)
-    )
+    return side_by_side(columns, inputs)
 
 
 def _copy(arrays: Sequence[NDArray[Any]], inputs: Sequence[Port]) -> Arrays:
     """Always copies, since a generator may fill the same buffer again."""
-    with np.errstate(over="ignore"):  # The calibrator reports infinities, with their sample.
+    with default_float_mode():  # The calibrator reports infinities, with their sample.
         return [
             np.array(array, stated_dtype(port), order="C").view(port.dtype)
             for array, port in zip(arrays, inputs, strict=True)

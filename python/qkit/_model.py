@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, TypeAlias
 
 from qkit import _native
 from qkit._arguments import to_choice
+from qkit._float_mode import default_float_mode
 from qkit._input_shapes import Shapes, to_shapes
 from qkit._late_imports import IMPORTING
 from qkit._native import Error
@@ -40,20 +41,16 @@ class Model:
 
     def save(self, path: StrPath) -> None:
         """Writes a .qkit file. If that fails, whatever was at `path` stays as it was."""
-        path = to_path(path)
-        if path.suffix.lower() in (".onnx", ".tflite", ".mlir"):
-            raise Error(f"cannot save {path}: the format is .qkit, not {path.suffix}")
-        self._handle.save(os.fsencode(path))
+        self._handle.save(os.fsencode(to_model_path(path)))
 
+    @default_float_mode()
     def export_onnx(self, path: StrPath, *, profile: str = "default") -> None:
         """Writes an ONNX file in QDQ form. If that fails, whatever was at `path` stays as it was.
 
         The "default" profile keeps the model's scales, for ONNX Runtime and OpenVINO. "tensorrt"
         makes every rounding symmetric int8, which costs up to a bit of each activation.
         """
-        path, profile = to_path(path), to_choice("profile", profile, PROFILES)
-        if path.suffix.lower() in (".qkit", ".tflite", ".mlir"):
-            raise Error(f"cannot export to {path}: the format is .onnx, not {path.suffix}")
+        path, profile = to_export_path(path), to_choice("profile", profile, PROFILES)
         with IMPORTING:
             from qkit._export import export_model
 
@@ -80,10 +77,25 @@ class Model:
         return chosen / total if total else 0.0
 
 
+def to_model_path(path: StrPath) -> Path:
+    path = to_path(path)
+    if path.suffix.lower() in (".onnx", ".tflite", ".mlir"):
+        raise Error(f"cannot save {path}: the format is .qkit, not {path.suffix}")
+    return path
+
+
+def to_export_path(path: StrPath) -> Path:
+    path = to_path(path)
+    if path.suffix.lower() in (".qkit", ".tflite", ".mlir"):
+        raise Error(f"cannot export to {path}: the format is .onnx, not {path.suffix}")
+    return path
+
+
 def _from_bytes(data: bytes) -> Model:
     return Model(_native.Model.from_bytes(data))
 
 
+@default_float_mode()
 def load(source: ModelSource, *, shapes: Shapes | None = None) -> Model:
     """Reads a .onnx, .tflite, .qkit or .mlir file, or an `onnx.ModelProto`. A Model passes.
 

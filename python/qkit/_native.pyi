@@ -103,6 +103,11 @@ class Statistics:
     def from_bytes(data: bytes) -> Statistics: ...
     def to_bytes(self) -> bytes: ...
     def merged(self, other: Statistics) -> Statistics: ...
+    def without_samples(self) -> Statistics:
+        """Drops the inputs that were kept. A merge with the result holds none either."""
+    def with_samples_of(self, other: Statistics) -> Statistics: ...
+    @property
+    def holds_samples(self) -> bool: ...
     @property
     def samples(self) -> int: ...
     @property
@@ -213,9 +218,9 @@ def search_ranges(
 def allocate(dtype: str, shape: Sequence[int]) -> NDArray[Any]:
     """Returns an uninitialized array, in huge pages if it is large."""
 
-def load_table(path: bytes, mapped: bool) -> tuple[RowFormat, NDArray[Any]]:
+def load_table(path: bytes, mapped: bool, verifies: bool) -> tuple[RowFormat, NDArray[Any]]:
     """Returns the [rows, bytes] of a table file. Unless they are mapped, they are read into huge
-    pages and their checksum is tested. A mapping is private, so writing changes no file."""
+    pages. A mapping is private, so writing changes no file."""
 
 class TableWriter:
     """Writes a table file piece by piece, under a temporary name until `commit`."""
@@ -306,12 +311,23 @@ class GraphBuilder:
 def run_opt(arguments: Sequence[bytes]) -> int:
     """The main function of qkit-opt; the first argument is the program's name."""
 
-def run_runner(arguments: Sequence[bytes]) -> int:
-    """The main function of qkit-run."""
+def run_runner(arguments: Sequence[bytes], load: Callable[[bytes], Model]) -> int:
+    """The main function of qkit-run, which reports what `load` raises as its own error."""
 
-def run_compiler(arguments: Sequence[bytes]) -> int:
+def run_compiler(arguments: Sequence[bytes], load: Callable[[bytes], Model]) -> int:
     """The main function of qkit-compile."""
 
-def write_file(path: bytes, content: bytes) -> None: ...
+def write_files(files: Sequence[tuple[bytes, bytes]]) -> None:
+    """Takes paths and contents, and replaces no file until all have been written."""
+
+def check_output_paths(outputs: Sequence[bytes], inputs: Sequence[bytes]) -> None:
+    """Raises if an output cannot be written, or is an input or another output."""
+
+class DefaultFloatMode:
+    """Within it, this thread rounds to nearest and keeps subnormals."""
+
+    def __enter__(self) -> None: ...
+    def __exit__(self, *exception: object) -> None: ...
+
 def count_cores(root: bytes) -> int:
     """The default number of threads, with the files of control groups read under `root`."""

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from qkit._arguments import as_integer, to_array, to_flag, to_number, to_text, wrong
+from qkit._float_mode import default_float_mode
 from qkit._native import Error
 from qkit._native import numerics as _native
 
@@ -143,7 +144,7 @@ def _floats(values: ArrayLike) -> NDArray[np.float32]:
     array = to_array("the values", values)
     if array.dtype.kind not in "fiu":
         raise Error(f"the values must be real numbers, but are of type {array.dtype.name}")
-    with np.errstate(over="ignore"):  # Infinities are refused where they do harm.
+    with default_float_mode():  # Infinities are refused where they do harm.
         return np.require(array, np.float32, ["C", "ALIGNED"])
 
 

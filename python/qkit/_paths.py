@@ -1,6 +1,7 @@
 """File names, as the public functions take them, and reading and writing whole files."""
 
 import os
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import TypeAlias
 
@@ -34,9 +35,14 @@ def read_file(path: Path) -> bytes:
     return content
 
 
-def write_file(path: Path, content: bytes) -> None:
-    """Replaces the file in one step, so that a failure leaves the old one."""
-    _native.write_file(os.fsencode(path), content)
+def write_files(contents: Mapping[Path, bytes]) -> None:
+    """Replaces no file until all have been written, so that a failure leaves the old ones."""
+    _native.write_files([(os.fsencode(path), content) for path, content in contents.items()])
+
+
+def check_output_paths(outputs: Iterable[Path], inputs: Iterable[Path]) -> None:
+    """Refuses an output that cannot be written, or is by any name an input or another output."""
+    _native.check_output_paths([*map(os.fsencode, outputs)], [*map(os.fsencode, inputs)])
 
 
 def unreadable(path: Path, cause: Exception) -> Error:

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from qkit._arguments import as_integer, to_choice, to_flag, wrong
+from qkit._float_mode import default_float_mode
 from qkit._late_imports import IMPORTING
 from qkit._native import Error
 from qkit._paths import StrPath, to_path, unreadable
@@ -24,8 +25,18 @@ PerChannel: TypeAlias = float | Sequence[float]
 Channels: TypeAlias = Literal["rgb", "bgr", "grey"]
 Layout: TypeAlias = Literal["nchw", "nhwc"]
 
-_SUFFIXES = (".png", ".jpg", ".jpeg", ".pgm", ".ppm")
-_PILLOW_FORMATS = ("PNG", "JPEG", "PPM")
+# Pillow knows these by name, but needs another program or a plugin to read them.
+_FOREIGN_FORMATS = frozenset({"BUFR", "EPS", "GRIB", "HDF5", "MPEG", "WMF"})
+# What turns a picture upright, by its EXIF orientation.
+_TURNS = {
+    2: "FLIP_LEFT_RIGHT",
+    3: "ROTATE_180",
+    4: "FLIP_TOP_BOTTOM",
+    5: "TRANSPOSE",
+    6: "ROTATE_270",
+    7: "TRANSVERSE",
+    8: "ROTATE_90",
+}
 _WHITE = 255
 _WHITE_IN_16_BITS = 65535
 
@@ -35,7 +46,7 @@ def pictures(
     *,
     size: Size | None = None,
     crop: Size | None = None,
-    divisor: PerChannel = 1,
+    divisor: PerChannel | None = None,
     offset: PerChannel = 0,
     mean: PerChannel = 0,
     deviation: PerChannel = 1,
@@ -43,13 +54,15 @@ def pictures(
     layout: Layout = "nchw",
     recursive: bool = False,
 ) -> "Pictures":
-    """Returns the PNG, JPEG, PGM and PPM files of a folder as float32 samples, sorted by path.
+    """Returns the pictures of a folder as float32 samples, sorted by path.
 
-    Other files and hidden ones are passed over, and so are subfolders unless `recursive` is set.
+    A picture is a file with the suffix of any format that Pillow reads. Other files and hidden
+    ones are passed over, and so are subfolders, linked or not, unless `recursive` is set.
     A picture is read each time that it is asked for, and goes through these steps:
 
     1. It is turned upright as its EXIF data says, and loses any alpha channel. Its pixels run
-       from 0 to 255 whatever its depth, in the `channels` "rgb", "bgr" or "grey".
+       from 0 to 255, in the `channels` "rgb", "bgr" or "grey". Only pixels of 32 bits, which have
+       no known white, stay as they are stored.
     2. It is resized, bicubically. A `size` of (height, width) stretches it. One number scales
        its shorter side to that, and keeps the square in the centre.
     3. `crop`, which is (height, width) or the side of a square, keeps its centre.
@@ -57,8 +70,8 @@ def pictures(
        number, or one for each channel in the order of `channels`.
     5. It gets the shape [C, H, W] for the `layout` "nchw", or [H, W, C] for "nhwc".
 
-    Nothing is scaled unless you say so, and only the model's author knows what is right. For most
-    ImageNet classifiers, it is:
+    The scaling must be stated, since only the model's author knows what is right: `divisor=1`
+    asks for raw pixels. For most ImageNet classifiers, it is:
 
         qkit.pictures(folder, size=256, crop=224, divisor=255,
                       mean=(0.485, 0.456, 0.406), deviation=(0.229, 0.224, 0.225))
@@ -70,14 +83,21 @@ def pictures(
         size=None if size is None else _height_and_width("size", size),
         keeps_proportions=isinstance(size, Integral),
         crop=None if crop is None else _height_and_width("crop", crop),
-        divisor=_per_channel("divisor", divisor, count, divides=True),
+        divisor=_per_channel("divisor", 1 if divisor is None else divisor, count, divides=True),
         offset=_per_channel("offset", offset, count),
         mean=_per_channel("mean", mean, count),
         deviation=_per_channel("deviation", deviation, count, divides=True),
         channels=channels,
         layout=layout,
     )
-    return Pictures(_find_pictures(to_path(folder), to_flag("recursive", recursive)), recipe)
+    paths = _find_pictures(to_path(folder), to_flag("recursive", recursive))
+    # A mean of 127.5 states the scale too, but one of 0.485 takes a divisor for granted.
+    if divisor is None and np.abs([recipe.offset, recipe.mean, recipe.deviation]).max() <= 1:
+        raise Error(
+            "say how the model expects pixels to be scaled: a divisor of 255 takes them to 0..1, "
+            "before any mean and deviation, and a divisor of 1 leaves them at 0..255"
+        )
+    return Pictures(paths, recipe)
 
 
 class Pictures(Sequence[Floats]):
@@ -120,8 +140,10 @@ class _Recipe:
     channels: Channels
     layout: Layout
 
+    @default_float_mode()
     def read(self, path: Path) -> Floats:
         picture = _decode(path, "L" if self.channels == "grey" else "RGB")
+        least, most = _extremes(picture)
         if self.size:
             picture = _resize(picture, self.size, self.keeps_proportions)
         if self.crop:
@@ -133,47 +155,87 @@ class _Recipe:
             picture = _centre(picture, self.crop)
 
         # Resizing floats overshoots at edges.
-        pixels = np.atleast_3d(np.asarray(picture, np.float32)).clip(0, _WHITE)
+        pixels = np.atleast_3d(np.asarray(picture, np.float32)).clip(least, most)
         if self.channels == "bgr":
             pixels = pixels[..., ::-1]
-        # A 16-bit picture still has one channel, which broadcasts to the parameters' three.
+        # A deep picture still has one channel, which broadcasts to the parameters' three.
         sample = (pixels / self.divisor + self.offset - self.mean) / self.deviation
         return np.ascontiguousarray(sample.transpose(2, 0, 1) if self.layout == "nchw" else sample)
+
+
+def _formats() -> dict[str, str]:
+    """Returns Pillow's name for the format of each suffix."""
+    with IMPORTING:
+        from PIL import Image
+
+        formats = Image.registered_extensions()
+    return {
+        suffix: name
+        for suffix, name in formats.items()
+        if name in Image.OPEN and name not in _FOREIGN_FORMATS
+    }
 
 
 def _find_pictures(folder: Path, recursive: bool) -> tuple[Path, ...]:
     def fail(cause: OSError) -> None:
         raise unreadable(Path(cause.filename), cause) from cause
 
+    suffixes, visited = _formats(), set()
     paths: list[Path] = []
     # Absolute, since another process may read the pictures.
-    for parent, subfolders, names in os.walk(folder.absolute(), onerror=fail):
-        subfolders[:] = [name for name in subfolders if recursive and not name.startswith(".")]
-        visible = (Path(parent, name) for name in names if not name.startswith("."))
-        paths += [path for path in visible if path.suffix.lower() in _SUFFIXES]
+    for parent, subfolders, names in os.walk(folder.absolute(), onerror=fail, followlinks=True):
+        # Links may lead to a folder twice, or in a circle.
+        if (real := os.path.realpath(parent)) in visited:
+            subfolders.clear()
+            continue
+        visited.add(real)
+        subfolders[:] = sorted(name for name in subfolders if recursive and name[0] != ".")
+        visible = (Path(parent, name) for name in names if name[0] != ".")
+        paths += [path for path in visible if path.suffix.lower() in suffixes]
     if not paths:
         hint = "" if recursive else "; subfolders are searched only with recursive=True"
-        raise Error(f"{folder} has no PNG, JPEG, PGM or PPM files{hint}")
+        raise Error(f"{folder} has no pictures that Pillow reads{hint}")
     return tuple(sorted(paths))
 
 
 def _decode(path: Path, mode: str) -> "Image":
+    """Returns a picture of that mode, or of floats if it is grey with more than 8 bits."""
     with IMPORTING:
-        from PIL import Image, ImageOps, UnidentifiedImageError
+        from PIL import ExifTags, Image, UnidentifiedImageError
 
     try:
-        with Image.open(path, formats=_PILLOW_FORMATS) as stored:
-            picture = ImageOps.exif_transpose(stored)
+        with Image.open(path, formats=[*dict.fromkeys(_formats().values())]) as stored:
+            stored.load()
+            picture = _convert(stored, mode)
+            # Not exif_transpose, which writes the other tags anew and fails on a mistyped one.
+            turn = _TURNS.get(stored.getexif().get(ExifTags.Base.Orientation, 1))
     except UnidentifiedImageError as cause:
-        raise Error(f"{path}: the file is damaged, or not a PNG, JPEG, PGM or PPM") from cause
+        raise Error(f"{path}: the file is damaged, or no picture that Pillow reads") from cause
     except Exception as cause:  # Pillow has no one type for a damaged picture.
         raise unreadable(path, cause) from cause
+    return picture.transpose(Image.Transpose[turn]) if turn else picture
 
-    if picture.mode.startswith("I"):
-        # Pillow's own conversion of 16-bit grey would cut off everything above 255.
-        return Image.fromarray(np.asarray(picture, np.float32) / (_WHITE_IN_16_BITS // _WHITE))
+
+def _convert(picture: "Image", mode: str) -> "Image":
+    with IMPORTING:
+        from PIL import Image
+
+    # Pillow's own conversion of deep grey would cut off everything above 255.
+    if picture.mode.startswith(("I", "F")):
+        has_16_bits = picture.mode.startswith("I;16") or (
+            picture.mode == "I" and picture.format in ("PNG", "PPM")
+        )
+        divisor = _WHITE_IN_16_BITS // _WHITE if has_16_bits else 1
+        return Image.fromarray(np.asarray(picture, np.float32) / divisor)
     picture.info.pop("transparency", None)  # Pillow warns of dropping that of a palette.
-    return picture.convert(mode)
+    return (picture.convert("RGB") if picture.mode == "LAB" else picture).convert(mode)
+
+
+def _extremes(picture: "Image") -> tuple[float, float]:
+    if picture.mode != "F":
+        return 0, _WHITE
+    pixels = np.asarray(picture)
+    return min(float(pixels.min()), 0), max(float(pixels.max()), _WHITE)
 
 
 def _resize(picture: "Image", size: tuple[int, int], keeps_proportions: bool) -> "Image":
@@ -197,6 +259,7 @@ def _height_and_width(name: str, value: object) -> tuple[int, int]:
     return int(sides[0]), int(sides[1])
 
 
+@default_float_mode()
 def _per_channel(name: str, value: PerChannel, count: int, divides: bool = False) -> Floats:
     try:
         numbers = np.broadcast_to(np.array(value, np.float32), count)

@@ -1,6 +1,6 @@
 """The inputs and outputs of a model, as users see them."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -30,6 +30,13 @@ def tensor_info(port: Port) -> TensorInfo:
 def stated_dtype(port: Port) -> np.dtype[Any]:
     """Returns the type of the arrays that users see. Native code takes views of `port.dtype`."""
     return np.dtype(getattr(ml_dtypes, port.stated_dtype, port.stated_dtype))
+
+
+def has_shape(shape: Sequence[int], wanted: Sequence[int | None]) -> bool:
+    """None in `wanted` stands for any size."""
+    return len(shape) == len(wanted) and all(
+        expected in (None, size) for size, expected in zip(shape, wanted, strict=True)
+    )
 
 
 def format_shape(shape: Iterable[int | str | None]) -> str:

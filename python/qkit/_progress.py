@@ -12,11 +12,18 @@ if TYPE_CHECKING:
 _QUIET_SECONDS = 1.0
 
 
+def _is_terminal() -> bool:
+    try:
+        return sys.stderr.isatty()
+    except (AttributeError, OSError, ValueError):  # It may be None, a logger, or closed.
+        return False
+
+
 class Progress:
     """Shows one stage at a time, and leaves nothing on the screen."""
 
     def __init__(self) -> None:
-        self._is_watched = sys.stderr is not None and sys.stderr.isatty()
+        self._is_watched = _is_terminal()
         self._due = time.monotonic() + _QUIET_SECONDS
         self._bar: tqdm[NoReturn] | None = None
         self._stage = ""

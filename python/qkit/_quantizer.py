@@ -7,6 +7,7 @@ from qkit import _native
 from qkit._arguments import as_integer, to_choice, to_flag, to_number, to_patterns, wrong
 from qkit._calibration import calibrate
 from qkit._data import Data
+from qkit._idle_options import refuse_idle_options
 from qkit._model import Model, ModelSource, load
 from qkit._native import Error
 from qkit._progress import Progress
@@ -25,6 +26,7 @@ def quantize(
     model: ModelSource,
     data: Data | Statistics | None = None,
     *,
+    samples: Data | None = None,
     activation_bits: int = 8,
     weight_bits: int = 8,
     embedding_bits: int | None = 8,
@@ -50,6 +52,8 @@ def quantize(
     Args:
         data: Anything that `calibrate` takes or returns. Without it, binary layers are packed,
             embedding tables are quantized, and the rest stays in float.
+        samples: Some real inputs to fit and check the layers on, if `data` is Statistics. Those
+            that were loaded from a file usually hold none.
         activation_bits, weight_bits: 8 or 16.
         embedding_bits: 8, 4 or 2 for the rows of embedding tables, or None to keep them in float.
         embedding_search: Search for each row's best range, at 4 or 2 bits.
@@ -69,7 +73,8 @@ def quantize(
         metric, max_drop: Promote layers until `metric(model)`, for which higher is better, is
             at most `max_drop` below the float model's.
 
-    A budget that cannot be met is an error, which gives the best figure reached.
+    A budget that cannot be met is an error, which gives the best figure reached. So is an
+    option that has nothing to act on.
     """
     # Checked before calibrating, which takes long and may use up the data.
     options = _native.QuantizeOptions()
@@ -92,14 +97,17 @@ def quantize(
         _set_metric(options, metric, max_drop)
 
     model = load(model)
+    if samples is not None and not isinstance(data, Statistics):
+        raise Error("samples is for use with Statistics; pass other samples as data")
+    if data is None and (min_sqnr is not None or metric is not None):
+        raise Error("min_sqnr and metric need data: without it, there is no layer to promote")
+    refuse_idle_options(options, model._handle.steps(), has_data=data is not None)
     if data is None:
-        if min_sqnr is not None or metric is not None:
-            raise Error("min_sqnr and metric need data: without it, there is no layer to promote")
         return Model(_native.quantize_without_data(model._handle, options))
-    statistics = data if isinstance(data, Statistics) else calibrate(model, data)
+    statistics = _gather(model, data, samples)
     with Progress() as progress:
         options.progress = progress.show
-        return Model(_native.quantize(model._handle, statistics._handle, options))
+        return Model(_native.quantize(model._handle, statistics, options))
 
 
 def equalize(model: ModelSource, threshold: float = 0.01) -> Model:
@@ -111,6 +119,19 @@ def equalize(model: ModelSource, threshold: float = 0.01) -> Model:
     if threshold <= 0:
         raise wrong("threshold", "positive", threshold)
     return Model(_native.equalize(load(model)._handle, threshold))
+
+
+def _gather(model: Model, data: Data | Statistics, samples: Data | None) -> _native.Statistics:
+    if not isinstance(data, Statistics):
+        return calibrate(model, data)._handle
+    if samples is not None:
+        return data._handle.with_samples_of(calibrate(model, samples)._handle)
+    if not data._handle.holds_samples:
+        raise Error(
+            "the statistics hold no inputs to fit and check the layers on: pass some as "
+            "samples=, or save the statistics with samples=True"
+        )
+    return data._handle
 
 
 def _to_sign(sign_of_zero: object) -> int:

@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable
 
 from qkit import _native
+from qkit._arguments import to_flag
 from qkit._native import Error
 from qkit._paths import StrPath, to_path
 
@@ -21,9 +22,14 @@ class Statistics:
         """Reads a file that `save` wrote."""
         return Statistics(_native.Statistics.load(os.fsencode(to_path(path))))
 
-    def save(self, path: StrPath) -> None:
-        """Writes a file. If that fails, whatever was at `path` stays as it was."""
-        self._handle.save(os.fsencode(to_path(path)))
+    def save(self, path: StrPath, *, samples: bool = False) -> None:
+        """Writes a file. If that fails, whatever was at `path` stays as it was.
+
+        Only with `samples` does the file hold the calibration inputs that were kept. Without
+        them, `quantize` needs `samples=` beside the statistics.
+        """
+        handle = self._handle if to_flag("samples", samples) else self._handle.without_samples()
+        handle.save(os.fsencode(to_path(path)))
 
     def merge(self, other: "Statistics") -> "Statistics":
         """Returns the statistics of both sets of samples. The order does not matter."""

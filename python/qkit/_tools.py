@@ -6,6 +6,7 @@ import sys
 from collections.abc import Callable, Sequence
 
 from qkit import _native
+from qkit._model import load
 
 
 def opt(arguments: Sequence[str] | None = None) -> int:
@@ -13,11 +14,15 @@ def opt(arguments: Sequence[str] | None = None) -> int:
 
 
 def run(arguments: Sequence[str] | None = None) -> int:
-    return _call(_native.run_runner, "qkit-run", arguments)
+    return _call(lambda words: _native.run_runner(words, _load), "qkit-run", arguments)
 
 
 def compile(arguments: Sequence[str] | None = None) -> int:
-    return _call(_native.run_compiler, "qkit-compile", arguments)
+    return _call(lambda words: _native.run_compiler(words, _load), "qkit-compile", arguments)
+
+
+def _load(path: bytes) -> _native.Model:
+    return load(os.fsdecode(path))._handle
 
 
 def _call(

@@ -97,9 +97,10 @@ static void readTable(StringRef bytes) {
       kFormat.wrap(bytes.slice(kHeaderBytes, kRowsStart)) + rows.str();
   for (StringRef contents : {bytes, StringRef(sealed)}) {
     std::string path = toFile(contents);
-    // Mapped rows are not summed, so they get through whatever they hold.
+    // Rows that are not verified get through whatever they hold.
     for (bool isMapped : {false, true})
-      if (auto table = unlessRefused(StoredTable::load(path, isMapped), path))
+      if (auto table = unlessRefused(
+              StoredTable::load(path, isMapped, /*verifies=*/!isMapped), path))
         require(table->rows.getBytes() == rows &&
                     table->rows.getShape()[1] == table->format.getRowBytes(),
                 "a table's rows are not those of its file");

@@ -41,7 +41,8 @@ def run_onnxruntime(model, feeds):
 
 
 def saved_bytes(savable, folder):
-    savable.save(folder / "saved")
+    whole = {"samples": True} if isinstance(savable, qkit.Statistics) else {}
+    savable.save(folder / "saved", **whole)
     return (folder / "saved").read_bytes()
 
 

@@ -34,10 +34,18 @@ def test_ranges_are_those_of_the_source_tensors(rng, samples):
 
 def test_statistics_come_back_the_same(model, samples, tmp_path):
     statistics = qkit.calibrate(model, samples)
-    statistics.save(tmp_path / "statistics")
+    statistics.save(tmp_path / "statistics", samples=True)
     loaded = qkit.Statistics.load(tmp_path / "statistics")
     assert (loaded.samples, loaded.ranges) == (9, statistics.ranges)
     assert str(qkit.quantize(model, loaded)) == str(qkit.quantize(model, samples))
+
+
+def test_statistics_without_inputs_take_them_from_samples(model, samples, tmp_path):
+    qkit.calibrate(model, samples[:5]).save(tmp_path / "part")
+    merged = qkit.Statistics.load(tmp_path / "part").merge(qkit.calibrate(model, samples[5:]))
+    with pytest.raises(qkit.Error, match=r"hold no inputs.*samples="):
+        qkit.quantize(model, merged)
+    assert str(qkit.quantize(model, merged, samples=samples)) == str(qkit.quantize(model, samples))
 
 
 @pytest.mark.parametrize("parts", [2, 3, 17])

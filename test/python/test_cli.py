@@ -139,6 +139,14 @@ def test_a_folder_of_pictures(rng, folder):
     assert (folder / "out.qkit").read_bytes() == (folder / "expected.qkit").read_bytes()
 
 
+def test_a_folder_of_arrays(folder):
+    (folder / "data").mkdir()
+    for index, sample in enumerate(np.load("samples.npy")):
+        np.save(f"data/{index}.npy", sample)
+    assert main(["quantize", "model.onnx", "data", "-o", "out.qkit"]) == 0
+    assert str(qkit.load("out.qkit")) == str(qkit.quantize("model.onnx", "samples.npy"))
+
+
 def test_compare(folder, capsys):
     qkit.quantize("model.onnx", "samples.npy").save("small.qkit")
     files = ["model.onnx", "small.qkit", "samples.npy"]
@@ -169,7 +177,7 @@ def test_compare(folder, capsys):
         ("quantize model.onnx samples.npy -o out.qkit --min-sqnr nan", "finite"),
         ("quantize model.onnx samples.npy -o out.qkit --divisor 255", "--divisor is for a folder"),
         ("quantize model.onnx . -o out.qkit --size big", "--size"),
-        ("quantize model.onnx . -o out.qkit", "has no PNG"),
+        ("quantize model.onnx . -o out.qkit --divisor 255", "has no pictures"),
         ("table absent.npy -o out.qtable", "absent.npy"),
         ("table model.onnx -o out.qtable", "cannot read model.onnx"),
         ("inspect absent.qtable", "absent.qtable"),
@@ -210,6 +218,25 @@ def test_opt_is_handed_its_arguments(folder):
     result = run_tool("opt", "model.mlir", "--canonicalize")
     assert result.returncode == 0
     assert "qkit.conv" in result.stdout
+
+
+def test_run_and_compile_import_a_model(folder):
+    ran = run_tool("run", "model.onnx", "--input", "samples.npy", "--output", "y.npy")
+    assert (ran.returncode, ran.stderr) == (0, "")
+    [expected] = qkit.Session("model.onnx").run(None, {"x": np.load("samples.npy")})
+    assert np.load("y.npy").tobytes() == expected.tobytes()
+    assert "model_run" in run_tool("compile", "model.onnx", "--emit=llvm", "-o", "-").stdout
+    assert run_tool("run", "absent.onnx").stderr.startswith("qkit-run: error: cannot read absent")
+
+
+@pytest.mark.parametrize("values", [[True, False], np.uint32([4e9]), np.uint64([2**63 + 5])])
+def test_run_reads_and_writes_the_stated_type(folder, values):
+    np.save("x.npy", x := np.asarray(values))
+    qkit.load(single_op("Identity", x)).save("m.qkit")
+    subprocess.run(["qkit-run", "m.qkit", "--input=x.npy", "--output=y.npy"], check=True)
+    np.testing.assert_array_equal(np.load("y.npy"), x, strict=True)
+    printed = subprocess.check_output(["qkit-run", "m.qkit", "--input=x.npy"], text=True)
+    assert f"{x.dtype}[{len(x)}] = {int(x[0])}" in printed
 
 
 def test_compile_writes_ptx(folder):

@@ -1,6 +1,7 @@
 """Compiled programs are kept on disk, and nothing that happens to them there is an error."""
 
 import os
+import resource
 import shutil
 import subprocess
 import time
@@ -242,6 +243,29 @@ def test_the_least_recently_used_go_first(folder, monkeypatch):
 
     assert not run_with_weights(folder, 1100)
     assert entries(folder).keys() == {oldest, newest}
+
+
+def test_only_its_own_files_are_deleted(folder):
+    scale(2)
+    [stale] = entries(folder)
+    unfinished = shutil.copyfile(stale, f"{stale}.0123abcd.tmp")
+    others = {folder / name for name in ("program-notes.txt", "program-" + "0" * 32)}
+    for path in others:
+        path.write_text("written by someone else")
+    others.add(shutil.copyfile(stale, stale.with_suffix(".backup")))
+    for path in stale, unfinished, *others:
+        make_older(path, 24 * 40)
+    scale(3)
+    assert others < entries(folder).keys()
+    assert len(entries(folder)) == len(others) + 1 and not stale.exists()
+
+
+def test_a_limit_on_the_size_of_files_only_costs_the_entry(folder, command):
+    def limit():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))
+
+    assert subprocess.check_output(command, preexec_fn=limit, text=True).endswith(PRINTED)
+    assert not list(folder.iterdir())
 
 
 @pytest.mark.parametrize(("bound", "count"), [("0", 0), ("-1", 1), ("much", 1), ("", 1)])

@@ -113,6 +113,23 @@ def test_external_data_outside_the_folder_is_refused(tmp_path, way, count):
     assert ("replace the symbolic link" in message) == way.startswith("link")
 
 
+def test_a_model_and_its_data_may_be_links_into_one_folder(rng, tmp_path):
+    proto = single_op("MatMul", x := floats(rng, 1, 32), floats(rng, 32, 32))
+    [expected] = run(qkit.load(proto), {"x": x})
+    store, view = tmp_path / "blobs", tmp_path / "snapshots" / "main"
+    for folder in store, view:
+        folder.mkdir(parents=True)
+    onnx.save(proto, view / "m.onnx", save_as_external_data=True, location="m.data")
+    for index, path in enumerate([view / "m.onnx", view / "m.data"]):
+        path.rename(store / str(index))
+        path.symlink_to(f"../../blobs/{index}")
+    assert_same(run(qkit.load(view / "m.onnx"), {"x": x})[0], expected)
+
+    (store / "1").rename(tmp_path / "elsewhere")
+    (store / "1").symlink_to("../elsewhere")
+    assert "outside the model's folder" in failure(view / "m.onnx")
+
+
 def test_weights_in_half_precision(rng):
     graph = Graph()
     weights, bias = (

@@ -1,6 +1,7 @@
 """Reading a folder of pictures as samples."""
 
 import pickle
+import struct
 
 import numpy as np
 import pytest
@@ -22,7 +23,7 @@ def pixels(rng, tmp_path):
 
 
 def only(folder, **keywords):
-    [sample] = qkit.pictures(folder, **{"layout": "nhwc"} | keywords)
+    [sample] = qkit.pictures(folder, **{"layout": "nhwc", "divisor": 1} | keywords)
     return sample
 
 
@@ -35,8 +36,18 @@ def levels(samples):
     return [sample[0, 0, 0] for sample in samples]
 
 
-def test_by_default_nothing_is_scaled(tmp_path, pixels):
-    [sample] = qkit.pictures(tmp_path)
+@pytest.mark.parametrize("keywords", [{}, {"size": 4}, {"mean": 0.485, "deviation": 0.229}])
+def test_the_scaling_must_be_stated(tmp_path, pixels, keywords):
+    with pytest.raises(qkit.Error, match="say how the model expects pixels to be scaled"):
+        qkit.pictures(tmp_path, **keywords)
+
+
+def test_a_mean_in_pixels_states_the_scaling(tmp_path, pixels):
+    assert_same(only(tmp_path, divisor=None, mean=128, deviation=64), (f32(pixels) - 128) / 64)
+
+
+def test_a_divisor_of_1_gives_raw_pixels(tmp_path, pixels):
+    [sample] = qkit.pictures(tmp_path, divisor=1)
     assert_same(sample, f32(pixels).transpose(2, 0, 1))
     assert sample.flags.c_contiguous
 
@@ -79,7 +90,8 @@ def test_a_crop_that_does_not_fit_names_the_picture(tmp_path, pixels):
 @pytest.mark.parametrize(
     ("name", "mode"),
     [("a.png", mode) for mode in ("1", "L", "LA", "P", "RGB", "RGBA")]
-    + [("a.pgm", "L"), ("a.ppm", "RGB")],
+    + [("a.pgm", "L"), ("a.gif", "L"), ("a.tif", "CMYK"), ("a.tif", "I"), ("a.tif", "F")]
+    + [(f"a.{suffix}", "RGB") for suffix in ("ppm", "bmp", "tiff", "tga", "pcx")],
 )
 def test_every_mode_gives_the_same_pixels(rng, tmp_path, name, mode):
     values = integers(rng, np.uint8, 5, 4) // 128 * 255
@@ -97,7 +109,18 @@ def test_jpeg(tmp_path, mode):
     np.testing.assert_allclose(only(tmp_path), np.full((8, 8, 3), [200, 100, 50]), atol=2)
 
 
-@pytest.mark.parametrize("name", ["a.png", "a.pgm"])
+def test_webp(tmp_path):
+    Image.new("RGB", (2, 2), (200, 100, 50)).save(tmp_path / "a.webp", lossless=True)
+    assert_same(only(tmp_path), np.full((2, 2, 3), [200, 100, 50], f32))
+
+
+@pytest.mark.parametrize("values", [f32([[-3.5, 0.25, 900]]), np.int32([[-7, 1, 100_000]])])
+def test_32_bits_stay_as_they_are_stored(tmp_path, values):
+    Image.fromarray(values).save(tmp_path / "a.tif")
+    assert_same(only(tmp_path, channels="grey")[..., 0], f32(values))
+
+
+@pytest.mark.parametrize("name", ["a.png", "a.pgm", "a.tif"])
 def test_16_bits_keep_their_precision_on_the_same_scale(tmp_path, name):
     values = np.uint16([[0, 1, 300, 65535, 65535, 0]])
     Image.fromarray(values).save(tmp_path / name)
@@ -116,14 +139,42 @@ def test_exif_turns_a_picture_upright(tmp_path, name):
     np.testing.assert_allclose(only(tmp_path)[..., 0], np.rot90(values, -1), atol=2)
 
 
+@pytest.mark.parametrize("name", ["a.png", "a.tif"])
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_every_orientation(rng, tmp_path, name, orientation):
+    values, exif = integers(rng, np.uint8, 3, 5, 3), Image.Exif()
+    exif[ExifTags.Base.Orientation] = orientation
+    Image.fromarray(values).save(tmp_path / name, exif=exif)
+    upright = values.swapaxes(0, 1) if orientation > 4 else values
+    flipped = {2: [1], 3: [0, 1], 4: [0], 6: [1], 7: [0, 1], 8: [0]}.get(orientation, [])
+    assert_same(only(tmp_path), f32(np.flip(upright, flipped)))
+
+
+def test_a_tag_of_the_wrong_type_does_no_harm(tmp_path):
+    short, text = 3, 2
+    header = struct.pack("<6s2sHIH", b"Exif", b"II", 42, 8, 2)
+    tags = struct.pack("<HHII", ExifTags.Base.Orientation, short, 1, 8)
+    tags += struct.pack("<HHI4s", ExifTags.Base.YResolution, text, 4, b"300")
+    Image.new("RGB", (7, 3)).save(tmp_path / "a.jpg", exif=header + tags + bytes(4))
+    assert only(tmp_path).shape == (7, 3, 3)
+
+
+def test_a_linked_folder_is_read_once(tmp_path):
+    save_flat(tmp_path / "data" / "a.png", 1)
+    save_flat(tmp_path / "store" / "b.png", 2)
+    for name, target in {"cats": "../store", "kittens": "../store", "here": "."}.items():
+        (tmp_path / "data" / name).symlink_to(target)
+    assert levels(qkit.pictures(tmp_path / "data", divisor=1, recursive=True)) == [1, 2]
+
+
 def test_pictures_are_sorted_and_strays_passed_over(tmp_path):
     names = ["a.PNG", "b.JPEG", "c.jpg", "d.png/inner.pgm", "e.ppm", ".thumbnails/f.png"]
     for level, name in reversed(list(enumerate(names))):
         save_flat(tmp_path / name, level)
-    for stray in ("labels.csv", "README", "._a.PNG"):
+    for stray in ("labels.csv", "labels.h5", "figure.eps", "README", "._a.PNG"):
         (tmp_path / stray).write_text("no picture")
-    assert levels(qkit.pictures(tmp_path)) == [0, 1, 2, 4]
-    assert levels(qkit.pictures(str(tmp_path), recursive=True)) == [0, 1, 2, 3, 4]
+    assert levels(qkit.pictures(tmp_path, divisor=1)) == [0, 1, 2, 4]
+    assert levels(qkit.pictures(str(tmp_path), divisor=1, recursive=True)) == [0, 1, 2, 3, 4]
 
 
 def test_it_is_a_lazy_sequence_that_pickles(tmp_path, monkeypatch):
@@ -155,7 +206,7 @@ def test_a_cut_picture_is_named(rng, tmp_path, name, share):
 
 def test_a_folder_without_pictures(tmp_path):
     save_flat(tmp_path / "cats" / "a.png", 0)
-    with pytest.raises(qkit.Error, match=r"has no PNG.*recursive=True"):
+    with pytest.raises(qkit.Error, match=r"has no pictures.*recursive=True"):
         qkit.pictures(tmp_path)
     with pytest.raises(qkit.Error, match=r"cannot read .*dogs: No such file"):
         qkit.pictures(tmp_path / "dogs")

@@ -8,6 +8,7 @@ import signal
 import subprocess
 import sys
 import threading
+import time
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from contextlib import contextmanager
 
@@ -202,6 +203,46 @@ def test_ctrl_c_leaves_models_and_statistics_usable(model, rng, work):
         while True:
             works[work]()
     assert str(qkit.quantize(model, statistics)) == str(small)
+
+
+def stops_soon(work):
+    start = time.process_time()
+    with ctrl_c_after(0.3):
+        work()
+    return time.process_time() - start < 1.5
+
+
+def test_ctrl_c_stops_the_folding_of_constants(rng):
+    graph = Graph()
+    weights = graph.op("MatMul", floats(rng, 4096, 256), floats(rng, 256, 4096))
+    proto = graph.model(graph.op("MatMul", graph.input("x", ["N", 4096]), weights))
+    assert stops_soon(lambda: qkit.load(proto))
+
+
+def test_ctrl_c_stops_a_search_for_ranges(rng):
+    graph = Graph()
+    rows = graph.op("Gather", floats(rng, 200_000, 64), graph.input("i", ["N"], np.int64))
+    model = qkit.load(graph.model(rows))
+    assert stops_soon(lambda: qkit.quantize(model, embedding_bits=2, embedding_search=True))
+
+
+def test_a_handler_may_use_the_session_that_is_compiling_or_stop_it(rng):
+    graph = Graph()
+    x = graph.input("x", ["N", 8, 6, 6])
+    for width in range(8, 28):  # Each width needs code of its own.
+        x = graph.op("Conv", x, floats(rng, width + 1, width, 3, 3) / 9, pads=[1] * 4)
+    model, feeds = qkit.load(graph.model(x)), {"x": floats(rng, 1, 8, 6, 6)}
+    session, answers = qkit.Session(model, threads=1), []
+    with ctrl_c_after(0.01):
+        session.run(None, feeds)
+    handler = signal.signal(signal.SIGVTALRM, lambda *_: answers.extend(session.run(None, feeds)))
+    try:
+        signal.setitimer(signal.ITIMER_VIRTUAL, 0.01)
+        answers.extend(session.run(None, feeds))
+    finally:
+        signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+        signal.signal(signal.SIGVTALRM, handler)
+    assert_same(np.concatenate(answers), run(model, feeds, "reference")[0].repeat(2, 0))
 
 
 def output_of(script, *arguments):

@@ -1,4 +1,4 @@
-"""Whatever stops a save, the old file stays whole."""
+"""A save loses nothing and exposes nothing, whatever stops it."""
 
 import os
 import re
@@ -82,3 +82,66 @@ def test_a_pipe_or_a_device_is_not_replaced(save, path):
     with pytest.raises(qkit.Error, match="not a regular file"):
         save(path)
     assert stat.S_ISFIFO(path.stat().st_mode)
+
+
+@pytest.mark.parametrize("mode", [0o600, 0o664], ids=oct)
+def test_the_mode_is_kept(save, path, mode):
+    path.touch()
+    path.chmod(mode)
+    save(path)
+    assert stat.S_IMODE(path.stat().st_mode) == mode
+    assert path.stat().st_size > 0
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can give a file away")
+def test_the_owner_is_kept(rng, tmp_path):
+    (path := tmp_path / "m.qkit").touch()
+    os.chown(path, 1234, 5678)
+    qkit.load(classifier(rng)).save(path)
+    assert (path.stat().st_uid, path.stat().st_gid) == (1234, 5678)
+
+
+def test_links_are_followed_even_to_a_file_that_is_new(save, path):
+    (store := path.parent / "store").mkdir()
+    path.symlink_to("store/latest")
+    (store / "latest").symlink_to("v1")
+    for _ in range(2):
+        save(path)
+        assert path.is_symlink() and (store / "latest").is_symlink()
+        assert (store / "v1").stat().st_size > 64
+        (store / "v1").write_bytes(b"old")
+
+
+def test_a_link_to_itself_stays(rng, tmp_path):
+    (path := tmp_path / "m.qkit").symlink_to("m.qkit")
+    with pytest.raises(qkit.Error, match="symbolic links"):
+        qkit.load(classifier(rng)).save(path)
+    assert path.is_symlink()
+
+
+def test_the_longest_name(rng, tmp_path):
+    model, path = qkit.load(classifier(rng)), tmp_path / ("m" * 250 + ".qkit")
+    model.save(path)
+    assert repr(qkit.load(path)) == repr(model)
+
+
+def test_a_model_does_not_tell_where_it_was_read_from(tmp_path):
+    text = """
+    func.func @model(%x: tensor<2xf32>) -> tensor<2xf32> {
+      %y = qkit.relu %x : tensor<2xf32>
+      return %y : tensor<2xf32>
+    }"""
+    for name in "secret", "other":
+        (tmp_path / f"{name}.mlir").write_text(text)
+        qkit.load(tmp_path / f"{name}.mlir").save(tmp_path / f"{name}.qkit")
+    content = (tmp_path / "secret.qkit").read_bytes()
+    assert content == (tmp_path / "other.qkit").read_bytes()
+    assert tmp_path.name.encode() not in content
+
+
+@pytest.mark.parametrize(("keywords", "held"), [({}, 0), ({"samples": True}, 4)])
+def test_statistics_hold_inputs_only_if_asked(rng, tmp_path, keywords, held):
+    samples = floats(rng, 4, 3, 8, 8)
+    qkit.calibrate(classifier(rng), samples).save(tmp_path / "a.qstats", **keywords)
+    content = (tmp_path / "a.qstats").read_bytes()
+    assert sum(sample.tobytes() in content for sample in samples) == held

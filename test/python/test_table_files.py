@@ -82,13 +82,20 @@ def test_a_file_cut_anywhere(x, saved, mmap):
 def test_a_file_damaged_anywhere(x, saved, mmap):
     Table.quantize(x[:3], 4).save(saved)
     whole = saved.read_bytes()
-    header_bytes = len(whole) - Table.load(saved).nbytes
-    for position in range(header_bytes if mmap else len(whole)):
+    for position in range(len(whole)):
         damaged = bytearray(whole)
         damaged[position] ^= 1 << position % 8
         saved.write_bytes(damaged)
         with pytest.raises(qkit.Error, match=r"x\.qtable"):
             Table.load(saved, mmap=mmap)
+
+
+@pytest.mark.parametrize("mmap", [True, False])
+def test_rows_that_are_not_verified_come_as_they_are(saved, mmap):
+    content = bytearray(saved.read_bytes())
+    content[-1] ^= 1
+    saved.write_bytes(content)
+    assert Table.load(saved, mmap=mmap, verify=False).packed[-1, -1] == content[-1]
 
 
 @pytest.mark.parametrize("mmap", [True, False])

@@ -10,6 +10,8 @@
 #include "qkit/Engine/Program.h"
 #include "qkit/Runtime/ThreadPool.h"
 
+#include <atomic>
+
 namespace qkit {
 
 /// Runs a model, compiling it for each new shape of its inputs. Any number of
@@ -82,7 +84,8 @@ private:
   std::shared_ptr<cuda::Device> device;
 
   /// One thread compiles at a time, while the others may run what there is.
-  std::mutex compileMutex, programsMutex;
+  std::atomic<uint64_t> compilingThread = 0;
+  std::mutex programsMutex;
   /// The most recently used come first.
   SmallVector<std::shared_ptr<Program>> programs;
 };

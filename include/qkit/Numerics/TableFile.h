@@ -23,8 +23,10 @@ struct StoredTable {
   /// `[rows, bytes]` of u8.
   Tensor rows;
 
-  /// Maps the rows privately, or else reads them and tests their checksum.
-  static Expected<StoredTable> load(StringRef path, bool isMapped);
+  /// Maps the rows privately, or else reads them. Only if it `verifies` does it
+  /// test their checksum.
+  static Expected<StoredTable> load(StringRef path, bool isMapped,
+                                    bool verifies);
 };
 
 /// Writes a table file, which appears whole or not at all.

@@ -19,10 +19,13 @@ using FileContents = std::unique_ptr<llvm::MemoryBuffer>;
 Expected<FileContents> readFile(StringRef path);
 
 /// A file that is written under a temporary name and then renamed, so that its
-/// path is either whole or as it was.
+/// path is either whole or as it was. It takes the place of what a link points
+/// to, and the mode and the owner of the file that it replaces.
 class OutputFile {
 public:
-  static Expected<std::unique_ptr<OutputFile>> create(StringRef path);
+  /// A disposable file is not synced, so a loss of power may damage it.
+  static Expected<std::unique_ptr<OutputFile>>
+  create(StringRef path, bool isDisposable = false);
   OutputFile(const OutputFile &) = delete;
   OutputFile &operator=(const OutputFile &) = delete;
   ~OutputFile() { discard(); }
@@ -34,18 +37,28 @@ public:
   void discard();
 
 private:
-  OutputFile(StringRef path, StringRef temporary, int descriptor)
-      : path(path), temporary(temporary),
-        stream(std::in_place, descriptor, /*shouldClose=*/true) {}
+  OutputFile() = default;
   llvm::Error check();
 
-  std::string path, temporary;
+  /// Errors give `path`, which leads through any links to `destination`.
+  std::string path, destination, temporary;
+  int descriptor = -1;
+  bool isDisposable = false;
   /// Empty once the file is committed or discarded.
   std::optional<llvm::raw_fd_ostream> stream;
 };
 
-/// Writes `pieces` as one `OutputFile`.
-llvm::Error writeFile(StringRef path, ArrayRef<StringRef> pieces);
+struct FileToWrite {
+  StringRef path, contents;
+};
+
+/// Replaces none of the files until all have been written.
+llvm::Error writeFiles(ArrayRef<FileToWrite> files);
+
+/// For a command to call before its work. Fails if an output cannot be written,
+/// or is by any name one of the `inputs` or another output.
+llvm::Error checkOutputPaths(ArrayRef<std::string> outputs,
+                             ArrayRef<std::string> inputs);
 
 /// A file format of qkit's own. Such a file has a header of 64 bytes and then a
 /// payload. The header holds, in little-endian order: the 8 bytes of `magic`,
@@ -58,6 +71,7 @@ struct ContainerFormat {
   uint64_t version;
   /// What to call such a file in an error.
   llvm::StringLiteral description;
+  bool isDisposable = false;
 
   /// Returns the contents of a file with this payload.
   std::string wrap(StringRef payload) const;

@@ -9,6 +9,7 @@
 #include "qkit/Dialect/Transforms/Passes.h"
 #include "qkit/Reference/Interpreter.h"
 #include "qkit/Runtime/Cores.h"
+#include "qkit/Support/Interruption.h"
 
 namespace qkit {
 #define GEN_PASS_DEF_QUANTIZETABLESPASS
@@ -32,6 +33,21 @@ struct QuantizeTables : qkit::impl::QuantizeTablesPassBase<QuantizeTables> {
 };
 } // namespace
 
+/// Fails if it is interrupted, which it can be between pieces.
+static LogicalResult searchInPieces(const Tensor &floats, const Tensor &packed,
+                                    RowFormat format) {
+  constexpr int64_t kRowsForEachCore = 1024;
+  unsigned cores = countAvailableCores();
+  ThreadPool pool(cores);
+  int64_t rows = floats.getShape().front(), piece = kRowsForEachCore * cores;
+  for (int64_t first = 0; first < rows && !isInterrupted(); first += piece) {
+    int64_t count = std::min(piece, rows - first);
+    searchRanges(floats.slice(first, count), packed.slice(first, count), format,
+                 pool);
+  }
+  return failure(isInterrupted());
+}
+
 /// Returns what stands for `table` once it is packed.
 FailureOr<Value> QuantizeTables::pack(ConstantOp table, RowFormat format,
                                       Location loc) {
@@ -48,10 +64,8 @@ FailureOr<Value> QuantizeTables::pack(ConstantOp table, RowFormat format,
   if (failed(results))
     return failure();
   const Tensor &rows = results->front();
-  if (search) {
-    ThreadPool pool(countAvailableCores());
-    searchRanges(floats, rows, format, pool);
-  }
+  if (search && failed(searchInPieces(floats, rows, format)))
+    return emitError(loc, "interrupted");
   return RowwiseDequantizeOp::create(
              builder, loc, table.getType(),
              ConstantOp::create(builder, loc, rows, byte), format.bits,

@@ -10,8 +10,8 @@ from pathlib import Path
 
 from qkit import _native
 from qkit._export.ops import convert_model
-from qkit._paths import write_file
+from qkit._paths import write_files
 
 
 def export_model(model: _native.Model, path: Path, profile: str) -> None:
-    write_file(path, convert_model(model, symmetric=profile == "tensorrt").SerializeToString())
+    write_files({path: convert_model(model, symmetric=profile == "tensorrt").SerializeToString()})

@@ -13,8 +13,14 @@ from qkit import _native
 from qkit._importing.limits import within_memory
 from qkit._input_shapes import Shapes
 from qkit._native import Error
+from qkit._onnx.external import data_files, settle_folder
 from qkit._onnx.reading import read_model
 from qkit._onnx.walk import convert_model
+
+
+def data_files_of(path: Path) -> list[Path]:
+    """Returns the files of external data that the model at `path` names."""
+    return data_files(read_model(path), path)
 
 
 @within_memory()
@@ -29,6 +35,6 @@ def import_model(source: object, shapes: Shapes) -> _native.Model:
         )
     proto = read_model(source)
     try:
-        return convert_model(proto, source.parent, shapes)
+        return convert_model(proto, settle_folder(proto, source), shapes)
     except Error as error:
         raise Error(f"{source}: {error}") from error.__cause__

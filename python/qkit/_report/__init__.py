@@ -4,13 +4,15 @@
 write them for a terminal, as JSON and as HTML.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass
+from pathlib import Path
 
 from qkit import _native
 from qkit._data import Data, watched_batches
 from qkit._model import ModelSource, load
 from qkit._native import Error
-from qkit._paths import StrPath, to_path, write_file
+from qkit._paths import StrPath, to_path, write_files
 from qkit._progress import Progress
 from qkit._report import document, page, text
 from qkit._report.records import Measurements, to_deviation, to_layer
@@ -24,8 +26,7 @@ class Report(Measurements):
 
     def save(self, path: StrPath) -> None:
         """Writes a .json or .html file. If that fails, whatever was at `path` stays as it was."""
-        path = to_path(path)
-        write_file(path, _WRITERS[report_format(path)](self).encode())
+        save_report(self, [to_path(path)])
 
     def __str__(self) -> str:
         return text.render(self)
@@ -50,6 +51,10 @@ def compare(model: ModelSource, quantized: ModelSource, data: Data) -> Report:
         for port, deviation in zip(reference.outputs, comparison.outputs(), strict=True)
     }
     return Report(comparison.samples, outputs, layers)
+
+
+def save_report(report: Report, paths: Iterable[Path]) -> None:
+    write_files({path: _WRITERS[report_format(path)](report).encode() for path in paths})
 
 
 def report_format(path: StrPath) -> str:

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from qkit._arguments import to_array
+from qkit._float_mode import default_float_mode
 from qkit._native import Error
 
 _INDEX_TYPES = frozenset(map(np.dtype, ("int32", "int64")))
@@ -41,7 +42,7 @@ def to_floats(
         return array
     if array.dtype.kind not in "fiu":
         raise Error(f"{name} must be real numbers, but are {array.dtype.name}")
-    with np.errstate(over="ignore"):
+    with default_float_mode():
         floats = np.array(array, dtype, order="C")
     is_infinite = np.isinf(floats)
     if is_infinite.any() and len(overflows := np.argwhere(is_infinite & np.isfinite(array))):

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from qkit import _native
 from qkit._array_files import MatrixFile
 from qkit._native import Error
+from qkit._paths import check_output_paths
 from qkit._progress import Progress
 from qkit._tables.packing import Packer
 
@@ -31,8 +32,7 @@ def write(path: Path, row_format: _native.RowFormat, pieces: Iterable[NDArray[An
 
 def convert(source: Path, destination: Path, bits: int, search: bool) -> None:
     """Quantizes a .npy file, holding only a piece of it at a time."""
+    check_output_paths([destination], [source])
     packer = Packer(str(source), MatrixFile(source), bits, search)
-    if destination.exists() and destination.samefile(source):
-        raise Error(f"cannot save {destination}: it is the input")
     with Progress() as progress:
         write(destination, packer.format, (piece for _, piece in packer.pieces(progress)))

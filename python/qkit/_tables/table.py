@@ -73,9 +73,11 @@ class Table:
         return _adopt(Layout(dtype.name, width, 8 * dtype.itemsize, width), rows)
 
     @staticmethod
-    def load(path: StrPath, *, mmap: bool = True) -> "Table":
-        """Opens a .qtable file. Only without `mmap` are the rows read, and their sum checked."""
-        row_format, rows = _native.load_table(os.fsencode(to_path(path)), to_flag("mmap", mmap))
+    def load(path: StrPath, *, mmap: bool = True, verify: bool = True) -> "Table":
+        """Opens a .qtable file. Without `verify`, the checksum of its rows is not tested."""
+        row_format, rows = _native.load_table(
+            os.fsencode(to_path(path)), to_flag("mmap", mmap), to_flag("verify", verify)
+        )
         return _adopt(_fused(row_format), rows)
 
     def save(self, path: StrPath) -> None:

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from qkit._native import Error
-from qkit._paths import StrPath, to_path, write_file
+from qkit._paths import StrPath, to_path, write_files
 from qkit.torch._modules import ActivationBinarizer, BinaryConv2d, BinaryLinear
 
 _OPSET = 17
@@ -41,7 +41,7 @@ def export(module: nn.Module, example: Tensor | tuple[Tensor, ...], path: StrPat
         ) from cause
     with torch.no_grad():
         content = _trace(_freeze(duplicate, ""), inputs)
-    write_file(path, content)
+    write_files({path: content})
 
 
 class _Step(nn.Module):
