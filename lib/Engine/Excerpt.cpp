@@ -32,7 +32,7 @@ void Excerpt::keepInputs() {
   for (BlockArgument input : source.getFunction().getArguments()) {
     replace(input, addInput(input.getType()));
     NamedAttrList names;
-    for (StringRef key : {kNameAttr, kDimsAttr})
+    for (StringRef key : {kNameAttr, kDimsAttr, kSameSizeAttr})
       if (Attribute value = getAnnotation(input, key))
         names.set(key, value);
     // The excerpt may not read it, and then could not tell.

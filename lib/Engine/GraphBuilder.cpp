@@ -110,6 +110,22 @@ Expected<Value> GraphBuilder::addInput(StringRef name, StringRef dtype,
   return function.front().addArgument(type, loc);
 }
 
+void GraphBuilder::requireSameSize(unsigned input, ArrayRef<int64_t> axes) {
+  NamedAttrList attributes(inputAttributes[input]);
+  attributes.set(kSameSizeAttr, builder.getDenseI64ArrayAttr(axes));
+  inputAttributes[input] = attributes.getDictionary(builder.getContext());
+}
+
+void GraphBuilder::setMetadata(
+    const std::map<std::string, std::string> &entries) {
+  NamedAttrList strings;
+  for (const auto &[key, value] : entries)
+    strings.append(key, builder.getStringAttr(value));
+  if (!strings.empty())
+    ir.getModule()->setAttr(kMetadataAttr,
+                            strings.getDictionary(builder.getContext()));
+}
+
 void GraphBuilder::setOrigin(const Origin &origin) {
   builder.setLoc(origin.toLocation(builder.getContext()));
 }

@@ -29,7 +29,7 @@ void qkit::buildPreparePipeline(OpPassManager &pm) {
   model.addPass(createFoldBatchNormPass());
   model.addPass(createFuseTablesPass());
   // Before the layout, which cannot reorder the columns of dequantized weights.
-  model.addPass(createAbsorbQDQPass());
+  model.addPass(createAbsorbQDQPass({.keepBiases = true}));
   model.addPass(createLayoutPass());
   model.addPass(createFoldConstantsPass({.keepQuantized = true}));
   model.addPass(createNameStepsPass());

@@ -85,7 +85,7 @@ static void compute(MinimumOp, Operands operands, Operand &result) {
   forEachIndex(result.getShape(), [&](ArrayRef<int64_t> index, int64_t i) {
     double input = operands[0].get(operands[0].locate(index));
     double limit = operands[1].get(operands[1].locate(index));
-    result.set(i, input > limit ? limit : input);
+    result.set(i, input > limit || std::isnan(limit) ? limit : input);
   });
 }
 

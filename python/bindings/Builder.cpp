@@ -57,6 +57,12 @@ void python::bindBuilder(nb::module_ &module) {
           },
           "name"_a, "dtype"_a, "shape"_a, "dim_names"_a, "is_plain"_a = false,
           keepBuilder)
+      .def("require_same_size",
+           [](GraphBuilder &self, unsigned input,
+              const std::vector<int64_t> &axes) {
+             self.requireSameSize(input, axes);
+           })
+      .def("set_metadata", &GraphBuilder::setMetadata)
       .def("set_origin",
            [](GraphBuilder &self, const std::string &node,
               const std::string &type, const std::string &tensor) {

@@ -120,6 +120,16 @@ readGraph(const Model &model) {
   return {std::move(nodes), find(getReturned(function))};
 }
 
+static std::map<std::string, std::string> readMetadata(const Model &model) {
+  ModelIR ir(model);
+  std::map<std::string, std::string> entries;
+  if (auto stored =
+          ir.getModule()->getAttrOfType<DictionaryAttr>(kMetadataAttr))
+    for (NamedAttribute entry : stored)
+      entries[entry.getName().str()] = cast<StringAttr>(entry.getValue()).str();
+  return entries;
+}
+
 void python::bindGraph(nb::module_ &module) {
   nb::class_<GraphNode>(module, "GraphNode")
       .def_ro("op", &GraphNode::op)
@@ -138,4 +148,5 @@ void python::bindGraph(nb::module_ &module) {
             self.values, [](const Tensor &values) { return toArray(values); });
       });
   module.def("read_graph", readGraph);
+  module.def("read_metadata", readMetadata);
 }

@@ -261,6 +261,7 @@ class GraphNode:
     def values(self) -> NDArray[Any] | None:
         """Those of a constant."""
 
+def read_metadata(model: Model) -> dict[str, str]: ...
 def read_graph(model: Model) -> tuple[list[GraphNode], list[int]]:
     """Returns the nodes in order, the inputs first, and the positions of the outputs."""
 
@@ -288,6 +289,10 @@ class GraphBuilder:
     ) -> Value:
         """An input of 8 or 16-bit integers is quantized with scale 1 and zero point 0, unless it
         is plain, as the uint8 of fused rows are. int32 and int64 are always plain."""
+    def require_same_size(self, input: int, axes: Sequence[int]) -> None:
+        """Notes that the graph relies on the names of these axes of an input."""
+
+    def set_metadata(self, entries: Mapping[str, str]) -> None: ...
     def set_origin(self, node: str, source_type: str, tensor: str) -> None:
         """Names the ops that follow, and the errors about them: "node 'a' (Add): ...", or
         without a source type just "a: ..."."""

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from checks import assert_close, assert_like_onnxruntime, run, run_everywhere, run_onnxruntime, sqnr
-from code_steps import assert_within_a_step, float_steps, ops_of
+from code_steps import assert_within_a_step, ops_of
 from graphs import Graph, between, codes, floats, integers, pick, single_op
 
 import qkit
@@ -92,7 +92,7 @@ def test_transposed_convolutions_of_codes(rng, groups, axis, dtype, is_integer, 
         {"x": integers(rng, np.uint8, 2, 4, 5, 5)},
     )
     assert_within_a_step(run(model, feeds, "reference")[0], run_onnxruntime(model, feeds)[0])
-    assert (float_steps(model) == []) == is_integer
+    assert qkit.load(model).int8_share == is_integer
 
 
 @pytest.mark.parametrize(

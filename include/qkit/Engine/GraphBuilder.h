@@ -41,6 +41,10 @@ public:
   Expected<Value> addInput(StringRef name, StringRef dtype,
                            ArrayRef<int64_t> shape,
                            ArrayRef<std::string> dimNames, bool isPlain);
+  /// Notes that the graph relies on the names of these axes of an input.
+  void requireSameSize(unsigned input, ArrayRef<int64_t> axes);
+  /// No key may be empty.
+  void setMetadata(const std::map<std::string, std::string> &entries);
   /// Names the ops that follow.
   void setOrigin(const Origin &origin);
 

@@ -49,7 +49,11 @@ static Function bindLimit(KernelContext &context, Value tensor, float limit,
 
 static Function bindOp(KernelContext &context, MinimumOp op) {
   return [&b = context.b, kind = getElementKind(op)](ValueRange operands) {
-    return emitLimit(b, kind, operands[0], operands[1], /*isUpper=*/true);
+    Value limit = operands[1];
+    Value least = emitLimit(b, kind, operands[0], limit, /*isUpper=*/true);
+    if (kind != ElementKind::F32)
+      return least;
+    return b.selectIf(arith::CmpFPredicate::UNO, limit, limit, limit, least);
   };
 }
 

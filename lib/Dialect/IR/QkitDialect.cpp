@@ -55,6 +55,21 @@ static bool arePairsInOrder(ArrayRef<float> bounds) {
   return true;
 }
 
+static bool areAxes(Attribute value, Type type) {
+  auto axes = dyn_cast<DenseI64ArrayAttr>(value);
+  auto tensor = dyn_cast_if_present<RankedTensorType>(type);
+  return axes && tensor && llvm::all_of(axes.asArrayRef(), [&](int64_t axis) {
+           return axis >= 0 && axis < tensor.getRank();
+         });
+}
+
+static bool areStrings(Attribute value) {
+  auto entries = dyn_cast<DictionaryAttr>(value);
+  return entries && llvm::all_of(entries, [](NamedAttribute entry) {
+           return isa<StringAttr>(entry.getValue());
+         });
+}
+
 /// `type` is that of the tensor which `attribute` is about, if there is one.
 static LogicalResult verifyAnnotation(Operation *op, Type type,
                                       NamedAttribute attribute) {
@@ -74,6 +89,10 @@ static LogicalResult verifyAnnotation(Operation *op, Type type,
     return expect(isa<StringAttr>(value), "a string");
   if (name == kDimsAttr)
     return expect(isa<ArrayAttr>(value), "an array of names");
+  if (name == kSameSizeAttr)
+    return expect(areAxes(value, type), "an array<i64> of the tensor's axes");
+  if (name == kMetadataAttr)
+    return expect(areStrings(value), "a dictionary of strings");
   if (name == kExtentAttr)
     return expect(isa<ExtentAttr>(value), "a #qkit.extent");
   if (name == kObservedAttr || name == kRangeAttr || name == kUnroundedAttr)

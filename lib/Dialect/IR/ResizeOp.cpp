@@ -63,12 +63,33 @@ static float locate(Coordinates coordinates, float i, float n, float m,
   llvm_unreachable("unknown coordinates");
 }
 
-static float findNearest(Filter filter, float x) {
-  float below = std::floor(x), fraction = x - below;
+/// For a scale of `m / n`. One division of whole numbers cannot miss an index
+/// or a tie, as a rounded scale does: 16 / (32.0f / 14) is below 7.
+static double locateExactly(Coordinates coordinates, double i, double n,
+                            double m) {
+  double centred = ((2 * i + 1) * n - m) / (2 * m);
+  switch (coordinates) {
+  case Coordinates::HalfPixel:
+  case Coordinates::HalfPixelSymmetric:
+    return centred;
+  case Coordinates::PytorchHalfPixel:
+    return m == 1 ? 0 : centred;
+  case Coordinates::TfHalfPixelForNn:
+    return (2 * i + 1) * n / (2 * m);
+  case Coordinates::AlignCorners:
+    return m == 1 ? 0 : i * (n - 1) / (m - 1);
+  case Coordinates::Asymmetric:
+    return i * n / m;
+  }
+  llvm_unreachable("unknown coordinates");
+}
+
+static int64_t findNearest(Filter filter, double x) {
+  double below = std::floor(x), fraction = x - below;
   bool goesUp = (filter == Filter::Ceil && fraction > 0) ||
-                (filter == Filter::RoundPreferFloor && fraction > 0.5F) ||
-                (filter == Filter::RoundPreferCeil && fraction >= 0.5F);
-  return goesUp ? below + 1 : below;
+                (filter == Filter::RoundPreferFloor && fraction > 0.5) ||
+                (filter == Filter::RoundPreferCeil && fraction >= 0.5);
+  return static_cast<int64_t>(below) + goesUp;
 }
 
 static float weigh(ResizeOp op, float d) {
@@ -89,8 +110,13 @@ SmallVector<ResizeOp::Tap> ResizeOp::getTaps(int64_t index) {
   auto clamp = [&](int64_t source) {
     return std::clamp<int64_t>(source, 0, size - 1);
   };
-  if (!interpolates())
-    return {{clamp(static_cast<int64_t>(findNearest(getFilter(), x))), 1}};
+  if (!interpolates()) {
+    double place =
+        getScale() ? x
+                   : locateExactly(getCoordinates(), static_cast<double>(index),
+                                   static_cast<double>(size), m);
+    return {{clamp(findNearest(getFilter(), place)), 1}};
+  }
 
   float shrink = getAntialias() ? std::min(scale, 1.0F) : 1;
   auto reach = static_cast<int64_t>(

@@ -49,15 +49,25 @@ static Operation *getSoleProducer(QuantizeOp quantize) {
   return qualifies ? quantize.getInput().getDefiningOp() : nullptr;
 }
 
-/// Returns a constant bias in units of the products of `input` and `weights`,
-/// or nothing if it is too large to be exact.
-static std::optional<Tensor> convertBias(Value bias, Value input,
-                                         Value weights) {
+namespace {
+/// A bias in units of a layer's products.
+struct IntegerBias {
+  Tensor sums;
+  /// The bias as it was, if `sums` miss it by more than a float's last bits.
+  std::optional<std::vector<float>> unrounded;
+};
+} // namespace
+
+/// Returns nothing unless the bias is constant, and small enough to be exact.
+static std::optional<IntegerBias> convertBias(Value bias, Value input,
+                                              Value weights) {
   Value codes = getCodes(bias);
   std::optional<Tensor> source = matchConstant(codes ? codes : bias);
   if (!source)
     return std::nullopt;
   std::vector<int64_t> sums;
+  std::vector<float> values;
+  bool areWhole = true;
   for (int64_t channel = 0; channel < source->size(); ++channel) {
     auto value = source->getAs<double>(channel);
     if (codes) {
@@ -70,6 +80,8 @@ static std::optional<Tensor> convertBias(Value bias, Value input,
     if (!(std::abs(code) <= 0x1p60))
       return std::nullopt;
     sums.push_back(static_cast<int64_t>(code));
+    values.push_back(static_cast<float>(value));
+    areWhole &= std::abs(code * unit - value) <= std::abs(value) * 0x1p-22;
   }
 
   bool areShort = llvm::all_of(sums, llvm::isInt<32>);
@@ -79,7 +91,16 @@ static std::optional<Tensor> convertBias(Value bias, Value input,
     llvm::copy(sums, result.getValues<int32_t>().begin());
   else
     llvm::copy(sums, result.getValues<int64_t>().begin());
-  return result;
+  return IntegerBias{result, areWhole ? std::nullopt : std::optional(values)};
+}
+
+/// Adds one value for each channel to `sums`, which are like those of `layer`.
+static Value addBias(OpBuilder &builder, WeightedOp layer, Value sums,
+                     ArrayRef<float> values) {
+  Shape shape(getShape(sums).size() - layer.getResultChannelAxis(), 1);
+  shape.front() = std::ssize(values);
+  return AddOp::create(builder, layer.getLoc(), sums.getType(), sums,
+                       createFloats(builder, layer.getLoc(), shape, values));
 }
 
 /// ONNX cannot say that 16-bit weights lack -32768, as those of a layer must.
@@ -222,7 +243,8 @@ struct SinkDequantize : OpTraitRewritePattern<KeepsCodes> {
 
 /// A layer of dequantized operands sums their codes, and writes floats.
 struct UseCodes : OpInterfaceRewritePattern<WeightedOp> {
-  using OpInterfaceRewritePattern::OpInterfaceRewritePattern;
+  UseCodes(MLIRContext *context, bool keepBiases)
+      : OpInterfaceRewritePattern(context), keepBiases(keepBiases) {}
 
   LogicalResult matchAndRewrite(WeightedOp op,
                                 PatternRewriter &rewriter) const override {
@@ -233,25 +255,38 @@ struct UseCodes : OpInterfaceRewritePattern<WeightedOp> {
     std::optional<int64_t> axis = getQuantizedAxis(getElementType(weights));
     if (axis && *axis != op.getWeightsChannelAxis())
       return failure();
-    std::optional<Tensor> sums = convertBias(op.getBias(), input, weights);
-    if (!sums)
+    std::optional<IntegerBias> bias = convertBias(op.getBias(), input, weights);
+    if (!bias)
       return failure();
     weights = dropLowestWord(rewriter, weights);
     if (!isWeightCode(getElementType(weights)))
       return failure();
-    Value bias =
-        ConstantOp::create(rewriter, op.getLoc(), *sums,
-                           getStorageType(getContext(), sums->getKind()));
-    rewriter.replaceOp(op, recreate(rewriter, op, {input, weights, bias},
-                                    op->getResult(0).getType()));
+    bool addsLater = keepBiases && bias->unrounded;
+    if (addsLater) {
+      bias->sums = Tensor(ElementKind::I32, bias->sums.getShape());
+      llvm::fill(bias->sums.getValues<int32_t>(), 0);
+    }
+    Value sums =
+        ConstantOp::create(rewriter, op.getLoc(), bias->sums,
+                           getStorageType(getContext(), bias->sums.getKind()));
+    Value result = recreate(rewriter, op, {input, weights, sums},
+                            op->getResult(0).getType());
+    rewriter.replaceOp(op, addsLater
+                               ? addBias(rewriter, op, result, *bias->unrounded)
+                               : result);
     return success();
   }
+
+  bool keepBiases;
 };
 
 struct AbsorbQDQ : qkit::impl::AbsorbQDQPassBase<AbsorbQDQ> {
+  using Base::Base;
+
   void runOnOperation() override {
     RewritePatternSet patterns(&getContext());
-    patterns.add<SinkDequantize, UseCodes>(&getContext());
+    patterns.add<SinkDequantize>(&getContext());
+    patterns.add<UseCodes>(&getContext(), keepBiases);
     patterns.add(multiplyCodes);
     for (auto *pattern :
          {formRequantize, hoistQuantize, mergeQuantize, formResidual})

@@ -9,6 +9,8 @@
 #include "qkit/Dialect/IR/Origin.h"
 #include "qkit/Dialect/Transforms/Passes.h"
 
+#include <cmath>
+
 namespace qkit {
 #define GEN_PASS_DEF_FOLDBATCHNORMPASS
 #include "qkit/Dialect/Transforms/Passes.h.inc"
@@ -49,6 +51,56 @@ static Value combineAlong(OpBuilder &builder, Location loc,
     channel = (channel + 1) % perChannel.size();
   }
   return createFloats(builder, loc, values.getShape(), result);
+}
+
+static bool makesWholeNumbers(Operation *op) {
+  if (auto math = dyn_cast<MathOp>(op))
+    return math.getFunction() == MathFunction::Floor ||
+           math.getFunction() == MathFunction::Round;
+  return isa<CastOp>(op);
+}
+
+static bool showsLastBits(Operation *op) {
+  if (auto reduce = dyn_cast<ReduceOp>(op))
+    return reduce.givesIndex();
+  return isa<func::ReturnOp, QuantizeOp, SignOp, StepOp>(op);
+}
+
+/// Returns the divisions whose last bits are lost in the sums of later layers.
+static DenseSet<Operation *> findSummedDivisions(FuncOp function) {
+  DenseSet<Operation *> rounded, shown, summed;
+  for (Operation &op : llvm::reverse(function.front())) {
+    auto hasUserIn = [&](const DenseSet<Operation *> &ops) {
+      return llvm::any_of(op.getUsers(),
+                          [&](Operation *user) { return ops.contains(user); });
+    };
+    if (makesWholeNumbers(&op) || hasUserIn(rounded))
+      rounded.insert(&op);
+    else if (showsLastBits(&op) ||
+             (!isa<WeightedOp, BatchMatMulOp>(op) && hasUserIn(shown)))
+      shown.insert(&op);
+    else if (isa<DivOp>(op))
+      summed.insert(&op);
+  }
+  return summed;
+}
+
+/// A product is faster, and a layer can absorb it, but its last bit may be off.
+static void multiplyByReciprocal(DivOp op, bool mustBeExact) {
+  std::optional<Tensor> divisors = matchConstant(op.getRhs());
+  if (!divisors)
+    return;
+  std::vector<float> factors;
+  for (float divisor : divisors->getValues<float>()) {
+    factors.push_back(1 / divisor);
+    if (!std::isnormal(factors.back()) ||
+        (mustBeExact && !APFloat(divisor).getExactInverse(nullptr)))
+      return;
+  }
+  IRRewriter rewriter(op);
+  rewriter.replaceOpWithNewOp<MulOp>(
+      op, op.getType(), op.getLhs(),
+      createFloats(rewriter, op.getLoc(), divisors->getShape(), factors));
 }
 
 namespace {
@@ -95,6 +147,12 @@ struct FoldIntoLayer : OpRewritePattern<Op> {
 
 struct FoldBatchNorm : qkit::impl::FoldBatchNormPassBase<FoldBatchNorm> {
   void runOnOperation() override {
+    if (getOperation().isExternal())
+      return;
+    DenseSet<Operation *> summed = findSummedDivisions(getOperation());
+    for (DivOp op : llvm::make_early_inc_range(getOperation().getOps<DivOp>()))
+      multiplyByReciprocal(op, /*mustBeExact=*/!summed.contains(op));
+
     RewritePatternSet patterns(&getContext());
     BatchNormOp::getCanonicalizationPatterns(patterns, &getContext());
     patterns.add<FoldIntoLayer<MulOp, std::multiplies<float>>,

@@ -13,8 +13,9 @@ using namespace mlir;
 using namespace qkit;
 
 Value MonotonicChain::prepend(Operation *op) {
-  if (!isa_and_present<AddOp, ClipOp, MinimumOp, MulOp, PackBitsOp, ReluOp,
-                       SignOp, StepOp>(op))
+  if (!isa_and_present<AddOp, ClipOp, DivOp, MinimumOp, MulOp, PackBitsOp,
+                       ReluOp, SignOp, StepOp>(op) ||
+      (isa<DivOp>(op) && !op->getOperand(1).getDefiningOp<ConstantOp>()))
     return {};
   Value variable;
   for (Value operand : op->getOperands()) {

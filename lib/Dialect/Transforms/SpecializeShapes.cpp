@@ -4,6 +4,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "qkit/Dialect/IR/Annotations.h"
 #include "qkit/Dialect/IR/Extents.h"
 #include "qkit/Dialect/Transforms/Passes.h"
 
@@ -23,6 +24,55 @@ static FailureOr<Shape> readShape(StringRef text, BlockArgument argument) {
            << formatShape(getShape(argument)) << ", but got '" << text
            << (shape ? "'" : "'; write sizes as in 1x3x224x224");
   return *shape;
+}
+
+namespace {
+/// An axis of an input, whose name the model relies on.
+struct NamedSize {
+  StringRef name, input;
+  int64_t size;
+};
+} // namespace
+
+static SmallVector<NamedSize> getNamedSizes(FuncOp function,
+                                            ArrayRef<Shape> shapes) {
+  SmallVector<NamedSize> sizes;
+  for (auto [input, shape] : llvm::zip_equal(function.getArguments(), shapes)) {
+    auto axes = getAnnotation<DenseI64ArrayAttr>(input, kSameSizeAttr);
+    auto names = getAnnotation<ArrayAttr>(input, kDimsAttr);
+    auto port = getAnnotation<StringAttr>(input, kNameAttr);
+    if (!axes || !names || names.size() != shape.size())
+      continue;
+    for (int64_t axis : axes.asArrayRef())
+      if (auto name = dyn_cast<StringAttr>(names[axis]))
+        sizes.push_back({name, port ? port.getValue() : "", shape[axis]});
+  }
+  return sizes;
+}
+
+/// Returns the first two that have one name and differ in size.
+static std::optional<std::pair<NamedSize, NamedSize>>
+findClash(ArrayRef<NamedSize> sizes) {
+  llvm::StringMap<NamedSize> earliest;
+  for (const NamedSize &next : sizes)
+    if (NamedSize first = earliest.try_emplace(next.name, next).first->second;
+        first.size != next.size)
+      return std::pair(first, next);
+  return std::nullopt;
+}
+
+static LogicalResult checkNamedSizes(FuncOp function, ArrayRef<Shape> shapes) {
+  SmallVector<NamedSize> sizes = getNamedSizes(function, shapes);
+  llvm::erase_if(sizes,
+                 [](const NamedSize &named) { return named.size == kDynamic; });
+  auto clash = findClash(sizes);
+  if (!clash)
+    return success();
+  auto [first, second] = *clash;
+  return emitError(function.getLoc(), "input '")
+         << second.input << "' has " << second.name << " = " << second.size
+         << ", but input '" << first.input << "' has " << first.size
+         << ", and the model relies on their being equal";
 }
 
 static LogicalResult propagateShapes(FuncOp function, ArrayRef<Shape> shapes) {
@@ -132,10 +182,15 @@ struct SpecializeShapes
         batchSizes.push_back(size);
     }
 
+    if (failed(checkNamedSizes(function, fixed)))
+      return failure();
+
     auto isSettled = [](ArrayRef<int64_t> shape) {
       return isBatch(shape) || ShapedType::isStaticShape(shape);
     };
+    // A batch that must equal a fixed size cannot stay free.
     if (!fixBatch && llvm::all_equal(batchSizes) &&
+        !findClash(getNamedSizes(function, batched)) &&
         llvm::all_of(batched, isSettled)) {
       if (failed(propagateShapes(function, batched)))
         return failure();

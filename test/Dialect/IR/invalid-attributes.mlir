@@ -267,3 +267,13 @@ func.func private @misspelled_on_argument(tensor<4xf32> {qkit.bist = 16})
 
 // expected-error @below {{a #qkit.extent}}
 func.func private @extent_is_a_string(tensor<?xi32> {qkit.extent = "own"})
+
+// -----
+
+// expected-error @below {{expects 'qkit.same_size' to be an array<i64> of the tensor's axes}}
+func.func private @same_size_past_the_rank(tensor<?xf32> {qkit.same_size = array<i64: 1>})
+
+// -----
+
+// expected-error @below {{expects 'qkit.metadata' to be a dictionary of strings}}
+module @metadata_of_numbers attributes {qkit.metadata = {version = 1}} {}

@@ -66,3 +66,36 @@ func.func @weights_from_an_input_stay(%x: tensor<2x2xf32>, %w: tensor<2x2xf32>) 
   %1 = qkit.mul %0, %b : (tensor<2x2xf32>, tensor<2xf32>) -> tensor<2x2xf32>
   return %1 : tensor<2x2xf32>
 }
+
+// CHECK-LABEL: @division_between_layers
+// CHECK: qkit.constant dense<2.000000e+00> : tensor<1x1xf32>
+// CHECK-NOT: qkit.div
+// CHECK: return
+func.func @division_between_layers(%x: tensor<1x1xf32>) -> tensor<1x1xf32> {
+  %w = qkit.constant dense<6.0> : tensor<1x1xf32>
+  %c = qkit.constant dense<3.0> : tensor<1xf32>
+  %0 = qkit.matmul %x, %w, %c : (tensor<1x1xf32>, tensor<1x1xf32>, tensor<1xf32>) -> tensor<1x1xf32>
+  %1 = qkit.div %0, %c : (tensor<1x1xf32>, tensor<1xf32>) -> tensor<1x1xf32>
+  %2 = qkit.relu %1 : tensor<1x1xf32>
+  %3 = qkit.matmul %2, %w, %c : (tensor<1x1xf32>, tensor<1x1xf32>, tensor<1xf32>) -> tensor<1x1xf32>
+  return %3 : tensor<1x1xf32>
+}
+
+// CHECK-LABEL: @division_for_a_result
+// CHECK: qkit.div
+func.func @division_for_a_result(%x: tensor<1x1xf32>) -> tensor<1x1xf32> {
+  %w = qkit.constant dense<6.0> : tensor<1x1xf32>
+  %c = qkit.constant dense<3.0> : tensor<1xf32>
+  %0 = qkit.matmul %x, %w, %c : (tensor<1x1xf32>, tensor<1x1xf32>, tensor<1xf32>) -> tensor<1x1xf32>
+  %1 = qkit.div %0, %c : (tensor<1x1xf32>, tensor<1xf32>) -> tensor<1x1xf32>
+  return %1 : tensor<1x1xf32>
+}
+
+// CHECK-LABEL: @division_by_powers_of_two
+// CHECK: %[[C:.*]] = qkit.constant dense<[1.250000e-01, -2.000000e+00]>
+// CHECK-NEXT: qkit.mul %arg0, %[[C]]
+func.func @division_by_powers_of_two(%x: tensor<2xf32>) -> tensor<2xf32> {
+  %c = qkit.constant dense<[8.0, -0.5]> : tensor<2xf32>
+  %0 = qkit.div %x, %c : (tensor<2xf32>, tensor<2xf32>) -> tensor<2xf32>
+  return %0 : tensor<2xf32>
+}

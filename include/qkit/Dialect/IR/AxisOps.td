@@ -92,8 +92,9 @@ def Qkit_ResizeOp : Qkit_GraphOp<"resize", [Qkit_AxisOpInterface]> {
     | `asymmetric` | `i / scale` |
 
     The filters `floor`, `ceil`, `round_prefer_floor` and `round_prefer_ceil` have
-    one tap, at `x` rounded that way. `linear` and `cubic` weigh each index
-    within 1 or 2 of `x` by its distance `d`, with `a` the `cubic_coefficient`:
+    one tap, at `x` rounded that way. For them, `x` is an exact fraction unless a
+    `scale` is given. `linear` and `cubic` weigh each index within 1 or 2 of `x`
+    by its distance `d`, with `a` the `cubic_coefficient`:
 
     ```
     linear(d) = 1 - d

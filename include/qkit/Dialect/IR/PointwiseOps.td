@@ -140,7 +140,7 @@ def Qkit_MinimumOp : Qkit_GraphOp<"minimum", [Qkit_Pointwise, Qkit_KeepsCodes]> 
   let summary = "Limits each value by another";
   let description = [{
     ```
-    result = input > limit ? limit : input
+    result = input > limit || isnan(limit) ? limit : input
     ```
 
     The operands broadcast like those of `qkit.add`. After equalization, this

@@ -50,7 +50,9 @@ def Qkit_Dialect : Dialect {
     **Names.** An op's location `"node"("type"("tensor"))` holds the names of
     the source node, its operator and its result. They survive every pass.
     Arguments and results carry `qkit.name`, and `qkit.dims` names their
-    symbolic dimensions.
+    symbolic dimensions. An argument's `qkit.same_size` lists the axes on whose
+    names the model relies: all such axes of one name must have one size. The
+    module's `qkit.metadata` is a dictionary of strings, which an export gives back.
 
     **Annotations.** Passes speak to each other through these attributes. One
     about a tensor is on the op that computes it, or on the argument. Channels

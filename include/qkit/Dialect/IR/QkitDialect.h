@@ -29,6 +29,8 @@ using mlir::func::FuncOp;
 /// The names of the dialect's discardable attributes.
 inline constexpr llvm::StringLiteral kNameAttr = "qkit.name",
                                      kDimsAttr = "qkit.dims",
+                                     kSameSizeAttr = "qkit.same_size",
+                                     kMetadataAttr = "qkit.metadata",
                                      kExtentAttr = "qkit.extent",
                                      kObservedAttr = "qkit.observed",
                                      kChannelsAttr = "qkit.channels",

@@ -23,6 +23,11 @@ def FoldBatchNormPass : Qkit_Pass<"qkit-fold-batch-norm"> {
     Expands `qkit.batch_norm`, and folds a `qkit.mul` or `qkit.add` by one
     constant for each channel into the float convolution or matmul before it.
     Changes the last bits of results.
+
+    First, a `qkit.div` by constants becomes a `qkit.mul` by their reciprocals,
+    if those are exact or the difference cannot show: no quotient is returned,
+    compared or quantized before a layer has summed it, and nothing after it is
+    cast or rounded to a whole number.
   }];
 }
 
@@ -40,6 +45,10 @@ def AbsorbQDQPass : Qkit_Pass<"qkit-absorb-qdq"> {
 
     Changes results by the rounding errors of the float ops that it replaces.
   }];
+  let options = [
+    Option<"keepBiases", "keep-biases", "bool", "false",
+           "Add a bias in float, after the layer, if rounding would change it">
+  ];
 }
 
 def BinarizePass : Qkit_Pass<"qkit-binarize"> {
@@ -271,6 +280,8 @@ def SpecializeShapesPass : Qkit_Pass<"qkit-specialize-shapes"> {
     `i` of every result depends only on sample `i` of the inputs. After this
     pass, `?` is always the first dimension. It means that batch, but in an
     input with a `qkit.extent`: a table or a list that only reduces read.
+
+    Shapes are refused if they give two sizes to one name of `qkit.same_size`.
   }];
   let options = [
     ListOption<"shapes", "shapes", "std::string",
