@@ -17,6 +17,8 @@ from qkit._ports import format_type
 if TYPE_CHECKING:
     import onnx
 
+    from qkit._onnx.defaults import Defaults
+
 ModelSource: TypeAlias = "Model | StrPath | onnx.ModelProto"
 PROFILES = ("default", "tensorrt")
 
@@ -24,10 +26,11 @@ PROFILES = ("default", "tensorrt")
 class Model:
     """An immutable model, made by `load` or `quantize`. `str(model)` is its MLIR."""
 
-    def __init__(self, handle: _native.Model) -> None:
+    def __init__(self, handle: _native.Model, _defaults: "Defaults | None" = None) -> None:
         if not isinstance(handle, _native.Model):
             raise Error("a Model is made by qkit.load or qkit.quantize")
         self._handle = handle
+        self._defaults = _defaults
 
     @property
     def int8_share(self) -> float:
@@ -122,4 +125,4 @@ def load(source: ModelSource, *, shapes: Shapes | None = None) -> Model:
     with IMPORTING:
         from qkit._onnx import import_model
 
-    return Model(import_model(source, shapes))
+    return Model(*import_model(source, shapes))

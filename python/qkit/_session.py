@@ -48,6 +48,7 @@ class Session:
             if port.stated_dtype != port.dtype
         ]
         self._output_positions = {port.name: i for i, port in enumerate(self._outputs)}
+        self._by_defaults_fed: dict[frozenset[str], Session] = {}
 
     @property
     def target(self) -> str:
@@ -68,7 +69,7 @@ class Session:
         With the target "cuda", an input may also be a DLPack array on the GPU.
         """
         if not isinstance(input_feed, Mapping) or input_feed.keys() != self._input_dtypes.keys():
-            raise self._feed_error(input_feed)
+            return self._session_for(input_feed).run(output_names, input_feed)
         positions = None if output_names is None else self._find_outputs(output_names)
         if self._is_on_gpu and not all(type(x) is np.ndarray for x in input_feed.values()):
             inputs = self._gpu_inputs(input_feed, LEGACY_STREAM)
@@ -98,7 +99,8 @@ class Session:
         if not self._is_on_gpu:
             raise Error(f"run_on_device needs the target 'cuda', but this is {self.target!r}")
         if not isinstance(input_feed, Mapping) or input_feed.keys() != self._input_dtypes.keys():
-            raise self._feed_error(input_feed)
+            other = self._session_for(input_feed)
+            return other.run_on_device(output_names, input_feed, outputs=outputs, stream=stream)
         positions = None if output_names is None else self._find_outputs(output_names)
         handle = to_stream(stream)
 
@@ -146,6 +148,25 @@ class Session:
                 known = format_names(self._output_positions)
                 raise Error(f"there is no output {shown(name)}; the model's outputs are {known}")
         return [self._output_positions[name] for name in names]
+
+    def _session_for(self, feed: object) -> "Session":
+        """Returns one that also takes the ONNX defaults in `feed`, or says what is wrong."""
+        model, target, threads = self._arguments
+        defaults, fed = model._defaults, frozenset[str]()
+        if defaults and isinstance(feed, Mapping):
+            fed = defaults.names.intersection(feed)
+            feed = {name: array for name, array in feed.items() if name not in fed}
+        if (
+            not defaults
+            or not isinstance(feed, Mapping)
+            or feed.keys() != self._input_dtypes.keys()
+        ):
+            raise self._feed_error(feed)
+        if fed not in self._by_defaults_fed:
+            self._by_defaults_fed[fed] = Session(
+                Model(defaults.import_as_inputs(fed)), target, threads
+            )
+        return self._by_defaults_fed[fed]
 
     def _feed_error(self, feed: object) -> Error:
         if not isinstance(feed, Mapping):

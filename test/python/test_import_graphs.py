@@ -3,7 +3,7 @@
 import numpy as np
 import onnx
 import pytest
-from checks import assert_like_onnxruntime, assert_same, run
+from checks import assert_like_onnxruntime, assert_same, run, run_onnxruntime
 from graphs import Graph, classifier, codes, floats, single_op
 from onnx import TensorProto, helper
 
@@ -191,3 +191,50 @@ def test_an_input_needs_a_rank():
 def test_a_model_needs_a_graph_and_outputs():
     assert "lacks its graph" in failure(onnx.ModelProto())
     assert "no outputs" in failure(Graph().model())
+
+
+def with_a_default():
+    graph = Graph()
+    graph.op("Mul", graph.input("x", [2]), np.float32([5, 7]), output="y")
+    graph.input("constant0", [2])
+    return graph.model("y"), {"x": np.float32([1, 2]), "constant0": np.float32([3, 4])}
+
+
+def test_a_feed_replaces_a_default():
+    model, feeds = with_a_default()
+    session = qkit.Session(model, "reference")
+    for given in feeds, {"x": feeds["x"]}, feeds:
+        assert session.run(None, given)[0].tolist() == run_onnxruntime(model, given)[0].tolist()
+    with pytest.raises(qkit.Error, match="input 'x' is missing"):
+        session.run(None, {"constant0": feeds["x"]})
+
+
+def test_there_are_no_defaults_before_ir_version_4():
+    model, feeds = with_a_default()
+    model.ir_version = 3
+    with pytest.raises(qkit.Error, match="there is no input 'constant0'"):
+        qkit.Session(model, "reference").run(None, feeds)
+
+
+def with_functions(**bodies):
+    """The graph calls the function `f0`."""
+    header = '<domain: "own", opset_import: ["": 18, "own": 1]>'
+    return onnx.parser.parse_model(
+        '<ir_version: 10, opset_import: ["": 18, "own": 1]>'
+        " g (float[N] x) => (float[N] y) { y = own.f0<slope = 0.5>(x) }"
+        + "".join(f"{header} {name} <slope> (a) => (b) {{ {it} }}" for name, it in bodies.items())
+    )
+
+
+def test_local_functions_are_inlined(rng):
+    model = with_functions(
+        f0="t = own.f1<slope: float = @slope>(a) b = Add(t, a)",
+        f1="b = LeakyRelu<alpha: float = @slope>(a)",
+    )
+    assert_like_onnxruntime(model, {"x": floats(rng, 9)})
+
+
+def test_functions_without_end_are_refused():
+    assert "calls itself" in failure(with_functions(f0="b = own.f1(a)", f1="b = own.f0(a)"))
+    doubling = {f"f{i}": f"t = own.f{i + 1}(a) b = own.f{i + 1}(t)" for i in range(40)}
+    assert "at most 100,000 nodes" in failure(with_functions(**doubling, f40="b = Neg(a)"))

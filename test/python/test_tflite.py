@@ -298,3 +298,22 @@ def test_real_models(data_folder, name, read_samples, accuracy):
     scores = np.concatenate([session.run(None, {port.name: x[np.newaxis]})[0] for x in samples])
     assert_close(scores[:1], run_runtime((data_folder / name).read_bytes(), samples[:1]))
     assert np.mean(scores.argmax(axis=1) == labels) == pytest.approx(accuracy)
+
+
+@pytest.mark.parametrize("field", ["BuiltinCode", "DeprecatedBuiltinCode"])
+def test_an_operator_is_the_larger_of_its_two_codes(rng, load, field):
+    graph = Graph()
+    x = graph.input("x", [3])
+    y = graph.op("MUL", x, x)
+    del graph.codes[0][field]
+    assert_like_the_runtime(load, graph.content(y), floats(rng, 3))
+
+
+@pytest.mark.parametrize("option", [None, "AlignCorners", "HalfPixelCenters"])
+@pytest.mark.parametrize("sizes", [(14, 32), (26, 22), (2, 82), (14, 47), (4, 1)])
+def test_a_nearest_resize_takes_the_pixels_of_the_runtime(load, sizes, option):
+    graph, (length, wanted) = Graph(), sizes
+    options = {name: name == option for name in ("AlignCorners", "HalfPixelCenters")}
+    x = graph.input("x", [1, 1, length, 1])
+    content = graph.content(graph.op("RESIZE_NEAREST_NEIGHBOR", x, [1, wanted], **options))
+    assert_like_the_runtime(load, content, np.float32(range(length)).reshape(1, 1, -1, 1))

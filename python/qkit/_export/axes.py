@@ -77,6 +77,13 @@ def pad(tensors: Tensors, node: GraphNode) -> Value:
     inputs, order, axis = _along(tensors, node)
     widths = [width * (each == axis) for width in pads for each in range(len(order))]
     inputs.append(tensors.integers(node, "pads", widths))
+    value = tensors.value(tensors.operands(node)[0], order)
+    codes = value.codes
+    if border == "zero" and codes and codes.bits == 8 and any(codes.zero_points):
+        # Between roundings, OpenVINO gets the zero point of the channels after a pad wrong.
+        zero = np.array(codes.zero_points[0], codes.dtype)
+        inputs = [value.name, inputs[1], tensors.writer.constant(f"{label(node)}_zero", zero)]
+        return Value(tensors.emit(node, "Pad", inputs), order, codes)
     mode = "constant" if border == "zero" else border
     return _moved(tensors, node, "Pad", inputs, order, mode=mode)
 

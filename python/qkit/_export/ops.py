@@ -23,7 +23,8 @@ def convert_model(model: _native.Model, symmetric: bool) -> onnx.ModelProto:
     for node in nodes:
         if node.op != "constant":
             tensors.define(node, _CONVERTERS[node.op](tensors, node))
-    return tensors.writer.finish([_output(tensors, nodes[position]) for position in outputs])
+    results = [_output(tensors, nodes[position]) for position in outputs]
+    return tensors.writer.finish(results, _native.read_metadata(model))
 
 
 def _refuse_unknown(nodes: Sequence[GraphNode]) -> None:

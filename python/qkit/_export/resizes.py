@@ -13,12 +13,24 @@ from qkit._native import GraphNode
 _OPSET_OF_ANTIALIAS = 18
 _OPSET_OF_SYMMETRY = 19
 _IMAGE_RANK = 4
+_INTERPOLATIONS = ("linear", "cubic")
+# What each filter adds to a fraction: so many half pixels, less so many of its smallest steps.
+_BEFORE_ROUNDING_DOWN = {
+    "floor": (0, 0),
+    "round_prefer_floor": (1, 1),
+    "round_prefer_ceil": (1, 0),
+    "ceil": (2, 1),
+}
+# `tf_half_pixel_for_nn` lies half a pixel past `half_pixel`, which another rounding makes up for.
+_HALF_A_PIXEL_ON = {"floor": "round_prefer_ceil", "round_prefer_floor": "ceil"}
 
 
 def resize(tensors: Tensors, node: GraphNode) -> Value:
     """Runtimes interpolate only the last two axes of images, so other tensors are made so."""
     source, axis = tensors.operands(node)[0], node.attributes["axis"]
     order = tensors.value(source).order
+    if node.attributes["filter"] not in _INTERPOLATIONS and "scale" not in node.attributes:
+        return _gather_nearest(tensors, node)
     if axis not in order[-2:]:
         order = _swapped_last(order, axis)
     floats = tensors.floats(source, order)
@@ -33,6 +45,40 @@ def resize(tensors: Tensors, node: GraphNode) -> Value:
     if missing:
         result = tensors.writer.op("Squeeze", [result, added], f"{label(node)}_squeezed")
     return tensors.store(node, result, order)
+
+
+def _gather_nearest(tensors: Tensors, node: GraphNode) -> Value:
+    """Given sizes, a runtime's Resize rounds their ratio and may miss a pixel. Integers do not."""
+    source, *likes = tensors.operands(node)
+    image = tensors.value(source)
+    axis = image.order.index(node.attributes["axis"])
+
+    def op(op_type: str, *operands: str | int) -> str:
+        return tensors.formula(node, "pixels", op_type, *operands)
+
+    n = op("Gather", op("Shape", image.name), axis)
+    m = node.attributes.get("size", 0)
+    if likes:
+        m = op("Gather", op("Shape", tensors.value(likes[0]).name), 0)
+    steps = op("Range", 0, m, 1)
+
+    # Index i lies at (2 * i * n + offset) / (2 * m).
+    last = op("Sub", n, 1)
+    offset: str | int = op("Sub", n, m)
+    match node.attributes.get("coordinates"):
+        case "pytorch_half_pixel":
+            offset = op("Mul", offset, op("Min", op("Sub", m, 1), 1))
+        case "tf_half_pixel_for_nn":
+            offset = n
+        case "align_corners":
+            n, m, offset = last, op("Max", op("Sub", m, 1), 1), 0
+        case "asymmetric":
+            offset = 0
+    halves, less = _BEFORE_ROUNDING_DOWN[node.attributes["filter"]]
+    offset = op("Add", offset, op("Sub", op("Mul", m, halves), less))
+    places = op("Div", op("Add", op("Mul", steps, op("Mul", n, 2)), offset), op("Mul", m, 2))
+    inputs = [tensors.dequantize(image), op("Min", op("Max", places, 0), last)]
+    return tensors.store(node, tensors.emit(node, "Gather", inputs, axis=axis), image.order)
 
 
 def _swapped_last(order: Order, axis: int) -> Order:
@@ -64,12 +110,14 @@ def _length(tensors: Tensors, node: GraphNode, image: str, mask: NDArray[np.bool
 def _sampling(tensors: Tensors, node: GraphNode) -> dict[str, Any]:
     kind, coordinates = node.attributes["filter"], node.attributes.get("coordinates", "half_pixel")
     if coordinates == "tf_half_pixel_for_nn":
-        raise refusal(node, "ONNX dropped the coordinates tf_half_pixel_for_nn in opset 13")
+        if kind not in _HALF_A_PIXEL_ON:
+            raise refusal(node, f"since opset 13, ONNX has no {coordinates} with the mode {kind}")
+        kind, coordinates = _HALF_A_PIXEL_ON[kind], "half_pixel"
     if coordinates == "half_pixel_symmetric":
         tensors.writer.require_opset(_OPSET_OF_SYMMETRY)
     if "antialias" in node.attributes:
         tensors.writer.require_opset(_OPSET_OF_ANTIALIAS)
-    if kind not in ("linear", "cubic"):
+    if kind not in _INTERPOLATIONS:
         return {"coordinate_transformation_mode": coordinates, "nearest_mode": kind}
     return {
         "coordinate_transformation_mode": coordinates,

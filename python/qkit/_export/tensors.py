@@ -135,6 +135,11 @@ class Tensors:
     def integers(self, node: GraphNode, role: str, values: int | Sequence[int]) -> str:
         return self.writer.constant(f"{label(node)}_{role}", np.array(values, np.int64))
 
+    def formula(self, node: GraphNode, role: str, op_type: str, *operands: str | int) -> str:
+        """Adds a step of arithmetic on sizes and indices."""
+        inputs = [self.integers(node, role, it) if isinstance(it, int) else it for it in operands]
+        return self.writer.op(op_type, inputs, f"{label(node)}_{role}")
+
     def emit(self, node: GraphNode, op_type: str, inputs: Sequence[str], **attributes: Any) -> str:
         """Adds the op that has the names of `node`."""
         return self.writer.op(op_type, inputs, label(node), node.node, **attributes)

@@ -5,7 +5,7 @@ from typing import Any
 
 from qkit._export import orders
 from qkit._export.orders import Order
-from qkit._export.tensors import Tensors, Value
+from qkit._export.tensors import Tensors, Value, label
 from qkit._native import GraphNode
 
 _OPSET_OF_TRIMMED_CEIL = 22  # Before it, ceil_mode counts a window that starts past the image.
@@ -42,16 +42,46 @@ def pool(tensors: Tensors, node: GraphNode) -> Value:
     op_type = "MaxPool" if node.op == "max_pool" else "AveragePool"
     if kernel := node.attributes.get("kernel"):
         attributes = window(node, image, kernel)
-        if node.attributes.get("count_pads"):
+        if node.attributes.get("count_pads") and any(attributes.get("pads", [1])):
             attributes["count_include_pad"] = 1
         if node.attributes.get("ceil_mode"):
             _add_ceil_mode(tensors, node, image, attributes)
     else:
         op_type, attributes = f"Global{op_type}", {}
-    result = tensors.emit(node, op_type, [tensors.floats(image, order)], **attributes)
+    floats = tensors.floats(image, order)
+    if {"ceil_mode", "count_include_pad"} <= attributes.keys():
+        result = _average_with_overhang(tensors, node, floats, attributes)
+    else:
+        result = tensors.emit(node, op_type, [floats], **attributes)
     if node.op == "max_pool":
         return tensors.quantize(result, order, tensors.exported_codes(node))
     return tensors.store(node, result, order)
+
+
+def _average_with_overhang(
+    tensors: Tensors, node: GraphNode, image: str, attributes: dict[str, Any]
+) -> str:
+    """Told to count the padding, runtimes also count what overhangs it. So this takes the mean of
+    the pixels alone, times their share of the taps that count."""
+
+    def op(op_type: str, *operands: str | int) -> str:
+        return tensors.formula(node, "share", op_type, *operands)
+
+    attributes = {**attributes, "count_include_pad": None}
+    means = tensors.writer.op(
+        "AveragePool", [image], f"{label(node)}_means", node.node, **attributes
+    )
+    shares = []
+    for axis in range(2):
+        before, after = attributes["pads"][axis::2]
+        size, count = (op("Gather", op("Shape", each), 2 + axis) for each in (image, means))
+        starts = op("Sub", op("Mul", op("Range", 0, count, 1), attributes["strides"][axis]), before)
+        ends = op("Add", starts, attributes["kernel_shape"][axis])
+        pixels = op("Sub", op("Min", ends, size), op("Max", starts, 0))
+        taps = op("Sub", op("Min", ends, op("Add", size, after)), starts)
+        shares.append(op("Div", *(tensors.writer.cast(it, "float32", it) for it in (pixels, taps))))
+    rows = op("Unsqueeze", shares[0], tensors.integers(node, "axes", [1]))
+    return tensors.writer.op("Mul", [means, op("Mul", rows, shares[1])], label(node))
 
 
 def _add_ceil_mode(

@@ -11,6 +11,7 @@ from onnx import helper, numpy_helper
 
 import qkit
 from qkit._native import Error, Port
+from qkit._onnx.metadata import write_metadata
 from qkit._ports import tensor_info
 
 LARGEST_FILE = 2**31 - 1  # Protobuf's limit.
@@ -69,7 +70,7 @@ class Writer:
         saturate = 0 if dtype.startswith("float8") else None
         return self.op("Cast", [source], tensor, name, to=self._element(dtype), saturate=saturate)
 
-    def finish(self, results: Sequence[str]) -> onnx.ModelProto:
+    def finish(self, results: Sequence[str], metadata: Mapping[str, str]) -> onnx.ModelProto:
         """Takes the tensor of each output."""
         renamed = self._name_outputs(results)
         needed = {*renamed, *(port.name for port in self._outputs)}
@@ -86,6 +87,7 @@ class Writer:
             producer_name="qkit",
             producer_version=qkit.__version__,
         )
+        write_metadata(model, metadata)
         node_names = _Names()
         for node in self._nodes:
             if node.output in needed:

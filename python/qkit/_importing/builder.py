@@ -1,13 +1,14 @@
 """The native graph builder, in the terms that converters use."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from functools import reduce
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from qkit._importing.batches import FreedBatch
 from qkit._importing.extents import Extent, Symbol, Unknown, reshape_steps, result_extents
 from qkit._importing.operands import (
     FLOAT_TYPES,
@@ -54,7 +55,9 @@ class Builder:
         self._graph = graph
         # By the id of the array, which is kept so that no other gets that id.
         self._tables: dict[int, tuple[NDArray[Any], Tensor]] = {}
-        self.places: dict[Extent, tuple[Tensor, int]] = {}  # A tensor's axis of each symbolic size.
+        # A tensor's axis of each symbolic size, by the size's `identity`.
+        self.places: dict[Hashable, tuple[Tensor, int]] = {}
+        self.batch = FreedBatch()
         self.origin = Origin("", "", "")
 
     def set_origin(self, origin: Origin) -> None:
@@ -88,7 +91,9 @@ class Builder:
         if name == "dequantize" and isinstance(operands[0], StoredCodes):
             return dataclasses.replace(operands[0], value=value)
         stated = operands[0].stated_dtype if name in _MOVES else None
-        return Tensor(value, shape, is_known, stated_dtype=stated)
+        result = Tensor(value, shape, is_known, stated_dtype=stated)
+        self.batch.follow(name, operands, attributes, result)
+        return result
 
     def constant(self, array: NDArray[Any], quantization: Quantization | None = None) -> Tensor:
         if array.size == 0:

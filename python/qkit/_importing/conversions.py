@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from qkit._importing import constants
 from qkit._importing.builder import Builder
-from qkit._importing.formulas import Numbers, Quotient, floats, floats_to_round
+from qkit._importing.formulas import Numbers, floats
 from qkit._importing.operands import (
     FLOAT_TYPES,
     HELD_TYPES,
@@ -98,8 +98,6 @@ def convert(build: Builder, x: Operand, target: str, saturates: bool = False) ->
         if target == "float64":
             raise refusal
         values = _plain(build, x).to(source).to("float32")
-    elif isinstance(x, Quotient) and is_integer(target):
-        values = floats_to_round(build, x)
     else:
         values = _plain(build, x).to("float32")
 

@@ -10,8 +10,8 @@ Products are followed too, so that `x.view(n * t, c).view(n, -1)` can tell what 
 import itertools
 import math
 from collections import Counter
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
 
@@ -28,6 +28,32 @@ class Unknown(Symbol):
 
 class UnknownFloat(Unknown):
     """Such a number as a float."""
+
+
+InputAxis: TypeAlias = tuple[int, int]  # The position of an input, and one of its axes.
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Namesake(Symbol):
+    """The size of an input's named axis, or what several of one name broadcast to.
+
+    It equals any other of its name. Exporters misuse names, so a comparison that says so notes
+    its axes in `relied_on`, and only those are checked when the model runs.
+    """
+
+    name: str
+    axes: frozenset[InputAxis]
+    relied_on: set[InputAxis]
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Namesake) or self.name != other.name:
+            return False
+        if self.axes != other.axes:
+            self.relied_on.update(self.axes, other.axes)
+        return True
+
+    def __hash__(self) -> int:
+        return hash(self.name)
 
 
 @dataclass(frozen=True, repr=False)
@@ -57,6 +83,15 @@ def factors(extent: Extent) -> list[Extent]:
     """Returns a number and single symbols, whose product is `extent`."""
     coefficient, powers = _factorize(extent)
     return [coefficient, *powers.elements()]
+
+
+def identity(extent: Extent) -> Hashable:
+    """Returns a key that two sizes share only if they are equal, whatever their names."""
+    coefficient, powers = _factorize(extent)
+    return coefficient, frozenset(
+        (symbol.axes if isinstance(symbol, Namesake) else symbol, power)
+        for symbol, power in powers.items()
+    )
 
 
 def _factorize(extent: Extent) -> tuple[int, Counter[Symbol]]:
@@ -158,8 +193,17 @@ def _inherited(
 
 def _broadcast(shapes: Sequence[Sequence[Extent]]) -> dict[int, Extent]:
     backwards = itertools.zip_longest(*map(reversed, shapes), fillvalue=1)
-    rivals = reversed([set(sizes) - {1} for sizes in backwards])
+    rivals = reversed([_rivals(sizes) for sizes in backwards])
     return {axis: sizes.pop() for axis, sizes in enumerate(rivals) if len(sizes) == 1}
+
+
+def _rivals(sizes: Sequence[Extent]) -> set[Extent]:
+    """Broadcasting does not rely on a name: one of the sizes that have it may be 1."""
+    rivals = [size for size in sizes if size != 1]
+    named = [size for size in rivals if isinstance(size, Namesake)]
+    if len(named) == len(rivals) and len({size.name for size in named}) == 1:
+        return {replace(named[0], axes=frozenset().union(*(size.axes for size in named)))}
+    return set(rivals)
 
 
 def _kept_by_window(

@@ -76,9 +76,7 @@ class Numbers:
         return self.op("minimum", other) if self.are_floats else self.integer("min", other)
 
     def maximum(self, other: "Term") -> "Numbers":
-        if self.are_floats:
-            return self.like(other).if_above(self, other, self)
-        return self.integer("max", other)
+        return -(-self).minimum(-other) if self.are_floats else self.integer("max", other)
 
     def if_above(
         self, threshold: "Term", above: "Term", below: "Term", inclusive: bool = False
@@ -104,20 +102,5 @@ class Numbers:
 Term: TypeAlias = Numbers | float
 
 
-@dataclass(frozen=True, kw_only=True)
-class Quotient(Tensor):
-    """`dividend * (1 / divisor)`, which a layer can absorb, but whose last bit may be off."""
-
-    dividend: Tensor
-    divisor: Operand
-
-
 def floats(build: Builder, x: Operand) -> Numbers:
     return Numbers(build, build.floats(x))
-
-
-def floats_to_round(build: Builder, x: Operand) -> Numbers:
-    """Divides truly, since `floor(41 * (1 / 41))` is 0."""
-    if isinstance(x, Quotient):
-        return floats(build, x.dividend) / floats(build, x.divisor)
-    return floats(build, x)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from qkit._importing.builder import Builder
-from qkit._importing.extents import Extent, Symbol
+from qkit._importing.extents import Extent, Symbol, product, quotient
 from qkit._importing.operands import Operand, Tensor, UnsupportedError, normalize_axes
 
 # By the rank, and the axes that a pool spans.
@@ -28,6 +28,15 @@ def reshape(build: Builder, x: Operand, shape: Sequence[Extent]) -> Operand:
     return x.reshape(sizes)
 
 
+def reshape_target(build: Builder, x: Operand, sizes: Sequence[Extent]) -> list[Extent]:
+    """Resolves a file's sizes, in which 0 copies a dimension and -1 takes what is left."""
+    target = build.batch.reshape_sizes(x, sizes)
+    if -1 in target:
+        left = quotient(product(x.shape), product([size for size in target if size != -1]))
+        target[target.index(-1)] = Symbol() if left is None else left
+    return target
+
+
 def with_rank(build: Builder, x: Tensor, rank: int) -> Tensor:
     """Adds leading axes, as broadcasting would."""
     return build.reshape(x, [*[1] * (rank - x.ndim), *x.shape])
@@ -47,6 +56,7 @@ def squeeze(build: Builder, x: Operand, axes: list[int]) -> Operand:
             raise UnsupportedError("no axes and a symbolic dimension")
         dropped = [axis for axis, size in enumerate(x.shape) if size == 1]
     for axis in dropped:
+        build.batch.check_unused(x, axis)
         if isinstance(x.shape[axis], int) and x.shape[axis] != 1:
             raise ValueError(f"cannot squeeze axis {axis} of {list(x.shape)}")
     return reshape(build, x, [size for axis, size in enumerate(x.shape) if axis not in dropped])

@@ -36,6 +36,7 @@ def _resize_axis(
     build: Builder, x: Tensor, axis: int, target: Target, sampling: Mapping[str, Any]
 ) -> Tensor:
     size, scale = target
+    size = size and build.batch.size(x, axis, size)
     if size in (None, x.shape[axis]) and scale in (None, 1):
         return x
     if size is None or isinstance(size, int):

@@ -31,7 +31,7 @@ def slice_axis(
     build: Builder, x: Operand, axis: int, start: Extent, end: Extent, step: int = 1
 ) -> Operand:
     """The bounds are those of ONNX."""
-    size = x.shape[axis]
+    size, end = x.shape[axis], build.batch.size(x, axis, end)
     if step == 0:
         raise ValueError("a step cannot be 0")
     reaches_end = end == size or (isinstance(end, int) and end >= _BEYOND_ANY_AXIS)

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from qkit._importing import constants, idioms
 from qkit._importing.builder import Builder
-from qkit._importing.extents import Extent, Symbol, factors
+from qkit._importing.extents import Extent, Symbol, factors, identity
 from qkit._importing.operands import Tensor, UnsupportedError, dtype_of, restated
 
 
@@ -17,7 +17,7 @@ def note(build: Builder, tensor: Tensor) -> None:
     """Remembers where to find a tensor's symbolic sizes."""
     for axis, extent in enumerate(tensor.shape):
         if isinstance(extent, Symbol):
-            build.places.setdefault(extent, (tensor, axis))
+            build.places.setdefault(identity(extent), (tensor, axis))
 
 
 def count(build: Builder, extent: Extent) -> Tensor:
@@ -25,13 +25,13 @@ def count(build: Builder, extent: Extent) -> Tensor:
     if isinstance(extent, int):
         constants.check_size([extent])
         return build.constant(np.arange(extent, dtype=np.int64))
-    if extent not in build.places:
+    if identity(extent) not in build.places:
         parts = factors(extent)
-        if any(isinstance(part, Symbol) and part not in build.places for part in parts):
+        if any(isinstance(part, Symbol) and identity(part) not in build.places for part in parts):
             raise UnsupportedError("a size that arithmetic made of symbolic ones")
         grid = expand(build, build.constant(np.array(0, np.int64)), parts)
-        note(build, build.reshape(grid, [extent]))
-    tensor, axis = build.places[extent]
+        build.places[identity(extent)] = build.reshape(grid, [extent]), 0
+    tensor, axis = build.places[identity(extent)]
     return build.op("iota", tensor, axis=axis, element="int64")
 
 

@@ -1,6 +1,6 @@
 """Converting a graph node by node, and gathering all that is unsupported into one error."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -31,6 +31,8 @@ from qkit._input_shapes import Shapes, check_names, check_rank
 from qkit._native import Error, GraphBuilder, Model
 from qkit._onnx import schemas
 from qkit._onnx.bags import LoopNode, with_loops_folded
+from qkit._onnx.functions import with_functions_inlined
+from qkit._onnx.metadata import read_metadata
 from qkit._onnx.namesakes import Namesakes
 from qkit._onnx.nodes import Node, needed_nodes
 from qkit._onnx.reading import read_opset, read_text, type_name
@@ -44,7 +46,10 @@ _DEEPEST_SIZE_ARITHMETIC = 100
 
 def convert_model(model: onnx.ModelProto, folder: Path | None, shapes: Shapes) -> Model:
     """`folder` is where external data lies, if the model came from a file."""
-    return _Walk(model.graph, read_opset(model), folder, shapes).run()
+    opset = read_opset(model)
+    return _Walk(with_functions_inlined(model).graph, opset, folder, shapes).run(
+        read_metadata(model)
+    )
 
 
 @dataclass(frozen=True)
@@ -74,7 +79,7 @@ class _Walk:
         self._sizes_as_data: dict[str, Operand | Fill] = {}
         self._refusals = Refusals()
 
-    def run(self) -> Model:
+    def run(self, metadata: Mapping[str, str]) -> Model:
         if not self._source.output:
             raise Error("the model has no outputs")
         if self._source.sparse_initializer:
@@ -87,6 +92,9 @@ class _Walk:
         with self._refusals.raised_together():
             # Some limits show only in the operands. Build what can be built, to list those too.
             self._build(calls)
+        for position, axes in self._namesakes.axes_to_check().items():
+            self._graph.require_same_size(position, axes)
+        self._graph.set_metadata(metadata)
         return self._graph.finish()
 
     def _check_nodes(self) -> list[_Call]:
@@ -146,6 +154,7 @@ class _Walk:
         dtype = type_name(declared.elem_type)
         if dtype not in HELD_TYPES:
             raise UnsupportedError(f"{dtype} data")
+        stated = [dim.dim_value if dim.dim_value > 0 else None for dim in declared.shape.dim]
         if name in self._shapes:
             if declared.HasField("shape"):
                 check_rank(name, self._shapes[name], len(declared.shape.dim))
@@ -158,8 +167,9 @@ class _Walk:
         names = _dim_names(declared, lengths)
         value = self._graph.input(name, dtype, lengths, names)
         self._builder.set_origin(Origin(name, "Input", f"{name}.held"))
-        port = Tensor(value, self._namesakes.shape(lengths, names), is_constant=False)
+        port = Tensor(value, self._namesakes.add_input(lengths, names), is_constant=False)
         sizes.note(self._builder, port)
+        self._builder.batch.note_input(port, stated)
         self._operands[name] = conversions.from_input(self._builder, port)
 
     def _add_node(self, call: _Call) -> None:

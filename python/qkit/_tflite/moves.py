@@ -2,9 +2,8 @@
 
 import numpy as np
 
-from qkit._importing import idioms, padding, resizing, selections, trails
+from qkit._importing import constants, idioms, padding, resizing, selections, trails
 from qkit._importing.builder import Builder
-from qkit._importing.extents import Extent, Symbol
 from qkit._importing.operands import (
     Operand,
     Tensor,
@@ -21,7 +20,7 @@ def reshape(build: Builder, options: Options, x: Operand, shape: Operand | None 
     sizes = options["NewShape"] if shape is None or shape.ndim != 1 else as_integers(shape, "sizes")
     if sizes.count(-1) > 1 or any(size < 1 and size != -1 for size in sizes):
         raise ValueError(f"cannot reshape {list(x.shape)} to {sizes}")
-    target: list[Extent] = [Symbol() if size == -1 else size for size in sizes]
+    target = idioms.reshape_target(build, x, sizes)
     return trails.reshaped(build, x, idioms.reshape(build, x, target))
 
 
@@ -144,10 +143,21 @@ def _resize(
     if options["AlignCorners"] and options["HalfPixelCenters"]:
         raise UnsupportedError("both aligned corners and half-pixel centres")
     coordinates = centred if options["HalfPixelCenters"] else "asymmetric"
-    return resizing.resize(
-        build,
-        idioms.as_images(build.tensor(x)),
-        {axis: resizing.Target(length) for axis, length in enumerate(sizes, 1)},
-        filter=kind,
-        coordinates="align_corners" if options["AlignCorners"] else coordinates,
-    )
+    images = idioms.as_images(build.tensor(x))
+    targets = {axis: resizing.Target(length) for axis, length in enumerate(sizes, 1)}
+    for axis, wanted in reversed(list(enumerate(sizes, 1))):
+        if kind != "linear" and isinstance(length := images.shape[axis], int) and length != wanted:
+            pixels = _nearest_pixels(options, length, wanted)
+            images = build.op("take", images, axis=axis, indices=pixels)
+    coordinates = "align_corners" if options["AlignCorners"] else coordinates
+    return resizing.resize(build, images, targets, filter=kind, coordinates=coordinates)
+
+
+def _nearest_pixels(options: Options, length: int, wanted: int) -> list[int]:
+    """Unlike ONNX, the runtime multiplies by a scale in float32, which may just miss a pixel."""
+    constants.check_size([wanted, 16])  # A list of Python's integers is that heavy.
+    corner = int(options["AlignCorners"] and wanted > 1)
+    scale = np.float32(length - corner) / np.float32(wanted - corner)
+    steps = np.arange(wanted, dtype=np.float32) + np.float32(options["HalfPixelCenters"] / 2)
+    places = (steps * scale).astype(np.float64) + options["AlignCorners"] / 2
+    return [min(int(place), length - 1) for place in places]

@@ -18,6 +18,7 @@ from qkit._tflite.graph import CODE_TYPES, Graph, Node, Slot
 from qkit._tflite.options import case_name, read_options
 
 _SCHEMA_VERSION = 3
+_BUILTIN_CODE_FIELD = 10  # Its offset in the vtable of an OperatorCode.
 _LEFT_OUT = -1
 _CONSTANT_TYPES = ("float32", "float16", "int32", "int64", *CODE_TYPES)
 
@@ -104,7 +105,7 @@ def _read_buffer(buffer: Any, content: bytes) -> NDArray[np.uint8]:
 
 def _read_node(operator: Any, model: Any, slots: Sequence[Slot]) -> Node:
     code = _element(model, "OperatorCodes", operator.OpcodeIndex())
-    op_type = case_name(tflite.BuiltinOperator, code.BuiltinCode())
+    op_type = case_name(tflite.BuiltinOperator, _builtin_code(code))
     if op_type == "CUSTOM":
         op_type = f"CUSTOM ({_text(code.CustomCode())})"
     inputs = [
@@ -112,6 +113,14 @@ def _read_node(operator: Any, model: Any, slots: Sequence[Slot]) -> Node:
     ]
     outputs = [_slot(slots, index) for index in _vector(operator, "Outputs")]
     return Node(op_type, inputs, outputs, read_options(op_type, operator))
+
+
+def _builtin_code(code: Any) -> int:
+    """The runtime takes the larger of two fields. Below 127, the package reads only the old one."""
+    table = code._tab
+    offset = table.Offset(_BUILTIN_CODE_FIELD)
+    newer = struct.unpack_from("<i", table.Bytes, table.Pos + offset)[0] if offset else 0
+    return int(max(code.DeprecatedBuiltinCode(), newer))
 
 
 def _needed_nodes(nodes: Sequence[Node], outputs: Sequence[Slot]) -> list[Node]:

@@ -46,6 +46,7 @@ class _Walk:
             with self._refusals.blaming("Input", slot.name, f"input {slot.name!r}"):
                 tensor = self._add_input(slot)
                 self._refusals.note_input(slot.name, tensor.shape)
+                self._builder.batch.note_input(tensor, slot.shape)
                 self._operands[slot] = self._with_meaning(slot, tensor)
 
         for node in self._source.nodes:

@@ -78,13 +78,13 @@ def selu(build: Builder, attributes: Attributes, x: Operand) -> Operand:
 @converter("Celu", {"alpha": lambda alpha: alpha != 0})
 def celu(build: Builder, attributes: Attributes, x: Operand) -> Operand:
     alpha = attributes["alpha"]
-    return _elu(floats(build, x), alpha, rate=1 / alpha).tensor
+    return _elu(floats(build, x), alpha, width=alpha).tensor
 
 
 @converter("Softplus")
 def softplus(build: Builder, attributes: Attributes, x: Operand) -> Operand:
     v = floats(build, x)
-    return (v.op("relu") + ((-abs(v)).math("exp") + 1).math("log")).tensor
+    return (v.op("relu") + _log_of_one_plus((-abs(v)).math("exp"))).tensor
 
 
 @converter("Softsign")
@@ -106,6 +106,17 @@ def _hard_sigmoid(x: Numbers, alpha: float, beta: float) -> Numbers:
     return (x * alpha + beta).clip(0, 1)
 
 
-def _elu(x: Numbers, alpha: float, rate: float = 1) -> Numbers:
+def _elu(x: Numbers, alpha: float, width: float = 1) -> Numbers:
     # Calibration also sees the side that is not chosen, so that must not overflow.
-    return x.if_above(0, x, ((x.clip(high=0) * rate).math("exp") - 1) * alpha)
+    negative = x.clip(high=0) if width == 1 else x.clip(high=0) / width
+    return x.if_above(0, x, (negative.math("exp") - 1) * alpha)
+
+
+def _log_of_one_plus(x: Numbers) -> Numbers:
+    """For `x` in [0, 1]. Adding 1 would lose a small `x`, so this sums 2 * atanh(x / (x + 2))."""
+    ratio = x / (x + 2)
+    square = ratio * ratio
+    total = square * (2 / 13)
+    for power in (11, 9, 7, 5, 3):
+        total = (total + 2 / power) * square
+    return ratio * (total + 2)

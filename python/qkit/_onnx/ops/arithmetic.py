@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from qkit._importing import choices, constants, conversions, idioms, lookups, powers, symbolic
 from qkit._importing.builder import Builder
-from qkit._importing.formulas import Numbers, Quotient, floats
+from qkit._importing.formulas import Numbers, floats
 from qkit._importing.operands import (
     FLOAT_TYPES,
     Operand,
@@ -39,7 +39,6 @@ def total(build: Builder, attributes: Attributes, *terms: Operand) -> Operand:
 
 @converter("Mean", broadcasts=True)
 def mean(build: Builder, attributes: Attributes, *terms: Operand) -> Operand:
-    """Divides as Div does."""
     result = total(build, attributes, *terms)
     if is_symbolic(result) or is_integer(dtype_of(result)):
         raise UnsupportedError(f"{dtype_of(result)} data")
@@ -84,17 +83,9 @@ def mul(build: Builder, attributes: Attributes, a: Operand, b: Operand) -> Opera
 
 @converter("Div", broadcasts=True)
 def div(build: Builder, attributes: Attributes, a: Operand, b: Operand) -> Operand:
-    """Not computed uint64. Floats are multiplied by the reciprocal of a constant, which may change
-    the last bit, unless they are next rounded to whole numbers."""
+    """Not computed uint64. Floats [divide truly](arithmetic.md), wherever that can be told."""
     if (folded := _fold(build, _divide, symbolic.divide, a, b)) is not None:
         return folded
-    if constants.common_type(a, b) in FLOAT_TYPES and constants.known(b):
-        divisor = constants.as_floats(b).astype(np.float32)
-        factor = constants.evaluate(np.reciprocal, divisor)
-        if not (np.isinf(factor) & (divisor != 0)).any():
-            x = build.floats(a)
-            y = build.op("mul", x, build.floats(factor))
-            return Quotient(y.value, y.shape, y.is_constant, dividend=x, divisor=divisor)
     _check_division(b)
     return _compute(build, operator.truediv, a, b)
 
@@ -124,13 +115,11 @@ def mod(build: Builder, attributes: Attributes, a: Operand, b: Operand) -> Opera
 
 @converter("Min", broadcasts=True)
 def minimum(build: Builder, attributes: Attributes, *operands: Operand) -> Operand:
-    """A NaN passes only from the first computed input."""
     return reduce(partial(lesser, build), sorted(operands, key=is_constant))
 
 
 @converter("Max", broadcasts=True)
 def maximum(build: Builder, attributes: Attributes, *operands: Operand) -> Operand:
-    """As Min."""
     return reduce(partial(greater, build), sorted(operands, key=is_constant))
 
 
@@ -166,7 +155,7 @@ def greater(build: Builder, a: Operand, b: Operand) -> Operand:
     dtype, bounds = constants.common_type(a, b), constants.known(b)
     is_one_float = dtype in FLOAT_TYPES and bounds and bounds[0].size == 1 and b.ndim <= a.ndim
     if bounds and is_one_float and not np.isnan(bounds[0]):
-        # Unlike a step, this fuses with a layer and keeps codes.
+        # Unlike a maximum, this fuses with a layer and keeps codes.
         return restated(floats(build, a).clip(low=bounds[0].item()).tensor, dtype)
     return _by_order(build, Numbers.maximum, a, b)
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from qkit._importing import constants
 from qkit._importing.builder import Builder
-from qkit._importing.formulas import Numbers, floats, floats_to_round
+from qkit._importing.formulas import Numbers, floats
 from qkit._importing.operands import SYMBOLIC_FLOAT, Operand, dtype_of
 from qkit._onnx.registry import Attributes, converter
 
@@ -18,7 +18,6 @@ def _function(
     op_type: str,
     of_array: Callable[..., Any],
     formula: Callable[[Numbers], Numbers] | None = None,
-    read: Callable[[Builder, Operand], Numbers] = floats,
 ) -> None:
     """Without a formula, it is the `qkit.math` of its name."""
     compute = formula or partial(Numbers.math, function=op_type.lower())
@@ -28,7 +27,7 @@ def _function(
         if dtype_of(x) == SYMBOLIC_FLOAT:
             return x  # Nothing is known of it, before or after.
         if not constants.known(x):
-            return compute(read(build, x)).tensor
+            return compute(floats(build, x)).tensor
         # In f64, where the error of the host's libm is far below the last bit of an f32.
         array = constants.as_floats(x)
         wide = constants.evaluate(of_array, array.astype(np.float64))
@@ -41,7 +40,6 @@ _function("Log", np.log)
 _function("Reciprocal", np.reciprocal, lambda x: 1 / x)
 _function("Sqrt", np.sqrt)
 _function("Tanh", np.tanh)
-
-_function("Ceil", np.ceil, lambda x: -(-x).math("floor"), read=floats_to_round)
-_function("Floor", np.floor, read=floats_to_round)
-_function("Round", np.rint, read=floats_to_round)
+_function("Ceil", np.ceil, lambda x: -(-x).math("floor"))
+_function("Floor", np.floor)
+_function("Round", np.rint)

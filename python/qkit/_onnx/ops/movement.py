@@ -4,7 +4,7 @@ import numpy as np
 
 from qkit._importing import constants, idioms, trails
 from qkit._importing.builder import Builder
-from qkit._importing.extents import Extent, Symbol, product, quotient
+from qkit._importing.extents import Extent, product
 from qkit._importing.operands import (
     Operand,
     Tensor,
@@ -26,17 +26,15 @@ def reshape(build: Builder, attributes: Attributes, x: Operand, shape: Operand) 
     is_too_low = any(isinstance(size, int) and size < -1 for size in requested)
     if is_too_low or requested.count(-1) > 1 or 0 in requested[x.ndim :]:
         raise ValueError(f"cannot reshape {list(x.shape)} to {requested}")
-    target = [x.shape[axis] if size == 0 else size for axis, size in enumerate(requested)]
-    if -1 in target:
-        left = quotient(product(x.shape), product([size for size in target if size != -1]))
-        target[target.index(-1)] = Symbol() if left is None else left
-    return _reshape(build, x, target)
+    return _reshape(build, x, idioms.reshape_target(build, x, requested))
 
 
 @converter("Flatten", {"axis": anything})
 def flatten(build: Builder, attributes: Attributes, x: Operand) -> Operand:
     axis = attributes["axis"]
     split = axis if axis == x.ndim else normalize_axis(axis, x.ndim)
+    if split == 0:
+        return _reshape(build, x, idioms.reshape_target(build, x, [1, -1]))
     return _reshape(build, x, [product(x.shape[:split]), product(x.shape[split:])])
 
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from fractions import Fraction
 
 import numpy as np
 from numpy.typing import NDArray
@@ -121,10 +122,13 @@ def _by_sizes(
     if policy == "stretch":
         return {axis: Target(size) for axis, size in zip(axes, sizes, strict=True)}
     lengths = [_fixed(shape[axis], policy) for axis in axes]
-    ratios = [_fixed(size, policy) / length for size, length in zip(sizes, lengths, strict=True)]
+    ratios = [
+        Fraction(_fixed(size, policy), length) for size, length in zip(sizes, lengths, strict=True)
+    ]
     scale = min(ratios) if policy == "not_larger" else max(ratios)
+    # Where the scale gives a whole size, that size says it exactly.
     return {
-        axis: Target(int(scale * length + 0.5), scale)
+        axis: Target(int(2 * scale * length + 1) // 2, float(scale) if scale * length % 1 else None)
         for axis, length in zip(axes, lengths, strict=True)
     }
 

@@ -56,15 +56,13 @@ def expand(build: Builder, attributes: Attributes, x: Operand, shape: Operand) -
 
 @converter("Shape", {"start": anything, "end": anything})
 def shape(build: Builder, attributes: Attributes, x: Operand) -> Operand:
-    if isinstance(x, Tensor):
-        sizes.note(build, x)
+    _note_reading(build, x)
     return np.array(x.shape[attributes.get("start") : attributes.get("end")], dtype=object)
 
 
 @converter("Size")
 def element_count(build: Builder, attributes: Attributes, x: Operand) -> Operand:
-    if isinstance(x, Tensor):
-        sizes.note(build, x)
+    _note_reading(build, x)
     return np.array(product(x.shape), dtype=object)
 
 
@@ -87,6 +85,12 @@ def arange(
     count = math.ceil((end - first) / step) if dtype.kind == "f" else -((first - end) // step)
     constants.check_size([count])
     return np.asarray(dtype.type(first) + np.arange(max(count, 0)).astype(dtype) * dtype.type(step))
+
+
+def _note_reading(build: Builder, x: Operand) -> None:
+    if isinstance(x, Tensor):
+        sizes.note(build, x)
+        build.batch.shapes_are_read = True
 
 
 def _up_to_size(build: Builder, start: Operand, limit: Operand, delta: Operand) -> Operand:
