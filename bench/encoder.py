@@ -5,8 +5,6 @@ from pathlib import Path
 from pydoc_data.topics import topics
 
 import numpy as np
-from huggingface_hub import hf_hub_download
-from tokenizers import Padding, Tokenizer, Truncation
 
 from bench import data
 from bench.data import Feed, Floats
@@ -25,6 +23,8 @@ def file(name: str, folder: Path | None) -> Path:
     if folder is not None:
         flat = folder / Path(name).name
         return flat if flat.exists() else data.find(folder, name)
+    from huggingface_hub import hf_hub_download  # A quick race does without it.
+
     try:
         return Path(hf_hub_download(REPOSITORY, name))
     except OSError as error:
@@ -45,6 +45,8 @@ def sentences(evaluation_count: int) -> tuple[list[list[str]], list[str]]:
 
 def tokenize(texts: list[str], folder: Path | None, length: int = PADDED_LENGTH) -> Feed:
     """Pads or cuts each text to `length` tokens."""
+    from tokenizers import Padding, Tokenizer, Truncation  # A quick race does without it.
+
     tokenizer = Tokenizer.from_file(str(file(TOKENIZER, folder))).compile()
     padding, truncation = Padding(length=length), Truncation(length)
     encodings = [tokenizer.encode(text, padding=padding, truncation=truncation) for text in texts]

@@ -5,9 +5,19 @@ import ast
 import inspect
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import qkit
 from bench.data import CALIBRATION_DRAWS
+
+# The keywords that leave qkit.quantize only plain rounding, which takes a few seconds.
+PLAIN: dict[str, Any] = {
+    "clip": "minmax",
+    "equalize": False,
+    "promote": False,
+    "bias_correction": False,
+    "error_feedback": False,
+}
 
 
 def add_race_options(
@@ -50,6 +60,15 @@ def add_accuracy_options(parser: argparse.ArgumentParser, samples: int) -> None:
         default=[],
         metavar="NAME=VALUE",
         help="a keyword for qkit.quantize, such as per_channel=False; may be repeated",
+    )
+
+
+def add_quick_options(parser: argparse.ArgumentParser, means: str) -> None:
+    parser.add_argument("--quick", action="store_true", help=f"race int8 alone, {means}")
+    parser.add_argument(
+        "--only-prepare",
+        action="store_true",
+        help="fill the cache of files and stop; several such runs may share the machine",
     )
 
 

@@ -35,6 +35,9 @@ quantization = import_without_telemetry("onnxruntime.quantization")
 # Where OpenVINO is not installed, networks race against ONNX Runtime alone.
 HAS_OPENVINO = importlib.util.find_spec("openvino") is not None
 openvino: Any = import_without_telemetry("openvino") if HAS_OPENVINO else None
+HAS_BF16 = HAS_OPENVINO and "BF16" in openvino.Core().get_property(
+    "CPU", "OPTIMIZATION_CAPABILITIES"
+)
 
 
 def start_onnxruntime(model: Path, threads: int, exact: bool = False) -> Runner:
@@ -63,7 +66,7 @@ def onnxruntime_session(
 
 def start_openvino(model: object, threads: int, share_outputs: bool = False) -> Runner:
     """Takes a file or an openvino.Model. A shared output saves a copy, and lasts one call."""
-    request = _openvino_request(model, threads)
+    request = compile_openvino(model, threads).create_infer_request()
 
     def run(batch: Floats) -> Floats:
         output: Floats = request.infer(batch, share_inputs=True, share_outputs=share_outputs)[0]
@@ -72,9 +75,9 @@ def start_openvino(model: object, threads: int, share_outputs: bool = False) -> 
     return run
 
 
-def start_bound_openvino(model: Path, threads: int) -> Runner:
+def start_bound_openvino(model: Path, threads: int, precision: str = "f32") -> Runner:
     """Binds an input array only when it is a new one, which saves a tenth on a tiny network."""
-    request = _openvino_request(model, threads)
+    request = compile_openvino(model, threads, precision).create_infer_request()
     output: Floats = request.get_output_tensor().data
     bound = None
 
@@ -89,16 +92,12 @@ def start_bound_openvino(model: Path, threads: int) -> Runner:
     return run
 
 
-def _openvino_request(model: object, threads: int) -> Any:
-    return compile_openvino(model, threads).create_infer_request()
-
-
-def compile_openvino(model: object, threads: int) -> Any:
+def compile_openvino(model: object, threads: int, precision: str = "f32") -> Any:
+    """`precision` is for what is not int8. Some CPUs default to bf16, which is another model."""
     settings = {
         "PERFORMANCE_HINT": "LATENCY",
         "INFERENCE_NUM_THREADS": threads,
-        # Some CPUs default to bf16 or f16, which is another model.
-        "INFERENCE_PRECISION_HINT": "f32",
+        "INFERENCE_PRECISION_HINT": precision,
     }
     return openvino.Core().compile_model(model, "CPU", settings)
 
@@ -120,6 +119,8 @@ PEERS = [
 if HAS_OPENVINO:
     PEERS.append(Peer("OpenVINO fp32", False, start_bound_openvino))
     PEERS.append(Peer("OpenVINO int8", True, start_bound_openvino))
+if HAS_BF16:
+    PEERS.append(Peer("OpenVINO int8+bf16", True, partial(start_bound_openvino, precision="bf16")))
 
 
 def float_file(name: str, model: onnx.ModelProto) -> Path:

@@ -24,7 +24,7 @@ cd "$(dirname "$0")/.." || exit
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 python3 -m pip install --quiet --no-index --no-deps --target "$scratch" "$wheels"/*.whl || exit
-export PATH=$scratch/bin:$PATH PYTHONPATH=$scratch:test/python PYTHONUNBUFFERED=1
+export PATH=$scratch/bin:$PATH PYTHONPATH=$scratch:test/python${PYTHONPATH:+:$PYTHONPATH} PYTHONUNBUFFERED=1
 ln -s "$(command -v filecheck)" "$scratch/bin/FileCheck"
 
 targets=$(python3 -c 'import hosts; print(*hosts.NATIVE)') || exit
@@ -80,7 +80,8 @@ provide_networks() {
   python3 - <<'END'
 import os, networks, numpy, onnx
 for name, make in {"resnet50": networks.resnet50, "mobilenetv2": networks.mobilenet_v2}.items():
-    onnx.save(make(numpy.random.default_rng(0)), f"{os.environ['QKIT_DATA']}/classifiers/{name}.onnx")
+    model = onnx.shape_inference.infer_shapes(make(numpy.random.default_rng(0)))
+    onnx.save(model, f"{os.environ['QKIT_DATA']}/classifiers/{name}.onnx")
 END
 }
 
@@ -93,12 +94,18 @@ gpu() {
 cpu() {
   [[ $targets == *vnni* ]] || { skip "speed on the CPU" "it has neither VNNI nor AMX"; return; }
   provide_networks
-  local target
-  for target in $targets; do
-    [[ $target == *vnni || $target == amx ]] || continue
-    attempt "speed on $target" python3 -m bench speed --target "$target" \
-      --models resnet50 mobilenetv2 --conditions 1-thread 16-threads
-  done
+  local model target=${QKIT_CPU_TARGET:-cpu} models=(resnet50 mobilenetv2) threads=(1)
+  (($(nproc) < 16)) || threads+=(16)
+  local speed=(python3 -m bench speed --quick --target "$target" --samples 2 --rounds 9
+    --conditions 1-thread 16-threads)
+  local sentences=(python3 -m bench sentences --quick --target "$target" --rounds 7
+    --shapes 1x128 --threads "${threads[@]}")
+  # Only the races need the machine to themselves. They report what fails here.
+  for model in "${models[@]}"; do "${speed[@]}" --only-prepare --models "$model" &>/dev/null & done
+  "${sentences[@]}" --only-prepare &>/dev/null
+  wait
+  attempt "speed of networks on $target" "${speed[@]}" --models "${models[@]}"
+  attempt "speed of an encoder on $target" "${sentences[@]}"
 }
 
 for part in $parts; do "$part"; done

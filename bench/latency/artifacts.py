@@ -1,4 +1,4 @@
-"""Caches qkit's quantized models, and what the interpreter makes of them."""
+"""Caches qkit's quantized models, and what a slow target makes of them."""
 
 import functools
 import time
@@ -10,24 +10,28 @@ import onnx
 import qkit
 from bench import cache, runners
 from bench.data import Floats
+from bench.options import PLAIN
 
 
-def int8_file(name: str, source: onnx.ModelProto, calibration: Floats, reuse: bool) -> Path:
-    """Quantizes with the defaults. Only with `reuse` may the file be from another build of qkit."""
+def int8_file(
+    name: str, source: onnx.ModelProto, calibration: Floats, reuse: bool, quick: bool = False
+) -> Path:
+    """Only with `reuse` may the file be from another build of qkit."""
 
     def write(path: Path) -> None:
         model = qkit.load(source)
         start = time.perf_counter()
         statistics = qkit.calibrate(model, calibration)
         calibrated = time.perf_counter()
-        qkit.quantize(model, statistics).save(path)
+        qkit.quantize(model, statistics, **(PLAIN if quick else {})).save(path)
         print(
             f"{name}: qkit calibrates on {len(calibration)} samples in {calibrated - start:.1f} s, "
             f"and quantizes in {time.perf_counter() - calibrated:.1f} s",
             flush=True,
         )
 
-    stem = f"{name}.int8.{cache.fingerprint(source.SerializeToString(), calibration.tobytes())}"
+    key = cache.fingerprint(source.SerializeToString(), calibration.tobytes())
+    stem = f"{name}.{'plain' if quick else 'int8'}.{key}"
     current = f"{stem}.{_build_fingerprint()}.qkit"
     others = [path for path in cache.FOLDER.glob(f"{stem}.*.qkit") if path.name != current]
     if reuse and others and not (cache.FOLDER / current).exists():
@@ -39,14 +43,14 @@ def int8_file(name: str, source: onnx.ModelProto, calibration: Floats, reuse: bo
     return path
 
 
-def interpreted(model: Path, batch: Floats) -> Floats:
+def witnessed(model: Path, batch: Floats, target: str) -> Floats:
     """A model fixes every bit, so this holds for any build that quantizes to the same bytes."""
 
     def write(path: Path) -> None:
-        np.save(path, runners.from_session(qkit.Session(model, target="reference"))(batch))
+        np.save(path, runners.run_each(runners.from_session(qkit.Session(model, target)), batch))
 
     key = cache.fingerprint(model.read_bytes(), batch.tobytes())
-    name = f"{model.name.partition('.')[0]}.interpreted.{key}.npy"
+    name = f"{model.name.partition('.')[0]}.{target}.{key}.npy"
     logits: Floats = np.load(cache.file(name, write))
     return logits
 

@@ -37,17 +37,18 @@ class Settings:
     target: str
     rounds: int | None  # None fits them to the time that a round takes.
     check_exactness: bool
+    quick: bool
 
 
 def run(workload: Workload, condition: Condition, settings: Settings) -> Race:
     batch = workload.batch(condition)
     session = qkit.Session(workload.int8_model, settings.target, condition.threads)
-    float_session = qkit.Session(workload.float_model, settings.target, condition.threads)
-    contenders: dict[str, Runner] = {
-        QKIT_INT8: runners.from_session(session),
-        QKIT_FLOAT: runners.from_session(float_session),
-    }
-    for name, peer in PEERS.items():
+    contenders: dict[str, Runner] = {QKIT_INT8: runners.from_session(session)}
+    if not settings.quick:
+        float_session = qkit.Session(workload.float_model, settings.target, condition.threads)
+        contenders[QKIT_FLOAT] = runners.from_session(float_session)
+    rivals = {name: peer for name, peer in PEERS.items() if peer.is_int8 or not settings.quick}
+    for name, peer in (rivals | {FLOAT_PEER: PEERS[FLOAT_PEER]}).items():
         file = workload.peer_file(peer.is_int8, batch.shape)
         contenders[name] = peer.start(file, condition.threads)
 
@@ -56,15 +57,18 @@ def run(workload: Workload, condition: Condition, settings: Settings) -> Race:
         logits = {name: runners.run_each(run, workload.samples) for name, run in contenders.items()}
     else:
         logits = {name: run(batch) for name, run in contenders.items()}
-    _check_floats(workload, batch, logits)
+    if settings.quick:
+        del contenders[FLOAT_PEER]
+    else:
+        _check_floats(workload, batch, logits)
 
     times = _time(contenders, batch, condition, settings.rounds)
-    fastest = min(PEERS, key=lambda name: statistics.median(times[name].ratios(times[QKIT_INT8])))
+    fastest = min(rivals, key=lambda name: times[QKIT_INT8].speed_over(times[name]))
 
     exact = {name: _probe(peer, condition.threads) for name, peer in PEERS.items()}
     is_exact = None
     if settings.check_exactness:
-        witness, expected = _witness(workload, batch)
+        witness, expected = find_witness(workload, batch, settings.quick)
         is_exact = logits[QKIT_INT8][: len(batch)].tobytes() == expected.tobytes()
         exact[QKIT_INT8] = f"{'yes' if is_exact else 'NO'} ({witness})"
     else:
@@ -92,7 +96,7 @@ def run(workload: Workload, condition: Condition, settings: Settings) -> Race:
         int8_share=workload.int8_model.int8_share,
         fastest_peer=fastest,
         speed=entry(QKIT_INT8).speed,
-        float_time=statistics.median(times[QKIT_FLOAT].ratios(times[FLOAT_PEER])),
+        float_time=None if settings.quick else times[FLOAT_PEER].speed_over(times[QKIT_FLOAT]),
         is_exact=is_exact,
         entries=list(map(entry, contenders)),
     )
@@ -126,12 +130,11 @@ def _check_floats(workload: Workload, batch: Floats, logits: dict[str, Floats]) 
             raise UnfairError(f"{name} differs from {FLOAT_PEER} on one sample at a time")
 
 
-def _witness(workload: Workload, batch: Floats) -> tuple[str, Floats]:
+def find_witness(workload: Workload, batch: Floats, quick: bool) -> tuple[str, Floats]:
     """The interpreter is slow, so it sees one sample of each model."""
-    if batch.shape == workload.samples[:1].shape:
-        return "reference", artifacts.interpreted(workload.int8_file, batch)
-    generic = runners.from_session(qkit.Session(workload.int8_model, "generic", threads=1))
-    return "generic", runners.run_each(generic, batch)
+    is_own = batch.shape == workload.samples[:1].shape
+    target = "reference" if is_own and not quick else "generic"
+    return target, artifacts.witnessed(workload.int8_file, batch, target)
 
 
 @functools.cache

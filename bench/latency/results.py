@@ -36,7 +36,7 @@ class Race:
     int8_share: float
     fastest_peer: str
     speed: float  # Of qkit's int8, over the fastest peer's.
-    float_time: float  # Of qkit's fp32, over ONNX Runtime's.
+    float_time: float | None  # Of qkit's fp32, over ONNX Runtime's. None in a quick race.
     is_exact: bool | None  # None if not checked.
     entries: list[Entry]
 
@@ -68,4 +68,4 @@ def speeds(races: Sequence[Race]) -> Grid:
 
 
 def float_times(races: Sequence[Race]) -> Grid:
-    return grid(races, lambda race: race.float_time)
+    return grid([race for race in races if race.float_time], lambda race: race.float_time or 0)

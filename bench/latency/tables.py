@@ -33,8 +33,9 @@ def print_summary(races: Sequence[Race]) -> None:
     print(LEGEND, end="\n\n")
     print("qkit's int8 speed over the fastest peer's (in brackets, as a share of that on 1 thread)")
     _print_grid(results.speeds(races), _speed_cell)
-    print("qkit's fp32 time over ONNX Runtime's")
-    _print_grid(results.float_times(races), lambda row, condition: f"{row[condition]:.2f}")
+    if float_times := results.float_times(races):
+        print("qkit's fp32 time over ONNX Runtime's")
+        _print_grid(float_times, lambda row, condition: f"{row[condition]:.2f}")
 
 
 def print_startup(startup: Startup) -> None:

@@ -11,6 +11,8 @@ from bench.data import Floats
 from bench.latency import artifacts, shapes
 from bench.latency.conditions import IMAGENET_MODELS, Condition
 
+QUICK_SAMPLES = 4
+
 
 @dataclass(frozen=True)
 class Workload:
@@ -34,7 +36,9 @@ class Workload:
         return path if shape == self.samples[:1].shape else shapes.static_file(path, shape)
 
 
-def prepare(name: str, data_folder: Path | None, sample_count: int, reuse: bool) -> Workload:
+def prepare(
+    name: str, data_folder: Path | None, sample_count: int, reuse: bool, quick: bool = False
+) -> Workload:
     source = models.load(name, data_folder)
     try:
         samples, is_synthetic = models.samples(name, data_folder, sample_count), False
@@ -44,8 +48,9 @@ def prepare(name: str, data_folder: Path | None, sample_count: int, reuse: bool)
         print(f"{name}: the pictures are synthetic, so SQNR is a rough guide, because {reason}")
         samples, is_synthetic = data.synthetic_pictures(sample_count), True
 
+    calibration = samples.calibration[: QUICK_SAMPLES if quick else None]
     open_source = shapes.with_open_extents(source, any_size=name in IMAGENET_MODELS)
-    int8_file = artifacts.int8_file(name, open_source, samples.calibration, reuse)
+    int8_file = artifacts.int8_file(name, open_source, calibration, reuse, quick)
     peer_float_file = peers.float_file(name, source)
     return Workload(
         name=name,
@@ -54,9 +59,7 @@ def prepare(name: str, data_folder: Path | None, sample_count: int, reuse: bool)
         int8_file=int8_file,
         peer_float_file=peer_float_file,
         # OpenVINO runs this file too, as fast as one from its own quantizer, NNCF.
-        peer_int8_file=quantizers.int8_file(
-            quantizers.MIN_MAX, peer_float_file, samples.calibration
-        ),
+        peer_int8_file=quantizers.int8_file(quantizers.MIN_MAX, peer_float_file, calibration),
         samples=samples.evaluation,
         is_synthetic=is_synthetic,
     )

@@ -16,7 +16,7 @@ from bench import bar_chart, data, peers, report
 from bench.latency import races, results, startup, tables, workloads
 from bench.latency.conditions import CONDITIONS, HEADLINE, TINY_MODELS, TITLES
 from bench.latency.results import Race, Startup
-from bench.options import add_target_option, new_file, positive_integer
+from bench.options import add_quick_options, add_target_option, new_file, positive_integer
 
 PEER_DISTRIBUTIONS = ("onnxruntime", "openvino") if peers.HAS_OPENVINO else ("onnxruntime",)
 STARTUP = "startup"
@@ -43,6 +43,7 @@ def add_options(parser: argparse.ArgumentParser) -> None:
         "as many as fit in a few seconds)",
     )
     add_target_option(parser)
+    add_quick_options(parser, f"rounded plainly from {workloads.QUICK_SAMPLES} samples")
     parser.add_argument(
         "--samples",
         type=positive_integer,
@@ -74,6 +75,8 @@ def run(options: argparse.Namespace) -> None:
             more, maybe_start = _measure(name, options)
             finished += more
             start = maybe_start or start
+    if options.only_prepare:
+        return
     if not finished and not start:
         sys.exit("error: nothing could be measured with these models and conditions")
 
@@ -95,12 +98,18 @@ def _measure(name: str, options: argparse.Namespace) -> tuple[list[Race], Startu
         return [], None
     count = options.samples or (TINY_SAMPLES if name in TINY_MODELS else IMAGENET_SAMPLES)
     try:
-        workload = workloads.prepare(name, options.data, count, options.reuse)
+        workload = workloads.prepare(name, options.data, count, options.reuse, options.quick)
     except data.UnavailableError as reason:
         print(f"Skipping {name}: {reason}\n")
         return [], None
 
-    settings = races.Settings(options.target, options.rounds, not options.no_reference)
+    settings = races.Settings(
+        options.target, options.rounds, not options.no_reference, options.quick
+    )
+    if options.only_prepare:
+        for condition in chosen if settings.check_exactness else ():
+            races.find_witness(workload, workload.batch(condition), options.quick)
+        return [], None
     finished = []
     for condition in chosen:
         try:
