@@ -70,8 +70,8 @@ static int32_t runModel(RunContext *context, const void * /*weights*/,
   return static_cast<int32_t>(context->fault.kind);
 }
 
-static void callAndCheck(ThreadPool &pool, std::mt19937 &random) {
-  int64_t tasks = std::uniform_int_distribution(1, 100)(random);
+static void callAndCheck(ThreadPool &pool, std::mt19937 &random,
+                         int64_t tasks) {
   int64_t firstFaulty =
       std::uniform_int_distribution<int64_t>(0, tasks - 1)(random);
   std::vector<int64_t> values(tasks), spare(tasks), expected(tasks);
@@ -101,12 +101,16 @@ static void runCaller(unsigned seed) {
     // Callers join pools that are running, start others, and end them.
     std::shared_ptr<ThreadPool> pool = getSharedPool(2 + random() % 3);
     for (int call = 0; call < kCallsPerPool; ++call) {
-      callAndCheck(*pool, random);
+      callAndCheck(*pool, random,
+                   std::uniform_int_distribution(1, 100)(random));
       // Long enough for idle workers to go to sleep.
       if (random() % 8 == 0)
         std::this_thread::sleep_for(std::chrono::milliseconds(3));
     }
   }
+  // More than two threads take in one round.
+  ThreadPool pair(2);
+  callAndCheck(pair, random, 2 * UINT16_MAX + 1);
 }
 
 int main() {

@@ -57,32 +57,51 @@ public:
   }
 
 private:
-  /// A range of unclaimed tasks. It is one word, so that a claim is atomic.
-  struct alignas(uint64_t) TaskRange {
-    uint32_t begin, end;
+  /// Up to 2^16 - 1 tasks for each thread. All that a claim depends on is one
+  /// word, and sleepers wait on its first half.
+  struct alignas(uint64_t) Round {
+    uint32_t number, taskCount;
   };
 
-  struct alignas(kBufferAlignment) Share {
-    Atomic<TaskRange> tasks;
+  /// The tasks that are taken from each end of a share. If they are of an
+  /// earlier round, none is. So starting a round writes to no share.
+  struct alignas(uint64_t) Claims {
+    uint32_t round;
+    uint16_t front, back;
+  };
+
+  /// A core fetches cache lines in pairs.
+  static constexpr size_t kApart = 2 * kBufferAlignment;
+
+  struct alignas(kApart) Share {
+    Atomic<Claims> claims;
+    /// The tasks that its thread has finished, in all rounds.
+    Atomic<uint64_t> finished;
     uintptr_t worker;
   };
 
   void serve();
-  void drain(size_t ownShare);
-  void wakeWorkers();
+  void runRound(uint32_t taskCount);
+  void drain(size_t ownShare, Round own);
+  void startRound(uint32_t taskCount);
 
   /// The first is the caller's.
   Share *shares = nullptr;
   size_t shareCount = 1, workerCount = 0;
   int owner;
   Atomic<size_t> nextShare = 1;
-  Atomic<bool> busy, stopping;
+  Atomic<bool> stopping;
 
-  /// Stable from a successful claim until that task is counted as finished.
+  /// These two are stable from a successful claim until that task is counted as
+  /// finished.
   alignas(kBufferAlignment) Job current = {};
-  Atomic<uint32_t> generation;
+  int64_t firstTask = 0;
+  Atomic<Round> round;
   Atomic<int32_t> sleepers;
-  alignas(kBufferAlignment) Atomic<int64_t> unfinished;
+
+  alignas(kBufferAlignment) Atomic<bool> busy;
+  /// The tasks of all rounds.
+  uint64_t started = 0;
 };
 
 } // namespace qkit

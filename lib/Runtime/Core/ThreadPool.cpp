@@ -52,7 +52,7 @@ ThreadPool::ThreadPool(unsigned threadCount) : owner(getpid()) {
 ThreadPool::~ThreadPool() {
   if (!isInherited()) {
     stopping.store(true);
-    wakeWorkers();
+    startRound(0);
     for (size_t i = 1; i <= workerCount; ++i)
       pthread_join(shares[i].worker, nullptr);
   }
@@ -67,32 +67,48 @@ void *ThreadPool::Job::prepareMemory(size_t thread) const {
                 : nullptr;
 }
 
-void ThreadPool::wakeWorkers() {
-  generation.add(1);
+void ThreadPool::startRound(uint32_t taskCount) {
+  Round last = round.load();
+  uint32_t number = last.number + 1;
+  // When the numbers wrap, a share that has long been empty must not seem to be
+  // of this round.
+  if (number % (1U << 31) == 0)
+    for (size_t i = 0; i < shareCount; ++i)
+      if (shares[i].claims.load().round != last.number)
+        shares[i].claims.store({last.number, 0, 0});
+  // Unlike a store, this is ordered before the look at the sleepers.
+  round.replace(last, {number, taskCount});
   if (sleepers.load() > 0)
-    wakeAll(&generation);
+    wakeAll(&round);
+}
+
+void ThreadPool::runRound(uint32_t taskCount) {
+  startRound(taskCount);
+  drain(0, round.load());
+  started += taskCount;
+  auto isFinished = [&] {
+    uint64_t finished = 0;
+    for (size_t i = 0; i < shareCount; ++i)
+      finished += shares[i].finished.load();
+    return finished == started;
+  };
+  while (!spinUntil(isFinished)) {
+  }
 }
 
 void ThreadPool::run(const Job &job, int64_t taskCount) {
-  if (workerCount == 0 || taskCount == 1 || taskCount > UINT32_MAX ||
-      busy.exchange(true)) {
+  if (workerCount == 0 || taskCount == 1 || busy.exchange(true)) {
     void *memory = job.prepareMemory(0);
     for (int64_t task = 0; task < taskCount; ++task)
       job.kernel(job.arguments, task, memory);
     return;
   }
 
+  auto most = static_cast<int64_t>(shareCount * UINT16_MAX);
   current = job;
-  unfinished.store(taskCount);
-  auto boundary = [&](size_t share) {
-    return static_cast<uint32_t>(taskCount * share / shareCount);
-  };
-  for (size_t i = 0; i < shareCount; ++i)
-    shares[i].tasks.store({boundary(i), boundary(i + 1)});
-  wakeWorkers();
-
-  drain(0);
-  while (!spinUntil([&] { return unfinished.load() == 0; })) {
+  for (int64_t first = 0; first < taskCount; first += most) {
+    firstTask = first;
+    runRound(taskCount - first < most ? taskCount - first : most);
   }
   busy.store(false);
 }
@@ -100,37 +116,51 @@ void ThreadPool::run(const Job &job, int64_t taskCount) {
 void ThreadPool::serve() {
   DefaultFloatMode floatMode;
   size_t ownShare = nextShare.add(1);
-  for (uint32_t seen = 0;;) {
-    if (!spinUntil([&] { return generation.load() != seen; })) {
+  for (Round seen = {};;) {
+    if (!spinUntil([&] { return round.load().number != seen.number; })) {
       sleepers.add(1);
-      sleepOn(&generation, seen);
+      sleepOn(&round, seen.number);
       sleepers.add(-1);
     }
-    seen = generation.load();
+    seen = round.load();
     if (stopping.load())
       return;
-    drain(ownShare);
+    drain(ownShare, seen);
   }
 }
 
-void ThreadPool::drain(size_t ownShare) {
-  int64_t finished = 0;
+void ThreadPool::drain(size_t ownShare, Round own) {
+  // Rounding up leaves the caller's share never empty.
+  auto boundary = [&](size_t share) {
+    return (own.taskCount * share + shareCount - 1) / shareCount;
+  };
+  // A thread with no share would only rob one that is about to start.
+  if (boundary(ownShare) == boundary(ownShare + 1))
+    return;
+
   void *memory = nullptr;
   for (size_t i = 0; i < shareCount; ++i) {
-    Atomic<TaskRange> &tasks = shares[(ownShare + i) % shareCount].tasks;
-    TaskRange range = tasks.load();
-    while (range.begin < range.end) {
-      TaskRange rest = range;
-      uint32_t task = i == 0 ? rest.begin++ : --rest.end;
-      if (!tasks.replace(range, rest))
+    size_t share = (ownShare + i) % shareCount;
+    size_t begin = boundary(share), end = boundary(share + 1);
+    uint64_t finished = 0;
+    for (Claims seen = shares[share].claims.load();;) {
+      // If the round is still on, those claims are not of a later one.
+      if (round.load().number != own.number)
+        return;
+      Claims next = seen.round == own.number ? seen : Claims{own.number, 0, 0};
+      if (begin + next.front + next.back == end)
+        break;
+      size_t task = i == 0 ? begin + next.front++ : end - ++next.back;
+      if (!shares[share].claims.replace(seen, next))
         continue;
-      if (finished == 0)
+      if (!memory)
         memory = current.prepareMemory(ownShare);
-      current.kernel(current.arguments, task, memory);
+      current.kernel(current.arguments, firstTask + static_cast<int64_t>(task),
+                     memory);
       ++finished;
-      range = rest;
+      seen = next;
     }
+    if (Atomic<uint64_t> &total = shares[ownShare].finished; finished)
+      total.store(total.load() + finished);
   }
-  if (finished)
-    unfinished.add(-finished);
 }
