@@ -56,7 +56,9 @@ add_qkit_library(QkitSchedule
   Schedule/PairedTaps.cpp
   Schedule/Schedule.cpp
   Schedule/ShortSums.cpp
+  Schedule/Strips.cpp
   Schedule/Target.cpp
+  Schedule/TaskGrid.cpp
   Schedule/TensorCores.cpp
   Schedule/Winograd.cpp
   LINK QkitNumerics)
@@ -156,6 +158,7 @@ add_qkit_library(QkitConversion MLIR
   Conversion/Kernels/WindowWalk.cpp
   Conversion/LowerDot.cpp
   Conversion/LowerTiles.cpp
+  Conversion/PackCodes.cpp
   Conversion/QkitToCPU/CpuKernel.cpp
   Conversion/QkitToCPU/EmitBags.cpp
   Conversion/QkitToCPU/EmitChain.cpp
@@ -163,6 +166,8 @@ add_qkit_library(QkitConversion MLIR
   Conversion/QkitToCPU/EmitTiles.cpp
   Conversion/QkitToCPU/EmitWinograd.cpp
   Conversion/QkitToCPU/QkitToCPU.cpp
+  Conversion/QkitToCPU/SplitWords.cpp
+  Conversion/QkitToCPU/StripWalk.cpp
   Conversion/QkitToGPU/EmitBagLocator.cpp
   Conversion/QkitToGPU/EmitPtx.cpp
   Conversion/QkitToGPU/EmitTables.cpp

@@ -5,6 +5,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "LowerTiles.h"
+#include "PackCodes.h"
 
 #include "qkit/Conversion/Passes.h"
 #include "qkit/Dialect/IR/QkitOps.h"
@@ -126,7 +127,9 @@ struct LowerDot : qkit::impl::LowerDotPassBase<LowerDot> {
       emitError(getOperation()->getLoc(), llvm::toString(found.takeError()));
       return signalPassFailure();
     }
-    lowerDotTiles(getOperation(), *found);
+    lowerTiles(getOperation(), *found);
+    if (found->lanes == 16)
+      getOperation()->walk(packCodes);
     getOperation()->walk([&](LookupOp op) {
       ImplicitLocOpBuilder b(op.getLoc(), op);
       op.replaceAllUsesWith(lowerLookup(b, op, *found));

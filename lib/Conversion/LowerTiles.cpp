@@ -1,4 +1,4 @@
-//===- LowerTiles.cpp - From qkit.dot_tiles to AMX ------------------------===//
+//===- LowerTiles.cpp - From the ops on matrix registers to AMX -----------===//
 //
 // SPDX-License-Identifier: Apache-2.0
 //
@@ -8,57 +8,132 @@
 
 #include "Kernels/CodeBuilder.h"
 
-#include "qkit/Schedule/Packing.h"
+#include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
 using namespace qkit;
 using namespace qkit::codegen;
 
-/// A register has up to 16 rows of 64 bytes. The op's weights and sums have
-/// rows as wide as two registers.
-static constexpr int64_t kRowBytes = 64, kWideBytes = 2 * kRowBytes;
-static constexpr int64_t kStepBytes = kTileSteps * kWideBytes;
-/// The first of the four registers of sums, the two of inputs and of weights.
-static constexpr int64_t kSums = 0, kInputs = 4, kWeights = 6, kRegisters = 8;
+/// A register has up to 16 rows of 64 bytes.
+static constexpr int64_t kMostRows = 16, kRowBytes = 64, kRegisters = 8;
 
-static void expandToLoops(CodeBuilder &b, DotTilesOp op) {
-  VectorType sums = CodeBuilder::getVectorType(kWideBytes / 4, b.getI32Type());
-  VectorType bytes = CodeBuilder::getVectorType(kWideBytes, b.getI8Type());
-  auto rows = static_cast<int64_t>(op.getRows());
-  auto steps = static_cast<int64_t>(op.getSteps());
-  b.loop(0, 2 * rows, 1, [&](Index row) {
-    Value strip = b.emit<arith::SelectOp>(row.isLess(rows), op.getFirst(),
-                                          op.getSecond());
-    Value pixel =
-        b.offset(strip, row % rows * static_cast<int64_t>(op.getStride()));
+/// Returns the rows of a register, and the bytes of each.
+static std::pair<int64_t, int64_t> getTileShape(WithTilesOp scope,
+                                                int64_t tile) {
+  int64_t rows = scope.getRows(), quads = scope.getQuads();
+  if (tile >= kWeightTiles)
+    return {quads, kRowBytes};
+  return {rows, tile >= kInputTiles ? 4 * quads : kRowBytes};
+}
+
+/// Returns the registers of the sums, the inputs and the weights.
+static std::array<int64_t, 3> getTiles(DotTilesOp op) {
+  int64_t strip = op.getStrip(), half = op.getHalf();
+  return {2 * strip + half, kInputTiles + strip, kWeightTiles + half};
+}
+
+namespace {
+/// Keeps the registers on the stack.
+class PortableTiles {
+public:
+  PortableTiles(CodeBuilder &b, WithTilesOp scope)
+      : b(b), scope(scope), memory(b.allocateWords(kRegisters * kMostRows *
+                                                   kRowBytes / kPointerBytes)) {
+  }
+
+  void lower(LoadTileOp op) {
+    forEachRow(op.getTile(), [&](Index row, Value own, Type type) {
+      b.store(own, op.getPointer()
+                       ? b.load(b.offset(op.getPointer(),
+                                         row * op.getStrideAttr().getInt()),
+                                type)
+                       : b.constant(type, 0));
+    });
+  }
+  void lower(StoreTileOp op) {
+    forEachRow(op.getTile(), [&](Index row, Value own, Type type) {
+      b.store(b.offset(op.getPointer(), row * op.getStrideAttr().getInt()),
+              b.load(own, type));
+    });
+  }
+  void lower(DotTilesOp op);
+  void finish() {}
+
+private:
+  Value locate(int64_t tile, Index row) {
+    return b.offset(memory, (row + tile * kMostRows) * kRowBytes);
+  }
+  void forEachRow(int64_t tile, function_ref<void(Index, Value, Type)> body) {
+    auto [rows, bytes] = getTileShape(scope, tile);
+    b.loop(0, rows, 1, [&](Index row) {
+      body(row, locate(tile, row),
+           CodeBuilder::getVectorType(bytes, b.getI8Type()));
+    });
+  }
+
+  CodeBuilder &b;
+  WithTilesOp scope;
+  Value memory;
+};
+
+class AmxTiles {
+public:
+  AmxTiles(CodeBuilder &b, WithTilesOp scope);
+
+  void lower(LoadTileOp op) {
+    if (!op.getPointer())
+      return call("tilezero", name(op.getTile()));
+    call(op.getOnce() ? "tileloaddt164" : "tileloadd64",
+         {name(op.getTile()), op.getPointer(),
+          b.index(op.getStrideAttr().getInt()).value});
+  }
+  void lower(StoreTileOp op) {
+    call("tilestored64", {name(op.getTile()), op.getPointer(),
+                          b.index(op.getStrideAttr().getInt()).value});
+  }
+  void lower(DotTilesOp op) {
+    auto [sums, inputs, weights] = getTiles(op);
+    call("tdpbusd", {name(sums), name(inputs), name(weights)});
+  }
+  /// While the registers are in use, Linux saves them at every switch.
+  void finish() { call("tilerelease", {}); }
+
+private:
+  Value name(int64_t tile) { return b.constant(b.getI8Type(), tile); }
+  void call(StringRef intrinsic, ValueRange operands) {
+    LLVM::CallIntrinsicOp::create(b, b.getStringAttr("llvm.x86." + intrinsic),
+                                  operands);
+  }
+
+  CodeBuilder &b;
+};
+} // namespace
+
+void PortableTiles::lower(DotTilesOp op) {
+  auto [sums, inputs, weights] = getTiles(op);
+  VectorType words = CodeBuilder::getVectorType(kRowBytes / 4, b.getI32Type());
+  forEachRow(sums, [&](Index row, Value own, Type bytes) {
     Values total = b.reduce(
-        0, steps * kTileSteps, 1, b.constant(sums, 0),
+        0, int64_t{scope.getQuads()}, 1, b.load(own, words),
         [&](Index quad, ValueRange sofar) -> Values {
-          Index at = b.loadIndex(op.getOffsets(), quad / kTileSteps) +
-                     quad % kTileSteps * 4;
-          Value inputs = b.splat(b.load(b.offset(pixel, at), b.getI32Type()),
-                                 sums.getNumElements());
+          Value four =
+              b.load(b.offset(locate(inputs, row), quad * 4), b.getI32Type());
           return {b.emit<DotOp>(
-              sums, sofar[0], b.reinterpret(inputs, b.getI8Type()),
-              b.load(b.offset(op.getWeights(), quad * kWideBytes), bytes))};
+              words, sofar[0],
+              b.reinterpret(b.splatLike(four, sofar[0]), b.getI8Type()),
+              b.load(locate(weights, quad), bytes))};
         });
-    b.store(b.offset(op.getSums(), row * kWideBytes), total[0]);
+    b.store(own, total[0]);
   });
 }
 
-static void call(CodeBuilder &b, StringRef name, ValueRange operands) {
-  LLVM::CallIntrinsicOp::create(b, b.getStringAttr("llvm.x86." + name),
-                                operands);
-}
-
-/// Gives the registers their shapes, which also sets them to 0.
-static void configure(CodeBuilder &b, int64_t rows) {
+AmxTiles::AmxTiles(CodeBuilder &b, WithTilesOp scope) : b(b) {
   constexpr int64_t kWidthsAt = 16, kRowsAt = 48;
   std::array<int8_t, 64> bytes = {/*palette=*/1};
   for (int64_t tile = 0; tile < kRegisters; ++tile) {
-    bytes[kWidthsAt + 2 * tile] = kRowBytes;
-    bytes[kRowsAt + tile] =
-        static_cast<int8_t>(tile < kWeights ? rows : kTileSteps);
+    auto [rows, width] = getTileShape(scope, tile);
+    bytes[kWidthsAt + 2 * tile] = static_cast<int8_t>(width);
+    bytes[kRowsAt + tile] = static_cast<int8_t>(rows);
   }
   Value memory = b.allocateWords(bytes.size() / kPointerBytes);
   b.store(memory,
@@ -66,62 +141,29 @@ static void configure(CodeBuilder &b, int64_t rows) {
               b, DenseElementsAttr::get(
                      CodeBuilder::getVectorType(bytes.size(), b.getI8Type()),
                      ArrayRef<int8_t>(bytes))));
-  call(b, "ldtilecfg", memory);
+  call("ldtilecfg", memory);
 }
 
-static void multiplyInRegisters(CodeBuilder &b, DotTilesOp op) {
-  auto name = [&](int64_t tile) { return b.constant(b.getI8Type(), tile); };
-  auto move = [&](StringRef how, int64_t tile, Value pointer, int64_t stride) {
-    call(b, how, {name(tile), pointer, b.index(stride).value});
-  };
-  for (int64_t tile = kSums; tile < kInputs; ++tile)
-    call(b, "tilezero", name(tile));
-
-  b.loop(0, static_cast<int64_t>(op.getSteps()), 1, [&](Index step) {
-    Index offset = b.loadIndex(op.getOffsets(), step);
-    for (int64_t half : {0, 1})
-      move("tileloadd64", kWeights + half,
-           b.offset(op.getWeights(), step * kStepBytes + half * kRowBytes),
-           kWideBytes);
-    for (int64_t strip : {0, 1}) {
-      move("tileloadd64", kInputs + strip,
-           b.offset(strip ? op.getSecond() : op.getFirst(), offset),
-           static_cast<int64_t>(op.getStride()));
-      for (int64_t half : {0, 1})
-        call(b, "tdpbusd",
-             {name(kSums + 2 * strip + half), name(kInputs + strip),
-              name(kWeights + half)});
-    }
+template <typename Tiles>
+static void lowerScope(WithTilesOp scope) {
+  CodeBuilder b(scope.getLoc(), scope);
+  Tiles tiles(b, scope);
+  scope.walk([&](Operation *nested) {
+    llvm::TypeSwitch<Operation *>(nested)
+        .Case<LoadTileOp, StoreTileOp, DotTilesOp>([&](auto op) {
+          b.setInsertionPoint(op);
+          tiles.lower(op);
+          op.erase();
+        });
   });
-
-  int64_t stripBytes = static_cast<int64_t>(op.getRows()) * kWideBytes;
-  for (int64_t i = 0; i < kInputs - kSums; ++i)
-    move("tilestored64", kSums + i,
-         b.offset(op.getSums(), i / 2 * stripBytes + i % 2 * kRowBytes),
-         kWideBytes);
+  scope->getBlock()->getOperations().splice(scope->getIterator(),
+                                            scope.getBody()->getOperations());
+  b.setInsertionPoint(scope);
+  tiles.finish();
+  scope.erase();
 }
 
-void qkit::lowerDotTiles(Operation *root, const Target &target) {
-  root->walk([&](func::FuncOp function) {
-    SmallVector<DotTilesOp> ops;
-    function.walk([&](DotTilesOp op) { ops.push_back(op); });
-    for (DotTilesOp op : ops) {
-      CodeBuilder b(op.getLoc(), op);
-      if (!target.hasTiles) {
-        expandToLoops(b, op);
-      } else {
-        // Configuring is slow, so a lone op has it done around all its loops.
-        Operation *scope = ops.size() == 1
-                               ? function.getBody().findAncestorOpInRegion(*op)
-                               : op;
-        b.setInsertionPoint(scope);
-        configure(b, static_cast<int64_t>(op.getRows()));
-        b.setInsertionPoint(op);
-        multiplyInRegisters(b, op);
-        b.setInsertionPointAfter(scope);
-        call(b, "tilerelease", {});
-      }
-      op.erase();
-    }
-  });
+void qkit::lowerTiles(Operation *root, const Target &target) {
+  root->walk(target.hasTiles ? lowerScope<AmxTiles>
+                             : lowerScope<PortableTiles>);
 }

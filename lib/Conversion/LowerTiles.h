@@ -1,4 +1,4 @@
-//===- LowerTiles.h - From qkit.dot_tiles to AMX --------------------------===//
+//===- LowerTiles.h - From the ops on matrix registers to AMX -------------===//
 //
 // SPDX-License-Identifier: Apache-2.0
 //
@@ -12,9 +12,13 @@
 
 namespace qkit {
 
-/// Replaces each `qkit.dot_tiles` under `root` by the target's matrix
+/// The first of the two registers of inputs, and of the two of weights. The
+/// four of sums come before them.
+inline constexpr int64_t kInputTiles = 4, kWeightTiles = 6;
+
+/// Replaces each `qkit.with_tiles` under `root` by the target's matrix
 /// instructions, or if it has none, by loops around `qkit.dot`.
-void lowerDotTiles(Operation *root, const Target &target);
+void lowerTiles(Operation *root, const Target &target);
 
 } // namespace qkit
 

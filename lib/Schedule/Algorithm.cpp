@@ -76,7 +76,8 @@ static std::string findIntegerObstacle(Algorithm algorithm,
   constexpr int64_t kMostUnrolledTaps = 49;
   const StepTraits &step = getStepTraits(algorithm);
   bool takesBytes = step.weightBytes == 1 || step.patchSide || algorithm == Mma;
-  if ((takesBytes || algorithm == PairedTaps) &&
+  bool splitsWords = algorithm == Tiles && layer.inputKind == ElementKind::I16;
+  if ((takesBytes || algorithm == PairedTaps) && !splitsWords &&
       layer.inputKind != ElementKind::U8)
     return "an 8-bit input";
   if (algorithm == PairedTaps && layer.getRuns() > kMostUnrolledTaps)
@@ -89,6 +90,12 @@ static std::string findIntegerObstacle(Algorithm algorithm,
     return "pair-safe weights";
   if (takesBytes && !layer.weightsFitBytes())
     return "weights within s8";
+  if (splitsWords) {
+    constexpr int64_t kMostProducts = INT32_MAX / (UINT8_MAX * -INT8_MIN);
+    if (layer.getDepth() > kMostProducts)
+      return llvm::formatv("at most {0} products of words", kMostProducts);
+    return "";
+  }
   int bits = step.patchSide ? 32 - Winograd::get(step.patchSide).shift : 32;
   if (!step.hasLongSums() && !layer.sumsFit(bits))
     return llvm::formatv("sums that fit {0} bits", bits);

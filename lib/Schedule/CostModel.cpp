@@ -5,9 +5,11 @@
 //===----------------------------------------------------------------------===//
 
 #include "CostModel.h"
+#include "TaskGrid.h"
 
 #include "qkit/Schedule/Packing.h"
 #include "qkit/Schedule/ShortSums.h"
+#include "qkit/Schedule/Strips.h"
 #include "qkit/Schedule/Winograd.h"
 
 #include "llvm/Support/MathExtras.h"
@@ -48,6 +50,8 @@ private:
   int64_t countMostPixels(Algorithm algorithm, int64_t vectors) const;
   double estimateStep(const Schedule &schedule, int64_t pixels) const;
   double estimateTile(const Schedule &schedule, int64_t pixels) const;
+  void spreadOverCores(Schedule &schedule, const PanelLayout &panels,
+                       double lineCycles) const;
   Estimate planDirect(Schedule schedule, double speedUp) const;
   Estimate planWinograd(Schedule schedule) const;
   Estimate planTiles() const;
@@ -107,6 +111,29 @@ double CostModel::estimateTile(const Schedule &schedule, int64_t pixels) const {
          0.6 * columns * rows.size;
 }
 
+/// Shrinks a task until one sample has enough of them. It cuts across lines,
+/// or if there is only one, across its tiles.
+void CostModel::spreadOverCores(Schedule &schedule, const PanelLayout &panels,
+                                double lineCycles) const {
+  bool hasLines = layer.height > 1;
+  int64_t tiles = divideCeilSigned(layer.width, schedule.pixels);
+  int64_t &pieces = hasLines ? schedule.taskLines : schedule.taskTiles;
+  TaskGrid grid = {.pieces = hasLines ? layer.height : tiles,
+                   .blocks = panels.blocks,
+                   .cycles = hasLines ? lineCycles : lineCycles / tiles,
+                   .inputBytes = (hasLines ? layer.width : schedule.pixels) *
+                                 layer.inputBytesPerPixel,
+                   .weightBytes = panels.panelBytes,
+                   .resultBytes =
+                       panels.blockChannels * getElementSize(layer.inputKind),
+                   .splitsInput = layer.groups > 1};
+  TaskGrid::Task task = grid.chooseTask(target.cores, pieces, panels.blocks);
+  // A band of whole samples shares each read of the weights.
+  if (task.pieces < grid.pieces)
+    pieces = task.pieces;
+  schedule.taskBlocks = task.blocks;
+}
+
 /// A task takes a band of pixels through one block's weights after another. If
 /// all weights stay in the second cache, a narrow band keeps its input and
 /// output in the first. If they do not, a band as wide as the second allows has
@@ -140,6 +167,8 @@ Estimate CostModel::planDirect(Schedule schedule, double speedUp) const {
   schedule.taskBlocks = countBlocksForTask(
       panels.blocks, lineCycles * std::min(schedule.taskLines, layer.height) *
                          schedule.taskTiles / tiles);
+  if (target.cores > 1)
+    spreadOverCores(schedule, panels, lineCycles);
   // Each step of `short_sums` comes with its offset.
   int64_t bytes = panels.getSize();
   if (schedule.algorithm == ShortSums)
@@ -184,24 +213,60 @@ Estimate CostModel::planWinograd(Schedule schedule) const {
                                      weightBytes)};
 }
 
-/// Four multiplies take a cycle for each row, and four loads about as long.
+/// Memory is not planned yet, so this takes the input to have no more halo than
+/// the layer needs.
+static Strips estimateStrips(const Layer &layer, int64_t rows) {
+  if (!layer.window)
+    return {layer.width, 1, rows};
+  auto [down, across] = *layer.window;
+  int64_t columns = layer.width * across.stride +
+                    std::max<int64_t>(across.getSpan() - across.stride, 0);
+  return {{layer.height, layer.width},
+          {down.stride * columns, across.stride},
+          rows};
+}
+
+/// The matrix unit and the epilogue mostly overlap.
 Estimate CostModel::planTiles() const {
-  constexpr int64_t kMostRows = 16;
-  Schedule schedule = {Tiles, splitEvenly(layer.width, kMostRows), 2, 1};
-  PanelLayout panels(layer, target, schedule);
-  int64_t tiles = divideCeilSigned(
-      layer.height * divideCeilSigned(layer.width, schedule.pixels), 2);
-  int64_t steps = layer.getRuns() * panels.runSteps / kTileSteps;
-  double tileCycles = 4.0 * kMostRows * steps +
-                      2 * schedule.pixels * (kPixelEnd + 4 * kVectorEnd) +
-                      10 * kTileStart;
-  schedule.taskTiles =
-      splitEvenly(tiles, target.secondCache / 8 /
-                             (2 * schedule.pixels * layer.inputBytesPerPixel));
-  schedule.taskBlocks =
-      countBlocksForTask(panels.blocks, tileCycles * schedule.taskTiles);
-  return {schedule, addWeightTraffic(tileCycles * tiles * panels.blocks,
-                                     panels.getSize())};
+  constexpr int64_t kMostRows = 16, kMultiplyCycles = 16;
+  Strips strips = estimateStrips(layer, kMostRows);
+  bool hasWords = layer.inputKind == ElementKind::I16;
+  int64_t tiles = divideCeilSigned(strips.count, hasWords ? 1 : 2);
+  int64_t pixels = divideCeilSigned(layer.height * layer.width, tiles);
+  Estimate best;
+  double leastCost = best.cycles;
+  for (int64_t vectors : {1, 2, 3, 4}) {
+    Schedule schedule = {Tiles, kMostRows, vectors, 1};
+    PanelLayout panels(layer, target, schedule);
+    int64_t steps = layer.getRuns() * panels.runSteps / panels.tileSteps;
+    // A vector with no partner waits for its loads.
+    double matrix =
+        kMultiplyCycles * (steps * (2 * vectors + vectors % 2) + 3.0 * vectors);
+    double epilogue = pixels * (2 * kPixelEnd + vectors * kVectorEnd);
+    double tileCycles = std::max(matrix, epilogue) +
+                        0.25 * std::min(matrix, epilogue) + 3 * kTileStart;
+    TaskGrid grid = {.pieces = tiles,
+                     .blocks = panels.blocks,
+                     .cycles = tileCycles,
+                     .inputBytes =
+                         pixels * (hasWords ? 2 * layer.getDepth()
+                                            : layer.inputBytesPerPixel),
+                     .weightBytes = panels.panelBytes,
+                     .resultBytes = panels.blockChannels,
+                     .splitsInput = layer.groups > 1};
+    TaskGrid::Task task =
+        grid.chooseTask(target.cores, target.secondCache / 8 / grid.inputBytes,
+                        target.secondCache / 4 / grid.weightBytes);
+    schedule.taskTiles = task.pieces;
+    schedule.taskBlocks = task.blocks;
+    double cycles = tileCycles * tiles * panels.blocks;
+    // One core counts as much as all of them.
+    if (double cost = cycles + task.cycles * target.cores; cost < leastCost) {
+      leastCost = cost;
+      best = {schedule, addWeightTraffic(cycles, panels.getSize())};
+    }
+  }
+  return best;
 }
 
 Estimate CostModel::search(Algorithm algorithm) const {

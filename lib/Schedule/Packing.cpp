@@ -28,8 +28,11 @@ PanelLayout::PanelLayout(const Layer &layer, const Target &target,
       lanes(blockChannels / schedule.vectors) {
   const StepTraits &step = getStepTraits(schedule.algorithm);
   runSteps = llvm::divideCeilSigned(layer.getRunLength(), step.depth);
-  if (schedule.algorithm == Algorithm::Tiles)
-    runSteps = llvm::alignTo(runSteps, kTileSteps);
+  if (schedule.algorithm == Algorithm::Tiles) {
+    constexpr int64_t kMostTileSteps = 16;
+    tileSteps = splitEvenly(runSteps, kMostTileSteps);
+    runSteps = llvm::alignTo(runSteps, tileSteps);
+  }
   headerBytes = step.isBinary ? 0 : blockChannels * step.sumBytes;
   stepBytes = blockChannels * step.depth * step.weightBytes;
   panelBytes = headerBytes + layer.getRuns() * runSteps * stepBytes;
@@ -41,6 +44,9 @@ static void packAs(const Layer &layer, const PanelLayout &layout, int64_t depth,
                    char *packed) {
   const Source *source = layer.weights.getValues<Source>().data();
   int64_t runs = layer.getRuns(), runLength = layer.getRunLength();
+  // The channels whose steps are interleaved.
+  int64_t together = layout.tileSteps ? layout.lanes : layout.blockChannels;
+  int64_t stepBytes = layout.stepBytes / layout.blockChannels * together;
   for (int64_t channel = 0; channel < layer.getChannels(); ++channel) {
     auto [block, lane] = layout.findChannel(channel);
     char *panel = packed + block * layout.panelBytes;
@@ -52,15 +58,17 @@ static void packAs(const Layer &layer, const PanelLayout &layout, int64_t depth,
       first = static_cast<Sum>(layer.getFirstSum(channel));
     std::memcpy(panel + lane * sizeof(Sum), &first, sizeof(Sum));
 
+    char *weights = panel + layout.headerBytes +
+                    lane / together * layout.getVectorBytes() +
+                    lane % together * depth * sizeof(Weight);
     for (int64_t run = 0; run < runs; ++run) {
-      char *step = panel + layout.headerBytes + lane * depth * sizeof(Weight) +
-                   run * layout.runSteps * layout.stepBytes;
+      char *step = weights + run * layout.runSteps * stepBytes;
       for (int64_t k = 0; k < runLength; k += depth) {
         for (int64_t i = 0, e = std::min(depth, runLength - k); i < e; ++i) {
           auto weight = static_cast<Weight>(*source++);
           std::memcpy(step + i * sizeof(Weight), &weight, sizeof(Weight));
         }
-        step += layout.stepBytes;
+        step += stepBytes;
       }
     }
   }

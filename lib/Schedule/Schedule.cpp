@@ -28,10 +28,12 @@ llvm::Error qkit::checkExtents(const Schedule &schedule) {
     if (extent < 1 || extent > INT32_MAX)
       return makeError(
           "expects a task's extents to be in [1, 2^31), but got {0}", extent);
-  if (llvm::is_contained({Tiles, PairedTaps}, schedule.algorithm) &&
+  if (schedule.algorithm == Tiles &&
+      (schedule.pixels > 16 || schedule.vectors > 4))
+    return makeError("expects up to 16 pixels by 4 vectors for 'tiles'");
+  if (schedule.algorithm == PairedTaps &&
       (schedule.pixels > 16 || schedule.vectors != 2))
-    return makeError("expects up to 16 pixels by 2 vectors for '{0}'",
-                     stringifyAlgorithm(schedule.algorithm));
+    return makeError("expects up to 16 pixels by 2 vectors for 'paired_taps'");
   return llvm::Error::success();
 }
 
@@ -56,7 +58,9 @@ static SmallVector<SmallVector<Algorithm>> getCandidates(const Layer &layer,
   if (target.isGpu())
     fast = {Mma};
   else if (target.hasTiles)
-    fast = {Quads, Tiles};
+    fast = layer.inputKind == ElementKind::U8
+               ? SmallVector<Algorithm>{Quads, Tiles}
+               : SmallVector<Algorithm>{Widened, LongSums, Tiles};
   else if (!target.wordDotIntrinsic.empty())
     fast = {Quads, Winograd2, Winograd4};
   else if (!target.byteDotIntrinsic.empty())

@@ -63,10 +63,11 @@ static constexpr Target kAmx = [] {
   Target target = kAvx512Vnni;
   target.name = "amx";
   target.instructions = InstructionSet::Amx;
-  target.features = QKIT_AVX512_VNNI ",+amx-tile,+amx-int8";
+  target.features = QKIT_AVX512_VNNI ",+amx-tile,+amx-int8,+prfchw";
   target.hasTiles = true;
   target.firstCache = 48 << 10;
   target.secondCache = 2 << 20;
+  target.cores = 16;
   return target;
 }();
 

@@ -22,20 +22,15 @@
 
 // REDEFINE: %{target} = amx
 // REDEFINE: %{machine} = %{avx512},+amx-tile,+amx-int8
-// RUN: %{compile} && %{loops} tdpbusd | %{check} AMX --implicit-check-not=ldtilecfg
-// AMX: tileloadd {{.*}}, %tmm6
-// AMX: tileloadd {{.*}}, %tmm7
-// AMX: tileloadd {{.*}}, %tmm4
-// AMX: tdpbusd %tmm6, %tmm4, %tmm0
-// AMX: tdpbusd %tmm7, %tmm4, %tmm1
-// AMX: tileloadd {{.*}}, %tmm5
-// AMX: tdpbusd %tmm6, %tmm5, %tmm2
-// AMX: tdpbusd %tmm7, %tmm5, %tmm3
-// RUN: FileCheck %s --check-prefix=TILES --implicit-check-not=ldtilecfg < %t.s
-// TILES: ldtilecfg
-// TILES-COUNT-4: tilezero
-// TILES-COUNT-4: tilestored
-// TILES: tilerelease
+// RUN: %{compile} && FileCheck %s --check-prefix=AMX --implicit-check-not=ldtilecfg < %t.s
+// AMX: ldtilecfg
+// AMX-DAG: tdpbusd %tmm6, %tmm4, %tmm0
+// AMX-DAG: tdpbusd %tmm7, %tmm4, %tmm1
+// AMX-DAG: tdpbusd %tmm6, %tmm5, %tmm2
+// AMX-DAG: tdpbusd %tmm7, %tmm5, %tmm3
+// AMX-DAG: tilestored %tmm3
+// AMX-DAG: vpackuswb
+// AMX-DAG: tilerelease
 
 // REDEFINE: %{target} = neon-dot
 // REDEFINE: %{machine} = -mtriple=aarch64-linux-gnu -mattr=+dotprod

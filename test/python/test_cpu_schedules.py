@@ -48,8 +48,10 @@ def choose_weights(rng, algorithm):
 
 def random_schedule(rng, algorithm):
     pixels, vectors = between(rng, 1, 6), between(rng, 1, 3)
-    if algorithm in ("tiles", "paired_taps"):
-        pixels, vectors = pick(rng, pixels, 16 if algorithm == "tiles" else 7), 2
+    if algorithm == "tiles":
+        pixels, vectors = pick(rng, pixels, 16), between(rng, 1, 4)
+    elif algorithm == "paired_taps":
+        pixels, vectors = pick(rng, pixels, 7), 2
     return schedule(algorithm, pixels, vectors, *(pick(rng, 1, 2, 3, 100) for _ in range(3)))
 
 

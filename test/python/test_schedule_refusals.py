@@ -43,7 +43,9 @@ def test_wrong_operands(rng, write_mlir, algorithm):
         x = network.input(5, 5, 4, dtype=dtype)
         return network.text(network.conv(x, 4, (3, 3), groups=groups, schedule=schedule(algorithm)))
 
-    reasons = {describe(np.float32): "quantized operands", describe(np.int16): "an 8-bit input"}
+    reasons = {describe(np.float32): "quantized operands"}
+    if algorithm != "tiles":
+        reasons[describe(np.int16)] = "an 8-bit input"
     if algorithm != "paired_taps":
         reasons[describe(np.uint8).replace("<i8:", "<u8:").replace("xi8>", "xui8>")] = (
             "weights within s8"

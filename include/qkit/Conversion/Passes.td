@@ -85,7 +85,7 @@ def EmitPtxPass : Pass<"qkit-emit-ptx", "::mlir::ModuleOp"> {
 def LowerDotPass : Pass<"qkit-lower-dot"> {
   let summary = "Turn the innermost ops of kernels into a target's instructions";
   let description = [{
-    These are `qkit.dot`, `qkit.dot_tiles` and `qkit.lookup`. Where the target has
+    These are `qkit.dot`, `qkit.lookup` and the ops on matrix registers. Where the target has
     no instruction for one of them, it becomes plain vector arithmetic. So any schedule runs on any host.
   }];
   let options = [

@@ -12,9 +12,6 @@
 
 namespace qkit {
 
-/// A matrix register holds this many steps, so `tiles` pads each run to them.
-inline constexpr int64_t kTileSteps = 16;
-
 /// The packed form of a layer: one *panel* for each block of output channels,
 /// which a tile reads from start to end.
 ///
@@ -28,6 +25,9 @@ inline constexpr int64_t kTileSteps = 16;
 /// A depthwise layer counts as one group here. A binary layer has no first
 /// sums. For `nibbles`, its step is the low nibbles of the block, each in a
 /// byte, and then the high ones.
+///
+/// For `tiles`, all steps of one vector come before those of the next, so that
+/// what a matrix register loads is contiguous.
 struct PanelLayout : ChannelBlocks {
   PanelLayout(const Layer &layer, const Target &target,
               const Schedule &schedule);
@@ -35,9 +35,15 @@ struct PanelLayout : ChannelBlocks {
   /// The sums in one vector.
   int64_t lanes;
   int64_t runSteps;
+  /// For `tiles`: the steps in a matrix register. They divide those of a run.
+  int64_t tileSteps = 0;
   int64_t headerBytes, stepBytes, panelBytes;
 
   int64_t getSize() const { return blocks * panelBytes; }
+  /// Returns the bytes of one vector's weights in a panel.
+  int64_t getVectorBytes() const {
+    return (panelBytes - headerBytes) / (blockChannels / lanes);
+  }
 };
 
 /// Writes the panels into `packed`, which holds `getSize()` zero bytes.

@@ -39,6 +39,8 @@ struct Target {
   /// The bytes of a core's own caches, in the processors that are common among
   /// those with these instructions.
   int64_t firstCache = 32 << 10, secondCache = 512 << 10;
+  /// The threads that one sample of a small layer should keep busy.
+  int64_t cores = 1;
 
   bool isGpu() const { return instructions == InstructionSet::Ptx; }
 };

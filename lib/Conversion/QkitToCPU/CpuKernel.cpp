@@ -13,15 +13,21 @@ using namespace qkit;
 using namespace qkit::codegen;
 
 TaskCounter CpuKernel::splitWork(ArrayRef<int64_t> shape, int64_t cost) const {
-  // A few microseconds, which repays handing it to another thread.
-  constexpr int64_t kTaskCost = 1 << 16;
-  return [shape = Shape(shape), cost](const Frame &frame) {
-    constexpr int64_t kMostTasks = 1 << 12;
-    Index elements =
-        frame.batch.builder->multiply(getExtents(shape, frame.batch));
-    return elements.divideUp(llvm::divideCeilSigned(kTaskCost, cost))
-        .min(kMostTasks);
-  };
+  // A few microseconds repay handing a task to another thread. Less will do if
+  // cores would stay idle, as each then also brings its cache.
+  constexpr int64_t kTaskCost = 1 << 16, kLeastTaskCost = 1 << 12;
+  return
+      [shape = Shape(shape), cost, cores = target.cores](const Frame &frame) {
+        constexpr int64_t kMostTasks = 1 << 12;
+        Index elements =
+            frame.batch.builder->multiply(getExtents(shape, frame.batch));
+        auto countTasks = [&](int64_t taskCost) {
+          return elements.divideUp(llvm::divideCeilSigned(taskCost, cost));
+        };
+        return (countTasks(kTaskCost).divideUp(cores) * cores)
+            .min(countTasks(kLeastTaskCost))
+            .min(kMostTasks);
+      };
 }
 
 std::pair<Index, Index> CpuKernel::getShare(const TaskCounter &countTasks,
@@ -42,13 +48,13 @@ void CpuKernel::forEachVector(const TaskCounter &countTasks,
                               function_ref<void(const Lanes &)> body) {
   // The grid's points are patches of several short rows, or of part of a long
   // one.
-  constexpr int64_t kPatchElements = 4096;
+  int64_t patchElements = target.cores > 1 ? 1024 : 4096;
   int64_t length = shape.back();
-  int64_t patchRows = std::max<int64_t>(kPatchElements / length, 1);
+  int64_t patchRows = std::max<int64_t>(patchElements / length, 1);
   Indices grid = getExtents(shape, batch);
   Index &rowPatches = grid[grid.size() - 2], rows = rowPatches;
   rowPatches = rows.divideUp(patchRows);
-  grid.back() = grid.back().divideUp(kPatchElements);
+  grid.back() = grid.back().divideUp(patchElements);
 
   forEachInShare(countTasks, grid, [&](Indices point) {
     Index patch = point.pop_back_val(),
@@ -57,16 +63,16 @@ void CpuKernel::forEachVector(const TaskCounter &countTasks,
       auto emitColumns = [&](int64_t count) {
         b.forEachVector(count, lanes, [&](Index column, int64_t width) {
           Indices start = point;
-          start.append({row, patch * kPatchElements + column});
+          start.append({row, patch * patchElements + column});
           body(Lanes::alongLastAxis(start, width));
         });
       };
-      if (length % kPatchElements == 0)
-        return emitColumns(kPatchElements);
+      if (length % patchElements == 0)
+        return emitColumns(patchElements);
       b.branch(
-          patch.equals(length / kPatchElements),
-          [&] { emitColumns(length % kPatchElements); },
-          [&] { emitColumns(kPatchElements); });
+          patch.equals(length / patchElements),
+          [&] { emitColumns(length % patchElements); },
+          [&] { emitColumns(patchElements); });
     });
   });
 }

@@ -112,7 +112,8 @@ ChainEmitter::ChainEmitter(ArrayRef<Stage> stages, WeightsBlob &blob,
   }
   // Enough tasks for the threads, and rings that leave the cache room.
   constexpr int64_t kLeastTasks = 8;
-  taskRows = llvm::divideCeilSigned(getShape(last)[1], kLeastTasks);
+  taskRows = llvm::divideCeilSigned(getShape(last)[1],
+                                    std::max(kLeastTasks, target.cores));
   while (taskRows > 1 && layOutRings() > target.secondCache / 4)
     taskRows -= 1;
   memory.take(layOutRings());

@@ -1,40 +1,88 @@
-//===- EmitTiles.cpp - A layer in matrix registers ------------------------===//
+//===- EmitTiles.cpp - Layers in matrix registers -------------------------===//
 //
 // SPDX-License-Identifier: Apache-2.0
 //
 //===----------------------------------------------------------------------===//
 
-#include "BandTask.h"
 #include "CpuKernel.h"
+#include "SplitWords.h"
+#include "StripWalk.h"
 
 #include "../Kernels/LayerResults.h"
 #include "../Kernels/LayerTiles.h"
+#include "../LowerTiles.h"
 
 using namespace mlir;
 using namespace qkit;
 using namespace qkit::codegen;
 
+/// Those of a cache line, and of a register's row.
+static constexpr int64_t kLineBytes = 64;
+
 namespace {
-/// Cuts each line into *strips* of pixels, and emits:
+/// Two strips of bytes, or one of words, by one block of channels.
+struct StripTile {
+  /// These let a loop carry it.
+  SmallVector<Index *> getFields() {
+    SmallVector<Index *> fields = {&block, &side};
+    for (Strip &strip : strips) {
+      llvm::append_range(fields, llvm::make_pointer_range(strip.span));
+      fields.append({&strip.first, &strip.skipped, &strip.count});
+    }
+    return fields;
+  }
+  Values getValues() {
+    return llvm::map_to_vector(getFields(), [](Index *i) { return i->value; });
+  }
+  StripTile withValues(ValueRange values) const {
+    StripTile copy = *this;
+    for (auto [field, value] : llvm::zip_equal(copy.getFields(), values))
+      field->value = value;
+    return copy;
+  }
+
+  Index block;
+  /// Which of two places its sums wait in for the epilogue.
+  Index side;
+  SmallVector<Strip, 2> strips;
+};
+
+/// The weights that a tile prefetches: so many lines in each step.
+struct Prefetch {
+  Value start;
+  Index lines;
+};
+
+/// Emits:
 ///
-///     for each block of output channels in the task
-///       for each two strips in the task
-///         multiply them by the block's weights, into the thread's memory
-///         take each pixel from there through the epilogue
+///     for each block of output channels and each tile in the task
+///       for each two vectors of the block
+///         for each step of the depth
+///           multiply
+///           take a few pixels of the tile before through the epilogue
+///         store the sums in the thread's memory
+///
+/// So the matrix unit and the vector units work at the same time.
+///
+/// The thread's memory holds a line that says whether it has had a task, the
+/// sums of two tiles, and the task's planes of split words.
 class TilesEmitter {
 public:
-  TilesEmitter(CpuKernel &context, LayerOp op)
-      : context(context), b(context.b), layer(describeLayer(op, context.chunk)),
-        schedule(context.kernel.getScheduleAttr().getValue()),
-        panels(layer, context.target, schedule), walk(context, op, layer),
-        results(context, op, layer),
-        shape(context.getLoopShape(op->getResult(0))),
-        rows(std::min(schedule.pixels, layer.width)) {}
+  TilesEmitter(CpuKernel &context, LayerOp op);
   TaskCounter emit();
 
 private:
-  void emitTile(Index block, Index firstStrip, Value panel,
-                Value offsets) const;
+  StripTile findTile(Index block, Index number, Index side) const;
+  Value locateSums(const StripTile &tile, int64_t strip, Index row) const;
+  Value locateInput(const StripTile &tile, int64_t strip) const;
+  Value splitInput(const StripTile &tile, Index number) const;
+  void finishRows(const StripTile &tile, Index begin, Index end,
+                  ValueRange nextResults) const;
+  void emitStep(ValueRange inputs, Value weights, int64_t halves) const;
+  Prefetch planPrefetch(Index block, Index number, Value isFirstTask) const;
+  void emitTile(const StripTile &tile, const StripTile &before,
+                ValueRange inputs, Prefetch prefetch) const;
+  void findTask();
 
   CpuKernel &context;
   CodeBuilder &b;
@@ -42,79 +90,277 @@ private:
   Schedule schedule;
   PanelLayout panels;
   WindowWalk walk;
+  StripWalk strips;
   LayerResults results;
-  Shape shape;
-  int64_t rows;
+  std::optional<SplitWords> words;
+  int64_t tileStrips = 2;
+  /// The steps of a tile, and the bytes of one pixel's sums.
+  int64_t steps, pixelBytes;
+  /// `offsets` has each step's offset in the input.
+  Value packed, offsets, memory;
+
+  /// Whether neighbouring tasks share their weights, rather than their input.
+  bool sharesWeights = false;
+  /// The tiles of the launch, and the task's part of those and of the blocks.
+  Index tiles, firstTile, endTile, firstBlock, endBlock;
 };
 } // namespace
 
-static Indices getStripGrid(ArrayRef<int64_t> shape, int64_t rows,
-                            Index samples) {
-  Indices grid = KernelContext::getExtents(shape.drop_back(), samples);
-  grid.back() = grid.back().divideUp(rows);
-  return grid;
+TilesEmitter::TilesEmitter(CpuKernel &context, LayerOp op)
+    : context(context), b(context.b), layer(describeLayer(op, context.chunk)),
+      schedule(context.kernel.getScheduleAttr().getValue()),
+      panels(layer, context.target, schedule), walk(context, op, layer),
+      strips(context, op, walk.corners, schedule.pixels),
+      results(context, op, layer),
+      steps(layer.getRuns() * panels.runSteps / panels.tileSteps),
+      pixelBytes(4 * panels.blockChannels),
+      packed(addPanels(context, layer, schedule)),
+      memory(
+          context.getThreadMemory(kLineBytes + 4 * strips.rows * pixelBytes)) {
+  int64_t size = getElementSize(layer.inputKind);
+  Shape bytes =
+      walk.getOffsets(layer.getRunLength() * size, 4 * panels.tileSteps * size);
+  offsets = context.addParameters(
+      Tensor::borrow(ElementKind::I64, steps, bytes.data()).getBytes());
+  if (size == 2) {
+    words.emplace(context, layer);
+    tileStrips = 1;
+  }
 }
 
-void TilesEmitter::emitTile(Index block, Index firstStrip, Value panel,
-                            Value offsets) const {
-  Indices grid = getStripGrid(shape, rows, context.batch);
-  Index strips = b.multiply(grid);
-  // A line's last strip moves back, so that it reads nothing past the line.
-  auto getFirstPixel = [&](Index strip) {
-    return (strip * rows).min(layer.width - rows);
-  };
-  auto locateInput = [&](Index strip) {
-    Indices at = delinearize(strip.min(strips - 1), grid);
-    at.back() = getFirstPixel(at.back());
-    at.push_back(block / panels.groupBlocks * layer.getRunLength());
-    return walk.corners.locate(b, at);
-  };
-  int64_t pixelBytes = 4 * panels.blockChannels;
-  Value sums = context.getThreadMemory(2 * rows * pixelBytes);
-  Value first = locateInput(firstStrip), second = locateInput(firstStrip + 1);
-  DotTilesOp::create(b, sums, first, second, offsets,
-                     b.offset(panel, panels.headerBytes), rows,
-                     layer.getRuns() * panels.runSteps / kTileSteps,
-                     walk.getPixelStride());
+StripTile TilesEmitter::findTile(Index block, Index number, Index side) const {
+  StripTile tile = {block, side, {}};
+  for (int64_t i = 0; i < tileStrips; ++i)
+    tile.strips.push_back(
+        strips.findStrip(number * tileStrips + i, context.batch));
+  return tile;
+}
 
-  Type type = CodeBuilder::getVectorType(panels.blockChannels, b.getI32Type());
-  Value firstSums = b.load(panel, type);
-  Index width = KernelContext::getExtents(shape, context.batch).end()[-2];
-  b.loop(firstStrip, (firstStrip + 2).min(strips), 1, [&](Index strip) {
-    Indices at = delinearize(strip, grid);
-    Index begin = at.back() * rows;
-    Index toRow = (strip - firstStrip) * rows - getFirstPixel(at.back());
-    results.forBlock(panels, block, [&](Index channel, int64_t count) {
-      b.loop(begin, (begin + rows).min(width), 1, [&](Index x) {
-        Value all = b.emit<arith::AddIOp>(
-            firstSums, b.load(b.offset(sums, (x + toRow) * pixelBytes), type));
-        Indices start = at;
-        start.back() = x;
-        start.push_back(channel);
-        results.emit(Lanes::alongLastAxis(start, count),
-                     b.takeLanes(all, 0, count));
+Value TilesEmitter::locateSums(const StripTile &tile, int64_t strip,
+                               Index row) const {
+  Value side = b.offset(memory, tile.side * (2 * strips.rows * pixelBytes));
+  return b.offset(side, (row + strip * strips.rows) * pixelBytes + kLineBytes);
+}
+
+Value TilesEmitter::locateInput(const StripTile &tile, int64_t strip) const {
+  Indices at = strips.getStart(tile.strips[strip]);
+  if (layer.groups > 1)
+    at.push_back(tile.block / panels.groupBlocks * layer.getRunLength());
+  return walk.corners.locate(b, at);
+}
+
+/// Returns the tile's bytes by step, plane and row. The first block of the task
+/// or of a group leaves them there for the rest.
+Value TilesEmitter::splitInput(const StripTile &tile, Index number) const {
+  int64_t planeBytes = strips.rows * kLineBytes, bytes = 2 * steps * planeBytes;
+  int64_t start = kLineBytes + 4 * strips.rows * pixelBytes;
+  Value planes =
+      b.offset(context.getThreadMemory(
+                   start + bytes * std::min(schedule.taskTiles, strips.count)),
+               (number - firstTile) * bytes + start);
+  Index since = (tile.block % panels.groupBlocks).min(tile.block - firstBlock);
+  b.branch(since.equals(0), [&] {
+    Value input = locateInput(tile, 0);
+    b.loop(0, strips.rows, 1, [&](Index row) {
+      Value pixel = b.offset(input, row * walk.getPixelStride());
+      b.loop(0, steps, 1, [&](Index step) {
+        Value low =
+            b.offset(planes, step * (2 * planeBytes) + row * kLineBytes);
+        words->split(b.offset(pixel, b.loadIndex(offsets, step)), low,
+                     b.offset(low, planeBytes));
       });
+    });
+  });
+  return planes;
+}
+
+/// Also asks for the lines that the next tile will write. Stores complete in
+/// order, so one that misses would hold up those of the matrix registers.
+void TilesEmitter::finishRows(const StripTile &tile, Index begin, Index end,
+                              ValueRange nextResults) const {
+  ArrayRef<int64_t> strides = context.getResultView().strides;
+  results.forBlock(panels, tile.block, [&](Index channel, int64_t count) {
+    Type type = CodeBuilder::getVectorType(count, b.getI32Type());
+    b.loop(begin, end, 1, [&](Index row) {
+      for (Value first : nextResults)
+        for (int64_t byte = 0; byte < panels.blockChannels * strides.back();
+             byte += kLineBytes)
+          LLVM::Prefetch::create(
+              b, b.offset(first, row * strides.end()[-2] + byte), /*rw=*/1,
+              /*hint=*/3, /*cache=*/1);
+      for (int64_t i = 0; i < tileStrips; ++i) {
+        auto [at, isOwn] = strips.findPixel(tile.strips[i], row);
+        at.push_back(channel);
+        b.branch(isOwn, [&] {
+          Value sums = b.load(locateSums(tile, i, row), type);
+          if (words)
+            sums = words->join(channel, sums,
+                               b.load(locateSums(tile, 1, row), type));
+          results.emit(Lanes::alongLastAxis(at, count), sums);
+        });
+      }
     });
   });
 }
 
-TaskCounter TilesEmitter::emit() {
-  Value packed = addPanels(context, layer, schedule);
-  Shape steps = walk.getOffsets(layer.getRunLength(), 4 * kTileSteps);
-  Value offsets = context.addParameters(
-      Tensor::borrow(ElementKind::I64, std::ssize(steps), steps.data())
-          .getBytes());
+/// Without `inputs`, their registers are loaded already. Each load comes as
+/// late as it can, since it waits for the last multiply that read its register.
+void TilesEmitter::emitStep(ValueRange inputs, Value weights,
+                            int64_t halves) const {
+  // Such a panel would only push the inputs out of the first cache.
+  bool isLarge = panels.panelBytes > context.target.firstCache;
+  for (int64_t strip : {0, 1}) {
+    if (!inputs.empty())
+      LoadTileOp::create(b, kInputTiles + strip, inputs[strip],
+                         words ? kLineBytes : walk.getPixelStride());
+    for (int64_t half = 0; half < halves; ++half) {
+      Value own = b.offset(weights, half * panels.getVectorBytes());
+      if (strip == 0)
+        LoadTileOp::create(b, kWeightTiles + half, own, kLineBytes,
+                           /*once=*/isLarge);
+      DotTilesOp::create(b, strip, half);
+    }
+  }
+}
 
-  auto countStrips = [shape = shape, rows = rows](const Frame &frame) {
-    return frame.batch.builder->multiply(
-        getStripGrid(shape, rows, frame.batch));
+/// The tiles that read one panel each prefetch a part of another. That is one
+/// of the next task's if tasks share their weights, and else the next block's.
+/// But a thread's first task is often its only one, and looks no further.
+Prefetch TilesEmitter::planPrefetch(Index block, Index number,
+                                    Value isFirstTask) const {
+  if (panels.getSize() <= context.target.firstCache)
+    return {Value(), b.index(0)};
+  int64_t slots = steps * llvm::divideCeilSigned(schedule.vectors, 2);
+  int64_t all = llvm::divideCeilSigned(panels.panelBytes, kLineBytes * slots);
+  int64_t own = llvm::divideCeilSigned(all, schedule.taskTiles);
+  Index lines =
+      b.select(isFirstTask, b.select((block + 1).isLess(endBlock), own, 0),
+               sharesWeights ? (tiles + (all - 1)) / tiles
+                             : b.select(firstTile.equals(0), own, 0));
+  Index ahead =
+      b.select(isFirstTask, 1, sharesWeights ? schedule.taskBlocks : 1);
+  Index ordinal = number - b.select(isFirstTask, firstTile, 0);
+  return {b.offset(packed, (block + ahead) * panels.panelBytes +
+                               ordinal * lines * (slots * kLineBytes)),
+          lines};
+}
+
+void TilesEmitter::emitTile(const StripTile &tile, const StripTile &before,
+                            ValueRange inputs, Prefetch prefetch) const {
+  Value panel = b.offset(packed, tile.block * panels.panelBytes);
+  Values ownResults;
+  for (const Strip &strip : tile.strips) {
+    Indices at = strips.findPixel(strip, b.index(0)).first;
+    at.push_back(tile.block * panels.blockChannels);
+    ownResults.push_back(context.getResultView().locate(b, at));
+  }
+
+  for (int64_t vector = 0; vector < schedule.vectors; vector += 2) {
+    int64_t halves = std::min<int64_t>(schedule.vectors - vector, 2);
+    // The rows to finish. The last few give the stores time to complete.
+    int64_t begin = strips.rows * vector / schedule.vectors;
+    int64_t end = strips.rows * (vector + halves) / schedule.vectors;
+    int64_t early = (end - begin) * 3 / 4;
+
+    for (int64_t strip : {0, 1})
+      for (int64_t half = 0; half < halves; ++half)
+        LoadTileOp::create(
+            b, 2 * strip + half,
+            words ? Value() : b.offset(panel, (vector + half) * kLineBytes),
+            /*stride=*/0);
+    b.loop(0, steps, 1, [&](Index step) {
+      Index offset = words ? step * (2 * strips.rows * kLineBytes)
+                           : b.loadIndex(offsets, step);
+      Values strided;
+      if (steps > 1 || vector == 0)
+        strided = {b.offset(inputs[0], offset), b.offset(inputs[1], offset)};
+      int64_t start = panels.headerBytes + vector * panels.getVectorBytes();
+      emitStep(strided,
+               b.offset(panel, step * (panels.tileSteps * kLineBytes) + start),
+               halves);
+      Index line = (step + vector / 2 * steps) * prefetch.lines;
+      if (prefetch.start)
+        b.loop(line, line + prefetch.lines, 1, [&](Index next) {
+          b.prefetch(b.offset(prefetch.start, next * kLineBytes), /*level=*/2);
+        });
+      finishRows(before, step * early / steps + begin,
+                 (step + 1) * early / steps + begin, ownResults);
+    });
+    for (int64_t strip : {0, 1})
+      for (int64_t half = 0; half < halves; ++half)
+        StoreTileOp::create(b, 2 * strip + half,
+                            b.offset(locateSums(tile, strip, b.index(0)),
+                                     (vector + half) * kLineBytes),
+                            pixelBytes);
+    finishRows(before, b.index(begin + early), b.index(end), ownResults);
+  }
+}
+
+/// If all input stays in the second cache, each part of the weights is fetched
+/// once, and all arithmetic with it hides the fetching of the next.
+void TilesEmitter::findTask() {
+  int64_t cache = context.target.secondCache;
+  int64_t parts = llvm::divideCeilSigned(panels.blocks, schedule.taskBlocks);
+  sharesWeights =
+      parts > 1 &&
+      layer.lines * layer.width * layer.inputBytesPerPixel <= cache / 2 &&
+      panels.getSize() >= cache / 16;
+  tiles = strips.countStrips(context.batch).divideUp(tileStrips);
+  Index task = context.task, bands = tiles.divideUp(schedule.taskTiles);
+  firstTile =
+      (sharesWeights ? task % bands : task / parts) * schedule.taskTiles;
+  endTile = (firstTile + schedule.taskTiles).min(tiles);
+  firstBlock =
+      (sharesWeights ? task / bands : task % parts) * schedule.taskBlocks;
+  endBlock = (firstBlock + schedule.taskBlocks).min(panels.blocks);
+}
+
+TaskCounter TilesEmitter::emit() {
+  findTask();
+  Value isFirstTask = b.loadIndex(memory, 0).equals(0);
+  b.store(memory, b.index(1).value);
+  auto scope = WithTilesOp::create(b, strips.rows, panels.tileSteps);
+  b.setInsertionPointToStart(&scope.getRegion().emplaceBlock());
+
+  // The tile before the first owns no row.
+  StripTile none = findTile(firstBlock, firstTile, b.index(0));
+  for (Strip &strip : none.strips)
+    strip.count = b.index(0);
+  auto visit = [&](Index block, Index number, ValueRange carried) {
+    StripTile before = none.withValues(carried);
+    StripTile tile = findTile(block, number, before.side ^ 1);
+    Value first = words ? splitInput(tile, number) : locateInput(tile, 0);
+    Value second = words ? b.offset(first, strips.rows * kLineBytes)
+                         : locateInput(tile, 1);
+    emitTile(tile, before, {first, second},
+             planPrefetch(block, number, isFirstTask));
+    return tile.getValues();
   };
-  BandTask task(context, schedule, panels, countStrips, 2 * schedule.taskTiles);
-  task.forEachBlock(packed, [&](Index block, Value panel) {
-    b.loop(task.begin, task.end, 2,
-           [&](Index strip) { emitTile(block, strip, panel, offsets); });
-  });
-  return task.countTasks;
+  // If the task's weights stay in the first cache, it can write its results in
+  // the order of memory.
+  bool hasBlocksInside =
+      std::min(schedule.taskBlocks, panels.blocks) * panels.panelBytes <=
+      context.target.firstCache * 3 / 4;
+  std::pair outer(firstBlock, endBlock), inner(firstTile, endTile);
+  if (hasBlocksInside)
+    std::swap(outer, inner);
+  Values last = b.reduce(outer.first, outer.second, 1, none.getValues(),
+                         [&](Index i, ValueRange sofar) {
+                           return b.reduce(inner.first, inner.second, 1, sofar,
+                                           [&](Index j, ValueRange carried) {
+                                             return hasBlocksInside
+                                                        ? visit(j, i, carried)
+                                                        : visit(i, j, carried);
+                                           });
+                         });
+  finishRows(none.withValues(last), b.index(0), b.index(strips.rows), {});
+  b.setInsertionPointAfter(scope);
+
+  return [strips = strips, bandStrips = tileStrips * schedule.taskTiles,
+          parts = llvm::divideCeilSigned(panels.blocks, schedule.taskBlocks)](
+             const Frame &frame) {
+    return strips.countStrips(frame.batch).divideUp(bandStrips) * parts;
+  };
 }
 
 TaskCounter codegen::emitTiles(CpuKernel &context, LayerOp op) {

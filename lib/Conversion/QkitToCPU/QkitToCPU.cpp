@@ -83,12 +83,11 @@ void CpuModelEmitter::launch(const Phase &phase, const Frame &frame) {
 
   Index task = inner.index(function.getArgument(1));
   CpuKernel context(phase, stages.back().frame, task, blob, memory);
-  if (context.ownsHalo())
-    inner.branch(task.equals(0),
-                 [&] { context.fillHalo(KernelContext::countOneTask); });
   TaskCounter countTasks = stages.size() > 1
                                ? emitChain(stages, task, blob, memory)
                                : emitKernel(context);
+  if (context.ownsHalo())
+    context.fillHalo(countTasks);
   func::ReturnOp::create(inner);
 
   function = cast<FuncOp>(deduplicate(function));

@@ -130,7 +130,7 @@ module attributes {qkit.thread_memory = 0} {}
 
 // -----
 
-// expected-error @below {{expects up to 16 pixels by 2 vectors for 'tiles'}}
+// expected-error @below {{expects up to 16 pixels by 4 vectors for 'tiles'}}
 func.func private @tile_of_tiles() attributes {a = #qkit.schedule<tiles, pixels = 17, vectors = 2,
     task_lines = 1, task_tiles = 1, task_blocks = 1>}
 

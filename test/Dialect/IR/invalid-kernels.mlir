@@ -122,25 +122,27 @@ func.func @dot_c1_as_wide_as_the_sums(%x: vector<16xi16>) {
 
 // -----
 
-func.func @dot_tiles_too_many_rows(%p: !llvm.ptr) {
+func.func @with_tiles_too_many_rows() {
   // expected-error @below {{attribute 'rows' failed to satisfy constraint}}
-  qkit.dot_tiles %p, %p, %p, %p, %p {rows = 17, steps = 1, stride = 64} : !llvm.ptr
+  qkit.with_tiles rows 17 quads 16 {}
   return
 }
 
 // -----
 
-func.func @dot_tiles_no_steps(%p: !llvm.ptr) {
-  // expected-error @below {{attribute 'steps' failed to satisfy constraint}}
-  qkit.dot_tiles %p, %p, %p, %p, %p {rows = 16, steps = 0, stride = 64} : !llvm.ptr
+func.func @dot_tiles_without_registers() {
+  // expected-error @below {{failed to verify that it is inside a 'qkit.with_tiles'}}
+  qkit.dot_tiles 0, 0
   return
 }
 
 // -----
 
-func.func @dot_tiles_of_integers(%p: i64) {
-  // expected-error @below {{operand #0 must be pointer}}
-  qkit.dot_tiles %p, %p, %p, %p, %p {rows = 16, steps = 1, stride = 64} : i64
+func.func @load_tile_of_an_integer(%p: i64) {
+  qkit.with_tiles rows 16 quads 16 {
+    // expected-error @below {{must be pointer}}
+    qkit.load_tile 0 from %p stride 64 : i64
+  }
   return
 }
 

@@ -236,11 +236,19 @@ func.func @dot_of_bytes(%sums: vector<4xi32>, %short: vector<8xi16>, %x: vector<
   return
 }
 
-// CHECK-LABEL: @dot_tiles
-func.func @dot_tiles(%sums: !llvm.ptr, %x: !llvm.ptr, %offsets: !llvm.ptr, %w: !llvm.ptr) {
-  // CHECK-NEXT: qkit.dot_tiles %arg0, %arg1, %arg1, %arg2, %arg3
-  // CHECK-SAME: {rows = 16 : i64, steps = 9 : i64, stride = 3 : i64} : !llvm.ptr
-  qkit.dot_tiles %sums, %x, %x, %offsets, %w {rows = 16, steps = 9, stride = 3} : !llvm.ptr
+// CHECK-LABEL: @tiles
+func.func @tiles(%p: !llvm.ptr) {
+  // CHECK-NEXT: qkit.with_tiles rows 14 quads 6 {
+  qkit.with_tiles rows 14 quads 6 {
+    // CHECK-NEXT: qkit.load_tile 2 stride 0
+    qkit.load_tile 2 stride 0
+    // CHECK-NEXT: qkit.load_tile 6 from %arg0 stride 64 {once} : !llvm.ptr
+    qkit.load_tile 6 from %p stride 64 {once} : !llvm.ptr
+    // CHECK-NEXT: qkit.dot_tiles 1, 0
+    qkit.dot_tiles 1, 0
+    // CHECK-NEXT: qkit.store_tile 2 to %arg0 stride 128 : !llvm.ptr
+    qkit.store_tile 2 to %p stride 128 : !llvm.ptr
+  }
   return
 }
 

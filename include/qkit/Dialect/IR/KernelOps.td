@@ -116,29 +116,95 @@ def Qkit_DotOp : Qkit_Op<"dot", [AllTypesMatch<["sums", "result"]>,
 
 def Qkit_Pointer : Type<CPred<"::qkit::isPointer($_self)">, "pointer">;
 
-def Qkit_DotTilesOp : Op<Qkit_Dialect, "dot_tiles", [SameTypeOperands]> {
-  let summary = "Multiplies two strips of pixels by 32 channels, in memory";
-  let description = [{
-    The innermost loop of a `tiles` kernel. Each of `first` and `second` points
-    at `rows` pixels of `u8` that are `stride` bytes apart. `offsets` points at
-    `steps` of `i64`, and `weights` at `[steps][16][32][4]` of `s8`. `sums`
-    points at `[2][rows][32]` of `i32`, which are overwritten, and wrap:
+class Qkit_IntIn<int least, int most>
+    : ConfinedAttr<I32Attr, [IntMinValue<least>, IntMaxValue<most>]>;
 
-    ```
-    sums[strip][r][c] = the sum over s < steps and k < 64 of
-        strip[r * stride + offsets[s] + k] * weights[s][k / 4][c][k mod 4]
-    ```
+def Qkit_WithTilesOp : Op<Qkit_Dialect, "with_tiles",
+                          [NoRegionArguments, NoTerminator, SingleBlock]> {
+  let summary = "Runs its body with eight matrix registers";
+  let description = [{
+    The registers of a `tiles` kernel have these shapes. Each must be loaded
+    before it is read.
+
+    | Registers | Hold | Rows | In a row |
+    |---|---|---|---|
+    | 0 to 3 | sums | `rows` | 16 of `i32` |
+    | 4 and 5 | inputs | `rows` | `[quads][4]` of `u8` |
+    | 6 and 7 | weights | `quads` | `[16][4]` of `s8` |
 
     ```mlir
-    qkit.dot_tiles %pointer, %pointer, %pointer, %pointer, %pointer
-        {rows = 14, steps = 9, stride = 64} : !llvm.ptr
+    qkit.with_tiles rows 14 quads 16 {
+      qkit.load_tile 0 from %pointer stride 0 : !llvm.ptr
+      qkit.load_tile 4 from %pointer stride 256 : !llvm.ptr
+      qkit.load_tile 6 from %pointer stride 64 : !llvm.ptr
+      qkit.dot_tiles 0, 0
+      qkit.store_tile 0 to %pointer stride 64 : !llvm.ptr
+    }
     ```
   }];
-  let arguments = (ins Qkit_Pointer:$sums, Qkit_Pointer:$first, Qkit_Pointer:$second,
-                       Qkit_Pointer:$offsets, Qkit_Pointer:$weights,
-                       ConfinedAttr<I64Attr, [IntPositive, IntMaxValue<16>]>:$rows,
-                       ConfinedAttr<I64Attr, [IntPositive]>:$steps, I64Attr:$stride);
-  let assemblyFormat = "operands attr-dict `:` type($sums)";
+  let arguments = (ins Qkit_IntIn<1, 16>:$rows, Qkit_IntIn<1, 16>:$quads);
+  let regions = (region SizedRegion<1>:$region);
+  let assemblyFormat = "`rows` $rows `quads` $quads $region attr-dict";
+}
+
+class Qkit_TileOp<string mnemonic> : Op<Qkit_Dialect, mnemonic, [
+    PredOpTrait<"it is inside a 'qkit.with_tiles'",
+                CPred<"(&$_op)->getParentOfType<WithTilesOp>()">>]>;
+
+def Qkit_LoadTileOp : Qkit_TileOp<"load_tile"> {
+  let summary = "Fills a matrix register";
+  let description = [{
+    Row `r` comes from `pointer + r * stride`, or without a pointer is 0. `once`
+    is a hint that the first cache need not keep these bytes.
+
+    ```mlir
+    qkit.with_tiles rows 16 quads 16 {
+      qkit.load_tile 6 from %pointer stride 64 {once} : !llvm.ptr
+    }
+    ```
+  }];
+  let arguments = (ins Qkit_IntIn<0, 7>:$tile, Optional<Qkit_Pointer>:$pointer,
+                       I64Attr:$stride, UnitAttr:$once);
+  let assemblyFormat = [{
+    $tile (`from` $pointer^)? `stride` $stride attr-dict (`:` type($pointer)^)?
+  }];
+}
+
+def Qkit_StoreTileOp : Qkit_TileOp<"store_tile"> {
+  let summary = "Writes a matrix register to memory";
+  let description = [{
+    Row `r` goes to `pointer + r * stride`.
+
+    ```mlir
+    qkit.with_tiles rows 16 quads 16 {
+      qkit.store_tile 3 to %pointer stride 128 : !llvm.ptr
+    }
+    ```
+  }];
+  let arguments = (ins Qkit_IntIn<0, 7>:$tile, Qkit_Pointer:$pointer, I64Attr:$stride);
+  let assemblyFormat = "$tile `to` $pointer `stride` $stride attr-dict `:` type($pointer)";
+}
+
+def Qkit_DotTilesOp : Qkit_TileOp<"dot_tiles"> {
+  let summary = "Adds the product of two matrix registers to a third";
+  let description = [{
+    The innermost step of a `tiles` kernel. With `sums` in register
+    `2 * strip + half`, `inputs` in `4 + strip` and `weights` in `6 + half`:
+
+    ```
+    sums[r][c] += the sum over q < quads and k < 4 of inputs[r][q][k] * weights[q][c][k]
+    ```
+
+    Sums wrap.
+
+    ```mlir
+    qkit.with_tiles rows 16 quads 16 {
+      qkit.dot_tiles 1, 0
+    }
+    ```
+  }];
+  let arguments = (ins Qkit_IntIn<0, 1>:$strip, Qkit_IntIn<0, 1>:$half);
+  let assemblyFormat = "$strip `,` $half attr-dict";
 }
 
 def Qkit_LookupOp : Qkit_Op<"lookup", [AllTypesMatch<["indices", "result"]>]> {
