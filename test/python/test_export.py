@@ -155,7 +155,7 @@ def test_a_layer_before_an_activation_gains_a_rounding_and_the_last_one_does_not
     assert kernels["QLinearConv"] == 2
     assert sqnr(actual, run(model, feeds)[0]) > 30
     nodes = onnx.load(path).graph.node
-    assert [node.op_type for node in nodes[-2:]] == ["Conv", "Sigmoid"]
+    assert [node.op_type for node in nodes[-3:]] == ["Conv", "Min", "Sigmoid"]
 
 
 def test_the_tensorrt_profile_is_symmetric_int8(resnet, tmp_path):

@@ -4,7 +4,7 @@ import numpy as np
 import onnx
 import onnxruntime
 import pytest
-from checks import assert_close, run, run_onnxruntime, sqnr
+from checks import PLAIN, assert_close, run, run_onnxruntime, sqnr
 from exports import export, run_openvino, run_optimized
 from graphs import Graph, classifier, floats, single_op
 
@@ -28,8 +28,8 @@ def between_convolutions(rng, shape, op_type, *constants, channels=8, opset=19, 
     return graph.model(graph.op("Conv", y, floats(rng, 4, channels, 1, 1)))
 
 
-def assert_export_is_like_the_source(runtime, source, samples, folder):
-    path, feeds = export(qkit.quantize(source, samples), folder), {"x": samples}
+def assert_export_is_like_the_source(runtime, source, samples, folder, **options):
+    path, feeds = export(qkit.quantize(source, samples, **options), folder), {"x": samples}
     assert sqnr(runtime(path, feeds), run_onnxruntime(source, feeds)[0]) > 28
 
 
@@ -38,6 +38,22 @@ def test_a_pad_of_codes_with_a_zero_point(rng, tmp_path, runtime, pads):
     channels = 8 + pads[1] + pads[5]
     source = between_convolutions(rng, ["N", 3, 6, 6], "Pad", np.int64(pads), channels=channels)
     assert_export_is_like_the_source(runtime, source, floats(rng, 8, 3, 6, 6), tmp_path)
+
+
+@pytest.mark.parametrize("offset", [None, 2])
+def test_negative_factors_before_a_rounding(rng, tmp_path, runtime, offset):
+    graph, factors = Graph(), np.float32([1.25, -1, 0.75, -0.5]).reshape(4, 1, 1)
+    y = graph.op("Mul", graph.input("x", ["N", 4, 6, 6]), factors)
+    y = graph.op("Add", y, np.float32(offset)) if offset else y
+    source = graph.model(graph.op("Conv", y, floats(rng, 4, 4, 1, 1)))
+    assert_export_is_like_the_source(runtime, source, floats(rng, 8, 4, 6, 6), tmp_path)
+
+
+def test_float_ops_after_an_integer_convolution_with_no_bias(rng, tmp_path, runtime):
+    graph = Graph()
+    y = graph.op("Conv", graph.input("x", ["N", 1, 6, 6]), floats(rng, 2, 1, 3, 3))
+    source = graph.model(graph.op("Mul", y, y))
+    assert_export_is_like_the_source(runtime, source, floats(rng, 8, 1, 6, 6), tmp_path, **PLAIN)
 
 
 @pytest.mark.parametrize("shape", [["N", 3, 8, 8], ["N", 3, "H", "W"]])

@@ -23,13 +23,24 @@ def conv(tensors: Tensors, node: GraphNode) -> Value:
         return _sums(tensors, node, "ConvInteger", order, order, **attributes)
 
     inputs = [tensors.floats(image, order), _weights(tensors, node, order)]
-    name = f"{label(node)}_term" if residuals else label(node)
+    span = _span_of_added_rounding(tensors, node)
+    is_fenced = not (span or node.quantization or residuals) and _is_bare_product(tensors, node)
+    name = f"{label(node)}_term" if residuals or is_fenced else label(node)
     result = _emit_with_bias(tensors, node, "Conv", inputs, name, **attributes)
-    if span := _span_of_added_rounding(tensors, node):
+    if span:
         result = tensors.dequantize(tensors.quantize(result, order, unsigned_cover(*span)))
+    if is_fenced:
+        result = tensors.fence(result, label(node))
     for residual in residuals:
         result = tensors.writer.op("Add", [result, tensors.floats(residual, order)], label(node))
     return tensors.store(node, result, order)
+
+
+def _is_bare_product(tensors: Tensors, layer: GraphNode) -> bool:
+    """With no bias to stop it, OpenVINO would move the scale on into the ops that read it."""
+    if tensors.symmetric or not _is_int8(tensors, layer) or layer not in tensors.read:
+        return False
+    return not _constant_bias(layer, tensors.operands(layer)[2]).any()
 
 
 def _span_of_added_rounding(tensors: Tensors, node: GraphNode) -> tuple[float, float] | None:

@@ -8,7 +8,7 @@ import onnx
 from qkit import _native
 from qkit._export import axes, layers, lookups, orders, pointwise, resizes, windows
 from qkit._export.codes import codes_of
-from qkit._export.tensors import Tensors, Value, refusal
+from qkit._export.tensors import Tensors, Value, label, refusal
 from qkit._export.writer import Writer
 from qkit._native import GraphNode
 
@@ -61,7 +61,10 @@ def _check_port(tensors: Tensors, node: GraphNode) -> None:
 def _round(tensors: Tensors, node: GraphNode) -> Value:
     (source,) = tensors.operands(node)
     order = pointwise.common_order(tensors, node)
-    return tensors.store(node, tensors.floats(source, order), order)
+    floats = tensors.floats(source, order)
+    if node.quantization and pointwise.reverses_order(tensors, source):
+        floats = tensors.fence(floats, f"{label(node)}_fenced")
+    return tensors.store(node, floats, order)
 
 
 def _recast(tensors: Tensors, node: GraphNode) -> Value:

@@ -27,6 +27,20 @@ def aligned(tensors: Tensors, node: GraphNode) -> tuple[list[str], Order]:
     return inputs, order
 
 
+def reverses_order(tensors: Tensors, node: GraphNode) -> bool:
+    """Tells whether the arithmetic with constants that ends in `node` has a negative factor."""
+    while node.op in ("add", "clip", "div", "mul"):
+        operands = tensors.operands(node)
+        constants = [values for it in operands if (values := it.values()) is not None]
+        if node.op in ("div", "mul") and any((values < 0).any() for values in constants):
+            return True
+        computed = [operand for operand in operands if operand.op != "constant"]
+        if len(computed) != 1:
+            break
+        [node] = computed
+    return False
+
+
 def arithmetic(tensors: Tensors, node: GraphNode) -> Value:
     inputs, order = aligned(tensors, node)
     return tensors.store(node, tensors.emit(node, ARITHMETIC[node.op], inputs), order)

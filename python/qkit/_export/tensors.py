@@ -49,6 +49,7 @@ class Tensors:
         self.symmetric = symmetric
         self._nodes = nodes
         self.bound_for_bytes = _bound_for_bytes(nodes, outputs)
+        self.read = {nodes[position] for node in nodes for position in node.operands}
         self._values: dict[GraphNode, Value] = {}
         self._moved: dict[tuple[GraphNode, Order], Value] = {}
         self._dequantized: dict[tuple[str, Codes], str] = {}
@@ -125,6 +126,12 @@ class Tensors:
             elif cuts_low or cuts_high:
                 floats = self.writer.op("Clip", [floats, *self.bounds(name, low, high)], name)
         return self.quantize(floats, order, codes)
+
+    def fence(self, floats: str, name: str) -> str:
+        """Changes no value, but OpenVINO moves no scale past it. It does that wrongly from a layer
+        into some float ops, and from a negative factor into a rounding."""
+        limit = self.writer.constant(f"{name}_limit", np.array(np.inf, np.float32))
+        return self.writer.op("Min", [floats, limit], name)
 
     def bounds(self, name: str, low: float, high: float) -> list[str]:
         return [
