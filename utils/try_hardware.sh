@@ -52,7 +52,7 @@ lit_config.load_config(config, "$PWD/test/lit.cfg.py")
 END
   local target tests=(test/python/test_{axis_ops,batch_matmul,binarize,binary_layers,cpu_schedules,\
 cuda_schedules,epilogues,executors,float_products,fused_moves,hashes,int16_products,integer_products,\
-math_ops,movement,overflow_bounds,pointwise,pools,random_graphs,rounding,softmax,streamed_rows,\
+math_ops,matrix_tiles,movement,overflow_bounds,pointwise,pools,random_graphs,rounding,softmax,streamed_rows,\
 table_vectors,targets}.py)
   for target in $targets; do
     # The tests of errors need LLVM's split-file.

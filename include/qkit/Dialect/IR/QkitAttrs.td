@@ -202,7 +202,7 @@ def Qkit_ScheduleAttr : Qkit_Attr<"Schedule", "schedule"> {
     | `short_sums` | the same, with up to three such steps added in 16 bits | 8-bit input, s8 weights, sums within 32 bits |
     | `quads` | four u8 by s8, with no bound on pairs | likewise |
     | `signed_quads` | the same, with 128 taken off the input | likewise |
-    | `tiles` | two strips of up to 16 `pixels` by up to 4 vectors, in matrix registers | likewise, and 16 lanes |
+    | `tiles` | two strips of up to 16 `pixels` by up to 4 vectors, in matrix registers | 16 lanes, s8 weights, and either an 8-bit input with sums within 32 bits, or a 16-bit one with a depth of up to 65,793 |
     | `winograd2`, `winograd4` | s16 by s16, 16 or 36 times for 2x2 or 4x4 outputs | a plain 3x3 convolution, 8-bit input, s8 weights, sums within 30 or 26 bits |
     | `widened` | two s16 by s16 | sums within 32 bits |
     | `long_sums` | the same, moved to 64 bits before they can wrap | quantized operands |
@@ -216,7 +216,7 @@ def Qkit_ScheduleAttr : Qkit_Attr<"Schedule", "schedule"> {
     | `bit_mma` | bits, by and and a count on tensor cores | a GPU, binary operands |
 
     For Winograd's algorithms, a pixel stands for a patch of outputs, and for
-    `tiles`, a tile is two strips. Both take all lines as one.
+    `tiles`, a tile is two strips, or one of 16-bit input. Both take all lines as one.
 
     On tensor cores a tile is a warp's: 16, 32 or 64 pixels by 4 or 8 vectors of
     8 channels. All pixels form one line, and a task is a thread block of at
