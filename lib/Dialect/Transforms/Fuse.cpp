@@ -35,6 +35,50 @@ static void roundAfterTranspose(TransposeOp op) {
   rounding->moveAfter(op);
 }
 
+/// Returns whether the user of `op` could as well come first, and then be in an
+/// epilogue. Widening is left to the kernels that read its result.
+static bool canOvertake(Operation *user, ReshapeOp op) {
+  Operation *source = op.getInput().getDefiningOp();
+  auto isOperandOrScalar = [&](Value operand) {
+    return operand == op || (operand.getDefiningOp<ConstantOp>() &&
+                             countElements(getShape(operand)) == 1);
+  };
+  auto isPlain = [](Value tensor) {
+    return !isBits(tensor) && !getQuantizedAxis(getElementType(tensor));
+  };
+  if (!isa_and_present<LayerOp>(source) &&
+      !(source && source->hasTrait<Pointwise>()))
+    return false;
+  if (!op.getInput().hasOneUse() || !user->hasTrait<Pointwise>() ||
+      isa<LutOp>(user) || !llvm::all_of(user->getOperands(), isOperandOrScalar))
+    return false;
+  Value result = user->getResult(0);
+  return llvm::all_of(user->getOperands(), isPlain) && isPlain(result) &&
+         getShape(result) == getShape(op) &&
+         countBits(getElementKind(result)) <= countBits(getElementKind(op));
+}
+
+/// Moves a reshape behind the pointwise ops that it keeps from their producer.
+static void reshapeLast(ReshapeOp op) {
+  while (op->hasOneUse() && canOvertake(*op->user_begin(), op)) {
+    Operation *user = *op->user_begin();
+    OpBuilder builder(user);
+    for (OpOperand &operand : user->getOpOperands()) {
+      auto scalar = operand.get().getDefiningOp<ConstantOp>();
+      operand.set(scalar ? ConstantOp::create(builder, scalar.getLoc(),
+                                              scalar.getTensor().reshape({}),
+                                              getElementType(scalar))
+                         : Value(op.getInput()));
+    }
+    Value result = user->getResult(0);
+    op.getResult().setType(cast<RankedTensorType>(result.getType()));
+    result.replaceAllUsesWith(op);
+    result.setType(withElementType(op.getInput(), getElementType(result)));
+    op.getInputMutable().set(result);
+    op->moveAfter(user);
+  }
+}
+
 /// A GPU's kernel takes only so many parameters.
 static void splitWideConcat(ConcatOp op) {
   constexpr size_t kMostInputs = 256;
@@ -162,6 +206,7 @@ struct Fuse : qkit::impl::FusePassBase<Fuse> {
 
     llvm::for_each(llvm::to_vector(function.getOps<TransposeOp>()),
                    roundAfterTranspose);
+    llvm::for_each(llvm::to_vector(function.getOps<ReshapeOp>()), reshapeLast);
     llvm::for_each(function.getOps<ConcatOp>(), splitWideConcat);
     auto ops = llvm::to_vector(function.getOps<GraphOp>());
     // Earlier kernels may take in its users, so this is settled first.
