@@ -148,6 +148,7 @@ add_qkit_library(QkitConversion MLIR
   Conversion/Kernels/Math.cpp
   Conversion/Kernels/ModelEmitter.cpp
   Conversion/Kernels/PairedTapsTile.cpp
+  Conversion/Kernels/Row.cpp
   Conversion/Kernels/RowPacker.cpp
   Conversion/Kernels/RowReader.cpp
   Conversion/Kernels/ShortSumsTile.cpp

@@ -64,6 +64,12 @@ void codegen::forEachElement(KernelContext &context,
            view->strides.back() > getElementSize(view->kind);
   });
   int64_t lanes = context.target.lanes * (gathers ? 1 : 4);
+  // A GPU's thread takes 16 bytes at a time. More would leave gaps in what a
+  // warp's access covers.
+  if (context.target.isGpu())
+    for (View *view : views)
+      if (view->strides.back() != 0)
+        lanes = std::min<int64_t>(lanes, 16 / getElementSize(view->kind));
   if (hasPackedBits(views))
     lanes = std::max<int64_t>(lanes, 8);
   context.forEachVector(countTasks, shape, lanes, [&](const Lanes &at) {

@@ -22,8 +22,8 @@ TaskCounter codegen::emitGenericKernel(KernelContext &context) {
       .Case([&](BatchMatMulOp op) { return emitBatchMatMul(context, op); })
       .Case([&](SelectionOp op) { return emitSelection(context, op); })
       .Case([&](ResizeOp op) { return emitResize(context, op); })
-      .Case([&](ReduceOp op) { return emitReduce(context, op); })
-      .Case([&](SoftmaxOp op) { return emitSoftmax(context, op); })
+      .Case<ReduceOp, SoftmaxOp>(
+          [&](AxisOp op) { return emitRows(context, op); })
       .Case([&](ConcatOp op) { return emitConcat(context, op); })
       .Case([&](BinarizeWeightsOp op) {
         return emitBinarizeWeights(context, op);

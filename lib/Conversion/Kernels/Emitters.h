@@ -22,8 +22,8 @@ TaskCounter emitPool(KernelContext &context, WindowOp op);
 TaskCounter emitBatchMatMul(KernelContext &context, BatchMatMulOp op);
 TaskCounter emitSelection(KernelContext &context, SelectionOp op);
 TaskCounter emitResize(KernelContext &context, ResizeOp op);
-TaskCounter emitReduce(KernelContext &context, ReduceOp op);
-TaskCounter emitSoftmax(KernelContext &context, SoftmaxOp op);
+/// Emits a softmax or a `qkit.reduce`.
+TaskCounter emitRows(KernelContext &context, AxisOp op);
 TaskCounter emitBinarizeWeights(KernelContext &context, BinarizeWeightsOp op);
 TaskCounter emitBinarizeGradients(KernelContext &context,
                                   BinarizeActivationsGradOp op);

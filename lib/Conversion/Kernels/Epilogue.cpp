@@ -74,12 +74,16 @@ static Function bindOp(KernelContext &context, ClipOp op) {
 }
 
 static Function bindOp(KernelContext &context, QuantizeOp op) {
-  return
-      [&b = context.b, scale = context.addParameter(getQuantParams(op).scale),
-       round = Rounder(context, op, Rounder::kUnbounded)](ValueRange operands) {
-        return round(b.emit<arith::DivFOp>(operands[0],
-                                           b.splatLike(scale, operands[0])));
-      };
+  bool multiplies = context.target.isGpu() && hasModerateScale(op);
+  return [&b = context.b, multiplies,
+          scale = context.addParameter(getQuantParams(op).scale),
+          round = Rounder(context, op,
+                          multiplies ? kMostSteps : Rounder::kUnbounded)](
+             ValueRange operands) {
+    Value x = operands[0];
+    return round(multiplies ? emitSteps(b, x, scale)
+                            : b.emit<arith::DivFOp>(x, b.splatLike(scale, x)));
+  };
 }
 
 /// Dequantize, requantize and quantized add all store a sum of rescaled codes.
@@ -154,8 +158,9 @@ static Function bindOp(KernelContext &context, PackBitsOp op) {
 }
 
 static Function bindOp(KernelContext &context, MathOp op) {
-  return [&b = context.b, function = op.getFunction()](ValueRange operands) {
-    return emitMath(b, function, operands[0]);
+  return [&b = context.b, &target = context.target,
+          function = op.getFunction()](ValueRange operands) {
+    return emitMath(b, target, function, operands[0]);
   };
 }
 
@@ -218,8 +223,15 @@ Epilogue::Epilogue(KernelContext &context)
   }
 }
 
-Value Epilogue::compute(const Lanes &lanes, Value value) const {
-  llvm::SmallDenseMap<Value, Value> vectors;
+Epilogue::Vectors Epilogue::load(const Lanes &lanes) const {
+  Vectors vectors;
+  for (auto [argument, view] : llvm::zip(arguments, llvm::drop_begin(views)))
+    vectors[argument] = view.load(b, lanes);
+  return vectors;
+}
+
+Value Epilogue::compute(const Lanes &lanes, Value value,
+                        Vectors vectors) const {
   if (anchor)
     vectors[anchor] = value;
   for (const Stage &stage : stages) {

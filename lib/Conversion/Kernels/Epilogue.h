@@ -18,12 +18,20 @@ class Epilogue {
 public:
   explicit Epilogue(KernelContext &context);
 
-  /// `value` is null if the anchor is itself pointwise.
-  void emit(const Lanes &lanes, Value value) const {
-    views.front().store(b, lanes, compute(lanes, value));
+  /// For some arguments of the kernel, what they have in some lanes.
+  using Vectors = llvm::SmallDenseMap<Value, Value>;
+  /// Loads all operands, for a kernel that would hide the wait.
+  Vectors load(const Lanes &lanes) const;
+
+  /// `value` is null if the anchor is itself pointwise. Operands are loaded
+  /// unless they are in `vectors`.
+  void emit(const Lanes &lanes, Value value,
+            const Vectors &vectors = Vectors()) const {
+    views.front().store(b, lanes, compute(lanes, value, vectors));
   }
   /// Returns what that would store.
-  Value compute(const Lanes &lanes, Value value) const;
+  Value compute(const Lanes &lanes, Value value,
+                Vectors vectors = Vectors()) const;
 
   /// Returns the result's view and then the operands', all with the result's
   /// axes. An emitter may change their axes, as long as it changes them alike.

@@ -48,6 +48,12 @@ struct Floats {
   Floats clamp(float least, float greatest) const {
     return {b, b.clampFloats(value, least, greatest)};
   }
+  /// The same as `clamp(-limit, limit)`, in half a GPU's instructions.
+  Floats clampByExtremes(Operand limit) const {
+    return apply<arith::MaximumFOp>(-Floats{b, get(limit)})
+        .apply<arith::MinimumFOp>(limit);
+  }
+  Floats operator-() const { return apply<arith::NegFOp>(); }
   Floats choose(arith::CmpFPredicate order, Operand rhs, Operand ifTrue,
                 Operand ifFalse) const {
     Values all = {get(rhs), get(ifTrue), get(ifFalse)};
@@ -109,18 +115,45 @@ static Floats roundToEven(Floats x) {
                      (size + kLeastWhole - kLeastWhole).withSignOf(x), x);
 }
 
-static Floats apply(MathFunction function, Floats x) {
+/// Returns `x / divisor`. The remainder of the first guess is exact, and
+/// corrects it to the nearest float (Markstein, 1990).
+static Floats divide(Floats x, Floats divisor, Floats reciprocal) {
+  Floats guess = x * reciprocal;
+  return guess.fma(divisor, -x).fma(-reciprocal, guess);
+}
+
+/// Refines a guess that is within 13%, and cubes its error each time.
+static Floats approachReciprocal(Floats x) {
+  CodeBuilder &b = x.b;
+  Value bits = b.reinterpret(x.value, b.getI32Type());
+  bits = b.emit<arith::SubIOp>(b.constant(bits.getType(), 0x7EF311C7), bits);
+  Value guess = b.reinterpret(bits, b.getF32Type());
+  for (int i = 0; i < 2; ++i) {
+    Floats error = (-x).fma(guess, 1.F);
+    guess = error.fma(error, error).fma(guess, guess).value;
+  }
+  return {b, guess};
+}
+
+static Floats errorFunction(Floats x, const Target &target) {
+  Floats c = target.isGpu() ? x.clampByExtremes(4.F) : x.clamp(-4, 4),
+         square = c * c;
+  Floats p = square.poly({1.98678003e-6F, 2.8456733e-4F, 3.88338813e-3F,
+                          0.0531018786F, 0.193546027F, 1.12837911F});
+  Floats q = square.poly({3.74202282e-5F, 1.18558272e-3F, 0.0152073372F,
+                          0.115350403F, 0.504858255F, 1});
+  // Trying every float has shown that the two agree.
+  return target.isGpu()
+             ? divide(c * p, q, approachReciprocal(q)).clampByExtremes(1.F)
+             : (c * p / q).clamp(-1, 1);
+}
+
+static Floats apply(MathFunction function, Floats x, const Target &target) {
   switch (function) {
   case MathFunction::Abs:
     return x.abs();
-  case MathFunction::Erf: {
-    Floats c = x.clamp(-4, 4), square = c * c;
-    Floats p = square.poly({1.98678003e-6F, 2.8456733e-4F, 3.88338813e-3F,
-                            0.0531018786F, 0.193546027F, 1.12837911F});
-    Floats q = square.poly({3.74202282e-5F, 1.18558272e-3F, 0.0152073372F,
-                            0.115350403F, 0.504858255F, 1});
-    return (c * p / q).clamp(-1, 1);
-  }
+  case MathFunction::Erf:
+    return errorFunction(x, target);
   case MathFunction::Exp: {
     Floats e = exponential(x.choose(OGT, 88.F, x.clamp(0, 176) * 0.5F, x));
     return x.choose(OGT, 88.F, e * e, e);
@@ -150,12 +183,35 @@ Value codegen::emitExponential(CodeBuilder &b, Value d) {
   return exponential({b, d}).value;
 }
 
-Value codegen::emitMath(CodeBuilder &b, MathFunction function, Value x) {
-  return apply(function, {b, x}).value;
+Value codegen::emitQuotients(CodeBuilder &b, Value x, Value divisor) {
+  Value reciprocal =
+      b.emit<arith::DivFOp>(b.constant(b.getF32Type(), 1), divisor);
+  return divide({b, x}, {b, b.splatLike(divisor, x)},
+                {b, b.splatLike(reciprocal, x)})
+      .value;
+}
+
+bool codegen::hasModerateScale(Value codes) {
+  float scale = getQuantParams(codes).scale;
+  return scale >= 0x1p-30F && scale <= 0x1p30F;
+}
+
+Value codegen::emitSteps(CodeBuilder &b, Value x, Value scale) {
+  Value most =
+      b.emit<arith::MulFOp>(scale, b.constant(b.getF32Type(), kMostSteps));
+  Floats input = {b, x}, limits = {b, b.splatLike(most, x)};
+  // A quotient that is too small to be exact still rounds to 0.
+  return emitQuotients(
+      b, input.choose(ORD, x, x, 0.F).clampByExtremes(limits).value, scale);
+}
+
+Value codegen::emitMath(CodeBuilder &b, const Target &target,
+                        MathFunction function, Value x) {
+  return apply(function, {b, x}, target).value;
 }
 
 Value codegen::emitSigmoid(CodeBuilder &b, Value x) {
-  Floats input = {b, x}, e = exponential(input.abs().apply<arith::NegFOp>());
+  Floats input = {b, x}, e = exponential(-input.abs());
   Floats share = input.choose(OLT, 0.F, e, 1.F);
   return (share / (e + 1.F)).value;
 }

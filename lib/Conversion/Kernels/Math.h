@@ -10,15 +10,29 @@
 #include "CodeBuilder.h"
 
 #include "qkit/Dialect/IR/QkitDialect.h"
+#include "qkit/Schedule/Target.h"
 
 namespace qkit::codegen {
 
 /// Emits the `exp` that `qkit.softmax` defines, for `d <= 88`.
 Value emitExponential(CodeBuilder &b, Value d);
 
+/// Divides a vector by a scalar without a division for each lane, which on a
+/// GPU is a branch that no other work overlaps. The bits are those of a
+/// division if no magnitude is beyond 2^100 or, but for 0, below 2^-100.
+Value emitQuotients(CodeBuilder &b, Value x, Value divisor);
+
+/// Returns whether `emitSteps` may divide by the scale of `codes`.
+bool hasModerateScale(Value codes);
+/// Emits in that way what rounds to the same codes as `x / scale`, for any `x`.
+/// It is no NaN, and within `kMostSteps`.
+Value emitSteps(CodeBuilder &b, Value x, Value scale);
+inline constexpr float kMostSteps = 0x1p20F;
+
 /// These emit `qkit.math`, `qkit.sigmoid`, `qkit.binarize_activations` and
 /// `qkit.integer` on vectors.
-Value emitMath(CodeBuilder &b, MathFunction function, Value x);
+Value emitMath(CodeBuilder &b, const Target &target, MathFunction function,
+               Value x);
 Value emitSigmoid(CodeBuilder &b, Value x);
 Value emitBinarization(CodeBuilder &b, Value x, Value scale, Value thresholds);
 Value emitIntegerOperation(CodeBuilder &b, IntegerOperation operation,

@@ -1,0 +1,200 @@
+//===- Row.cpp - The arithmetic of softmax and reductions -----------------===//
+//
+// SPDX-License-Identifier: Apache-2.0
+//
+//===----------------------------------------------------------------------===//
+
+#include "Row.h"
+
+#include "Math.h"
+
+using namespace mlir;
+using namespace qkit;
+using namespace qkit::codegen;
+using Piece = Row::Piece;
+using enum Row::Order;
+
+Lanes Row::getLanes(const Piece &piece) const {
+  Lanes lanes = {first, piece.count, axis};
+  lanes.start[axis] = piece.start;
+  return lanes;
+}
+
+void Row::where(Value condition, function_ref<void()> body) const {
+  condition ? b.branch(condition, body) : body();
+}
+
+Value Row::foldLanes(Value partials, Combine combine) const {
+  for (int64_t half = CodeBuilder::countLanes(partials) / 2; half > 0;
+       half /= 2) {
+    Value lower = b.takeLanes(partials, 0, half);
+    partials = combine(lower, b.takeLanes(partials, half, half));
+  }
+  return partials;
+}
+
+template <typename Op>
+static Value fold(const Row &row, Type type, double identity,
+                  Row::Terms getTerms) {
+  constexpr bool kRounds = llvm::is_one_of<Op, arith::AddFOp, arith::MulFOp>();
+  return row.fold(
+      type, identity, kRounds ? Fixed : Any, getTerms,
+      [&](Value lhs, Value rhs) { return row.b.emit<Op>(lhs, rhs); });
+}
+
+static Value spread(CodeBuilder &b, Value one, int64_t count) {
+  return b.splat(b.emit<vector::ExtractOp>(one, 0), count);
+}
+
+RowFunction::RowFunction(KernelContext &context, AxisOp op)
+    : context(context), b(context.b), op(op) {
+  if (!isa<SoftmaxOp>(op))
+    return;
+  auto loadScale = [&](Value tensor) {
+    return isFloat(tensor) ? b.constant(b.getF32Type(), 1)
+                           : context.addParameter(getQuantParams(tensor).scale);
+  };
+  Value result = op->getResult(0);
+  inputScale = loadScale(op->getOperand(0));
+  resultScale = loadScale(result);
+  round.emplace(context, result, Rounder::kUnbounded);
+  // Where the stack has no room for the powers, they are emitted twice.
+  constexpr int64_t kMostKept = 4096;
+  if (int64_t length = getShape(result)[op.getAxis()];
+      length <= kMostKept && !context.target.isGpu())
+    kept = b.allocateWords(llvm::divideCeilSigned(length, 2));
+}
+
+/// Returns whether probabilities only become codes, so that the last bits of
+/// those near the smallest float cannot matter.
+static bool losesTinyShares(Value shares) {
+  if (isFloat(shares) && shares.hasOneUse() &&
+      isa<QuantizeOp>(*shares.user_begin()))
+    shares = shares.user_begin()->getResult(0);
+  return !isFloat(shares) && hasModerateScale(shares);
+}
+
+void RowFunction::emitSoftmax(const Row &row, Row::Terms load,
+                              Yield yield) const {
+  Type f32 = b.getF32Type();
+  Value input = op->getOperand(0);
+  bool isGpu = context.target.isGpu();
+  auto loadFloats = [&](const Piece &piece) {
+    Value values = load(piece);
+    if (isFloat(input))
+      return values;
+    return b.emit<arith::SIToFPOp>(
+        CodeBuilder::getVectorType(piece.count, f32),
+        widenCodes(b, values, getElementKind(input)));
+  };
+  // A NaN need not win here, since it reaches every result through the sum. So
+  // each target takes the form that is one instruction for it.
+  Value largest = row.fold(
+      f32, -Rounder::kUnbounded, Any, loadFloats, [&](Value lhs, Value rhs) {
+        return isGpu
+                   ? b.emit<arith::MaximumFOp>(lhs, rhs)
+                   : b.selectIf(arith::CmpFPredicate::OGT, lhs, rhs, lhs, rhs);
+      });
+  auto getPowers = [&](const Piece &piece) {
+    Value values = loadFloats(piece);
+    Value below =
+        b.emit<arith::SubFOp>(values, spread(b, largest, piece.count));
+    return emitExponential(
+        b, b.emit<arith::MulFOp>(below, b.splat(inputScale, piece.count)));
+  };
+  Value sum = fold<arith::AddFOp>(row, f32, 0, [&](const Piece &piece) {
+    Value powers = getPowers(piece);
+    if (kept)
+      b.store(b.offset(kept, piece.start * 4), powers);
+    return powers;
+  });
+
+  bool multiplies = isGpu && losesTinyShares(op->getResult(0));
+  row.forEachPiece([&](const Piece &piece) {
+    Value shares = kept ? b.load(b.offset(kept, piece.start * 4),
+                                 CodeBuilder::getVectorType(piece.count, f32))
+                        : getPowers(piece);
+    auto divide = [&](Value divisor) {
+      shares = multiplies ? emitQuotients(b, shares, divisor)
+                          : b.emit<arith::DivFOp>(shares,
+                                                  b.splatLike(divisor, shares));
+    };
+    divide(b.emit<vector::ExtractOp>(sum, 0));
+    if (!isFloat(op->getResult(0)))
+      divide(resultScale);
+    yield(piece, (*round)(shares));
+  });
+}
+
+/// Returns the first or the last index whose element is NaN or `largest`.
+static Value findIndex(const Row &row, Row::Terms load, Value largest,
+                       bool wantsLast) {
+  CodeBuilder &b = row.b;
+  double none = wantsLast ? 0 : static_cast<double>(row.length);
+  auto getIndices = [&](const Piece &piece) {
+    Value values = load(piece), wanted = spread(b, largest, piece.count);
+    Value lanes = arith::ConstantOp::create(
+        b, b.getI64VectorAttr(llvm::to_vector(llvm::seq(piece.count))));
+    Value indices =
+        b.emit<arith::AddIOp>(lanes, b.splat(piece.start.value, piece.count));
+    Value others = b.constant(indices.getType(), none);
+    if (!getElementTypeOrSelf(values).isFloat())
+      return b.selectIf(arith::CmpIPredicate::eq, values, wanted, indices,
+                        others);
+    return b.selectIf(
+        arith::CmpFPredicate::UNO, values, values, indices,
+        b.selectIf(arith::CmpFPredicate::OEQ, values, wanted, indices, others));
+  };
+  return wantsLast
+             ? fold<arith::MaxSIOp>(row, b.getI64Type(), none, getIndices)
+             : fold<arith::MinSIOp>(row, b.getI64Type(), none, getIndices);
+}
+
+template <typename Add, typename Multiply, typename Maximum>
+static Value reduceRow(const Row &row, Row::Terms load, ReduceOp op,
+                       double lowest) {
+  CodeBuilder &b = row.b;
+  Type type = b.getScalarType(getElementKind(op.getInput()));
+  switch (op.getCombiner()) {
+  case Combiner::Sum:
+    return fold<Add>(row, type, 0, load);
+  case Combiner::Mean: {
+    Value sum = fold<Add>(row, type, 0, load);
+    return b.emit<arith::DivFOp>(
+        sum, b.constant(sum.getType(), static_cast<double>(row.length)));
+  }
+  case Combiner::Product:
+    return fold<Multiply>(row, type, 1, load);
+  case Combiner::Max:
+    return fold<Maximum>(row, type, lowest, load);
+  case Combiner::ArgMax:
+  case Combiner::LastArgMax:
+    return findIndex(row, load, fold<Maximum>(row, type, lowest, load),
+                     op.getCombiner() == Combiner::LastArgMax);
+  }
+  llvm_unreachable("unknown combiner");
+}
+
+void RowFunction::emit(const Row &row, Row::Terms load, Yield yield) const {
+  auto reduce = dyn_cast<ReduceOp>(*op);
+  if (!reduce)
+    return emitSoftmax(row, load, yield);
+  Value result =
+      isFloat(reduce.getInput())
+          ? reduceRow<arith::AddFOp, arith::MulFOp, arith::MaximumFOp>(
+                row, load, reduce, -Rounder::kUnbounded)
+          : reduceRow<arith::AddIOp, arith::MulIOp, arith::MaxSIOp>(
+                row, load, reduce, -0x1p63);
+  yield(row.getFoldedPiece(), result);
+}
+
+void RowFunction::emit(const Row &row, const Epilogue &epilogue) const {
+  View input = context.getView(op->getOperand(0));
+  emit(
+      row,
+      [&](const Piece &piece) { return input.load(b, row.getLanes(piece)); },
+      [&](const Piece &piece, Value values) {
+        row.where(piece.exists,
+                  [&] { epilogue.emit(row.getLanes(piece), values); });
+      });
+}
