@@ -1,0 +1,53 @@
+//===- KernelGroups.h - Kernels that run as one ---------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef QKIT_DIALECT_TRANSFORMS_KERNELGROUPS_H
+#define QKIT_DIALECT_TRANSFORMS_KERNELGROUPS_H
+
+#include "qkit/Dialect/IR/ModelFunction.h"
+
+namespace qkit {
+
+/// The runs of neighbouring kernels that share a launch in a scheduled model.
+///
+/// On a CPU, those are the kernels that rings join. On a GPU, a few threads can
+/// keep a row of the last axis in their registers, and so take it through
+///
+/// - maps, reductions and softmaxes, as in a normalization;
+/// - a product on tensor cores, then those, and then a product with the row on
+///   its left, as in attention.
+///
+/// A product also takes in the transposes of its operands and of its result,
+/// which only change its strides. No kernel's arithmetic changes.
+class KernelGroups {
+public:
+  /// The longest row that stays in a warp, and in four threads of a product.
+  static constexpr int64_t kLongestRow = 2048, kLongestProductRow = 256;
+
+  explicit KernelGroups(FuncOp function);
+
+  bool joinsNext(KernelOp kernel) const { return joined.contains(kernel); }
+  /// Returns whether only its own group on a GPU reads a kernel's result, which
+  /// then needs no memory.
+  bool staysInside(KernelOp kernel) const { return inner.contains(kernel); }
+
+private:
+  llvm::DenseSet<Operation *> joined, inner;
+};
+
+/// Moves each transpose that a GPU's product could take in to just before it.
+void moveTransposesToProducts(FuncOp function);
+
+/// Returns whether a scheduled kernel is a `qkit.batch_matmul` for a GPU's
+/// tensor cores.
+bool isTensorCoreProduct(KernelOp kernel);
+
+/// Returns whether a kernel is a softmax or a reduction of the last axis.
+bool foldsRows(KernelOp kernel);
+
+} // namespace qkit
+
+#endif // QKIT_DIALECT_TRANSFORMS_KERNELGROUPS_H

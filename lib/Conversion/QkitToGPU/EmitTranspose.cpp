@@ -1,0 +1,82 @@
+//===- EmitTranspose.cpp - Transposes that move the last axis -------------===//
+//
+// SPDX-License-Identifier: Apache-2.0
+//
+//===----------------------------------------------------------------------===//
+
+#include "GpuKernel.h"
+
+#include "../Kernels/Epilogue.h"
+
+#include "mlir/Dialect/Utils/IndexingUtils.h"
+
+#include <numeric>
+
+using namespace mlir;
+using namespace qkit;
+using namespace qkit::codegen;
+
+/// A warp's threads along the result's rows, and along the input's.
+static constexpr int64_t kThreadsAcross = 8, kThreadsDown = 4;
+
+/// Returns the axis of the result along which the input's rows run.
+static size_t findInputRows(TransposeOp op) {
+  ArrayRef<int64_t> permutation = op.getPermutation();
+  return llvm::max_element(permutation) - permutation.begin();
+}
+
+bool codegen::transposesTiles(KernelOp kernel) {
+  auto op = dyn_cast_if_present<TransposeOp>(kernel.getAnchor());
+  if (!op || isBits(kernel) || isBits(op) || getShape(op).empty())
+    return false;
+  ArrayRef<int64_t> shape = getShape(op);
+  size_t down = findInputRows(op);
+  return down + 1 != shape.size() && shape[down] >= kThreadsDown &&
+         shape.back() >= kThreadsAcross;
+}
+
+/// A thread turns a small tile in its registers. A warp's tiles form a
+/// rectangle, so that both its loads and its stores cover whole sectors.
+TaskCounter codegen::emitTiledTranspose(GpuKernel &context, TransposeOp op) {
+  CodeBuilder &b = context.b;
+  View input = context.getView(op.getInput());
+  applyPermutationToVector(input.strides, op.getPermutation());
+  Shape shape = context.getLoopShape(op), grid = shape;
+  size_t down = findInputRows(op);
+  int64_t width = std::gcd(shape.back(), 4),
+          height =
+              std::gcd(shape[down], getElementSize(input.kind) == 1 ? 8 : 4);
+  grid.back() = llvm::divideCeilSigned(shape.back(), width * kThreadsAcross);
+  grid[down] = llvm::divideCeilSigned(shape[down], height * kThreadsDown);
+  grid.append({kThreadsDown, kThreadsAcross});
+  TaskCounter countTasks = GpuKernel::giveEachAThread(grid);
+  Epilogue epilogue(context);
+
+  auto emitTile = [&](const Indices &corner) {
+    Values columns;
+    for (int64_t column = 0; column < width; ++column) {
+      Lanes lanes = {corner, height, down};
+      lanes.start.back() = corner.back() + column;
+      columns.push_back(input.load(b, lanes));
+    }
+    for (int64_t row = 0; row < height; ++row) {
+      Lanes lanes = Lanes::alongLastAxis(corner, width);
+      lanes.start[down] = corner[down] + row;
+      Shape picks;
+      for (int64_t column = 0; column < width; ++column)
+        picks.push_back(column * height + row);
+      epilogue.emit(lanes, b.shuffle(columns, picks));
+    }
+  };
+  context.forEachInShare(
+      countTasks, KernelContext::getExtents(grid, context.batch),
+      [&](Indices corner) {
+        Index across = corner.pop_back_val(), below = corner.pop_back_val();
+        corner.back() = (corner.back() * kThreadsAcross + across) * width;
+        corner[down] = (corner[down] * kThreadsDown + below) * height;
+        b.branch(b.emit<arith::AndIOp>(corner.back().isLess(shape.back()),
+                                       corner[down].isLess(shape[down])),
+                 [&] { emitTile(corner); });
+      });
+  return countTasks;
+}

@@ -1,0 +1,76 @@
+//===- EmitWarpRows.cpp - Softmax, reductions and the maps around them ----===//
+//
+// SPDX-License-Identifier: Apache-2.0
+//
+//===----------------------------------------------------------------------===//
+
+#include "GpuKernel.h"
+#include "RowChain.h"
+
+#include "qkit/Dialect/Transforms/KernelGroups.h"
+
+using namespace mlir;
+using namespace qkit;
+using namespace qkit::codegen;
+
+static constexpr int64_t kWarpThreads = WarpRow::kWarpThreads;
+
+/// More lanes widen the accesses and share a shuffle among rows, but lengthen a
+/// thread's work.
+static WarpRow::Share chooseShare(int64_t length) {
+  constexpr int64_t kMostLanes = 4, kMostElements = 24;
+  // Each half that holds no term would only add the identity.
+  auto width = std::min<int64_t>(Row::kPartials, llvm::PowerOf2Ceil(length));
+  int64_t lanes = kMostLanes;
+  while (lanes > 1 &&
+         (length % lanes != 0 || length * lanes > kMostElements * width))
+    lanes /= 2;
+  return {lanes, width / lanes};
+}
+
+TaskCounter codegen::emitWarpRows(ArrayRef<KernelContext *> group) {
+  KernelContext &context = **llvm::find_if(
+      group, [](KernelContext *each) { return foldsRows(each->kernel); });
+  auto op = cast<AxisOp>(context.kernel.getAnchor());
+  Shape rows = context.getLoopShape(op->getOperand(0));
+  int64_t length = std::exchange(rows.back(), 1);
+  WarpRow::Share share = chooseShare(length);
+  int64_t warpRows = kWarpThreads / share.threads;
+  auto countRows = [rows](Index batch) {
+    return batch.builder->multiply(KernelContext::getExtents(rows, batch));
+  };
+  TaskCounter countTasks = [=](const Frame &frame) {
+    constexpr int64_t kMostWarps = 1 << 23;
+    return countRows(frame.batch).divideUp(warpRows).min(kMostWarps) *
+           kWarpThreads;
+  };
+
+  // A warp's rows past the end repeat the last, so that it shuffles as a whole.
+  auto forEachRow = [&](function_ref<void(const WarpRow &, Value)> body) {
+    Index count = countRows(context.batch);
+    context.forEachInShare(
+        countTasks, {count.divideUp(warpRows), context.b.index(kWarpThreads)},
+        [&](const Indices &point) {
+          Index row = point[0] * warpRows + point[1] / share.threads;
+          body({delinearize(row.min(count - 1),
+                            KernelContext::getExtents(rows, context.batch)),
+                length, share, point[1] % share.threads},
+               row.isLess(count));
+        });
+  };
+
+  if (length > KernelGroups::kLongestRow) {
+    RowFunction function(context, op);
+    Epilogue epilogue(context);
+    forEachRow(
+        [&](const WarpRow &row, Value) { function.emit(row, epilogue); });
+    return countTasks;
+  }
+  RowChain chain(group);
+  forEachRow([&](const WarpRow &row, Value exists) {
+    WarpRow::Pieces pieces = row.cut();
+    RowChain::Held held = chain.compute(row, pieces);
+    row.where(exists, [&] { chain.store(row, pieces, held); });
+  });
+  return countTasks;
+}

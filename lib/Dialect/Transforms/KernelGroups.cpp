@@ -1,0 +1,191 @@
+//===- KernelGroups.cpp - Kernels that run as one -------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0
+//
+//===----------------------------------------------------------------------===//
+
+#include "qkit/Dialect/Transforms/KernelGroups.h"
+
+#include "qkit/Dialect/Transforms/KernelAnalysis.h"
+
+using namespace mlir;
+using namespace qkit;
+
+static bool isOnGpu(KernelOp kernel) {
+  return getTarget(kernel->getParentOfType<FuncOp>()).isGpu();
+}
+
+static bool hasBits(KernelOp kernel) {
+  return isBits(kernel) ||
+         llvm::any_of(kernel.getInputs(), [](Value x) { return isBits(x); });
+}
+
+bool qkit::isTensorCoreProduct(KernelOp kernel) {
+  constexpr int64_t kDeepestExactSum = INT32_MAX / (UINT8_MAX * UINT8_MAX);
+  auto op = dyn_cast_if_present<BatchMatMulOp>(kernel.getAnchor());
+  return op && isOnGpu(kernel) && !hasBits(kernel) &&
+         countBits(getElementKind(op.getLhs())) == 8 &&
+         getShape(op.getLhs()).back() <= kDeepestExactSum;
+}
+
+bool qkit::foldsRows(KernelOp kernel) {
+  Operation *anchor = kernel.getAnchor();
+  if (!isa_and_present<ReduceOp, SoftmaxOp>(anchor) || hasBits(kernel))
+    return false;
+  ArrayRef<int64_t> shape = getShape(anchor->getOperand(0));
+  return cast<AxisOp>(anchor).getAxis() + 1 == shape.size() && shape.back() > 1;
+}
+
+/// Returns whether a kernel only transposes, and takes the last axis to one of
+/// the last `axes`. Elsewhere, a product's accesses would be scattered.
+static bool keepsRowsWithin(KernelOp kernel, size_t axes) {
+  auto op = dyn_cast_if_present<TransposeOp>(kernel.getAnchor());
+  return op && kernel.getChain().size() == 1 &&
+         llvm::is_contained(op.getPermutation().take_back(axes),
+                            std::ssize(op.getPermutation()) - 1);
+}
+
+/// Returns the transposes that `product` can read through.
+static SmallVector<KernelOp, 2> getOperandTransposes(KernelOp product) {
+  SmallVector<KernelOp, 2> transposes;
+  for (auto [side, argument] :
+       llvm::enumerate(product.getAnchor()->getOperands())) {
+    auto writer = product.getInputFor(argument).getDefiningOp<KernelOp>();
+    if (writer && argument.hasOneUse() && writer->hasOneUse() &&
+        keepsRowsWithin(writer, side + 1))
+      transposes.push_back(writer);
+  }
+  return transposes;
+}
+
+void qkit::moveTransposesToProducts(FuncOp function) {
+  for (KernelOp kernel : function.getOps<KernelOp>())
+    if (isTensorCoreProduct(kernel))
+      for (KernelOp transpose : getOperandTransposes(kernel))
+        transpose->moveBefore(kernel);
+}
+
+namespace {
+/// Finds the group that starts a list of kernels.
+class GroupFinder {
+public:
+  explicit GroupFinder(ArrayRef<KernelOp> kernels) : kernels(kernels) {}
+  ArrayRef<KernelOp> find();
+
+private:
+  bool isFromGroup(Value tensor) const {
+    return llvm::is_contained(
+        kernels.take_front(size),
+        lookThroughReshapes(tensor).getDefiningOp<KernelOp>());
+  }
+  KernelOp peekProduct() const;
+  void takeUpTo(KernelOp last) {
+    size = llvm::find(kernels, last) - kernels.begin() + 1;
+  }
+  bool continuesRows(KernelOp kernel) const;
+  void takeRows();
+  bool takesRowsOnLeft(KernelOp product) const;
+  void takeProducts(KernelOp first);
+
+  ArrayRef<KernelOp> kernels;
+  size_t size = 0;
+  /// The shape of the tensors whose rows are in registers, and those tensors.
+  ArrayRef<int64_t> rows;
+  SmallVector<Value> held;
+};
+} // namespace
+
+/// Returns the next kernel but for its own transposes, if it is a product.
+KernelOp GroupFinder::peekProduct() const {
+  ArrayRef<KernelOp> next = kernels.drop_front(size).take_front(3);
+  const KernelOp *product = llvm::find_if(next, isTensorCoreProduct);
+  if (product == next.end())
+    return {};
+  SmallVector<KernelOp, 2> transposes = getOperandTransposes(*product);
+  bool ownsAll = std::all_of(next.begin(), product, [&](KernelOp kernel) {
+    return llvm::is_contained(transposes, kernel) &&
+           !isFromGroup(kernel.getInputs().front());
+  });
+  return ownsAll ? *product : KernelOp();
+}
+
+bool GroupFinder::continuesRows(KernelOp kernel) const {
+  if (hasBits(kernel) || llvm::any_of(kernel.getInputs(), [&](Value input) {
+        return isFromGroup(input) && !llvm::is_contained(held, input);
+      }))
+    return false;
+  Operation *anchor = kernel.getAnchor();
+  if (foldsRows(kernel))
+    return getShape(anchor->getOperand(0)) == rows;
+  ArrayRef<int64_t> shape = getShape(kernel);
+  return anchor && anchor->hasTrait<Pointwise>() && !shape.empty() &&
+         shape.drop_back() == rows.drop_back() &&
+         (shape.back() == 1 || shape.back() == rows.back());
+}
+
+void GroupFinder::takeRows() {
+  // This bounds the code, the registers and the parameters of a launch.
+  constexpr size_t kMostHeld = 8;
+  while (size < kernels.size() && held.size() < kMostHeld &&
+         continuesRows(kernels[size]))
+    held.push_back(KernelOp(kernels[size++]).getResult());
+}
+
+bool GroupFinder::takesRowsOnLeft(KernelOp product) const {
+  Value lhs = product.getAnchor()->getOperand(0),
+        input = product.getInputFor(lhs);
+  ArrayRef<int64_t> shape = getShape(product);
+  return lhs.hasOneUse() && llvm::is_contained(held, input) &&
+         getShape(input) == rows && shape.drop_back() == rows.drop_back() &&
+         shape.back() <= KernelGroups::kLongestProductRow &&
+         llvm::count_if(product.getInputs(),
+                        [&](Value x) { return isFromGroup(x); }) == 1;
+}
+
+void GroupFinder::takeProducts(KernelOp first) {
+  takeUpTo(first);
+  rows = getShape(first);
+  if (rows.back() > 1 && rows.back() <= KernelGroups::kLongestProductRow) {
+    held.push_back(first);
+    takeRows();
+    if (KernelOp second = peekProduct(); second && takesRowsOnLeft(second))
+      takeUpTo(second);
+  }
+  KernelOp last = kernels[size - 1];
+  if (size < kernels.size() && isTensorCoreProduct(last) && last->hasOneUse() &&
+      *last->user_begin() == kernels[size] && keepsRowsWithin(kernels[size], 1))
+    ++size;
+}
+
+ArrayRef<KernelOp> GroupFinder::find() {
+  if (KernelOp product = peekProduct()) {
+    takeProducts(product);
+    return kernels.take_front(size);
+  }
+  KernelOp first = kernels.front();
+  rows = getShape(foldsRows(first) ? first.getAnchor()->getOperand(0) : first);
+  if (!rows.empty() && rows.back() <= KernelGroups::kLongestRow)
+    takeRows();
+  // Maps alone are faster with all threads across their elements.
+  ArrayRef<KernelOp> group = kernels.take_front(size);
+  return llvm::any_of(group, foldsRows) ? group : kernels.take_front();
+}
+
+KernelGroups::KernelGroups(FuncOp function) {
+  SmallVector<KernelOp> kernels(function.getOps<KernelOp>());
+  if (!getTarget(function).isGpu()) {
+    joined.insert_range(llvm::make_filter_range(kernels, streams));
+    return;
+  }
+  for (ArrayRef<KernelOp> rest = kernels; !rest.empty();) {
+    ArrayRef<KernelOp> group = GroupFinder(rest).find();
+    rest = rest.drop_front(group.size());
+    for (KernelOp kernel : group.drop_back()) {
+      joined.insert(kernel);
+      if (llvm::all_of(kernel->getUsers(), [&](Operation *user) {
+            return llvm::is_contained(group, dyn_cast<KernelOp>(user));
+          }))
+        inner.insert(kernel);
+    }
+  }
+}
