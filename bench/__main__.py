@@ -19,6 +19,7 @@ SUITES = {
     "embedding": "lookups and packing of tables, beside FBGEMM",
     "binary": "binary layers and binarization, beside int8, fp32 and eager PyTorch",
     "gpu": "speed on a GPU, beside cuDNN, cuBLASLt and PyTorch",
+    "tiles": "single layers on a GPU, under many schedules and beside their floor",
     "deploy": "size, start and speed of a C program with a compiled network, beside the JIT",
     "growth": "time and memory at ten times the job, and in a process that lives long",
 }

@@ -50,6 +50,7 @@ add_qkit_library(QkitSchedule
   Schedule/Algorithm.cpp
   Schedule/Bits.cpp
   Schedule/CostModel.cpp
+  Schedule/GpuCostModel.cpp
   Schedule/Layer.cpp
   Schedule/MemoryPlan.cpp
   Schedule/Packing.cpp
@@ -108,6 +109,7 @@ add_qkit_library(QkitTransforms MLIR
   Dialect/Transforms/Fuse.cpp
   Dialect/Transforms/FuseTables.cpp
   Dialect/Transforms/KernelAnalysis.cpp
+  Dialect/Transforms/KernelGroups.cpp
   Dialect/Transforms/Layout.cpp
   Dialect/Transforms/MonotonicChain.cpp
   Dialect/Transforms/NameSteps.cpp
@@ -169,18 +171,30 @@ add_qkit_library(QkitConversion MLIR
   Conversion/QkitToCPU/QkitToCPU.cpp
   Conversion/QkitToCPU/SplitWords.cpp
   Conversion/QkitToCPU/StripWalk.cpp
+  Conversion/QkitToGPU/CopyByEngine.cpp
+  Conversion/QkitToGPU/CopyByThreads.cpp
   Conversion/QkitToGPU/EmitBagLocator.cpp
+  Conversion/QkitToGPU/EmitProducts.cpp
   Conversion/QkitToGPU/EmitPtx.cpp
   Conversion/QkitToGPU/EmitTables.cpp
   Conversion/QkitToGPU/EmitTensorCores.cpp
+  Conversion/QkitToGPU/EmitTranspose.cpp
+  Conversion/QkitToGPU/EmitWarpRows.cpp
   Conversion/QkitToGPU/GpuFunction.cpp
   Conversion/QkitToGPU/GpuKernel.cpp
   Conversion/QkitToGPU/InferAlignment.cpp
   Conversion/QkitToGPU/LowerGpuOps.cpp
   Conversion/QkitToGPU/LowerLaunches.cpp
+  Conversion/QkitToGPU/MatrixTile.cpp
+  Conversion/QkitToGPU/ProductTasks.cpp
   Conversion/QkitToGPU/QkitToGPU.cpp
+  Conversion/QkitToGPU/RowChain.cpp
   Conversion/QkitToGPU/StageLoader.cpp
+  Conversion/QkitToGPU/TileResults.cpp
+  Conversion/QkitToGPU/WarpProduct.cpp
+  Conversion/QkitToGPU/WarpRow.cpp
   Conversion/QkitToGPU/WarpTile.cpp
+  Conversion/QkitToGPU/WarpgroupTile.cpp
   LINK QkitTransforms)
 
 add_qkit_library(QkitPipelines MLIR

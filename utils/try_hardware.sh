@@ -50,17 +50,18 @@ config.test_exec_root = "$scratch/lit"
 config.environment["PYTHONPATH"] = "$scratch"
 lit_config.load_config(config, "$PWD/test/lit.cfg.py")
 END
-  local target tests=(test/python/test_{axis_ops,batch_matmul,binarize,binary_layers,cpu_schedules,\
-cuda_schedules,epilogues,executors,float_products,fused_moves,hashes,int16_products,integer_products,\
-math_ops,matrix_tiles,movement,overflow_bounds,pointwise,pools,random_graphs,rounding,softmax,streamed_rows,\
-table_vectors,targets}.py)
-  for target in $targets; do
-    # The tests of errors need LLVM's split-file.
-    QKIT_CPU_TARGET=$target attempt "execution tests on $target and cuda" \
-      lit --succinct --verbose --filter Execution/ --filter-out '(bag|index|rowwise)-errors' "$scratch"
-    QKIT_CPU_TARGET=$target attempt "property tests and hashes on $target and cuda" \
-      pytest -q --numprocesses=auto --dist=loadfile "${tests[@]}"
-  done
+  local tests=(test/python/test_{axis_ops,batch_matmul,binarize,binary_layers,cpu_schedules,\
+cuda_libraries,cuda_rows,cuda_schedules,cuda_session,epilogues,executors,float_products,fused_moves,hashes,\
+int16_products,integer_products,math_ops,matrix_tiles,movement,overflow_bounds,pointwise,pools,random_graphs,\
+rounding,softmax,streamed_rows,table_vectors,targets}.py)
+  # Tests name the other targets themselves.
+  local best
+  best=$(python3 -c 'import hosts; print(hosts.BEST)')
+  # The tests of errors need LLVM's split-file.
+  QKIT_CPU_TARGET=$best attempt "execution tests on $best and cuda" \
+    lit --succinct --verbose --filter Execution/ --filter-out '(bag|index|rowwise)-errors' "$scratch"
+  QKIT_CPU_TARGET=$best attempt "property tests and hashes on $best and cuda" \
+    pytest -q --numprocesses=auto --dist=worksteal "${tests[@]}"
 }
 
 sanitizer() {

@@ -12,6 +12,7 @@
 #include "qkit/Dialect/IR/ModelFunction.h"
 #include "qkit/Dialect/IR/Origin.h"
 #include "qkit/Dialect/Transforms/KernelAnalysis.h"
+#include "qkit/Dialect/Transforms/KernelGroups.h"
 #include "qkit/Pipelines/Pipelines.h"
 #include "qkit/Runtime/Abi.h"
 
@@ -49,7 +50,7 @@ bool ProgramInfo::accepts(ArrayRef<Tensor> inputs) const {
           batchClass == getBatchClass(signature.getBatch(inputs)));
 }
 
-static Step describeStep(KernelOp kernel) {
+static Step describeStep(KernelOp kernel, const KernelGroups &groups) {
   SmallVector<StringRef> ops;
   for (Operation *op : kernel.getChain())
     ops.push_back(op->getName().stripDialect());
@@ -58,7 +59,7 @@ static Step describeStep(KernelOp kernel) {
                .sourceType = origin.type.str(),
                .ops = ops.empty() ? "copy" : llvm::join(ops, "+"),
                .shape = Shape(getShape(kernel)),
-               .isStreamed = streams(kernel)};
+               .isStreamed = groups.joinsNext(kernel)};
   if (Operation *anchor = kernel.getAnchor();
       isa_and_present<LayerOp, BatchMatMulOp>(anchor)) {
     Value input = anchor->getOperand(0);
@@ -89,8 +90,9 @@ static ProgramInfo describe(FuncOp function, int64_t batch) {
     info.batchClass = getBatchClass(batch);
   for (Value result : getReturned(function))
     info.resultShapes.emplace_back(getShape(result));
+  KernelGroups groups(function);
   for (KernelOp kernel : function.getOps<KernelOp>())
-    info.steps.push_back(describeStep(kernel));
+    info.steps.push_back(describeStep(kernel, groups));
   return info;
 }
 

@@ -40,6 +40,10 @@ Expected<std::unique_ptr<Session>> Session::create(Model model,
       if (llvm::Error error = getError(calls))
         return error;
       session->device = calls.getDevice();
+      if (target->isHopper && !session->device->isHopper)
+        return makeError("target '{0}' needs compute capability 9.0 and a "
+                         "driver for CUDA 12.4 or later; use 'cuda'",
+                         options.target);
     } else {
       if (options.isPortable)
         session->machine = &llvm::cantFail(lookUpTarget("generic"));

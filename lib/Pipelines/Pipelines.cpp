@@ -12,6 +12,7 @@
 #include "mlir/Conversion/ControlFlowToLLVM/ControlFlowToLLVM.h"
 #include "mlir/Conversion/FuncToLLVM/ConvertFuncToLLVMPass.h"
 #include "mlir/Conversion/MathToLLVM/MathToLLVM.h"
+#include "mlir/Conversion/NVVMToLLVM/NVVMToLLVM.h"
 #include "mlir/Conversion/ReconcileUnrealizedCasts/ReconcileUnrealizedCasts.h"
 #include "mlir/Conversion/SCFToControlFlow/SCFToControlFlow.h"
 #include "mlir/Conversion/UBToLLVM/UBToLLVM.h"
@@ -134,6 +135,7 @@ void qkit::buildGpuPipeline(OpPassManager &pm) {
 void qkit::buildPtxPipeline(OpPassManager &pm) {
   pm.addPass(createLowerLaunchesPass());
   convertToLLVMDialect(pm);
+  pm.addPass(createConvertNVVMToLLVMPass());
   pm.addPass(createLowerGpuOpsPass());
   pm.addPass(createReconcileUnrealizedCastsPass());
   pm.addPass(createEmitPtxPass());
@@ -145,6 +147,9 @@ void qkit::registerModelDialects(DialectRegistry &registry) {
 
 namespace {
 struct PtxOptions : PassPipelineOptions<PtxOptions> {
+  Option<std::string> target{*this, "target",
+                             llvm::cl::desc("The GPU target's name"),
+                             llvm::cl::init("cuda")};
   ListOption<std::string> shapes{
       *this, "shapes",
       llvm::cl::desc("One shape for each input, such as 8x3x224x224")};
@@ -191,7 +196,7 @@ void qkit::registerPassesAndPipelines() {
         CompileOptions options;
         options.shapes = llvm::to_vector(given.shapes);
         options.batch = given.batch.getValue();
-        options.target = "cuda";
+        options.target = given.target.getValue();
         buildKernelPipeline(pm, options);
         buildGpuPipeline(pm);
         buildPtxPipeline(pm);

@@ -30,7 +30,7 @@ static constexpr StepTraits describeWinograd(int64_t side) {
 }
 
 /// In the order of `Algorithm`.
-static constexpr std::array<AlgorithmInfo, 18> kAlgorithms = {{
+static constexpr std::array<AlgorithmInfo, 19> kAlgorithms = {{
     // depth, bytes of a weight and a sum, spare registers, cycles
     {"fma", {1, 4, 4, 2, 0.5, 0, 4}},
     {"pairs", {4, 1, 4, 4, 1, 0, 1}},
@@ -51,6 +51,7 @@ static constexpr std::array<AlgorithmInfo, 18> kAlgorithms = {{
      {1, 1, 2, 4, 1, 0, 1, false, /*isBinary=*/true, /*laneBytes=*/1}},
     {"word_counts", {4, 1, 4, 3, 1.5, 0, 1, false, /*isBinary=*/true}},
     {"mma", {.depth = 1, .sumBytes = 4, .usesTensorCores = true}},
+    {"wgmma", {.depth = 1, .sumBytes = 4, .usesTensorCores = true}},
     {"bit_mma",
      {.depth = 1, .sumBytes = 4, .isBinary = true, .usesTensorCores = true}},
 }};
@@ -75,7 +76,8 @@ static std::string findIntegerObstacle(Algorithm algorithm,
                                        const Layer &layer) {
   constexpr int64_t kMostUnrolledTaps = 49;
   const StepTraits &step = getStepTraits(algorithm);
-  bool takesBytes = step.weightBytes == 1 || step.patchSide || algorithm == Mma;
+  bool takesBytes =
+      step.weightBytes == 1 || step.patchSide || step.usesTensorCores;
   bool splitsWords = algorithm == Tiles && layer.inputKind == ElementKind::I16;
   if ((takesBytes || algorithm == PairedTaps) && !splitsWords &&
       layer.inputKind != ElementKind::U8)
@@ -107,6 +109,8 @@ static std::string findObstacle(Algorithm algorithm, const Layer &layer,
   const StepTraits &step = getStepTraits(algorithm);
   if (step.usesTensorCores && !target.isGpu())
     return "a GPU";
+  if (algorithm == Wgmma && !target.isHopper)
+    return "the target 'cuda-sm90'";
   if (step.patchSide && target.isGpu())
     return "a CPU";
   if (algorithm == Tiles && target.lanes != 16)

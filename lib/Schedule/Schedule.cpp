@@ -7,6 +7,7 @@
 #include "qkit/Schedule/Schedule.h"
 
 #include "CostModel.h"
+#include "GpuCostModel.h"
 
 #include "qkit/Schedule/TensorCores.h"
 
@@ -14,10 +15,14 @@ using namespace qkit;
 using enum Algorithm;
 
 llvm::Error qkit::checkExtents(const Schedule &schedule) {
-  if (schedule.splits != 1 && schedule.algorithm != Mma)
-    return makeError("expects splits only for 'mma'");
+  if (schedule.splits != 1 &&
+      !llvm::is_contained({Mma, Wgmma}, schedule.algorithm))
+    return makeError("expects splits only for 'mma' and 'wgmma'");
   if (getStepTraits(schedule.algorithm).usesTensorCores)
-    return checkWarpTiles(schedule);
+    return checkTensorCoreTiles(schedule);
+  if (schedule.slots != Schedule().slots ||
+      schedule.stageBytes != Schedule().stageBytes)
+    return makeError("expects slots and stages only on tensor cores");
   if (schedule.pixels < 1 || schedule.pixels > 32 || schedule.vectors < 1 ||
       schedule.vectors > 8)
     return makeError("expects a tile of 1 to 32 pixels by 1 to 8 vectors, but "
@@ -56,7 +61,7 @@ static SmallVector<SmallVector<Algorithm>> getCandidates(const Layer &layer,
 
   SmallVector<Algorithm> fast = {Widened};
   if (target.isGpu())
-    fast = {Mma};
+    fast = {Wgmma, Mma};
   else if (target.hasTiles)
     fast = layer.inputKind == ElementKind::U8
                ? SmallVector<Algorithm>{Quads, Tiles}
@@ -94,7 +99,7 @@ Schedule qkit::chooseSchedule(const Layer &layer, const Target &target) {
     if (!target.isGpu())
       return findCheapest(layer, target, tier);
     return getStepTraits(tier.front()).usesTensorCores
-               ? chooseWarpTiles(layer, tier.front())
+               ? chooseTensorCoreTiles(layer, target, tier)
                : chooseThreadTile(layer, tier.front());
   }
   llvm_unreachable("the last tier computes any layer");

@@ -96,11 +96,20 @@ static constexpr std::array kTargets = {
            .lanes = 4,
            .registers = 16},
     kAvxVnni, kAmx,
-    // A thread's widest access has 16 bytes.
+    // A thread's widest access has 16 bytes. The first has `cp.async`, and the
+    // driver compiles its PTX for any later chip.
     Target{.name = "cuda",
            .instructions = InstructionSet::Ptx,
-           .features = "+ptx71",
-           .lanes = 4}};
+           .features = "+ptx72",
+           .lanes = 4,
+           .chip = "sm_80"},
+    // Before PTX 8.4, `wgmma` cannot multiply u8 by s8.
+    Target{.name = "cuda-sm90",
+           .instructions = InstructionSet::Ptx,
+           .features = "+ptx84",
+           .lanes = 4,
+           .chip = "sm_90a",
+           .isHopper = true}};
 
 Expected<const Target &> qkit::lookUpTarget(StringRef name) {
   if (const char *chosen = std::getenv("QKIT_CPU_TARGET");
@@ -121,7 +130,8 @@ Expected<const Target &> qkit::lookUpTarget(StringRef name) {
       return target;
     names.push_back(target.name);
   }
-  return makeError("unknown target '{0}'; the targets are cpu, {1} and, for "
-                   "running only, reference",
-                   name, llvm::join(names, ", "));
+  return makeError(
+      "unknown target '{0}'; the targets are cpu, {1} and, for "
+      "running only, reference",
+      name, llvm::join(names, ", "));
 }

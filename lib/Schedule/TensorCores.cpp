@@ -1,4 +1,4 @@
-//===- TensorCores.cpp - Tiles and packing for mma ------------------------===//
+//===- TensorCores.cpp - Tiles and packing for tensor cores ---------------===//
 //
 // SPDX-License-Identifier: Apache-2.0
 //
@@ -14,49 +14,72 @@
 using namespace qkit;
 using llvm::divideCeilSigned;
 
+static int64_t countTileThreads(Algorithm algorithm) {
+  return MmaLayout::kWarpThreads * (algorithm == Algorithm::Wgmma ? 4 : 1);
+}
+
 MmaLayout::MmaLayout(const Layer &layer, const Schedule &schedule)
     : ChannelBlocks(layer.getChannels(), layer.groups,
                     kMmaChannels * schedule.vectors * schedule.taskBlocks),
-      threads(kWarpThreads * schedule.taskTiles * schedule.taskBlocks),
-      warpChannels(kMmaChannels * schedule.vectors),
+      tileThreads(countTileThreads(schedule.algorithm)),
+      threads(tileThreads * schedule.taskTiles * schedule.taskBlocks),
+      tileChannels(kMmaChannels * schedule.vectors),
       blockPixels(schedule.pixels * schedule.taskTiles),
-
+      rowBytes(schedule.stageBytes), stageChunks(rowBytes / kChunkBytes),
       runChunks(divideCeilSigned(layer.getRunLength(), kChunkBytes)),
       chunks(layer.getRuns() * runChunks),
-      splitStages(divideCeilSigned(chunks, kStageChunks * schedule.splits)),
-      stages(splitStages * schedule.splits) {}
+      splitStages(divideCeilSigned(chunks, stageChunks * schedule.splits)),
+      stages(splitStages * schedule.splits), slots(schedule.slots),
+      lag(hasWarpgroups() && slots > 3 ? 1 : 0), ahead(slots - 1 - lag) {}
 
-static int64_t getRow(const MmaLayout &layout, int64_t inBlock) {
-  auto [warp, inWarp] = std::div(inBlock, layout.warpChannels);
-  auto [thread, inThread] = std::div(inWarp, layout.warpChannels / 4);
-  return warp * layout.warpChannels + inThread / 2 * MmaLayout::kMmaChannels +
+int64_t MmaLayout::countResidentBlocks(const Target &target) const {
+  constexpr int64_t kRegisters = 64 << 10, kReservedBytes = 1 << 10;
+  int64_t sharedBytes = (target.isHopper ? 228 : 164) << 10;
+  // A residual takes a byte for each sum. Only `mma` has operands in registers.
+  int64_t registers = countThreadSums() * 5 / 4 +
+                      blockPixels * stageChunks / threads +
+                      (hasWarpgroups() ? 44 : 80);
+  return std::clamp<int64_t>(
+      kRegisters / (threads * registers), 1,
+      std::max<int64_t>(1, sharedBytes / (getSharedBytes() + kReservedBytes)));
+}
+
+static int64_t getRow(const MmaLayout &layout, int64_t stripChannels,
+                      int64_t inBlock) {
+  auto [tile, inTile] = std::div(inBlock, layout.tileChannels);
+  auto [strips, inStrip] = std::div(inTile, stripChannels);
+  auto [strip, thread] = std::div(strips, MmaLayout::kQuadThreads);
+  int64_t inThread = strip * stripChannels + inStrip;
+  return tile * layout.tileChannels + inThread / 2 * MmaLayout::kMmaChannels +
          thread * 2 + inThread % 2;
 }
 
 template <typename Weight>
-static void packAs(const Layer &layer, const MmaLayout &layout, char *packed) {
+static void packAs(const Layer &layer, const MmaLayout &layout,
+                   int64_t stripChannels, char *packed) {
   constexpr int64_t kChunkBytes = MmaLayout::kChunkBytes;
   const Weight *source = layer.weights.getValues<Weight>().data();
-  int64_t stageBytes = layout.blockChannels * MmaLayout::kRowBytes;
+  int64_t stageBytes = layout.blockChannels * layout.rowBytes;
   for (int64_t channel = 0; channel < layer.getChannels(); ++channel) {
     auto [block, inBlock] = layout.findChannel(channel);
-    int64_t row = getRow(layout, inBlock);
+    int64_t row = getRow(layout, stripChannels, inBlock);
     for (int64_t chunk = 0; chunk < layout.chunks; ++chunk) {
-      auto [stage, inStage] = std::div(chunk, MmaLayout::kStageChunks);
+      auto [stage, inStage] = std::div(chunk, layout.stageChunks);
       int64_t count =
           std::min(kChunkBytes, layer.getRunLength() -
                                     chunk % layout.runChunks * kChunkBytes);
       std::copy_n(source, count,
                   packed + block * layout.getPanelBytes() + stage * stageBytes +
-                      MmaLayout::locateChunk(row, inStage));
+                      layout.locateChunk(row, inStage));
       source += count;
     }
   }
 }
 
 void qkit::packForMma(const Layer &layer, const MmaLayout &layout,
-                      MutableArrayRef<char> packed) {
+                      int64_t stripChannels, MutableArrayRef<char> packed) {
   (layer.isBinary() ? packAs<uint8_t> : packAs<int16_t>)(layer, layout,
+                                                         stripChannels,
                                                          packed.data());
 }
 
@@ -78,81 +101,73 @@ Tensor qkit::packFirstSums(const Layer &layer, const MmaLayout &layout) {
 }
 
 std::string qkit::makeDepthMask(const Layer &layer, const MmaLayout &layout) {
-  std::string mask(layout.stages * MmaLayout::kRowBytes, 0);
+  std::string mask(layout.stages * layout.rowBytes, 0);
   for (int64_t run = 0; run < layer.getRuns(); ++run)
     std::fill_n(mask.begin() + run * layout.runChunks * MmaLayout::kChunkBytes,
                 layer.getRunLength(), '\xFF');
   return mask;
 }
 
-llvm::Error qkit::checkWarpTiles(const Schedule &schedule) {
-  // A block has 48 KiB of shared memory without asking for more.
-  constexpr int64_t kMostRows =
-      (48 << 10) / (MmaLayout::kSlots * MmaLayout::kRowBytes);
-  constexpr int64_t kMostWarps = 8, kMostSplits = 64;
-  auto [algorithm, pixels, vectors, lines, tiles, blocks, splits] = schedule;
-  if (!llvm::is_contained({16, 32, 64}, pixels) ||
-      !llvm::is_contained({4, 8}, vectors))
+Layer qkit::padInputChannels(Layer layer, int64_t channels, int64_t padded) {
+  Tensor weights(ElementKind::I16, {layer.getChannels(), layer.getRuns(),
+                                    layer.getRunLength() / channels * padded});
+  MutableArrayRef<int16_t> to = weights.getValues<int16_t>();
+  ArrayRef<int16_t> from = layer.weights.getValues<int16_t>();
+  llvm::fill(to, 0);
+  for (int64_t tap = 0; tap < layer.weights.size() / channels; ++tap)
+    llvm::copy(from.slice(tap * channels, channels), &to[tap * padded]);
+  layer.weights = weights;
+  return layer;
+}
+
+static llvm::Error checkTile(Algorithm algorithm, int64_t pixels,
+                             int64_t vectors) {
+  if (algorithm != Algorithm::Wgmma) {
+    if (llvm::is_contained({16, 32, 64}, pixels) &&
+        llvm::is_contained({4, 8}, vectors))
+      return llvm::Error::success();
     return makeError("expects a warp's tile of 16, 32 or 64 pixels by 4 or 8 "
                      "vectors, but got {0} by {1}",
                      pixels, vectors);
+  }
+  if (llvm::is_contained({64, 128}, pixels) &&
+      llvm::is_contained({4, 8, 16, 32}, vectors) &&
+      pixels * vectors <= 64 * 32)
+    return llvm::Error::success();
+  return makeError("expects a warpgroup's tile of 64 pixels by 4, 8, 16 or 32 "
+                   "vectors, or of 128 by up to 16, but got {0} by {1}",
+                   pixels, vectors);
+}
+
+llvm::Error qkit::checkTensorCoreTiles(const Schedule &schedule) {
+  constexpr int64_t kMostSplits = 64, kMostSlots = 32;
+  auto [algorithm, pixels, vectors, lines, tiles, blocks, splits, slots,
+        stageBytes] = schedule;
+  if (llvm::Error error = checkTile(algorithm, pixels, vectors))
+    return error;
+  bool isWgmma = algorithm == Algorithm::Wgmma;
+  // The sums may take up to half of the registers.
+  int64_t mostTiles = !isWgmma ? 8 : pixels * vectors > 64 * 16 ? 2 : 4;
   if (lines != 1 || !llvm::is_contained({1, 2, 4}, tiles) ||
-      !llvm::is_contained({1, 2, 4}, blocks) || tiles * blocks > kMostWarps)
-    return makeError("expects one line and up to {0} warps, 1, 2 or 4 each "
+      !llvm::is_contained({1, 2, 4}, blocks) || tiles * blocks > mostTiles)
+    return makeError("expects one line and up to {0} tiles, 1, 2 or 4 each "
                      "way, but got {1} by {2} by {3}",
-                     kMostWarps, lines, tiles, blocks);
-  if (int64_t rows =
-          pixels * tiles + MmaLayout::kMmaChannels * vectors * blocks;
-      rows > kMostRows)
-    return makeError("expects a task of up to {0} pixels and channels, but got "
-                     "{1}",
-                     kMostRows, rows);
+                     mostTiles, lines, tiles, blocks);
+  if (slots < 2 || slots > kMostSlots ||
+      !llvm::is_contained({64, 128}, stageBytes))
+    return makeError("expects 2 to {0} slots for stages of 64 or 128 bytes, "
+                     "but got {1} for {2}",
+                     kMostSlots, slots, stageBytes);
+  // Any GPU lets a block have 99 KiB, and Hopper 227.
+  int64_t mostBytes = (isWgmma ? 224 : 96) << 10;
+  if (int64_t bytes =
+          slots * stageBytes *
+          (pixels * tiles + MmaLayout::kMmaChannels * vectors * blocks);
+      bytes > mostBytes)
+    return makeError("expects a ring of up to {0} bytes, but got {1}",
+                     mostBytes, bytes);
   if (splits < 1 || splits > kMostSplits)
     return makeError("expects 1 to {0} splits, but got {1}", kMostSplits,
                      splits);
   return llvm::Error::success();
-}
-
-/// Estimates cycles from a data-centre GPU's published rates.
-static int64_t estimateCycles(const Layer &layer, const Schedule &schedule) {
-  constexpr int64_t kMultiprocessors = 128, kBytesPerCycle = 32;
-  constexpr int64_t kProductsPerCycle = 4096, kStageLatency = 200;
-  constexpr int64_t kLaunchCycles = 4000;
-  MmaLayout layout(layer, schedule);
-  int64_t pixels = layer.lines * layer.width;
-  int64_t tasks = divideCeilSigned(pixels, layout.blockPixels) * layout.blocks *
-                  schedule.splits;
-  int64_t products =
-      layout.blockPixels * layout.blockChannels * MmaLayout::kRowBytes;
-  int64_t busy = divideCeilSigned(tasks, kMultiprocessors) *
-                 std::max(products / kProductsPerCycle,
-                          layout.getSlotBytes() / kBytesPerCycle);
-  int64_t cycles = layout.splitStages * std::max(busy, kStageLatency);
-  if (schedule.splits == 1)
-    return cycles;
-  // Each partial sum is written and read.
-  int64_t sumBytes = 8 * schedule.splits * pixels * layer.getChannels();
-  return cycles + kLaunchCycles +
-         sumBytes / (kMultiprocessors * kBytesPerCycle);
-}
-
-Schedule qkit::chooseWarpTiles(const Layer &layer, Algorithm algorithm) {
-  // Pixels and vectors of a warp, and warps each way. Of equals, the first and
-  // so the smallest wins.
-  constexpr std::array<std::array<int64_t, 4>, 7> kTiles = {{{16, 4, 2, 1},
-                                                             {16, 4, 2, 2},
-                                                             {16, 4, 1, 4},
-                                                             {32, 4, 2, 2},
-                                                             {32, 4, 4, 1},
-                                                             {64, 4, 2, 2},
-                                                             {64, 4, 2, 4}}};
-  SmallVector<Schedule, 0> trials;
-  for (int64_t splits : {1, 2, 4, 8, 16})
-    for (auto [pixels, vectors, tiles, blocks] : kTiles)
-      if (splits == 1 || algorithm == Algorithm::Mma)
-        trials.push_back(
-            {algorithm, pixels, vectors, 1, tiles, blocks, splits});
-  return std::ranges::min(trials, {}, [&](const Schedule &trial) {
-    return estimateCycles(layer, trial);
-  });
 }

@@ -36,7 +36,7 @@ struct Options {
       "target", cl::cat(category), cl::init("cpu"),
       cl::desc(
           "cpu (default), generic, avx2, avx512, avx-vnni, avx512-vnni, amx, "
-          "neon-dot, neon-i8mm, cuda or reference")};
+          "neon-dot, neon-i8mm, cuda, cuda-sm90 or reference")};
   cl::opt<bool> portable{
       "portable", cl::cat(category),
       cl::desc(

@@ -23,6 +23,10 @@ class DLPackArray(Protocol):
     def __dlpack_device__(self) -> tuple[int, int]: ...
 
 
+def is_gpu(target: str) -> bool:
+    return target.startswith(CUDA)
+
+
 def to_stream(stream: Stream) -> int:
     """Returns a CUstream other than 0, which DLPack forbids as ambiguous."""
     if stream is None:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from qkit import _native
 from qkit._arguments import shown, to_target, to_thread_count, wrong
 from qkit._device_array import adopt, note_writer
-from qkit._dlpack import CUDA, LEGACY_STREAM, DLPackArray, Stream, borrow, is_dlpack, to_stream
+from qkit._dlpack import LEGACY_STREAM, DLPackArray, Stream, borrow, is_dlpack, is_gpu, to_stream
 from qkit._model import Model, ModelSource, load
 from qkit._native import Error
 from qkit._ports import TensorInfo, format_names, stated_dtype, tensor_info
@@ -36,7 +36,7 @@ class Session:
         self._arguments = model, target, threads
         handle = model._handle
         self._handle = _native.Session(handle, target, count)
-        self._is_on_gpu = target == CUDA
+        self._is_on_gpu = is_gpu(target)
         self._inputs = handle.inputs
         self._outputs = handle.outputs
         self._input_dtypes = {

@@ -19,11 +19,13 @@
 // CHECK: module attributes {gpu.container_module, qkit.weights = dense_resource<weights>
 // CHECK: gpu.module @kernels [#nvvm.target<chip = "sm_80"
 
-// Two stages are on their way before the loop, which waits for the older and starts a third.
-// The warp's 16 by 32 sums stay in registers, and are rescaled once the loop is over.
+// Two stages are on their way before the loop over tasks. Its loop over stages waits for the older
+// and starts a third. The warp's 16 by 32 sums stay in registers, and are rescaled after that loop.
 // CHECK-LABEL: gpu.func @matmul_1(
-// CHECK-COUNT-2: nvvm.cp.async.commit.group
-// CHECK: %{{[0-9]+}}:16 = scf.for
+// CHECK: scf.for {{.*}} to %c2_i32
+// CHECK: nvvm.cp.async.commit.group
+// CHECK: scf.for
+// CHECK: scf.for {{.*}} to %c4_i32
 // CHECK-NEXT: nvvm.cp.async.wait.group 1
 // CHECK-NEXT: gpu.barrier
 // CHECK: nvvm.cp.async.shared.global

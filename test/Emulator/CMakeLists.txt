@@ -41,6 +41,7 @@ add_library(qkit-emulated-cuda SHARED
   StateSpace.cpp
   Statement.cpp
   StreamApi.cpp
+  TensorMapApi.cpp
   Type.cpp
   Warp.cpp
   WarpgroupInstructions.cpp)

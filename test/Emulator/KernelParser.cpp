@@ -141,6 +141,11 @@ Operand KernelParser::parseValue() {
 Operand KernelParser::parseOperand() {
   if (lexer.takeIf("[")) {
     Operand address = parseValue();
+    // A tensor map, and its coordinates.
+    if (lexer.takeIf(",")) {
+      for (Register coordinate : parseOperand().registers)
+        address.registers.push_back(coordinate);
+    }
     address.isAddress = true;
     address.number = lexer.takeIf("+") ? lexer.takeNumber() : 0;
     lexer.expect("]");

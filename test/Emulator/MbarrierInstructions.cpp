@@ -6,6 +6,9 @@
 
 #include "Instructions.h"
 #include "StateSpace.h"
+#include "TensorMap.h"
+
+#include <cstring>
 
 using namespace emulator;
 
@@ -109,6 +112,86 @@ static Action decodeWait(Statement &statement, Space space) {
   };
 }
 
+using Coordinates = std::array<int64_t, TensorMap::mostAxes>;
+
+/// Returns the box that starts `at`, before its swizzle. What lies outside the
+/// tensor is 0.
+static std::vector<std::byte> gather(Warp &warp, const TensorMap &map,
+                                     Coordinates at, const Coordinates &tap) {
+  auto findEnd = [&](unsigned axis) {
+    return static_cast<int64_t>(map.sizes[axis]) + map.upper[axis];
+  };
+  if (at[0] < 0 || at[0] % 16 != 0 ||
+      (map.isIm2col && (at[1] < map.lower[1] || at[1] >= findEnd(1) ||
+                        at[2] < map.lower[2] || at[2] >= findEnd(2))))
+    fail(CUDA_ERROR_ILLEGAL_INSTRUCTION,
+         "a tensor copy starts off a chunk, or outside its box");
+  std::vector<std::byte> box(size_t(map.rows) * map.rowBytes);
+  for (size_t row = 0; row < map.rows; ++row) {
+    Word source = map.address;
+    bool isInside = true;
+    for (unsigned axis = 0; axis < map.rank; ++axis) {
+      Word coordinate = at[axis] + tap[axis];
+      isInside &= coordinate < map.sizes[axis];
+      source += coordinate * map.strides[axis];
+    }
+    if (isInside) {
+      unsigned count = std::min<Word>(map.rowBytes, map.sizes[0] - at[0]);
+      std::memcpy(&box[row * map.rowBytes],
+                  accessGlobal(warp, source, count, Access::Read), count);
+    }
+    unsigned axis = 1;
+    for (; axis + 1 < map.rank && at[axis] + map.steps[axis] >= findEnd(axis);
+         ++axis)
+      at[axis] = map.lower[axis]; // NOLINT(bugprone-signed-char-misuse)
+    at[axis] += map.steps[axis];
+  }
+  return box;
+}
+
+static Action decodeTensorCopy(Statement &statement, const SharedAddress &to) {
+  unsigned rank = statement.requireAny({"2d", "4d"}) == 0 ? 2 : 4;
+  statement.take("tile");
+  bool isIm2col = statement.take("im2col");
+  std::vector<Register> start = statement.peekOperand().registers, offsets;
+  if (start.size() != 1 + rank)
+    refuse("a tensor copy needs ", rank, " coordinates");
+  Address from = statement.takeAddress();
+  SharedAddress mbarrier(statement, Space::Shared);
+  if (isIm2col)
+    offsets = statement.takeSources(rank - 2);
+  return [=](Warp &warp, LaneMask lanes) {
+    warp.forEachLane(lanes, [&](unsigned lane) {
+      TensorMap map;
+      Word address = from.compute(warp[from.base][lane]);
+      for (size_t byte = 0; byte < sizeof(map); byte += 8)
+        std::memcpy(
+            reinterpret_cast<std::byte *>(&map) + byte,
+            access(warp, lane, Space::Generic, address + byte, 8, Access::Read),
+            8);
+      if (address % 64 != 0 || map.tag != TensorMap::validTag ||
+          map.rank != rank || map.isIm2col != isIm2col)
+        fail(CUDA_ERROR_ILLEGAL_INSTRUCTION,
+             "a tensor copy has no map of its kind");
+      Coordinates at = {}, tap = {};
+      for (unsigned axis = 0; axis < rank; ++axis)
+        at[axis] = static_cast<int32_t>(warp[start[1 + axis]][lane]);
+      for (size_t i = 0; i < offsets.size(); ++i)
+        tap[1 + i] = static_cast<uint16_t>(warp[offsets[i]][lane]);
+
+      // The swizzle takes bits 7 and up of an address into bits 4 and up.
+      std::vector<std::byte> box = gather(warp, map, at, tap),
+                             swizzled(box.size());
+      for (size_t byte = 0; byte < box.size(); ++byte)
+        swizzled[byte ^ (byte >> 3 & (map.rowBytes - 16))] = box[byte];
+      warp.block.mbarriers.copy(mbarrier.compute(warp, lane),
+                                warp.getThread(lane),
+                                to.compute(warp, lane, 8 * map.rowBytes),
+                                swizzled.data(), swizzled.size());
+    });
+  };
+}
+
 static Action decodeBulkCopy(Statement &statement) {
   bool namesBlock = statement.requireAny({"shared::cluster", "shared::cta"});
   statement.requireTarget(90, namesBlock ? 86 : 80);
@@ -116,6 +199,8 @@ static Action decodeBulkCopy(Statement &statement) {
        {"async", "global", "mbarrier::complete_tx::bytes"})
     statement.require(modifier);
   SharedAddress to(statement, Space::Shared);
+  if (statement.take("tensor"))
+    return decodeTensorCopy(statement, to);
   Address from = statement.takeAddress();
   Register size = statement.takeSource();
   SharedAddress mbarrier(statement, Space::Shared);

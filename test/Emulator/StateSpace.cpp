@@ -17,7 +17,7 @@ static void checkBounds(const char *space, Word address, unsigned size,
 }
 
 static Space findSpace(Word generic) {
-  for (Space space : {Space::Shared, Space::Local})
+  for (Space space : {Space::Shared, Space::Local, Space::Param})
     if (generic - getWindow(space) <= UINT32_MAX)
       return space;
   return Space::Global;

@@ -1,5 +1,6 @@
 """Running models and comparing their results."""
 
+import gpus
 import numpy as np
 import onnx
 import onnxruntime
@@ -24,7 +25,7 @@ def run_everywhere(model, feeds, threads=2):
     """Returns the outputs, having checked that every target gives the same bytes."""
     model = qkit.load(model)
     expected = run(model, feeds, "reference", 1)
-    for target in ("generic", "cpu", "cuda"):
+    for target in ("generic", "cpu", *gpus.list_targets()):
         for actual, wanted in zip(run(model, feeds, target, threads), expected, strict=True):
             assert_same(actual, wanted, f"{target} with {threads} threads against reference")
     return expected

@@ -15,6 +15,7 @@ from qkit import _kernels
 pytest.register_assert_rewrite("checks", "op_cases", "plans")
 
 os.environ[gpus.VARIABLE] = gpus.choose_driver(emulator.LIBRARY)
+gpus.hold_context(os.environ[gpus.VARIABLE])
 os.environ[hosts.VARIABLE] = hosts.CPU
 # Every test compiles what it runs, and none writes to the user's cache.
 os.environ["QKIT_CACHE_DIR"] = ""

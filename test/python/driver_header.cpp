@@ -41,6 +41,7 @@ struct Translate<R(Parameters...)> {
   }
 TRANSLATE(CUresult, Result);
 TRANSLATE(CUdevice_attribute, int);
+TRANSLATE(CUfunction_attribute, int);
 TRANSLATE(CUjit_option, int);
 TRANSLATE(CUcontext, Context);
 TRANSLATE(CUmodule, Module);
@@ -52,6 +53,13 @@ TRANSLATE(CUgraph, Graph);
 TRANSLATE(CUgraphNode, GraphNode);
 TRANSLATE(CUgraphExec, GraphExec);
 TRANSLATE(CUDA_KERNEL_NODE_PARAMS, KernelNodeParams);
+TRANSLATE(CUtensorMap, TensorMap);
+TRANSLATE(CUtensorMapDataType, int);
+TRANSLATE(CUtensorMapInterleave, int);
+TRANSLATE(CUtensorMapSwizzle, int);
+TRANSLATE(CUtensorMapL2promotion, int);
+TRANSLATE(CUtensorMapFloatOOBfill, int);
+TRANSLATE(CUgraphEdgeData, EdgeData);
 
 #define QKIT_CUDA_FUNCTION(NAME, SYMBOL, ...)                                  \
   static_assert(std::is_same_v<decltype(Driver().NAME.address),                \
@@ -83,6 +91,21 @@ static_assert(kOutOfMemory == CUDA_ERROR_OUT_OF_MEMORY);
 static_assert(kNoDevice == CUDA_ERROR_NO_DEVICE);
 static_assert(kCapabilityMajor == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR);
 static_assert(kCapabilityMinor == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
+static_assert(kMultiprocessorCount == CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
+static_assert(kMostDynamicSharedBytes ==
+              CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES);
+static_assert(kProgrammaticPort == CU_GRAPH_KERNEL_NODE_PORT_PROGRAMMATIC);
+static_assert(kProgrammaticEdge == CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC);
+static_assert(offsetof(CUgraphEdgeData, from_port) ==
+                  offsetof(EdgeData, fromPort) &&
+              offsetof(CUgraphEdgeData, type) == offsetof(EdgeData, type));
+static_assert(alignof(TensorMap) == alignof(CUtensorMap));
+static_assert(kMapOfBytes == CU_TENSOR_MAP_DATA_TYPE_UINT8);
+static_assert(kNoInterleave == CU_TENSOR_MAP_INTERLEAVE_NONE);
+static_assert(kZeroFill == CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
+static_assert(kSwizzle64 == CU_TENSOR_MAP_SWIZZLE_64B);
+static_assert(kSwizzle128 == CU_TENSOR_MAP_SWIZZLE_128B);
+static_assert(kPromote128 == CU_TENSOR_MAP_L2_PROMOTION_L2_128B);
 static_assert(kJitErrorLog == CU_JIT_ERROR_LOG_BUFFER);
 static_assert(kJitErrorLogSize == CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES);
 static_assert(kEventDisableTiming == CU_EVENT_DISABLE_TIMING);

@@ -4,6 +4,7 @@ lit reads this too, with a Python that may lack NumPy.
 """
 
 import ctypes
+import functools
 import os
 from contextlib import contextmanager
 from ctypes import byref, c_int, c_void_p
@@ -12,24 +13,50 @@ VARIABLE = "QKIT_CUDA_DRIVER"
 SYSTEM_DRIVER = "libcuda.so.1"
 EMULATOR = "libqkit-emulated-cuda.so"
 
-_MAJOR_CAPABILITY = 75  # CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR
+_MAJOR_CAPABILITY, _MINOR_CAPABILITY = 75, 76  # CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_*
 _NON_BLOCKING = 1
 
 
-def system_has_gpu():
-    """Asks the driver itself, so that a fault in qkit's own detection fails a test."""
+@functools.cache
+def _describe(library):
+    """Returns a driver's version and its GPU's capability, or zeros.
+
+    This asks the driver itself, so that a fault in qkit's own detection fails a test.
+    """
+    version, device, major, minor = c_int(), c_int(), c_int(), c_int()
     try:
-        driver = ctypes.CDLL(SYSTEM_DRIVER)
+        driver = ctypes.CDLL(library)
     except OSError:
-        return False
-    version, device, major = c_int(), c_int(), c_int()
+        return 0, (0, 0)
     failed = (
         driver.cuInit(0)
         or driver.cuDriverGetVersion(byref(version))
         or driver.cuDeviceGet(byref(device), 0)
         or driver.cuDeviceGetAttribute(byref(major), _MAJOR_CAPABILITY, device)
+        or driver.cuDeviceGetAttribute(byref(minor), _MINOR_CAPABILITY, device)
     )
-    return not failed and version.value >= 12000 and major.value >= 8
+    return (0, (0, 0)) if failed else (version.value, (major.value, minor.value))
+
+
+def system_has_gpu():
+    version, capability = _describe(SYSTEM_DRIVER)
+    return version >= 12000 and capability >= (8, 0)
+
+
+def is_hopper(driver):
+    version, capability = _describe(driver)
+    return version >= 12040 and capability == (9, 0)
+
+
+def list_targets():
+    """Returns the GPU targets that the chosen driver can run."""
+    return ("cuda", "cuda-sm90") if is_hopper(os.environ[VARIABLE]) else ("cuda",)
+
+
+def hold_context(driver):
+    """Making a real GPU's context anew for each short session would take most of the tests' time."""
+    if not is_emulator(driver) and system_has_gpu():
+        ctypes.CDLL(driver).cuDevicePrimaryCtxRetain(byref(c_void_p()), 0)
 
 
 def choose_driver(emulator):

@@ -6,11 +6,11 @@ from pathlib import Path
 _AVX2 = {"avx2", "f16c", "fma"}
 _AVX512 = _AVX2 | {"avx512f", "avx512bw", "avx512dq", "avx512vl"}
 _AVX512_VNNI = _AVX512 | {"avx512_vnni", "avx512_vpopcntdq"}
-# As Linux names them.
+# As Linux names them. The better of two targets comes later.
 FEATURES = {
     "avx2": _AVX2,
-    "avx512": _AVX512,
     "avx-vnni": _AVX2 | {"avx_vnni"},
+    "avx512": _AVX512,
     "avx512-vnni": _AVX512_VNNI,
     "amx": _AVX512_VNNI | {"amx_int8"},
     "neon-dot": {"asimddp"},
@@ -18,6 +18,7 @@ FEATURES = {
 }
 _PRESENT = set(Path("/proc/cpuinfo").read_text().split())
 NATIVE = [target for target, features in FEATURES.items() if features <= _PRESENT]
+BEST = NATIVE[-1] if NATIVE else "generic"
 
 VARIABLE = "QKIT_CPU_TARGET"
 # Tests name the wider targets themselves, so `cpu` is what covers AVX2 on a newer host.

@@ -1,5 +1,6 @@
 """NVIDIA's assembler takes the PTX of whole networks, and keeps their kernels in registers."""
 
+import itertools
 import re
 import subprocess
 import sys
@@ -17,6 +18,7 @@ from graphs import floats
 import qkit
 
 PTXAS = find_ptxas()
+CHIPS = {"cuda": ["sm_80", "sm_90"], "cuda-sm90": ["sm_90a"]}
 REPORT = re.compile(
     r"Function properties for (\w+)\s+"
     r"(\d+) bytes stack frame, (\d+) bytes spill stores, (\d+) bytes spill loads"
@@ -31,7 +33,7 @@ def classifier(build):
         assert model.int8_share == 1
         return model
 
-    return make, ["{}x3x224x224"], "mma.sync.aligned.m16n8k32"
+    return make, ["{}x3x224x224"], "k32.row.col.s32.u8.s8|k32.s32.u8.s8"
 
 
 # For each, a maker, the shapes of its inputs, and an instruction that it must use.
@@ -61,23 +63,26 @@ def assemble(path, chip):
     command = [PTXAS, "--verbose", "--warning-as-error", f"--gpu-name={chip}", path]
     result = subprocess.run([*command, "-o", path.with_suffix(f".{chip}")], capture_output=True)
     assert result.returncode == 0, result.stderr.decode()
+    # It would otherwise wait for each `wgmma` before the next.
+    assert not re.search("serialized|wait is injected", result.stderr.decode())
     return {name: sum(map(int, sizes)) for name, *sizes in REPORT.findall(result.stderr.decode())}
 
 
+@pytest.mark.parametrize("target", CHIPS)
 @pytest.mark.parametrize("batch", [1, 64])
-def test_a_network_assembles_without_spills(saved, batch):
+def test_a_network_assembles_without_spills(saved, batch, target):
     model, shapes, instruction = saved
     path = model.with_suffix(".ptx")
-    options = ["--target=cuda", "--emit=ptx", *(f"--shape={s.format(batch)}" for s in shapes)]
+    options = [f"--target={target}", "--emit=ptx", *(f"--shape={s.format(batch)}" for s in shapes)]
     subprocess.run(
         [sys.executable, "-m", "qkit", "compile", *options, model, "-o", path], check=True
     )
 
     ptx = path.read_text()
-    assert instruction in ptx
+    assert re.search(instruction, ptx)
     # Without a rounding mode, ptxas may fuse a float product into a sum.
     assert re.findall(r"\S*\.(?:approx|ftz|full)\b\S*|\b(?:add|sub|mul|mad)\.f\d+", ptx) == []
     kernels = re.findall(r"\.entry (\w+)", ptx)
     with ThreadPoolExecutor(2) as pool:
-        for report in pool.map(assemble, [path] * 2, ["sm_80", "sm_90"]):
+        for report in pool.map(assemble, itertools.repeat(path), CHIPS[target]):
             assert report == dict.fromkeys(kernels, 0)

@@ -32,6 +32,8 @@ def test_functions_structures_and_constants():
 def test_each_symbol_is_the_version_that_the_header_chooses():
     symbols = re.findall(r"^QKIT_CUDA_FUNCTION\(\w+,\s+((\w+?)(?:_v\d)?),", FUNCTIONS, re.MULTILINE)
     assert len(symbols) == FUNCTIONS.count("\nQKIT_CUDA_FUNCTION(")
+    # The header keeps this name for the version without data on its edges.
+    symbols.remove(("cuGraphAddDependencies_v2", "cuGraphAddDependencies"))
     lines = [f'static_assert(EXPAND({name}) == "{symbol}");' for symbol, name in symbols]
     assert compile_errors("\n".join([ASSERTIONS, *lines])) is None
 

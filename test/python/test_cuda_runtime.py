@@ -108,14 +108,40 @@ def test_arrays_on_the_gpu_cost_only_a_launch(rng, residual, record):
     assert_same(outputs["logits"].numpy(), run(residual, {"x": x}, "reference")[0])
 
 
-def test_new_addresses_and_sizes_only_patch_the_graph(rng, residual, record):
-    session = qkit.Session(residual, "cuda")
+@pytest.mark.parametrize("target", ["cuda", "cuda-sm90"])
+def test_new_addresses_and_sizes_only_patch_the_graph(rng, residual, record, target):
+    session = qkit.Session(residual, target)
     x = floats(rng, 4, 3, 8, 8)
     first, second = DeviceArray(x), DeviceArray(x[:3])
     session.run(None, {"x": first})
     counts = Counter(names(record(session.run, None, {"x": second})))
     assert counts.pop("cuGraphExecKernelNodeSetParams") == counts.pop("cuModuleGetFunction")
+    for name in "cuFuncSetAttribute", "cuOccupancyMaxActiveBlocksPerMultiprocessor":
+        del counts[name]
+    del counts["cuTensorMapEncodeTiled"], counts["cuTensorMapEncodeIm2col"]
     assert counts == {LAUNCH: 1, DOWNLOAD: 1, "cuStreamSynchronize": 1}
+
+
+def test_on_hopper_each_kernel_may_start_before_the_last_one_ends(rng, residual, record):
+    feeds = {"x": floats(rng, 2, 3, 8, 8)}
+    counts = Counter(names(record(run, residual, feeds, "cuda-sm90")))
+    assert counts["cuGraphAddDependencies"] == counts["cuGraphAddKernelNode"] - 1 > 0
+    assert "cuGraphAddDependencies" not in names(record(run, residual, feeds, "cuda"))
+
+
+@pytest.mark.parametrize(
+    ("control", "arguments"),
+    [("set_compute_capability", each) for each in [(8, 0), (8, 6), (10, 0)]]
+    + [("set_driver_version", [12030])],
+)
+def test_other_machines_run_cuda_but_not_hoppers_target(rng, mock, residual, control, arguments):
+    getattr(mock, control)(*arguments)
+    feeds = {"x": floats(rng, 2, 3, 8, 8)}
+    assert_same(run(residual, feeds, "cuda")[0], run(residual, feeds, "reference")[0])
+    with pytest.raises(
+        qkit.Error, match=r"needs compute capability 9\.0 and a driver for CUDA 12\.4"
+    ):
+        qkit.Session(residual, "cuda-sm90")
 
 
 @pytest.mark.parametrize(

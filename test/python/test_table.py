@@ -113,6 +113,16 @@ def test_lengths_offsets_and_boundaries(rng, table, index_type, segment_type):
     assert_same(table.reduce(indices, offsets=ends, include_last_offset=True), expected)
 
 
+@pytest.mark.parametrize("bags", [2047, 2048, 5000])
+def test_bags_that_several_of_a_gpus_blocks_locate(rng, table, bags):
+    lengths = rng.integers(0, 3, bags)
+    lengths[:20] = np.arange(20)  # Each mix of the numbers of rows that are in flight.
+    indices = rng.integers(0, 10, lengths.sum())
+    expected = oracle.reduce(table, indices, lengths)
+    assert_same(table.reduce(indices, lengths, target="cuda"), expected)
+    assert_same(table.reduce(indices, offsets=boundaries(lengths)[:-1], target="cuda"), expected)
+
+
 @pytest.mark.parametrize("length", [0, 1, 5])
 def test_bags_of_equal_length(rng, table, length):
     indices, weights = rng.integers(0, 10, (3, length)), floats(rng, 3, length)

@@ -70,6 +70,17 @@ def test_bags_that_do_not_add_up(table, target, bags, words):
 
 
 @each_target
+def test_a_fault_among_many_bags(table, target):
+    """A GPU gives these to several blocks, and all that follow a fault must drop their bags."""
+    indices, lengths, offsets = np.zeros(5000, np.int32), np.ones(5000, np.int32), np.arange(5000)
+    lengths[[1500, 4000]], offsets[[1500, 4000]] = (2**30, -1), (2**40, -1)
+    with says(f"length {2**30} at position 1500"):
+        table.reduce(indices, lengths, target=target)
+    with says(f"offset {2**40} at position 1500"):
+        table.reduce(indices, offsets=offsets, target=target)
+
+
+@each_target
 def test_bags_that_want_what_is_not_there(table, target):
     with says("length 2 at position 1", "0 indices"):
         table.reduce([], [0, 2], target=target)

@@ -31,6 +31,7 @@ enum class Algorithm {
   ByteCounts,
   WordCounts,
   Mma,
+  Wgmma,
   BitMma
 };
 

@@ -16,7 +16,7 @@ struct Schedule {
   Algorithm algorithm;
   int64_t pixels, vectors;
   int64_t taskLines, taskTiles, taskBlocks;
-  int64_t splits = 1;
+  int64_t splits = 1, slots = 3, stageBytes = 64;
 };
 
 /// Returns the fastest schedule known that computes `layer` exactly.

@@ -41,6 +41,11 @@ struct Target {
   int64_t firstCache = 32 << 10, secondCache = 512 << 10;
   /// The threads that one sample of a small layer should keep busy.
   int64_t cores = 1;
+  /// A GPU's name in PTX.
+  StringRef chip;
+  /// Whether it has Hopper's warpgroup multiplies, bulk copies and dependent
+  /// launch.
+  bool isHopper = false;
 
   bool isGpu() const { return instructions == InstructionSet::Ptx; }
 };

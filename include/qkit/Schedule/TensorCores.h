@@ -1,4 +1,4 @@
-//===- TensorCores.h - Tiles and packing for mma --------------------------===//
+//===- TensorCores.h - Tiles and packing for tensor cores -----------------===//
 //
 // SPDX-License-Identifier: Apache-2.0
 //
@@ -15,51 +15,66 @@ namespace qkit {
 /// A layer as an implicit matrix product, in the form that a thread block takes
 /// through its shared memory.
 ///
-/// The depth is cut into *chunks* of 16 bytes, each within one run, and four
-/// chunks are a *stage*. A stage in shared memory has a row of 64 bytes for
-/// each pixel and for each channel. `ldmatrix` reads one chunk of eight rows at
-/// a time, which would meet in two of the eight groups of banks. So row `r`
-/// keeps chunk `c` in place `c xor (r / 2 mod 4)`.
+/// The depth is cut into *chunks* of 16 bytes, each within one run, and four or
+/// eight chunks are a *stage*. A stage lies in one *slot* of a ring, with a row
+/// for each pixel and then for each channel. Tensor cores read one chunk of
+/// eight rows at a time, which would meet in the same banks. So a row of 128
+/// bytes keeps chunk `c` in place `c xor (row mod 8)`, and one of 64 bytes in
+/// `c xor (row / 2 mod 4)`. These are the swizzles that `wgmma` knows.
 ///
 /// Weights are packed as they will lie there:
 ///
 ///     [block of channels][stage][row][swizzled chunk]
 ///
-/// An `mma` gives thread `t` of a quad the columns `2t` and `2t + 1` of 8. The
-/// rows are permuted so that, over all the `mma`s of its warp, those add up to
-/// adjacent channels, which it can store at once. With 4 vectors, thread 1 has
-/// channels 8 to 15, in rows 2, 3, 10, 11, 18, 19, 26 and 27.
+/// Thread `t` of a quad gets the columns `2t` and `2t + 1` of each 8. The rows
+/// are permuted so that those add up to *strips* of adjacent channels, which it
+/// can store at once, and so that the strips of a quad are adjacent too. With
+/// strips of 8, thread 1 has channels 8 to 15 in rows 2, 3, 10, 11, 18, 19, 26
+/// and 27, and channels 40 to 47 in the rows 32 further on.
 struct MmaLayout : ChannelBlocks {
-  static constexpr int64_t kWarpThreads = 32;
-  /// The pixels and the channels of one instruction.
+  static constexpr int64_t kWarpThreads = 32, kQuadThreads = 4;
+  /// The pixels of a warp and the channels of a vector, in one instruction.
   static constexpr int64_t kMmaPixels = 16, kMmaChannels = 8;
-  static constexpr int64_t kChunkBytes = 16, kStageChunks = 4;
-  static constexpr int64_t kRowBytes = kChunkBytes * kStageChunks;
-  /// The stages in shared memory: one is multiplied while the others arrive.
-  static constexpr int64_t kSlots = 3;
-
-  /// Serves integers as well as the indices of emitted code.
-  template <typename Integer>
-  static Integer locateChunk(Integer row, Integer chunk) {
-    return row * kRowBytes + (chunk ^ (row / 2 % kStageChunks)) * kChunkBytes;
-  }
+  /// The bytes of a chunk, and of the depth of one instruction.
+  static constexpr int64_t kChunkBytes = 16, kMmaBytes = 32;
+  static constexpr int64_t kBarrierBytes = 8;
 
   MmaLayout(const Layer &layer, const Schedule &schedule);
 
-  int64_t threads, warpChannels, blockPixels;
-  int64_t runChunks, chunks;
+  /// Serves integers as well as the indices of emitted code.
+  template <typename Integer>
+  Integer locateChunk(Integer row, Integer chunk) const {
+    return row * rowBytes +
+           (chunk ^ (row / (8 / stageChunks) % stageChunks)) * kChunkBytes;
+  }
+  int64_t getSlotBytes() const {
+    return (blockPixels + blockChannels) * rowBytes;
+  }
+  /// The ring, and a barrier for each of its slots.
+  int64_t getSharedBytes() const {
+    return slots * (getSlotBytes() + kBarrierBytes);
+  }
+  int64_t getPanelBytes() const { return stages * blockChannels * rowBytes; }
+  bool hasWarpgroups() const { return tileThreads > kWarpThreads; }
+  int64_t countThreadSums() const {
+    return blockPixels * blockChannels / threads;
+  }
+  /// Estimates how many blocks a multiprocessor can hold without spills.
+  int64_t countResidentBlocks(const Target &target) const;
+
+  /// A tile is the work of a warp, or for `wgmma` of four.
+  int64_t tileThreads, threads, tileChannels, blockPixels;
+  int64_t rowBytes, stageChunks, runChunks, chunks;
   /// Those of one split, and those of all. Weights past the depth are 0.
   int64_t splitStages, stages;
-
-  int64_t getSlotBytes() const {
-    return (blockPixels + blockChannels) * kRowBytes;
-  }
-  int64_t getPanelBytes() const { return stages * blockChannels * kRowBytes; }
+  /// The multiplies of `lag` stages may go on while the next stage starts, and
+  /// the copies of `ahead` stages are on their way.
+  int64_t slots, lag, ahead;
 };
 
 /// Writes the weights into `packed`, which holds `blocks` panels of zeros.
 void packForMma(const Layer &layer, const MmaLayout &layout,
-                MutableArrayRef<char> packed);
+                int64_t stripChannels, MutableArrayRef<char> packed);
 
 /// Returns `[block][channel]` i32s: the first sums, or for a binary layer the
 /// number of weights that are 1.
@@ -68,8 +83,11 @@ Tensor packFirstSums(const Layer &layer, const MmaLayout &layout);
 /// Returns a row of all stages, with ones where there is a weight.
 std::string makeDepthMask(const Layer &layer, const MmaLayout &layout);
 
-Schedule chooseWarpTiles(const Layer &layer, Algorithm algorithm);
-llvm::Error checkWarpTiles(const Schedule &schedule);
+/// Returns a convolution for an input whose pixels have `padded` channels where
+/// they had `channels`. The new ones meet weights of 0.
+Layer padInputChannels(Layer layer, int64_t channels, int64_t padded);
+
+llvm::Error checkTensorCoreTiles(const Schedule &schedule);
 
 } // namespace qkit
 

@@ -25,8 +25,8 @@ Index CodeBuilder::multiply(ArrayRef<Index> factors) {
 
 Index CodeBuilder::select(Value condition, Index::Operand ifTrue,
                           Index::Operand ifFalse) {
-  Value first = index(ifTrue).value;
-  return index(emit<arith::SelectOp>(condition, first, index(ifFalse).value));
+  Values sides = unify({ifTrue, ifFalse});
+  return index(emit<arith::SelectOp>(condition, sides[0], sides[1]));
 }
 
 func::FuncOp CodeBuilder::beginFunction(StringRef name, TypeRange arguments,
@@ -98,8 +98,9 @@ void CodeBuilder::store(Value pointer, Value value) {
 
 Index CodeBuilder::loadIndex(Value array, Index::Operand position,
                              ElementKind kind) {
-  Value element = load(offset(array, index(position) * getElementSize(kind)),
-                       getScalarType(kind));
+  Value element =
+      load(offset(array, index(position).widen() * getElementSize(kind)),
+           getScalarType(kind));
   return index(kind == ElementKind::I64
                    ? element
                    : emit<arith::ExtSIOp>(getI64Type(), element));
@@ -200,9 +201,9 @@ Value CodeBuilder::reinterpret(Value vector, Type element) {
 Values CodeBuilder::reduce(Index::Operand begin, Index::Operand end,
                            Index::Operand step, ValueRange initial,
                            function_ref<Values(Index, ValueRange)> body) {
-  Value lower = index(begin).value, upper = index(end).value;
+  Values bounds = unify({begin, end, step});
   auto loop =
-      scf::ForOp::create(*this, lower, upper, index(step).value, initial,
+      scf::ForOp::create(*this, bounds[0], bounds[1], bounds[2], initial,
                          [](OpBuilder &, Location, Value, ValueRange) {});
   InsertionGuard guard(*this);
   setInsertionPointToStart(loop.getBody());

@@ -27,6 +27,9 @@ inline constexpr int64_t kPointerBytes = 8;
 /// An `i64` of the emitted code. Its operators emit arithmetic, and fold what
 /// is constant, so one formula serves static and run-time extents. Only values
 /// that are not negative may be divided.
+///
+/// A GPU takes several instructions for an `i64`, so an index may be narrowed
+/// to `i32`. It stays so among constants, and widens when it meets an `i64`.
 struct Index {
   CodeBuilder *builder;
   Value value;
@@ -46,6 +49,9 @@ struct Index {
   Index divideUp(int64_t divisor) const {
     return (*this + (divisor - 1)) / divisor;
   }
+  /// Narrows it if `bound` says that it will stay far below 2^31.
+  Index narrow(int64_t bound = 0) const;
+  Index widen() const;
   Value equals(Operand rhs) const;
   Value isLess(Operand rhs) const;
   /// Returns whether it is in `[0, end)`.
@@ -72,6 +78,8 @@ public:
   }
 
   Index index(Index::Operand operand);
+  /// Returns the operands in one width, as the operators of `Index` take them.
+  Values unify(ArrayRef<Index::Operand> operands);
   Index multiply(ArrayRef<Index> factors);
   Index select(Value condition, Index::Operand ifTrue, Index::Operand ifFalse);
 

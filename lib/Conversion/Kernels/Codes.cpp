@@ -6,6 +6,8 @@
 
 #include "Codes.h"
 
+#include "mlir/Dialect/LLVMIR/NVVMDialect.h"
+
 #include <bit>
 
 using namespace mlir;
@@ -60,7 +62,8 @@ float codegen::getRatio(float scale, Value result) {
 }
 
 Rescaler::Rescaler(KernelContext &context, Value input, Value result)
-    : b(&context.b), kind(getElementKind(input)) {
+    : b(&context.b), kind(getElementKind(input)),
+      isOnGpu(context.target.isGpu()) {
   QuantParams params = getQuantParams(input);
   float factor = getRatio(params.scale, result);
   bound = (static_cast<double>(params.max) - params.min) * factor;
@@ -68,8 +71,57 @@ Rescaler::Rescaler(KernelContext &context, Value input, Value result)
   ratio = context.addParameter(factor);
 }
 
+Value codegen::spreadIntoFloats(CodeBuilder &b, Value codes) {
+  Type i32 = b.getI32Type();
+  Value words = b.reinterpret(codes, i32);
+  Value power = b.constant(i32, std::bit_cast<int32_t>(0x1p23F));
+  Values bits;
+  for (int64_t lane = 0; lane < CodeBuilder::countLanes(codes); ++lane)
+    bits.push_back(NVVM::PermuteOp::create(
+        b, i32, b.emit<vector::ExtractOp>(words, lane / 4), power,
+        b.constant(i32, 0x7650 + lane % 4), NVVM::PermuteMode::DEFAULT));
+  return b.reinterpret(
+      b.emit<vector::FromElementsOp>(
+          CodeBuilder::getVectorType(std::ssize(bits), i32), bits),
+      b.getF32Type());
+}
+
+/// Clamps `i32`s to bytes that fill whole words, two to an instruction.
+static Value saturateToBytes(CodeBuilder &b, Value codes) {
+  Type i32 = b.getI32Type();
+  Values words(CodeBuilder::countLanes(codes) / 4, b.constant(i32, 0));
+  // Each instruction pushes the word's lower half up.
+  for (int64_t lane = CodeBuilder::countLanes(codes) - 2; lane >= 0;
+       lane -= 2) {
+    Values operands = {b.emit<vector::ExtractOp>(codes, lane + 1),
+                       b.emit<vector::ExtractOp>(codes, lane), words[lane / 4]};
+    words[lane / 4] =
+        LLVM::InlineAsmOp::create(
+            b, i32, operands, "cvt.pack.sat.u8.s32.b32 $0, $1, $2, $3;",
+            "=r,r,r,r", /*has_side_effects=*/false, /*is_align_stack=*/false,
+            LLVM::TailCallKind::None, nullptr, nullptr)
+            .getRes();
+  }
+  return b.reinterpret(
+      b.emit<vector::FromElementsOp>(
+          CodeBuilder::getVectorType(std::ssize(words), i32), words),
+      b.getI8Type());
+}
+
+static bool fillsWordsWithBytes(ElementKind kind, Value vector) {
+  return kind == ElementKind::U8 && CodeBuilder::countLanes(vector) % 4 == 0;
+}
+
 Value Rescaler::operator()(Value codes) const {
   Value ratios = b->splatLike(ratio, codes);
+  // A GPU does integer arithmetic at half the rate of float's.
+  if (isOnGpu && fillsWordsWithBytes(kind, codes)) {
+    Value zero = b->emit<arith::SIToFPOp>(
+        b->getF32Type(), (b->index(zeroPoint) + (1 << 23)).value);
+    Value steps = b->emit<arith::SubFOp>(spreadIntoFloats(*b, codes),
+                                         b->splatLike(zero, codes));
+    return b->emit<arith::MulFOp>(steps, ratios);
+  }
   Value steps = b->emit<arith::SubIOp>(widenCodes(*b, codes, kind),
                                        b->splatLike(zeroPoint, codes));
   return b->emit<arith::MulFOp>(
@@ -78,7 +130,7 @@ Value Rescaler::operator()(Value codes) const {
 
 Rounder::Rounder(KernelContext &context, Value result, double bound)
     : b(&context.b), kind(getElementKind(result)),
-      needsGuards(!(bound < kLargestRounded)) {
+      isOnGpu(context.target.isGpu()), needsGuards(!(bound < kLargestRounded)) {
   if (kind == ElementKind::F32)
     return;
   params = getQuantParams(result);
@@ -105,9 +157,14 @@ Value Rounder::operator()(Value values) const {
       b->emit<arith::AddFOp>(values, b->constant(floats, kRoundingBias));
   Value codes = b->emit<arith::SubIOp>(b->reinterpret(biased, b->getI32Type()),
                                        b->splatLike(biasBits, values));
-  codes =
-      b->emit<arith::MaxSIOp>(codes, b->constant(codes.getType(), params.min));
-  codes =
-      b->emit<arith::MinSIOp>(codes, b->constant(codes.getType(), params.max));
-  return b->convertIntegers(codes, countBits(kind), /*isSigned=*/true);
+  bool saturates = isOnGpu && fillsWordsWithBytes(kind, codes);
+  if (!saturates || params.min > 0)
+    codes = b->emit<arith::MaxSIOp>(codes,
+                                    b->constant(codes.getType(), params.min));
+  if (!saturates || params.max < UINT8_MAX)
+    codes = b->emit<arith::MinSIOp>(codes,
+                                    b->constant(codes.getType(), params.max));
+  return saturates
+             ? saturateToBytes(*b, codes)
+             : b->convertIntegers(codes, countBits(kind), /*isSigned=*/true);
 }

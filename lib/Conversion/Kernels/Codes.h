@@ -19,6 +19,9 @@ inline constexpr float kRoundingBias = 0x1.8p23F;
 /// Widens a vector of codes to `i32`.
 Value widenCodes(CodeBuilder &b, Value codes, ElementKind kind);
 
+/// Returns `2^23 + code` for each byte of whole words, with a GPU's `prmt`.
+Value spreadIntoFloats(CodeBuilder &b, Value codes);
+
 /// Replaces each byte of `codes` by its entry among the 256 at `table`.
 Value lookUpCodes(CodeBuilder &b, const Target &target, Value table,
                   Value codes);
@@ -39,6 +42,7 @@ public:
 private:
   CodeBuilder *b;
   ElementKind kind;
+  bool isOnGpu;
   Value zeroPoint, ratio;
 };
 
@@ -56,7 +60,7 @@ private:
   ElementKind kind;
   QuantParams params = {};
   Value biasBits;
-  bool needsGuards;
+  bool isOnGpu, needsGuards;
 };
 
 } // namespace qkit::codegen

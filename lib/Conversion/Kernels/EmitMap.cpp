@@ -36,7 +36,9 @@ static TaskCounter emitPicture(KernelContext &context, const View &planes) {
   int64_t channels = shape.pop_back_val();
   Epilogue epilogue(context);
   const View &result = context.getResultView();
-  bool isDense = result.strides[2] == channels * result.strides[3];
+  // A pixel's unused channels may hold anything.
+  int64_t stored = result.strides[2] / result.strides[3];
+  bool isDense = !writesIntoConcat(context.kernel);
 
   auto emitPixels = [&](const Lanes &pixels) {
     Values vectors;
@@ -51,11 +53,13 @@ static TaskCounter emitPicture(KernelContext &context, const View &planes) {
     if (!isDense)
       return;
     Shape order;
-    for (int64_t i = 0; i < channels * pixels.count; ++i)
-      order.push_back(i % channels * pixels.count + i / channels);
+    for (int64_t i = 0; i < stored * pixels.count; ++i)
+      order.push_back(i % stored % channels * pixels.count + i / stored);
     b.store(result.locate(b, pixels.start), b.shuffle(vectors, order));
   };
-  context.forEachVector(countTasks, shape, 4 * context.target.lanes,
+  // Neighbouring threads of a GPU should touch neighbouring bytes.
+  context.forEachVector(countTasks, shape,
+                        context.target.isGpu() ? 2 : 4 * context.target.lanes,
                         emitPixels);
   return countTasks;
 }
@@ -83,7 +87,7 @@ TaskCounter codegen::emitConcat(KernelContext &context, ConcatOp op) {
   auto isInPlace = [&](Value argument) {
     auto writer =
         context.kernel.getInputFor(argument).getDefiningOp<KernelOp>();
-    return writer && !writer.getBufferAttr().getChannels().empty();
+    return writer && writesIntoConcat(writer);
   };
   TaskCounter countTasks =
       context.splitWork(context.getLoopShape(op), /*cost=*/1);

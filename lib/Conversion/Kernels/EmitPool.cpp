@@ -26,6 +26,8 @@ struct Taps {
   Index begin, end;
   /// The number in the padded image.
   Index paddedCount;
+  /// If set, exactly this many are taken, and the last one may repeat.
+  int64_t unrolled = 0;
 };
 
 /// Some channels of one window. Lanes are channels, so no lane meets another.
@@ -34,6 +36,12 @@ struct PoolWindow {
   Value reduce(Value identity, function_ref<Value(Value tap)> convert,
                function_ref<Value(Value, Value)> combine) const {
     auto over = [&](const Taps &taps, function_ref<Value(Index)> getTerm) {
+      if (taps.unrolled > 0) {
+        Value result = identity;
+        for (int64_t i = 0; i < taps.unrolled; ++i)
+          result = combine(result, getTerm((taps.begin + i).min(taps.end - 1)));
+        return result;
+      }
       return b.reduce(taps.begin, taps.end, 1, identity,
                       [&](Index i, ValueRange sofar) -> Values {
                         return {combine(sofar[0], getTerm(i))};
@@ -67,10 +75,34 @@ static Value emitMaximum(CodeBuilder &b, ElementKind kind, Value lhs,
   return b.emit<arith::MaxSIOp>(lhs, rhs);
 }
 
+/// A GPU has a maximum of two halves of a word, but none of bytes. The greatest
+/// half has the greatest upper byte, and a mask leaves the lower ones.
+static Value reduceBytePairs(const PoolWindow &window) {
+  CodeBuilder &b = window.b;
+  int64_t count = window.output.count, pairs = count / 2;
+  Value both = window.reduce(
+      b.constant(CodeBuilder::getVectorType(count, b.getI16Type()), 0),
+      [&](Value bytes) {
+        Value halves = b.reinterpret(bytes, b.getI16Type());
+        Value lower = b.emit<arith::AndIOp>(
+            halves, b.constant(halves.getType(), UINT8_MAX));
+        return b.takeLanes({lower, halves}, 0, count);
+      },
+      [&](Value lhs, Value rhs) { return b.emit<arith::MaxUIOp>(lhs, rhs); });
+  Value upper = b.takeLanes(both, pairs, pairs);
+  upper = b.emit<arith::AndIOp>(upper, b.constant(upper.getType(), ~UINT8_MAX));
+  return b.reinterpret(b.emit<arith::OrIOp>(upper, b.takeLanes(both, 0, pairs)),
+                       b.getI8Type());
+}
+
 static Reducer bindMaximum(KernelContext &context, MaxPoolOp op) {
   ElementKind kind = getElementKind(op);
   double lowest = isFloat(op) ? -Rounder::kUnbounded : getQuantParams(op).min;
+  bool takesPairs =
+      context.target.isGpu() && kind == ElementKind::U8 && lowest == 0;
   return [=, &b = context.b](const PoolWindow &window) {
+    if (takesPairs && window.output.count % 4 == 0)
+      return reduceBytePairs(window);
     Type type =
         CodeBuilder::getVectorType(window.output.count, b.getScalarType(kind));
     return window.reduce(
@@ -129,6 +161,17 @@ static Reducer bindAverage(KernelContext &context, AvgPoolOp op) {
   };
 }
 
+/// Returns whether a fixed number of taps serves every window along an axis. A
+/// maximum may take a tap twice, and a sum may not.
+static bool canUnroll(WindowOp op, WindowAxis window, size_t axis) {
+  int64_t size = getShape(op->getOperand(0))[axis];
+  int64_t last =
+      (getShape(op->getResult(0))[axis] - 1) * window.stride - window.padBefore;
+  if (isa<MaxPoolOp>(op))
+    return window.padBefore < window.size && last < size;
+  return window.padBefore == 0 && last + window.size <= size;
+}
+
 TaskCounter codegen::emitPool(KernelContext &context, WindowOp op) {
   CodeBuilder &b = context.b;
   Value image = op->getOperand(0);
@@ -145,9 +188,22 @@ TaskCounter codegen::emitPool(KernelContext &context, WindowOp op) {
   Shape shape = context.getLoopShape(op->getResult(0));
   TaskCounter countTasks =
       context.splitWork(shape, window.rows.size * window.columns.size);
+  // A GPU's thread would wait for each load of a loop in turn.
+  constexpr int64_t kMostUnrolled = 64;
+  bool unrolls = context.target.isGpu() &&
+                 window.rows.size * window.columns.size <= kMostUnrolled &&
+                 canUnroll(op, window.rows, 1) &&
+                 canUnroll(op, window.columns, 2);
+  // Its threads are many, but bits are stored in whole bytes.
+  if (context.target.isGpu() && !staysNarrow && !isBits(context.kernel))
+    lanes = context.target.lanes;
   context.forEachVector(countTasks, shape, lanes, [&](const Lanes &output) {
     Taps rows(window.rows, getShape(image)[1], output.start[1]);
     Taps columns(window.columns, getShape(image)[2], output.start[2]);
+    if (unrolls) {
+      rows.unrolled = window.rows.size;
+      columns.unrolled = window.columns.size;
+    }
     epilogue.emit(output, reduce({b, input, rows, columns, output}));
   });
   return countTasks;

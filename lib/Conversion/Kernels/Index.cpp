@@ -10,10 +10,49 @@ using namespace mlir;
 using namespace qkit;
 using namespace qkit::codegen;
 
+static bool isNarrow(Value value) { return value.getType().isInteger(32); }
+
+Index Index::narrow(int64_t bound) const {
+  // That leaves room for a loop's last step.
+  constexpr int64_t kLargest = 1 << 30;
+  if (bound > kLargest || isNarrow(value))
+    return *this;
+  return {builder,
+          builder->emit<arith::TruncIOp>(builder->getI32Type(), value)};
+}
+
+Index Index::widen() const {
+  if (!isNarrow(value))
+    return *this;
+  return {builder, builder->emit<arith::ExtSIOp>(builder->getI64Type(), value)};
+}
+
+Values CodeBuilder::unify(ArrayRef<Index::Operand> operands) {
+  Values values = llvm::map_to_vector(
+      operands, [&](Index::Operand operand) { return index(operand).value; });
+  auto canNarrow = [](Value value) {
+    std::optional<int64_t> constant = getConstantIntValue(value);
+    return isNarrow(value) || (constant && llvm::isInt<32>(*constant));
+  };
+  bool narrows =
+      llvm::any_of(values, isNarrow) && llvm::all_of(values, canNarrow);
+  for (Value &value : values)
+    value = (narrows ? index(value).narrow() : index(value).widen()).value;
+  return values;
+}
+
 template <typename Op>
 static Index apply(Index lhs, Index::Operand rhs) {
   CodeBuilder &b = *lhs.builder;
-  return b.index(b.emit<Op>(lhs.value, b.index(rhs).value));
+  Values sides = b.unify({lhs, rhs});
+  return b.index(b.emit<Op>(sides[0], sides[1]));
+}
+
+static Value compare(arith::CmpIPredicate predicate, Index lhs,
+                     Index::Operand rhs) {
+  CodeBuilder &b = *lhs.builder;
+  Values sides = b.unify({lhs, rhs});
+  return b.emit<arith::CmpIOp>(predicate, sides[0], sides[1]);
 }
 
 Index Index::operator+(Operand rhs) const {
@@ -43,18 +82,15 @@ Index Index::max(Operand rhs) const {
 }
 
 Value Index::equals(Operand rhs) const {
-  return builder->emit<arith::CmpIOp>(arith::CmpIPredicate::eq, value,
-                                      builder->index(rhs).value);
+  return compare(arith::CmpIPredicate::eq, *this, rhs);
 }
 
 Value Index::isLess(Operand rhs) const {
-  return builder->emit<arith::CmpIOp>(arith::CmpIPredicate::slt, value,
-                                      builder->index(rhs).value);
+  return compare(arith::CmpIPredicate::slt, *this, rhs);
 }
 
 Value Index::isWithin(Operand end) const {
-  return builder->emit<arith::CmpIOp>(arith::CmpIPredicate::ult, value,
-                                      builder->index(end).value);
+  return compare(arith::CmpIPredicate::ult, *this, end);
 }
 
 Indices codegen::delinearize(Index position, ArrayRef<Index> extents) {

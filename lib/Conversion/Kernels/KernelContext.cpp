@@ -109,7 +109,7 @@ Value KernelContext::addParameter(int64_t value) {
 
 bool KernelContext::ownsHalo() {
   BufferAttr buffer = kernel.getBufferAttr();
-  return !buffer.getHalo().empty() && buffer.getChannels().empty() &&
+  return !buffer.getHalo().empty() && !writesIntoConcat(kernel) &&
          buffer.getSpace() == Space::Workspace && !isSecondPhase;
 }
 

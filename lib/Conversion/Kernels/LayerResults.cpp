@@ -15,24 +15,6 @@ using namespace qkit;
 using namespace qkit::codegen;
 
 namespace {
-/// Turns a vector of integer sums into the op's results.
-class Requantizer {
-public:
-  Requantizer(KernelContext &context, WeightedOp op, const Layer &layer);
-  Value operator()(const Lanes &lanes, Value sums) const;
-
-private:
-  struct Residual {
-    View view;
-    Rescaler rescale;
-  };
-
-  CodeBuilder &b;
-  View ratios;
-  std::optional<Residual> residual;
-  std::optional<Rounder> round;
-};
-
 /// Turns counts of differing bits into sums, as `Schedule/Bits.h` explains.
 class CountConverter {
 public:
@@ -49,9 +31,8 @@ private:
 };
 } // namespace
 
-Requantizer::Requantizer(KernelContext &context, WeightedOp op,
-                         const Layer &layer)
-    : b(context.b) {
+void LayerResults::bindRequantization(KernelContext &context, WeightedOp op,
+                                      const Layer &layer) {
   Value result = op->getResult(0);
   float inputScale = getQuantParams(op.getInput()).scale;
   Tensor factors(ElementKind::F32, layer.getChannels());
@@ -67,22 +48,20 @@ Requantizer::Requantizer(KernelContext &context, WeightedOp op,
       View{context.addParameters(factors.getBytes()), ElementKind::F32, {4}}
           .broadcast(factors.getShape(), getShape(result).size());
 
+  std::optional<Rescaler> rescale;
   if (auto conv = dyn_cast<ConvOp>(*op); conv && conv.getResidual()) {
-    residual = {context.getView(conv.getResidual()),
-                Rescaler(context, conv.getResidual(), result)};
-    bound += residual->rescale.bound;
+    residual = context.getView(conv.getResidual());
+    bound += rescale.emplace(context, conv.getResidual(), result).bound;
   }
-  round.emplace(context, result, bound);
-}
-
-Value Requantizer::operator()(const Lanes &lanes, Value sums) const {
-  Value factors = ratios.load(b, lanes);
-  Value values = b.emit<arith::MulFOp>(
-      b.emit<arith::SIToFPOp>(factors.getType(), sums), factors);
-  if (residual)
-    values = b.emit<arith::AddFOp>(
-        values, residual->rescale(residual->view.load(b, lanes)));
-  return (*round)(values);
+  finish = [&b = b, rescale, round = Rounder(context, result, bound)](
+               const Lanes &, Value sums, const Operands &operands) {
+    Value values = b.emit<arith::MulFOp>(
+        b.emit<arith::SIToFPOp>(operands.ratios.getType(), sums),
+        operands.ratios);
+    if (rescale)
+      values = b.emit<arith::AddFOp>(values, (*rescale)(operands.residual));
+    return round(values);
+  };
 }
 
 CountConverter::CountConverter(KernelContext &context, BinaryOp op)
@@ -131,15 +110,28 @@ LayerResults::LayerResults(KernelContext &context, LayerOp op,
                            const Layer &layer)
     : b(context.b), epilogue(context) {
   if (auto binary = dyn_cast<BinaryOp>(*op))
-    finish = CountConverter(context, binary);
+    finish = [convert = CountConverter(context, binary)](
+                 const Lanes &lanes, Value counts, const Operands &) {
+      return convert(lanes, counts);
+    };
   else if (getElementType(op->getResult(0)).isInteger())
-    finish = [&b = b](const Lanes &, Value sums) {
+    finish = [&b = b](const Lanes &, Value sums, const Operands &) {
       return b.convertIntegers(sums, 32, /*isSigned=*/true);
     };
   else if (!layer.isFloat())
-    finish = Requantizer(context, cast<WeightedOp>(*op), layer);
+    bindRequantization(context, cast<WeightedOp>(*op), layer);
   else
-    finish = [](const Lanes &, Value sums) { return sums; };
+    finish = [](const Lanes &, Value sums, const Operands &) { return sums; };
+}
+
+void LayerResults::emit(const Lanes &lanes, Value sums,
+                        Operands operands) const {
+  if (!operands.ratios)
+    operands.ratios = loadRatios(lanes);
+  if (!operands.residual)
+    operands.residual = loadResidual(lanes);
+  epilogue.emit(lanes, finish(lanes, sums, operands),
+                operands.others.value_or(Epilogue::Vectors()));
 }
 
 void LayerResults::forBlock(const PanelLayout &panels, Index block,

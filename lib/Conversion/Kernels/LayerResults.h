@@ -20,18 +20,38 @@ class LayerResults {
 public:
   LayerResults(KernelContext &context, LayerOp op, const Layer &layer);
 
-  void emit(const Lanes &lanes, Value sums) const {
-    epilogue.emit(lanes, finish(lanes, sums));
+  /// What some lanes need from memory besides their sums. A kernel may load
+  /// these early, to hide the wait. Either is null if the op has none.
+  struct Operands {
+    Value ratios, residual;
+    std::optional<Epilogue::Vectors> others;
+  };
+  Epilogue::Vectors loadOthers(const Lanes &lanes) const {
+    return epilogue.load(lanes);
   }
+  Value loadRatios(const Lanes &lanes) const {
+    return ratios ? ratios->load(b, lanes) : Value();
+  }
+  Value loadResidual(const Lanes &lanes) const {
+    return residual ? residual->load(b, lanes) : Value();
+  }
+  const std::optional<View> &getResidual() const { return residual; }
+
+  /// Loads the operands that are not given.
+  void emit(const Lanes &lanes, Value sums, Operands operands = {}) const;
   /// Calls `body` with a block's first channel and the number that it has. That
   /// takes a branch if the last block of a group is shorter.
   void forBlock(const PanelLayout &panels, Index block,
                 function_ref<void(Index, int64_t)> body) const;
 
 private:
+  void bindRequantization(KernelContext &context, WeightedOp op,
+                          const Layer &layer);
+
   CodeBuilder &b;
   Epilogue epilogue;
-  std::function<Value(const Lanes &, Value sums)> finish;
+  std::optional<View> ratios, residual;
+  std::function<Value(const Lanes &, Value sums, const Operands &)> finish;
 };
 
 } // namespace qkit::codegen

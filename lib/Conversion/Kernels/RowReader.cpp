@@ -6,21 +6,24 @@
 
 #include "RowReader.h"
 
+#include "Codes.h"
+
 using namespace mlir;
 using namespace qkit;
 using namespace qkit::codegen;
 
 RowReader::RowReader(KernelContext &context, TableOp op)
     : b(context.b), table(context.getView(op.getTable())),
-      format(getRowFormat(op)),
-      stride(context.target.isGpu() ? b.index(getRowBytes()).value
-                                    : context.addParameter(getRowBytes())) {}
+      format(getRowFormat(op)), isOnGpu(context.target.isGpu()),
+      stride(isOnGpu ? b.index(getRowBytes()).value
+                     : context.addParameter(getRowBytes())) {}
 
 std::pair<Value, Value> RowReader::loadScaleAndBias(Value row) const {
   ElementKind kind = format->getScaleKind();
   Value pair = b.offset(row, format->getCodeBytes());
-  // A broadcast from memory is only a load, but halves must be converted first.
-  if (kind == ElementKind::F32) {
+  // A CPU's broadcast from memory is only a load, but halves must be converted
+  // first.
+  if (kind == ElementKind::F32 && !isOnGpu) {
     Value scale = b.splat(b.load(pair, b.getF32Type()), kLanes);
     return {scale, b.splat(b.load(b.offset(pair, 4), b.getF32Type()), kLanes)};
   }
@@ -31,6 +34,32 @@ std::pair<Value, Value> RowReader::loadScaleAndBias(Value row) const {
   return {scale, b.emit<vector::ShuffleOp>(both, both, Shape(kLanes, 1))};
 }
 
+/// A GPU converts integers at an eighth of the rate at which it adds, so this
+/// moves each code into a float's last bits, and subtracts the rest.
+static Value loadOnGpu(CodeBuilder &b, Value first, RowFormat format) {
+  constexpr int64_t kLanes = RowReader::kLanes;
+  int64_t inByte = 8 / format.bits;
+  Value words = b.load(
+      first, CodeBuilder::getVectorType(inByte == 1 ? 2 : 1, b.getI32Type()));
+  // Each part has one code of each byte.
+  Values parts;
+  for (int64_t part = 0; part < inByte; ++part) {
+    Value codes = b.emit<arith::ShRUIOp>(
+        words,
+        b.constant(words.getType(), static_cast<double>(part * format.bits)));
+    codes = b.emit<arith::AndIOp>(
+        codes, b.constant(words.getType(),
+                          static_cast<int32_t>(0x01010101U *
+                                               format.getLargestCode())));
+    parts.push_back(spreadIntoFloats(b, b.reinterpret(codes, b.getI8Type())));
+  }
+  Shape order;
+  for (int64_t lane = 0; lane < kLanes; ++lane)
+    order.push_back(lane % inByte * 4 + lane / inByte);
+  Value floats = b.shuffle(parts, order);
+  return b.emit<arith::SubFOp>(floats, b.constant(floats.getType(), 0x1p23));
+}
+
 Value RowReader::load(Value first, int64_t count) const {
   Type element = b.getScalarType(table.kind);
   if (!format) {
@@ -38,6 +67,8 @@ Value RowReader::load(Value first, int64_t count) const {
     return b.convertFloats(b.padLanes(values, kLanes, values),
                            ElementKind::F32);
   }
+  if (isOnGpu)
+    return loadOnGpu(b, first, *format);
 
   VectorType integers = CodeBuilder::getVectorType(kLanes, b.getI32Type());
   Value codes;

@@ -42,6 +42,7 @@ private:
   CodeBuilder &b;
   View table;
   std::optional<RowFormat> format;
+  bool isOnGpu;
   /// The bytes of a row. For a CPU, LLVM would turn a constant into three
   /// instructions. A GPU needs one, to know how rows are aligned.
   Value stride;

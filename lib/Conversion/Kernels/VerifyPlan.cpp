@@ -6,6 +6,8 @@
 
 #include "ModelEmitter.h"
 
+#include "qkit/Dialect/Transforms/KernelGroups.h"
+
 using namespace mlir;
 using namespace qkit;
 using namespace qkit::codegen;
@@ -38,6 +40,16 @@ static bool liesInConcat(Value result, BufferAttr buffer) {
          buffer.getChannels()[0] + getShape(result).back() <= total;
 }
 
+/// Only a convolution on tensor cores knows to skip unused channels.
+static bool padsPixels(Value result, BufferAttr buffer) {
+  auto reader =
+      result.hasOneUse() ? dyn_cast<KernelOp>(*result.user_begin()) : nullptr;
+  return reader && copiesPixelsInWords(reader) &&
+         buffer.getChannels()[0] == 0 &&
+         buffer.getChannels()[1] ==
+             static_cast<int64_t>(llvm::alignTo(getShape(result).back(), 4));
+}
+
 /// Returns whether a convolution finds its padding in its input's halo.
 static bool hasPadding(KernelOp kernel) {
   auto op = dyn_cast_if_present<LayerOp>(kernel.getAnchor());
@@ -65,6 +77,7 @@ LogicalResult codegen::verifyPlanned(FuncOp model, bool forGpu) {
       !llvm::all_of(kernels, isPlanned))
     return model.emitOpError("has no memory plan; run qkit-plan-memory first");
 
+  KernelGroups groups(model);
   for (KernelOp kernel : kernels) {
     if (ScheduleAttr schedule = kernel.getScheduleAttr())
       if (llvm::Error error = checkAlgorithm(
@@ -78,11 +91,12 @@ LogicalResult codegen::verifyPlanned(FuncOp model, bool forGpu) {
     for (Value result : kernel->getResults()) {
       BufferAttr buffer = KernelOp::getBufferOf(result);
       if (buffer.getSpace() == Space::Ring) {
-        if (!canStream(kernel))
+        if (!canStream(kernel) && !groups.staysInside(kernel))
           return kernel.emitOpError("cannot pass its rows through a ring");
         continue;
       }
-      if (!buffer.getChannels().empty() && !liesInConcat(result, buffer))
+      if (!buffer.getChannels().empty() && !liesInConcat(result, buffer) &&
+          !padsPixels(result, buffer))
         return kernel.emitOpError("has channels outside those of a concat");
       Shape shape = getBufferShape(result, getChunk(model), buffer);
       if (failed(verifyBuffer(kernel, buffer,
@@ -90,6 +104,9 @@ LogicalResult codegen::verifyPlanned(FuncOp model, bool forGpu) {
                                   getElementSize(getElementKind(result)))))
         return failure();
     }
+    // A second phase would be launched outside the kernel's group.
+    if (forGpu && kernel.getScratch() && getScratchBytes(kernel) == 0)
+      return kernel.emitOpError("has scratch memory, but only one phase");
     if (kernel.getScratch() &&
         failed(verifyBuffer(kernel, kernel.getScratchAttr(),
                             getScratchBytes(kernel))))

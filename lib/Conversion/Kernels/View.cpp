@@ -13,7 +13,7 @@ using namespace qkit::codegen;
 Value View::locate(CodeBuilder &b, ArrayRef<Index> coordinates) const {
   Value address = pointer;
   for (auto [coordinate, stride] : llvm::zip_first(coordinates, strides))
-    address = b.offset(address, coordinate * stride);
+    address = b.offset(address, coordinate.widen() * stride);
   return address;
 }
 

@@ -21,11 +21,13 @@ public:
              Value boundaries, Value faults)
       : function(function), b(function.b), list(list), boundaries(boundaries),
         faults(faults) {
-    Index slice = (list.bags + 1).divideUp(function.blockThreads);
-    begin = function.thread * slice;
+    Index slice = list.bags / function.getGridSize() + 1;
+    begin = function.getGridThread() * slice;
     end = (begin + slice).min(list.bags + 1);
   }
-  void emit();
+  void sumBlock();
+  void locate();
+  void clearAfterFault();
 
 private:
   struct Check {
@@ -39,6 +41,18 @@ private:
   void store(Index position, Index boundary) {
     b.store(b.offset(boundaries, position * 8), boundary.value);
   }
+  Index loadLength(Index bag) {
+    return loadSegment(bag, list.bags, b.index(0));
+  }
+  /// The limits keep wrong lengths from wrapping around.
+  Values add(Value sum, Index length) {
+    return {(length.max(0).min(list.indices) + sum).min(list.indices).value};
+  }
+  Value locateTotal(Index block) {
+    return b.offset(boundaries, (list.bags + 1 + block) * 8);
+  }
+  Value sumSlice();
+  Value sumBefore(Value own, Value common);
   void addUpLengths();
   void copyOffsets();
 
@@ -80,27 +94,53 @@ Index BagLocator::loadSegment(Index position, Index count, Index otherwise) {
       [&]() -> Values { return {otherwise.value}; })[0]);
 }
 
-void BagLocator::addUpLengths() {
-  auto loadLength = [&](Index bag) {
-    return loadSegment(bag, list.bags, b.index(0));
-  };
-  // The limits keep wrong lengths from wrapping around.
-  auto add = [&](Value sum, Index length) -> Values {
-    return {(length.max(0).min(list.indices) + sum).min(list.indices).value};
-  };
-  Value zero = b.index(0).value;
-  Value own = b.reduce(begin, end, 1, zero, [&](Index bag, ValueRange sum) {
-    return add(sum[0], loadLength(bag));
-  })[0];
+Value BagLocator::sumSlice() {
+  return b.reduce(begin, end, 1, b.index(0).value,
+                  [&](Index bag, ValueRange sum) {
+                    return add(sum[0], loadLength(bag));
+                  })[0];
+}
 
-  Value sums = function.getSharedMemory(8 * function.blockThreads);
-  b.store(b.offset(sums, function.thread * 8), own);
+/// Returns the sum of `own` over the block's earlier threads, and of `common`
+/// over all of them.
+Value BagLocator::sumBefore(Value own, Value common) {
+  Value pairs = function.getSharedMemory(16 * function.blockThreads);
+  Value pair = b.offset(pairs, function.thread * 16);
+  b.store(pair, add(common, b.index(own))[0]);
+  b.store(b.offset(pair, 8), common);
   function.synchronize();
-  Values start =
-      b.reduce(0, function.thread, 1, zero, [&](Index other, ValueRange sum) {
-        return add(sum[0], b.loadIndex(sums, other));
-      });
+  constexpr int64_t kUnrollFactor = 16;
+  return b.reduce(
+      0, function.blockThreads, kUnrollFactor, b.index(0).value,
+      [&](Index first, ValueRange sofar) -> Values {
+        Index sum = b.index(sofar[0]);
+        for (int64_t i = 0; i < kUnrollFactor; ++i) {
+          Index other = first + i;
+          sum = sum +
+                b.loadIndex(pairs,
+                            other * 2 +
+                                b.select(other.isLess(function.thread), 0, 1));
+        }
+        return {sum.min(list.indices).value};
+      })[0];
+}
 
+void BagLocator::sumBlock() {
+  Value own = sumSlice(), before = sumBefore(own, b.index(0).value);
+  b.branch(function.thread.equals(function.blockThreads - 1), [&] {
+    b.store(locateTotal(function.block), add(before, b.index(own))[0]);
+  });
+}
+
+void BagLocator::addUpLengths() {
+  // Thread `t` brings in the total of block `t`.
+  Values total = b.choose(
+      function.thread.isLess(function.block), b.getI64Type(),
+      [&]() -> Values {
+        return {b.load(locateTotal(function.thread), b.getI64Type())};
+      },
+      [&]() -> Values { return {b.index(0).value}; });
+  Value start = sumBefore(sumSlice(), total[0]);
   b.reduce(begin, end, 1, start, [&](Index bag, ValueRange sum) {
     Index boundary = b.index(sum[0]), length = loadLength(bag);
     store(bag, boundary);
@@ -131,7 +171,7 @@ void BagLocator::copyOffsets() {
   });
 }
 
-void BagLocator::emit() {
+void BagLocator::locate() {
   b.branch(
       list.weights.equals(list.indices),
       [&] { list.split == Split::Lengths ? addUpLengths() : copyOffsets(); },
@@ -140,13 +180,25 @@ void BagLocator::emit() {
                         list.indices);
       });
   function.synchronize();
+  clearAfterFault();
+}
+
+void BagLocator::clearAfterFault() {
   b.branch(
       b.loadIndex(faults, 0).equals(-1), [] {},
       [&] { b.loop(begin, end, 1, [&](Index at) { store(at, b.index(0)); }); });
 }
 
-void codegen::emitBagLocator(GpuFunction &function,
+void codegen::emitBagLocator(GpuFunction &function, LocatorPass pass,
                              const ModelEmitter::List &list, Value boundaries,
                              Value faults) {
-  BagLocator(function, list, boundaries, faults).emit();
+  BagLocator locator(function, list, boundaries, faults);
+  switch (pass) {
+  case LocatorPass::Sum:
+    return locator.sumBlock();
+  case LocatorPass::Locate:
+    return locator.locate();
+  case LocatorPass::Clear:
+    return locator.clearAfterFault();
+  }
 }

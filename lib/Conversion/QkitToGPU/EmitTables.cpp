@@ -17,40 +17,79 @@ using namespace mlir;
 using namespace qkit;
 using namespace qkit::codegen;
 
+using Bag = BagReader::Bag;
+
+/// Adds a strip of all the bag's rows. The last value returned is whether all
+/// its indices were those of rows.
+static Values sumBag(const BagReader &reader, const Bag &bag, Index length,
+                     const BagReader::Strip &strip) {
+  CodeBuilder &b = *length.builder;
+  Values carried = reader.getZeros(strip);
+  carried.push_back(b.constant(b.getI1Type(), 1));
+
+  // A row is far away, so the loads of many must be in flight. No branch may
+  // come between them, so a bad index reads row 0.
+  constexpr int64_t kMostInFlight = 8;
+  Index done = b.index(0);
+  for (int64_t count = kMostInFlight; count > 0; count /= 2) {
+    auto addRows = [&](Index first, ValueRange sofar) {
+      Values sums(sofar.drop_back());
+      Value areRows = sofar.back();
+      for (int64_t i = 0; i < count; ++i) {
+        Index position = bag.begin + first + i, row = reader.loadRow(position);
+        Value isRow = row.isWithin(reader.rows);
+        areRows = b.emit<arith::AndIOp>(areRows, isRow);
+        sums =
+            reader.addRow(bag, position, b.select(isRow, row, 0), strip, sums);
+      }
+      sums.push_back(areRows);
+      return sums;
+    };
+    Index end = length / count * count;
+    carried = b.reduce(std::exchange(done, end), end, count, carried, addRows);
+  }
+  return carried;
+}
+
+static void reportFirstBadIndex(const BagReader &reader, const Bag &bag) {
+  CodeBuilder &b = *bag.begin.builder;
+  auto keepFirst = [&](Index position, ValueRange sofar) -> Values {
+    Value isRow = reader.loadRow(position).isWithin(reader.rows);
+    return {b.select(isRow, bag.end, position).min(sofar[0]).value};
+  };
+  reader.reportIndex(
+      b.index(b.reduce(bag.begin, bag.end, 1, bag.end.value, keepFirst)[0]));
+}
+
 /// A thread takes eight columns of one bag through all its rows.
 TaskCounter codegen::emitBags(GpuKernel &context, BagOp op) {
   CodeBuilder &b = context.b;
   BagReader reader(context, op);
-  TaskCounter countTasks = context.splitWork(reader.shape, /*cost=*/1);
+  // This leaves 80 registers for rows of codes in flight, and 128 for floats.
+  context.function.expectedBlocks = reader.table.isFused() ? 6 : 4;
+  Shape grid = reader.shape;
+  grid.back() = llvm::divideCeilSigned(grid.back(), RowReader::kLanes);
+  TaskCounter countTasks = GpuKernel::giveEachAThread(grid);
   Indices extents = KernelContext::getExtents(reader.shape, context.batch);
   context.forEachVector(
       countTasks, reader.shape, RowReader::kLanes, [&](const Lanes &lanes) {
         Index number = b.index(0);
         for (size_t axis = 0; axis < lanes.axis; ++axis)
           number = number * extents[axis] + lanes.start[axis];
-        BagReader::Bag bag = reader.getBag(number);
+        Bag bag = reader.getBag(number);
         BagReader::Strip strip = {lanes.start.back(), lanes.count};
-
-        // A bad index reads row 0, so that no branch keeps the loads of several
-        // rows from being in flight. The last value is the first bad position.
-        Index end = b.select(reader.rows.equals(0), bag.begin, bag.end);
-        Values carried = reader.getZeros(strip);
-        carried.push_back(end.value);
-        carried = b.reduce(
-            bag.begin, end, 1, carried, [&](Index position, ValueRange sofar) {
-              Index row = reader.loadRow(position);
-              Value isRow = row.isWithin(reader.rows);
-              Values next =
-                  reader.addRow(bag, position, b.select(isRow, row, 0), strip,
-                                sofar.drop_back());
-              next.push_back(
-                  b.select(isRow, end, position).min(sofar.back()).value);
-              return next;
-            });
-        Index firstBad = b.index(carried.pop_back_val());
-        reader.finish(bag, strip, carried);
-        b.branch(firstBad.isLess(bag.end),
-                 [&] { reader.reportIndex(firstBad); });
+        Index length = context.frame.boundaries
+                           ? bag.end - bag.begin
+                           : b.index(getShape(op.getIndices()).back());
+        Values nothing = reader.getZeros(strip);
+        nothing.push_back(length.equals(0));
+        Values sums = b.choose(
+            reader.rows.equals(0), ValueRange(nothing).getTypes(),
+            [&] { return nothing; },
+            [&] { return sumBag(reader, bag, length, strip); });
+        Value areRows = sums.pop_back_val();
+        reader.finish(bag, strip, sums);
+        b.branch(areRows, [] {}, [&] { reportFirstBadIndex(reader, bag); });
       });
   return countTasks;
 }
@@ -63,10 +102,7 @@ TaskCounter codegen::emitPacking(GpuKernel &context, RowwiseQuantizeOp op) {
   RowPacker packer(context, op);
   int64_t width = packer.format.width, rest = width % kLanes;
   Shape grid = {context.getLoopShape(op).front(), kWarpThreads};
-  TaskCounter countTasks = [=](const Frame &frame) {
-    return frame.batch.builder->multiply(
-        KernelContext::getExtents(grid, frame.batch));
-  };
+  TaskCounter countTasks = GpuKernel::giveEachAThread(grid);
 
   auto emitRow = [&](Index row, Index thread) {
     Index first = thread * kLanes;

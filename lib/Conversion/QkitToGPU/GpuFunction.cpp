@@ -6,7 +6,7 @@
 
 #include "GpuFunction.h"
 
-#include "qkit/Runtime/Cuda/Abi.h"
+#include "qkit/Runtime/Cuda/Driver.h"
 
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 
@@ -32,12 +32,20 @@ GpuFunction::GpuFunction(gpu::GPUModuleOp module, StringRef name,
 
 Index GpuFunction::getGridThread() { return block * blockThreads + thread; }
 
-Index GpuFunction::getGridSize() {
-  return read<gpu::GridDimOp>() * blockThreads;
+Index GpuFunction::getBlocks() { return read<gpu::GridDimOp>(); }
+
+Index GpuFunction::getGridSize() { return getBlocks() * blockThreads; }
+
+void GpuFunction::awaitPredecessor() {
+  isDependent = true;
+  NVVM::GriddepcontrolOp::create(b, NVVM::GridDepActionKind::wait);
+  NVVM::GriddepcontrolOp::create(b, NVVM::GridDepActionKind::launch_dependents);
 }
 
 Value GpuFunction::getSharedMemory(int64_t bytes) {
   constexpr llvm::StringLiteral kName = "shared_memory";
+  // `wgmma` swizzles by the address, in a pattern of this length.
+  constexpr int64_t kSwizzleBytes = 1024;
   sharedBytes = bytes;
   auto module = op->getParentOfType<gpu::GPUModuleOp>();
   auto memory = module.lookupSymbol<LLVM::GlobalOp>(kName);
@@ -47,10 +55,23 @@ Value GpuFunction::getSharedMemory(int64_t bytes) {
     // Each launch gives the size of such an array.
     memory = LLVM::GlobalOp::create(
         b, LLVM::LLVMArrayType::get(b.getI8Type(), 0), /*isConstant=*/false,
-        LLVM::Linkage::External, kName, Attribute(), cuda::kAlignment,
+        LLVM::Linkage::External, kName, Attribute(), kSwizzleBytes,
         static_cast<unsigned>(NVVM::NVVMMemorySpace::Shared));
   }
   return LLVM::AddressOfOp::create(b, memory);
+}
+
+Value GpuFunction::addPixelMap(Value base, const cuda::PixelMap &map) {
+  pixelMap = {map, cast<BlockArgument>(base).getArgNumber()};
+  Type bytes = LLVM::LLVMArrayType::get(b.getI8Type(), sizeof(cuda::TensorMap));
+  DictionaryAttr byValue = b.getDictionaryAttr(
+      {b.getNamedAttr(LLVM::LLVMDialect::getByValAttrName(),
+                      TypeAttr::get(bytes)),
+       b.getNamedAttr(LLVM::LLVMDialect::getAlignAttrName(),
+                      b.getI32IntegerAttr(alignof(cuda::TensorMap)))});
+  (void)op.insertArgument(op.getNumArguments(), b.getPointerType(), byValue,
+                          b.getLoc());
+  return op.getArguments().back();
 }
 
 void GpuFunction::report(Value record, Fault::Kind kind, Index position,
@@ -75,5 +96,8 @@ gpu::GPUFuncOp GpuFunction::finish() {
   gpu::ReturnOp::create(b);
   op.setKnownBlockSize(
       ArrayRef<int32_t>{static_cast<int32_t>(blockThreads), 1, 1});
+  if (int64_t blocks = std::max(residentBlocks, expectedBlocks))
+    op->setAttr(NVVM::NVVMDialect::getMinctasmAttrName(),
+                b.getI32IntegerAttr(static_cast<int32_t>(blocks)));
   return op;
 }

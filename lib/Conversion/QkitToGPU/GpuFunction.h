@@ -9,7 +9,7 @@
 
 #include "../Kernels/CodeBuilder.h"
 
-#include "qkit/Runtime/Fault.h"
+#include "qkit/Runtime/Cuda/Abi.h"
 
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 
@@ -31,6 +31,15 @@ public:
   void report(Value record, Fault::Kind kind, Index position, Index value,
               Index limit);
 
+  /// Lets the next kernel start, and waits for the one before to end. Before
+  /// this, a kernel may only read its parameters.
+  void awaitPredecessor();
+
+  /// Adds an argument for the tensor map of `map`, and returns its address. The
+  /// map's own is relative to the argument `base`.
+  Value addPixelMap(Value base, const cuda::PixelMap &map);
+
+  Index getBlocks();
   /// These count all threads of the grid.
   Index getGridThread();
   Index getGridSize();
@@ -44,6 +53,16 @@ public:
   /// Change this first, if at all.
   int64_t blockThreads = 128;
   int64_t sharedBytes = 0;
+  /// If set, the blocks loop over their tasks, and this many of them are to fit
+  /// a multiprocessor.
+  int64_t residentBlocks = 0;
+  /// The same number for other blocks. The assembler then spends the registers
+  /// that this leaves on starting loads early, where it would have saved them.
+  int64_t expectedBlocks = 0;
+  /// Whether it has called `awaitPredecessor`.
+  bool isDependent = false;
+  /// What `addPixelMap` got, and the number of that argument.
+  std::optional<std::pair<cuda::PixelMap, unsigned>> pixelMap;
 
 private:
   template <typename Op>

@@ -20,11 +20,45 @@ TaskCounter GpuKernel::splitWork(ArrayRef<int64_t> shape, int64_t) const {
   };
 }
 
+TaskCounter GpuKernel::giveEachAThread(ArrayRef<int64_t> grid) {
+  return [grid = Shape(grid)](const Frame &frame) {
+    constexpr int64_t kMostThreads = 1 << 28;
+    return frame.batch.builder->multiply(getExtents(grid, frame.batch))
+        .min(kMostThreads);
+  };
+}
+
+/// Returns what an extent cannot exceed, if `batch` cannot exceed `chunk`.
+static double boundExtent(Value extent, Value batch, int64_t chunk) {
+  if (extent == batch)
+    return static_cast<double>(chunk);
+  if (std::optional<int64_t> constant = getConstantIntValue(extent))
+    return static_cast<double>(*constant);
+  Operation *op = extent.getDefiningOp();
+  auto bound = [&](unsigned operand) {
+    return boundExtent(op->getOperand(operand), batch, chunk);
+  };
+  if (isa_and_present<arith::MulIOp>(op))
+    return bound(0) * bound(1);
+  if (isa_and_present<arith::AddIOp>(op))
+    return bound(0) + bound(1);
+  return isa_and_present<arith::DivUIOp>(op) ? bound(0) : INFINITY;
+}
+
 void GpuKernel::forEachInShare(const TaskCounter &, ArrayRef<Index> grid,
                                function_ref<void(Indices)> body) {
   Index first = function.getGridThread(), end = b.multiply(grid);
-  b.loop(first, end, function.getGridSize(),
-         [&](Index point) { body(delinearize(point, grid)); });
+  // Divisions take a fraction of the instructions in 32 bits.
+  auto bound = static_cast<int64_t>(
+      std::min<double>(boundExtent(end.value, batch.value, chunk), INT32_MAX));
+  auto narrow = [&](Index index) { return index.narrow(bound); };
+  Indices extents = llvm::map_to_vector<4>(grid, narrow);
+  b.loop(
+      narrow(first), narrow(end), narrow(function.getGridSize()),
+      [&](Index point) {
+        body(llvm::map_to_vector<4>(delinearize(point, extents),
+                                    [](Index index) { return index.widen(); }));
+      });
 }
 
 void GpuKernel::forEachVector(const TaskCounter &countTasks,

@@ -21,9 +21,11 @@ public:
   GpuKernel(GpuFunction &function, const Phase &phase, const Frame &frame,
             WeightsBlob &blob)
       : KernelContext(phase, frame, function.getGridThread(), blob),
-        function(function) {}
+        function(function), step(phase.step) {}
 
   TaskCounter splitWork(ArrayRef<int64_t> shape, int64_t cost) const override;
+  /// Returns a counter that has a thread for each point of `grid`.
+  static TaskCounter giveEachAThread(ArrayRef<int64_t> grid);
   void forEachInShare(const TaskCounter &countTasks, ArrayRef<Index> grid,
                       function_ref<void(Indices)> body) override;
   /// This one also takes a shape with one axis.
@@ -35,17 +37,39 @@ public:
     function.report(frame.faults, kind, position, value, limit);
   }
 
+  /// Emits what must come before any access to a tensor.
+  void awaitInputs() {
+    if (target.isHopper)
+      function.awaitPredecessor();
+  }
+
   GpuFunction &function;
+  int64_t step;
 };
 
+/// This one awaits its inputs and fills its halo by itself.
 TaskCounter emitTensorCoreLayer(GpuKernel &context, LayerOp op);
 TaskCounter emitBags(GpuKernel &context, BagOp op);
 TaskCounter emitPacking(GpuKernel &context, RowwiseQuantizeOp op);
 
-/// Emits the one block that does what `qkitLocateBags` does on a CPU. After a
-/// fault, all bags are empty.
-void emitBagLocator(GpuFunction &function, const ModelEmitter::List &list,
-                    Value boundaries, Value faults);
+/// Returns whether a kernel is a transpose for `emitTiledTranspose`.
+bool transposesTiles(KernelOp kernel);
+TaskCounter emitTiledTranspose(GpuKernel &context, TransposeOp op);
+
+/// These emit one of the `KernelGroups`, with a tensor-core product or without.
+TaskCounter emitProducts(ArrayRef<KernelContext *> group);
+TaskCounter emitWarpRows(ArrayRef<KernelContext *> group);
+
+/// One block needs only `Locate`. Several must first `Sum` their lengths, and
+/// last `Clear` the bags after another's fault.
+enum class LocatorPass { Sum, Locate, Clear };
+
+/// Emits a pass of what `qkitLocateBags` does on a CPU. After a fault, all bags
+/// are empty. There may be as many blocks as one has threads, and each needs a
+/// word after the boundaries.
+void emitBagLocator(GpuFunction &function, LocatorPass pass,
+                    const ModelEmitter::List &list, Value boundaries,
+                    Value faults);
 
 } // namespace qkit::codegen
 

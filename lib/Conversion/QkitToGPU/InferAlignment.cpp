@@ -77,7 +77,8 @@ int64_t Divisors::compute(Value value) {
     return otherwise;
   return llvm::TypeSwitch<Operation *, int64_t>(op)
       .Case<arith::AddIOp, arith::SubIOp, arith::RemUIOp, arith::MinSIOp,
-            arith::MaxSIOp, arith::XOrIOp, LLVM::AddrSpaceCastOp>(
+            arith::MaxSIOp, arith::XOrIOp, arith::ExtSIOp, arith::TruncIOp,
+            LLVM::AddrSpaceCastOp>(
           [&](Operation *) { return getCommon(op->getOperands()); })
       .Case([&](arith::SelectOp select) {
         return getCommon(select->getOperands().drop_front());

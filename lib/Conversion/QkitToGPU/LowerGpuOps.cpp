@@ -22,6 +22,15 @@ using namespace mlir;
 namespace {
 struct LowerGpuOps : qkit::impl::LowerGpuOpsPassBase<LowerGpuOps> {
   void runOnOperation() override {
+    // The patterns forget which arguments are passed by value.
+    DenseMap<StringAttr, SmallVector<std::pair<unsigned, Attribute>>> byValue;
+    getOperation()->walk([&](gpu::GPUFuncOp kernel) {
+      for (unsigned index = 0; index < kernel.getNumArguments(); ++index)
+        if (Attribute type =
+                kernel.getArgAttr(index, LLVM::LLVMDialect::getByValAttrName()))
+          byValue[kernel.getNameAttr()].emplace_back(index, type);
+    });
+
     LLVMTypeConverter types(&getContext());
     configureGpuToNVVMTypeConverter(types);
     RewritePatternSet patterns(&getContext());
@@ -33,7 +42,16 @@ struct LowerGpuOps : qkit::impl::LowerGpuOpsPassBase<LowerGpuOps> {
     target.addLegalOp<gpu::GPUModuleOp>();
     if (failed(applyPartialConversion(getOperation(), target,
                                       std::move(patterns))))
-      signalPassFailure();
+      return signalPassFailure();
+
+    getOperation()->walk([&](LLVM::LLVMFuncOp kernel) {
+      for (auto [index, type] : byValue.lookup(kernel.getSymNameAttr())) {
+        kernel.setArgAttr(index, LLVM::LLVMDialect::getByValAttrName(), type);
+        // A tensor map must stay where the driver put it.
+        kernel.setArgAttr(index, NVVM::NVVMDialect::getGridConstantAttrName(),
+                          UnitAttr::get(&getContext()));
+      }
+    });
   }
 };
 } // namespace

@@ -61,11 +61,13 @@ struct LowerLaunches : qkit::impl::LowerLaunchesPassBase<LowerLaunches> {
 
       b.setInsertionPoint(launch);
       ValueRange words = launch.getKernelOperands();
+      auto flags = launch->getAttrOfType<IntegerAttr>(cuda::kLaunchFlagsAttr);
       b.callRuntime(cuda::kEnqueueSymbol,
                     {entry.getArgument(0), LLVM::AddressOfOp::create(b, name),
                      launch.getGridSizeX(), launch.getBlockSizeX(),
-                     launch.getDynamicSharedMemorySize(), b.storeWords(words),
-                     b.index(std::ssize(words)).value});
+                     launch.getDynamicSharedMemorySize(),
+                     b.constant(b.getI32Type(), flags ? flags.getInt() : 0),
+                     b.storeWords(words), b.index(std::ssize(words)).value});
       launch.erase();
     }
   }

@@ -10,9 +10,12 @@
 
 #include "qkit/Conversion/Passes.h"
 #include "qkit/Dialect/IR/ModelFunction.h"
+#include "qkit/Dialect/Transforms/KernelGroups.h"
 #include "qkit/Runtime/Cuda/Abi.h"
 
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
+
+#include <deque>
 
 namespace qkit {
 #define GEN_PASS_DEF_CONVERTQKITTOGPUPASS
@@ -43,16 +46,18 @@ private:
                   ValueRange words);
 
   gpu::GPUModuleOp module;
+  KernelGroups groups;
+  /// The kernels that wait for the last of their group.
+  SmallVector<std::pair<Phase, Frame>, 0> waiting;
 };
 } // namespace
 
-GpuModelEmitter::GpuModelEmitter(FuncOp model) : ModelEmitter(model) {
-  // The first with `cp.async`. The driver compiles its PTX for any later one.
-  constexpr llvm::StringLiteral kChip = "sm_80";
+GpuModelEmitter::GpuModelEmitter(FuncOp model)
+    : ModelEmitter(model), groups(model) {
   CodeBuilder outer(b.getLoc(), entry);
-  Attribute target = NVVM::NVVMTargetAttr::get(b.getContext(), /*optLevel=*/2,
-                                               "nvptx64-nvidia-cuda", kChip,
-                                               getTarget(model).features);
+  Attribute target = NVVM::NVVMTargetAttr::get(
+      b.getContext(), /*optLevel=*/2, "nvptx64-nvidia-cuda",
+      getTarget(model).chip, getTarget(model).features);
   module = gpu::GPUModuleOp::create(outer, "kernels", ArrayRef(target));
   model->getParentOp()->setAttr(gpu::GPUDialect::getContainerModuleAttrName(),
                                 b.getUnitAttr());
@@ -66,49 +71,107 @@ void GpuModelEmitter::emitLaunch(GpuFunction &function, int64_t step,
   gpu::KernelDim3 grid = {threads.divideUp(function.blockThreads).value, one,
                           one};
   gpu::KernelDim3 block = {b.index(function.blockThreads).value, one, one};
-  gpu::LaunchFuncOp::create(b, kernel, grid, block,
-                            b.constant(b.getI32Type(), function.sharedBytes),
-                            words);
+  Values operands(words);
+  if (function.pixelMap) {
+    auto [map, base] = *function.pixelMap;
+    Values fields;
+    for (int64_t field :
+         std::bit_cast<std::array<int64_t, sizeof(map) / kPointerBytes>>(map))
+      fields.push_back(b.index(field).value);
+    fields.front() = b.offset(words[base], fields.front());
+    operands.push_back(b.storeWords(fields));
+  }
+  auto launch = gpu::LaunchFuncOp::create(
+      b, kernel, grid, block, b.constant(b.getI32Type(), function.sharedBytes),
+      operands);
+  if (int32_t flags = (function.residentBlocks > 0 ? cuda::kPersistent : 0) |
+                      (function.isDependent ? cuda::kDependent : 0) |
+                      (function.pixelMap ? cuda::kHasPixelMap : 0))
+    launch->setAttr(cuda::kLaunchFlagsAttr, b.getI32IntegerAttr(flags));
 }
 
-static TaskCounter emitKernel(GpuKernel &context) {
+static TaskCounter emitSimpleKernels(std::deque<GpuKernel> &contexts) {
+  auto group =
+      llvm::to_vector_of<KernelContext *>(llvm::make_pointer_range(contexts));
+  auto has = [&](bool (*is)(KernelOp)) {
+    return llvm::any_of(group, [&](auto *each) { return is(each->kernel); });
+  };
+  if (has(isTensorCoreProduct))
+    return emitProducts(group);
+  if (has(foldsRows))
+    return emitWarpRows(group);
+  GpuKernel &context = contexts.front();
   Operation *anchor = context.kernel.getAnchor();
-  if (ScheduleAttr schedule = context.kernel.getScheduleAttr();
-      schedule && getStepTraits(schedule.getAlgorithm()).usesTensorCores)
-    return emitTensorCoreLayer(context, cast<LayerOp>(anchor));
   if (auto op = dyn_cast_if_present<BagOp>(anchor))
     return emitBags(context, op);
   if (auto op = dyn_cast_if_present<RowwiseQuantizeOp>(anchor))
     return emitPacking(context, op);
+  if (transposesTiles(context.kernel))
+    return emitTiledTranspose(context, cast<TransposeOp>(anchor));
   return emitGenericKernel(context);
 }
 
+static TaskCounter emitGroup(std::deque<GpuKernel> &contexts) {
+  GpuKernel &first = contexts.front();
+  if (ScheduleAttr schedule = first.kernel.getScheduleAttr();
+      schedule && getStepTraits(schedule.getAlgorithm()).usesTensorCores)
+    return emitTensorCoreLayer(first, cast<LayerOp>(first.kernel.getAnchor()));
+  first.awaitInputs();
+  TaskCounter countTasks = emitSimpleKernels(contexts);
+  for (GpuKernel &context : contexts)
+    if (context.ownsHalo())
+      context.fillHalo(countTasks);
+  return countTasks;
+}
+
 void GpuModelEmitter::launch(const Phase &phase, const Frame &frame) {
-  Values words = frame.getWords();
+  waiting.emplace_back(phase, frame);
+  if (groups.joinsNext(phase.kernel))
+    return;
+
+  auto members = std::exchange(waiting, {});
+  Values words;
+  for (const Frame &each : llvm::make_second_range(members))
+    words.append(each.getWords());
   GpuFunction function(module, phase.getName(), ValueRange(words).getTypes());
-  GpuKernel context(function, phase,
-                    frame.rebind(function.b, function.op.getArguments()), blob);
-  TaskCounter countTasks = emitKernel(context);
-  if (context.ownsHalo())
-    context.fillHalo(countTasks);
+  ValueRange arguments = function.op.getArguments();
+  std::deque<GpuKernel> contexts;
+  for (const auto &[own, outer] : members) {
+    size_t count = outer.getWords().size();
+    contexts.emplace_back(function, own,
+                          outer.rebind(function.b, arguments.take_front(count)),
+                          blob);
+    arguments = arguments.drop_front(count);
+  }
+  TaskCounter countTasks = emitGroup(contexts);
   emitLaunch(function, phase.step, countTasks(frame), words);
 }
 
 Value GpuModelEmitter::locateBags(int64_t step, const List &list) {
-  Value boundaries = b.callRuntime(cuda::kReserveSymbol,
-                                   {runContext, ((list.bags + 1) * 8).value},
-                                   b.getPointerType());
+  constexpr int64_t kBagsInBlock = 1024, kMostBlocks = 128;
+  Index blocks = (list.bags / kBagsInBlock).max(1).min(kMostBlocks);
+  Value boundaries = b.callRuntime(
+      cuda::kReserveSymbol, {runContext, ((list.bags + 1 + blocks) * 8).value},
+      b.getPointerType());
   Values words = {boundaries,      prepareFaults(step), list.segments,
                   list.bags.value, list.indices.value,  list.weights.value};
-  GpuFunction function(module, ("locate_bags_" + Twine(step)).str(),
-                       ValueRange(words).getTypes());
-  ValueRange own = function.op.getArguments();
-  CodeBuilder &inner = function.b;
-  emitBagLocator(function,
-                 {list.split, list.kind, own[2], inner.index(own[3]),
-                  inner.index(own[4]), inner.index(own[5])},
-                 own[0], own[1]);
-  emitLaunch(function, step, b.index(function.blockThreads), words);
+  auto launchPass = [&](LocatorPass pass, StringRef name, Index count) {
+    GpuFunction function(module, (name + "_bags_" + Twine(step)).str(),
+                         ValueRange(words).getTypes());
+    function.blockThreads = kMostBlocks;
+    ValueRange own = function.op.getArguments();
+    CodeBuilder &inner = function.b;
+    emitBagLocator(function, pass,
+                   {list.split, list.kind, own[2], inner.index(own[3]),
+                    inner.index(own[4]), inner.index(own[5])},
+                   own[0], own[1]);
+    emitLaunch(function, step, count * function.blockThreads, words);
+  };
+  Index ifSeveral = b.select(blocks.equals(1), 0, blocks);
+  if (list.split == Split::Lengths)
+    launchPass(LocatorPass::Sum, "sum", ifSeveral);
+  launchPass(LocatorPass::Locate, "locate", blocks);
+  launchPass(LocatorPass::Clear, "clear", ifSeveral);
   return boundaries;
 }
 

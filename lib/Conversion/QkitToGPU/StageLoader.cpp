@@ -6,96 +6,181 @@
 
 #include "StageLoader.h"
 
-#include "mlir/Dialect/LLVMIR/NVVMDialect.h"
-
-#include <numeric>
-
 using namespace mlir;
 using namespace qkit;
 using namespace qkit::codegen;
+using NVVM::NVVMMemorySpace;
 
 static constexpr int64_t kChunkBytes = MmaLayout::kChunkBytes;
-static constexpr int64_t kStageChunks = MmaLayout::kStageChunks;
 
 StageLoader::StageLoader(GpuKernel &context, LayerOp op, const Layer &layer,
-                         const MmaLayout &layout, Index firstPixel, Index group,
-                         Value panel)
-    : b(context.b), layout(layout), thread(context.function.thread),
-      panel(panel), passRows(layout.threads / kStageChunks),
-      walk(context, op, layer) {
-  // Every stride of the input is a multiple of one group's channels.
-  int64_t groupBytes =
-      getWorkspaceShape(op.getInput(), context.chunk, {}).back() / layer.groups;
-  inputAlignment = std::gcd(groupBytes, kChunkBytes);
+                         const MmaLayout &layout, const ProductTasks &tasks,
+                         Value weights, std::optional<View> residual)
+    : context(context), b(context.b), layout(layout), tasks(tasks),
+      weights(weights),
+      ring(context.function.getSharedMemory(layout.getSharedBytes())),
+      residual(std::move(residual)), usesCopyEngine(context.target.isHopper),
+      thread(context.function.thread.narrow()), share(layout, thread) {
+  if (layout.hasWarpgroups())
+    pixels = copyByEngine(context, op, layer, layout, tasks);
+  if (!pixels)
+    pixels = copyByThreads(context, op, layer, layout, tasks);
+}
 
-  Shape shape = context.getLoopShape(op->getResult(0));
-  Indices extents =
-      KernelContext::getExtents(ArrayRef(shape).drop_back(), context.batch);
-  // Rows past the last pixel repeat it, and their sums are dropped.
-  Index lastPixel = b.multiply(extents) - 1;
-  for (int64_t row = 0; row < layout.blockPixels; row += passRows) {
-    Index pixel = (firstPixel + thread / kStageChunks + row).min(lastPixel);
-    windows.push_back(
-        b.offset(walk.corners.locate(b, delinearize(pixel, extents)),
-                 group * groupBytes));
+Index StageLoader::getTask(const Position &at) const {
+  return at.task +
+         at.offset / layout.splitStages * context.function.getBlocks().narrow();
+}
+
+Value StageLoader::getSlot(Index turn) const {
+  return b.offset(ring, turn % layout.slots * layout.getSlotBytes());
+}
+
+Value StageLoader::getBarrier(Index turn) const {
+  return b.offset(ring, turn % layout.slots * MmaLayout::kBarrierBytes +
+                            layout.slots * layout.getSlotBytes());
+}
+
+void StageLoader::copyWeights(Index block, Index stage, Index turn) const {
+  int64_t bytes = layout.blockChannels * layout.rowBytes;
+  Value to = b.offset(getSlot(turn), layout.blockPixels * layout.rowBytes);
+  Value from = b.offset(weights, block.widen() * layout.getPanelBytes() +
+                                     stage.widen() * bytes);
+  if (!usesCopyEngine)
+    return share.forEachPass(layout.blockChannels, [&](int64_t first) {
+      auto advance = [&](Value pointer) {
+        return b.offset(b.offset(pointer, thread * kChunkBytes),
+                        first * layout.rowBytes);
+      };
+      copyChunk(b, advance(to), advance(from), kChunkBytes);
+    });
+
+  b.branch(thread.equals(0), [&] {
+    Value size = b.constant(b.getI32Type(), bytes), barrier = getBarrier(turn);
+    Value expected = pixels->usesCopyEngine
+                         ? b.constant(b.getI32Type(), layout.getSlotBytes())
+                         : size;
+    NVVM::MBarrierArriveExpectTxOp::create(b, TypeRange(),
+                                           ValueRange{barrier, expected});
+    NVVM::CpAsyncBulkGlobalToSharedClusterOp::create(
+        b, castTo(b, NVVMMemorySpace::SharedCluster, to),
+        castTo(b, NVVMMemorySpace::Global, from), barrier, size,
+        /*multicastMask=*/Value(), /*l2CacheHint=*/Value());
+  });
+}
+
+/// Has the second cache fetch a residual that is too large to be there still.
+void StageLoader::prefetchResidual(const ProductTasks::Task &task) const {
+  constexpr int64_t kSectorBytes = 32, kCachedBytes = 4 << 20;
+  if (!residual ||
+      countElements(getShape(context.kernel), context.chunk) <= kCachedBytes)
+    return;
+  int64_t bytes = layout.blockChannels * getElementSize(residual->kind);
+  share.forEachPass(layout.blockPixels, [&](int64_t first) {
+    Indices at = tasks.locate(task.firstPixel + share.row + first);
+    at.push_back(task.group * layout.groupChannels + task.inGroup);
+    Value pixel =
+        b.offset(residual->locate(b, at), share.chunk * kSectorBytes % bytes);
+    for (int64_t byte = 0; byte < bytes;
+         byte += layout.stageChunks * kSectorBytes)
+      NVVM::PrefetchOp::create(
+          b,
+          b.getAttr<NVVM::PrefetchCacheLevelAttr>(NVVM::PrefetchCacheLevel::L2),
+          /*evictPriority=*/nullptr,
+          castTo(b, NVVMMemorySpace::Global, b.offset(pixel, byte)),
+          /*predicate=*/Value(), /*tensormap=*/UnitAttr(),
+          /*uniform=*/UnitAttr(),
+          /*in_param_space=*/UnitAttr());
+  });
+}
+
+/// The cursor is the task's location, its block and its first stage.
+Values StageLoader::load(const Position &at, ValueRange cursor,
+                         bool withWeights) const {
+  Index number = getTask(at), step = at.offset % layout.splitStages;
+  Values next(cursor);
+  auto keep = [&] { return Values(cursor); };
+  auto enterTask = [&] {
+    ProductTasks::Task task = tasks.get(number);
+    prefetchResidual(task);
+    Values own = pixels->locate(task);
+    own.append({task.block.narrow().value,
+                (task.split * layout.splitStages).narrow().value});
+    return own;
+  };
+  auto copy = [&] {
+    Values own = b.choose(step.equals(0), cursor.getTypes(), enterTask, keep);
+    Index stage = step;
+    if (layout.stages > layout.splitStages)
+      stage = stage + own.back();
+    auto copyPixels = [&] {
+      pixels->copy(ArrayRef(own).drop_back(2), stage, getSlot(at.turn),
+                   getBarrier(at.turn));
+    };
+    if (withWeights)
+      copyWeights(b.index(own.end()[-2]), stage, at.turn);
+    if (pixels->usesCopyEngine)
+      b.branch(thread.equals(0), copyPixels);
+    else
+      copyPixels();
+    return own;
+  };
+  next = b.choose(number.isLess(tasks.count), cursor.getTypes(), copy, keep);
+  // Past the end, an empty group keeps the count of those in flight.
+  if (!pixels->usesCopyEngine)
+    NVVM::CpAsyncCommitGroupOp::create(b);
+  return next;
+}
+
+Values StageLoader::start() const {
+  Index first = context.function.block.narrow(), zero = b.index(0).narrow();
+  // The weights need not wait for the kernel before this one.
+  if (usesCopyEngine) {
+    b.branch(thread.equals(0), [&] {
+      b.loop(zero, layout.slots, 1, [&](Index turn) {
+        NVVM::MBarrierInitOp::create(b, getBarrier(turn),
+                                     b.constant(b.getI32Type(), 1),
+                                     /*predicate=*/Value());
+      });
+      NVVM::FenceMbarrierInitOp::create(b);
+      b.loop(zero, layout.ahead, 1, [&](Index offset) {
+        Index number = getTask({first, offset, offset});
+        b.branch(number.isLess(tasks.count), [&] {
+          ProductTasks::Task task = tasks.get(number);
+          copyWeights(task.block,
+                      task.split * layout.splitStages +
+                          offset % layout.splitStages,
+                      offset);
+        });
+      });
+    });
+    context.function.synchronize();
   }
+  context.awaitInputs();
+
+  Values cursor = pixels->getPlaceholders();
+  cursor.append(2, zero.value);
+  return b.reduce(zero, layout.ahead, 1, cursor,
+                  [&](Index offset, ValueRange sofar) {
+                    return load({first, offset, offset}, sofar,
+                                /*withWeights=*/!usesCopyEngine);
+                  });
 }
 
-Index StageLoader::locateInWindow(Index chunk) const {
-  Indices at = delinearize(
-      chunk.min(layout.chunks - 1),
-      {b.index(walk.rows), b.index(walk.rowRuns), b.index(layout.runChunks)});
-  return at[0] * walk.rowStride + at[1] * walk.runStride + at[2] * kChunkBytes;
-}
-
-/// Calls `body` with the first row of each pass in which this thread has one.
-void StageLoader::forEachRow(int64_t rows,
-                             function_ref<void(int64_t)> body) const {
-  if (rows < passRows)
-    return b.branch(thread.isLess(rows * kStageChunks), [&] { body(0); });
-  for (int64_t row = 0; row < rows; row += passRows)
-    body(row);
-}
-
-void StageLoader::copyChunk(Value to, Value from, int64_t alignment) const {
-  // An asynchronous copy has at least four bytes. So a first layer, with its
-  // three channels, goes through registers.
-  if (alignment < 4)
-    return b.store(to,
-                   b.load(from, CodeBuilder::getVectorType(4, b.getI32Type())));
-
-  from = LLVM::AddrSpaceCastOp::create(
-      b,
-      b.getType<LLVM::LLVMPointerType>(
-          static_cast<unsigned>(NVVM::NVVMMemorySpace::Global)),
-      from);
-  // Only whole chunks can bypass the first cache.
-  auto cache = alignment == kChunkBytes ? NVVM::LoadCacheModifierKind::CG
-                                        : NVVM::LoadCacheModifierKind::CA;
-  for (int64_t byte = 0; byte < kChunkBytes; byte += alignment)
-    NVVM::CpAsyncOp::create(b, b.offset(to, byte), b.offset(from, byte),
-                            static_cast<uint32_t>(alignment), cache,
-                            /*cpSize=*/Value());
-}
-
-void StageLoader::load(Index stage, Value slot) const {
-  constexpr int64_t kRowBytes = MmaLayout::kRowBytes;
-  // A pass has a multiple of eight rows, so all passes swizzle alike.
-  Index chunk = thread % kStageChunks;
-  Value pixels =
-      b.offset(slot, MmaLayout::locateChunk(thread / kStageChunks, chunk));
-  Index tap = locateInWindow(stage * kStageChunks + chunk);
-  forEachRow(layout.blockPixels, [&](int64_t row) {
-    copyChunk(b.offset(pixels, row * kRowBytes),
-              b.offset(windows[row / passRows], tap), inputAlignment);
-  });
-
-  Value channels =
-      b.offset(slot, thread * kChunkBytes + layout.blockPixels * kRowBytes);
-  Value weights = b.offset(panel, stage * (layout.blockChannels * kRowBytes) +
-                                      thread * kChunkBytes);
-  forEachRow(layout.blockChannels, [&](int64_t row) {
-    copyChunk(b.offset(channels, row * kRowBytes),
-              b.offset(weights, row * kRowBytes), kChunkBytes);
-  });
+Value StageLoader::await(Index turn) const {
+  if (!pixels->usesCopyEngine)
+    NVVM::CpAsyncWaitGroupOp::create(b, layout.ahead - 1);
+  // `wgmma` reads shared memory by another path than copies write it.
+  if (!pixels->usesCopyEngine && layout.hasWarpgroups())
+    NVVM::FenceProxyOp::create(
+        b, NVVM::ProxyKind::async_shared,
+        b.getAttr<NVVM::SharedSpaceAttr>(NVVM::SharedSpace::shared_cta));
+  if (usesCopyEngine) {
+    constexpr int64_t kPatienceNanoseconds = 10'000'000;
+    NVVM::MBarrierTryWaitParityOp::create(
+        b, getBarrier(turn), (turn / layout.slots).value,
+        b.constant(b.getI32Type(), kPatienceNanoseconds));
+  }
+  context.function.synchronize();
+  return getSlot(turn);
 }

@@ -7,46 +7,58 @@
 #ifndef QKIT_CONVERSION_QKITTOGPU_STAGELOADER_H
 #define QKIT_CONVERSION_QKITTOGPU_STAGELOADER_H
 
-#include "GpuKernel.h"
-
-#include "../Kernels/WindowWalk.h"
-
-#include "qkit/Schedule/TensorCores.h"
+#include "PixelCopier.h"
 
 namespace qkit::codegen {
 
-/// Emits a block's copies of one stage: its pixels' chunks, gathered from their
-/// windows, and then its channels'. Four threads take one row.
+/// Emits a block's copies into its ring: for each stage, its pixels' chunks,
+/// gathered from their windows, and its channels'.
 ///
-/// Padding needs no mask, since the input's halo holds the zero point. Where a
-/// chunk runs past its run, it meets weights of 0.
+/// The stages of all its tasks are one stream, and the copies run `ahead` of
+/// the multiplies. So the next task's arrive during this one's epilogue.
+///
+/// On Hopper, one thread has the copy engine fetch a stage's weights, and the
+/// slot's barrier counts their bytes.
 class StageLoader {
 public:
-  /// `firstPixel` counts all pixels of the chunk of samples. `panel` points at
-  /// the block's weights.
-  StageLoader(GpuKernel &context, LayerOp op, const Layer &layer,
-              const MmaLayout &layout, Index firstPixel, Index group,
-              Value panel);
+  /// A stage of the stream: `offset` past the first of a task, which may reach
+  /// into the block's later tasks. `turn` counts the ring's slots twice over.
+  struct Position {
+    Index task, offset, turn;
+  };
 
-  /// Starts the copies of `stage` into `slot`. They are part of the next group
-  /// that the thread commits.
-  void load(Index stage, Value slot) const;
+  /// `residual` is what the epilogue will read, if anything.
+  StageLoader(GpuKernel &context, LayerOp op, const Layer &layer,
+              const MmaLayout &layout, const ProductTasks &tasks, Value weights,
+              std::optional<View> residual);
+
+  /// Waits for the kernel before this one, and starts the first copies. Returns
+  /// what `load` needs to carry on.
+  Values start() const;
+  /// Starts the copies of a stage, if there is one, and returns that again.
+  Values load(const Position &at, ValueRange cursor,
+              bool withWeights = true) const;
+  /// Waits for the oldest stage, and for all warps to get here. Returns its
+  /// slot.
+  Value await(Index turn) const;
 
 private:
-  Index locateInWindow(Index chunk) const;
-  void forEachRow(int64_t rows, function_ref<void(int64_t)> body) const;
-  void copyChunk(Value to, Value from, int64_t alignment) const;
+  Index getTask(const Position &at) const;
+  Value getSlot(Index turn) const;
+  Value getBarrier(Index turn) const;
+  void copyWeights(Index block, Index stage, Index turn) const;
+  void prefetchResidual(const ProductTasks::Task &task) const;
 
+  GpuKernel &context;
   CodeBuilder &b;
   const MmaLayout &layout;
+  const ProductTasks &tasks;
+  Value weights, ring;
+  std::optional<View> residual;
+  bool usesCopyEngine;
   Index thread;
-  Value panel;
-  /// The rows that the block copies at one time.
-  int64_t passRows;
-  /// The first tap of each of this thread's pixels.
-  Values windows;
-  WindowWalk walk;
-  int64_t inputAlignment;
+  RowShare share;
+  std::unique_ptr<PixelCopier> pixels;
 };
 
 } // namespace qkit::codegen

@@ -134,16 +134,19 @@ LogicalResult ScheduleAttr::verify(function_ref<InFlightDiagnostic()> emitError,
                                    Algorithm algorithm, int64_t pixels,
                                    int64_t vectors, int64_t taskLines,
                                    int64_t taskTiles, int64_t taskBlocks,
-                                   int64_t splits) {
-  if (llvm::Error error = checkExtents({algorithm, pixels, vectors, taskLines,
-                                        taskTiles, taskBlocks, splits}))
+                                   int64_t splits, int64_t slots,
+                                   int64_t stageBytes) {
+  if (llvm::Error error =
+          checkExtents({algorithm, pixels, vectors, taskLines, taskTiles,
+                        taskBlocks, splits, slots, stageBytes}))
     return emitError() << llvm::toString(std::move(error));
   return success();
 }
 
 Schedule ScheduleAttr::getValue() const {
-  return {getAlgorithm(), getPixels(),     getVectors(), getTaskLines(),
-          getTaskTiles(), getTaskBlocks(), getSplits()};
+  return {getAlgorithm(), getPixels(),    getVectors(),
+          getTaskLines(), getTaskTiles(), getTaskBlocks(),
+          getSplits(),    getSlots(),     getStageBytes()};
 }
 
 LogicalResult BufferAttr::verify(function_ref<InFlightDiagnostic()> emitError,

@@ -7,6 +7,7 @@
 #include "qkit/Dialect/Transforms/KernelAnalysis.h"
 
 #include "qkit/Dialect/IR/Extents.h"
+#include "qkit/Dialect/Transforms/KernelGroups.h"
 #include "qkit/Runtime/Abi.h"
 
 using namespace mlir;
@@ -67,6 +68,20 @@ Shape qkit::getBufferShape(Value tensor, int64_t chunk, BufferAttr buffer) {
   return shape;
 }
 
+bool qkit::writesIntoConcat(KernelOp kernel) {
+  return !kernel.getBufferAttr().getChannels().empty() &&
+         llvm::any_of(kernel.getResult().getUsers(), [](Operation *user) {
+           auto reader = dyn_cast<KernelOp>(user);
+           return reader && isa_and_present<ConcatOp>(reader.getAnchor());
+         });
+}
+
+bool qkit::copiesPixelsInWords(KernelOp kernel) {
+  auto conv = dyn_cast_if_present<ConvOp>(kernel.getAnchor());
+  return conv && conv.getGroups() == 1 &&
+         getStepTraits(kernel.getScheduleAttr().getAlgorithm()).usesTensorCores;
+}
+
 bool qkit::isPictureTranspose(Operation *op) {
   constexpr int64_t kMostPlanes = 4;
   auto transpose = dyn_cast_if_present<TransposeOp>(op);
@@ -124,7 +139,7 @@ int64_t ProductLayout::getRowsOffset() const {
 
 int64_t qkit::getScratchBytes(KernelOp kernel) {
   if (auto op = dyn_cast_if_present<BatchMatMulOp>(kernel.getAnchor()))
-    return ProductLayout(op).getSize();
+    return isTensorCoreProduct(kernel) ? 0 : ProductLayout(op).getSize();
   // The i32 sums of each part of the depth.
   if (ScheduleAttr schedule = kernel.getScheduleAttr();
       schedule && schedule.getSplits() > 1)

@@ -5,6 +5,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "qkit/Dialect/Transforms/KernelAnalysis.h"
+#include "qkit/Dialect/Transforms/KernelGroups.h"
 #include "qkit/Dialect/Transforms/Passes.h"
 #include "qkit/Schedule/MemoryPlan.h"
 
@@ -31,7 +32,7 @@ private:
   void placeResults();
   void provideMargins(KernelOp kernel, LayerOp op);
   void placeInConcat(KernelOp kernel, ConcatOp op);
-  void numberSteps();
+  void numberSteps(const KernelGroups &groups);
   Value findOverwritable(KernelOp kernel, int64_t step) const;
   LogicalResult allocate(KernelOp kernel, int64_t step);
   BufferAttr getBuffer(Value result) const;
@@ -42,10 +43,13 @@ private:
   /// The tensors that go straight into the caller's buffers.
   DenseMap<Value, unsigned> resultNumbers;
   DenseMap<Value, Shape> halos;
+  /// The channels of the tensors that have room for more than their own.
+  DenseMap<Value, int64_t> paddedChannels;
   /// The operands of a concat that lie in its result, and their first channels.
   DenseMap<Value, std::pair<Value, int64_t>> parts;
-  /// Kernels that are joined by rings share a step.
+  /// The kernels of a group share a step.
   DenseMap<Operation *, int64_t> steps;
+  DenseSet<int64_t> groupSteps;
   DenseMap<Value, int64_t> lastUses;
   SmallVector<Allocation> allocations;
   DenseMap<Value, size_t> allocationOf;
@@ -97,8 +101,18 @@ void MemoryPlanner::provideMargins(KernelOp kernel, LayerOp op) {
   OpOperand &input =
       kernel->getOpOperand(cast<BlockArgument>(op.getInput()).getArgNumber());
   Value source = getWorkspaceSource(input.get());
-  if (!source || (!needed.empty() && mustBeDense(source)))
+  int64_t channels = getShape(input.get()).back();
+  bool padsPixels = copiesPixelsInWords(kernel) && channels % 4 != 0;
+  auto isShared = [&] {
+    return !source.hasOneUse() || !op.getInput().hasOneUse() ||
+           isa_and_present<ConcatOp>(
+               source.getDefiningOp<KernelOp>().getAnchor());
+  };
+  if (!source || ((padsPixels || !needed.empty()) && mustBeDense(source)) ||
+      (padsPixels && isShared()))
     source = insertCopy(input, kernel.getLoc());
+  if (padsPixels)
+    paddedChannels[source] = llvm::alignTo(channels, 4);
 
   Shape &halo = halos[source];
   halo.resize(std::max(halo.size(), needed.size()));
@@ -121,15 +135,21 @@ void MemoryPlanner::placeInConcat(KernelOp kernel, ConcatOp op) {
   }
 }
 
-void MemoryPlanner::numberSteps() {
+void MemoryPlanner::numberSteps(const KernelGroups &groups) {
   int64_t step = 0;
   for (KernelOp kernel : function.getOps<KernelOp>()) {
+    if (groups.staysInside(kernel))
+      kernel.setBufferAttr(
+          BufferAttr::get(kernel.getContext(), Space::Ring, 0, {}, {}));
     steps[kernel] = step;
     for (Value result : kernel->getResults())
       lastUses[result] = step;
     for (Value input : kernel.getInputs())
       lastUses[lookThroughReshapes(input)] = step;
-    step += !streams(kernel);
+    if (groups.joinsNext(kernel))
+      groupSteps.insert(step);
+    else
+      ++step;
   }
 }
 
@@ -143,11 +163,8 @@ static bool isReadPointwise(BlockArgument argument) {
 }
 
 Value MemoryPlanner::findOverwritable(KernelOp kernel, int64_t step) const {
-  // Other threads may yet need any row that the start of a chain reads.
-  if (llvm::any_of(kernel.getInputs(), [](Value input) {
-        auto writer = input.getDefiningOp<KernelOp>();
-        return writer && streams(writer);
-      }))
+  // Other threads may yet need any row that the start of a group reads.
+  if (groupSteps.contains(step))
     return {};
   for (auto [input, argument] :
        llvm::zip_equal(kernel.getInputs(), kernel.getBody()->getArguments())) {
@@ -173,13 +190,17 @@ LogicalResult MemoryPlanner::allocate(KernelOp kernel, int64_t step) {
     if (resultNumbers.contains(result) || allocationOf.contains(result) ||
         streams(kernel))
       continue;
-    if (Value dead = isPart ? Value() : findOverwritable(kernel, step)) {
+    if (Value dead = isPart || paddedChannels.contains(result)
+                         ? Value()
+                         : findOverwritable(kernel, step)) {
       size_t reused = allocationOf[dead];
       allocationOf[result] = reused;
       allocations[reused].lastStep = lastUses[result];
       continue;
     }
     Shape shape = getWorkspaceShape(result, chunk, halos.lookup(result));
+    if (int64_t channels = paddedChannels.lookup(result))
+      shape.back() = channels;
     if (countElements(shape) > kMostElements)
       return kernel.emitOpError("needs a buffer of shape ")
              << formatShape(shape) << ", which has over 2^40 elements";
@@ -209,9 +230,12 @@ BufferAttr MemoryPlanner::getBuffer(Value result) const {
   if (streams(result.getDefiningOp<KernelOp>()))
     return BufferAttr::get(result.getContext(), Space::Ring, 0,
                            halos.lookup(result), {});
+  Shape channels;
+  if (int64_t total = paddedChannels.lookup(result))
+    channels = {0, total};
   return BufferAttr::get(result.getContext(), Space::Workspace,
                          allocations[allocationOf.at(result)].offset,
-                         halos.lookup(result), {});
+                         halos.lookup(result), channels);
 }
 
 void MemoryPlanner::record(KernelOp kernel) const {
@@ -228,19 +252,21 @@ void MemoryPlanner::record(KernelOp kernel) const {
 }
 
 FailureOr<int64_t> MemoryPlanner::run() {
+  moveTransposesToProducts(function);
   placeResults();
   for (KernelOp kernel : function.getOps<KernelOp>())
     if (auto op = dyn_cast_if_present<LayerOp>(kernel.getAnchor()))
       provideMargins(kernel, op);
 
   SmallVector<KernelOp> kernels(function.getOps<KernelOp>());
+  KernelGroups groups(function);
   for (KernelOp kernel : kernels) {
-    if (streams(kernel) && !canStream(kernel))
+    if (streams(kernel) && !canStream(kernel) && !groups.staysInside(kernel))
       return kernel.emitOpError("cannot pass its rows through a ring");
     if (auto op = dyn_cast_if_present<ConcatOp>(kernel.getAnchor()))
       placeInConcat(kernel, op);
   }
-  numberSteps();
+  numberSteps(groups);
   for (KernelOp kernel : kernels)
     if (failed(allocate(kernel, steps[kernel])))
       return failure();

@@ -6,6 +6,7 @@
 
 #include "qkit/Runtime/Cuda/Abi.h"
 
+#include <bit>
 #include <utility>
 
 using namespace qkit;
@@ -31,14 +32,22 @@ void cuda::qkitCudaBeginStep(Recording *recording, int64_t step) {
 
 void cuda::qkitCudaEnqueue(Recording *recording, const char *kernel,
                            int64_t blocks, int64_t threads, int32_t sharedBytes,
-                           const uint64_t *arguments, int64_t argumentCount) {
-  if (recording->records && blocks > 0)
-    recording->launches.push_back({kernel,
-                                   recording->step,
-                                   static_cast<unsigned>(blocks),
-                                   static_cast<unsigned>(threads),
-                                   static_cast<unsigned>(sharedBytes),
-                                   {arguments, arguments + argumentCount}});
+                           int32_t flags, const uint64_t *arguments,
+                           int64_t argumentCount) {
+  if (!recording->records || blocks <= 0)
+    return;
+  Launch launch = {kernel,
+                   recording->step,
+                   static_cast<unsigned>(blocks),
+                   static_cast<unsigned>(threads),
+                   static_cast<unsigned>(sharedBytes),
+                   static_cast<unsigned>(flags),
+                   {arguments, arguments + argumentCount}};
+  if ((flags & kHasPixelMap) != 0) {
+    launch.pixelMap = *std::bit_cast<const PixelMap *>(launch.arguments.back());
+    launch.arguments.pop_back();
+  }
+  recording->launches.push_back(std::move(launch));
 }
 
 void *cuda::qkitCudaReserve(Recording *recording, int64_t bytes) {

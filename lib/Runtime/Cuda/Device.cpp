@@ -18,6 +18,7 @@ using namespace qkit::cuda;
 using std::to_string;
 
 static constexpr int kLeastDriverVersion = 12000, kLeastCapability = 8;
+static constexpr int kHopperDriverVersion = 12040;
 static constexpr const char *kCannotRun = "cannot use target 'cuda': ";
 
 Device::~Device() {
@@ -65,10 +66,11 @@ void Calls::loadDriver() {
   }
 
   const char *missing = nullptr;
+  const char *optional = device->driver.addEdges.symbol;
   auto load = [&](auto &function) {
     function.address = reinterpret_cast<decltype(function.address)>(
         dlsym(library, function.symbol));
-    if (!function.address)
+    if (!function.address && function.symbol != optional)
       missing = function.symbol;
   };
 #define QKIT_CUDA_FUNCTION(NAME, ...) load(device->driver.NAME);
@@ -101,6 +103,12 @@ void Calls::open() {
     error = std::string("the GPU, ") + name.data() +
             ", has compute capability " + to_string(major) + "." +
             to_string(minor) + ", but qkit needs 8.0 or later";
+
+  call(&Driver::getAttribute, &device->multiprocessors, kMultiprocessorCount,
+       device->handle);
+  device->isHopper = major == 9 && minor == 0 &&
+                     version >= kHopperDriverVersion &&
+                     device->driver.addEdges.address != nullptr;
 
   Context context = nullptr;
   if (call(&Driver::retainContext, &context, device->handle))

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from qkit import _native
 from qkit._arguments import as_integer, to_array, to_choice, to_flag, wrong
-from qkit._dlpack import CUDA, PER_THREAD_STREAM
+from qkit._dlpack import PER_THREAD_STREAM, is_gpu
 from qkit._kernels import kernel
 from qkit._native import Error, RowFormat
 from qkit._paths import StrPath, to_path
@@ -119,7 +119,7 @@ class Table:
         if not self._layout.is_fused:
             return self._rows.astype(name)
         session = kernel(graphs.dequantize, target, threads, self._layout, name)
-        if target == CUDA:
+        if is_gpu(target):
             return _run_on_gpu(session, [self._rows], {0: self})
         return session.run([self._rows])[0]
 
@@ -149,7 +149,7 @@ class Table:
             self._layout, self._rows, indices, lengths, offsets, include_last_offset, weights
         )
         session = kernel(graphs.reduce, target, threads, mode, lookup)
-        if target == CUDA:
+        if is_gpu(target):
             return _run_on_gpu(session, operands, {0: self})
         return session.run(operands)[0]
 
@@ -198,7 +198,7 @@ class Table:
             owners[len(inputs)] = table
             inputs += operands
         session = kernel(graphs.reduce_many, target, threads, mode, *lookups)
-        return _run_on_gpu(session, inputs, owners) if target == CUDA else session.run(inputs)[0]
+        return _run_on_gpu(session, inputs, owners) if is_gpu(target) else session.run(inputs)[0]
 
     def __len__(self) -> int:
         return len(self._rows)

@@ -36,16 +36,51 @@ func.func private @schedule_odd_warp_tile() attributes {
 // -----
 
 func.func private @schedule_too_many_warps() attributes {
-  // expected-error @below {{up to 8 warps, 1, 2 or 4 each way, but got 1 by 4 by 4}}
+  // expected-error @below {{up to 8 tiles, 1, 2 or 4 each way, but got 1 by 4 by 4}}
   a = #qkit.schedule<mma, pixels = 16, vectors = 4, task_lines = 1,
                      task_tiles = 4, task_blocks = 4>}
 
 // -----
 
 func.func private @schedule_too_much_shared_memory() attributes {
-  // expected-error @below {{expects a task of up to 256 pixels and channels, but got 288}}
+  // expected-error @below {{expects a ring of up to 98304 bytes, but got 110592}}
   a = #qkit.schedule<mma, pixels = 64, vectors = 4, task_lines = 1,
-                     task_tiles = 4, task_blocks = 1>}
+                     task_tiles = 4, task_blocks = 1, stage_bytes = 128>}
+
+// -----
+
+func.func private @schedule_large_warpgroup_tile() attributes {
+  // expected-error @below {{or of 128 by up to 16, but got 128 by 32}}
+  a = #qkit.schedule<wgmma, pixels = 128, vectors = 32, task_lines = 1,
+                     task_tiles = 1, task_blocks = 1>}
+
+// -----
+
+func.func private @schedule_too_many_sums() attributes {
+  // expected-error @below {{up to 2 tiles, 1, 2 or 4 each way, but got 1 by 2 by 2}}
+  a = #qkit.schedule<wgmma, pixels = 64, vectors = 32, task_lines = 1,
+                     task_tiles = 2, task_blocks = 2>}
+
+// -----
+
+func.func private @schedule_one_slot() attributes {
+  // expected-error @below {{expects 2 to 32 slots for stages of 64 or 128 bytes, but got 1 for 64}}
+  a = #qkit.schedule<mma, pixels = 16, vectors = 4, task_lines = 1,
+                     task_tiles = 1, task_blocks = 1, slots = 1>}
+
+// -----
+
+func.func private @schedule_odd_stage() attributes {
+  // expected-error @below {{but got 3 for 96}}
+  a = #qkit.schedule<mma, pixels = 16, vectors = 4, task_lines = 1,
+                     task_tiles = 1, task_blocks = 1, stage_bytes = 96>}
+
+// -----
+
+func.func private @schedule_slots_for_floats() attributes {
+  // expected-error @below {{expects slots and stages only on tensor cores}}
+  a = #qkit.schedule<fma, pixels = 16, vectors = 4, task_lines = 1,
+                     task_tiles = 1, task_blocks = 1, slots = 4>}
 
 // -----
 

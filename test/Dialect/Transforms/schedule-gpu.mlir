@@ -1,6 +1,8 @@
 // DEFINE: %{schedule} = qkit-opt %s --qkit-fuse --split-input-file --verify-diagnostics
 // RUN: %{schedule} --qkit-schedule=target=cuda | FileCheck %s --check-prefixes=CHECK,ONE
 // RUN: %{schedule} '--qkit-schedule=target=cuda batch=100' | FileCheck %s --check-prefixes=CHECK,MANY
+// RUN: %{schedule} '--qkit-schedule=target=cuda-sm90 batch=100' \
+// RUN:   | FileCheck %s --check-prefixes=CHECK,HOPPER
 
 !u8 = !quant.uniform<u8:f32, 1.0>
 !s8 = !quant.uniform<i8:f32, 1.0>
@@ -11,7 +13,9 @@
 // ONE-SAME: qkit.chunk = 1 :
 // MANY-SAME: qkit.chunk = 256 :
 // ONE-NEXT: #qkit.schedule<mma, {{.*}}, splits =
-// MANY-NEXT: #qkit.schedule<mma, {{.*}}, task_blocks = {{[0-9]}}>
+// MANY-NEXT: #qkit.schedule<mma,
+// MANY-NOT: splits
+// HOPPER: #qkit.schedule<wgmma,
 func.func @deep(%x: tensor<?x7x7x512x!u8>) -> tensor<?x5x5x256xf32> {
   %w = qkit.constant dense<127> : tensor<256x3x3x512xi8> as tensor<256x3x3x512x!s8>
   %b = qkit.constant dense<0> : tensor<256xi32>

@@ -213,6 +213,7 @@ def Qkit_ScheduleAttr : Qkit_Attr<"Schedule", "schedule"> {
     | `byte_counts` | eight bits, by xor and a count | binary operands |
     | `word_counts` | 32 bits, by xor and a count | binary operands, in runs of whole words |
     | `mma` | u8 by s8, on tensor cores | a GPU, 8-bit input, s8 weights, sums within 32 bits |
+    | `wgmma` | the same, by a warpgroup straight from shared memory | likewise, on `cuda-sm90` |
     | `bit_mma` | bits, by and and a count on tensor cores | a GPU, binary operands |
 
     For Winograd's algorithms, a pixel stands for a patch of outputs, and for
@@ -220,8 +221,14 @@ def Qkit_ScheduleAttr : Qkit_Attr<"Schedule", "schedule"> {
 
     On tensor cores a tile is a warp's: 16, 32 or 64 pixels by 4 or 8 vectors of
     8 channels. All pixels form one line, and a task is a thread block of at
-    most 8 warps, whose pixels and channels add up to at most 256. `splits` cuts
-    the depth of `mma` into parts, which a second phase adds.
+    most 8 warps. For `wgmma` a tile is that of four warps: 64 or 128 pixels by
+    4, 8, 16 or 32 vectors, with at most 128 sums for each thread. A task then
+    has at most 4 tiles.
+
+    Such a task takes the depth in stages of `stage_bytes`, which is 64 or 128,
+    through a ring of 2 to 32 `slots` in shared memory. The ring may take 96 KiB,
+    or 224 for `wgmma`. `splits` cuts the depth of `mma` or `wgmma` into parts,
+    which a second phase adds.
 
     ```mlir
     #qkit.schedule<pairs, pixels = 4, vectors = 2,
@@ -232,18 +239,21 @@ def Qkit_ScheduleAttr : Qkit_Attr<"Schedule", "schedule"> {
                         "int64_t":$pixels, "int64_t":$vectors,
                         "int64_t":$task_lines, "int64_t":$task_tiles,
                         "int64_t":$task_blocks,
-                        DefaultValuedParameter<"int64_t", "1">:$splits);
+                        DefaultValuedParameter<"int64_t", "1">:$splits,
+                        DefaultValuedParameter<"int64_t", "3">:$slots,
+                        DefaultValuedParameter<"int64_t", "64">:$stage_bytes);
   let builders = [AttrBuilder<(ins "const Schedule &":$schedule), [{
     return $_get($_ctxt, schedule.algorithm, schedule.pixels, schedule.vectors,
                  schedule.taskLines, schedule.taskTiles, schedule.taskBlocks,
-                 schedule.splits);
+                 schedule.splits, schedule.slots, schedule.stageBytes);
   }]>];
   let extraClassDeclaration = [{
     Schedule getValue() const;
   }];
   let assemblyFormat = [{
     `<` $algorithm `,`
-    struct($pixels, $vectors, $task_lines, $task_tiles, $task_blocks, $splits) `>`
+    struct($pixels, $vectors, $task_lines, $task_tiles, $task_blocks, $splits,
+           $slots, $stage_bytes) `>`
   }];
 }
 
@@ -257,6 +267,8 @@ def Qkit_BufferAttr : Qkit_Attr<"Buffer", "buffer"> {
 
     With `channels = [first, total]`, the tensor is part of the last axis of a
     wider one, whose place and halo those are: that of the concat which reads it.
+    If no concat reads it, the other channels are unused. They round a pixel up
+    to whole words, which a GPU can copy.
 
     A `ring` holds only a few rows, which the next kernel takes while they are
     still in the cache. Such kernels run as one, and each thread has its own rings.

@@ -43,6 +43,13 @@ Shape getWorkspaceShape(Value tensor, int64_t chunk, ArrayRef<int64_t> halo);
 /// ring is that of whole images.
 Shape getBufferShape(Value tensor, int64_t chunk, BufferAttr buffer);
 
+/// Returns whether a planned kernel writes its result into that of a concat.
+bool writesIntoConcat(KernelOp kernel);
+
+/// Returns whether a scheduled kernel is a convolution whose input should have
+/// pixels of whole words: an asynchronous copy takes at least four bytes.
+bool copiesPixelsInWords(KernelOp kernel);
+
 /// Returns whether `op` takes a few planes of pixels to NHWC.
 bool isPictureTranspose(Operation *op);
 

@@ -34,12 +34,43 @@ struct FaultRecord {
   Number value, limit;
 };
 
+/// What a kernel allows its launch.
+enum LaunchFlags : uint8_t {
+  /// It is right with any number of blocks, and best with no more than the
+  /// device holds at one time.
+  kPersistent = 1,
+  /// It may start before the kernel before it ends, since it waits by itself.
+  kDependent = 2,
+  /// Its last argument points at a `PixelMap`, and becomes a tensor map.
+  kHasPixelMap = 4
+};
+/// The attribute of a `gpu.launch_func` that holds them.
+inline constexpr const char *kLaunchFlagsAttr = "launch_flags";
+
+/// How the copy engine gathers `rows` pixels of `rowBytes` into shared memory,
+/// with the swizzle of that width. All fields are words, as the entry stores.
+struct PixelMap {
+  /// The address of the first window.
+  uint64_t address;
+  /// 2 for a matrix, or 4 for images. Channels come first, and have no stride.
+  uint64_t rank;
+  std::array<uint64_t, 4> sizes;
+  std::array<uint64_t, 3> strides;
+  /// Across and then down: from a window's first tap to its last, and to the
+  /// next window.
+  std::array<uint64_t, 2> reach, steps;
+  uint64_t rows, rowBytes;
+
+  bool operator==(const PixelMap &) const = default;
+};
+
 struct Launch {
   /// The same address for all launches of a kernel.
   const char *kernel;
   int64_t step;
-  unsigned blocks, threads, sharedBytes;
+  unsigned blocks, threads, sharedBytes, flags;
   std::vector<uint64_t> arguments;
+  PixelMap pixelMap = {};
 
   bool operator==(const Launch &) const = default;
 };
@@ -67,7 +98,8 @@ extern "C" void qkitCudaBeginStep(Recording *recording, int64_t step);
 /// Each argument has 64 bits. A launch of no blocks is dropped.
 extern "C" void qkitCudaEnqueue(Recording *recording, const char *kernel,
                                 int64_t blocks, int64_t threads,
-                                int32_t sharedBytes, const uint64_t *arguments,
+                                int32_t sharedBytes, int32_t flags,
+                                const uint64_t *arguments,
                                 int64_t argumentCount);
 /// These return device memory that lasts for the call.
 extern "C" void *qkitCudaReserve(Recording *recording, int64_t bytes);

@@ -24,7 +24,9 @@ struct Device {
   ~Device();
 
   Driver driver;
-  int handle = 0;
+  int handle = 0, multiprocessors = 0;
+  /// Whether the device and its driver can run the target `cuda-sm90`.
+  bool isHopper = false;
   Context context = nullptr;
 };
 

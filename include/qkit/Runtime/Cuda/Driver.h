@@ -7,6 +7,7 @@
 #ifndef QKIT_RUNTIME_CUDA_DRIVER_H
 #define QKIT_RUNTIME_CUDA_DRIVER_H
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 
@@ -27,6 +28,9 @@ using GraphNode = struct OpaqueGraphNode *;
 using GraphExec = struct OpaqueGraphExec *;
 
 inline constexpr int kCapabilityMajor = 75, kCapabilityMinor = 76;
+inline constexpr int kMultiprocessorCount = 16;
+inline constexpr int kMostDynamicSharedBytes = 8;
+inline constexpr unsigned char kProgrammaticPort = 1, kProgrammaticEdge = 1;
 inline constexpr int kJitErrorLog = 5, kJitErrorLogSize = 6;
 inline constexpr unsigned kEventDisableTiming = 2;
 inline constexpr uintptr_t kPerThreadStream = 2;
@@ -37,6 +41,17 @@ struct KernelNodeParams {
   void **arguments, **extra;
   void *kernel;
   Context context;
+};
+
+struct alignas(64) TensorMap {
+  std::array<uint64_t, 16> opaque;
+};
+inline constexpr int kMapOfBytes = 0, kNoInterleave = 0, kZeroFill = 0;
+inline constexpr int kSwizzle64 = 2, kSwizzle128 = 3, kPromote128 = 2;
+
+struct EdgeData {
+  unsigned char fromPort, toPort, type;
+  std::array<unsigned char, 5> reserved;
 };
 
 template <typename... Parameters>

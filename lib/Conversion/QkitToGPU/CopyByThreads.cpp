@@ -1,0 +1,151 @@
+//===- CopyByThreads.cpp - Gathering pixels with cp.async -----------------===//
+//
+// SPDX-License-Identifier: Apache-2.0
+//
+//===----------------------------------------------------------------------===//
+
+#include "PixelCopier.h"
+
+#include "../Kernels/WindowWalk.h"
+
+#include <numeric>
+
+using namespace mlir;
+using namespace qkit;
+using namespace qkit::codegen;
+using NVVM::NVVMMemorySpace;
+
+static constexpr int64_t kChunkBytes = MmaLayout::kChunkBytes;
+
+Value codegen::castTo(CodeBuilder &b, NVVMMemorySpace space, Value pointer) {
+  return LLVM::AddrSpaceCastOp::create(
+      b, b.getType<LLVM::LLVMPointerType>(static_cast<unsigned>(space)),
+      pointer);
+}
+
+int64_t codegen::locateFirstWindow(KernelContext &context, LayerOp op) {
+  auto writer =
+      context.kernel.getInputFor(op.getInput()).getDefiningOp<KernelOp>();
+  Shape halo(writer ? writer.getBufferAttr().getHalo() : ArrayRef<int64_t>());
+  if (halo.empty())
+    return 0;
+  Shape needed = getNeededHalo(op),
+        strides = context.getView(op.getInput()).strides;
+  needed.resize(halo.size());
+  return (halo[0] - needed[0]) * strides[1] +
+         (halo[1] - needed[1]) * strides[2];
+}
+
+void RowShare::forEachPass(int64_t rows,
+                           function_ref<void(int64_t)> body) const {
+  if (rows < passRows)
+    return row.builder->branch(row.isLess(rows), [&] { body(0); });
+  for (int64_t first = 0; first < rows; first += passRows)
+    body(first);
+}
+
+void codegen::copyChunk(CodeBuilder &b, Value to, Value from,
+                        int64_t alignment) {
+  // An asynchronous copy has at least four bytes.
+  if (alignment < 4)
+    return b.store(to,
+                   b.load(from, CodeBuilder::getVectorType(4, b.getI32Type())));
+
+  from = castTo(b, NVVMMemorySpace::Global, from);
+  // Only whole chunks can bypass the first cache.
+  auto cache = alignment == kChunkBytes ? NVVM::LoadCacheModifierKind::CG
+                                        : NVVM::LoadCacheModifierKind::CA;
+  for (int64_t byte = 0; byte < kChunkBytes; byte += alignment)
+    NVVM::CpAsyncOp::create(b, b.offset(to, byte), b.offset(from, byte),
+                            static_cast<uint32_t>(alignment), cache,
+                            /*cpSize=*/Value());
+}
+
+namespace {
+/// A task's location is the offset of each of the thread's windows.
+class ThreadCopier : public PixelCopier {
+public:
+  ThreadCopier(GpuKernel &context, LayerOp op, const Layer &layer,
+               const MmaLayout &layout, const ProductTasks &tasks);
+
+  Values locate(const ProductTasks::Task &task) const override;
+  Values getPlaceholders() const override {
+    return Values(llvm::divideCeilSigned(layout.blockPixels, share.passRows),
+                  fit(b.index(0)).value);
+  }
+  void copy(ValueRange windows, Index stage, Value slot,
+            Value barrier) const override;
+
+private:
+  /// Gives an index the width of the input's offsets.
+  Index fit(Index index) const { return index.widen().narrow(inputBytes); }
+  Index locateInWindow(Index chunk) const;
+
+  CodeBuilder &b;
+  const MmaLayout &layout;
+  const ProductTasks &tasks;
+  RowShare share;
+  WindowWalk walk;
+  int64_t groupBytes, inputBytes, alignment;
+};
+} // namespace
+
+ThreadCopier::ThreadCopier(GpuKernel &context, LayerOp op, const Layer &layer,
+                           const MmaLayout &layout, const ProductTasks &tasks)
+    : b(context.b), layout(layout), tasks(tasks),
+      share(layout, context.function.thread.narrow()), walk(context, op, layer),
+      alignment(std::gcd(kChunkBytes, locateFirstWindow(context, op))) {
+  Shape input = getWorkspaceShape(op.getInput(), context.chunk, {});
+  groupBytes = layer.groups > 1 ? input.back() / layer.groups : 0;
+  inputBytes = input.front() * walk.corners.strides.front();
+  Shape steps(ArrayRef(walk.corners.strides).drop_back());
+  steps.append({groupBytes, walk.rows > 1 ? walk.rowStride : 0,
+                walk.rowRuns > 1 ? walk.runStride : 0});
+  for (int64_t step : steps)
+    alignment = std::gcd(alignment, step);
+}
+
+Values ThreadCopier::locate(const ProductTasks::Task &task) const {
+  Values windows;
+  for (int64_t first = 0; first < layout.blockPixels; first += share.passRows) {
+    Index offset = fit(task.group) * groupBytes;
+    for (auto [coordinate, stride] :
+         llvm::zip_first(tasks.locate(task.firstPixel + share.row + first),
+                         walk.corners.strides))
+      offset = offset + fit(coordinate) * stride;
+    windows.push_back(fit(offset).value);
+  }
+  return windows;
+}
+
+Index ThreadCopier::locateInWindow(Index chunk) const {
+  Indices at = delinearize(
+      chunk.min(layout.chunks - 1),
+      {b.index(walk.rows), b.index(walk.rowRuns), b.index(layout.runChunks)});
+  Shape strides = {walk.rows > 1 ? walk.rowStride : 0, walk.runStride,
+                   kChunkBytes};
+  Index offset = b.index(0);
+  for (auto [coordinate, stride] : llvm::zip_equal(at, strides))
+    offset = offset + fit(coordinate) * stride;
+  return offset;
+}
+
+void ThreadCopier::copy(ValueRange windows, Index stage, Value slot,
+                        Value) const {
+  Value tap =
+      b.offset(walk.corners.pointer,
+               locateInWindow(stage * layout.stageChunks + share.chunk));
+  share.forEachPass(layout.blockPixels, [&](int64_t first) {
+    // The swizzle repeats after eight rows.
+    Value to =
+        b.offset(slot, layout.locateChunk(share.row + first % 8, share.chunk));
+    copyChunk(b, b.offset(to, first / 8 * 8 * layout.rowBytes),
+              b.offset(tap, windows[first / share.passRows]), alignment);
+  });
+}
+
+std::unique_ptr<PixelCopier>
+codegen::copyByThreads(GpuKernel &context, LayerOp op, const Layer &layer,
+                       const MmaLayout &layout, const ProductTasks &tasks) {
+  return std::make_unique<ThreadCopier>(context, op, layer, layout, tasks);
+}

@@ -1,0 +1,49 @@
+// DEFINE: %{lower} = qkit-opt --qkit-to-kernels=target=cuda-sm90 --convert-qkit-to-gpu --canonicalize
+// RUN: %{lower} %s | FileCheck %s --check-prefixes=CHECK,ENGINE --implicit-check-not=cp.async.shared
+// RUN: sed s/x128x!/x120x!/g %s | sed s/x128xi8/x120xi8/ | %{lower} \
+// RUN:   | FileCheck %s --check-prefixes=CHECK,THREADS
+// RUN: qkit-compile --target=cuda-sm90 --emit=ptx %s -o - | FileCheck %s --check-prefix=PTX
+// RUN: not qkit-opt %s --qkit-to-kernels=target=cuda 2>&1 | FileCheck %s --check-prefix=OLD
+
+!u8 = !quant.uniform<u8:f32, 0.5:3>
+!s8 = !quant.uniform<i8:f32, 0.25>
+
+// The first weights are on their way before the kernel waits for the one before it.
+// CHECK-LABEL: gpu.func @conv_1(
+// CHECK: nvvm.mbarrier.init
+// CHECK: nvvm.cp.async.bulk.shared.cluster.global
+// CHECK: nvvm.griddepcontrol wait
+
+// The copy engine gathers the pixels, if each stage lies within one tap. What threads copy needs a
+// fence before `wgmma` may read it.
+// ENGINE: nvvm.cp.async.bulk.tensor.shared.cluster.global {{.*}} im2col
+// THREADS: nvvm.cp.async.shared.global
+// THREADS: nvvm.fence.proxy
+
+// With four slots, one stage is still being multiplied when the next starts.
+// CHECK: nvvm.mbarrier.try_wait.parity
+// CHECK-NEXT: gpu.barrier
+// CHECK-COUNT-4: nvvm.wgmma.mma_async
+// CHECK-NEXT: nvvm.wgmma.commit.group
+// CHECK: nvvm.wgmma.wait.group.sync.aligned 1
+// CHECK: scf.yield
+// CHECK: nvvm.wgmma.wait.group.sync.aligned 0
+// CHECK: llvm.store {{.*}} : vector<16xi8>
+
+// ENGINE: gpu.launch_func @kernels::@conv_1 {{.*}} {launch_flags = 7 : i32}
+// THREADS: gpu.launch_func @kernels::@conv_1 {{.*}} {launch_flags = 3 : i32}
+
+// PTX: .target sm_90a
+// PTX: .param .align 64 .b8 conv_1_param_4[128]
+// PTX: wgmma.mma_async.sync.aligned.m64n64k32.s32.u8.s8
+
+// OLD: algorithm 'wgmma' needs the target 'cuda-sm90'
+func.func @model(%x: tensor<8x66x66x128x!u8>) -> tensor<8x64x64x64x!u8> {
+  %w = qkit.constant dense<1> : tensor<64x3x3x128xi8> as tensor<64x3x3x128x!s8>
+  %b = qkit.constant dense<0> : tensor<64xi32>
+  %0 = qkit.conv %x, %w, %b {
+      qkit.schedule = #qkit.schedule<wgmma, pixels = 64, vectors = 8, task_lines = 1, task_tiles = 2,
+                                     task_blocks = 1, slots = 4, stage_bytes = 128>}
+      : (tensor<8x66x66x128x!u8>, tensor<64x3x3x128x!s8>, tensor<64xi32>) -> tensor<8x64x64x64x!u8>
+  return %0 : tensor<8x64x64x64x!u8>
+}
