@@ -227,12 +227,12 @@ add_qkit_library(QkitQuantizer MLIR
   Quantizer/Calibrator.cpp
   Quantizer/Comparison.cpp
   Quantizer/Draft.cpp
-  Quantizer/OutputErrors.cpp
   Quantizer/Patches.cpp
   Quantizer/Promotion.cpp
   Quantizer/Quantizer.cpp
   Quantizer/Refinement.cpp
   Quantizer/Samples.cpp
+  Quantizer/Scores.cpp
   Quantizer/Sensitivity.cpp
   LINK QkitEngine)
 

@@ -20,15 +20,19 @@ static uint64_t hashContent(ArrayRef<Tensor> inputs) {
   return llvm::xxh3_64bits(digest);
 }
 
+static std::vector<Tensor> copy(ArrayRef<Tensor> inputs) {
+  std::vector<Tensor> copies;
+  for (const Tensor &input : inputs)
+    std::copy_n(input.data(), input.getBytes().size(),
+                copies.emplace_back(input.getKind(), input.getShape()).data());
+  return copies;
+}
+
 void InputSample::offer(ArrayRef<Tensor> inputs) {
   uint64_t hash = hashContent(inputs);
   if (hash > ceiling || calls.contains(hash))
     return;
-  std::vector<Tensor> &copies = calls[hash];
-  for (const Tensor &input : inputs) {
-    Tensor &copy = copies.emplace_back(input.getKind(), input.getShape());
-    std::copy_n(input.data(), input.getBytes().size(), copy.data());
-  }
+  calls[hash] = copy(inputs);
   trim();
 }
 
@@ -54,6 +58,44 @@ void InputSample::trim() {
 }
 
 std::vector<ArrayRef<Tensor>> InputSample::getCalls() const {
+  auto inputs = llvm::make_second_range(calls);
+  return {inputs.begin(), inputs.end()};
+}
+
+bool ExtremeInputs::isBeaten(size_t record, float measure,
+                             ArrayRef<Tensor> inputs) const {
+  const auto &[best, holder] = records[record];
+  return measure > best ||
+         (measure == best && hashContent(inputs) < hashContent(holder));
+}
+
+void ExtremeInputs::offer(ArrayRef<float> measures, ArrayRef<Tensor> inputs) {
+  // Records share one copy.
+  std::vector<Tensor> copies;
+  for (auto [index, measure] : llvm::enumerate(measures)) {
+    if (index < records.size() && !isBeaten(index, measure, inputs))
+      continue;
+    if (copies.empty())
+      copies = copy(inputs);
+    records.resize(std::max(records.size(), index + 1));
+    // Adding 0 leaves no zero with a sign.
+    records[index] = {measure + 0.0F, copies};
+  }
+}
+
+void ExtremeInputs::merge(const ExtremeInputs &other) {
+  for (auto [index, record] : llvm::enumerate(other.records)) {
+    if (index == records.size())
+      records.push_back(record);
+    else if (isBeaten(index, record.measure, record.inputs))
+      records[index] = record;
+  }
+}
+
+std::vector<ArrayRef<Tensor>> ExtremeInputs::getCalls() const {
+  std::map<uint64_t, ArrayRef<Tensor>> calls;
+  for (const Record &record : records)
+    calls[hashContent(record.inputs)] = record.inputs;
   auto inputs = llvm::make_second_range(calls);
   return {inputs.begin(), inputs.end()};
 }

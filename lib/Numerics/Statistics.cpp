@@ -11,6 +11,8 @@
 #include <bit>
 #include <cmath>
 
+#include <cfloat>
+
 using namespace qkit;
 
 /// Maps a float's bits to an integer of the same order, and back. Integer
@@ -72,6 +74,27 @@ static void includeRanges(TensorStatistics &statistics, Range range,
     known = known.unite(seen);
 }
 
+Fingerprint Fingerprint::of(ArrayRef<float> weights, ArrayRef<float> bias) {
+  double squares = 0, sum = 0;
+  for (double value : llvm::concat<const float>(weights, bias)) {
+    squares += value * value;
+    sum += value;
+  }
+  auto narrow = [](double value) {
+    return static_cast<float>(std::clamp<double>(value, -FLT_MAX, FLT_MAX));
+  };
+  return {narrow(std::sqrt(squares)), narrow(sum)};
+}
+
+bool Fingerprint::matches(const Fingerprint &other) const {
+  constexpr double kTolerance = 1e-5;
+  auto isNear = [](double own, double others, double size) {
+    return std::abs(own - others) <= kTolerance * size;
+  };
+  return isNear(norm, other.norm, norm) &&
+         isNear(sum, other.sum, double{norm} + std::abs(sum));
+}
+
 bool TensorStatistics::observe(const Tensor &tensor, int64_t sampleCount) {
   DefaultFloatMode floatMode;
   ArrayRef<float> elements = tensor.getValues<float>();
@@ -100,6 +123,7 @@ bool TensorStatistics::observe(const Tensor &tensor, int64_t sampleCount) {
 }
 
 void TensorStatistics::merge(const TensorStatistics &other) {
+  layer = std::max(layer, other.layer);
   if (other.values.empty())
     return;
   DefaultFloatMode floatMode;
@@ -140,6 +164,12 @@ llvm::Error Statistics::merge(const Statistics &other) {
                    llvm::make_first_range(other.tensors)))
     return makeError(
         "cannot merge statistics that are about different tensors");
+  for (const auto &[name, tensor] : other.tensors)
+    if (auto own = tensors[name].layer;
+        own && tensor.layer && !own->matches(*tensor.layer))
+      return makeError("cannot merge statistics of different weights, such as "
+                       "those that compute '{0}'",
+                       name);
   if (findLargestCount(*this) + findLargestCount(other) > Histogram::kCapacity)
     return makeError("cannot merge statistics that would count more than {0} "
                      "values of a tensor",
@@ -149,5 +179,6 @@ llvm::Error Statistics::merge(const Statistics &other) {
   for (const auto &[name, tensor] : other.tensors)
     tensors[name].merge(tensor);
   kept.merge(other.kept);
+  extremes.merge(other.extremes);
   return llvm::Error::success();
 }

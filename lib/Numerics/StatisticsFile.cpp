@@ -7,12 +7,16 @@
 // The payload is `statistics` in this grammar. A number is in ULEB128, a float
 // takes four little-endian bytes, and `x*` is a number and then as many `x`.
 //
-//   statistics ::= sample-count tensor* hash-ceiling call*
-//   tensor     ::= name range range* bin* bin* bin*
+//   statistics ::= sample-count tensor* hash-ceiling call* record*
+//   tensor     ::= name range range* bin* bin* bin* layer*
 //   range      ::= float float
 //   bin        ::= key count sum squares-low squares-high
+//   layer      ::= float float
+//   record     ::= float call
 //   call       ::= input*
 //   input      ::= kind-name size* byte*
+//
+// Version 1 has neither layers nor records.
 //
 //===----------------------------------------------------------------------===//
 
@@ -29,7 +33,7 @@
 
 using namespace qkit;
 
-static constexpr ContainerFormat kFormat = {"QKITSTAT", 1,
+static constexpr ContainerFormat kFormat = {"QKITSTAT", 2,
                                             "qkit statistics file"};
 
 //===----------------------------------------------------------------------===//
@@ -46,6 +50,7 @@ public:
     writeList(statistics.tensors);
     write(statistics.kept.getCeiling());
     writeList(statistics.getKept());
+    writeList(statistics.extremes.getRecords());
   }
 
 private:
@@ -63,9 +68,16 @@ private:
     stream << bytes;
   }
 
-  void write(Range range) {
-    for (float end : {range.min, range.max})
-      llvm::support::endian::write(stream, end, llvm::endianness::little);
+  void writeFloats(ArrayRef<float> values) {
+    llvm::support::endian::write_array(stream, values,
+                                       llvm::endianness::little);
+  }
+
+  void write(Range range) { writeFloats({range.min, range.max}); }
+
+  void write(const ExtremeInputs::Record &record) {
+    writeFloats(record.measure);
+    writeList(record.inputs);
   }
 
   void write(const Histogram::Bin &bin) {
@@ -84,6 +96,9 @@ private:
     writeList(tensor.values.getBins());
     writeList(tensor.minima.getBins());
     writeList(tensor.maxima.getBins());
+    write(uint64_t{tensor.layer.has_value()});
+    if (tensor.layer)
+      writeFloats({tensor.layer->norm, tensor.layer->sum});
   }
 
   void write(const Tensor &input) {
@@ -119,8 +134,9 @@ namespace {
 /// for what has been read, so a false length costs none.
 class Reader {
 public:
-  explicit Reader(StringRef payload)
-      : data(payload, /*IsLittleEndian=*/true, /*AddressSize=*/0) {}
+  Reader(StringRef payload, uint64_t version)
+      : data(payload, /*IsLittleEndian=*/true, /*AddressSize=*/0),
+        version(version) {}
 
   Expected<Statistics> readStatistics();
 
@@ -143,6 +159,12 @@ private:
 
   StringRef readBytes() { return data.getBytes(cursor, readNumber()); }
 
+  float readFloat() {
+    auto value = std::bit_cast<float>(data.getU32(cursor));
+    require(std::isfinite(value), "a float is not finite");
+    return value;
+  }
+
   Range readRange();
   Histogram readHistogram();
   TensorStatistics readTensor();
@@ -150,6 +172,7 @@ private:
   InputSample readSample();
 
   llvm::DataExtractor data;
+  uint64_t version;
   llvm::DataExtractor::Cursor cursor{0};
   StringRef fault;
 };
@@ -209,6 +232,8 @@ TensorStatistics Reader::readTensor() {
   tensor.values = readHistogram();
   tensor.minima = readHistogram();
   tensor.maxima = readHistogram();
+  if (version > 1 && readNumber(/*limit=*/1) == 1)
+    tensor.layer = Fingerprint{readFloat(), readFloat()};
   require(isConsistent(tensor), "a tensor's ranges and histograms disagree");
   return tensor;
 }
@@ -253,6 +278,10 @@ Expected<Statistics> Reader::readStatistics() {
             "a tensor is listed twice");
   });
   statistics.kept = readSample();
+  std::vector<ExtremeInputs::Record> records;
+  if (version > 1)
+    readList([&] { records.push_back({readFloat(), readCall()}); });
+  statistics.extremes = ExtremeInputs(std::move(records));
   require(data.eof(cursor), "it goes on past its end");
 
   if (llvm::Error error = cursor.takeError())
@@ -266,7 +295,8 @@ static Expected<Statistics> decode(StringRef bytes, StringRef name) {
   Expected<StringRef> payload = kFormat.unwrap(bytes, name);
   if (!payload)
     return payload.takeError();
-  Expected<Statistics> statistics = Reader(*payload).readStatistics();
+  Expected<Statistics> statistics =
+      Reader(*payload, ContainerFormat::getVersion(bytes)).readStatistics();
   if (!statistics)
     return makeError("'{0}' is damaged: {1}", name,
                      llvm::toString(statistics.takeError()));

@@ -56,9 +56,8 @@ void qkit::buildEqualizingPipeline(OpPassManager &pm,
   // Weights with a scale for each channel are level already. Those without
   // could not take the factors that would level the activations.
   OpPassManager &model = pm.nest<FuncOp>();
-  model.addPass(createSmoothPass({.rescale = options.quantize.perChannel}));
-  if (!options.quantize.perChannel)
-    model.addPass(createEqualizePass());
+  model.addPass(options.quantize.perChannel ? createSmoothPass()
+                                            : createEqualizePass());
   model.addPass(createNameStepsPass());
 }
 

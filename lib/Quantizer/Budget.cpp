@@ -6,19 +6,45 @@
 
 #include "Budget.h"
 
-#include "OutputErrors.h"
+#include "qkit/Numerics/Deviation.h"
 
 #include "llvm/Support/Format.h"
 
 using namespace qkit;
 
+/// Returns that of the worst output, over all samples together.
+static Expected<double> measureSqnr(const Model &reference, const Model &model,
+                                    Samples samples) {
+  auto exact = startSession(reference);
+  if (!exact)
+    return exact.takeError();
+  auto rounded = startSession(model);
+  if (!rounded)
+    return rounded.takeError();
+  std::vector<Deviation> outputs(model.getOutputs().size());
+  for (ArrayRef<Tensor> sample : samples) {
+    SmallVector<Tensor> expected, actual;
+    if (llvm::Error error = (*exact)->run(sample).moveInto(expected))
+      return error;
+    if (llvm::Error error = (*rounded)->run(sample).moveInto(actual))
+      return error;
+    for (auto [output, wanted, got] :
+         llvm::zip_equal(outputs, expected, actual))
+      output.add(wanted, got);
+  }
+  double worst = INFINITY;
+  for (const Deviation &output : outputs)
+    worst = std::min(worst, output.getSqnr());
+  return worst;
+}
+
 Expected<std::string> Budget::findShortfall(const Model &model) const {
   if (options.minSqnr) {
-    Expected<OutputErrors> errors =
-        OutputErrors::measure(reference, model, heldOut);
-    if (!errors)
-      return errors.takeError();
-    if (double sqnr = errors->getWorstSqnr(); !(sqnr >= *options.minSqnr))
+    double sqnr = 0;
+    if (llvm::Error error =
+            measureSqnr(reference, model, heldOut).moveInto(sqnr))
+      return error;
+    if (!(sqnr >= *options.minSqnr))
       return llvm::formatv("the SQNR is {0:f1} dB, below min_sqnr = {1:f1}",
                            sqnr, *options.minSqnr)
           .str();

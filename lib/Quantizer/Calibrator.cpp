@@ -10,6 +10,7 @@
 
 #include "qkit/Dialect/IR/Annotations.h"
 #include "qkit/Dialect/IR/Origin.h"
+#include "qkit/Dialect/Transforms/FloatLayers.h"
 #include "qkit/Engine/Excerpt.h"
 #include "qkit/Pipelines/Pipelines.h"
 
@@ -36,8 +37,26 @@ DenseSet<Value> qkit::findMasked(FuncOp function) {
   return masked;
 }
 
+/// Returns the tensors that only lead, through arithmetic, to a choice between
+/// values. None is rounded, and what is not chosen may be anything.
+static DenseSet<Value> findBranches(FuncOp function) {
+  DenseSet<Value> branches;
+  SmallVector<Value> tensors = getTensors(function);
+  for (Value tensor : llvm::reverse(tensors))
+    if (isa_and_present<AddOp, DivOp, MathOp, MulOp, StepOp>(
+            tensor.getDefiningOp()) &&
+        !tensor.use_empty() &&
+        llvm::all_of(tensor.getUsers(), [&](Operation *user) {
+          return isa<StepOp>(user) ||
+                 (isa<GraphOp>(user) && branches.contains(user->getResult(0)));
+        }))
+      branches.insert(tensor);
+  return branches;
+}
+
 SmallVector<Value> qkit::getObservable(FuncOp function) {
   DenseSet<Value> masked = findMasked(function);
+  masked.insert_range(findBranches(function));
   return llvm::filter_to_vector<6>(getTensors(function), [&](Value tensor) {
     Operation *op = tensor.getDefiningOp();
     bool isConstant = isa_and_present<DequantizeOp>(op) &&
@@ -48,6 +67,15 @@ SmallVector<Value> qkit::getObservable(FuncOp function) {
            !masked.contains(tensor) &&
            !isa_and_present<ConstantOp, ReshapeOp, TransposeOp>(op);
   });
+}
+
+std::optional<Fingerprint> qkit::getFingerprint(Value tensor) {
+  auto op = tensor.getDefiningOp<WeightedOp>();
+  std::optional<FloatLayer> layer = op ? readFloatLayer(op) : std::nullopt;
+  if (!layer)
+    return std::nullopt;
+  return Fingerprint::of(layer->weights.getValues<float>(),
+                         layer->bias.getValues<float>());
 }
 
 std::string qkit::getStatisticsKey(Value tensor) {
@@ -68,21 +96,42 @@ Expected<Calibrator> Calibrator::create(const Model &model, int64_t threads) {
   return create(ir, getObservable(ir.getFunction()), threads);
 }
 
+/// Each tensor may keep two calls, so only those are watched that are outputs,
+/// and a few more that are spread over the model.
+static SmallVector<size_t> chooseWatched(ArrayRef<Value> tensors) {
+  constexpr size_t kMostOutputs = 8, kOthers = 4;
+  std::function<bool(Operation *)> returns = [&](Operation *user) {
+    return user->hasTrait<OpTrait::IsTerminator>() ||
+           (isa<ReshapeOp, TransposeOp>(user) &&
+            llvm::any_of(user->getUsers(), returns));
+  };
+  SmallVector<size_t> watched;
+  for (auto [index, tensor] : llvm::enumerate(tensors))
+    if (watched.size() < kMostOutputs &&
+        llvm::any_of(tensor.getUsers(), returns))
+      watched.push_back(index);
+  for (size_t i = 1; i <= kOthers; ++i)
+    watched.push_back((tensors.size() - 1) * i / kOthers);
+  return watched;
+}
+
 Expected<Calibrator> Calibrator::create(ModelIR &ir, ArrayRef<Value> tensors,
                                         int64_t threads) {
   if (tensors.empty())
     return makeError("the model has no float tensor to calibrate");
   Excerpt excerpt(ir);
   excerpt.keepInputs();
-  std::vector<std::string> keys;
+  Calibrator calibrator;
   for (Value tensor : tensors) {
     excerpt.addOutput(excerpt.get(tensor), getTensorName(tensor));
-    keys.push_back(getStatisticsKey(tensor));
+    calibrator.keys.push_back(getStatisticsKey(tensor));
+    calibrator.layers.push_back(getFingerprint(tensor));
   }
-  auto session = startSession(excerpt.finish(), threads);
-  if (!session)
-    return session.takeError();
-  return Calibrator(std::move(*session), std::move(keys));
+  calibrator.watched = chooseWatched(tensors);
+  if (llvm::Error error =
+          startSession(excerpt.finish(), threads).moveInto(calibrator.session))
+    return error;
+  return calibrator;
 }
 
 llvm::Error Calibrator::observe(ArrayRef<Tensor> inputs) {
@@ -114,6 +163,7 @@ llvm::Error Calibrator::observeTogether(ArrayRef<Tensor> inputs,
   std::vector<char> isFinite(entries.size());
   session->getPool().forEach(std::ssize(entries), [&](int64_t i) {
     isFinite[i] = entries[i]->observe((*tensors)[i], sampleCount);
+    entries[i]->layer = layers[i];
   });
   for (auto [port, tensor, isGood] :
        llvm::zip_equal(session->getModel().getOutputs(), *tensors, isFinite))
@@ -123,6 +173,13 @@ llvm::Error Calibrator::observeTogether(ArrayRef<Tensor> inputs,
                        port.name,
                        firstSample + statistics.sampleCount +
                            findBadSample(tensor, sampleCount));
+  SmallVector<float> measures;
+  for (size_t index : watched) {
+    Range range =
+        findRange((*tensors)[index].getValues<float>()).value_or(Range{0, 0});
+    measures.append({-range.min, range.max});
+  }
+  statistics.extremes.offer(measures, inputs);
   statistics.keep(inputs);
   statistics.sampleCount += sampleCount;
   return llvm::Error::success();

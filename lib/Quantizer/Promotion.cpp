@@ -7,7 +7,7 @@
 #include "Promotion.h"
 
 #include "Budget.h"
-#include "OutputErrors.h"
+#include "Scores.h"
 #include "Sensitivity.h"
 
 using namespace mlir;
@@ -77,23 +77,13 @@ Expected<Model> qkit::meetBudget(const Model &source, const Model &equalized,
   return *best;
 }
 
-static Expected<OutputErrors>
-measureScores(const Model &reference, const Model &model, Samples samples) {
-  Expected<Model> exact = selectScores(reference);
-  if (!exact)
-    return exact.takeError();
-  Expected<Model> rounded = selectScores(model);
-  if (!rounded)
-    return rounded.takeError();
-  return OutputErrors::measure(*exact, *rounded, samples);
-}
-
 Expected<Model> qkit::avoidRuin(const Model &equalized, Samples samples,
+                                Samples extremes,
                                 const QuantizerOptions &options) {
   // The samples flatter a model that was fitted to them, so a mended one aims
   // well above the line.
   constexpr double kRuinedSqnr = 20, kMendedSqnr = 26, kNearEnough = 23;
-  constexpr int kMostAttempts = 3;
+  constexpr int kMostPredictions = 3;
 
   auto plain = Draft::create(equalized, {}, samples, options);
   if (!plain)
@@ -106,31 +96,37 @@ Expected<Model> qkit::avoidRuin(const Model &equalized, Samples samples,
       getScores(function).empty() || !function.getOps<BinaryOp>().empty())
     return model;
 
-  Expected<OutputErrors> errors = measureScores(equalized, *model, samples);
-  if (!errors)
-    return errors.takeError();
-  if (errors->getWorstSqnr() >= kRuinedSqnr)
+  Expected<Judge> judge = Judge::create(equalized, samples, extremes);
+  if (!judge)
+    return judge.takeError();
+  Expected<Verdict> verdict = judge->judge(*model);
+  if (!verdict)
+    return verdict.takeError();
+  if (verdict->getWorstSqnr() >= kRuinedSqnr)
     return model;
-  Expected<Ranking> ranking = rankPromotions(**plain, samples, options);
+
+  Expected<Ranking> ranking = rankPromotions(
+      **plain, verdict->culprits.empty() ? samples : Samples(verdict->culprits),
+      options);
   if (!ranking)
     return ranking.takeError();
-
-  // One sample may hold most of an output's error, so a prediction can miss.
-  size_t count = 0;
-  for (int attempt = 0;
-       attempt < kMostAttempts && errors->getWorstSqnr() < kNearEnough;
+  // A prediction can miss. A model that is still ruined then gets twice as many
+  // promotions each time, and with all of them its layers are in float.
+  size_t count = 0, most = ranking->promotions.size();
+  for (int attempt = 0; count < most && verdict->getWorstSqnr() < kNearEnough;
        ++attempt) {
-    size_t more = ranking->predictCount(count, errors->getNoise(),
-                                        std::pow(10, -kMendedSqnr / 10));
-    if (more == count)
+    size_t more = count;
+    if (attempt < kMostPredictions)
+      more = ranking->predictCount(count, verdict->noise,
+                                   std::pow(10, -kMendedSqnr / 10));
+    if (more == count && verdict->getWorstSqnr() >= kRuinedSqnr)
       break;
-    count = more;
+    count = more > count ? more : std::clamp<size_t>(2 * count, 1, most);
     model = quantizeWith(ArrayRef(ranking->promotions).take_front(count),
                          equalized, samples, options);
     if (!model)
       return model;
-    if (llvm::Error error =
-            measureScores(equalized, *model, samples).moveInto(*errors))
+    if (llvm::Error error = judge->judge(*model).moveInto(*verdict))
       return error;
   }
   return model;

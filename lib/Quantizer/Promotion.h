@@ -20,7 +20,7 @@ Expected<Model> meetBudget(const Model &source, const Model &equalized,
 /// Quantizes an equalized model. If that ruins its scores, and promotion is
 /// automatic, quantizes it once more with the promotions that should mend them.
 Expected<Model> avoidRuin(const Model &equalized, Samples samples,
-                          const QuantizerOptions &options);
+                          Samples extremes, const QuantizerOptions &options);
 
 } // namespace qkit
 

@@ -31,6 +31,12 @@ static llvm::Error attachStatistics(FuncOp function,
       return makeError(
           "the statistics are of another model: they lack tensor '{0}'", key);
     const TensorStatistics &observed = found->second;
+    if (std::optional<Fingerprint> own = getFingerprint(tensor);
+        own && observed.layer && !own->matches(*observed.layer))
+      return makeError(
+          "the statistics are of another model: other weights computed "
+          "tensor '{0}'; calibrate again",
+          key);
     setRange(tensor, kObservedAttr, observed.range);
     attachDistribution(tensor, observed);
     if (!observed.channels.empty() && getShape(tensor).size() > 1 &&
@@ -138,9 +144,15 @@ Expected<Model> qkit::quantize(const Model &model, const Statistics &statistics,
       model, withoutHeldOut ? *withoutHeldOut : statistics, samples, options);
   if (!equalized)
     return equalized.takeError();
+  // Each other shape would take two more compiles.
+  std::vector<ArrayRef<Tensor>> extremes = statistics.extremes.getCalls();
+  llvm::erase_if(extremes, [&](ArrayRef<Tensor> call) {
+    return call.size() != kept.front().size() ||
+           keepCommonestShape(model, {kept.front(), call}).size() == 1;
+  });
   return options.hasBudget()
              ? meetBudget(model, *equalized, samples, heldOut, options)
-             : avoidRuin(*equalized, samples, options);
+             : avoidRuin(*equalized, samples, extremes, options);
 }
 
 Expected<Model> qkit::quantizeWithoutData(const Model &model,

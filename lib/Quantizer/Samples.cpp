@@ -6,6 +6,10 @@
 
 #include "Samples.h"
 
+#include "qkit/Dialect/Transforms/Passes.h"
+#include "qkit/Quantizer/Calibrator.h"
+
+using namespace mlir;
 using namespace qkit;
 
 Expected<std::unique_ptr<Session>> qkit::startSession(Expected<Model> model,
@@ -50,6 +54,52 @@ llvm::Error qkit::forEachSample(
       return error;
   }
   return llvm::Error::success();
+}
+
+/// Returns whether `both` is `first` and then `second` along some axis.
+static bool isJoinOf(const Tensor &both, const Tensor &first,
+                     const Tensor &second) {
+  ArrayRef<int64_t> shape = first.getShape();
+  if (second.getShape() != shape || both.size() != 2 * first.size())
+    return false;
+  const auto *axis = llvm::mismatch(shape, both.getShape()).first;
+  size_t bytes = countElements(ArrayRef(axis, shape.end())) *
+                 getElementSize(first.getKind());
+  for (size_t at = 0; at < first.getBytes().size(); at += bytes)
+    if (both.getBytes().substr(2 * at, bytes) !=
+            first.getBytes().substr(at, bytes) ||
+        both.getBytes().substr(2 * at + bytes, bytes) !=
+            second.getBytes().substr(at, bytes))
+      return false;
+  return true;
+}
+
+Expected<bool> qkit::hasSeparateSamples(const Model &model,
+                                        ArrayRef<Tensor> inputs) {
+  auto take = [&](int64_t first, int64_t count) {
+    return llvm::map_to_vector(
+        inputs, [&](const Tensor &input) { return input.slice(first, count); });
+  };
+  ModelIR ir(model);
+  if (llvm::Error error = ir.run([&](OpPassManager &pm) {
+        pm.addNestedPass<FuncOp>(
+            createSpecializeShapesPass({.shapes = spellShapes(inputs)}));
+      }))
+    return error;
+  if (Signature(ir.getFunction()).isSeparable())
+    return true;
+
+  // A sample's bits never depend on its batch, so any change shows a mixing.
+  auto session = startSession(model);
+  if (!session)
+    return session.takeError();
+  SmallVector<SmallVector<Tensor>, 3> runs;
+  for (const auto &part : {take(0, 2), take(0, 1), take(1, 1)})
+    if (llvm::errorToBool((*session)->run(part).moveInto(runs.emplace_back())))
+      return false;
+  return llvm::all_of(
+      llvm::zip_equal(runs[0], runs[1], runs[2]),
+      [](const auto &outputs) { return std::apply(isJoinOf, outputs); });
 }
 
 std::vector<ArrayRef<Tensor>> qkit::keepCommonestShape(const Model &model,

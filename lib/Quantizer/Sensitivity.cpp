@@ -6,7 +6,7 @@
 
 #include "Sensitivity.h"
 
-#include "OutputErrors.h"
+#include "Scores.h"
 
 #include "qkit/Dialect/IR/Origin.h"
 #include "qkit/Dialect/Transforms/FloatLayers.h"
@@ -20,11 +20,17 @@ struct Candidate {
   Promotion promotion;
   /// The work that it slows down.
   double cost;
-  OutputErrors errors = {};
+  /// What it alone adds to each score.
+  SmallVector<Energies> errors = {};
 
-  double getGain() const {
-    return std::pow(10, -errors.getWorstSqnr() / 10) / cost;
+  SmallVector<double> getNoise() const {
+    return llvm::map_to_vector(errors, [](const Energies &each) {
+      // An infinite one must still add up.
+      constexpr double kRuin = 1e30;
+      return std::min(each.getNoise(), kRuin);
+    });
   }
+  double getGain() const { return *llvm::max_element(getNoise()) / cost; }
 };
 } // namespace
 
@@ -95,11 +101,13 @@ Expected<Ranking> qkit::rankPromotions(Draft &draft, Samples samples,
   Excerpt excerpt(draft.getIR());
   excerpt.keepInputs();
   std::vector<Candidate> candidates = addGates(excerpt, draft);
-  SmallVector<Value> scores = getScores(function);
+  SmallVector<Score> scores = getScores(function);
   if (scores.empty())
-    scores = llvm::to_vector(getReturned(function));
-  for (Value tensor : scores)
-    excerpt.addOutput(excerpt.get(tensor));
+    return makeError("cannot promote layers, since the model has no float "
+                     "output to judge by");
+  for (const Score &score : scores)
+    excerpt.addOutput(
+        excerpt.toSourceUnits(excerpt.get(score.tensor), score.tensor));
   auto session = startSession(excerpt.finish());
   if (!session)
     return session.takeError();
@@ -121,7 +129,10 @@ Expected<Ranking> qkit::rankPromotions(Draft &draft, Samples samples,
       Expected<SmallVector<Tensor>> actual = (*session)->run(inputs);
       if (!actual)
         return actual.takeError();
-      candidate.errors.add(*expected, *actual);
+      candidate.errors.resize(scores.size());
+      for (auto [errors, wanted, got, score] :
+           llvm::zip_equal(candidate.errors, *expected, *actual, scores))
+        errors += Energies(wanted, got, score.centredAxis);
       gate = closed;
     }
     options.report("measuring sensitivity", index + 1, samples.size());
@@ -134,7 +145,7 @@ Expected<Ranking> qkit::rankPromotions(Draft &draft, Samples samples,
   Ranking ranking;
   for (const Candidate &candidate : candidates) {
     ranking.promotions.push_back(candidate.promotion);
-    ranking.noise.push_back(candidate.errors.getNoise());
+    ranking.noise.push_back(candidate.getNoise());
   }
   return ranking;
 }
@@ -143,6 +154,9 @@ size_t Ranking::predictCount(size_t done, ArrayRef<double> actual,
                              double wanted) const {
   size_t count = done;
   for (auto [output, whole] : llvm::enumerate(actual)) {
+    // Nothing can be foretold from an infinite error.
+    if (std::isinf(whole))
+      continue;
     double left = 0;
     for (ArrayRef<double> added : llvm::drop_begin(noise, done))
       left += added[output];

@@ -15,7 +15,7 @@ namespace qkit {
 /// its scores for the work that 16 bits would slow down.
 struct Ranking {
   std::vector<Promotion> promotions;
-  /// What each adds to each of the scores, as in `OutputErrors::getNoise`.
+  /// What each adds to each of the scores, over their energies.
   std::vector<SmallVector<double>> noise;
 
   /// Returns how many promotions should bring every score to `wanted` noise, if

@@ -232,6 +232,12 @@ std::string ContainerFormat::wrap(StringRef payload) const {
   return bytes;
 }
 
+uint64_t ContainerFormat::getVersion(StringRef bytes) {
+  Header header;
+  std::memcpy(&header, bytes.data(), sizeof(header));
+  return header.version;
+}
+
 Expected<StringRef> ContainerFormat::unwrap(StringRef bytes,
                                             StringRef name) const {
   if (bytes.empty())

@@ -38,11 +38,13 @@ static void bindCalibration(nb::module_ &module) {
            [](Statistics self) {
              // A merge must not then pass off another part's as those of all.
              self.kept = InputSample(/*ceiling=*/0);
+             self.extremes = {};
              return self;
            })
       .def("with_samples_of",
            [](Statistics self, const Statistics &other) {
              self.kept = other.kept;
+             self.extremes = other.extremes;
              return self;
            })
       .def_prop_ro(
@@ -55,6 +57,14 @@ static void bindCalibration(nb::module_ &module) {
           ranges[name] = toBounds(tensor.range);
         return ranges;
       });
+
+  module.def(
+      "has_separate_samples",
+      [](const Model &model, const InputArrays &inputs) {
+        return unwrap(
+            hasSeparateSamples(model, llvm::map_to_vector(inputs, toTensor)));
+      },
+      "model"_a, "inputs"_a.noconvert(), WithoutGIL());
 
   nb::class_<Calibrator>(module, "Calibrator")
       .def(nb::new_([](const Model &model, int64_t threads) {

@@ -36,7 +36,7 @@ def calibrate(model: ModelSource, data: Data, executor: AnyExecutor | None = Non
     model = load(model)
     with Progress() as progress:
         batches = unless_all_blank(
-            watched_batches(data, model._handle.inputs, progress, "calibrating")
+            watched_batches(data, model._handle, progress, "calibrating")
         )
         if executor is not None:
             return calibrate_on_workers(model, batches, executor)

@@ -1,11 +1,12 @@
 """Turning every form of calibration data into batches that a model takes.
 
 Items are split into samples, and those are regrouped into batches of the model's size. Lists of
-indices cannot be split, so an item that has one stays a batch.
+indices cannot be split, so an item that has one stays a batch. So does one whose first axis the
+model mixes.
 """
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import cycle, islice
+from itertools import chain, cycle, islice
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -15,7 +16,7 @@ from qkit._arguments import to_array
 from qkit._data_items import ArrayFolder, Reader, is_ragged, items, opened, side_by_side
 from qkit._float_mode import default_float_mode
 from qkit._importing.operands import FLOAT_TYPES, INDEX_TYPES
-from qkit._native import Error, Port
+from qkit._native import Error, Model, Port, has_separate_samples
 from qkit._paths import StrPath
 from qkit._ports import format_shape, format_type, has_shape, stated_dtype
 from qkit._progress import Progress
@@ -24,14 +25,13 @@ Data: TypeAlias = NDArray[Any] | Mapping[str, Any] | Iterable[Any] | Reader | St
 Arrays: TypeAlias = list[NDArray[Any]]  # One for each input, in the model's order.
 
 
-def watched_batches(
-    data: Data, inputs: Sequence[Port], progress: Progress, stage: str
-) -> Iterator[Arrays]:
+def watched_batches(data: Data, model: Model, progress: Progress, stage: str) -> Iterator[Arrays]:
     """Yields dense arrays of the types that store the inputs, and holds one batch at a time."""
+    inputs = model.inputs
     data = opened(data, inputs)
     done, total = 0, _expected_samples(data, inputs)
     try:
-        for batch in _batches(data, inputs):
+        for batch in _batches(data, model):
             yield batch
             done += samples_in(batch, inputs)
             progress.show(stage, done, total and max(total, done))
@@ -59,7 +59,8 @@ def _expected_samples(data: object, inputs: Sequence[Port]) -> int | None:
     return None
 
 
-def _batches(data: Data, inputs: Sequence[Port]) -> Iterator[Arrays]:
+def _batches(data: Data, model: Model) -> Iterator[Arrays]:
+    inputs = model.inputs
     checked = (
         [_checked(value, port) for value, port in zip(item, inputs, strict=True)]
         for item in items(data, inputs)
@@ -70,9 +71,27 @@ def _batches(data: Data, inputs: Sequence[Port]) -> Iterator[Arrays]:
             yield _copy(item, inputs)
         return
 
+    if all(not port.shape[0] for port in inputs):
+        yield from _split_if_batches(checked, model)
+        return
+
     samples = (_copy(sample, inputs) for item in checked for sample in _split(item, inputs))
     while group := list(islice(samples, size)):
         yield _stack(list(islice(cycle(group), size)), inputs)
+
+
+def _split_if_batches(checked: Iterable[Arrays], model: Model) -> Iterator[Arrays]:
+    """A free first axis may count points or tokens, which the model must see together."""
+    inputs, is_batch = model.inputs, None
+    for item in checked:
+        rows = (_copy(row, inputs) for row in _split(item, inputs))
+        first = list(islice(rows, 2))
+        if is_batch is None and len(first) == 2:
+            is_batch = has_separate_samples(model, _stack(first, inputs))
+        if is_batch is False and first:
+            yield _stack([*first, *rows], inputs)
+        else:
+            yield from (_stack([row], inputs) for row in chain(first, rows))
 
 
 def _batch_size(inputs: Sequence[Port]) -> int | None:

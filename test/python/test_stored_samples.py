@@ -26,8 +26,9 @@ def test_other_kinds_of_model_of_version_1_give_the_bytes_that_they_gave(kind, t
         assert_same(actual, stored["y"])
 
 
-def test_statistics_of_version_1_open_whole():
-    statistics = qkit.Statistics.load(SAMPLES / "statistics-1.qstats")
+@pytest.mark.parametrize("version", [1, 2])
+def test_statistics_of_each_version_open_whole(version):
+    statistics = qkit.Statistics.load(SAMPLES / f"statistics-{version}.qstats")
     with np.load(SAMPLES / "run.npz") as stored:
         x = stored["x"]
     assert (statistics.samples, statistics.ranges["x"]) == (len(x), (x.min(), x.max()))
@@ -45,14 +46,15 @@ def test_a_table_of_version_1_holds_the_rows_that_it_held(mmap):
     ("name", "load"),
     [
         ("model-1.qkit", qkit.load),
-        ("statistics-1.qstats", qkit.Statistics.load),
+        ("statistics-2.qstats", qkit.Statistics.load),
         ("table-1.qtable", qkit.Table.load),
     ],
 )
 def test_a_newer_version_is_refused_by_name(name, load, tmp_path):
     content, path = bytearray((SAMPLES / name).read_bytes()), tmp_path / name
-    assert content[8:16] == (1).to_bytes(8, "little")
-    content[8] = 2
+    version = int.from_bytes(content[8:16], "little")
+    content[8] += 1
     path.write_bytes(content)
-    with pytest.raises(qkit.Error, match=f"{name}' has format version 2, but .* up to version 1"):
+    message = f"{name}' has format version {version + 1}, but .* up to version {version}"
+    with pytest.raises(qkit.Error, match=message):
         load(path)

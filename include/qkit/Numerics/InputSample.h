@@ -45,6 +45,35 @@ private:
   uint64_t ceiling = UINT64_MAX;
 };
 
+/// Keeps, for each of a few measures, the inputs of the call that had the
+/// greatest. A rare input that matters is then among those to judge by. Of
+/// equals, the lower hash wins, so that the choice depends only on the set of
+/// calls.
+class ExtremeInputs {
+public:
+  struct Record {
+    float measure;
+    std::vector<Tensor> inputs;
+  };
+
+  ExtremeInputs() = default;
+  explicit ExtremeInputs(std::vector<Record> records)
+      : records(std::move(records)) {}
+
+  /// Copies the inputs if they set a record.
+  void offer(ArrayRef<float> measures, ArrayRef<Tensor> inputs);
+  void merge(const ExtremeInputs &other);
+
+  ArrayRef<Record> getRecords() const { return records; }
+  /// Returns the inputs of each such call once, in the order of their hashes.
+  std::vector<ArrayRef<Tensor>> getCalls() const;
+
+private:
+  bool isBeaten(size_t record, float measure, ArrayRef<Tensor> inputs) const;
+
+  std::vector<Record> records;
+};
+
 } // namespace qkit
 
 #endif // QKIT_NUMERICS_INPUTSAMPLE_H

@@ -20,6 +20,17 @@ namespace qkit {
 /// Returns the extremes of `values`, or nothing if one of them is not finite.
 std::optional<Range> findRange(ArrayRef<float> values);
 
+/// Tells a layer's weights and bias from others. It does not depend on their
+/// order, and bears a change in their last bits, so it outlasts the importer's
+/// choices of layout and folding.
+struct Fingerprint {
+  static Fingerprint of(ArrayRef<float> weights, ArrayRef<float> bias);
+  bool matches(const Fingerprint &other) const;
+  auto operator<=>(const Fingerprint &) const = default;
+
+  float norm, sum;
+};
+
 /// The values that one tensor took.
 struct TensorStatistics {
   static constexpr int64_t kMaxChannels = 65536;
@@ -31,6 +42,8 @@ struct TensorStatistics {
   std::vector<Range> channels;
   /// Of all values, and of the least and the largest of each sample.
   Histogram values, minima, maxima;
+  /// That of the layer which computed it, if one did and that is known.
+  std::optional<Fingerprint> layer;
 
   /// Takes a float tensor with `sampleCount` samples along its first axis. One
   /// whose first axis has another size counts as one sample. Returns false, and
@@ -48,12 +61,14 @@ struct Statistics {
   /// By the tensor's name in the source model.
   std::map<std::string, TensorStatistics> tensors;
   InputSample kept;
+  ExtremeInputs extremes;
 
   /// Offers the inputs of one call to be kept, for passes that replay them.
   void keep(ArrayRef<Tensor> inputs) { kept.offer(inputs); }
   std::vector<ArrayRef<Tensor>> getKept() const { return kept.getCalls(); }
 
-  /// Both must be about the same tensors, unless one has no samples.
+  /// Both must be about the same tensors and weights, unless one has no
+  /// samples.
   llvm::Error merge(const Statistics &other);
 
   static Expected<Statistics> load(StringRef path);

@@ -29,19 +29,28 @@ public:
   Statistics take(int64_t nextSample = 0);
 
 private:
-  Calibrator(std::unique_ptr<Session> session, std::vector<std::string> keys)
-      : session(std::move(session)), keys(std::move(keys)) {}
+  Calibrator() = default;
   llvm::Error observeTogether(ArrayRef<Tensor> inputs, int64_t sampleCount);
 
   /// Its model returns every tensor to observe.
   std::unique_ptr<Session> session;
   std::vector<std::string> keys;
+  std::vector<std::optional<Fingerprint>> layers;
+  /// The tensors whose extremes keep their inputs.
+  SmallVector<size_t> watched;
   Statistics statistics;
   int64_t firstSample = 0;
 };
 
 /// Returns the float tensors that hold values which no earlier tensor does.
 SmallVector<Value> getObservable(FuncOp function);
+
+/// Returns that of the float layer which computes `tensor`, if one does.
+std::optional<Fingerprint> getFingerprint(Value tensor);
+
+/// Returns whether the first axis of `inputs` is a batch, whose samples may be
+/// run one by one. Where the graph does not show it, this tries the first two.
+Expected<bool> hasSeparateSamples(const Model &model, ArrayRef<Tensor> inputs);
 
 /// Returns the key of a tensor's statistics. It is the tensor's name, with a
 /// mark of any equalization, whose statistics would be in other units.

@@ -80,6 +80,9 @@ struct ContainerFormat {
   /// Errors call them `name`.
   Expected<StringRef> unwrap(StringRef bytes, StringRef name) const;
 
+  /// Returns the version of `bytes` that have been unwrapped.
+  static uint64_t getVersion(StringRef bytes);
+
   llvm::Error write(StringRef path, StringRef payload) const;
 };
 

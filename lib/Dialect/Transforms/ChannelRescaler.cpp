@@ -84,7 +84,6 @@ ChannelRescaler::ChannelRescaler(FuncOp function) : function(function) {
     for (unsigned id : getClasses(tensor))
       isFixed[id] = true;
   gains.resize(countClasses(), 1);
-  offsets.resize(countClasses(), 0);
 }
 
 void ChannelRescaler::link(Operation *op, llvm::IntEqClasses &equal,
@@ -167,7 +166,7 @@ std::vector<qkit::Range> ChannelRescaler::getRanges(Value tensor) const {
   std::vector<Range> ranges = getChannelRanges(tensor);
   for (auto [range, id] : llvm::zip(ranges, getClasses(tensor)))
     for (float *bound : {&range.min, &range.max})
-      *bound = static_cast<float>((*bound - offsets[id]) / gains[id]);
+      *bound = static_cast<float>(*bound / gains[id]);
   return ranges;
 }
 
@@ -193,25 +192,9 @@ void ChannelRescaler::rescale(ArrayRef<float> factors) {
     gain *= isFixed[id] ? 1 : factors[id];
 }
 
-void ChannelRescaler::shift(Pair pair, ArrayRef<float> amounts) {
-  MutableArrayRef<float> writer =
-      layers.find(pair.first)->second.bias.getValues<float>();
-  for (auto [bias, amount, id] :
-       llvm::zip_equal(writer, amounts, getClasses(pair.first->getResult(0)))) {
-    bias -= amount;
-    offsets[id] += amount * gains[id];
-  }
-  const FloatLayer &reader = layers.find(pair.second)->second;
-  MutableArrayRef<float> biases = reader.bias.getValues<float>();
-  reader.forEachWeight([&](float weight, int64_t output, int64_t input) {
-    biases[output] += weight * amounts[input % amounts.size()];
-  });
-}
-
 bool ChannelRescaler::hasChanged(Value tensor) const {
-  return llvm::any_of(getClasses(tensor), [&](unsigned id) {
-    return gains[id] != 1 || offsets[id] != 0;
-  });
+  return llvm::any_of(getClasses(tensor),
+                      [&](unsigned id) { return gains[id] != 1; });
 }
 
 void ChannelRescaler::updateAnnotations(Value tensor) {
@@ -226,18 +209,13 @@ void ChannelRescaler::updateAnnotations(Value tensor) {
   }
 
   Rescaling earlier = getRescaling(tensor);
-  SmallVector<float> newGains, newOffsets;
+  SmallVector<float> newGains;
   for (auto [channel, id] : llvm::enumerate(getClasses(tensor))) {
     double gain = earlier.gains.empty() ? 1 : earlier.gains[channel];
-    double offset = earlier.offsets.empty() ? 0 : earlier.offsets[channel];
     newGains.push_back(static_cast<float>(gain * gains[id]));
-    newOffsets.push_back(static_cast<float>(gain * offsets[id] + offset));
   }
   Builder builder(tensor.getContext());
   setAnnotation(tensor, kGainsAttr, builder.getDenseF32ArrayAttr(newGains));
-  if (llvm::any_of(newOffsets, [](float offset) { return offset != 0; }))
-    setAnnotation(tensor, kOffsetsAttr,
-                  builder.getDenseF32ArrayAttr(newOffsets));
 }
 
 /// Replaces a clip or a minimum by one with a limit for each channel.
@@ -249,7 +227,7 @@ void ChannelRescaler::updateLimit(Operation *op) {
   for (auto [channel, id] : llvm::enumerate(getClasses(op->getResult(0)))) {
     float limit = clip ? clip.getMax().convertToFloat()
                        : former->getValues<float>()[channel];
-    limits.push_back(static_cast<float>((limit - offsets[id]) / gains[id]));
+    limits.push_back(static_cast<float>(limit / gains[id]));
   }
 
   IRRewriter rewriter(op);

@@ -52,9 +52,6 @@ public:
 
   /// Divides each free class by its factor.
   void rescale(ArrayRef<float> factors);
-  /// Subtracts an amount from each channel between `pair`, through their
-  /// biases.
-  void shift(Pair pair, ArrayRef<float> amounts);
 
   /// Writes the new weights, limits and annotations to the IR.
   void commit();
@@ -71,8 +68,8 @@ private:
   llvm::MapVector<Operation *, FloatLayer> layers;
   llvm::DenseMap<Value, std::vector<unsigned>> classes;
   std::vector<bool> isFixed;
-  /// By class: the former value is `gain * value + offset`.
-  std::vector<double> gains, offsets;
+  /// By class: the former value is `gain * value`.
+  std::vector<double> gains;
 };
 
 } // namespace qkit

@@ -28,6 +28,10 @@ static Operation *transposeAfter(PatternRewriter &rewriter, Operation *op,
       applyPermutation(getShape(result), invertPermutationVector(permutation)),
       getElementType(result));
   Value copy = recreate(rewriter, op, operands, type);
+  // These are by the index of the last axis, which may now be another.
+  if (!permutation.empty() && permutation.back() + 1 != type.getRank())
+    for (StringRef name : {kChannelsAttr, kGainsAttr, kOffsetsAttr})
+      copy.getDefiningOp()->removeDiscardableAttr(name);
   rewriter.replaceOpWithNewOp<TransposeOp>(op, copy, permutation);
   return copy.getDefiningOp();
 }

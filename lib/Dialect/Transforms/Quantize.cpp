@@ -33,6 +33,30 @@ static void excludeThresholds(FuncOp function, OpSet &excluded) {
   excluded.insert_range(leading);
 }
 
+/// Adds the ops on each path from an input to an output that meets no layer. A
+/// state comes back along such a path, and its roundings would add up.
+static void excludeBypasses(FuncOp function, OpSet &excluded) {
+  auto passesValues = [](Operation *op) {
+    return isa<GraphOp>(op) && !isa<LayerOp, BatchMatMulOp>(op);
+  };
+  OpSet fromInputs, bypasses;
+  for (Operation &op : function.front())
+    if (passesValues(&op) && llvm::any_of(op.getOperands(), [&](Value operand) {
+          return isFloat(operand) &&
+                 (isa<BlockArgument>(operand) ||
+                  fromInputs.contains(operand.getDefiningOp()));
+        }))
+      fromInputs.insert(&op);
+  for (Operation &op : llvm::reverse(function.front()))
+    if (fromInputs.contains(&op) &&
+        llvm::any_of(op.getUsers(), [&](Operation *user) {
+          return user->hasTrait<OpTrait::IsTerminator>() ||
+                 bypasses.contains(user);
+        }))
+      bypasses.insert(&op);
+  excluded.insert_range(bypasses);
+}
+
 namespace {
 /// Decides which ops will compute on codes, and which tensors get rounded.
 class RoundingPlan {
@@ -159,6 +183,7 @@ struct Quantize : qkit::impl::QuantizePassBase<Quantize> {
       if (getBits(op->getResult(0), kWeightBitsAttr) == kFloatBits)
         excluded->insert(op);
     excludeThresholds(function, *excluded);
+    excludeBypasses(function, *excluded);
     RoundingPlan plan(function, std::move(*excluded));
     for (WeightedOp op : function.getOps<WeightedOp>())
       if (Value sums = op->getResult(0);

@@ -57,37 +57,6 @@ static float estimateOvershoot(Value tensor) {
       std::min(1 + 64 / count + square(16 / evidence), 1e6));
 }
 
-/// Padding reads as 0, which would stand for another value after a shift.
-static bool readsPadding(Operation *op) {
-  if (!isa<ConvOp, AvgPoolOp>(op))
-    return isa<PadOp>(op);
-  auto [rows, columns] = cast<WindowOp>(op).getWindow();
-  bool isAutomatic =
-      op->hasAttr("auto_pad") && (rows.size > 1 || columns.size > 1);
-  return isAutomatic || std::max({rows.padBefore, rows.padAfter,
-                                  columns.padBefore, columns.padAfter}) > 0;
-}
-
-/// Moves the part of a channel that is always there into the next layer's bias.
-static void absorbHighBiases(ChannelRescaler &rescaler,
-                             ChannelRescaler::Pair pair) {
-  Operation *op = pair.second;
-  for (; op != pair.first; op = op->getOperand(0).getDefiningOp())
-    if (readsPadding(op))
-      return;
-  // The margin is for inputs that calibration did not see, which a relu would
-  // cut.
-  constexpr float kMargin = 0.25F, kFewestValues = 1000;
-  if (countValuesPerChannel(op->getResult(0)) < kFewestValues)
-    return;
-  SmallVector<float> amounts;
-  for (qkit::Range range : rescaler.getRanges(op->getResult(0)))
-    amounts.push_back(
-        std::max(range.min - kMargin * (range.max - range.min), 0.0F));
-  if (!amounts.empty())
-    rescaler.shift(pair, amounts);
-}
-
 namespace {
 /// What the layers that read a class of channels have found.
 struct Usage {
@@ -205,19 +174,13 @@ static void addMultiplications(FuncOp function) {
 
 namespace {
 struct Smooth : qkit::impl::SmoothPassBase<Smooth> {
-  using Base::Base;
-
   void runOnOperation() override {
     if (failed(verifyModel(getOperation())))
       return signalPassFailure();
-    if (rescale)
-      addMultiplications(getOperation());
+    addMultiplications(getOperation());
     ChannelRescaler rescaler(getOperation());
-    for (ChannelRescaler::Pair pair : rescaler.findPairs())
-      absorbHighBiases(rescaler, pair);
-    if (rescale)
-      rescaler.rescale(llvm::map_to_vector(
-          measureUsage(getOperation(), rescaler), chooseFactor));
+    rescaler.rescale(llvm::map_to_vector(measureUsage(getOperation(), rescaler),
+                                         chooseFactor));
     rescaler.commit();
   }
 };

@@ -43,7 +43,7 @@ def compare(model: ModelSource, quantized: ModelSource, data: Data) -> Report:
     reference = load(model)._handle
     comparison = _native.Comparison(reference, load(quantized)._handle)
     with Progress() as progress:
-        for batch in watched_batches(data, reference.inputs, progress, "comparing"):
+        for batch in watched_batches(data, reference, progress, "comparing"):
             comparison.observe(batch)
     layers = [to_layer(layer) for layer in comparison.layers()]
     outputs = {

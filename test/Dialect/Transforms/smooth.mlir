@@ -1,7 +1,5 @@
 // RUN: qkit-opt %s --qkit-smooth | FileCheck %s
-// RUN: qkit-opt %s --qkit-smooth=rescale=false | FileCheck %s --check-prefix=OFF
 
-// OFF-NOT: qkit.gains
 
 !row = tensor<1x2xf32>
 !matrix = tensor<2x2xf32>

@@ -159,15 +159,7 @@ def SmoothPass : Qkit_Pass<"qkit-smooth"> {
     `qkit.channels`, and also crosses additions and concatenations. After float
     arithmetic, such as a normalization or a gated activation, a multiplication
     takes the factors, and is added if there is none.
-
-    First, a channel of which 1000 or more values were all far above 0 hands that part over to
-    the next layer's bias, unless that layer reads padding. This changes the
-    function for an input that takes the channel a quarter of its range below
-    what was seen.
   }];
-  let options = [
-    Option<"rescale", "rescale", "bool", "true", "Do more than absorb high biases">
-  ];
 }
 
 def PromotePass : Qkit_Pass<"qkit-promote"> {
@@ -212,7 +204,8 @@ def QuantizePass : Qkit_Pass<"qkit-quantize"> {
     rounded only if a convolution or matmul needs it or what follows from it, so
     a model's last layer writes floats. A convolution that feeds an addition is
     not rounded on its own. The ops between a layer and a step or a sign stay in
-    float, since a small error there flips a whole bit.
+    float, since a small error there flips a whole bit. So do those on a path from
+    an input to an output that meets no layer, along which a state comes back.
   }];
   let options = [
     Option<"perChannel", "per-channel", "bool", "true",
