@@ -8,6 +8,7 @@ EXAMPLE = re.compile(r"```mlir\n(.*?)```", re.DOTALL)
 RESULTS = re.compile(r"\A\s*%[^=]*=")
 ATTRIBUTES = re.compile(r"\{[^{}]*\}")
 ATTRIBUTES = re.compile(r"(?<=\w) \{[^{}]*\}")
+OPENING = re.compile(r"\A[^%\n]*\{\n")
 TYPE = re.compile(r"(?:tensor|vector)<(?:[^<>]|<[^<>]*>)*>|!llvm\.ptr")
 
 
@@ -15,9 +16,11 @@ def wrap(example: str) -> str:
     """Returns a function that has `example` as its one op, or as an attribute."""
     if example.lstrip().startswith("#"):
         return f"func.func private @example() attributes {{example = {example.strip()}}}"
+    # The operands of an op with only a region are those of the first op inside.
+    op = OPENING.sub("", example)
     # Operands come before the first colon, and their types come first after it.
     # An op may print one type for its last several operands.
-    head, _, tail = ATTRIBUTES.sub("", ATTRIBUTES.sub("", RESULTS.sub("", example))).partition(":")
+    head, _, tail = ATTRIBUTES.sub("", ATTRIBUTES.sub("", RESULTS.sub("", op))).partition(":")
     types = TYPE.findall(tail)
     arguments = {
         name: types[min(index, len(types) - 1)]
