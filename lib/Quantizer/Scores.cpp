@@ -126,10 +126,16 @@ Expected<Verdict> Judge::judge(const Model &model) const {
     Energies pool;
     for (const Energies &each : own.take_front(ordinaryCount))
       pool += each;
-    // A sample without a signal has no ratio of its own.
+    // A sample near a boundary between classes has next to no signal, and no
+    // number of bits would give it a good ratio. So it gets the median's.
+    auto signals =
+        llvm::map_to_vector(own.take_front(ordinaryCount),
+                            [](const Energies &each) { return each.signal; });
+    llvm::sort(signals);
+    double median = signals[signals.size() / 2];
     auto weigh = [&](size_t sample) {
-      double noise =
-          own[sample].signal > 0 ? own[sample].getNoise() : pool.getNoise();
+      double signal = std::max(own[sample].signal, median);
+      double noise = signal > 0 ? own[sample].error / signal : pool.getNoise();
       return noise * (sample < ordinaryCount ? ordinaryShare : extremeShare);
     };
     SmallVector<double> noises =
