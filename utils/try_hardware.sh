@@ -4,20 +4,20 @@ set -uo pipefail
 
 usage() {
   cat <<'END'
-usage: utils/try_hardware.sh WHEELS [bits] [sanitizer] [gpu] [cpu]
+usage: utils/try_hardware.sh WHEELS [bits] [sanitizer] [gpu] [tiles] [cpu]
 
 WHEELS is a folder with qkit's wheel, and those that python3 lacks of qkit's dependencies and of
 filecheck, lit, onnxruntime, pytest, pytest-xdist and torch. It needs no LLVM and no network.
-Without QKIT_DATA, the networks have random weights. By default all four parts run.
+Without QKIT_DATA, the networks have random weights. By default all five parts run.
 END
 }
 
 [[ -d ${1:-} ]] || { usage >&2; exit 2; }
 wheels=$(realpath "$1")
 shift
-parts=${*:-bits sanitizer gpu cpu}
+parts=${*:-bits sanitizer gpu tiles cpu}
 for part in $parts; do
-  [[ $part =~ ^(bits|sanitizer|gpu|cpu)$ ]] || { usage >&2; exit 2; }
+  [[ $part =~ ^(bits|sanitizer|gpu|tiles|cpu)$ ]] || { usage >&2; exit 2; }
 done
 cd "$(dirname "$0")/.." || exit
 
@@ -30,6 +30,10 @@ ln -s "$(command -v filecheck)" "$scratch/bin/FileCheck"
 targets=$(python3 -c 'import hosts; print(*hosts.NATIVE)') || exit
 echo "CPU targets: $targets"
 has_gpu() { python3 -c 'import gpus, sys; sys.exit(not gpus.system_has_gpu())'; }
+
+best_gpu() {
+  python3 -c 'import gpus; print("cuda-sm90" if gpus.is_hopper(gpus.SYSTEM_DRIVER) else "cuda")'
+}
 
 results=()
 attempt() {
@@ -50,10 +54,10 @@ config.test_exec_root = "$scratch/lit"
 config.environment["PYTHONPATH"] = "$scratch"
 lit_config.load_config(config, "$PWD/test/lit.cfg.py")
 END
-  local tests=(test/python/test_{axis_ops,batch_matmul,binarize,binary_layers,cpu_schedules,\
-cuda_libraries,cuda_rows,cuda_schedules,cuda_session,epilogues,executors,float_products,fused_moves,hashes,\
-int16_products,integer_products,math_ops,matrix_tiles,movement,overflow_bounds,pointwise,pools,random_graphs,\
-rounding,softmax,streamed_rows,table_vectors,targets}.py)
+  local tests=(test/python/test_{axis_ops,batch_matmul,binarize,binary_layers,binary_models,\
+cpu_schedules,cuda_libraries,cuda_rows,cuda_schedules,cuda_session,epilogues,executors,\
+float_products,fused_moves,hashes,int16_products,integer_products,math_ops,matrix_tiles,movement,\
+overflow_bounds,pointwise,pools,random_graphs,rounding,softmax,streamed_rows,table_vectors,targets}.py)
   # Tests name the other targets themselves.
   local best
   best=$(python3 -c 'import hosts; print(hosts.BEST)')
@@ -88,8 +92,12 @@ END
 
 gpu() {
   has_gpu || { skip "speed on the GPU" "there is none"; return; }
-  provide_networks
-  attempt "speed on the GPU" python3 -m bench gpu
+  attempt "speed on $(best_gpu)" python3 -m bench gpu --target "$(best_gpu)"
+}
+
+tiles() {
+  has_gpu && [[ $(best_gpu) == cuda-sm90 ]] || { skip "single layers" "they need a Hopper GPU"; return; }
+  attempt "single layers under many schedules" python3 -m bench tiles
 }
 
 cpu() {

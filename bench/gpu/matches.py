@@ -45,7 +45,7 @@ class Match:
     unit: str
 
 
-def resnet(source: onnx.ModelProto, batches: Sequence[int]) -> Iterator[Match]:
+def resnet(target: str, source: onnx.ModelProto, batches: Sequence[int]) -> Iterator[Match]:
     samples, name = data.synthetic_pictures(DISTINCT_SAMPLES), models.input_name(source)
     model = qkit.quantize(source, samples.calibration[:DISTINCT_SAMPLES], **OPTIONS)
     expected = _run_on_cpu(model, {name: samples.evaluation})
@@ -55,14 +55,14 @@ def resnet(source: onnx.ModelProto, batches: Sequence[int]) -> Iterator[Match]:
     }
     for batch in batches:
         images, logits = _repeat(samples.evaluation, batch), _repeat(expected, batch)
-        ours = _start(model, {name: images}, logits)
+        ours = _start(target, model, {name: images}, logits)
         halves = cudnn.upload(images)
         peers = {peer: _check_peer(partial(form, halves), logits) for peer, form in forms.items()}
         title = f"ResNet-50, batch {batch}, {model.int8_share:.1%} int8"
         yield Match(title, ours, peers, batch, "images/s")
 
 
-def encoder(batches: Sequence[int], tokens: int, depth: int = 12) -> Iterator[Match]:
+def encoder(target: str, batches: Sequence[int], tokens: int, depth: int = 12) -> Iterator[Match]:
     layers = networks.bert_base(depth)
     source = networks.export_encoder(layers, tokens)
     shape = (max(batches), tokens, networks.BERT_WIDTH)
@@ -74,23 +74,25 @@ def encoder(batches: Sequence[int], tokens: int, depth: int = 12) -> Iterator[Ma
         states = _run_on_cpu(model, feed)
         peer = _check_peer(partial(networks.encode, layers, cudnn.upload(feed["x"])), states)
         title = f"BERT-base, batch {batch}, {tokens} tokens, {model.int8_share:.1%} int8"
-        yield Match(title, _start(model, feed, states), {"PyTorch fp16": peer}, batch, "texts/s")
+        yield Match(
+            title, _start(target, model, feed, states), {"PyTorch fp16": peer}, batch, "texts/s"
+        )
 
 
-def matmuls(sides: Sequence[int]) -> Iterator[Match]:
+def matmuls(target: str, sides: Sequence[int]) -> Iterator[Match]:
     for side in sides:
         rows, columns = np.random.default_rng(0).integers(-127, 128, (2, side, side), np.int8)
         node = helper.make_node("MatMulInteger", ["x", "matrix"], ["y"])
         model = qkit.load(_model([node], rows, np.int32, matrix=columns.T))
         # cuBLASLt is fastest with the second operand in columns.
         theirs = partial(torch._int_mm, torch.tensor(rows).cuda(), torch.tensor(columns).cuda().T)
-        ours = _start(model, {"x": rows}, theirs().cpu().numpy())
+        ours = _start(target, model, {"x": rows}, theirs().cpu().numpy())
         peers = {"cuBLASLt int8": as_graph(theirs)}
         yield Match(f"int8 matmul, {side} cubed", ours, peers, 2 * side**3 / 1e12, "TOP/s")
 
 
 def lookups(
-    rows: int, bag_counts: Sequence[int], width: int = 128, length: int = 40
+    target: str, rows: int, bag_counts: Sequence[int], width: int = 128, length: int = 40
 ) -> Iterator[Match]:
     """Calls take several sets of indices in turn, so that none finds its rows in the cache."""
     floats = np.random.default_rng(0).standard_normal((DISTINCT_ROWS, width), np.float32)
@@ -121,11 +123,11 @@ def lookups(
             f"of {length}": [{"table": table, "x": x.view(bags, length)} for x in sets],
             "by offsets": [{"table": table, "x": x, "offsets": offsets} for x in sets],
         }.items():
-            ours = _start(_lookup_model(feeds[0], bits, width), feeds[0], sums, feeds[1:])
+            ours = _start(target, _lookup_model(feeds[0], bits, width), feeds[0], sums, feeds[1:])
             yield Match(f"{bits} bits, {bags} bags {kind}", ours, peers, moved / 1e9, "GB/s")
 
 
-def binary_layers(layers: Sequence[Layer], batch: int) -> Iterator[Match]:
+def binary_layers(target: str, layers: Sequence[Layer], batch: int) -> Iterator[Match]:
     for layer in layers:
         images = layer.samples(batch, "NHWC")
         binary, plain = (
@@ -134,16 +136,18 @@ def binary_layers(layers: Sequence[Layer], batch: int) -> Iterator[Match]:
         )
         feed = {"x": images}
         ours, int8 = (
-            _start(model, feed, _run_on_cpu(model, feed))
+            _start(target, model, feed, _run_on_cpu(model, feed))
             for model in (qkit.quantize(binary), qkit.quantize(plain, [images], **OPTIONS))
         )
         work = 2 * batch * layer.multiplies / 1e12
         yield Match(f"binary {layer}, batch {batch}", ours, {"qkit int8": int8}, work, "TOP/s")
 
 
-def _start(model: qkit.Model, feed: Feed, expected: Any, others: Sequence[Feed] = ()) -> Call:
+def _start(
+    target: str, model: qkit.Model, feed: Feed, expected: Any, others: Sequence[Feed] = ()
+) -> Call:
     """Returns a call that allocates nothing, and takes `feed` and the `others` in turn."""
-    session = qkit.Session(model, "cuda")
+    session = qkit.Session(model, target)
     feed = {n: qkit.DeviceArray(x) if isinstance(x, np.ndarray) else x for n, x in feed.items()}
     (output,) = session.run_on_device(None, feed)
     if output.numpy().tobytes() != expected.tobytes():

@@ -26,16 +26,19 @@ from bench.options import positive_integer
 BINARY_LAYERS = [Layer(64, 56), Layer(128, 28), Layer(256, 14), Layer(512, 7)]
 COPIED_BYTES = 1 << 30
 JOBS: dict[str, Callable[[argparse.Namespace], Iterator[Match]]] = {
-    "resnet": lambda options: matches.resnet(_resnet50(options.data), [1, 256]),
-    "bert": lambda _: matches.encoder([1, 32], tokens=128),
-    "matmul": lambda _: matches.matmuls([4096, 8192]),
-    "lookup": lambda _: matches.lookups(rows=10_000_000, bag_counts=[32768, 262144]),
-    "binary": lambda _: matches.binary_layers(BINARY_LAYERS, batch=64),
+    "resnet": lambda options: matches.resnet(options.target, _resnet50(options.data), [1, 256]),
+    "bert": lambda options: matches.encoder(options.target, [1, 32], tokens=128),
+    "matmul": lambda options: matches.matmuls(options.target, [4096, 8192]),
+    "lookup": lambda options: matches.lookups(
+        options.target, rows=10_000_000, bag_counts=[32768, 262144]
+    ),
+    "binary": lambda options: matches.binary_layers(options.target, BINARY_LAYERS, batch=64),
 }
 
 
 def add_options(parser: argparse.ArgumentParser) -> None:
     data.add_options(parser)
+    parser.add_argument("--target", choices=["cuda", "cuda-sm90"], default="cuda")
     parser.add_argument("--jobs", nargs="+", choices=list(JOBS), default=list(JOBS))
     parser.add_argument(
         "--rounds", type=positive_integer, default=9, help="bursts per contender (default: 9)"

@@ -54,7 +54,7 @@ def list_targets():
 
 
 def hold_context(driver):
-    """Making a real GPU's context anew for each short session would take most of the tests' time."""
+    """Making a real GPU's context anew for each short session would take most of the time."""
     if not is_emulator(driver) and system_has_gpu():
         ctypes.CDLL(driver).cuDevicePrimaryCtxRetain(byref(c_void_p()), 0)
 
