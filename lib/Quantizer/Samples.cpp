@@ -7,7 +7,10 @@
 #include "Samples.h"
 
 #include "qkit/Dialect/Transforms/Passes.h"
+#include "qkit/Engine/Excerpt.h"
 #include "qkit/Quantizer/Calibrator.h"
+
+#include <bit>
 
 using namespace mlir;
 using namespace qkit;
@@ -56,50 +59,60 @@ llvm::Error qkit::forEachSample(
   return llvm::Error::success();
 }
 
-/// Returns whether `both` is `first` and then `second` along some axis.
-static bool isJoinOf(const Tensor &both, const Tensor &first,
-                     const Tensor &second) {
-  ArrayRef<int64_t> shape = first.getShape();
-  if (second.getShape() != shape || both.size() != 2 * first.size())
-    return false;
-  const auto *axis = llvm::mismatch(shape, both.getShape()).first;
-  size_t bytes = countElements(ArrayRef(axis, shape.end())) *
-                 getElementSize(first.getKind());
-  for (size_t at = 0; at < first.getBytes().size(); at += bytes)
-    if (both.getBytes().substr(2 * at, bytes) !=
-            first.getBytes().substr(at, bytes) ||
-        both.getBytes().substr(2 * at + bytes, bytes) !=
-            second.getBytes().substr(at, bytes))
-      return false;
-  return true;
+/// Returns a hash that adds up over any parts of a float tensor, in any order.
+static uint64_t hashElements(const Tensor &tensor) {
+  uint64_t sum = 0;
+  for (float value : tensor.getValues<float>())
+    sum += llvm::hash_value(std::bit_cast<uint32_t>(value));
+  return sum;
+}
+
+/// Returns a model whose outputs are what the float layers read.
+static Expected<Model> exposeLayerInputs(ModelIR &ir) {
+  Excerpt excerpt(ir);
+  excerpt.keepInputs();
+  for (WeightedOp op : ir.getFunction().getOps<WeightedOp>())
+    if (isFloat(op.getInput()))
+      excerpt.addOutput(excerpt.get(op.getInput()));
+  return excerpt.finish();
 }
 
 Expected<bool> qkit::hasSeparateSamples(const Model &model,
                                         ArrayRef<Tensor> inputs) {
-  auto take = [&](int64_t first, int64_t count) {
-    return llvm::map_to_vector(
-        inputs, [&](const Tensor &input) { return input.slice(first, count); });
-  };
-  ModelIR ir(model);
-  if (llvm::Error error = ir.run([&](OpPassManager &pm) {
+  ModelIR specialized(model), ir(model);
+  if (llvm::errorToBool(specialized.run([&](OpPassManager &pm) {
         pm.addNestedPass<FuncOp>(
             createSpecializeShapesPass({.shapes = spellShapes(inputs)}));
-      }))
-    return error;
-  if (Signature(ir.getFunction()).isSeparable())
+      })))
+    return false;
+  if (Signature(specialized.getFunction()).isSeparable() ||
+      llvm::none_of(ir.getFunction().getOps<WeightedOp>(),
+                    [](WeightedOp op) { return isFloat(op.getInput()); }))
     return true;
 
   // A sample's bits never depend on its batch, so any change shows a mixing.
-  auto session = startSession(model);
+  // One that no layer sees, such as a final loss, does no harm.
+  auto session = startSession(exposeLayerInputs(ir));
   if (!session)
     return session.takeError();
-  SmallVector<SmallVector<Tensor>, 3> runs;
-  for (const auto &part : {take(0, 2), take(0, 1), take(1, 1)})
-    if (llvm::errorToBool((*session)->run(part).moveInto(runs.emplace_back())))
+  SmallVector<Tensor> together, alone;
+  if (llvm::Error error = (*session)->run(inputs).moveInto(together))
+    return error;
+  int64_t count = inputs.front().getShape().front();
+  SmallVector<uint64_t> sums(together.size());
+  for (int64_t sample = 0; sample < count; ++sample) {
+    auto slices = llvm::map_to_vector(
+        inputs, [&](const Tensor &input) { return input.slice(sample, 1); });
+    if (llvm::errorToBool((*session)->run(slices).moveInto(alone)))
       return false;
-  return llvm::all_of(
-      llvm::zip_equal(runs[0], runs[1], runs[2]),
-      [](const auto &outputs) { return std::apply(isJoinOf, outputs); });
+    for (auto [sum, tensor] : llvm::zip_equal(sums, alone))
+      sum += hashElements(tensor);
+  }
+  // A tensor that does not depend on the samples comes once with each.
+  for (auto [sum, all, one] : llvm::zip_equal(sums, together, alone))
+    if (sum != hashElements(all) * (all.size() == one.size() ? count : 1))
+      return false;
+  return true;
 }
 
 std::vector<ArrayRef<Tensor>> qkit::keepCommonestShape(const Model &model,

@@ -11,23 +11,36 @@
 using namespace mlir;
 using namespace qkit;
 
+static bool isReal(Value tensor) {
+  return isFloat(tensor) || isa<quant::QuantizedType>(getElementType(tensor));
+}
+
 static Score lookBeforeDecisions(Value output) {
   Score score = {output, std::nullopt};
   for (Operation *op = output.getDefiningOp(); op;) {
-    auto reduce = dyn_cast<ReduceOp>(op);
-    auto step = dyn_cast<StepOp>(op);
-    if (isa<SoftmaxOp>(op) ||
-        (reduce && llvm::is_contained({Combiner::ArgMax, Combiner::LastArgMax},
-                                      reduce.getCombiner())))
-      score = {op->getOperand(0), cast<AxisOp>(op).getAxis()};
-    else if (step &&
-             llvm::all_of(op->getOperands().drop_front(), [](Value operand) {
-               return operand.getDefiningOp<ConstantOp>();
-             }))
-      score = {step.getInput(), std::nullopt};
-    else if (!isa<CastOp, DequantizeOp, QuantizeOp, ReshapeOp, TransposeOp>(op))
+    auto computed =
+        llvm::filter_to_vector(op->getOperands(), [](Value operand) {
+          return !operand.getDefiningOp<ConstantOp>();
+        });
+    if (computed.size() != 1)
       break;
-    op = op->getOperand(0).getDefiningOp();
+    Value operand = computed.front();
+    auto reduce = dyn_cast<ReduceOp>(op);
+    bool isCentred =
+        isa<SoftmaxOp>(op) ||
+        (reduce && llvm::is_contained({Combiner::ArgMax, Combiner::LastArgMax},
+                                      reduce.getCombiner()));
+    bool decides = isCentred || !isReal(op->getResult(0)) ||
+                   (isa<StepOp>(op) && operand == op->getOperand(0));
+    // Integers are followed back to the floats that they were made of.
+    if (isReal(operand) && decides)
+      score = {operand, isCentred
+                            ? std::optional<size_t>(cast<AxisOp>(op).getAxis())
+                            : std::nullopt};
+    else if (isReal(operand) &&
+             !isa<CastOp, DequantizeOp, QuantizeOp, ReshapeOp, TransposeOp>(op))
+      break;
+    op = operand.getDefiningOp();
   }
   return score;
 }
@@ -35,9 +48,7 @@ static Score lookBeforeDecisions(Value output) {
 SmallVector<Score> qkit::getScores(FuncOp function) {
   SmallVector<Score> scores;
   for (Value output : getReturned(function))
-    if (Score score = lookBeforeDecisions(output);
-        isFloat(score.tensor) ||
-        isa<quant::QuantizedType>(getElementType(score.tensor)))
+    if (Score score = lookBeforeDecisions(output); isReal(score.tensor))
       scores.push_back(score);
   return scores;
 }

@@ -11,8 +11,8 @@
 
 namespace qkit {
 
-/// A tensor by which to judge a model. Softmax, ArgMax and thresholds hide the
-/// error of all but a few values, so an output is taken before those.
+/// A tensor by which to judge a model. Softmax, ArgMax, thresholds and labels
+/// hide the error of all but a few values, so an output is taken before those.
 struct Score {
   Value tensor;
   /// The axis along which only differences matter, if there is one.

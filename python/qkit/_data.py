@@ -6,7 +6,7 @@ model mixes.
 """
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import chain, cycle, islice
+from itertools import chain, cycle, groupby, islice
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -23,6 +23,9 @@ from qkit._progress import Progress
 
 Data: TypeAlias = NDArray[Any] | Mapping[str, Any] | Iterable[Any] | Reader | StrPath
 Arrays: TypeAlias = list[NDArray[Any]]  # One for each input, in the model's order.
+
+# Among an item's first rows, a few different ones show whether the model mixes them.
+PROBED_ROWS, PROBED_SAMPLES = 32, 6
 
 
 def watched_batches(data: Data, model: Model, progress: Progress, stage: str) -> Iterator[Arrays]:
@@ -72,7 +75,7 @@ def _batches(data: Data, model: Model) -> Iterator[Arrays]:
         return
 
     if all(not port.shape[0] for port in inputs):
-        yield from _split_if_batches(checked, model)
+        yield from _split_if_batches(_group_rows(data, checked, inputs), model)
         return
 
     samples = (_copy(sample, inputs) for item in checked for sample in _split(item, inputs))
@@ -80,18 +83,47 @@ def _batches(data: Data, model: Model) -> Iterator[Arrays]:
         yield _stack(list(islice(cycle(group), size)), inputs)
 
 
-def _split_if_batches(checked: Iterable[Arrays], model: Model) -> Iterator[Arrays]:
+def _group_rows(
+    data: Data, checked: Iterable[Arrays], inputs: Sequence[Port]
+) -> Iterator[Iterator[Arrays]]:
+    """Yields the rows that came together: those of an item, or of an array that is all the data."""
+    is_array = isinstance(data, Mapping) or hasattr(data, "shape")
+
+    def find_group(numbered: tuple[int, Arrays]) -> int:
+        number, item = numbered
+        return -1 if is_array and item[0].ndim < len(inputs[0].shape) else number
+
+    for _, group in groupby(enumerate(checked), find_group):
+        yield (_copy(row, inputs) for _, item in group for row in _split(item, inputs))
+
+
+def _split_if_batches(groups: Iterable[Iterator[Arrays]], model: Model) -> Iterator[Arrays]:
     """A free first axis may count points or tokens, which the model must see together."""
     inputs, is_batch = model.inputs, None
-    for item in checked:
-        rows = (_copy(row, inputs) for row in _split(item, inputs))
-        first = list(islice(rows, 2))
-        if is_batch is None and len(first) == 2:
-            is_batch = has_separate_samples(model, _stack(first, inputs))
+    for rows in groups:
+        first, distinct = _read_ahead(rows) if is_batch is None else ([*islice(rows, 1)], [])
+        if len(distinct) > 1:
+            is_batch = has_separate_samples(model, _stack(distinct, inputs))
         if is_batch is False and first:
             yield _stack([*first, *rows], inputs)
         else:
             yield from (_stack([row], inputs) for row in chain(first, rows))
+
+
+def _read_ahead(rows: Iterator[Arrays]) -> tuple[list[Arrays], list[Arrays]]:
+    """Returns the first few rows, and those of them that differ.
+
+    Equal rows, such as padding, would give the same results even if the model mixed them.
+    """
+    first: list[Arrays] = []
+    distinct: list[Arrays] = []
+    for row in islice(rows, PROBED_ROWS):
+        first.append(row)
+        if not any(all(map(np.array_equal, row, other)) for other in distinct):
+            distinct.append(row)
+        if len(distinct) == PROBED_SAMPLES:
+            break
+    return first, distinct
 
 
 def _batch_size(inputs: Sequence[Port]) -> int | None:

@@ -1,6 +1,7 @@
 """By default, the quantizer returns no ruined model, and refuses no sound one."""
 
 import numpy as np
+import onnx
 import pytest
 from checks import assert_same, run, run_onnxruntime, saved_bytes, sqnr
 from graphs import Graph, floats
@@ -111,6 +112,46 @@ def test_a_first_axis_that_the_model_mixes_is_not_cut(rng, keeps_points):
     clouds = list(floats(rng, 20, 40, 12))
     assert qkit.quantize(source, clouds).int8_share == 1
     assert measure(source, clouds, clouds[3]) > 20
+    clouds[0][1] = clouds[0][0]
+    for data in clouds, np.stack(clouds), clouds[0], {"x": clouds[0]}:
+        assert measure(source, data, clouds[0]) > 20
+
+
+def test_a_first_axis_that_a_window_slides_over_is_not_cut(rng):
+    graph = Graph()
+    frames = graph.op("Transpose", graph.input("x", ["time", 12]), perm=[1, 0])
+    frames = graph.op("Unsqueeze", frames, np.int64([0]))
+    source = graph.model(graph.op("Conv", frames, floats(rng, 4, 12, 9)))
+    assert measure(source, list(floats(rng, 5, 20, 12)), floats(rng, 20, 12)) > 20
+
+
+def test_a_final_sum_over_the_batch_leaves_the_samples_apart(rng):
+    graph = Graph()
+    y = graph.op(
+        "MatMul", hidden_layer(rng, graph, graph.input("x", ["N", 12])), floats(rng, 24, 6)
+    )
+    source = graph.model(y, graph.op("ReduceSum", y))
+    assert qkit.quantize(source, floats(rng, 100, 12), min_sqnr=20).int8_share == 1
+
+
+@pytest.mark.parametrize("ending", ["labels", "integers"])
+def test_integer_outputs_can_be_held_to_a_budget(rng, ending):
+    graph = Graph()
+    y = graph.op(
+        "MatMul", hidden_layer(rng, graph, graph.input("x", ["N", 12])), floats(rng, 24, 30)
+    )
+    if ending == "labels":
+        y = graph.op("Gather", np.arange(30) * 7, graph.op("ArgMax", y, axis=1, keepdims=0))
+    else:
+        y = graph.op("Cast", y, to=onnx.TensorProto.INT64)
+    source, feeds = graph.model(y), {"x": floats(rng, 2000, 12)}
+    (expected,) = run_onnxruntime(source, feeds)
+
+    def agreement(model):
+        return float(np.mean(run(model, feeds)[0] == expected))
+
+    assert agreement(qkit.quantize(source, feeds)) < 0.995
+    assert agreement(qkit.quantize(source, feeds, metric=agreement, max_drop=0.005)) >= 0.995
 
 
 def test_a_class_token_leaves_the_samples_apart(rng):

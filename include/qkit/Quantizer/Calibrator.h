@@ -49,7 +49,7 @@ SmallVector<Value> getObservable(FuncOp function);
 std::optional<Fingerprint> getFingerprint(Value tensor);
 
 /// Returns whether the first axis of `inputs` is a batch, whose samples may be
-/// run one by one. Where the graph does not show it, this tries the first two.
+/// run one by one. Where the graph does not show it, this tries them both ways.
 Expected<bool> hasSeparateSamples(const Model &model, ArrayRef<Tensor> inputs);
 
 /// Returns the key of a tensor's statistics. It is the tensor's name, with a
