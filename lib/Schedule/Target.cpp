@@ -130,8 +130,7 @@ Expected<const Target &> qkit::lookUpTarget(StringRef name) {
       return target;
     names.push_back(target.name);
   }
-  return makeError(
-      "unknown target '{0}'; the targets are cpu, {1} and, for "
-      "running only, reference",
-      name, llvm::join(names, ", "));
+  return makeError("unknown target '{0}'; the targets are cpu, {1} and, for "
+                   "running only, reference",
+                   name, llvm::join(names, ", "));
 }

@@ -35,9 +35,7 @@ def calibrate(model: ModelSource, data: Data, executor: AnyExecutor | None = Non
     """
     model = load(model)
     with Progress() as progress:
-        batches = unless_all_blank(
-            watched_batches(data, model._handle, progress, "calibrating")
-        )
+        batches = unless_all_blank(watched_batches(data, model._handle, progress, "calibrating"))
         if executor is not None:
             return calibrate_on_workers(model, batches, executor)
         calibrator = _native.Calibrator(model._handle, ALL_CORES)
