@@ -128,7 +128,8 @@ struct LowerDot : qkit::impl::LowerDotPassBase<LowerDot> {
       return signalPassFailure();
     }
     lowerTiles(getOperation(), *found);
-    if (found->lanes == 16)
+    // Any AVX-512 target could, once these instructions have run on hardware.
+    if (found->hasTiles)
       getOperation()->walk(packCodes);
     getOperation()->walk([&](LookupOp op) {
       ImplicitLocOpBuilder b(op.getLoc(), op);

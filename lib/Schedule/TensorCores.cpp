@@ -38,7 +38,7 @@ int64_t MmaLayout::countResidentBlocks(const Target &target) const {
   // A residual takes a byte for each sum. Only `mma` has operands in registers.
   int64_t registers = countThreadSums() * 5 / 4 +
                       blockPixels * stageChunks / threads +
-                      (hasWarpgroups() ? 44 : 80);
+                      (hasWarpgroups() ? 44 : 96);
   return std::clamp<int64_t>(
       kRegisters / (threads * registers), 1,
       std::max<int64_t>(1, sharedBytes / (getSharedBytes() + kReservedBytes)));

@@ -10,8 +10,10 @@ import numpy as np
 import oracle
 import pytest
 from checks import assert_same, run
-from graphs import between, codes, integers, pick
+from graphs import between, codes, integers, pick, single_op
 from layer_texts import binary_layer_text, channels_last, layer_text, window_text
+
+import qkit
 
 
 class Tile(NamedTuple):
@@ -208,6 +210,15 @@ def test_every_window_of_a_tensor_map(rng, check_mma, case):
     w_shape = [between(rng, 2, 40), inputs, *between(rng, 1, 3, 2)]
     operands = random_operands(rng, [3, inputs, 7, 9], w_shape)
     check_mma(*operands, small_tile(rng, "wgmma"), 1 + case % 2, ring=ring, **random_window(rng))
+
+
+def test_weights_beyond_the_second_cache(rng):
+    """Over 16 MiB of them, the tasks take one part of the channels after another."""
+    x, weights = integers(rng, np.uint8, 70, 2048), integers(rng, np.int8, 2048, 8300)
+    model = qkit.load(single_op("MatMulInteger", x, weights))
+    expected = (x.astype(float) @ weights).astype(np.int32)
+    for target in gpus.list_targets():
+        assert_same(run(model, {"x": x}, target)[0], expected)
 
 
 def random_bits(rng, *shape):

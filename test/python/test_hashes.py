@@ -8,12 +8,12 @@ import hashlib
 import os
 
 import gpus
-import hosts
 import networks
 import numpy as np
 import pytest
 from checks import PLAIN, run
 from graphs import floats
+from plans import RUN_NATIVELY
 
 import qkit
 
@@ -22,7 +22,7 @@ HASHES = {"mobilenet_v2": "d360f7c180494a74", "resnet50": "5a5e709d7cf8831c"}
 
 @pytest.mark.parametrize("name", HASHES)
 def test_the_logits_of_a_network(name):
-    targets = set(hosts.NATIVE or ["cpu"])
+    targets = set(RUN_NATIVELY or ["cpu"])
     if os.environ.get("QKIT_LARGE"):
         targets.add("reference")
     if not gpus.is_emulator(os.environ[gpus.VARIABLE]):

@@ -70,9 +70,10 @@ void StageLoader::copyWeights(Index block, Index stage, Index turn) const {
 }
 
 /// Has the second cache fetch a residual that is too large to be there still.
+/// LLVM knows the instruction only from sm_90 on.
 void StageLoader::prefetchResidual(const ProductTasks::Task &task) const {
   constexpr int64_t kSectorBytes = 32, kCachedBytes = 4 << 20;
-  if (!residual ||
+  if (!residual || !context.target.isHopper ||
       countElements(getShape(context.kernel), context.chunk) <= kCachedBytes)
     return;
   int64_t bytes = layout.blockChannels * getElementSize(residual->kind);
