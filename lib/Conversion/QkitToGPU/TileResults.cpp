@@ -119,7 +119,7 @@ void TileResults::emit(const Task &task, ValueRange sums,
       loadStrip(loaded++);
 
     for (auto [pixel, all] : llvm::zip_equal(tile.pixels, sums)) {
-      auto store = [&](int64_t count, LayerResults::Operands known) {
+      auto store = [&](int64_t count, const LayerResults::Operands &known) {
         Lanes lanes = getLanes(task, pixel, inGroup, count);
         Value own = b.takeLanes(all, strip * stripChannels, count);
         if (results)
