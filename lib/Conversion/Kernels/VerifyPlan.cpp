@@ -26,9 +26,13 @@ static LogicalResult verifyBuffer(KernelOp kernel, BufferAttr buffer,
   return success();
 }
 
+static KernelOp getOnlyReader(Value result) {
+  return result.hasOneUse() ? dyn_cast<KernelOp>(*result.user_begin())
+                            : nullptr;
+}
+
 static bool liesInConcat(Value result, BufferAttr buffer) {
-  auto reader =
-      result.hasOneUse() ? dyn_cast<KernelOp>(*result.user_begin()) : nullptr;
+  KernelOp reader = getOnlyReader(result);
   if (!reader || !isa_and_present<ConcatOp>(reader.getAnchor()))
     return false;
   BufferAttr whole = reader.getBufferAttr();
@@ -42,8 +46,7 @@ static bool liesInConcat(Value result, BufferAttr buffer) {
 
 /// Only a convolution on tensor cores knows to skip unused channels.
 static bool padsPixels(Value result, BufferAttr buffer) {
-  auto reader =
-      result.hasOneUse() ? dyn_cast<KernelOp>(*result.user_begin()) : nullptr;
+  KernelOp reader = getOnlyReader(result);
   return reader && copiesPixelsInWords(reader) &&
          buffer.getChannels()[0] == 0 &&
          buffer.getChannels()[1] ==

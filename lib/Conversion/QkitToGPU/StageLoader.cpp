@@ -99,7 +99,6 @@ void StageLoader::prefetchResidual(const ProductTasks::Task &task) const {
 Values StageLoader::load(const Position &at, ValueRange cursor,
                          bool withWeights) const {
   Index number = getTask(at), step = at.offset % layout.splitStages;
-  Values next(cursor);
   auto keep = [&] { return Values(cursor); };
   auto enterTask = [&] {
     ProductTasks::Task task = tasks.get(number);
@@ -126,7 +125,8 @@ Values StageLoader::load(const Position &at, ValueRange cursor,
       copyPixels();
     return own;
   };
-  next = b.choose(number.isLess(tasks.count), cursor.getTypes(), copy, keep);
+  Values next =
+      b.choose(number.isLess(tasks.count), cursor.getTypes(), copy, keep);
   // Past the end, an empty group keeps the count of those in flight.
   if (!pixels->usesCopyEngine)
     NVVM::CpAsyncCommitGroupOp::create(b);

@@ -5,6 +5,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "WarpProduct.h"
+#include "MatrixTile.h"
 
 #include "qkit/Dialect/Transforms/KernelGroups.h"
 
@@ -169,16 +170,14 @@ Values WarpProduct::addSteps(const Fragments &left, ArrayRef<Values> right,
   auto multiplyAdd = [&](int64_t place, ArrayRef<Value> upper,
                          ArrayRef<Value> lower, ArrayRef<Value> column) {
     MutableArrayRef<Value> own = MutableArrayRef(next).slice(place, kSums);
-    Type type = LLVM::LLVMStructType::getLiteral(
-        b.getContext(), SmallVector<Type>(kSums, b.getI32Type()));
     Value all = NVVM::MmaOp::create(
-        b, type, ValueRange{upper[0], lower[0], upper[1], lower[1]},
+        b, getWordsType(b, kSums),
+        ValueRange{upper[0], lower[0], upper[1], lower[1]},
         column.take_front(kStepWords), ArrayRef<Value>(own),
         {kRows, kColumns / kTiles, kStep}, std::nullopt,
         NVVM::MMAIntOverflow::wrapped, std::array{getType(lhs), getType(rhs)},
         std::array{NVVM::MMALayout::row, NVVM::MMALayout::col});
-    for (int64_t i = 0; i < kSums; ++i)
-      own[i] = LLVM::ExtractValueOp::create(b, all, i);
+    llvm::copy(unpackWords(b, all), own.begin());
   };
 
   Values rhsZeroPoints =
