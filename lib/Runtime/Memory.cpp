@@ -29,6 +29,12 @@ static size_t countUnits(size_t size, size_t unit) {
   return (size + unit - 1) / unit;
 }
 
+static std::byte *alignUp(void *block, size_t alignment) {
+  auto address = reinterpret_cast<uintptr_t>(block);
+  return static_cast<std::byte *>(block) +
+         (countUnits(address, alignment) * alignment - address);
+}
+
 namespace {
 /// Keeps two freed blocks for each small number of units. A model's results are
 /// freed and allocated again for every run, and having the system clear fresh
@@ -91,9 +97,7 @@ static Memory mapHugePages(size_t size) {
                    MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (mapping == MAP_FAILED)
     return nullptr;
-  auto address = reinterpret_cast<uintptr_t>(mapping);
-  std::byte *start = static_cast<std::byte *>(mapping) +
-                     (countUnits(address, kHugePage) * kHugePage - address);
+  std::byte *start = alignUp(mapping, kHugePage);
 #if defined(MADV_HUGEPAGE)
   if (isFresh)
     madvise(start, pages * kHugePage, MADV_HUGEPAGE);
@@ -117,10 +121,13 @@ Memory qkit::allocateMemory(size_t size) {
     return mapHugePages(size);
   if (size >= kMediumUnit)
     return allocateMedium(size);
-  void *block = std::aligned_alloc(kBufferAlignment,
-                                   countUnits(size + 1, kBufferAlignment) *
-                                       kBufferAlignment);
-  return {static_cast<std::byte *>(block), std::free};
+  // glibc's `aligned_alloc` passes over a freed block of the very size asked
+  // for, so a stream of equal tensors would grow the heap.
+  void *block = std::malloc(size + kBufferAlignment);
+  if (!block)
+    return nullptr;
+  return {alignUp(block, kBufferAlignment),
+          [=](std::byte *) { std::free(block); }};
 }
 
 void qkit::releaseFreedMemory() {
