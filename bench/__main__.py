@@ -12,6 +12,7 @@ from bench import data
 SUITES = {
     "speed": "latency of networks, beside ONNX Runtime and OpenVINO",
     "accuracy": "accuracy of quantized networks, beside other quantizers",
+    "quality": "what the default quantizer promises, beside what unseen inputs get, and its time",
     "foreign": "latency of a network that ONNX Runtime quantized, beside its exact mode",
     "wild": "accuracy and latency of detectors and other deployed networks, beside ONNX Runtime",
     "sentences": "accuracy and latency of a text encoder, beside ONNX Runtime and OpenVINO",

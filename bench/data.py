@@ -6,6 +6,7 @@ imagenet/labels.csv                their classes, in the columns file and class_
 classifiers/mobilenetv2.onnx       MobileNetV2, on pictures normalized as for ImageNet
 classifiers/squeezenet1_1.onnx     SqueezeNet 1.1, likewise
 classifiers/resnet{18,50}.onnx     likewise, in place of timm's from Hugging Face
+deployed/yolox_nano.onnx           YOLOX-nano at 416x416, a detector
 greenwaves/visual_wake.tflite      GreenWaves' visual wake words, on pixels from -1 to 1
 mlperf_tiny/kws_dscnn.onnx         MLPerf Tiny's DS-CNN, which spots keywords
 mlperf_tiny/kws_mfcc.npz           x: float32 [N, 1, 49, 10]; y: classes [N]

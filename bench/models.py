@@ -11,6 +11,8 @@ from bench import cache, data, tflite_models
 HUB_MODELS = {
     "resnet18": "timm/resnet18.a1_in1k",
     "resnet50": "timm/resnet50.a1_in1k",
+    "efficientnet_b0": "timm/efficientnet_b0.ra_in1k",
+    "mobilenetv3": "timm/mobilenetv3_large_100.ra_in1k",
 }
 DATA_FOLDER_MODELS = {
     "mobilenetv2": "classifiers/mobilenetv2.onnx",

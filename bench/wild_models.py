@@ -19,6 +19,7 @@ class Network:
     file: str
     inputs: Mapping[str, Callable[[Image.Image], Floats]]
     resized: bool = False  # The file declares another size than the pictures have.
+    parts: tuple[slice, ...] = (slice(None),)  # Along the last axis, such as boxes and scores.
 
 
 def _pixels(
@@ -42,28 +43,36 @@ def _tracked(picture: Image.Image, side: int) -> Floats:
 
 NETWORKS = {
     "yunet": Network(
-        "YuNet", "yunet_float.onnx", {"input": partial(_pixels, width=640, height=640, bgr=True)}
+        "YuNet",
+        "wild/yunet_float.onnx",
+        {"input": partial(_pixels, width=640, height=640, bgr=True)},
     ),
     "fastestdet": Network(
         "FastestDet",
-        "fastestdet.onnx",
+        "wild/fastestdet.onnx",
         {"input.1": partial(_pixels, width=352, height=352, deviation=255, bgr=True)},
     ),
     "ppocr": Network(
         "PP-OCR direction",
-        "ppocr_cls.onnx",
+        "wild/ppocr_cls.onnx",
         {"x": partial(_pixels, width=192, height=48, mean=127.5, deviation=127.5, bgr=True)},
     ),
     "vittrack": Network(
         "ViT tracker",
-        "vittrack.onnx",
+        "wild/vittrack.onnx",
         {"template": partial(_tracked, side=128), "search": partial(_tracked, side=256)},
     ),
     "espcn": Network(
         "ESPCN",
-        "espcn_float.onnx",
+        "wild/espcn_float.onnx",
         {"input": partial(_pixels, width=224, height=224, deviation=255)},
         resized=True,
+    ),
+    "yolox": Network(
+        "YOLOX-nano",
+        "deployed/yolox_nano.onnx",
+        {"images": partial(_pixels, width=416, height=416, bgr=True)},
+        parts=(slice(4), slice(4, None)),
     ),
 }
 
@@ -71,7 +80,7 @@ NETWORKS = {
 def load(name: str, folder: Path | None) -> onnx.ModelProto:
     """Returns the model without a softmax that is its last node."""
     network = NETWORKS[name]
-    model = onnx.load(data.find(folder, f"wild/{network.file}"))
+    model = onnx.load(data.find(folder, network.file))
     models.cut_final_softmax(model.graph)
     return models.with_shapes_of(model, evaluation(name, folder, 1)) if network.resized else model
 

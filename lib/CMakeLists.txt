@@ -227,13 +227,17 @@ add_qkit_library(QkitQuantizer MLIR
   Quantizer/Calibrator.cpp
   Quantizer/Comparison.cpp
   Quantizer/Draft.cpp
+  Quantizer/Judge.cpp
+  Quantizer/LayerCost.cpp
   Quantizer/Patches.cpp
+  Quantizer/Plan.cpp
   Quantizer/Promotion.cpp
   Quantizer/Quantizer.cpp
-  Quantizer/Refinement.cpp
+  Quantizer/Refiner.cpp
   Quantizer/Samples.cpp
   Quantizer/Scores.cpp
   Quantizer/Sensitivity.cpp
+  Quantizer/Verdict.cpp
   LINK QkitEngine)
 
 add_qkit_library(QkitTools MLIR

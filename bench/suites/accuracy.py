@@ -15,8 +15,9 @@ from bench import data, metrics, models, peers, quantizers, report, runners
 from bench.data import Floats, Labels
 from bench.options import add_accuracy_options
 
-# One model of visual wake words is enough.
-DEFAULT_MODELS = [name for name in models.NAMES if name != "vww-96"]
+# One model of visual wake words is enough. The others are for `bench quality`.
+LEFT_OUT = ("vww-96", "efficientnet_b0", "mobilenetv3")
+DEFAULT_MODELS = [name for name in models.NAMES if name not in LEFT_OUT]
 # Every quantizer finds it easy, so it says little about any.
 OUTSIDE_THE_MEAN = "mnist-8"
 # The hardest to quantize. It gets a row with one scale per tensor, and more samples for top-1.

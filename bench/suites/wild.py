@@ -18,6 +18,7 @@ from bench import data, metrics, models, peers, quantizers, report, runners, tim
 from bench.options import add_accuracy_options, add_race_options
 from bench.wild_models import NETWORKS
 
+DEFAULT_MODELS = [name for name in NETWORKS if name != "yolox"]  # That is for `bench quality`.
 QKIT, FLOAT, INT8, EXACT = "qkit", "ORT fp32", "ORT int8", "ORT exact"
 LEGEND = """\
 SQNR        Of the worst output against ONNX Runtime's float, pooled over samples that did not
@@ -46,7 +47,7 @@ class Workload:
 
 def add_options(parser: argparse.ArgumentParser) -> None:
     data.add_options(parser)
-    parser.add_argument("--models", nargs="+", choices=list(NETWORKS), default=list(NETWORKS))
+    parser.add_argument("--models", nargs="+", choices=list(NETWORKS), default=DEFAULT_MODELS)
     add_accuracy_options(parser, samples=50)
     add_race_options(parser, rounds=15, threads=(1,))
 

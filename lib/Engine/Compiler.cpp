@@ -184,7 +184,8 @@ Expected<ProgramImage> qkit::compileModel(const Model &model,
     return lowered.takeError();
   auto &[image, code] = *lowered;
   code->setTargetTriple(llvm::Triple(llvm::sys::getProcessTriple()));
-  if (llvm::Error error = generateCode(*code, llvm::CodeGenFileType::ObjectFile)
+  if (llvm::Error error = generateCode(*code, llvm::CodeGenFileType::ObjectFile,
+                                       request.isHasty)
                               .moveInto(image.object))
     return error;
   return std::move(image);

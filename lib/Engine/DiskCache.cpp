@@ -137,9 +137,12 @@ CacheEntry::CacheEntry(const Model &model, const CompileRequest &request)
     : folder(kBinary.empty() ? "" : findFolder()) {
   if (folder.empty())
     return;
-  SmallVector<std::string> parts = {
-      kBinary, hash(model.getBytecode()), request.target.name.str(),
-      request.machine.name.str(), request.streamsRows ? "streams" : ""};
+  SmallVector<std::string> parts = {kBinary,
+                                    hash(model.getBytecode()),
+                                    request.target.name.str(),
+                                    request.machine.name.str(),
+                                    request.streamsRows ? "streams" : "",
+                                    request.isHasty ? "hasty" : ""};
   // One image serves all lengths of a first axis that the model leaves open.
   for (auto [port, shape] : llvm::zip(model.getInputs(), request.shapes)) {
     bool isOpen = !port.shape.empty() && port.shape.front() == kDynamic;

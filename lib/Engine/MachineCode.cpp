@@ -13,6 +13,7 @@
 #include "llvm/CodeGen/TargetPassConfig.h"
 #include "llvm/IR/LegacyPassManager.h"
 #include "llvm/IR/Module.h"
+#include "llvm/PassInfo.h"
 #include "llvm/Support/TargetSelect.h"
 
 #include <mutex>
@@ -62,13 +63,29 @@ struct StopIfInterrupted : llvm::FunctionPass {
     return false;
   }
 };
+
+/// Can leave out loop strength reduction, for which LLVM has only a global
+/// switch. It takes nearly half of LLVM's time, and gains about one percent.
+struct CodeGenPasses : llvm::legacy::PassManager {
+  explicit CodeGenPasses(bool isHasty) : isHasty(isHasty) {}
+
+  void add(llvm::Pass *pass) override {
+    std::unique_ptr<llvm::Pass> owner(pass);
+    const llvm::PassInfo *info = llvm::Pass::lookupPassInfo(pass->getPassID());
+    if (!isHasty || !info || info->getPassArgument() != "loop-reduce")
+      PassManager::add(owner.release());
+  }
+
+  bool isHasty;
+};
 } // namespace
 
 /// The emitters have tiled, unrolled and vectorized, so LLVM's optimizer would
 /// only cost time. Its machine combiner is left out too: it regroups the chains
 /// of additions in a tile, which takes the sums out of their registers.
 Expected<std::string> qkit::generateCode(llvm::Module &code,
-                                         llvm::CodeGenFileType type) {
+                                         llvm::CodeGenFileType type,
+                                         bool isHasty) {
   std::unique_ptr<llvm::TargetMachine> machine;
   if (llvm::Error error = describeMachine(code.getTargetTriple())
                               .createTargetMachine()
@@ -81,7 +98,7 @@ Expected<std::string> qkit::generateCode(llvm::Module &code,
     llvm::raw_svector_ostream stream(bytes);
     // The manager owns each pass that it is given, and the last of them flushes
     // the stream when it is destroyed.
-    llvm::legacy::PassManager passes;
+    CodeGenPasses passes(isHasty);
     llvm::TargetPassConfig *config = machine->createPassConfig(passes);
     auto *info = new llvm::MachineModuleInfoWrapperPass(machine.get());
     config->disablePass(&llvm::MachineCombinerID);

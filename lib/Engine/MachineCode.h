@@ -18,9 +18,11 @@ namespace qkit {
 /// features of its own target, so the model of this CPU never decides the code.
 llvm::orc::JITTargetMachineBuilder describeMachine(const llvm::Triple &triple);
 
-/// Compiles `code` for its triple, into a relocatable object or assembly.
+/// Compiles `code` for its triple, into a relocatable object or assembly. Hasty
+/// code compiles sooner, and runs a little slower.
 Expected<std::string> generateCode(llvm::Module &code,
-                                   llvm::CodeGenFileType type);
+                                   llvm::CodeGenFileType type,
+                                   bool isHasty = false);
 
 } // namespace qkit
 

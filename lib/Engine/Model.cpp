@@ -26,6 +26,8 @@ static Port describePort(Type type, DictionaryAttr attributes) {
     for (Attribute name : names)
       port.dimNames.push_back(
           isa<StringAttr>(name) ? cast<StringAttr>(name).str() : "");
+  if (auto quality = attributes.getAs<QualityAttr>(kQualityAttr))
+    port.quality = quality.getValue();
   port.dimNames.resize(port.shape.size());
   return port;
 }

@@ -68,8 +68,8 @@ std::unique_ptr<Session> Session::withModel(Model other) const {
 }
 
 Expected<ProgramImage> Session::compile(ArrayRef<Tensor> inputs) const {
-  CompileRequest request = {*target, *machine, spellShapes(inputs),
-                            streamsRows};
+  CompileRequest request = {*target, *machine, spellShapes(inputs), streamsRows,
+                            isHasty};
   if (!usesCache)
     return compileModel(model, request);
   CacheEntry entry(model, request);

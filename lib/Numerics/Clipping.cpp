@@ -13,6 +13,7 @@
 
 #include <cfloat>
 #include <cmath>
+#include <numbers>
 
 using namespace qkit;
 
@@ -128,6 +129,48 @@ static Range widen(Range range, bool symmetric) {
   return Range{0, 0}.unite(range);
 }
 
+/// Returns how far codes should reach beyond `last`, the bin at one end of the
+/// values, if a sample's own end is on average at `usual`.
+///
+/// As many new values again would pass that end about once, by an amount whose
+/// mean is the scale of the tail. Room for that costs every value a coarser
+/// step, so it pays for a tensor with few values or a long tail.
+static double estimateRoom(Mass last, double usual, double width,
+                           int64_t nonzeros, int bits) {
+  // Values that pile up at the end have met a limit.
+  if (last.count > 1)
+    return 0;
+  // The largest of some tens or hundreds is that many scales above the mean.
+  constexpr double kScales = 4;
+  // A peak has neighbours, and a network leans on it more than its square says.
+  constexpr double kPeakWeight = 4;
+  double scale = std::abs(last.value - usual) / kScales;
+  double gain = 12 * std::ldexp(kPeakWeight, 2 * bits) * scale /
+                (static_cast<double>(nonzeros) * width);
+  // Half of `ilogb(gain^2)` is near the logarithm, and the same on every host.
+  return gain > 1 ? scale * std::ilogb(gain * gain) * std::numbers::ln2 / 2 : 0;
+}
+
+static Range clipCautiously(ArrayRef<Mass> masses, Range bounds, Range usual,
+                            int bits, bool symmetric) {
+  // A network leans on its rare, large activations more than their squares say.
+  constexpr float kCaution = 1.4F;
+  Range best = minimizeSquaredError(masses, bounds, bits, symmetric);
+  if (masses.empty())
+    return best;
+  int64_t nonzeros = 0;
+  for (auto [value, count] : masses)
+    nonzeros += value != 0 ? count : 0;
+  auto reach = [&](double least, double bound, Mass last, double usualEnd) {
+    double room = estimateRoom(last, usualEnd, double{bounds.max} - bounds.min,
+                               nonzeros, bits);
+    return room > 0 ? std::min(bound + room, kHeadroom * bound)
+                    : std::min(kCaution * least, bound);
+  };
+  return makeFinite(-reach(-best.min, -bounds.min, masses.front(), usual.min),
+                    reach(best.max, bounds.max, masses.back(), usual.max));
+}
+
 static Range applyMethod(ClipMethod method, Range observed,
                          const Distribution &distribution, int bits,
                          bool symmetric) {
@@ -154,14 +197,9 @@ static Range applyMethod(ClipMethod method, Range observed,
   case ClipMethod::MSE:
     return minimizeSquaredError(masses, bounds, bits, symmetric);
   case ClipMethod::Auto:
-    if (bits <= 8) {
-      // A network leans on its rare, large activations more than their squares
-      // say.
-      constexpr float kCaution = 1.4F;
-      Range best = minimizeSquaredError(masses, bounds, bits, symmetric);
-      return {std::max(kCaution * best.min, bounds.min),
-              std::min(kCaution * best.max, bounds.max)};
-    }
+    if (bits <= 8)
+      return clipCautiously(masses, bounds, distribution.averageRange, bits,
+                            symmetric);
     return makeFinite(kHeadroom * bounds.min, kHeadroom * bounds.max);
   }
   llvm_unreachable("unknown clip method");

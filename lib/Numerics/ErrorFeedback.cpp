@@ -6,15 +6,18 @@
 
 #include "qkit/Numerics/ErrorFeedback.h"
 
+#include "qkit/Numerics/Statistics.h"
 #include "qkit/Support/Interruption.h"
 
+#include "llvm/ADT/Sequence.h"
 #include "llvm/Support/MathExtras.h"
 
 #include <cmath>
+#include <cstring>
 
 using namespace qkit;
 
-// These loops have no reduction, so a wider vector changes no bit.
+// These loops fix the order of their sums, so a wider vector changes no bit.
 #if defined(__x86_64__) && defined(__GLIBC__)
 #define QKIT_WIDEST_VECTORS __attribute__((target_clones("avx2", "default")))
 #else
@@ -28,35 +31,43 @@ QKIT_WIDEST_VECTORS static void addScaled(float *__restrict sums,
     sums[i] += factor * terms[i];
 }
 
-/// Adds `x[row] * x[0..row]` to `sums`, for four consecutive vectors `x`.
-QKIT_WIDEST_VECTORS static void addFourProducts(float *__restrict sums,
-                                                const float *a, int64_t size,
-                                                int64_t row) {
-  const float *b = a + size, *c = b + size, *d = c + size;
-  for (int64_t i = 0; i <= row; ++i)
-    sums[i] +=
-        (a[row] * a[i] + b[row] * b[i]) + (c[row] * c[i] + d[row] * d[i]);
+/// Patches are correlated in slabs of so many, and inputs in tiles of 2 by 4.
+static constexpr int64_t kSlab = 128, kTileRows = 2, kTileColumns = 4;
+
+static int64_t locateRow(int64_t row) { return row * (row + 1) / 2; }
+
+/// Adds the products of each two inputs to a lower triangle of `size` rows.
+/// `inputs` is `[size, kSlab]`, with rows of zeros up to a whole tile.
+QKIT_WIDEST_VECTORS static void addProducts(float *matrix, const float *inputs,
+                                            int64_t size) {
+  constexpr int64_t kLanes = 8;
+  using Lanes = float __attribute__((vector_size(4 * kLanes)));
+  for (int64_t row = 0; row < size; row += kTileRows) {
+    for (int64_t column = 0; column <= row; column += kTileColumns) {
+      Lanes tile[kTileRows][kTileColumns] = {};
+      for (int64_t step = 0; step < kSlab; step += kLanes)
+#pragma GCC unroll 8
+        for (int64_t k = 0; k < kTileRows * kTileColumns; ++k) {
+          int64_t i = k / kTileColumns, j = k % kTileColumns;
+          Lanes a, b;
+          std::memcpy(&a, inputs + (row + i) * kSlab + step, sizeof(a));
+          std::memcpy(&b, inputs + (column + j) * kSlab + step, sizeof(b));
+          tile[i][j] += a * b;
+        }
+#pragma GCC unroll 8
+      for (int64_t k = 0; k < kTileRows * kTileColumns; ++k) {
+        int64_t i = row + k / kTileColumns, j = column + k % kTileColumns;
+        Lanes x = tile[k / kTileColumns][k % kTileColumns];
+        x += __builtin_shufflevector(x, x, 4, 5, 6, 7, 0, 1, 2, 3);
+        x += __builtin_shufflevector(x, x, 2, 3, 0, 1, 6, 7, 4, 5);
+        if (j <= i && i < size)
+          matrix[locateRow(i) + j] += x[0] + x[1];
+      }
+    }
+  }
 }
 
 namespace {
-/// Some of a group's weights, whose errors may make up for each other.
-struct Block {
-  /// Positions in a channel's weights, and of their inputs in a patch.
-  struct Column {
-    int64_t weight, input;
-  };
-  std::vector<Column> columns;
-  /// The lower triangle of `H`, and then of `L`.
-  std::vector<float> matrix;
-
-  int64_t size() const { return std::ssize(columns); }
-  float *getRow(int64_t row) { return &matrix[row * size()]; }
-
-  void sortByEnergy(ArrayRef<float> energies);
-  void correlate(const Tensor &patches, float scale, ThreadPool &pool);
-  void factor(int64_t patchCount);
-};
-
 /// One output channel's codes, as they are decided.
 class ChannelCodes {
 public:
@@ -87,38 +98,114 @@ private:
 };
 } // namespace
 
-/// The weights with the strongest inputs are rounded first, while many are left
-/// to make up for them.
-void Block::sortByEnergy(ArrayRef<float> energies) {
-  llvm::sort(columns, [&](Column a, Column b) {
-    return std::pair(energies[a.input], a.input) <
-           std::pair(energies[b.input], b.input);
-  });
+/// A block has all taps of some input channels, which are the most correlated.
+ErrorFeedback::ErrorFeedback(const FloatLayer &layer, bool centres)
+    : length(layer.getTaps() * layer.groups * layer.getGroupInputs()),
+      centres(centres), sums(length) {
+  constexpr int64_t kLargestBlock = 1152;
+  int64_t inputs = layer.getGroupInputs(), depth = inputs * layer.getTaps();
+  int64_t size = llvm::divideCeilSigned(
+      depth, llvm::divideCeilSigned(depth, kLargestBlock));
+  groupBlocks = llvm::divideCeilSigned(depth, size);
+  for (int64_t group = 0; group < layer.groups; ++group) {
+    for (int64_t i = 0; i < depth; ++i) {
+      if (i % size == 0)
+        blocks.emplace_back();
+      auto [input, tap] = std::div(i, layer.getTaps());
+      blocks.back().columns.push_back(
+          {tap * inputs + input,
+           (tap * layer.groups + group) * inputs + input});
+    }
+  }
+  for (Block &block : blocks)
+    block.matrix.resize(locateRow(block.size()));
 }
 
-void Block::correlate(const Tensor &patches, float scale, ThreadPool &pool) {
-  // Patches come in slabs that stay in the cache while each row meets them.
-  constexpr int64_t kSlab = 64, kStripe = 32;
-  matrix.assign(size() * size(), 0);
-  std::vector<float> slab(kSlab * size());
-  int64_t count = patches.getShape().front(), length = patches.size() / count;
-  const float *values = patches.getValues<float>().data();
-  for (int64_t first = 0; first < count; first += kSlab) {
-    float *next = slab.data();
-    for (int64_t patch = first; patch < first + kSlab; ++patch)
-      for (Column column : columns)
-        *next++ =
-            patch < count ? values[patch * length + column.input] * scale : 0;
-    pool.forEach(llvm::divideCeilSigned(size(), kStripe), [&](int64_t stripe) {
-      for (int64_t row = stripe * kStripe;
-           row < std::min((stripe + 1) * kStripe, size()); ++row)
-        for (int64_t patch = 0; patch < kSlab; patch += 4)
-          addFourProducts(getRow(row), &slab[patch * size()], size(), row);
-    });
+MutableArrayRef<float> ErrorFeedback::addPatch() {
+  if (std::ssize(slab) == kSlab * length)
+    correlateSlab();
+  ++patchCount;
+  slab.reserve(kSlab * length);
+  slab.resize(slab.size() + length);
+  return MutableArrayRef(slab).take_back(length);
+}
+
+/// Brings `largest` to at most 2, by a power of two.
+void ErrorFeedback::rescale(float largest) {
+  if (largest * scale <= 2)
+    return;
+  float smaller = std::ldexp(1.0F, -std::min(std::ilogb(largest), 126));
+  float ratio = smaller / scale;
+  scale = smaller;
+  for (double &sum : sums)
+    sum *= ratio;
+  for (Block &block : blocks)
+    for (float &product : block.matrix)
+      product *= ratio * ratio;
+}
+
+void ErrorFeedback::correlateSlab() {
+  int64_t count = std::ssize(slab) / length;
+  auto getPatch = [&](int64_t patch) {
+    return MutableArrayRef(slab).slice(patch * length, length);
+  };
+  if (origin.empty()) {
+    origin.resize(length);
+    for (int64_t patch = 0; centres && patch < count; ++patch)
+      addScaled(origin.data(), getPatch(patch).data(),
+                1 / static_cast<float>(count), length);
+  }
+  for (int64_t patch = 0; patch < count; ++patch)
+    addScaled(getPatch(patch).data(), origin.data(), -1, length);
+  if (std::optional<Range> range = findRange(slab))
+    rescale(std::max(-range->min, range->max));
+  std::vector<float> slabSums(length);
+  for (int64_t patch = 0; patch < count; ++patch)
+    addScaled(slabSums.data(), getPatch(patch).data(), scale, length);
+  for (auto [sum, more] : llvm::zip_equal(sums, slabSums))
+    sum += more;
+
+  std::vector<float> inputs;
+  for (Block &block : blocks) {
+    inputs.assign(llvm::alignTo(block.size(), kTileColumns) * kSlab, 0);
+    for (auto [index, column] : llvm::enumerate(block.columns))
+      for (int64_t patch = 0; patch < count; ++patch)
+        inputs[index * kSlab + patch] =
+            slab[patch * length + column.input] * scale;
+    addProducts(block.matrix.data(), inputs.data(), block.size());
+  }
+  slab.clear();
+}
+
+void ErrorFeedback::subtractMean(Block &block) const {
+  float *product = block.matrix.data();
+  for (auto [row, a] : llvm::enumerate(block.columns)) {
+    double mean = sums[a.input] / static_cast<double>(patchCount);
+    for (Block::Column b : ArrayRef(block.columns).take_front(row + 1))
+      *product++ -= static_cast<float>(mean * sums[b.input]);
   }
 }
 
-void Block::factor(int64_t patchCount) {
+/// The weights with the strongest inputs are rounded first, while many are left
+/// to make up for them.
+void ErrorFeedback::Block::sortByEnergy() {
+  auto order = llvm::to_vector(llvm::seq(size()));
+  std::ranges::sort(order, {}, [&](int64_t k) {
+    return std::pair(matrix[locateRow(k) + k], k);
+  });
+  Block sorted;
+  sorted.matrix.reserve(matrix.size());
+  for (auto [row, a] : llvm::enumerate(order)) {
+    sorted.columns.push_back(columns[a]);
+    for (int64_t b : ArrayRef(order).take_front(row + 1))
+      sorted.matrix.push_back(
+          matrix[locateRow(std::max(a, b)) + std::min(a, b)]);
+  }
+  *this = std::move(sorted);
+}
+
+void ErrorFeedback::Block::factor(int64_t patchCount) {
+  auto getRow = [&](int64_t row) { return &matrix[locateRow(row)]; };
   // Correlations among more inputs than there are patches are mostly chance,
   // and a heavier diagonal trusts them less. An input that was always 0 may yet
   // wake up.
@@ -143,74 +230,50 @@ void Block::factor(int64_t patchCount) {
   }
 }
 
-static std::vector<float> sumSquares(const Tensor &patches, float scale) {
-  std::vector<float> energies(patches.size() / patches.getShape().front());
-  for (ArrayRef<float> rest = patches.getValues<float>(); !rest.empty();
-       rest = rest.drop_front(energies.size()))
-    for (auto [energy, value] : llvm::zip_first(energies, rest))
-      energy += (value * scale) * (value * scale);
-  return energies;
-}
-
-/// A block has all taps of some input channels, which are the most correlated.
-static std::vector<Block> splitIntoBlocks(const FloatLayer &layer,
-                                          int64_t group) {
-  constexpr int64_t kLargestBlock = 1152;
-  int64_t inputs = layer.getGroupInputs(), depth = inputs * layer.getTaps();
-  int64_t size = llvm::divideCeilSigned(
-      depth, llvm::divideCeilSigned(depth, kLargestBlock));
-  std::vector<Block> blocks;
-  for (int64_t i = 0; i < depth; ++i) {
-    if (i % size == 0)
-      blocks.emplace_back();
-    auto [input, tap] = std::div(i, layer.getTaps());
-    blocks.back().columns.push_back(
-        {tap * inputs + input, (tap * layer.groups + group) * inputs + input});
-  }
-  return blocks;
-}
-
-static void roundBlock(Block &block, ArrayRef<float> weights,
-                       ChannelCodes codes) {
-  std::vector<float> targets(block.size());
-  for (auto [target, column] : llvm::zip_equal(targets, block.columns))
-    target = weights[column.weight];
-  for (int64_t k = block.size(); k-- > 0;) {
-    int64_t position = block.columns[k].weight;
-    float error = weights[position] - codes.decide(position, targets[k]);
-    addScaled(targets.data(), block.getRow(k), error, k);
+void ErrorFeedback::factor(ThreadPool &pool) {
+  correlateSlab();
+  slab = std::vector<float>();
+  // Each thread gets a moment's work, and then an interruption is heard.
+  constexpr int64_t kMomentOfProducts = 1 << 20;
+  size_t batch =
+      pool.countThreads() *
+      std::max<size_t>(kMomentOfProducts / blocks.front().matrix.size(), 1);
+  for (size_t first = 0; first < blocks.size() && !isInterrupted();
+       first += batch) {
+    auto some = MutableArrayRef(blocks).drop_front(first).take_front(batch);
+    pool.forEach(std::ssize(some), [&](int64_t index) {
+      if (centres)
+        subtractMean(some[index]);
+      some[index].sortByEnergy();
+      some[index].factor(patchCount);
+    });
   }
 }
 
-Tensor qkit::roundWithFeedback(const FloatLayer &layer,
-                               ArrayRef<QuantParams> params, ElementKind kind,
-                               Pairing pairing, const Tensor &patches,
-                               ThreadPool &pool) {
-  // Inputs of any magnitude are brought to about 1, so that no square
-  // overflows.
-  float largest = 0x1p-100F;
-  for (float value : patches.getValues<float>())
-    largest = std::max(largest, std::abs(value));
-  std::vector<float> energies = sumSquares(patches, 1 / largest);
-
+Tensor ErrorFeedback::round(const FloatLayer &layer,
+                            ArrayRef<QuantParams> params, ElementKind kind,
+                            Pairing pairing, ThreadPool &pool) const {
   Tensor wide(ElementKind::I32, layer.weights.getShape());
   llvm::fill(wide.getValues<int32_t>(), 0);
   int64_t groupOutputs = layer.getOutputs() / layer.groups;
-  for (int64_t group = 0; group < layer.groups; ++group) {
-    for (Block &block : splitIntoBlocks(layer, group)) {
-      if (isInterrupted())
-        break;
-      block.sortByEnergy(energies);
-      block.correlate(patches, 1 / largest, pool);
-      block.factor(patches.getShape().front());
-      pool.forEach(groupOutputs, [&](int64_t index) {
-        int64_t output = group * groupOutputs + index;
-        roundBlock(block, layer.weights.slice(output, 1).getValues<float>(),
-                   {wide.slice(output, 1).getValues<int32_t>(), params[output],
-                    pairing});
-      });
-      block.matrix = {};
-    }
+  int64_t depth = layer.weights.size() / layer.getOutputs();
+  ArrayRef<float> allWeights = layer.weights.getValues<float>();
+  MutableArrayRef<int32_t> allCodes = wide.getValues<int32_t>();
+  for (int64_t index = 0; index < groupBlocks && !isInterrupted(); ++index) {
+    pool.forEach(layer.getOutputs(), [&](int64_t output) {
+      const Block &block = blocks[output / groupOutputs * groupBlocks + index];
+      ArrayRef<float> weights = allWeights.slice(output * depth, depth);
+      ChannelCodes codes(allCodes.slice(output * depth, depth), params[output],
+                         pairing);
+      std::vector<float> targets(block.size());
+      for (auto [target, column] : llvm::zip_equal(targets, block.columns))
+        target = weights[column.weight];
+      for (int64_t k = block.size(); k-- > 0;) {
+        int64_t position = block.columns[k].weight;
+        float error = weights[position] - codes.decide(position, targets[k]);
+        addScaled(targets.data(), &block.matrix[locateRow(k)], error, k);
+      }
+    });
   }
 
   Tensor codes(kind, wide.getShape());

@@ -6,12 +6,13 @@
 
 #include "qkit/Numerics/InputSample.h"
 
+#include "llvm/ADT/SmallSet.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/xxhash.h"
 
 using namespace qkit;
 
-static uint64_t hashContent(ArrayRef<Tensor> inputs) {
+uint64_t qkit::hashContent(ArrayRef<Tensor> inputs) {
   std::string digest;
   for (const Tensor &input : inputs)
     digest += llvm::formatv("{0}{1}{2};", stringifyKind(input.getKind()),
@@ -49,7 +50,8 @@ void InputSample::trim() {
     ++count;
     for (const Tensor &input : inputs)
       bytes += input.getBytes().size();
-    if (count > kMaxCalls || (count > 1 && bytes > kMaxBytes)) {
+    size_t room = count <= kFewCalls ? kMaxBytesOfFew : kMaxBytes;
+    if (count > kMaxCalls || (count > 1 && bytes > room)) {
       ceiling = std::min(ceiling, hash - 1);
       break;
     }
@@ -93,9 +95,10 @@ void ExtremeInputs::merge(const ExtremeInputs &other) {
 }
 
 std::vector<ArrayRef<Tensor>> ExtremeInputs::getCalls() const {
-  std::map<uint64_t, ArrayRef<Tensor>> calls;
+  llvm::SmallSet<uint64_t, 16> hashes;
+  std::vector<ArrayRef<Tensor>> calls;
   for (const Record &record : records)
-    calls[hashContent(record.inputs)] = record.inputs;
-  auto inputs = llvm::make_second_range(calls);
-  return {inputs.begin(), inputs.end()};
+    if (hashes.insert(hashContent(record.inputs)).second)
+      calls.emplace_back(record.inputs);
+  return calls;
 }

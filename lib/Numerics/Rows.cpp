@@ -36,6 +36,58 @@ Expected<RowFormat> RowFormat::fromBytes(int64_t bits, int64_t rowBytes,
   return RowFormat{bits, width.value_or(most)};
 }
 
+double qkit::estimateColumnSqnr(const Tensor &floats, int64_t bits) {
+  constexpr int64_t kMostRows = 2048;
+  DefaultFloatMode floatMode;
+  int64_t rows = floats.getShape().front(), width = floats.getShape().back();
+  int64_t count = std::min(rows, kMostRows);
+  struct Row {
+    int64_t start;
+    double min, step;
+  };
+  std::vector<Row> sample;
+  for (int64_t i = 0; i < count; ++i) {
+    int64_t start = i * rows / count * width;
+    double min = INFINITY, max = -INFINITY, sum = 0;
+    for (int64_t column = 0; column < width; ++column) {
+      auto value = floats.getAs<double>(start + column);
+      min = std::min(min, value);
+      max = std::max(max, value);
+      sum += value;
+    }
+    if (std::isfinite(sum) && min < max)
+      sample.push_back({start, min, (max - min) / ((1 << bits) - 1)});
+  }
+  if (sample.empty())
+    return INFINITY;
+
+  // A few large rows must not supply the signal.
+  auto middleRow = sample.begin() + std::ssize(sample) / 2;
+  std::ranges::nth_element(sample, middleRow, {}, &Row::step);
+  double usualStep = middleRow->step;
+
+  std::vector<double> ratios, values(sample.size());
+  for (int64_t column = 0; column < width; ++column) {
+    for (auto [value, row] : llvm::zip_equal(values, sample))
+      value = floats.getAs<double>(row.start + column);
+    auto middle = values.begin() + std::ssize(values) / 2;
+    std::ranges::nth_element(values, middle);
+    double signal = 0, error = 0;
+    for (auto [start, min, step] : sample) {
+      auto value = floats.getAs<double>(start + column);
+      double steps = (value - min) / step, unit = std::max(step, usualStep);
+      double change = (value - *middle) / unit,
+             miss = (steps - std::round(steps)) * step / unit;
+      signal += change * change;
+      error += miss * miss;
+    }
+    ratios.push_back(signal > 0 ? signal / error : INFINITY);
+  }
+  auto quartile = ratios.begin() + width / 4;
+  std::ranges::nth_element(ratios, quartile);
+  return 10 * std::log10(*quartile);
+}
+
 namespace {
 /// The values that a row's codes stand for, as they lie in memory.
 struct Grid {

@@ -6,6 +6,7 @@
 
 #include "qkit/Numerics/Statistics.h"
 
+#include "qkit/Numerics/Reductions.h"
 #include "qkit/Runtime/Host.h"
 
 #include <bit>
@@ -40,12 +41,11 @@ std::optional<Range> qkit::findRange(ArrayRef<float> values) {
   return range;
 }
 
-static std::vector<Range> findChannelRanges(const Tensor &tensor) {
-  ArrayRef<int64_t> shape = tensor.getShape();
+static std::vector<Range> findChannelRanges(ArrayRef<float> values,
+                                            ArrayRef<int64_t> shape) {
   if (shape.size() < 2 || shape.back() > TensorStatistics::kMaxChannels)
     return {};
   size_t count = shape.back();
-  ArrayRef<float> values = tensor.getValues<float>();
   std::vector<float> minima = values.take_front(count), maxima = minima;
   for (; !values.empty(); values = values.drop_front(count)) {
     for (auto [value, min, max] :
@@ -59,17 +59,27 @@ static std::vector<Range> findChannelRanges(const Tensor &tensor) {
   return ranges;
 }
 
-/// Must come before the values themselves are counted.
-static void includeRanges(TensorStatistics &statistics, Range range,
-                          ArrayRef<Range> channels) {
-  if (statistics.values.empty()) {
+/// `isFirst` says that `statistics` has no ranges yet.
+static void includeRanges(TensorStatistics &statistics, bool isFirst,
+                          Range range, ArrayRef<Range> channels,
+                          ArrayRef<float> runnersUp) {
+  if (isFirst) {
     statistics.range = range;
     statistics.channels = channels;
+    statistics.runnersUp = runnersUp;
     return;
   }
   statistics.range = statistics.range.unite(range);
   if (statistics.channels.size() != channels.size())
     statistics.channels.clear();
+  if (statistics.runnersUp.size() != runnersUp.size())
+    statistics.runnersUp.clear();
+  for (auto [second, otherSecond, known, seen] : llvm::zip(
+           statistics.runnersUp, runnersUp, statistics.channels, channels)) {
+    float first = getMaxAbs(known), otherFirst = getMaxAbs(seen);
+    second = std::max({second, otherSecond,
+                       first == otherFirst ? 0 : std::min(first, otherFirst)});
+  }
   for (auto [known, seen] : llvm::zip(statistics.channels, channels))
     known = known.unite(seen);
 }
@@ -113,9 +123,13 @@ bool TensorStatistics::observe(const Tensor &tensor, int64_t sampleCount) {
     greatest.push_back(sample->max);
   }
 
-  includeRanges(*this,
-                {*llvm::min_element(least), *llvm::max_element(greatest)},
-                findChannelRanges(tensor));
+  for (int64_t sample = 0; sample < sampleCount; ++sample) {
+    std::vector<Range> own = findChannelRanges(
+        elements.slice(sample * sampleSize, sampleSize), tensor.getShape());
+    includeRanges(*this, values.empty() && sample == 0,
+                  {least[sample], greatest[sample]}, own,
+                  std::vector<float>(own.size()));
+  }
   values.add(elements);
   minima.add(least);
   maxima.add(greatest);
@@ -127,7 +141,8 @@ void TensorStatistics::merge(const TensorStatistics &other) {
   if (other.values.empty())
     return;
   DefaultFloatMode floatMode;
-  includeRanges(*this, other.range, other.channels);
+  includeRanges(*this, values.empty(), other.range, other.channels,
+                other.runnersUp);
   values.merge(other.values);
   minima.merge(other.minima);
   maxima.merge(other.maxima);
@@ -142,6 +157,7 @@ Distribution TensorStatistics::getDistribution() const {
     distribution.values.push_back(bin.getMean());
     distribution.counts.push_back(static_cast<int64_t>(bin.count));
   }
+  distribution.runnersUp = runnersUp;
   return distribution;
 }
 

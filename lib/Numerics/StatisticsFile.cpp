@@ -8,7 +8,7 @@
 // takes four little-endian bytes, and `x*` is a number and then as many `x`.
 //
 //   statistics ::= sample-count tensor* hash-ceiling call* record*
-//   tensor     ::= name range range* bin* bin* bin* layer*
+//   tensor     ::= name range range* bin* bin* bin* layer* float*
 //   range      ::= float float
 //   bin        ::= key count sum squares-low squares-high
 //   layer      ::= float float
@@ -16,10 +16,12 @@
 //   call       ::= input*
 //   input      ::= kind-name size* byte*
 //
-// Version 1 has neither layers nor records.
+// A tensor's last floats are its runners-up. Version 2 lacks those, and version
+// 1 also layers and records.
 //
 //===----------------------------------------------------------------------===//
 
+#include "qkit/Numerics/Reductions.h"
 #include "qkit/Numerics/Statistics.h"
 #include "qkit/Support/Files.h"
 
@@ -33,7 +35,7 @@
 
 using namespace qkit;
 
-static constexpr ContainerFormat kFormat = {"QKITSTAT", 2,
+static constexpr ContainerFormat kFormat = {"QKITSTAT", 3,
                                             "qkit statistics file"};
 
 //===----------------------------------------------------------------------===//
@@ -99,6 +101,8 @@ private:
     write(uint64_t{tensor.layer.has_value()});
     if (tensor.layer)
       writeFloats({tensor.layer->norm, tensor.layer->sum});
+    write(tensor.runnersUp.size());
+    writeFloats(tensor.runnersUp);
   }
 
   void write(const Tensor &input) {
@@ -205,6 +209,12 @@ static bool isConsistent(const TensorStatistics &tensor) {
   uint64_t samples = tensor.minima.getCount();
   if (samples != tensor.maxima.getCount() || samples > tensor.values.getCount())
     return false;
+  if (!tensor.runnersUp.empty() &&
+      !llvm::equal(tensor.runnersUp, tensor.channels,
+                   [](float second, Range range) {
+                     return second >= 0 && second <= getMaxAbs(range);
+                   }))
+    return false;
   if (samples == 0)
     return tensor.values.empty() && tensor.channels.empty();
 
@@ -234,6 +244,8 @@ TensorStatistics Reader::readTensor() {
   tensor.maxima = readHistogram();
   if (version > 1 && readNumber(/*limit=*/1) == 1)
     tensor.layer = Fingerprint{readFloat(), readFloat()};
+  if (version > 2)
+    readList([&] { tensor.runnersUp.push_back(readFloat()); });
   require(isConsistent(tensor), "a tensor's ranges and histograms disagree");
   return tensor;
 }

@@ -36,13 +36,24 @@ void qkit::buildPreparePipeline(OpPassManager &pm) {
   model.addPass(createNameStepsPass());
 }
 
+static void packTables(OpPassManager &model,
+                       const QuantizeTablesPassOptions &options) {
+  model.addPass(createQuantizeTablesPass(options));
+  model.addPass(createFuseTablesPass());
+}
+
+void qkit::buildDataFreePipeline(OpPassManager &pm,
+                                 const QuantizeOptions &options) {
+  if (options.tables && !options.hasNarrowTables())
+    packTables(pm.nest<FuncOp>(), *options.tables);
+  buildPackingPipeline(pm, options);
+}
+
 void qkit::buildPackingPipeline(OpPassManager &pm,
                                 const QuantizeOptions &options) {
   OpPassManager &model = pm.nest<FuncOp>();
-  if (options.tables) {
-    model.addPass(createQuantizeTablesPass(*options.tables));
-    model.addPass(createFuseTablesPass());
-  }
+  if (options.hasNarrowTables())
+    packTables(model, *options.tables);
   // Before equalization, which would give a filter's weights many magnitudes.
   model.addPass(createPackBinaryPass(options.binary));
   model.addPass(createFoldThresholdsPass());
@@ -64,6 +75,8 @@ void qkit::buildEqualizingPipeline(OpPassManager &pm,
 void qkit::buildRoundingPipeline(OpPassManager &pm,
                                  const QuantizeOptions &options) {
   OpPassManager &model = pm.nest<FuncOp>();
+  if (options.tables && !options.hasNarrowTables())
+    packTables(model, *options.tables);
   // The best range depends on the number of bits.
   model.addPass(createPromotePass(options.promote));
   model.addPass(createClipRangesPass(
@@ -107,8 +120,8 @@ static void simplifyKernels(OpPassManager &pm, StringRef target) {
 }
 
 static void convertToLLVMDialect(OpPassManager &pm) {
-  pm.addPass(createSCFToControlFlowPass());
   pm.addPass(createConvertVectorToLLVMPass());
+  pm.addPass(createSCFToControlFlowPass());
   pm.addPass(createConvertMathToLLVMPass());
   pm.addPass(createArithToLLVMConversionPass());
   pm.addPass(createConvertFuncToLLVMPass());

@@ -14,11 +14,11 @@ using namespace qkit;
 
 /// Returns that of the worst output, over all samples together.
 static Expected<double> measureSqnr(const Model &reference, const Model &model,
-                                    Samples samples) {
-  auto exact = startSession(reference);
+                                    Samples samples, int64_t threads) {
+  auto exact = startSession(reference, threads);
   if (!exact)
     return exact.takeError();
-  auto rounded = startSession(model);
+  auto rounded = startSession(model, threads);
   if (!rounded)
     return rounded.takeError();
   std::vector<Deviation> outputs(model.getOutputs().size());
@@ -42,7 +42,8 @@ Expected<std::string> Budget::findShortfall(const Model &model) const {
   if (options.minSqnr) {
     double sqnr = 0;
     if (llvm::Error error =
-            measureSqnr(reference, model, heldOut).moveInto(sqnr))
+            measureSqnr(reference, model, heldOut, options.threads)
+                .moveInto(sqnr))
       return error;
     if (!(sqnr >= *options.minSqnr))
       return llvm::formatv("the SQNR is {0:f1} dB, below min_sqnr = {1:f1}",

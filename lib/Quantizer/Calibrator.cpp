@@ -19,6 +19,22 @@
 using namespace mlir;
 using namespace qkit;
 
+/// Returns the tensors that have a border of infinities, as before a max pool.
+static DenseSet<Value> findBordered(FuncOp function) {
+  DenseSet<Value> bordered;
+  auto isInfinite = [&](Value operand) {
+    std::optional<Tensor> values =
+        isFloat(operand) ? matchConstant(operand) : std::nullopt;
+    return values ? !findRange(values->getValues<float>())
+                  : bordered.contains(operand);
+  };
+  for (Operation &op : function.getOps())
+    if (isa<ConcatOp, MulOp, ReshapeOp, SelectionOp, TransposeOp>(op) &&
+        llvm::any_of(op.getOperands(), isInfinite))
+      bordered.insert(op.getResult(0));
+  return bordered;
+}
+
 DenseSet<Value> qkit::findMasked(FuncOp function) {
   DenseSet<Value> masked;
   SmallVector<Value> tensors = getTensors(function);
@@ -34,6 +50,7 @@ DenseSet<Value> qkit::findMasked(FuncOp function) {
         }))
       masked.insert(tensor);
   }
+  masked.insert_range(findBordered(function));
   return masked;
 }
 
@@ -89,17 +106,22 @@ std::string qkit::getStatisticsKey(Value tensor) {
                        static_cast<uint32_t>(mark));
 }
 
-Expected<Calibrator> Calibrator::create(const Model &model, int64_t threads) {
-  ModelIR ir(model);
-  if (llvm::Error error = ir.run(buildPreparePipeline))
-    return error;
-  return create(ir, getObservable(ir.getFunction()), threads);
-}
+/// Each tensor may keep two calls. If those of all would take too much memory,
+/// it watches the outputs, and others that are spread over the model.
+static SmallVector<size_t> chooseWatched(ArrayRef<Value> tensors,
+                                         ArrayRef<Port> inputs) {
+  constexpr size_t kMostOutputs = 8, kFewestOthers = 4;
+  size_t bytes = 1;
+  for (const Port &input : inputs) {
+    bool isKnown = input.extent == Extent::Batch &&
+                   llvm::count(input.shape, kDynamic) == isBatch(input.shape);
+    bytes += isKnown ? countElements(input.shape) * getElementSize(input.kind)
+                     : InputSample::kMaxBytes / 32;
+  }
+  size_t others =
+      std::min(std::max(InputSample::kMaxBytes / (2 * bytes), kFewestOthers),
+               tensors.size());
 
-/// Each tensor may keep two calls, so only those are watched that are outputs,
-/// and a few more that are spread over the model.
-static SmallVector<size_t> chooseWatched(ArrayRef<Value> tensors) {
-  constexpr size_t kMostOutputs = 8, kOthers = 4;
   std::function<bool(Operation *)> returns = [&](Operation *user) {
     return user->hasTrait<OpTrait::IsTerminator>() ||
            (isa<ReshapeOp, TransposeOp>(user) &&
@@ -110,13 +132,16 @@ static SmallVector<size_t> chooseWatched(ArrayRef<Value> tensors) {
     if (watched.size() < kMostOutputs &&
         llvm::any_of(tensor.getUsers(), returns))
       watched.push_back(index);
-  for (size_t i = 1; i <= kOthers; ++i)
-    watched.push_back((tensors.size() - 1) * i / kOthers);
+  for (size_t i = 1; i <= others; ++i)
+    watched.push_back(tensors.size() * i / others - 1);
   return watched;
 }
 
-Expected<Calibrator> Calibrator::create(ModelIR &ir, ArrayRef<Value> tensors,
-                                        int64_t threads) {
+Expected<Calibrator> Calibrator::create(const Model &model, int64_t threads) {
+  ModelIR ir(model);
+  if (llvm::Error error = ir.run(buildPreparePipeline))
+    return error;
+  SmallVector<Value> tensors = getObservable(ir.getFunction());
   if (tensors.empty())
     return makeError("the model has no float tensor to calibrate");
   Excerpt excerpt(ir);
@@ -127,7 +152,7 @@ Expected<Calibrator> Calibrator::create(ModelIR &ir, ArrayRef<Value> tensors,
     calibrator.keys.push_back(getStatisticsKey(tensor));
     calibrator.layers.push_back(getFingerprint(tensor));
   }
-  calibrator.watched = chooseWatched(tensors);
+  calibrator.watched = chooseWatched(tensors, model.getInputs());
   if (llvm::Error error =
           startSession(excerpt.finish(), threads).moveInto(calibrator.session))
     return error;

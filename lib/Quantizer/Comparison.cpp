@@ -16,6 +16,8 @@
 #include "qkit/Pipelines/Pipelines.h"
 #include "qkit/Quantizer/Calibrator.h"
 
+#include "llvm/ADT/StringSet.h"
+
 using namespace mlir;
 using namespace qkit;
 
@@ -34,6 +36,15 @@ static bool isComputed(Value tensor) {
               RecastOp>(op);
 }
 
+/// ONNX Runtime's quantizer and NNCF name a tensor's codes after it.
+static StringRef getSourceName(StringRef name) {
+  for (StringRef suffix :
+       {"_QuantizeLinear_Output", "_QuantizeLinear_Input", "_quantized"})
+    if (name.consume_back(suffix))
+      return name;
+  return name.consume_front("q_output_") ? name.rsplit('_').first : name;
+}
+
 /// Returns the tensors of `quantized`, in order, with those of the same name
 /// and shape.
 static llvm::MapVector<Value, Value> matchTensors(FuncOp quantized,
@@ -45,12 +56,29 @@ static llvm::MapVector<Value, Value> matchTensors(FuncOp quantized,
     if (isComputed(tensor) && !masked.contains(tensor) &&
         !(tensor.hasOneUse() && isa<MinimumOp>(*tensor.user_begin())))
       byName[getTensorName(tensor)] = tensor;
-  llvm::MapVector<Value, Value> matches;
+  llvm::StringSet<> names;
   for (Value tensor : getTensors(quantized))
+    names.insert(getSourceName(getTensorName(tensor)));
+
+  auto findSource = [&](StringRef name) -> Value {
+    Value source = byName.lookup(getSourceName(name));
+    if (!source || !source.hasOneUse())
+      return source;
+    // Those tools drop a clamp that the range of the codes makes needless.
+    Operation *user = *source.user_begin();
+    bool isDropped = isa<ReluOp, ClipOp>(user) &&
+                     !names.contains(getTensorName(user->getResult(0)));
+    return isDropped ? user->getResult(0) : source;
+  };
+  llvm::MapVector<Value, Value> matches;
+  for (Value tensor :
+       llvm::filter_to_vector(getTensors(quantized), isComputed)) {
+    StringRef name = getTensorName(tensor);
     if (Value match =
-            isComputed(tensor) ? byName.lookup(getTensorName(tensor)) : Value();
+            byName.contains(name) ? byName.at(name) : findSource(name);
         match && getShape(match) == getShape(tensor))
       matches[tensor] = match;
+  }
   return matches;
 }
 
@@ -102,12 +130,13 @@ static std::string explainPrecision(Operation *op) {
              : "no integer layer would gain from rounding it";
 }
 
-static LayerComparison describeRow(Value tensor, ArrayRef<Operation *> steps) {
+static LayerComparison describeRow(Value tensor, Value source,
+                                   ArrayRef<Operation *> steps) {
   const auto *layer =
       llvm::find_if(steps, llvm::IsaPred<LayerOp, BatchMatMulOp>);
   Operation *main = layer == steps.end() ? steps.back() : *layer;
   LayerComparison row = {.node = Origin::get(main->getLoc()).node.str(),
-                         .tensor = getTensorName(tensor).str(),
+                         .tensor = getTensorName(source).str(),
                          .precision = describePrecision(main),
                          .reason = explainPrecision(main)};
   SmallVector<StringRef> names;
@@ -172,30 +201,36 @@ Comparison::create(const Model &reference, const Model &quantized) {
     return makeError("cannot compare models that have no tensor in common");
 
   auto comparison = std::make_unique<Comparison>();
-  for (Value tensor : llvm::make_first_range(matches)) {
+  for (auto [tensor, source] : matches) {
     SmallVector<Operation *> steps = collectSteps(tensor, matches);
     for (Operation *op : steps)
       comparison->rowOfNode.try_emplace(Origin::get(op->getLoc()).node,
                                         comparison->rows.size());
     comparison->rows.push_back(
-        {.layer = describeRow(tensor, steps),
+        {.layer = describeRow(tensor, source, steps),
          .slack = isFloat(tensor) ? 0 : getQuantParams(tensor).scale / 2});
   }
   comparison->outputs.resize(reference.getOutputs().size());
 
   auto ours = llvm::to_vector(llvm::make_first_range(matches));
   auto theirs = llvm::to_vector(llvm::make_second_range(matches));
-  if (llvm::Error error = startSession(exposeTensors(referenceIR, theirs))
-                              .moveInto(comparison->reference))
-    return error;
-  if (llvm::Error error = startSession(exposeTensors(quantizedIR, ours))
-                              .moveInto(comparison->quantized))
-    return error;
-  if (llvm::Error error = startSession(isolateRows(quantizedIR, ours))
-                              .moveInto(comparison->isolated))
+  if (llvm::Error error =
+          startSession(exposeTensors(referenceIR, theirs), /*threads=*/0)
+              .moveInto(comparison->reference))
     return error;
   if (llvm::Error error =
-          startSession(quantized, /*threads=*/1).moveInto(comparison->timed))
+          startSession(exposeTensors(quantizedIR, ours), /*threads=*/0)
+              .moveInto(comparison->quantized))
+    return error;
+  if (llvm::Error error =
+          startSession(isolateRows(quantizedIR, ours), /*threads=*/0)
+              .moveInto(comparison->isolated))
+    return error;
+  if (llvm::Error error =
+          Session::create(
+              quantized,
+              {.target = "cpu", .threads = 1, .keepsKernelsApart = true})
+              .moveInto(comparison->timed))
     return error;
   return comparison;
 }

@@ -6,70 +6,97 @@
 
 #include "Draft.h"
 
-#include "Refinement.h"
+#include "Scores.h"
 
 #include "qkit/Dialect/IR/Annotations.h"
 #include "qkit/Dialect/IR/Origin.h"
 #include "qkit/Dialect/Transforms/FloatLayers.h"
 
-#include "llvm/ADT/StringSet.h"
-
 using namespace mlir;
 using namespace qkit;
 
 static void annotate(FuncOp function, ArrayRef<Promotion> promotions,
-                     const QuantizerOptions &options) {
-  // A budget keeps the model small. Otherwise time matters more, and floats are
-  // faster than the 64-bit sums that 16-bit weights need.
-  int weightBits = options.hasBudget() ? 16 : kFloatBits;
-  StringRef reason = options.hasBudget()
-                         ? "promoted to meet the budget"
-                         : "8 bits would leave an output below 20 dB";
-  llvm::StringSet<> activations, weights;
-  for (const Promotion &promotion : promotions)
-    (promotion.isWeights ? weights : activations).insert(promotion.tensor);
-  for (Value tensor : getTensors(function)) {
-    if (tensor.getDefiningOp<ConstantOp>())
-      continue;
-    StringRef name = getTensorName(tensor);
-    if (activations.contains(name))
-      raiseBits(tensor, kBitsAttr, 16, reason);
-    if (weights.contains(name) && tensor.getDefiningOp<WeightedOp>())
-      raiseBits(tensor, kWeightBitsAttr, weightBits, reason);
-  }
+                     StringRef reason) {
+  llvm::StringMap<Value> byName;
+  for (Value tensor : getTensors(function))
+    if (!tensor.getDefiningOp<ConstantOp>())
+      byName.try_emplace(getTensorName(tensor), tensor);
+  for (const auto &[name, isWeights, bits] : promotions)
+    if (Value tensor = byName.lookup(name))
+      raiseBits(tensor, isWeights ? kWeightBitsAttr : kBitsAttr, bits, reason);
 }
 
 Expected<std::unique_ptr<Draft>>
 Draft::create(const Model &equalized, ArrayRef<Promotion> promotions,
-              Samples samples, const QuantizerOptions &options) {
+              Refiner &refiner, const QuantizerOptions &options) {
   std::unique_ptr<Draft> draft(new Draft(equalized));
-  ModelIR &ir = draft->ir;
-  annotate(ir.getFunction(), promotions, options);
-  if (llvm::Error error = ir.run([&](OpPassManager &pm) {
-        buildRoundingPipeline(pm, options.passes);
-      }))
+  FuncOp function = draft->ir.getFunction();
+  annotate(function, promotions,
+           options.hasBudget() ? "promoted to meet the budget"
+                               : "8 bits would leave an output below 20 dB");
+  for (BagOp op : function.getOps<BagOp>())
+    if (auto table = op.getTable().getDefiningOp<ConstantOp>();
+        table && !op.getBitsAttr())
+      draft->floatTables[op] = table->clone();
+
+  // The judge knows better than a table's columns whether it needs its floats.
+  QuantizeOptions passes = options.passes;
+  if (passes.tables)
+    passes.tables->widen = false;
+  if (llvm::Error error = draft->ir.run(
+          [&](OpPassManager &pm) { buildRoundingPipeline(pm, passes); }))
     return error;
 
-  for (WeightedOp op : ir.getFunction().getOps<WeightedOp>())
+  for (BagOp op : function.getOps<BagOp>())
+    if (!op.getBitsAttr())
+      draft->floatTables.erase(op);
+  for (WeightedOp op : function.getOps<WeightedOp>())
     if (QuantizeOp rounding = getRounding(op.getWeights());
         rounding && countBits(getElementKind(rounding)) == 8)
-      draft->floatOperands[op] = {rounding.getInput(), op.getBias()};
-  if (options.biasCorrection || options.errorFeedback)
-    if (llvm::Error error = refineLayers(ir, samples, options))
-      return error;
+      draft->floatWeights[op] = {rounding.getInput(), op.getBias()};
+  if (llvm::Error error = refiner.refine(function))
+    return error;
   return draft;
 }
 
-Expected<Model> Draft::finish() {
+Expected<Verdict> Draft::submitTo(const Judge &judge, int64_t threads) {
+  if (!judge.hasScores())
+    return Verdict();
+  Excerpt excerpt(ir);
+  excerpt.keepInputs();
+  addScores(excerpt, ir.getFunction());
+  auto session = startSession(excerpt.finish(buildIntegerPipeline), threads);
+  if (!session)
+    return session.takeError();
+  return judge.judge(**session);
+}
+
+Expected<Model> Draft::finish(ArrayRef<std::optional<Quality>> qualities) {
   OwningOpRef<ModuleOp> copy = ir.getModule().clone();
+  FuncOp function = *copy->getOps<FuncOp>().begin();
+  for (auto [output, quality] : llvm::enumerate(qualities))
+    if (quality)
+      function.setResultAttr(output, kQualityAttr,
+                             QualityAttr::get(ir.getContext(), *quality));
   if (llvm::Error error = ir.run(buildIntegerPipeline, *copy))
     return error;
   return ir.freeze(*copy);
 }
 
-std::optional<Draft::FloatOperands>
-Draft::getFloatOperands(WeightedOp layer) const {
-  auto found = floatOperands.find(layer);
-  return found == floatOperands.end() ? std::nullopt
-                                      : std::optional(found->second);
+Value Draft::recomputeUnrounded(Operation *op, Excerpt &excerpt) const {
+  if (auto table = floatTables.find(op); table != floatTables.end()) {
+    Value floats =
+        excerpt.getBuilder().clone(*table->second.get())->getResult(0);
+    auto copy = excerpt.recompute(op->getResult(0)).getDefiningOp<BagOp>();
+    copy.getTableMutable().set(floats);
+    copy.setBitsAttr(nullptr);
+    copy.setWidthAttr(nullptr);
+    return copy->getResult(0);
+  }
+  Value weights = excerpt.get(floatWeights.at(op).first),
+        bias = excerpt.get(floatWeights.at(op).second);
+  auto copy = excerpt.recompute(op->getResult(0)).getDefiningOp<WeightedOp>();
+  copy.getWeightsMutable().set(weights);
+  copy.getBiasMutable().set(bias);
+  return copy->getResult(0);
 }

@@ -1,4 +1,4 @@
-//===- Promotion.cpp - Finds the roundings that need 16 bits --------------===//
+//===- Promotion.cpp - Finds the roundings that need more bits ------------===//
 //
 // SPDX-License-Identifier: Apache-2.0
 //
@@ -6,128 +6,224 @@
 
 #include "Promotion.h"
 
-#include "Budget.h"
-#include "Scores.h"
 #include "Sensitivity.h"
+
+#include "qkit/Dialect/IR/Annotations.h"
+#include "qkit/Dialect/IR/Origin.h"
 
 using namespace mlir;
 using namespace qkit;
 
-static Expected<Model> quantizeWith(ArrayRef<Promotion> promotions,
-                                    const Model &equalized, Samples samples,
-                                    const QuantizerOptions &options) {
-  auto draft = Draft::create(equalized, promotions, samples, options);
-  return draft ? (*draft)->finish() : draft.takeError();
+Expected<Attempt>
+PromotionSearch::attempt(ArrayRef<Promotion> promotions) const {
+  auto draft = Draft::create(equalized, promotions, refiner, options);
+  if (!draft)
+    return draft.takeError();
+  Expected<Verdict> verdict = (*draft)->submitTo(judge, options.threads);
+  if (!verdict)
+    return verdict.takeError();
+  return Attempt{std::move(*draft), std::move(*verdict)};
 }
 
-static bool hasPackedTables(FuncOp function) {
-  return llvm::any_of(function.getOps<BagOp>(),
-                      [](BagOp op) { return op.getBitsAttr(); });
+//===----------------------------------------------------------------------===//
+// Meeting a budget
+//===----------------------------------------------------------------------===//
+
+/// Those come first that take the most noise from some part, for their cost.
+static SmallVector<size_t> rankRoundings(const Plan &plan,
+                                         const ErrorShares &shares,
+                                         const Verdict &verdict) {
+  std::vector<double> gains(plan.size());
+  for (auto [rounding, gain] : llvm::enumerate(gains))
+    for (auto [share, part] :
+         llvm::zip_equal(shares.ofRoundings[rounding], verdict.parts))
+      gain = std::max(gain, share * std::min(part.noise, 1.0) /
+                                plan.getCost(rounding));
+  SmallVector<size_t> ranking = plan.getOpen();
+  std::ranges::sort(ranking, {},
+                    [&](size_t i) { return std::pair(-gains[i], i); });
+  return ranking;
 }
 
-/// Bisects the ranking, taking it that more promotions do no harm.
-Expected<Model> qkit::meetBudget(const Model &source, const Model &equalized,
-                                 Samples samples, Samples heldOut,
-                                 const QuantizerOptions &options) {
-  Budget budget(source, heldOut, options);
-  std::optional<Model> best;
+/// Bisects a ranking, taking it that more promotions do no harm.
+Expected<Attempt> PromotionSearch::meetBudget(const Budget &budget) const {
   std::string shortfall;
-  auto judge = [&](Expected<Model> model) -> llvm::Error {
-    if (!model)
-      return model.takeError();
-    if (llvm::Error error = budget.findShortfall(*model).moveInto(shortfall))
-      return error;
-    if (shortfall.empty())
-      best = std::move(*model);
-    return llvm::Error::success();
+  auto check = [&](Draft &draft) {
+    Expected<Model> model = draft.finish();
+    return model ? budget.findShortfall(*model).moveInto(shortfall)
+                 : model.takeError();
   };
-
-  auto plain = Draft::create(equalized, {}, samples, options);
+  Expected<Attempt> plain = attempt({});
   if (!plain)
-    return plain.takeError();
-  if (llvm::Error error = judge((*plain)->finish()))
+    return plain;
+  if (llvm::Error error = check(*plain->draft))
     return error;
-  if (best)
-    return *best;
-  Expected<Ranking> ranking = rankPromotions(**plain, samples, options);
-  if (!ranking)
-    return ranking.takeError();
-  auto attempt = [&, ranked = ArrayRef(ranking->promotions)](size_t count) {
-    return judge(
-        quantizeWith(ranked.take_front(count), equalized, samples, options));
+  if (shortfall.empty())
+    return plain;
+  if (!judge.hasScores())
+    return makeError("cannot promote layers, since the model has no float "
+                     "output to judge by");
+
+  Expected<Plan> plan = Plan::create(*plain->draft, equalized,
+                                     judge.getInputs(0), /*hasBudget=*/true);
+  if (!plan)
+    return plan.takeError();
+  SmallVector<size_t> ranking;
+  if (plan->size() > 0) {
+    auto sensitivity = Sensitivity::create(*plain->draft, *plan, options);
+    if (!sensitivity)
+      return sensitivity.takeError();
+    auto shares = sensitivity->measure(*plan, judge, plain->verdict);
+    if (!shares)
+      return shares.takeError();
+    ranking = rankRoundings(*plan, *shares, plain->verdict);
+  }
+  auto promoteFirst = [&](size_t count) {
+    for (auto [rank, rounding] : llvm::enumerate(ranking))
+      plan->setPromoted(rounding, rank < count);
+    return plan->getPromotions();
+  };
+  auto tryFirst = [&](size_t count) {
+    auto draft =
+        Draft::create(equalized, promoteFirst(count), refiner, options);
+    return draft ? check(**draft) : draft.takeError();
   };
 
-  size_t tooFew = 0, enough = ranking->promotions.size();
-  if (llvm::Error error = attempt(enough))
+  size_t tooFew = 0, enough = ranking.size();
+  if (llvm::Error error = tryFirst(enough))
     return error;
-  if (!best)
+  if (!shortfall.empty())
     return makeError(
         "cannot meet the budget: even with 16 bits throughout, {0}{1}",
         shortfall,
-        hasPackedTables((*plain)->getIR().getFunction())
-            ? "; tables keep their bits, so try a larger embedding_bits, or "
-              "None"
-            : "");
+        options.passes.hasNarrowTables() ? "; tables of 4 or 2 bits keep them, "
+                                           "so try a larger embedding_bits"
+                                         : "");
   while (tooFew + 1 < enough) {
     size_t count = (tooFew + enough) / 2;
-    if (llvm::Error error = attempt(count))
+    if (llvm::Error error = tryFirst(count))
       return error;
     (shortfall.empty() ? enough : tooFew) = count;
   }
-  return *best;
+  return attempt(promoteFirst(enough));
 }
 
-Expected<Model> qkit::avoidRuin(const Model &equalized, Samples samples,
-                                Samples extremes,
-                                const QuantizerOptions &options) {
-  // The samples flatter a model that was fitted to them, so a mended one aims
-  // well above the line.
-  constexpr double kRuinedSqnr = 20, kMendedSqnr = 26, kNearEnough = 23;
-  constexpr int kMostPredictions = 3;
+//===----------------------------------------------------------------------===//
+// Avoiding ruin
+//===----------------------------------------------------------------------===//
 
-  auto plain = Draft::create(equalized, {}, samples, options);
-  if (!plain)
-    return plain.takeError();
-  Expected<Model> model = (*plain)->finish();
-  FuncOp function = (*plain)->getIR().getFunction();
+/// Promotes the cheapest roundings that should bring each ruined part's error
+/// to `aim` times what is allowed, if errors add up, and at least `fewest`.
+static void promoteEnough(Plan &plan, const ErrorShares &shares,
+                          const Verdict &verdict, double aim, size_t fewest) {
+  // The share of its error that each part has yet to lose. Nothing can be
+  // foretold from an infinite error, and what chance has put in the last shares
+  // had better be measured again.
+  constexpr double kLargestExcess = 1000, kMostDoubt = 0.25;
+  SmallVector<double> needs;
+  for (auto [part, spurious] :
+       llvm::zip_equal(verdict.parts, shares.spurious)) {
+    double left = std::max(aim / std::min(part.excess, kLargestExcess),
+                           std::min(spurious, kMostDoubt));
+    needs.push_back(part.excess > 1 ? 1 - left : 0);
+  }
+  auto getGain = [&](size_t rounding) {
+    double gain = 0;
+    for (auto [need, share] :
+         llvm::zip_equal(needs, shares.ofRoundings[rounding]))
+      gain += std::clamp(need, 0.0, share);
+    return gain;
+  };
+  auto set = [&](size_t rounding, bool isPromoted) {
+    plan.setPromoted(rounding, isPromoted);
+    for (auto [need, share] :
+         llvm::zip_equal(needs, shares.ofRoundings[rounding]))
+      need += isPromoted ? -share : share;
+  };
+
+  SmallVector<size_t> added;
+  for (auto open = plan.getOpen(); !open.empty(); open = plan.getOpen()) {
+    size_t best = *std::ranges::max_element(open, {}, [&](size_t rounding) {
+      double cost = plan.getCost(rounding);
+      return std::pair(getGain(rounding) / cost,
+                       *llvm::max_element(shares.ofRoundings[rounding]) / cost);
+    });
+    if (getGain(best) == 0 && added.size() >= fewest)
+      break;
+    set(best, true);
+    added.push_back(best);
+  }
+  // A large one that came last may have made some small ones needless.
+  size_t count = added.size();
+  for (size_t rounding : llvm::reverse(added)) {
+    set(rounding, false);
+    if (getGain(rounding) > 0 || count <= fewest)
+      set(rounding, true);
+    else
+      --count;
+  }
+}
+
+/// Returns whether the worst part's error is mostly not that of an open
+/// rounding, and so that of one which has 16 bits.
+static bool needsFloats(const ErrorShares &shares, const Verdict &verdict) {
+  constexpr double kLittle = 0.1;
+  const PartVerdict *worst =
+      std::ranges::max_element(verdict.parts, {}, &PartVerdict::excess);
+  return shares.explained[worst - verdict.parts.begin()] < kLittle;
+}
+
+static std::vector<Promotion> keepAllInFloat(FuncOp function) {
+  std::vector<Promotion> promotions;
+  for (Operation &op : function.getOps())
+    if (isa<WeightedOp, BatchMatMulOp, BagOp>(op))
+      promotions.push_back(
+          {getTensorName(op.getResult(0)).str(), true, kFloatBits});
+  return promotions;
+}
+
+Expected<Attempt> PromotionSearch::avoidRuin() const {
+  Expected<Attempt> last = attempt({});
   // The least error flips some of a binary network's signs, and no number of
   // bits prevents that.
-  if (!model || !options.passes.promote.automatic ||
-      getScores(function).empty() || !function.getOps<BinaryOp>().empty())
-    return model;
+  if (!last || !last->verdict.isRuined() || !options.passes.promote.automatic ||
+      !last->draft->getIR().getFunction().getOps<BinaryOp>().empty())
+    return last;
 
-  Expected<Judge> judge = Judge::create(equalized, samples, extremes);
-  if (!judge)
-    return judge.takeError();
-  Expected<Verdict> verdict = judge->judge(*model);
-  if (!verdict)
-    return verdict.takeError();
-  if (verdict->getWorstSqnr() >= kRuinedSqnr)
-    return model;
+  std::unique_ptr<Draft> plain = std::move(last->draft);
+  Expected<Plan> plan =
+      Plan::create(*plain, equalized, judge.getInputs(0), /*hasBudget=*/false);
+  if (!plan)
+    return plan.takeError();
+  Expected<Sensitivity> sensitivity =
+      Sensitivity::create(*plain, *plan, options);
+  if (!sensitivity)
+    return sensitivity.takeError();
 
-  Expected<Ranking> ranking = rankPromotions(
-      **plain, verdict->culprits.empty() ? samples : Samples(verdict->culprits),
-      options);
-  if (!ranking)
-    return ranking.takeError();
-  // A prediction can miss. A model that is still ruined then gets twice as many
-  // promotions each time, and with all of them its layers are in float.
-  size_t count = 0, most = ranking->promotions.size();
-  for (int attempt = 0; count < most && verdict->getWorstSqnr() < kNearEnough;
-       ++attempt) {
-    size_t more = count;
-    if (attempt < kMostPredictions)
-      more = ranking->predictCount(count, verdict->noise,
-                                   std::pow(10, -kMendedSqnr / 10));
-    if (more == count && verdict->getWorstSqnr() >= kRuinedSqnr)
+  // Each prediction that misses makes the next one bolder. After a few, the
+  // number of promotions doubles, so that the search ends soon.
+  constexpr int kPredictions = 4;
+  constexpr double kBolder = 0.88;
+  double aim = 1;
+  for (int round = 0; last->verdict.isRuined(); ++round) {
+    size_t open = plan->getOpen().size(), promoted = plan->size() - open;
+    if (open == 0 && plan->prefersFloats())
+      return attempt(keepAllInFloat(plain->getIR().getFunction()));
+    std::optional<ErrorShares> shares;
+    if (open > 0)
+      if (llvm::Error error = sensitivity->measure(*plan, judge, last->verdict)
+                                  .moveInto(shares))
+        return error;
+    aim *= kBolder;
+    if (!shares || (promoted > 0 && !plan->prefersFloats() &&
+                    needsFloats(*shares, last->verdict)))
+      plan->preferFloats();
+    else
+      promoteEnough(*plan, *shares, last->verdict, aim,
+                    round < kPredictions ? 1 : std::max<size_t>(promoted, 1));
+    last = attempt(plan->getPromotions());
+    if (!last)
       break;
-    count = more > count ? more : std::clamp<size_t>(2 * count, 1, most);
-    model = quantizeWith(ArrayRef(ranking->promotions).take_front(count),
-                         equalized, samples, options);
-    if (!model)
-      return model;
-    if (llvm::Error error = judge->judge(*model).moveInto(*verdict))
-      return error;
   }
-  return model;
+  return last;
 }

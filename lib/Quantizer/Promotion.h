@@ -1,4 +1,4 @@
-//===- Promotion.h - Finds the roundings that need 16 bits ----------------===//
+//===- Promotion.h - Finds the roundings that need more bits --------------===//
 //
 // SPDX-License-Identifier: Apache-2.0
 //
@@ -7,20 +7,33 @@
 #ifndef QKIT_QUANTIZER_PROMOTION_H
 #define QKIT_QUANTIZER_PROMOTION_H
 
+#include "Budget.h"
 #include "Draft.h"
 
 namespace qkit {
 
-/// Quantizes an equalized model with as few promotions as it finds will meet
-/// the budget in `options`, on `heldOut` and against `source`.
-Expected<Model> meetBudget(const Model &source, const Model &equalized,
-                           Samples samples, Samples heldOut,
-                           const QuantizerOptions &options);
+/// A draft, and how it fared.
+struct Attempt {
+  std::unique_ptr<Draft> draft;
+  Verdict verdict;
+};
 
-/// Quantizes an equalized model. If that ruins its scores, and promotion is
-/// automatic, quantizes it once more with the promotions that should mend them.
-Expected<Model> avoidRuin(const Model &equalized, Samples samples,
-                          Samples extremes, const QuantizerOptions &options);
+/// Quantizes an equalized model, again and again, with other promotions.
+struct PromotionSearch {
+  /// Promotes as little as it finds will meet `budget`.
+  Expected<Attempt> meetBudget(const Budget &budget) const;
+
+  /// Promotes, if that is automatic, as little as it finds will leave no part
+  /// of an output ruined.
+  Expected<Attempt> avoidRuin() const;
+
+  Expected<Attempt> attempt(ArrayRef<Promotion> promotions) const;
+
+  const Model &equalized;
+  Refiner &refiner;
+  const Judge &judge;
+  const QuantizerOptions &options;
+};
 
 } // namespace qkit
 

@@ -7,6 +7,7 @@
 #include "qkit/Quantizer/Quantizer.h"
 
 #include "Promotion.h"
+#include "Scores.h"
 
 #include "qkit/Dialect/IR/Annotations.h"
 #include "qkit/Dialect/IR/Origin.h"
@@ -46,72 +47,110 @@ static llvm::Error attachStatistics(FuncOp function,
   return llvm::Error::success();
 }
 
-static Expected<Statistics> replay(Expected<Calibrator> calibrator,
-                                   Samples samples,
-                                   const QuantizerOptions &options) {
+static Expected<Statistics> calibrate(const Model &model, Samples samples,
+                                      const QuantizerOptions &options) {
+  Expected<Calibrator> calibrator = Calibrator::create(model, options.threads);
   if (!calibrator)
     return calibrator.takeError();
   for (auto [index, sample] : llvm::enumerate(samples)) {
     if (llvm::Error error = calibrator->observe(sample))
       return error;
-    options.report("replaying samples", index + 1, samples.size());
+    options.report("calibrating again", index + 1, samples.size());
   }
   return calibrator->take();
 }
 
-/// Equalization keeps the ranges of all the data, but the distributions of the
-/// tensors that it rescales have to be taken again, from the samples that were
-/// kept.
-static llvm::Error restoreDistributions(ModelIR &ir, Samples samples,
-                                        const QuantizerOptions &options) {
+/// What was measured of a model does not hold for one that is made from it.
+static llvm::Error prepare(ModelIR &ir) {
+  FuncOp function = ir.getFunction();
+  for (unsigned output = 0; output < function.getNumResults(); ++output)
+    function.removeResultAttr(output,
+                              StringAttr::get(ir.getContext(), kQualityAttr));
+  return ir.run(buildPreparePipeline);
+}
+
+/// Returns a session whose outputs are the scores, and then `tensors`.
+static Expected<std::unique_ptr<Session>>
+expose(ModelIR &ir, ArrayRef<Value> tensors, int64_t threads) {
+  Excerpt excerpt(ir);
+  excerpt.keepInputs();
+  addScores(excerpt, ir.getFunction());
+  for (Value tensor : tensors)
+    excerpt.addOutput(excerpt.get(tensor));
+  return startSession(excerpt.finish(), threads);
+}
+
+/// Equalization keeps the ranges of all the data, but not the distributions of
+/// the tensors that it rescales.
+static SmallVector<Value> findStale(FuncOp function) {
   // A tensor on its way into a relu is never rounded, and pooled features on
   // their way into a reshape keep their whole range.
-  auto stale =
-      llvm::filter_to_vector(getObservable(ir.getFunction()), [](Value tensor) {
-        return !getAnnotation(tensor, kDistributionAttr) &&
-               !(tensor.hasOneUse() &&
-                 tensor.user_begin()->hasTrait<KeepsCodes>());
-      });
-  if (stale.empty())
+  return llvm::filter_to_vector<6>(getObservable(function), [](Value tensor) {
+    return !getAnnotation(tensor, kDistributionAttr) &&
+           !(tensor.hasOneUse() && tensor.user_begin()->hasTrait<KeepsCodes>());
+  });
+}
+
+/// Runs the equalized model on the samples, once for all that is learned from
+/// them: its scores, what its layers read, and the stale distributions.
+static llvm::Error replay(ModelIR &ir, size_t fittedCount, Judge &judge,
+                          Refiner &refiner, const QuantizerOptions &options) {
+  SmallVector<Value> stale = findStale(ir.getFunction());
+  SetVector<Value> exposed(llvm::from_range, stale);
+  exposed.insert_range(refiner.getInputs());
+  if (exposed.empty() && !judge.hasScores())
     return llvm::Error::success();
-  Statistics replayed;
-  if (llvm::Error error =
-          replay(Calibrator::create(ir, stale, /*threads=*/0), samples, options)
-              .moveInto(replayed))
+  DenseMap<Value, size_t> positions;
+  for (auto [position, tensor] : llvm::enumerate(exposed))
+    positions[tensor] = position;
+  auto session = expose(ir, exposed.getArrayRef(), options.threads);
+  if (!session)
+    return session.takeError();
+
+  std::vector<TensorStatistics> observed(stale.size());
+  size_t done = 0;
+  auto observe = [&](ArrayRef<Tensor> inputs, ArrayRef<Tensor> values) {
+    int64_t count = countSamples((*session)->getModel(), inputs);
+    (*session)->getPool().forEach(std::ssize(stale), [&](int64_t i) {
+      // Calibration has found these finite.
+      std::ignore = observed[i].observe(values[i], count);
+    });
+    refiner.observe(llvm::map_to_vector(refiner.getInputs(), [&](Value input) {
+      return values[positions[input]];
+    }));
+    options.report("replaying samples", ++done, fittedCount);
+  };
+  if (llvm::Error error = judge.record(**session, observe))
     return error;
-  for (Value tensor : stale) {
-    const TensorStatistics &observed =
-        replayed.tensors[getStatisticsKey(tensor)];
-    setRange(tensor, kObservedAttr,
-             observed.range.unite(
-                 getRange(tensor, kObservedAttr).value_or(observed.range)));
-    attachDistribution(tensor, observed);
+  for (auto [tensor, own] : llvm::zip_equal(stale, observed)) {
+    if (own.values.empty())
+      continue;
+    setRange(
+        tensor, kObservedAttr,
+        own.range.unite(getRange(tensor, kObservedAttr).value_or(own.range)));
+    attachDistribution(tensor, own);
   }
-  return llvm::Error::success();
+  return refiner.finishObserving();
 }
 
-static Expected<Model> equalizeWithData(const Model &model,
+namespace {
+/// The samples that calibration has kept, by their use.
+struct SampleSets {
+  static Expected<SampleSets> choose(const Model &model,
+                                     const Statistics &statistics,
+                                     const QuantizerOptions &options);
+
+  Judge createJudge(FuncOp reference) const {
+    return {reference, fitted, heldOut, extremes};
+  }
+
+  std::vector<ArrayRef<Tensor>> fitted, heldOut, extremes;
+};
+} // namespace
+
+Expected<SampleSets> SampleSets::choose(const Model &model,
                                         const Statistics &statistics,
-                                        Samples samples,
                                         const QuantizerOptions &options) {
-  ModelIR ir(model);
-  if (llvm::Error error = ir.run(buildPreparePipeline))
-    return error;
-  if (llvm::Error error = attachStatistics(ir.getFunction(), statistics))
-    return error;
-  if (llvm::Error error = ir.run([&](OpPassManager &pm) {
-        buildPackingPipeline(pm, options.passes);
-        buildEqualizingPipeline(pm, options.passes);
-      }))
-    return error;
-  if (llvm::Error error = restoreDistributions(ir, samples, options))
-    return error;
-  return ir.freeze();
-}
-
-Expected<Model> qkit::quantize(const Model &model, const Statistics &statistics,
-                               const QuantizerOptions &options) {
-  DefaultFloatMode floatMode;
   std::vector<ArrayRef<Tensor>> kept =
       keepCommonestShape(model, statistics.getKept());
   if (kept.empty())
@@ -119,49 +158,105 @@ Expected<Model> qkit::quantize(const Model &model, const Statistics &statistics,
   if (llvm::Error error = model.checkInputs(kept.front()))
     return makeError("the statistics are of another model: {0}",
                      llvm::toString(std::move(error)));
+  constexpr size_t kFewestForBudget = 4, kFewestToSpare = 12;
+  if (options.minSqnr && kept.size() < kFewestForBudget)
+    return makeError("min_sqnr needs at least {0} different samples of one "
+                     "shape, but there are {1}",
+                     kFewestForBudget, kept.size());
 
-  // Weights that were fitted to a sample flatter it, so a quarter is left to
+  // Weights that were fitted to a sample flatter it, so a third is left to
   // judge by.
-  size_t heldOutCount = options.minSqnr ? kept.size() / 4 : 0;
-  Samples samples = ArrayRef(kept).drop_back(heldOutCount);
-  Samples heldOut = ArrayRef(kept).take_back(heldOutCount);
-
-  if (options.minSqnr && heldOutCount == 0)
-    return makeError("min_sqnr needs at least 4 different samples of one "
-                     "shape, but there are {0}",
-                     kept.size());
-
-  // So do ranges that have seen it. Among few samples, that would hide all
-  // clipping.
-  std::optional<Statistics> withoutHeldOut;
-  if (options.minSqnr && statistics.sampleCount <= 2 * std::ssize(kept))
-    if (llvm::Error error =
-            replay(Calibrator::create(model, /*threads=*/0), samples, options)
-                .moveInto(withoutHeldOut))
-      return error;
-
-  Expected<Model> equalized = equalizeWithData(
-      model, withoutHeldOut ? *withoutHeldOut : statistics, samples, options);
-  if (!equalized)
-    return equalized.takeError();
-  // Each other shape would take two more compiles.
-  std::vector<ArrayRef<Tensor>> extremes = statistics.extremes.getCalls();
-  llvm::erase_if(extremes, [&](ArrayRef<Tensor> call) {
+  size_t count =
+      options.minSqnr || kept.size() >= kFewestToSpare ? kept.size() / 3 : 0;
+  SampleSets sets = {ArrayRef(kept).drop_back(count),
+                     ArrayRef(kept).take_back(count),
+                     statistics.extremes.getCalls()};
+  // Each other shape would take more compiles.
+  llvm::erase_if(sets.extremes, [&](ArrayRef<Tensor> call) {
     return call.size() != kept.front().size() ||
            keepCommonestShape(model, {kept.front(), call}).size() == 1;
   });
-  return options.hasBudget()
-             ? meetBudget(model, *equalized, samples, heldOut, options)
-             : avoidRuin(*equalized, samples, extremes, options);
+  return sets;
+}
+
+/// Layers are not promoted to make up for tables of 4 or 2 bits, so the search
+/// has compared with a model that has those. The quality must count them.
+static Expected<Verdict> judgeByFloatTables(Draft &draft, const Model &model,
+                                            const SampleSets &sets,
+                                            const QuantizerOptions &options) {
+  QuantizeOptions passes = options.passes;
+  passes.tables = std::nullopt;
+  ModelIR ir(model);
+  if (llvm::Error error = ir.run([&](OpPassManager &pm) {
+        buildPreparePipeline(pm);
+        buildPackingPipeline(pm, passes);
+      }))
+    return error;
+  Judge judge = sets.createJudge(ir.getFunction());
+  auto session = expose(ir, {}, options.threads);
+  if (!session)
+    return session.takeError();
+  if (llvm::Error error = judge.record(**session))
+    return error;
+  return draft.submitTo(judge, options.threads);
+}
+
+Expected<Model> qkit::quantize(const Model &model, const Statistics &statistics,
+                               const QuantizerOptions &options) {
+  DefaultFloatMode floatMode;
+  Expected<SampleSets> sets = SampleSets::choose(model, statistics, options);
+  if (!sets)
+    return sets.takeError();
+  // A range that has seen a sample flatters it too. Among few samples, that
+  // would hide all clipping from a budget.
+  std::optional<Statistics> withoutHeldOut;
+  if (options.minSqnr && statistics.sampleCount <= 3 * std::ssize(sets->fitted))
+    if (llvm::Error error =
+            calibrate(model, sets->fitted, options).moveInto(withoutHeldOut))
+      return error;
+
+  auto ir = std::make_unique<ModelIR>(model);
+  if (llvm::Error error = prepare(*ir))
+    return error;
+  if (llvm::Error error = attachStatistics(
+          ir->getFunction(), withoutHeldOut ? *withoutHeldOut : statistics))
+    return error;
+  if (llvm::Error error = ir->run([&](OpPassManager &pm) {
+        buildPackingPipeline(pm, options.passes);
+        buildEqualizingPipeline(pm, options.passes);
+      }))
+    return error;
+  Judge judge = sets->createJudge(ir->getFunction());
+  Refiner refiner(ir->getFunction(), std::ssize(sets->fitted), options);
+  if (llvm::Error error =
+          replay(*ir, sets->fitted.size(), judge, refiner, options))
+    return error;
+  Expected<Model> equalized = ir->freeze();
+  if (!equalized)
+    return equalized.takeError();
+  ir.reset();
+
+  PromotionSearch search = {*equalized, refiner, judge, options};
+  Expected<Attempt> best =
+      options.hasBudget() ? search.meetBudget({model, sets->heldOut, options})
+                          : search.avoidRuin();
+  if (!best)
+    return best.takeError();
+  if (options.passes.hasNarrowTables() && judge.hasScores())
+    if (llvm::Error error =
+            judgeByFloatTables(*best->draft, model, *sets, options)
+                .moveInto(best->verdict))
+      return error;
+  return best->draft->finish(best->verdict.qualities);
 }
 
 Expected<Model> qkit::quantizeWithoutData(const Model &model,
                                           const QuantizeOptions &options) {
   ModelIR ir(model);
-  if (llvm::Error error = ir.run([&](OpPassManager &pm) {
-        buildPreparePipeline(pm);
-        buildPackingPipeline(pm, options);
-      }))
+  if (llvm::Error error = prepare(ir))
+    return error;
+  if (llvm::Error error = ir.run(
+          [&](OpPassManager &pm) { buildDataFreePipeline(pm, options); }))
     return error;
   FuncOp function = ir.getFunction();
   bool hasTables = !function.getOps<BagOp>().empty();
@@ -183,8 +278,9 @@ Expected<Model> qkit::quantizeWithoutData(const Model &model,
 
 Expected<Model> qkit::equalize(const Model &model, double threshold) {
   ModelIR ir(model);
+  if (llvm::Error error = prepare(ir))
+    return error;
   if (llvm::Error error = ir.run([&](OpPassManager &pm) {
-        buildPreparePipeline(pm);
         pm.addNestedPass<FuncOp>(createEqualizePass({.threshold = threshold}));
       }))
     return error;

@@ -19,13 +19,13 @@ Expected<std::unique_ptr<Session>> qkit::startSession(Expected<Model> model,
                                                       int64_t threads) {
   if (!model)
     return model.takeError();
-  return Session::create(
-      std::move(*model),
-      {.target = "cpu", .threads = threads, .keepsKernelsApart = true});
+  return Session::create(std::move(*model), {.target = "cpu",
+                                             .threads = threads,
+                                             .keepsKernelsApart = true,
+                                             .isHasty = true});
 }
 
-/// Returns the first dimension of the first input that counts samples.
-static int64_t countSamples(const Model &model, ArrayRef<Tensor> inputs) {
+int64_t qkit::countSamples(const Model &model, ArrayRef<Tensor> inputs) {
   for (auto [port, input] : llvm::zip_equal(model.getInputs(), inputs))
     if (port.extent != Extent::Own)
       return port.shape.empty() ? 1
@@ -92,7 +92,7 @@ Expected<bool> qkit::hasSeparateSamples(const Model &model,
 
   // A sample's bits never depend on its batch, so any change shows a mixing.
   // One that no layer sees, such as a final loss, does no harm.
-  auto session = startSession(exposeLayerInputs(ir));
+  auto session = startSession(exposeLayerInputs(ir), /*threads=*/1);
   if (!session)
     return session.takeError();
   SmallVector<Tensor> together, alone;

@@ -14,9 +14,13 @@ namespace qkit {
 /// Each element has a tensor for each of a model's inputs.
 using Samples = ArrayRef<ArrayRef<Tensor>>;
 
-/// Returns a session on this host, or passes on the failure to make `model`.
+/// Returns a session for a few runs on this host, or passes on the failure to
+/// make `model`.
 Expected<std::unique_ptr<Session>> startSession(Expected<Model> model,
-                                                int64_t threads = 0);
+                                                int64_t threads);
+
+/// Returns the first dimension of the first input that counts samples.
+int64_t countSamples(const Model &model, ArrayRef<Tensor> inputs);
 
 /// Calls `visit(inputs, number of samples)` for one sample of a batch at a
 /// time, since all of its tensors will be in memory at once. A batch that the

@@ -1,4 +1,4 @@
-//===- Scores.cpp - Judging a model as its user would ---------------------===//
+//===- Scores.cpp - The tensors by which to judge a model -----------------===//
 //
 // SPDX-License-Identifier: Apache-2.0
 //
@@ -6,7 +6,7 @@
 
 #include "Scores.h"
 
-#include "qkit/Engine/Excerpt.h"
+#include <numeric>
 
 using namespace mlir;
 using namespace qkit;
@@ -15,8 +15,13 @@ static bool isReal(Value tensor) {
   return isFloat(tensor) || isa<quant::QuantizedType>(getElementType(tensor));
 }
 
+static bool onlyMoves(Operation *op) {
+  return isa_and_present<CastOp, DequantizeOp, QuantizeOp, ReshapeOp,
+                         TransposeOp>(op);
+}
+
 static Score lookBeforeDecisions(Value output) {
-  Score score = {output, std::nullopt};
+  Score score = {output};
   for (Operation *op = output.getDefiningOp(); op;) {
     auto computed =
         llvm::filter_to_vector(op->getOperands(), [](Value operand) {
@@ -37,132 +42,107 @@ static Score lookBeforeDecisions(Value output) {
       score = {operand, isCentred
                             ? std::optional<size_t>(cast<AxisOp>(op).getAxis())
                             : std::nullopt};
-    else if (isReal(operand) &&
-             !isa<CastOp, DequantizeOp, QuantizeOp, ReshapeOp, TransposeOp>(op))
+    else if (isReal(operand) && !onlyMoves(op))
       break;
     op = operand.getDefiningOp();
   }
   return score;
 }
 
+static Value lookThroughMoves(Value tensor) {
+  while (onlyMoves(tensor.getDefiningOp()) &&
+         isReal(tensor.getDefiningOp()->getOperand(0)))
+    tensor = tensor.getDefiningOp()->getOperand(0);
+  return tensor;
+}
+
+/// Returns the computed tensors that concats have joined into `whole`.
+static SmallVector<Score> findPieces(const Score &whole) {
+  SmallVector<Score> pieces, pending = {whole};
+  DenseSet<Value> seen;
+  while (!pending.empty()) {
+    Score next = pending.pop_back_val();
+    // A move would take the axis elsewhere.
+    if (!next.centredAxis)
+      next.tensor = lookThroughMoves(next.tensor);
+    Operation *op = next.tensor.getDefiningOp();
+    if (!op || isa<ConstantOp>(op) || !seen.insert(next.tensor).second)
+      continue;
+    if (isa<ConcatOp>(op) && !next.centredAxis)
+      for (Value operand : llvm::reverse(op->getOperands()))
+        pending.push_back(lookBeforeDecisions(operand));
+    else
+      pieces.push_back({next.tensor, next.centredAxis, whole.output, true});
+  }
+  return pieces;
+}
+
 SmallVector<Score> qkit::getScores(FuncOp function) {
   SmallVector<Score> scores;
-  for (Value output : getReturned(function))
-    if (Score score = lookBeforeDecisions(output); isReal(score.tensor))
-      scores.push_back(score);
+  for (auto [index, output] : llvm::enumerate(getReturned(function))) {
+    Score whole = lookBeforeDecisions(output);
+    if (!isReal(whole.tensor))
+      continue;
+    whole.output = index;
+    scores.push_back(whole);
+    if (SmallVector<Score> pieces = findPieces(whole); pieces.size() > 1)
+      llvm::append_range(scores, pieces);
+  }
   return scores;
 }
 
-Energies::Energies(const Tensor &expected, const Tensor &actual,
-                   std::optional<size_t> centredAxis) {
+void qkit::addScores(Excerpt &excerpt, FuncOp source) {
+  for (const Score &score : getScores(source))
+    excerpt.addOutput(
+        excerpt.toSourceUnits(excerpt.get(score.tensor), score.tensor));
+}
+
+static std::vector<float> keepWhatCounts(std::vector<float> values,
+                                         const Tensor &expected,
+                                         std::optional<size_t> centredAxis) {
+  ArrayRef<float> wanted = expected.getValues<float>();
+  for (auto [value, reference] : llvm::zip_equal(values, wanted))
+    value = std::isfinite(reference) ? value : 0;
+  if (!centredAxis)
+    return values;
+
   ArrayRef<int64_t> shape = expected.getShape();
-  int64_t length = centredAxis ? shape[*centredAxis] : expected.size();
-  int64_t stride =
-      centredAxis ? countElements(shape.drop_front(*centredAxis + 1)) : 1;
-  ArrayRef<float> wanted = expected.getValues<float>(),
-                  got = actual.getValues<float>();
+  int64_t length = shape[*centredAxis];
+  int64_t stride = countElements(shape.drop_front(*centredAxis + 1));
   for (int64_t row = 0; row * length < expected.size(); ++row) {
     auto forEachValue = [&](auto visit) {
       int64_t first = row / stride * stride * length + row % stride;
       for (int64_t i = first; i < first + length * stride; i += stride)
         if (std::isfinite(wanted[i]))
-          visit(double{wanted[i]}, double{got[i]} - wanted[i]);
+          visit(values[i]);
     };
-    double count = 0, values = 0, errors = 0;
-    if (centredAxis)
-      forEachValue([&](double value, double difference) {
-        ++count;
-        values += value;
-        errors += difference;
-      });
-    count = std::max(count, 1.0);
-    forEachValue([&](double value, double difference) {
-      signal += (value - values / count) * (value - values / count);
-      error += (difference - errors / count) * (difference - errors / count);
+    double count = 0, sum = 0;
+    forEachValue([&](float value) {
+      ++count;
+      sum += value;
     });
+    forEachValue(
+        [&](float &value) { value = static_cast<float>(value - sum / count); });
   }
-  if (std::isnan(error))
-    error = INFINITY;
+  return values;
 }
 
-double Verdict::getWorstSqnr() const {
-  return -10 * std::log10(*llvm::max_element(noise));
+std::vector<float> qkit::getSignal(const Tensor &expected,
+                                   std::optional<size_t> centredAxis) {
+  return keepWhatCounts(expected.getValues<float>().vec(), expected,
+                        centredAxis);
 }
 
-/// Returns a session whose outputs are the model's scores, as floats.
-static Expected<std::unique_ptr<Session>> startScoring(const Model &model) {
-  ModelIR ir(model);
-  Excerpt excerpt(ir);
-  excerpt.keepInputs();
-  for (const Score &score : getScores(ir.getFunction()))
-    excerpt.addOutput(
-        excerpt.toSourceUnits(excerpt.get(score.tensor), score.tensor));
-  return startSession(excerpt.finish());
+std::vector<float> qkit::getError(const Tensor &expected, const Tensor &actual,
+                                  std::optional<size_t> centredAxis) {
+  std::vector<float> errors(expected.size());
+  std::ranges::transform(actual.getValues<float>(), expected.getValues<float>(),
+                         errors.begin(), std::minus());
+  return keepWhatCounts(std::move(errors), expected, centredAxis);
 }
 
-Expected<Judge> Judge::create(const Model &reference, Samples samples,
-                              Samples extremes) {
-  Judge judge;
-  judge.samples = samples;
-  judge.ordinaryCount = samples.size();
-  llvm::append_range(judge.samples, extremes);
-  ModelIR ir(reference);
-  for (const Score &score : getScores(ir.getFunction()))
-    judge.centredAxes.push_back(score.centredAxis);
-  if (llvm::Error error = startScoring(reference).moveInto(judge.reference))
-    return error;
-  return judge;
-}
-
-Expected<Verdict> Judge::judge(const Model &model) const {
-  auto session = startScoring(model);
-  if (!session)
-    return session.takeError();
-  // By score, and then by sample.
-  std::vector<std::vector<Energies>> energies(centredAxes.size());
-  for (ArrayRef<Tensor> sample : samples) {
-    SmallVector<Tensor> expected, actual;
-    if (llvm::Error error = reference->run(sample).moveInto(expected))
-      return error;
-    if (llvm::Error error = (*session)->run(sample).moveInto(actual))
-      return error;
-    for (auto [own, wanted, got, axis] :
-         llvm::zip_equal(energies, expected, actual, centredAxes))
-      own.emplace_back(wanted, got, axis);
-  }
-
-  const double ordinaryShare = std::pow(10, -0.5), extremeShare = 0.1;
-  Verdict verdict;
-  for (ArrayRef<Energies> own : energies) {
-    Energies pool;
-    for (const Energies &each : own.take_front(ordinaryCount))
-      pool += each;
-    // A sample near a boundary between classes has next to no signal, and no
-    // number of bits would give it a good ratio. So it gets the median's.
-    auto signals =
-        llvm::map_to_vector(own.take_front(ordinaryCount),
-                            [](const Energies &each) { return each.signal; });
-    llvm::sort(signals);
-    double median = signals[signals.size() / 2];
-    auto weigh = [&](size_t sample) {
-      double signal = std::max(own[sample].signal, median);
-      double noise = signal > 0 ? own[sample].error / signal : pool.getNoise();
-      return noise * (sample < ordinaryCount ? ordinaryShare : extremeShare);
-    };
-    SmallVector<double> noises =
-        llvm::map_to_vector(llvm::seq(own.size()), weigh);
-    std::sort(noises.begin(), noises.begin() + ordinaryCount, std::greater());
-    double single =
-        *std::max_element(noises.begin() + ordinaryCount / 10, noises.end());
-    double noise = std::max(pool.getNoise(), single);
-    if (llvm::all_of(verdict.noise,
-                     [&](double other) { return other < noise; })) {
-      verdict.culprits.clear();
-      for (size_t i = 0; single > pool.getNoise() && i < own.size(); ++i)
-        if (weigh(i) >= single)
-          verdict.culprits.push_back(samples[i]);
-    }
-    verdict.noise.push_back(noise);
-  }
-  return verdict;
+double qkit::dot(ArrayRef<float> a, ArrayRef<float> b) {
+  double sum = std::inner_product(a.begin(), a.end(), b.begin(), 0.0,
+                                  std::plus(), std::multiplies<double>());
+  return std::isfinite(sum) ? sum : INFINITY;
 }

@@ -1,4 +1,4 @@
-//===- Sensitivity.cpp - Ranks roundings by what they cost ----------------===//
+//===- Sensitivity.cpp - What each rounding adds to the error -------------===//
 //
 // SPDX-License-Identifier: Apache-2.0
 //
@@ -8,44 +8,14 @@
 
 #include "Scores.h"
 
-#include "qkit/Dialect/IR/Origin.h"
 #include "qkit/Dialect/Transforms/FloatLayers.h"
-#include "qkit/Engine/Excerpt.h"
 
 using namespace mlir;
 using namespace qkit;
 
-namespace {
-struct Candidate {
-  Promotion promotion;
-  /// The work that it slows down.
-  double cost;
-  /// What it alone adds to each score.
-  SmallVector<Energies> errors = {};
-
-  SmallVector<double> getNoise() const {
-    return llvm::map_to_vector(errors, [](const Energies &each) {
-      // An infinite one must still add up.
-      constexpr double kRuin = 1e30;
-      return std::min(each.getNoise(), kRuin);
-    });
-  }
-  double getGain() const { return *llvm::max_element(getNoise()) / cost; }
-};
-} // namespace
-
-/// Counts the elements of `tensor`, and the multiplies of the layers that read
-/// it.
-static double countWork(Value tensor) {
-  auto work = static_cast<double>(countElements(getShape(tensor)));
-  for (Operation *user : tensor.getUsers()) {
-    if (auto layer = dyn_cast<WeightedOp>(user))
-      work += static_cast<double>(countMultiplies(layer));
-    else if (user->hasTrait<KeepsCodes>() && user->getNumOperands() == 1)
-      work += countWork(user->getResult(0));
-  }
-  return work;
-}
+/// How far a gate opens: too little to change which way a later value rounds,
+/// and enough to stand out from the rounding of floats.
+static constexpr float kOpening = 0x1p-7F;
 
 static Value blend(Excerpt &excerpt, Value exact, Value rounded) {
   ImplicitLocOpBuilder &b = excerpt.getBuilder();
@@ -57,115 +27,161 @@ static Value blend(Excerpt &excerpt, Value exact, Value rounded) {
   return AddOp::create(b, type, exact, MulOp::create(b, type, error, gate));
 }
 
-/// Adds a gate for each 8-bit rounding to the inputs of `excerpt`.
-static std::vector<Candidate> addGates(Excerpt &excerpt, Draft &draft) {
-  std::vector<Candidate> candidates;
-  for (Value tensor : getTensors(draft.getIR().getFunction())) {
-    if (QuantizeOp rounding = getRounding(tensor);
-        rounding && countBits(getElementKind(rounding)) == 8 &&
-        !rounding.getInput().getDefiningOp<ConstantOp>()) {
-      Value exact = excerpt.get(rounding.getInput());
-      excerpt.replace(tensor, blend(excerpt, exact, excerpt.get(tensor)));
-      candidates.push_back({{getTensorName(rounding.getInput()).str(), false},
-                            countWork(tensor)});
-    }
-    auto layer = tensor.getDefiningOp<WeightedOp>();
-    if (auto floats = layer ? draft.getFloatOperands(layer) : std::nullopt) {
-      Value rounded = excerpt.get(tensor),
-            weights = excerpt.get(floats->weights),
-            bias = excerpt.get(floats->bias);
-      auto exact = excerpt.recompute(tensor).getDefiningOp<WeightedOp>();
-      exact.getWeightsMutable().set(weights);
-      exact.getBiasMutable().set(bias);
-      excerpt.replace(tensor, blend(excerpt, exact->getResult(0), rounded));
-      candidates.push_back({{getTensorName(tensor).str(), true},
-                            static_cast<double>(countMultiplies(layer))});
-    }
-  }
-  return candidates;
-}
-
-/// Every sample runs once for each gate, so a large model gets few.
-static Samples limitSamples(Samples samples, FuncOp function) {
-  constexpr int64_t kMultiplies = int64_t{1} << 31, kFewest = 2, kMost = 16;
-  int64_t multiplies = 1;
-  for (WeightedOp op : function.getOps<WeightedOp>())
-    multiplies += countMultiplies(op);
-  return samples.take_front(
-      std::clamp(kMultiplies / multiplies, kFewest, kMost));
-}
-
-Expected<Ranking> qkit::rankPromotions(Draft &draft, Samples samples,
-                                       const QuantizerOptions &options) {
-  FuncOp function = draft.getIR().getFunction();
+Expected<Sensitivity> Sensitivity::create(Draft &draft, const Plan &plan,
+                                          const QuantizerOptions &options) {
   Excerpt excerpt(draft.getIR());
   excerpt.keepInputs();
-  std::vector<Candidate> candidates = addGates(excerpt, draft);
-  SmallVector<Score> scores = getScores(function);
-  if (scores.empty())
-    return makeError("cannot promote layers, since the model has no float "
-                     "output to judge by");
-  for (const Score &score : scores)
-    excerpt.addOutput(
-        excerpt.toSourceUnits(excerpt.get(score.tensor), score.tensor));
-  auto session = startSession(excerpt.finish());
+  for (size_t rounding = 0; rounding < plan.size(); ++rounding) {
+    Value tensor = plan.getTensor(rounding), rounded = excerpt.get(tensor);
+    Value exact =
+        plan.isOfWeights(rounding)
+            ? draft.recomputeUnrounded(tensor.getDefiningOp(), excerpt)
+            : excerpt.get(getRounding(tensor).getInput());
+    excerpt.replace(tensor, blend(excerpt, exact, rounded));
+  }
+  addScores(excerpt, draft.getIR().getFunction());
+  auto session = startSession(excerpt.finish(), options.threads);
   if (!session)
     return session.takeError();
-
-  static constexpr float kClosed = 0, kOpen = 1;
-
-  samples = limitSamples(samples, function);
-  for (auto [index, sample] : llvm::enumerate(samples)) {
-    SmallVector<Tensor> inputs(sample);
-    inputs.append(candidates.size(),
-                  Tensor::borrow(ElementKind::F32, {}, &kClosed));
-    Expected<SmallVector<Tensor>> expected = (*session)->run(inputs);
-    if (!expected)
-      return expected.takeError();
-    for (auto [gate, candidate] :
-         llvm::zip_equal(llvm::drop_begin(inputs, sample.size()), candidates)) {
-      Tensor closed =
-          std::exchange(gate, Tensor::borrow(ElementKind::F32, {}, &kOpen));
-      Expected<SmallVector<Tensor>> actual = (*session)->run(inputs);
-      if (!actual)
-        return actual.takeError();
-      candidate.errors.resize(scores.size());
-      for (auto [errors, wanted, got, score] :
-           llvm::zip_equal(candidate.errors, *expected, *actual, scores))
-        errors += Energies(wanted, got, score.centredAxis);
-      gate = closed;
-    }
-    options.report("measuring sensitivity", index + 1, samples.size());
-  }
-
-  llvm::sort(candidates, [](const Candidate &a, const Candidate &b) {
-    return std::tuple(b.getGain(), a.promotion.tensor, a.promotion.isWeights) <
-           std::tuple(a.getGain(), b.promotion.tensor, b.promotion.isWeights);
-  });
-  Ranking ranking;
-  for (const Candidate &candidate : candidates) {
-    ranking.promotions.push_back(candidate.promotion);
-    ranking.noise.push_back(candidate.getNoise());
-  }
-  return ranking;
+  return Sensitivity(std::move(*session), options);
 }
 
-size_t Ranking::predictCount(size_t done, ArrayRef<double> actual,
-                             double wanted) const {
-  size_t count = done;
-  for (auto [output, whole] : llvm::enumerate(actual)) {
-    // Nothing can be foretold from an infinite error.
-    if (std::isinf(whole))
-      continue;
-    double left = 0;
-    for (ArrayRef<double> added : llvm::drop_begin(noise, done))
-      left += added[output];
-    // Errors do not quite add up, so they count as shares of the whole.
-    double allowed = left * wanted / whole;
-    size_t taken = done;
-    for (; taken < noise.size() && left > allowed; ++taken)
-      left -= noise[taken][output];
-    count = std::max(count, taken);
+/// About a second of a core's time.
+static constexpr double kMeasuringCycles = 3e9;
+static constexpr double kFewestSamples = 2, kMostSamples = 48;
+
+/// In a single column, each row has one rounding, which is then measured
+/// exactly.
+static size_t countColumns(const Plan &plan) {
+  auto roundings = static_cast<double>(plan.getOpen().size());
+  if (roundings * kMostSamples * plan.getFloatCycles() <= kMeasuringCycles)
+    return 1;
+  return static_cast<size_t>(std::ceil(std::sqrt(roundings)));
+}
+
+Expected<Sensitivity::Errors> Sensitivity::measureSample(const Plan &plan,
+                                                         const Judge &judge,
+                                                         size_t sample) {
+  SmallVector<size_t> grid = plan.getOpen();
+  llvm::shuffle(grid.begin(), grid.end(), random);
+  size_t columns = countColumns(plan), parts = judge.getParts().size();
+  std::vector<float> gates(plan.size()), openings(plan.size());
+  for (float &opening : openings)
+    opening = random() % 2 ? kOpening : -kOpening;
+
+  SmallVector<Tensor> inputs(judge.getInputs(sample));
+  for (const float &gate : gates)
+    inputs.push_back(Tensor::borrow(ElementKind::F32, {}, &gate));
+  Expected<SmallVector<Tensor>> expected = session->run(inputs);
+  if (!expected)
+    return expected.takeError();
+  using Effects = std::vector<std::vector<float>>;
+  auto open = [&](size_t begin, size_t end, size_t step) -> Expected<Effects> {
+    llvm::fill(gates, 0);
+    for (size_t cell = begin; cell < std::min(end, grid.size()); cell += step)
+      gates[grid[cell]] = openings[grid[cell]];
+    Expected<SmallVector<Tensor>> actual = session->run(inputs);
+    if (!actual)
+      return actual.takeError();
+    return judge.getErrors(*expected, *actual);
+  };
+  auto multiply = [](ArrayRef<float> a, ArrayRef<float> b) {
+    // An infinite one must still add up.
+    constexpr double kRuin = 1e100;
+    return std::min(dot(a, b), kRuin) / (kOpening * kOpening);
+  };
+
+  Errors errors = {{plan.size(), SmallVector<double>(parts)},
+                   SmallVector<double>(parts)};
+  std::vector<Effects> rows;
+  for (size_t first = 0; first < grid.size(); first += columns) {
+    Expected<Effects> effects = open(first, first + columns, 1);
+    if (!effects)
+      return effects.takeError();
+    for (auto [part, effect] : llvm::enumerate(*effects)) {
+      errors.ofRoundings[grid[first]][part] = multiply(effect, effect);
+      errors.total[part] += errors.ofRoundings[grid[first]][part];
+    }
+    if (columns > 1)
+      rows.push_back(std::move(*effects));
   }
-  return count;
+  for (size_t column = 0; columns > 1 && column < columns; ++column) {
+    Expected<Effects> effects = open(column, grid.size(), columns);
+    if (!effects)
+      return effects.takeError();
+    for (size_t cell = column; cell < grid.size(); cell += columns)
+      for (size_t part = 0; part < parts; ++part)
+        errors.ofRoundings[grid[cell]][part] =
+            multiply(rows[cell / columns][part], (*effects)[part]);
+  }
+  return errors;
+}
+
+/// A large model gets few samples. A small one goes through them again, with
+/// another grid.
+static SmallVector<size_t> chooseSamples(const Plan &plan,
+                                         const Verdict &verdict) {
+  std::vector<double> blame(verdict.parts.front().blame.size());
+  for (const PartVerdict &part : verdict.parts)
+    if (part.excess > 1 || !verdict.isRuined())
+      for (auto [total, own] : llvm::zip_equal(blame, part.blame))
+        total += own;
+  auto samples = llvm::to_vector(llvm::seq(blame.size()));
+  std::ranges::sort(samples, {},
+                    [&](size_t i) { return std::pair(-blame[i], i); });
+  while (samples.size() > 1 && blame[samples.back()] == 0)
+    samples.pop_back();
+
+  auto runs = static_cast<double>(2 * countColumns(plan));
+  auto count = static_cast<size_t>(
+      std::clamp(kMeasuringCycles / (runs * plan.getFloatCycles()),
+                 kFewestSamples, kMostSamples));
+  if (countColumns(plan) == 1)
+    count = std::min(count, samples.size());
+  return llvm::map_to_vector<6>(
+      llvm::seq(count), [&](size_t i) { return samples[i % samples.size()]; });
+}
+
+Expected<ErrorShares> Sensitivity::measure(const Plan &plan, const Judge &judge,
+                                           const Verdict &verdict) {
+  size_t parts = verdict.parts.size();
+  ErrorShares shares = {{plan.size(), SmallVector<double>(parts)},
+                        SmallVector<double>(parts),
+                        SmallVector<double>(parts)};
+  SmallVector<double> weights(parts);
+  SmallVector<size_t> samples = chooseSamples(plan, verdict);
+  for (auto [index, sample] : llvm::enumerate(samples)) {
+    Expected<Errors> errors = measureSample(plan, judge, sample);
+    if (!errors)
+      return errors.takeError();
+    for (auto [part, own] : llvm::enumerate(verdict.parts)) {
+      constexpr double kLeastBlame = 1e-6;
+      double weight = own.blame[sample] + kLeastBlame,
+             total = errors->total[part];
+      weights[part] += weight;
+      if (total == 0)
+        continue;
+      shares.explained[part] +=
+          weight * std::min(total / own.errors[sample], 1.0);
+      for (auto [share, error] :
+           llvm::zip_equal(shares.ofRoundings, errors->ofRoundings))
+        share[part] += weight * std::clamp(error[part] / total, -1.0, 1.0);
+    }
+    options->report("measuring sensitivity", index + 1, samples.size());
+  }
+
+  for (size_t part = 0; part < parts; ++part) {
+    shares.explained[part] /= weights[part];
+    double sum = 0, negative = 0;
+    for (SmallVector<double> &share : shares.ofRoundings) {
+      negative -= std::min(share[part], 0.0);
+      share[part] = std::max(share[part], 0.0);
+      sum += share[part];
+    }
+    for (SmallVector<double> &share : shares.ofRoundings)
+      share[part] /= sum > 0 ? sum : 1;
+    // No true share is negative, and chance has added as much as it took away.
+    shares.spurious[part] = sum > 0 ? negative / sum : 0;
+  }
+  return shares;
 }

@@ -1,4 +1,4 @@
-//===- Sensitivity.h - Ranks roundings by what they cost ------------------===//
+//===- Sensitivity.h - What each rounding adds to the error ---------------===//
 //
 // SPDX-License-Identifier: Apache-2.0
 //
@@ -7,27 +7,63 @@
 #ifndef QKIT_QUANTIZER_SENSITIVITY_H
 #define QKIT_QUANTIZER_SENSITIVITY_H
 
-#include "Draft.h"
+#include "Plan.h"
+
+#include <random>
 
 namespace qkit {
 
-/// The 8-bit roundings of a draft. Those come first that add the most error to
-/// its scores for the work that 16 bits would slow down.
-struct Ranking {
-  std::vector<Promotion> promotions;
-  /// What each adds to each of the scores, over their energies.
-  std::vector<SmallVector<double>> noise;
-
-  /// Returns how many promotions should bring every score to `wanted` noise, if
-  /// errors add up. With the first `done` of them, the noise is `actual`.
-  size_t predictCount(size_t done, ArrayRef<double> actual,
-                      double wanted) const;
+/// How the error of each part of the outputs is spread over a plan's roundings.
+struct ErrorShares {
+  /// By rounding, and then by part. Those of a part add up to 1, or are all 0.
+  std::vector<SmallVector<double>> ofRoundings;
+  /// For each part, how much of its error the open roundings account for.
+  SmallVector<double> explained;
+  /// For each part, about how much of the shares is due to chance.
+  SmallVector<double> spurious;
 };
 
-/// Measures each rounding's error alone. To compile only once, every rounding
-/// is made optional: `x + gate * (round(x) - x)`, where the gate is an input.
-Expected<Ranking> rankPromotions(Draft &draft, Samples samples,
-                                 const QuantizerOptions &options);
+/// Measures the errors of a draft's roundings. To compile only once, each is
+/// made optional: `x + gate * (round(x) - x)`, where the gate is an input.
+///
+/// A run for each rounding would be slow. So they are laid out in a grid, and
+/// one run opens the gates of a row or of a column, with random signs, and so
+/// little that their effects on the output add up:
+///
+///             column 0   column 1
+///     row 0      a          b        row 0 gives a + b
+///     row 1      c          d        column 0 gives a + c
+///
+/// The dot product of those two is `|a|^2`, and some terms whose mean is 0.
+/// That takes 30 runs for 225 roundings. A small model has time for a run for
+/// each.
+class Sensitivity {
+public:
+  static Expected<Sensitivity> create(Draft &draft, const Plan &plan,
+                                      const QuantizerOptions &options);
+
+  /// Measures the plan's open roundings, on the samples that are most to blame
+  /// for `verdict`.
+  Expected<ErrorShares> measure(const Plan &plan, const Judge &judge,
+                                const Verdict &verdict);
+
+private:
+  /// For each part: what each rounding adds to one sample's error, and the sum.
+  struct Errors {
+    std::vector<SmallVector<double>> ofRoundings;
+    SmallVector<double> total;
+  };
+
+  Sensitivity(std::unique_ptr<Session> session, const QuantizerOptions &options)
+      : session(std::move(session)), options(&options) {}
+  Expected<Errors> measureSample(const Plan &plan, const Judge &judge,
+                                 size_t sample);
+
+  std::unique_ptr<Session> session;
+  const QuantizerOptions *options;
+  /// The standard fixes its numbers.
+  std::mt19937 random;
+};
 
 } // namespace qkit
 

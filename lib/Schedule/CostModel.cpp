@@ -22,6 +22,7 @@ using llvm::divideCeilSigned;
 static constexpr double kCyclesPerLoad = 0.1;
 /// For rounding a vector of sums, for storing a pixel, and for starting a tile.
 static constexpr double kVectorEnd = 1.5, kPixelEnd = 1.5, kTileStart = 10;
+static constexpr double kWideningCycles = 3;
 /// What one core can stream from main memory.
 static constexpr double kMemoryBytesPerCycle = 4;
 /// A few microseconds, which repays handing a task to another thread.
@@ -29,25 +30,15 @@ static constexpr double kTaskCycles = 30000;
 static constexpr int64_t kMostPixels = 8;
 
 namespace {
-/// A schedule, and its cycles for one sample.
-struct Estimate {
-  Schedule schedule;
-  double cycles = std::numeric_limits<double>::infinity();
-
-  void keepIfCheaper(const Estimate &other) {
-    if (other.cycles < cycles)
-      *this = other;
-  }
-};
-
 class CostModel {
 public:
-  CostModel(const Layer &layer, const Target &target)
-      : layer(layer), target(target) {}
-  Estimate search(Algorithm algorithm) const;
+  CostModel(const Layer &layer, const Target &target, Algorithm algorithm)
+      : layer(layer), target(target), algorithm(algorithm),
+        safeSteps(countSafeSteps(layer, algorithm)) {}
+  Estimate search() const;
 
 private:
-  int64_t countMostPixels(Algorithm algorithm, int64_t vectors) const;
+  int64_t countMostPixels(int64_t vectors) const;
   double estimateStep(const Schedule &schedule, int64_t pixels) const;
   double estimateTile(const Schedule &schedule, int64_t pixels) const;
   void spreadOverCores(Schedule &schedule, const PanelLayout &panels,
@@ -58,6 +49,8 @@ private:
 
   const Layer &layer;
   const Target &target;
+  Algorithm algorithm;
+  int64_t safeSteps;
 };
 } // namespace
 
@@ -72,7 +65,7 @@ static int64_t countBlocksForTask(int64_t blocks, double blockCycles) {
                      static_cast<int64_t>(kTaskCycles / blockCycles) + 1);
 }
 
-int64_t CostModel::countMostPixels(Algorithm algorithm, int64_t vectors) const {
+int64_t CostModel::countMostPixels(int64_t vectors) const {
   // Only the pixels whose windows share a column are in registers together.
   if (algorithm == PairedTaps)
     return vectors == 2 ? std::min(kMostPixels, 128 / layer.getRuns()) : 0;
@@ -94,6 +87,10 @@ double CostModel::estimateStep(const Schedule &schedule, int64_t pixels) const {
   }
   double arithmetic =
       pixels * (schedule.vectors * step.cyclesPerVector + step.cyclesPerPixel);
+  // Each time that a lane might overflow, it is widened and added to a long
+  // sum.
+  if (safeSteps > 0 && !step.isBinary)
+    arithmetic += pixels * schedule.vectors * kWideningCycles / safeSteps;
   return std::max(arithmetic, step.latency) +
          (pixels + schedule.vectors) * kCyclesPerLoad;
 }
@@ -269,14 +266,14 @@ Estimate CostModel::planTiles() const {
   return best;
 }
 
-Estimate CostModel::search(Algorithm algorithm) const {
+Estimate CostModel::search() const {
   if (algorithm == Tiles)
     return planTiles();
   bool isWinograd = getStepTraits(algorithm).patchSide > 0;
   Estimate best;
   // Powers of two keep a block's codes a whole store.
   for (int64_t vectors : {1, 2, 4}) {
-    int64_t mostPixels = countMostPixels(algorithm, vectors);
+    int64_t mostPixels = countMostPixels(vectors);
     double speedUp = 1;
     if (algorithm == ShortSums && mostPixels > 0)
       speedUp = estimateShortSums(layer, vectors * target.lanes);
@@ -291,10 +288,10 @@ Estimate CostModel::search(Algorithm algorithm) const {
   return best;
 }
 
-Schedule qkit::findCheapest(const Layer &layer, const Target &target,
+Estimate qkit::findCheapest(const Layer &layer, const Target &target,
                             ArrayRef<Algorithm> algorithms) {
   Estimate best;
   for (Algorithm algorithm : algorithms)
-    best.keepIfCheaper(CostModel(layer, target).search(algorithm));
-  return best.schedule;
+    best.keepIfCheaper(CostModel(layer, target, algorithm).search());
+  return best;
 }

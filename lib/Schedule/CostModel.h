@@ -11,10 +11,21 @@
 
 namespace qkit {
 
+/// A schedule, and its cycles for one sample.
+struct Estimate {
+  Schedule schedule;
+  double cycles = std::numeric_limits<double>::infinity();
+
+  void keepIfCheaper(const Estimate &other) {
+    if (other.cycles < cycles)
+      *this = other;
+  }
+};
+
 /// Returns the schedule with the fewest estimated cycles for one sample, given
 /// algorithms that are exact for `layer`. The estimate knows only the layer and
 /// the target's registers and caches.
-Schedule findCheapest(const Layer &layer, const Target &target,
+Estimate findCheapest(const Layer &layer, const Target &target,
                       ArrayRef<Algorithm> algorithms);
 
 } // namespace qkit

@@ -89,20 +89,32 @@ static Schedule chooseThreadTile(const Layer &layer, Algorithm algorithm) {
           1};
 }
 
-Schedule qkit::chooseSchedule(const Layer &layer, const Target &target) {
+/// Returns the algorithms of the first tier that can compute `layer`.
+static SmallVector<Algorithm> findExactAlgorithms(const Layer &layer,
+                                                  const Target &target) {
   for (SmallVector<Algorithm> &tier : getCandidates(layer, target)) {
     llvm::erase_if(tier, [&](Algorithm algorithm) {
       return llvm::errorToBool(checkAlgorithm(algorithm, layer, target));
     });
-    if (tier.empty())
-      continue;
-    if (!target.isGpu())
-      return findCheapest(layer, target, tier);
-    return getStepTraits(tier.front()).usesTensorCores
-               ? chooseTensorCoreTiles(layer, target, tier)
-               : chooseThreadTile(layer, tier.front());
+    if (!tier.empty())
+      return tier;
   }
   llvm_unreachable("the last tier computes any layer");
+}
+
+Schedule qkit::chooseSchedule(const Layer &layer, const Target &target) {
+  SmallVector<Algorithm> algorithms = findExactAlgorithms(layer, target);
+  if (!target.isGpu())
+    return findCheapest(layer, target, algorithms).schedule;
+  return getStepTraits(algorithms.front()).usesTensorCores
+             ? chooseTensorCoreTiles(layer, target, algorithms)
+             : chooseThreadTile(layer, algorithms.front());
+}
+
+double qkit::estimateCycles(const Layer &layer, const Target &target) {
+  return findCheapest(layer, target, findExactAlgorithms(layer, target))
+             .cycles *
+         static_cast<double>(layer.lines) / static_cast<double>(layer.height);
 }
 
 int64_t qkit::chooseChunk(const Target &target, Footprint footprint,

@@ -29,9 +29,16 @@ static void bindTensorType(nb::class_<Class> binding) {
 }
 
 static void bindModel(nb::module_ &module) {
+  nb::class_<Quality>(module, "Quality")
+      .def_ro("sqnr", &Quality::sqnr)
+      .def_ro("part_sqnr", &Quality::partSqnr)
+      .def_ro("sample_sqnr", &Quality::sampleSqnr)
+      .def_ro("samples", &Quality::samples)
+      .def_ro("optimistic", &Quality::isOptimistic);
   bindTensorType(nb::class_<Port>(module, "Port")
                      .def_ro("name", &Port::name)
                      .def_ro("dim_names", &Port::dimNames)
+                     .def_ro("quality", &Port::quality)
                      .def_ro("stated_dtype", &Port::dtype)
                      .def_prop_ro("is_ragged", [](const Port &self) {
                        return self.extent != Extent::Batch;

@@ -113,9 +113,9 @@ struct Keywords : QuantizerOptions {
         std::nullopt,
         {signOfZero, llvm::to_vector(include), llvm::to_vector(exclude)}};
     if (embeddingBits)
-      options.passes.tables = {*embeddingBits, embeddingSearch,
-                               llvm::to_vector(include),
-                               llvm::to_vector(exclude)};
+      options.passes.tables = {
+          *embeddingBits, embeddingSearch,          promote,
+          threads,        llvm::to_vector(include), llvm::to_vector(exclude)};
     return options;
   }
 };
@@ -137,6 +137,7 @@ static void bindQuantization(nb::module_ &module) {
       .def_rw("promote", &Keywords::promote)
       .def_rw("bias_correction", &Keywords::biasCorrection)
       .def_rw("error_feedback", &Keywords::errorFeedback)
+      .def_rw("threads", &Keywords::threads)
       .def_rw("include", &Keywords::include)
       .def_rw("exclude", &Keywords::exclude)
       .def_rw("min_sqnr", &Keywords::minSqnr, orNone)

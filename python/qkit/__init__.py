@@ -12,6 +12,7 @@ from qkit._device_array import DeviceArray
 from qkit._model import Model, load
 from qkit._native import Error
 from qkit._pictures import pictures
+from qkit._quality import Quality
 from qkit._quantizer import equalize, quantize
 from qkit._report import Report, compare
 from qkit._session import Session
@@ -23,6 +24,7 @@ __all__ = [
     "DeviceArray",
     "Error",
     "Model",
+    "Quality",
     "Report",
     "Session",
     "Statistics",

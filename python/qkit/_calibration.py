@@ -1,16 +1,23 @@
 """Gathering statistics from a float model."""
 
 from qkit import _native
-from qkit._arguments import ALL_CORES
+from qkit._arguments import to_thread_count
 from qkit._blanks import unless_all_blank
 from qkit._data import Data, watched_batches
 from qkit._model import ModelSource, load
+from qkit._native import Error
 from qkit._progress import Progress
 from qkit._statistics import Statistics
 from qkit._workers import AnyExecutor, calibrate_on_workers
 
 
-def calibrate(model: ModelSource, data: Data, executor: AnyExecutor | None = None) -> Statistics:
+def calibrate(
+    model: ModelSource,
+    data: Data,
+    executor: AnyExecutor | None = None,
+    *,
+    threads: int | None = None,
+) -> Statistics:
     """Runs a float model on `data`, in constant memory, and records the values of each tensor.
 
     `data` is one of:
@@ -30,15 +37,18 @@ def calibrate(model: ModelSource, data: Data, executor: AnyExecutor | None = Non
     no integers. If the model's batch size is fixed, a short last batch is filled by repeating
     its samples. Masked values are refused, and so is data that is blank throughout.
 
-    `executor`, from `concurrent.futures` or a Dask client, spreads the work. It changes no byte
-    of the result.
+    `executor`, from `concurrent.futures` or a Dask client, spreads the work. Without one, it runs
+    on `threads`, by default one for each core. Neither changes a byte of the result.
     """
+    if executor is not None and threads is not None:
+        raise Error("threads cannot act: each of an executor's workers takes one")
+    count = to_thread_count(threads)
     model = load(model)
     with Progress() as progress:
         batches = unless_all_blank(watched_batches(data, model._handle, progress, "calibrating"))
         if executor is not None:
             return calibrate_on_workers(model, batches, executor)
-        calibrator = _native.Calibrator(model._handle, ALL_CORES)
+        calibrator = _native.Calibrator(model._handle, count)
         for batch in batches:
             calibrator.observe(batch)
         return Statistics(calibrator.finish())

@@ -18,7 +18,7 @@ from qkit._paths import check_output_paths, to_path
 from qkit._ports import format_names
 from qkit._quantizer import BITS, CLIPS, SIGNS
 from qkit._report import report_format, save_report
-from qkit._summary import float_layers, summary, totals, unpacked
+from qkit._summary import float_layers, qualities, summary, totals, unpacked
 from qkit._terminal import printable
 
 _TOOLS = {"opt": _tools.opt, "run": _tools.run, "compile": _tools.compile}
@@ -100,12 +100,13 @@ def _quantize(options: argparse.Namespace) -> str:
         include=options.include,
         exclude=options.exclude,
         min_sqnr=options.min_sqnr,
+        threads=options.threads,
     )
     model.save(options.output)
     lines = [f"wrote {options.output}: {totals(model)}"]
     if options.data is None and (left := float_layers(model)):
         lines.append(f"without DATA, these layers stay in float: {format_names(left)}")
-    return "\n".join([*map(printable, lines), *unpacked(model)])
+    return "\n".join([*map(printable, lines), *qualities(model), *unpacked(model)])
 
 
 def _compare(options: argparse.Namespace) -> str:
@@ -211,6 +212,7 @@ def _add_quantize(parser: argparse.ArgumentParser) -> None:
         description = f"{verb} a node, tensor, op type or glob; may be repeated"
         add(flag, metavar="PATTERN", action="append", default=[], help=description)
     add("--min-sqnr", metavar="DB", type=float, help="promote layers until every output has this")
+    add("--threads", metavar="N", type=int, help="default: one for each core")
 
 
 def _add_compare(parser: argparse.ArgumentParser) -> None:

@@ -11,7 +11,6 @@ _FOR_LAYERS = (
     "power_of_two",
     "clip",
     "equalize",
-    "promote",
     "bias_correction",
     "error_feedback",
 )
@@ -30,11 +29,14 @@ def refuse_idle_options(options: QuantizeOptions, steps: Sequence[Step], has_dat
 
     tables = {step.precision for step in steps if step.op in _LOOKUPS}
     layers = {step.precision for step in steps if step.multiplies and step.op not in _LOOKUPS}
+    for_layers = _FOR_LAYERS if "float" in tables else (*_FOR_LAYERS, "promote")
     if not has_data:
-        refuse(_FOR_LAYERS, "without data, only tables and binary layers are quantized")
+        refuse(for_layers, "without data, only tables and binary layers are quantized")
     elif "float" not in layers and layers - {"binary"}:
         choices = () if "float" in tables else ("include", "exclude")
         reason = "the model's layers are quantized already; start from the float model"
-        refuse([*_FOR_LAYERS, *_BUDGETS, *choices], reason)
+        refuse([*for_layers, *_BUDGETS, *choices], reason)
     if not tables and options.embedding_bits is not None:
         refuse(["embedding_bits"], "the model has no embedding table")
+    if all(step.op != "sign" for step in steps):
+        refuse(["sign_of_zero"], "the model has no Sign")

@@ -13,6 +13,7 @@ from qkit._late_imports import IMPORTING
 from qkit._native import Error
 from qkit._paths import StrPath, to_path
 from qkit._ports import format_type
+from qkit._quality import Quality, to_quality
 
 if TYPE_CHECKING:
     import onnx
@@ -41,6 +42,12 @@ class Model:
     def binary_share(self) -> float:
         """The share of the multiplies that are done on packed bits, from 0 to 1."""
         return self._share("binary")
+
+    @property
+    def quality(self) -> dict[str, Quality]:
+        """What `quantize` measured of each output. It is empty unless that had data."""
+        outputs = self._handle.outputs
+        return {port.name: to_quality(port.quality) for port in outputs if port.quality}
 
     def save(self, path: StrPath) -> None:
         """Writes a .qkit file. If that fails, whatever was at `path` stays as it was."""

@@ -11,6 +11,13 @@ numerics = _native_numerics
 
 class Error(Exception): ...
 
+class Quality:
+    sqnr: float
+    part_sqnr: float
+    sample_sqnr: float
+    samples: int
+    optimistic: bool
+
 class Port:
     """An input or output of a model."""
 
@@ -19,6 +26,7 @@ class Port:
     stated_dtype: str  # the name in NumPy or ml_dtypes of what those bits mean, such as bool
     shape: list[int | None]  # None where symbolic
     dim_names: list[str]  # one for each axis; empty where the axis has no name
+    quality: Quality | None
     is_ragged: bool  # its first axis does not count samples: indices, weights, boundaries, a table
 
 class Step:
@@ -143,6 +151,7 @@ class QuantizeOptions:
     promote: bool
     bias_correction: bool
     error_feedback: bool
+    threads: int  # 0 for one for each core
     include: list[str]  # if there are any, all other layers stay in float
     exclude: list[str]
     min_sqnr: float | None

@@ -4,7 +4,15 @@ from collections.abc import Callable, Iterable
 from typing import Literal, TypeAlias, get_args
 
 from qkit import _native
-from qkit._arguments import as_integer, to_choice, to_flag, to_number, to_patterns, wrong
+from qkit._arguments import (
+    as_integer,
+    to_choice,
+    to_flag,
+    to_number,
+    to_patterns,
+    to_thread_count,
+    wrong,
+)
 from qkit._calibration import calibrate
 from qkit._data import Data
 from qkit._idle_options import refuse_idle_options
@@ -44,10 +52,12 @@ def quantize(
     min_sqnr: float | None = None,
     metric: Callable[[Model], float] | None = None,
     max_drop: float | None = None,
+    threads: int | None = None,
 ) -> Model:
     """Returns an integer version of a float model, with the same inputs and outputs.
 
-    Layers whose weights and inputs each take two values are packed into bits.
+    Layers whose weights and inputs each take two values are packed into bits. With data, the
+    result's `quality` says how near it is to the float model.
 
     Args:
         data: Anything that `calibrate` takes or returns. Without it, binary layers are packed,
@@ -63,7 +73,7 @@ def quantize(
         power_of_two: Use only scales that are powers of two.
         clip: How to choose the range that a tensor's codes cover.
         equalize: Level the ranges of channels before rounding.
-        promote: Give 16 bits, or float, to a layer that 8 bits would ruin.
+        promote: Give 16 bits, or float, to a layer or a table that 8 bits would ruin.
         bias_correction: Cancel the mean error of each layer.
         error_feedback: Round each weight so as to offset the errors of the others.
         include, exclude: Node names, tensor names, op types and globs: the only layers to
@@ -72,6 +82,7 @@ def quantize(
             held-out calibration samples.
         metric, max_drop: Promote layers until `metric(model)`, for which higher is better, is
             at most `max_drop` below the float model's.
+        threads: How many to use; by default one for each core. It changes no byte of the result.
 
     A budget that cannot be met is an error, which gives the best figure reached. So is an
     option that has nothing to act on.
@@ -91,6 +102,7 @@ def quantize(
     options.error_feedback = to_flag("error_feedback", error_feedback)
     options.include = to_patterns("include", include)
     options.exclude = to_patterns("exclude", exclude)
+    options.threads = to_thread_count(threads)
     if min_sqnr is not None:
         options.min_sqnr = to_number("min_sqnr", min_sqnr)
     if metric is not None or max_drop is not None:
@@ -104,7 +116,7 @@ def quantize(
     refuse_idle_options(options, model._handle.steps(), has_data=data is not None)
     if data is None:
         return Model(_native.quantize_without_data(model._handle, options))
-    statistics = _gather(model, data, samples)
+    statistics = _gather(model, data, samples, threads)
     with Progress() as progress:
         options.progress = progress.show
         return Model(_native.quantize(model._handle, statistics, options))
@@ -121,11 +133,13 @@ def equalize(model: ModelSource, threshold: float = 0.01) -> Model:
     return Model(_native.equalize(load(model)._handle, threshold))
 
 
-def _gather(model: Model, data: Data | Statistics, samples: Data | None) -> _native.Statistics:
+def _gather(
+    model: Model, data: Data | Statistics, samples: Data | None, threads: int | None
+) -> _native.Statistics:
     if not isinstance(data, Statistics):
-        return calibrate(model, data)._handle
+        return calibrate(model, data, threads=threads)._handle
     if samples is not None:
-        return data._handle.with_samples_of(calibrate(model, samples)._handle)
+        return data._handle.with_samples_of(calibrate(model, samples, threads=threads)._handle)
     if not data._handle.holds_samples:
         raise Error(
             "the statistics hold no inputs to fit and check the layers on: pass some as "

@@ -7,6 +7,7 @@ from qkit._terminal import printable, table
 
 _STEP_HEADINGS = ("node", "op", "precision", "result", "multiplies", "constant bytes")
 NOT_PACKED = "not binary"  # How the reasons of qkit-pack-binary start.
+_WIDENED = "its columns differ"  # And that of qkit-quantize-tables.
 
 
 def summary(model: Model) -> str:
@@ -14,7 +15,12 @@ def summary(model: Model) -> str:
     ports = [("input", port.name, format_type(port)) for port in handle.inputs]
     ports += [("output", port.name, format_type(port)) for port in handle.outputs]
     steps = [_STEP_HEADINGS, *map(_step_row, handle.steps())]
-    sections = [table(ports, "<<<"), table(steps, "<<<<>>"), unpacked(model), [totals(model)]]
+    sections = [
+        table(ports, "<<<"),
+        table(steps, "<<<<>>"),
+        unpacked(model),
+        [totals(model), *qualities(model)],
+    ]
     return "\n\n".join("\n".join(lines) for lines in sections if lines)
 
 
@@ -29,10 +35,20 @@ def totals(model: Model) -> str:
     )
 
 
+def qualities(model: Model) -> list[str]:
+    return [printable(f"{name}: {quality}") for name, quality in model.quality.items()]
+
+
 def unpacked(model: Model) -> list[str]:
-    """Says why each layer that looks binary was not packed."""
-    steps = [step for step in model._handle.steps() if step.reason.startswith(NOT_PACKED)]
-    return [printable(f"{step.node} is {step.reason}") for step in steps]
+    """Says why each layer that looks binary was not packed, and why a table has more bits."""
+    steps = model._handle.steps()
+    lines = [f"{it.node} is {it.reason}" for it in steps if it.reason.startswith(NOT_PACKED)]
+    lines += [
+        f"{it.node} is {it.precision}: {it.reason}"
+        for it in steps
+        if it.reason.startswith(_WIDENED)
+    ]
+    return [*map(printable, lines)]
 
 
 def float_layers(model: Model) -> list[str]:

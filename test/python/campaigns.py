@@ -81,6 +81,8 @@ def random_model(rng):
     options |= {flag: rng.random() < 0.7 for flag in ("per_channel", "equalize", "promote")}
     options |= {bits: pick(rng, 8, 8, 8, 16) for bits in ("activation_bits", "weight_bits")}
     options |= {"clip": pick(rng, "auto", "minmax", "stddev"), "sign_of_zero": pick(rng, None, 1)}
+    if "qkit.sign" not in str(qkit.load(network.model)):
+        del options["sign_of_zero"]
     return qkit.quantize(network.model, network.samples, **options), network.samples
 
 

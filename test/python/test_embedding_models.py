@@ -18,7 +18,7 @@ from checks import (
     saved_bytes,
     sqnr,
 )
-from graphs import REPOSITORY, classifier, floats
+from graphs import REPOSITORY, Graph, classifier, floats
 
 import qkit
 from qkit._summary import summary
@@ -203,3 +203,65 @@ def test_the_example(monkeypatch, capsys):
     assert after[:2] == ["4-bit", "int8"]
     assert float(after[2]) < float(before[2]) / 3
     assert float(after[4]) > float(before[4]) - 0.01 > 0.6
+
+
+def lookup_model(table, weights):
+    graph = Graph()
+    rows = graph.op("Gather", table, graph.input("ids", ["N", 3], np.int64), name="rows")
+    return graph.model(graph.op("MatMul", rows, weights))
+
+
+@pytest.mark.parametrize(
+    ("gain", "bits", "promote", "precision"),
+    [
+        (1, 8, True, "int8"),
+        (1, 2, True, "int2"),
+        (30, 4, True, "int8"),
+        (1000, 8, True, "float"),
+        (1000, 4, True, "float"),
+        (1000, 8, False, "int8"),
+    ],
+)
+def test_without_data_a_table_is_packed_as_far_as_its_columns_allow(
+    rng, gain, bits, promote, precision
+):
+    table = floats(rng, 300, 32)
+    table[:, 5] *= gain
+    other = floats(rng, 300, 32)
+    graph = Graph()
+    ids = graph.input("ids", ["N"], np.int64)
+    source = graph.model(
+        graph.op("Gather", table, ids, name="rows"), graph.op("Gather", other, ids)
+    )
+    small = qkit.quantize(source, embedding_bits=bits, promote=promote)
+    step = next(step for step in small._handle.steps() if step.op == "gather_reduce")
+    assert step.precision == precision
+    assert bool(step.reason) == (precision != f"int{bits}")
+
+
+@pytest.mark.parametrize(("weight", "precision"), [(1e-3, "float"), (1, "int8")])
+def test_with_data_a_table_is_judged_by_the_output(rng, weight, precision):
+    """One wide column leaves the others no codes, which matters only if they count."""
+    table, weights = floats(rng, 300, 32), floats(rng, 32, 6)
+    table[:, 5] *= 1000
+    weights[5] *= weight
+    source, feeds = lookup_model(table, weights), {"ids": rng.integers(0, 300, (200, 3))}
+    small = qkit.quantize(source, rng.integers(0, 300, (100, 3)))
+    assert precisions(small)["rows"] == precision
+    assert sqnr(run(small, feeds)[0], run_onnxruntime(source, feeds)[0]) > 20
+
+
+def test_two_bits_are_kept_when_asked_for_and_the_quality_says_their_price(rng):
+    source = lookup_model(floats(rng, 300, 32), floats(rng, 32, 6))
+    small = qkit.quantize(source, rng.integers(0, 300, (100, 3)), embedding_bits=2)
+    assert set(precisions(small).values()) == {"int2", "int8"}
+    feeds = {"ids": rng.integers(0, 300, (500, 3))}
+    measured = sqnr(run(small, feeds)[0], run_onnxruntime(source, feeds)[0])
+    assert [it.sqnr for it in small.quality.values()] == [pytest.approx(measured, abs=1)]
+
+
+def test_a_table_that_must_stay_in_float_is_named(rng):
+    table = floats(rng, 300, 32)
+    table[:, 5] *= 1000
+    small = qkit.quantize(lookup_model(table, floats(rng, 32, 6)))
+    assert "rows is float: its columns differ too much in range for 8 bits" in summary(small)

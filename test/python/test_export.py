@@ -198,10 +198,12 @@ def test_the_tensorrt_profile_restores_a_clip_that_became_a_range(tmp_path, limi
 
 
 @pytest.mark.parametrize("option", ["activation_bits", "weight_bits"])
-def test_the_tensorrt_profile_refuses_16_bits(rng, tmp_path, feeds, option):
-    model = qkit.quantize(classifier(rng), feeds, **{option: 16})
-    with pytest.raises(qkit.Error, match=r"cannot export node '.*int16 codes.*promote=False"):
-        export(model, tmp_path, profile="tensorrt")
+def test_the_tensorrt_profile_has_floats_for_16_bits(rng, tmp_path, feeds, option):
+    source = classifier(rng)
+    exported = export(qkit.quantize(source, feeds, **{option: 16}), tmp_path, profile="tensorrt")
+    initializers = onnx.load(exported).graph.initializer
+    assert "INT16" not in {onnx.TensorProto.DataType.Name(it.data_type) for it in initializers}
+    assert sqnr(run_onnxruntime(exported, feeds)[0], run_onnxruntime(source, feeds)[0]) > 30
 
 
 def test_the_tensorrt_profile_refuses_integer_inputs_and_lopsided_weights(tmp_path):

@@ -1,5 +1,7 @@
 """An option of `quantize` either acts, or is refused."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 from graphs import Graph, classifier, floats
@@ -36,3 +38,13 @@ def test_samples_without_statistics(rng, samples):
     for data in None, samples:
         with pytest.raises(qkit.Error, match="samples is for use with Statistics"):
             qkit.quantize(classifier(rng), data, samples=samples)
+
+
+def test_a_sign_of_zero_without_a_sign(rng, samples):
+    with pytest.raises(qkit.Error, match=r"^sign_of_zero cannot act: the model has no Sign"):
+        qkit.quantize(classifier(rng), samples, sign_of_zero=1)
+
+
+def test_threads_beside_an_executor(rng, samples):
+    with ThreadPoolExecutor(1) as executor, pytest.raises(qkit.Error, match=r"^threads cannot act"):
+        qkit.calibrate(classifier(rng), samples, executor, threads=2)

@@ -1,11 +1,13 @@
 """Quantized ONNX files run as integers, each layer within one step of ONNX Runtime's."""
 
+import copy
+
 import numpy as np
 import onnx
 import pytest
 from checks import assert_close, run, run_everywhere
 from code_steps import assert_within_a_step, compare_layers, float_steps, run_exact_mode
-from graphs import Graph, codes, floats, integers, single_op
+from graphs import classifier, Graph, codes, floats, integers, single_op
 from onnx import helper
 from onnxruntime import quantization
 
@@ -224,6 +226,17 @@ def test_what_onnxruntime_quantized(rng, tmp_path, form, activations, options, p
     layers = [step for step in qkit.load(path)._handle.steps() if step.op in ("conv", "matmul")]
     assert [step.precision for step in layers] == [precision] * 4
     assert_layers_within_a_step(onnx.load(path), feeds, 12, run_everywhere)
+
+
+@pytest.mark.parametrize("form", ["QOperator", "QDQ"])
+def test_compare_finds_the_layers_that_onnxruntime_renamed(rng, tmp_path, form):
+    path, feeds, source = tmp_path / "model.onnx", {"x": floats(rng, 3, 3, 8, 8)}, classifier(rng)
+    quantization.quantize_static(
+        copy.deepcopy(source), path, Reader(feeds), quant_format=quantization.QuantFormat[form]
+    )
+    layers = [layer for layer in qkit.compare(source, path, feeds).layers if layer.multiplies]
+    assert [layer.tensor for layer in layers] == ["r1", "r2", "logits"]
+    assert min(layer.total.sqnr for layer in layers) > 25
 
 
 def assert_layers_within_a_step(model, feeds, least_count, run_model):

@@ -189,3 +189,43 @@ def test_statistics_know_their_weights(rng, tmp_path):
         statistics.merge(qkit.calibrate(retrained, x))
     direct = saved_bytes(qkit.quantize(trained, x), tmp_path)
     assert saved_bytes(qkit.quantize(trained, statistics), tmp_path) == direct
+
+
+def test_a_residual_stream_is_added_whole(rng):
+    graph, weights = Graph(), floats(rng, 12, 12)
+    stream = graph.op(
+        "Tanh", graph.op("MatMul", graph.input("x", ["N", 12]), weights, name="first")
+    )
+    nothing = graph.op("MatMul", stream, np.zeros((12, 12), np.float32))
+    source = graph.model(graph.op("Add", stream, nothing))
+    feeds = {"x": floats(rng, 50, 12)}
+    small = qkit.quantize(source, feeds, exclude="first")
+    assert small.int8_share == 0.5
+    assert sqnr(run(small, feeds)[0], run_onnxruntime(source, feeds)[0]) > 100
+
+
+@pytest.mark.parametrize("batch", [1, "N"])
+def test_a_border_that_a_pool_never_picks_may_be_infinite(rng, batch):
+    graph = Graph()
+    features = graph.op("Conv", graph.input("x", [batch, 2, 6, 6]), floats(rng, 8, 2, 1, 1))
+    framed = graph.op("Pad", features, np.int64([0, 0, 1, 1, 0, 0, 1, 1]), np.float32(-np.inf))
+    pooled = graph.op("MaxPool", framed, kernel_shape=[3, 3])
+    source = graph.model(graph.op("Conv", pooled, floats(rng, 4, 8, 1, 1)))
+    x = floats(rng, 30, 2, 6, 6)
+    assert qkit.quantize(source, x).int8_share == 1
+    assert measure(source, x, floats(rng, 1, 2, 6, 6)) > 30
+    assert qkit.compare(source, qkit.quantize(source, x), x).samples == 30
+
+
+def test_a_channel_that_is_mostly_quiet_has_room_to_wake_up(rng):
+    """Each channel of a gated activation is loud in one picture of sixty."""
+    graph, channels = Graph(), 64
+    x = graph.input("x", ["N", channels, 6, 6])
+    gated = graph.op("Mul", x, graph.op("Sigmoid", x))
+    source = graph.model(graph.op("Conv", gated, floats(rng, channels, 1, 1, 1), group=channels))
+
+    def draw(count):
+        is_loud = rng.random((count, channels, 1, 1)) < 1 / 60
+        return np.float32(floats(rng, count, channels, 6, 6) / 4 + 20 * is_loud)
+
+    assert measure(source, draw(40), draw(200)) > 30

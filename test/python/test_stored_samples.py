@@ -26,7 +26,7 @@ def test_other_kinds_of_model_of_version_1_give_the_bytes_that_they_gave(kind, t
         assert_same(actual, stored["y"])
 
 
-@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize("version", [1, 2, 3])
 def test_statistics_of_each_version_open_whole(version):
     statistics = qkit.Statistics.load(SAMPLES / f"statistics-{version}.qstats")
     with np.load(SAMPLES / "run.npz") as stored:
@@ -46,7 +46,7 @@ def test_a_table_of_version_1_holds_the_rows_that_it_held(mmap):
     ("name", "load"),
     [
         ("model-1.qkit", qkit.load),
-        ("statistics-2.qstats", qkit.Statistics.load),
+        ("statistics-3.qstats", qkit.Statistics.load),
         ("table-1.qtable", qkit.Table.load),
     ],
 )

@@ -64,6 +64,8 @@ struct CompileRequest {
   SmallVector<std::string> shapes;
   /// Whether kernels may be fused through rings of rows.
   bool streamsRows = true;
+  /// For a program that will run only a few times.
+  bool isHasty = false;
 };
 
 /// Needs no more of the host than its architecture.

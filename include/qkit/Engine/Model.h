@@ -24,6 +24,8 @@ struct Port {
   Extent extent = Extent::Batch;
   /// The name of the element type, of which `kind` may be only the storage.
   std::string dtype;
+  /// What the quantizer measured, for an output.
+  std::optional<Quality> quality = std::nullopt;
 };
 
 /// An immutable model, held as bytecode. Copies share it, and any thread may

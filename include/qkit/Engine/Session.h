@@ -33,6 +33,8 @@ public:
     bool usesCache;
     /// Fuses no kernels through rings, so that a profile times each by itself.
     bool keepsKernelsApart;
+    /// Compiles sooner, to code that is a little slower.
+    bool isHasty;
   };
   static Expected<std::unique_ptr<Session>> create(Model model,
                                                    const Options &options);
@@ -68,7 +70,7 @@ public:
 private:
   Session(Model model, const Options &options)
       : model(std::move(model)), usesCache(options.usesCache),
-        streamsRows(!options.keepsKernelsApart) {}
+        streamsRows(!options.keepsKernelsApart), isHasty(options.isHasty) {}
 
   Expected<ProgramImage> compile(ArrayRef<Tensor> inputs) const;
   /// Returns null if none has been compiled for such inputs.
@@ -78,7 +80,7 @@ private:
   Model model;
   /// Null for the interpreter.
   const Target *target = nullptr, *machine = nullptr;
-  bool usesCache, streamsRows;
+  bool usesCache, streamsRows, isHasty;
   std::shared_ptr<ThreadPool> pool;
   /// Null unless the target is a GPU.
   std::shared_ptr<cuda::Device> device;

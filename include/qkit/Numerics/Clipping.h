@@ -23,6 +23,8 @@ struct Distribution {
   /// The mean of each occupied bin of a `Histogram`, in ascending order.
   std::vector<float> values;
   std::vector<int64_t> counts;
+  /// As `TensorStatistics` has them, or none.
+  std::vector<float> runnersUp = {};
 };
 
 /// A narrower range has finer steps but clips more. These strike the balance.
@@ -46,9 +48,10 @@ enum class ClipMethod {
   Entropy,
   /// Has the least squared error, from rounding and clipping together.
   MSE,
-  /// Up to 8 bits, 1.4 times the range of `MSE`, within the observed one.
-  /// Above, codes are plentiful, so it is twice the
-  /// observed range, which leaves room for values that calibration did not see.
+  /// Up to 8 bits, 1.4 times the range of `MSE`, within the observed one. A
+  /// tensor with few values or a long tail gets up to twice the observed range,
+  /// as room for values that calibration did not see. Above 8 bits, codes are
+  /// plentiful, and every tensor gets that.
   Auto
 };
 

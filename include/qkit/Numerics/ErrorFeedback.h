@@ -17,21 +17,65 @@ namespace qkit {
 /// input.
 ///
 /// An error `e` in a channel's weights adds `e' H e` to its output's squared
-/// error, where `H` sums `x x'` over the `patches`, `[count, taps, input
-/// channels]`. With `H = L D L'`, that is the sum over `k` of `D[k] * (e[k] +
-/// sum(L[j][k] * e[j]))^2` for `j > k`. So going from the last weight to the
-/// first, each can choose the code that makes its own term smallest. If two
-/// inputs are always equal, weights of 0.4 and 0.4 steps become 1 and 0, where
-/// the nearest codes would lose both.
+/// error, where `H` sums `x x'` over the patches `x` that the weights meet.
+/// With `H = L D L'`, that is the sum over `k` of `D[k] * (e[k] + sum(L[j][k] *
+/// e[j]))^2` for `j > k`. So going from the last weight to the first, each can
+/// choose the code that makes its own term smallest. If two inputs are always
+/// equal, weights of 0.4 and 0.4 steps become 1 and 0, where the nearest codes
+/// would lose both.
 ///
-/// `params` has an element for each output channel. The result has the shape of
-/// the weights and holds `kind`. It obeys `pairing`, and depends on no thread
-/// count.
-///
-/// If it is interrupted, the codes that it has not reached are 0.
-Tensor roundWithFeedback(const FloatLayer &layer, ArrayRef<QuantParams> params,
-                         ElementKind kind, Pairing pairing,
-                         const Tensor &patches, ThreadPool &pool);
+/// No result depends on the host or on a thread count.
+class ErrorFeedback {
+public:
+  /// Takes only the sizes of `layer`. With `centres`, the weights do not make
+  /// up for a mean error, which is left to the bias.
+  ErrorFeedback(const FloatLayer &layer, bool centres);
+
+  /// Returns room for one more patch, `[taps, input channels]`, which must be
+  /// filled before the next call.
+  MutableArrayRef<float> addPatch();
+
+  /// Comes once, after the last patch. It stops early if it is interrupted.
+  void factor(ThreadPool &pool);
+
+  /// `params` has an element for each output channel. The result has the shape
+  /// of the weights, holds `kind`, and obeys `pairing`. If this is interrupted,
+  /// the codes that it has not reached are 0.
+  Tensor round(const FloatLayer &layer, ArrayRef<QuantParams> params,
+               ElementKind kind, Pairing pairing, ThreadPool &pool) const;
+
+private:
+  /// Some of a group's weights, whose errors may make up for each other.
+  struct Block {
+    /// Positions in a channel's weights, and of their inputs in a patch.
+    struct Column {
+      int64_t weight, input;
+    };
+    std::vector<Column> columns;
+    /// The lower triangle of `H`, and then of `L`, row after row.
+    std::vector<float> matrix;
+
+    int64_t size() const { return std::ssize(columns); }
+    void sortByEnergy();
+    void factor(int64_t patchCount);
+  };
+
+  void rescale(float largest);
+  void correlateSlab();
+  void subtractMean(Block &block) const;
+
+  int64_t length, groupBlocks, patchCount = 0;
+  bool centres;
+  std::vector<Block> blocks;
+  /// The patches that wait to be added to `H`.
+  std::vector<float> slab;
+  /// `H` is about `(x - origin) * scale`, whose sum over the patches is `sums`.
+  /// The origin is near the mean, so that no large offset has to cancel, and
+  /// the scale keeps any square from overflowing.
+  std::vector<float> origin;
+  std::vector<double> sums;
+  float scale = 0x1p100F;
+};
 
 } // namespace qkit
 

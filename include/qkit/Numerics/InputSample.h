@@ -14,6 +14,9 @@
 
 namespace qkit {
 
+/// Returns a hash of the types, shapes and elements of a call's inputs.
+uint64_t hashContent(ArrayRef<Tensor> inputs);
+
 /// Keeps the inputs of some calls of a model: the longest run of them, in the
 /// order of their content's hash, that fits the limits. The first is kept
 /// whatever its size, and equal calls count once.
@@ -25,6 +28,8 @@ class InputSample {
 public:
   static constexpr size_t kMaxCalls = 128;
   static constexpr size_t kMaxBytes = 40'000'000;
+  /// Fewer calls than this leave too few to judge by, so they may take more.
+  static constexpr size_t kFewCalls = 32, kMaxBytesOfFew = 4 * kMaxBytes;
 
   InputSample() = default;
   /// Starts a sample that bars every hash above `ceiling`.
@@ -65,7 +70,7 @@ public:
   void merge(const ExtremeInputs &other);
 
   ArrayRef<Record> getRecords() const { return records; }
-  /// Returns the inputs of each such call once, in the order of their hashes.
+  /// Returns the inputs of each such call once, in the order of the records.
   std::vector<ArrayRef<Tensor>> getCalls() const;
 
 private:

@@ -35,6 +35,11 @@ struct RowFormat {
 /// Fails unless codes may have that many bits, with or without `searchRanges`.
 llvm::Error checkRowBits(int64_t bits, bool searches);
 
+/// Returns the SQNR, in dB, that three columns in four keep if the rows of
+/// `floats` get that many bits. What all rows share is no signal. Of a long
+/// table, it reads some thousands of rows.
+double estimateColumnSqnr(const Tensor &floats, int64_t bits);
+
 /// Looks for a scale and bias that give a row less squared error than those of
 /// its extremes, and rewrites the row if it finds them. `packed` is what
 /// `qkit.rowwise_quantize` made of `floats`, with 4 or 2 bits.

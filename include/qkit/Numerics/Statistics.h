@@ -40,6 +40,10 @@ struct TensorStatistics {
   /// ever had fewer than two axes, too many channels, or another number of
   /// them.
   std::vector<Range> channels;
+  /// For each of those, the second largest of the samples' peak magnitudes,
+  /// where equal ones count once, or else 0. It shows how far one more sample
+  /// can overshoot the others. Old files have none.
+  std::vector<float> runnersUp;
   /// Of all values, and of the least and the largest of each sample.
   Histogram values, minima, maxima;
   /// That of the layer which computed it, if one did and that is known.

@@ -23,6 +23,10 @@ struct QuantizeOptions {
   /// Without these, tables stay in float.
   std::optional<QuantizeTablesPassOptions> tables = QuantizeTablesPassOptions();
   PackBinaryPassOptions binary;
+
+  /// Whoever asks for 4 or 2 bits has accepted their error. Such tables are
+  /// packed first, while those of 8 are roundings like any other.
+  bool hasNarrowTables() const { return tables && tables->bits < 8; }
 };
 
 struct CompileOptions : mlir::PassPipelineOptions<CompileOptions> {
@@ -43,6 +47,10 @@ struct CompileOptions : mlir::PassPipelineOptions<CompileOptions> {
 /// `qkit-prepare`: from an imported graph to the one that is calibrated or
 /// saved.
 void buildPreparePipeline(mlir::OpPassManager &pm);
+
+/// Packs all that needs no data: tables and binary layers.
+void buildDataFreePipeline(mlir::OpPassManager &pm,
+                           const QuantizeOptions &options);
 
 /// The four stages of `qkit-to-int8`, from a prepared graph with statistics to
 /// an integer one. Between them, the quantizer may run the model to refine it.

@@ -18,8 +18,6 @@ class Calibrator {
 public:
   /// Observes every tensor that quantization may round.
   static Expected<Calibrator> create(const Model &model, int64_t threads);
-  static Expected<Calibrator> create(ModelIR &ir, ArrayRef<Value> tensors,
-                                     int64_t threads);
 
   /// Takes a batch, as `Session::run` does.
   llvm::Error observe(ArrayRef<Tensor> inputs);
@@ -56,8 +54,8 @@ Expected<bool> hasSeparateSamples(const Model &model, ArrayRef<Tensor> inputs);
 /// mark of any equalization, whose statistics would be in other units.
 std::string getStatisticsKey(Value tensor);
 
-/// Returns the masks of attention, and the scores that they were applied to.
-/// These may be infinite, and are never rounded.
+/// Returns the masks of attention, the scores that they were applied to, and
+/// tensors with an infinite border. None of these is ever rounded.
 llvm::DenseSet<Value> findMasked(FuncOp function);
 
 } // namespace qkit

@@ -18,6 +18,8 @@ namespace qkit {
 struct QuantizerOptions {
   QuantizeOptions passes;
   bool biasCorrection = true, errorFeedback = true;
+  /// Zero means one for each available core. It changes no byte of the result.
+  int64_t threads = 0;
 
   /// A budget: the least SQNR of any output, in dB, on samples that are held
   /// out.
@@ -38,13 +40,16 @@ struct QuantizerOptions {
 };
 
 /// Runs the stages of `qkit-to-int8`, and between them refines the layers on
-/// the samples that `statistics` has kept. Given a budget, it gives 16 bits to
-/// as few tensors and weights as it finds will meet it, and fails if all are
-/// not enough. Without one, it does so only to a model that 8 bits would ruin.
+/// some of the samples that `statistics` has kept. It judges the result by the
+/// others, and gives each output its `qkit.quality`.
+///
+/// Given a budget, it gives 16 bits to as few tensors and weights as it finds
+/// will meet it, and fails if all are not enough. Without one, it promotes only
+/// a model that 8 bits would ruin.
 Expected<Model> quantize(const Model &model, const Statistics &statistics,
                          const QuantizerOptions &options);
 
-/// Runs the first of those stages, which needs no data.
+/// Packs tables and binary layers, which need no data.
 Expected<Model> quantizeWithoutData(const Model &model,
                                     const QuantizeOptions &options);
 

@@ -22,6 +22,10 @@ struct Schedule {
 /// Returns the fastest schedule known that computes `layer` exactly.
 Schedule chooseSchedule(const Layer &layer, const Target &target);
 
+/// Returns the cycles that the whole of `layer` should take with that schedule,
+/// on one core of a CPU.
+double estimateCycles(const Layer &layer, const Target &target);
+
 /// Fails, saying why, unless a kernel can have the schedule's tile and task.
 llvm::Error checkExtents(const Schedule &schedule);
 

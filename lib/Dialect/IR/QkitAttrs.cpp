@@ -103,13 +103,17 @@ DistributionAttr DistributionAttr::get(MLIRContext *context,
              builder.getF32FloatAttr(distribution.mean),
              builder.getF32FloatAttr(distribution.deviation),
              builder.getDenseF32ArrayAttr(distribution.values),
-             builder.getDenseI64ArrayAttr(distribution.counts));
+             builder.getDenseI64ArrayAttr(distribution.counts),
+             distribution.runnersUp.empty()
+                 ? nullptr
+                 : builder.getDenseF32ArrayAttr(distribution.runnersUp));
 }
 
 LogicalResult
 DistributionAttr::verify(function_ref<InFlightDiagnostic()> emitError,
                          RangeAttr, FloatAttr mean, FloatAttr deviation,
-                         DenseF32ArrayAttr values, DenseI64ArrayAttr counts) {
+                         DenseF32ArrayAttr values, DenseI64ArrayAttr counts,
+                         DenseF32ArrayAttr runnersUp) {
   if (!mean.getValue().isFinite() || !(deviation.getValueAsDouble() >= 0) ||
       !llvm::all_of(values.asArrayRef(),
                     [](float value) { return std::isfinite(value); }))
@@ -120,6 +124,9 @@ DistributionAttr::verify(function_ref<InFlightDiagnostic()> emitError,
       *llvm::min_element(counts.asArrayRef()) < 1)
     return emitError()
            << "expects ascending values, with a positive count for each";
+  if (runnersUp && !llvm::all_of(runnersUp.asArrayRef(),
+                                 [](float value) { return value >= 0; }))
+    return emitError() << "expects runners-up that are not negative";
   return success();
 }
 
@@ -127,7 +134,30 @@ Distribution DistributionAttr::getValue() const {
   return {getAverage().getValue(),
           static_cast<float>(getMean().getValueAsDouble()),
           static_cast<float>(getDeviation().getValueAsDouble()),
-          getValues().asArrayRef(), getCounts().asArrayRef()};
+          getValues().asArrayRef(),
+          getCounts().asArrayRef(),
+          getRunnersUp() ? getRunnersUp().asArrayRef() : ArrayRef<float>()};
+}
+
+QualityAttr QualityAttr::get(MLIRContext *context, const Quality &quality) {
+  auto toAttr = [&](double decibels) {
+    return FloatAttr::get(Float32Type::get(context), decibels);
+  };
+  return get(context, toAttr(quality.sqnr), toAttr(quality.partSqnr),
+             toAttr(quality.sampleSqnr), quality.samples, quality.isOptimistic);
+}
+
+LogicalResult QualityAttr::verify(function_ref<InFlightDiagnostic()> emitError,
+                                  FloatAttr, FloatAttr, FloatAttr,
+                                  int64_t samples, bool) {
+  if (samples < 1)
+    return emitError() << "expects at least one sample, but got " << samples;
+  return success();
+}
+
+Quality QualityAttr::getValue() const {
+  return {getSqnr().getValueAsDouble(), getPartSqnr().getValueAsDouble(),
+          getSampleSqnr().getValueAsDouble(), getSamples(), getOptimistic()};
 }
 
 LogicalResult ScheduleAttr::verify(function_ref<InFlightDiagnostic()> emitError,

@@ -8,6 +8,8 @@
 
 #include "qkit/Dialect/IR/QkitOps.h"
 
+#include "mlir/Bytecode/BytecodeImplementation.h"
+
 using namespace mlir;
 using namespace qkit;
 
@@ -26,6 +28,49 @@ struct QkitAsmInterface : OpAsmDialectInterface {
     return AliasResult::OverridableAlias;
   }
 };
+
+/// An attribute is stored as text unless it is encoded here, and the histograms
+/// of a calibrated model would take seconds to print and to parse.
+struct QkitBytecodeInterface : BytecodeDialectInterface {
+  explicit QkitBytecodeInterface(Dialect *dialect)
+      : BytecodeDialectInterface(dialect) {}
+
+  static constexpr uint64_t kDistribution = 0;
+
+  LogicalResult writeAttribute(Attribute attribute,
+                               DialectBytecodeWriter &writer) const override {
+    auto distribution = dyn_cast<DistributionAttr>(attribute);
+    if (!distribution)
+      return failure();
+    writer.writeVarInt(kDistribution);
+    writer.writeAttribute(distribution.getAverage());
+    writer.writeAttribute(distribution.getMean());
+    writer.writeAttribute(distribution.getDeviation());
+    writer.writeAttribute(distribution.getValues());
+    writer.writeAttribute(distribution.getCounts());
+    writer.writeOptionalAttribute(distribution.getRunnersUp());
+    return success();
+  }
+
+  Attribute readAttribute(DialectBytecodeReader &reader) const override {
+    uint64_t kind = 0;
+    RangeAttr average;
+    FloatAttr mean, deviation;
+    DenseF32ArrayAttr values, runnersUp;
+    DenseI64ArrayAttr counts;
+    if (failed(reader.readVarInt(kind)) || kind != kDistribution ||
+        failed(reader.readAttribute(average)) ||
+        failed(reader.readAttribute(mean)) ||
+        failed(reader.readAttribute(deviation)) ||
+        failed(reader.readAttribute(values)) ||
+        failed(reader.readAttribute(counts)) ||
+        failed(reader.readOptionalAttribute(runnersUp)))
+      return {};
+    return DistributionAttr::getChecked([&] { return reader.emitError(); },
+                                        getContext(), average, mean, deviation,
+                                        values, counts, runnersUp);
+  }
+};
 } // namespace
 
 void QkitDialect::initialize() {
@@ -34,7 +79,7 @@ void QkitDialect::initialize() {
 #define GET_OP_LIST
 #include "qkit/Dialect/IR/QkitOps.cpp.inc"
       >();
-  addInterfaces<QkitAsmInterface>();
+  addInterfaces<QkitAsmInterface, QkitBytecodeInterface>();
 }
 
 /// Returns whether `value` has `perChannel` finite floats for each channel.
@@ -99,6 +144,8 @@ static LogicalResult verifyAnnotation(Operation *op, Type type,
     return expect(isa<RangeAttr>(value), "a #qkit.range");
   if (name == kDistributionAttr)
     return expect(isa<DistributionAttr>(value), "a #qkit.distribution");
+  if (name == kQualityAttr)
+    return expect(isa<QualityAttr>(value), "a #qkit.quality");
   if (name == kChannelsAttr)
     return expect(isByChannel(value, type, 2) &&
                       arePairsInOrder(cast<DenseF32ArrayAttr>(value)),
@@ -139,4 +186,13 @@ LogicalResult QkitDialect::verifyRegionArgAttribute(Operation *op,
   auto function = dyn_cast<FuncOp>(op);
   return verifyAnnotation(
       op, function ? function.getArgumentTypes()[argIndex] : Type(), attribute);
+}
+
+LogicalResult QkitDialect::verifyRegionResultAttribute(
+    Operation *op, unsigned /*regionIndex*/, unsigned resultIndex,
+    NamedAttribute attribute) {
+  auto function = dyn_cast<FuncOp>(op);
+  return verifyAnnotation(
+      op, function ? function.getResultTypes()[resultIndex] : Type(),
+      attribute);
 }

@@ -65,11 +65,6 @@ public:
 
   bool isInteger(Operation *op) const { return integer.contains(op); }
 
-  /// Returns whether `user` takes a tensor's rounded values if there are any.
-  bool readsRounded(Operation *user) const {
-    return isa<GraphOp>(user) && !excluded.contains(user);
-  }
-
   /// Returns whether `tensor` goes on into arithmetic with no rounding.
   bool isLeftUnrounded(Value tensor) const {
     return !llvm::is_contained(rounded, tensor) &&
@@ -105,7 +100,7 @@ RoundingPlan::RoundingPlan(FuncOp function, OpSet excludedOps)
     if (isa_and_present<DequantizeOp>(op) ||
         (isa_and_present<ReluOp, MaxPoolOp, ReshapeOp, TransposeOp,
                          SelectionOp>(op) &&
-         readsRounded(op) && exact.contains(op->getOperand(0)))) {
+         isInteger(op) && exact.contains(op->getOperand(0)))) {
       exact.insert(tensor);
     } else if (isWanted(tensor) && !isRoundedLater(tensor)) {
       rounded.push_back(tensor);
@@ -116,7 +111,7 @@ RoundingPlan::RoundingPlan(FuncOp function, OpSet excludedOps)
 
 /// The users of `op` have been decided.
 bool RoundingPlan::canUseCodes(Operation *op) const {
-  if (!readsRounded(op) || !isFloat(op->getOperand(0)))
+  if (!isa<GraphOp>(op) || excluded.contains(op) || !isFloat(op->getOperand(0)))
     return false;
   auto isConstant = [](Value value) {
     return value.getDefiningOp<ConstantOp>();
@@ -228,10 +223,8 @@ LogicalResult Quantize::roundTensor(Value tensor, const RoundingPlan &plan) {
     return failure();
 
   DequantizeOp rounded = createRounding(tensor, element, loc);
-  tensor.replaceUsesWithIf(rounded, [&](OpOperand &use) {
-    return use.getOwner() != getRounding(rounded) &&
-           plan.readsRounded(use.getOwner());
-  });
+  tensor.replaceUsesWithIf(
+      rounded, [&](OpOperand &use) { return plan.isInteger(use.getOwner()); });
   return success();
 }
 

@@ -6,6 +6,7 @@
 
 #include "Selection.h"
 
+#include "qkit/Dialect/IR/Annotations.h"
 #include "qkit/Dialect/Transforms/Passes.h"
 #include "qkit/Reference/Interpreter.h"
 #include "qkit/Runtime/Cores.h"
@@ -29,15 +30,18 @@ struct QuantizeTables : qkit::impl::QuantizeTablesPassBase<QuantizeTables> {
   }
 
   LogicalResult run(FuncOp function);
+  int chooseBits(ConstantOp table) const;
   FailureOr<Value> pack(ConstantOp table, RowFormat format, Location loc);
 };
 } // namespace
 
 /// Fails if it is interrupted, which it can be between pieces.
 static LogicalResult searchInPieces(const Tensor &floats, const Tensor &packed,
-                                    RowFormat format) {
+                                    RowFormat format, int64_t threads) {
   constexpr int64_t kRowsForEachCore = 1024;
-  unsigned cores = countAvailableCores();
+  int64_t cores = threads > 0
+                      ? std::min<int64_t>(threads, ThreadPool::kMostThreads)
+                      : countAvailableCores();
   ThreadPool pool(cores);
   int64_t rows = floats.getShape().front(), piece = kRowsForEachCore * cores;
   for (int64_t first = 0; first < rows && !isInterrupted(); first += piece) {
@@ -46,6 +50,16 @@ static LogicalResult searchInPieces(const Tensor &floats, const Tensor &packed,
                  pool);
   }
   return failure(isInterrupted());
+}
+
+int QuantizeTables::chooseBits(ConstantOp table) const {
+  // A bit is worth 6 dB, and even columns have some 10 dB more than this.
+  double leastSqnr = std::min(6 * bits - 12, 20);
+  for (int width : {2, 4, 8})
+    if (width >= bits &&
+        (!widen || estimateColumnSqnr(table.getTensor(), width) >= leastSqnr))
+      return width;
+  return kFloatBits;
 }
 
 /// Returns what stands for `table` once it is packed.
@@ -64,7 +78,8 @@ FailureOr<Value> QuantizeTables::pack(ConstantOp table, RowFormat format,
   if (failed(results))
     return failure();
   const Tensor &rows = results->front();
-  if (search && failed(searchInPieces(floats, rows, format)))
+  if (search && format.bits < 8 &&
+      failed(searchInPieces(floats, rows, format, threads)))
     return emitError(loc, "interrupted");
   return RowwiseDequantizeOp::create(
              builder, loc, table.getType(),
@@ -84,7 +99,8 @@ LogicalResult QuantizeTables::run(FuncOp function) {
   DenseMap<Value, Value> packed;
   for (BagOp op : function.getOps<BagOp>()) {
     auto table = op.getTable().getDefiningOp<ConstantOp>();
-    if (!table || leftOut->contains(op))
+    if (!table || leftOut->contains(op) ||
+        getBits(op->getResult(0), kWeightBitsAttr) == kFloatBits)
       continue;
     if (IntegerAttr given = op.getBitsAttr()) {
       if (given.getInt() > bits)
@@ -94,12 +110,18 @@ LogicalResult QuantizeTables::run(FuncOp function) {
                << bits.getValue();
       continue;
     }
-    RowFormat format = {bits, getShape(table).back()};
+    auto explain = [&](const Twine &reason) {
+      op->setAttr(kReasonAttr, StringAttr::get(&getContext(), reason));
+    };
+    RowFormat format = {chooseBits(table), getShape(table).back()};
+    if (format.bits > bits)
+      explain("its columns differ too much in range for " + Twine(bits) +
+              " bits");
+    if (format.bits == kFloatBits)
+      continue;
     if (format.getRowBytes() >=
         format.width * getElementSize(getElementKind(table))) {
-      op->setAttr(kReasonAttr,
-                  StringAttr::get(&getContext(),
-                                  "its rows are too narrow to get smaller"));
+      explain("its rows are too narrow to get smaller");
       continue;
     }
     if (!packed.contains(table)) {

@@ -9,6 +9,7 @@
 #include "qkit/Dialect/IR/Annotations.h"
 #include "qkit/Dialect/IR/Origin.h"
 #include "qkit/Dialect/Transforms/Passes.h"
+#include "qkit/Numerics/Reductions.h"
 
 #include <cmath>
 #include <numeric>
@@ -69,58 +70,6 @@ struct Usage {
 };
 } // namespace
 
-/// Returns the largest magnitude of each input channel times a weight that
-/// reads it.
-static std::vector<float> findLargestProducts(const FloatLayer &layer,
-                                              ArrayRef<qkit::Range> ranges) {
-  std::vector<float> products(ranges.size());
-  layer.forEachWeight([&](float weight, int64_t, int64_t input) {
-    size_t channel = input % ranges.size();
-    float magnitude = std::max(-ranges[channel].min, ranges[channel].max);
-    products[channel] =
-        std::max(products[channel], std::abs(weight) * magnitude);
-  });
-  return products;
-}
-
-static std::vector<Usage> measureUsage(FuncOp function,
-                                       const ChannelRescaler &rescaler) {
-  std::vector<Usage> usages(rescaler.countClasses());
-  for (WeightedOp op : function.getOps<WeightedOp>()) {
-    const FloatLayer *layer = rescaler.getLayer(op);
-    Value input = lookThroughReshapes(op.getInput());
-    std::vector<qkit::Range> ranges = rescaler.getRanges(input);
-    if (!layer || ranges.empty())
-      continue;
-    auto whole =
-        std::accumulate(ranges.begin(), ranges.end(), qkit::Range{0, 0},
-                        std::mem_fn(&qkit::Range::unite));
-    // All channels of a gated activation dip equally far below 0. That side is
-    // so short that it may grow.
-    constexpr float kShortestSide = 0.125F;
-    whole.min = std::min(whole.min, -kShortestSide * whole.max);
-    std::vector<float> products = findLargestProducts(*layer, ranges);
-    float largest = *llvm::max_element(products);
-    float overshoot = estimateOvershoot(input);
-    for (auto [id, range, product] :
-         llvm::zip(rescaler.getClasses(input), ranges, products)) {
-      Usage &usage = usages[id];
-      if (product > 0)
-        usage.importance = std::max(usage.importance, product / largest);
-      usage.hasDenseReader |= layer->getGroupInputs() > 1;
-      float share = std::max(range.max > 0 ? range.max / whole.max : 0,
-                             range.min < 0 ? range.min / whole.min : 0);
-      // A channel that was silent needs room to wake up in.
-      constexpr float kSilentShare = 0.25F, kLeastShare = 1e-6F;
-      usage.share =
-          std::max(usage.share,
-                   std::clamp((share == 0 ? kSilentShare : share) * overshoot,
-                              kLeastShare, 1.0F));
-    }
-  }
-  return usages;
-}
-
 /// A dense layer's weights grow apart by the factors, so activations and
 /// weights meet halfway. A depthwise layer's scales take any factor for free,
 /// and only the room for inputs that calibration did not see stops it short of
@@ -138,6 +87,115 @@ static float chooseFactor(Usage usage) {
              ? std::min(factor,
                         kRoom * usage.share / std::sqrt(usage.importance))
              : factor;
+}
+
+namespace {
+/// One channel of a layer's input.
+struct Channel {
+  /// Returns its usage, had it reached `seen` of its peak, if later inputs may
+  /// take it `overshoot` times as far.
+  Usage getUsage(float seen, float overshoot) const {
+    // A channel that was silent needs room to wake up in.
+    constexpr float kSilentShare = 0.25F, kLeastShare = 1e-6F;
+    float share = usage.share * seen;
+    return {std::clamp((share == 0 ? kSilentShare : share) * overshoot,
+                       kLeastShare, 1.0F),
+            usage.importance * seen, usage.hasDenseReader};
+  }
+
+  Usage usage;
+  /// The share of its peak that the samples reached but for the first.
+  float runnerUp = 1;
+  /// The sum of the squares of the weights that read it.
+  double energy = 0;
+};
+} // namespace
+
+static std::vector<Channel> describeChannels(const FloatLayer &layer,
+                                             Value input,
+                                             ArrayRef<qkit::Range> ranges) {
+  auto whole = std::accumulate(ranges.begin(), ranges.end(), qkit::Range{0, 0},
+                               std::mem_fn(&qkit::Range::unite));
+  // All channels of a gated activation dip equally far below 0. That side is so
+  // short that it may grow.
+  constexpr float kShortestSide = 0.125F;
+  whole.min = std::min(whole.min, -kShortestSide * whole.max);
+
+  std::vector<Channel> channels(ranges.size());
+  float largest = 0;
+  layer.forEachWeight([&](float weight, int64_t, int64_t index) {
+    size_t position = index % ranges.size();
+    Channel &channel = channels[position];
+    float product = std::abs(weight) * getMaxAbs(ranges[position]);
+    channel.usage.importance = std::max(channel.usage.importance, product);
+    channel.energy += double{weight} * weight;
+    largest = std::max(largest, product);
+  });
+  for (auto [channel, range] : llvm::zip_equal(channels, ranges))
+    channel.usage = {std::max(range.max > 0 ? range.max / whole.max : 0,
+                              range.min < 0 ? range.min / whole.min : 0),
+                     largest > 0 ? channel.usage.importance / largest : 0,
+                     layer.getGroupInputs() > 1};
+
+  auto distribution = getAnnotation<DistributionAttr>(input, kDistributionAttr);
+  if (distribution && distribution.getRunnersUp())
+    for (auto [channel, range, second] :
+         llvm::zip(channels, ranges, distribution.getRunnersUp().asArrayRef()))
+      if (range.min < range.max)
+        channel.runnerUp = std::min(second / getMaxAbs(range), 1.0F);
+  return channels;
+}
+
+/// Returns the overshoot, of at least `least`, that would have been best had
+/// each channel's largest sample come after calibration. A smaller one rounds
+/// finer, and clips more of those.
+static float crossValidate(ArrayRef<Channel> channels, float least,
+                           float valuesPerChannel) {
+  // A peak has neighbours, and a network leans on it more than its square says.
+  constexpr double kPeakWeight = 16;
+  constexpr double kRoundingError = 1.0 / (12 * UINT8_MAX * UINT8_MAX);
+  auto estimateError = [&](float overshoot) {
+    double error = 0;
+    for (const Channel &channel : channels) {
+      double limit =
+          chooseFactor(channel.getUsage(channel.runnerUp, overshoot));
+      double clipped = std::max(channel.usage.share - limit, 0.0);
+      error +=
+          channel.energy * (valuesPerChannel * kRoundingError * limit * limit +
+                            kPeakWeight * clipped * clipped);
+    }
+    return error;
+  };
+  if (std::isinf(valuesPerChannel))
+    return least;
+  constexpr float kGrowth = 1.25F;
+  constexpr size_t kTrials = 40;
+  SmallVector<float, kTrials> overshoots = {least};
+  while (overshoots.size() < kTrials)
+    overshoots.push_back(kGrowth * overshoots.back());
+  return *std::ranges::min_element(overshoots, {}, estimateError);
+}
+
+static std::vector<Usage> measureUsage(FuncOp function,
+                                       const ChannelRescaler &rescaler) {
+  std::vector<Usage> usages(rescaler.countClasses());
+  for (WeightedOp op : function.getOps<WeightedOp>()) {
+    const FloatLayer *layer = rescaler.getLayer(op);
+    Value input = lookThroughReshapes(op.getInput());
+    std::vector<qkit::Range> ranges = rescaler.getRanges(input);
+    if (!layer || ranges.empty())
+      continue;
+    std::vector<Channel> channels = describeChannels(*layer, input, ranges);
+    float overshoot = crossValidate(channels, estimateOvershoot(input),
+                                    countValuesPerChannel(input));
+    for (auto [id, channel] : llvm::zip(rescaler.getClasses(input), channels)) {
+      Usage own = channel.getUsage(/*seen=*/1, overshoot), &all = usages[id];
+      all = {std::max(all.share, own.share),
+             std::max(all.importance, own.importance),
+             all.hasDenseReader || own.hasDenseReader};
+    }
+  }
+  return usages;
 }
 
 /// Returns whether `op` is arithmetic that stays in float, and that no factor

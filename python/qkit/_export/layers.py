@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from qkit._export import orders
 from qkit._export.codes import Codes, codes_of, unsigned_cover
 from qkit._export.orders import Order
-from qkit._export.tensors import Tensors, Value, label, refusal, too_wide
+from qkit._export.tensors import Tensors, Value, label, refusal
 from qkit._export.windows import image_order, window
 from qkit._native import GraphNode
 
@@ -133,11 +133,9 @@ def _weights(tensors: Tensors, layer: GraphNode, order: Order) -> str:
     weights = tensors.operands(layer)[1]
     floats = tensors.floats(weights, order, f"{layer.node or layer.op}_weights")
     codes, values = codes_of(weights), weights.values()
-    if not tensors.symmetric or codes is None or values is None:
+    if not tensors.symmetric or codes is None or codes.bits != 8 or values is None:
         return floats
 
-    if codes.bits != 8:
-        raise too_wide(layer, codes)
     steps = codes.steps(values)
     if steps.min() < -128 or steps.max() > 127:
         raise refusal(

@@ -40,7 +40,7 @@ def label(node: GraphNode) -> str:
 
 
 class Tensors:
-    """With `symmetric`, all codes are int8 with zero point 0."""
+    """With `symmetric`, all codes are int8 with zero point 0, and wider ones become floats."""
 
     def __init__(
         self, nodes: Sequence[GraphNode], outputs: Sequence[int], writer: Writer, symmetric: bool
@@ -107,18 +107,16 @@ class Tensors:
             raise refusal(node, "it computes a tensor with a scale for each channel")
         if not self.symmetric:
             return codes.unsigned()  # On x86, ONNX Runtime's kernels read only uint8.
-        if codes.bits != 8:
-            raise too_wide(node, codes)
-        return symmetric_cover(*codes.span(node.code_range))
+        return symmetric_cover(*codes.span(node.code_range)) if codes.bits == 8 else None
 
     def store(self, node: GraphNode, floats: str, order: Order) -> Value:
         """Rounds the result of `node`. Its range may do the work of a ReLU, which must stay."""
         own, codes = codes_of(node), self.exported_codes(node)
-        if own and codes:
+        if own:
             low, high = own.span(node.code_range)
             # OpenVINO drops 16-bit roundings, and their limits with them.
-            least, most = (-np.inf, np.inf) if codes.bits == 16 else codes.span()
-            slack = codes.scales[0] / 2
+            least, most = codes.span() if codes and codes.bits != 16 else (-np.inf, np.inf)
+            slack = (codes or own).scales[0] / 2
             cuts_low, cuts_high = low > least + slack, high < most - slack
             name = f"{label(node)}_clipped"
             if cuts_low and low == 0 and not cuts_high:
@@ -179,14 +177,6 @@ class Tensors:
             ]
         inputs = [source, *self._parameters[codes]]
         return self.writer.op(op_type, inputs, name + suffix, axis=codes.axis)
-
-
-def too_wide(node: GraphNode, codes: Codes) -> Error:
-    return refusal(
-        node,
-        f"it has {codes.dtype} codes, but the tensorrt profile has only int8; quantize at 8 bits "
-        "with promote=False (--no-promote) and no budget, and exclude what needs more",
-    )
 
 
 def _bound_for_bytes(nodes: Sequence[GraphNode], outputs: Sequence[int]) -> set[GraphNode]:

@@ -312,3 +312,18 @@ func.func private @same_size_past_the_rank(tensor<?xf32> {qkit.same_size = array
 
 // expected-error @below {{expects 'qkit.metadata' to be a dictionary of strings}}
 module @metadata_of_numbers attributes {qkit.metadata = {version = 1}} {}
+
+// -----
+
+// expected-error @below {{expects 'qkit.quality' to be a #qkit.quality}}
+func.func private @quality_is_a_number() -> (tensor<2xf32> {qkit.quality = 30.0})
+
+// -----
+
+// expected-error @below {{expects at least one sample, but got 0}}
+#quality_of_nothing = #qkit.quality<sqnr = 1.0, part_sqnr = 1.0, sample_sqnr = 1.0, samples = 0, optimistic = true>
+
+// -----
+
+// expected-error @below {{expects runners-up that are not negative}}
+#negative_runner_up = #qkit.distribution<average = <0.0, 2.0>, mean = 1.0, deviation = 1.0, values = [0.0], counts = [3], runners_up = [-1.0]>

@@ -78,3 +78,27 @@ func.func @end_of_a_gated_activation(%x: !row) -> !row {
   %1 = qkit.matmul %0, %w, %b : (!row, !matrix, !bias) -> !row
   return %1 : !row
 }
+
+#steady = #qkit.distribution<average = <0.0, 16.0>, mean = 1.0, deviation = 1.0, values = [1.0],
+                             counts = [8192], runners_up = [15.0, 7.5, 0.9]>
+#erratic = #qkit.distribution<average = <0.0, 16.0>, mean = 1.0, deviation = 1.0, values = [1.0],
+                              counts = [8192], runners_up = [15.0, 0.5, 0.9]>
+
+// If one sample took the second channel 16 times as far as all others, the third may follow.
+// CHECK-LABEL: @overshoot
+// CHECK: qkit.mul %arg0, {{.*}}qkit.gains = array<f32: 1.000000e+00, 0.7{{[0-9]*}}, 0.2{{[0-9]*}}>
+// CHECK: qkit.mul %arg0, {{.*}}qkit.gains = array<f32: 1.000000e+00, 1.000000e+00, 0.{{[6-9][0-9]*}}>
+func.func @overshoot(%x: tensor<1x3xf32>) -> (!row, !row) {
+  %w = qkit.constant dense<1.0> : tensor<3x2xf32>
+  %b = qkit.constant dense<0.0> : !bias
+  %one = qkit.constant dense<1.0> : tensor<f32>
+  %0 = qkit.mul %x, %one {qkit.channels = array<f32: 0.0, 16.0, 0.0, 8.0, 0.0, 1.0>,
+                          qkit.distribution = #steady}
+      : (tensor<1x3xf32>, tensor<f32>) -> tensor<1x3xf32>
+  %1 = qkit.matmul %0, %w, %b : (tensor<1x3xf32>, tensor<3x2xf32>, !bias) -> !row
+  %2 = qkit.mul %x, %one {qkit.channels = array<f32: 0.0, 16.0, 0.0, 8.0, 0.0, 1.0>,
+                          qkit.distribution = #erratic}
+      : (tensor<1x3xf32>, tensor<f32>) -> tensor<1x3xf32>
+  %3 = qkit.matmul %2, %w, %b : (tensor<1x3xf32>, tensor<3x2xf32>, !bias) -> !row
+  return %1, %3 : !row, !row
+}

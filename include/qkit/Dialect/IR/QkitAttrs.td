@@ -164,7 +164,8 @@ def Qkit_DistributionAttr : Qkit_Attr<"Distribution", "distribution"> {
   let summary = "How a tensor's values are spread";
   let description = [{
     `average` is the mean of the samples' minima and of their maxima. `values`
-    and `counts` are a histogram, in ascending order.
+    and `counts` are a histogram, in ascending order. `runners_up` has, for each
+    channel, the peak magnitude of the sample that came second.
 
     ```mlir
     #qkit.distribution<average = <0.0, 2.0>, mean = 0.75 : f32, deviation = 1.5 : f32,
@@ -174,10 +175,34 @@ def Qkit_DistributionAttr : Qkit_Attr<"Distribution", "distribution"> {
   let parameters = (ins "RangeAttr":$average, "::mlir::FloatAttr":$mean,
                         "::mlir::FloatAttr":$deviation,
                         "::mlir::DenseF32ArrayAttr":$values,
-                        "::mlir::DenseI64ArrayAttr":$counts);
+                        "::mlir::DenseI64ArrayAttr":$counts,
+                        OptionalParameter<"::mlir::DenseF32ArrayAttr">:$runners_up);
   let builders = [AttrBuilder<(ins "const Distribution &":$distribution)>];
   let extraClassDeclaration = [{
     Distribution getValue() const;
+  }];
+  let assemblyFormat = "`<` struct(params) `>`";
+}
+
+def Qkit_QualityAttr : Qkit_Attr<"Quality", "quality"> {
+  let summary = "How near a result is to that of the float model";
+  let description = [{
+    Each SQNR is in decibels, and is taken before a final softmax, ArgMax or
+    threshold. `sqnr` is that of all `samples` together, `part_sqnr` that of the
+    result's worst part, and `sample_sqnr` the one that nine samples in ten reach.
+    They are `optimistic` if the weights were fitted to those very samples.
+
+    ```mlir
+    #qkit.quality<sqnr = 31.5 : f32, part_sqnr = 22.0 : f32, sample_sqnr = 28.25 : f32,
+                  samples = 11, optimistic = false>
+    ```
+  }];
+  let parameters = (ins "::mlir::FloatAttr":$sqnr, "::mlir::FloatAttr":$part_sqnr,
+                        "::mlir::FloatAttr":$sample_sqnr, "int64_t":$samples,
+                        "bool":$optimistic);
+  let builders = [AttrBuilder<(ins "const Quality &":$quality)>];
+  let extraClassDeclaration = [{
+    Quality getValue() const;
   }];
   let assemblyFormat = "`<` struct(params) `>`";
 }

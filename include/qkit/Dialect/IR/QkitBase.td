@@ -67,9 +67,10 @@ def Qkit_Dialect : Dialect {
     | `qkit.unrounded` | an integer layer | the `#qkit.range` of its own sums, if it does not round them |
     | `qkit.bits` | a tensor | the width of those codes: 8, the default, or 16 |
     | `qkit.gains`, `qkit.offsets` | a tensor | the source model's value is `gain * value + offset`, by channel |
-    | `qkit.weight_bits` | a layer | 8, the default, 16, or 32 to stay in float |
+    | `qkit.weight_bits` | a layer, or a table's reduce | 8, the default, 16, or 32 to stay in float |
     | `qkit.reason` | an op | why it is not in int8 |
     | `qkit.schedule` | a layer | a `#qkit.schedule` to use |
+    | `qkit.quality` | a result | the `#qkit.quality` that the quantizer measured |
     | `qkit.extent` | an argument | the `#qkit.extent` of its first axis, if that is not the batch |
     | `qkit.target`, `qkit.chunk`, `qkit.workspace` | a function | see `qkit-schedule` and `qkit-plan-memory` |
     | `qkit.weights`, `qkit.thread_memory` | a lowered module | see `convert-qkit-to-cpu` |
@@ -81,6 +82,7 @@ def Qkit_Dialect : Dialect {
   }];
   let hasOperationAttrVerify = 1;
   let hasRegionArgAttrVerify = 1;
+  let hasRegionResultAttrVerify = 1;
   let useDefaultAttributePrinterParser = 1;
 }
 

@@ -9,6 +9,7 @@
 
 #include "qkit/Dialect/IR/QkitTypes.h"
 #include "qkit/Numerics/Clipping.h"
+#include "qkit/Numerics/Quality.h"
 #include "qkit/Schedule/Schedule.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -42,6 +43,7 @@ inline constexpr llvm::StringLiteral kNameAttr = "qkit.name",
                                      kOffsetsAttr = "qkit.offsets",
                                      kWeightBitsAttr = "qkit.weight_bits",
                                      kReasonAttr = "qkit.reason",
+                                     kQualityAttr = "qkit.quality",
                                      kScheduleAttr = "qkit.schedule",
                                      kTargetAttr = "qkit.target",
                                      kChunkAttr = "qkit.chunk",

@@ -106,12 +106,20 @@ def QuantizeTablesPass : Qkit_Pass<"qkit-quantize-tables"> {
     Replaces each constant table of floats that a reduce reads by a
     `qkit.rowwise_dequantize` of its packed rows, for `qkit-fuse-tables` to
     absorb. A table stays as it is if its rows are so narrow that a scale and a
-    bias would make them larger.
+    bias would make them larger, or if the reduce's `qkit.weight_bits` is 32.
+
+    A row has one step, so a wide column can leave the others no codes. With
+    `widen`, three columns in four must keep an SQNR of 20 dB if `bits` is 8, 12 dB
+    if it is 4, and 0 dB if it is 2. A table gets the fewest bits that do so, or
+    stays in float.
   }];
   let options = [
     Option<"bits", "bits", "int", "8", "The width of a code: 8, 4 or 2">,
     Option<"search", "search", "bool", "false",
            "Search for the range of each row that has the least squared error">,
+    Option<"widen", "widen", "bool", "true",
+           "Give more bits to a table whose columns they would ruin">,
+    Option<"threads", "threads", "int64_t", "0", "For the search; 0 means one for each core">,
     ListOption<"include", "include", "std::string", "As for qkit-quantize">,
     ListOption<"exclude", "exclude", "std::string", "As for qkit-quantize">
   ];
@@ -159,6 +167,10 @@ def SmoothPass : Qkit_Pass<"qkit-smooth"> {
     `qkit.channels`, and also crosses additions and concatenations. After float
     arithmetic, such as a normalization or a gated activation, a multiplication
     takes the factors, and is added if there is none.
+
+    Each channel keeps room for inputs that calibration did not see. The
+    `runners_up` of a `qkit.distribution` say how much: the factors are those that
+    would have been best had each channel's largest sample come afterwards.
   }];
 }
 
@@ -202,7 +214,8 @@ def QuantizePass : Qkit_Pass<"qkit-quantize"> {
     Activations become u8 or i16, with a scale and zero point for each tensor.
     Weights become symmetric, and pair-safe if both are of 8 bits. A tensor is
     rounded only if a convolution or matmul needs it or what follows from it, so
-    a model's last layer writes floats. A convolution that feeds an addition is
+    a model's last layer writes floats, and an op that stays in float reads it as
+    it was. A convolution that feeds an addition is
     not rounded on its own. The ops between a layer and a step or a sign stay in
     float, since a small error there flips a whole bit. So do those on a path from
     an input to an output that meets no layer, along which a state comes back.
