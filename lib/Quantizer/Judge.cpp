@@ -18,7 +18,7 @@ Judge::Judge(FuncOp reference, Samples fitted, Samples heldOut,
     : outputCount(reference.getNumResults()) {
   for (const Score &score : getScores(reference))
     scores.push_back(
-        {score.centredAxis, score.output, score.isPiece,
+        {score.centredAxis, score.output, score.isPiece, score.followsBits,
          isa_and_present<SigmoidOp>(score.tensor.getDefiningOp())});
 
   std::map<uint64_t, size_t> indices;
@@ -75,7 +75,8 @@ Judge::record(Session &reference,
 /// their own, and those of a detector's rarest level may all be tiny, so they
 /// go by their number of channels.
 bool Judge::areAlike(size_t a, size_t b) const {
-  if (scores[a].isProbability != scores[b].isProbability ||
+  if (scores[a].followsBits != scores[b].followsBits ||
+      scores[a].isProbability != scores[b].isProbability ||
       scores[a].centredAxis.has_value() != scores[b].centredAxis.has_value())
     return false;
   if (scores[a].isProbability)
@@ -99,7 +100,7 @@ void Judge::groupScores() {
   for (size_t index = 0; index < scores.size(); ++index) {
     const ScoreInfo &score = scores[index];
     Part *like = llvm::find_if(parts, [&](const Part &part) {
-      return !part.isWhole && part.output == score.output &&
+      return score.isPiece && !part.isWhole && part.output == score.output &&
              areAlike(part.scores.front(), index);
     });
     if (like != parts.end())
@@ -143,11 +144,16 @@ Expected<Verdict> Judge::judge(Session &session) const {
   verdict.qualities.resize(outputCount);
   for (auto [part, own] : llvm::zip_equal(parts, energies)) {
     verdict.parts.push_back(weighPart(own));
+    if (scores[part.scores.front()].followsBits)
+      verdict.parts.back().excess = 0;
     Quality measured = measureQuality(own);
     std::optional<Quality> &quality = verdict.qualities[part.output];
-    if (!quality)
+    double worst =
+        std::min(measured.sqnr, quality ? quality->partSqnr : INFINITY);
+    // An output that is made of several decisions is as good as the worst.
+    if (!quality || (part.isWhole && measured.sqnr < quality->sqnr))
       quality = measured;
-    quality->partSqnr = std::min(quality->partSqnr, measured.sqnr);
+    quality->partSqnr = worst;
   }
   return verdict;
 }

@@ -15,7 +15,7 @@ namespace qkit {
 /// Compares the scores of quantized models with those of one reference.
 class Judge {
 public:
-  /// A whole output, or those of its pieces that are alike.
+  /// A whole score, or those of its pieces that are alike.
   struct Part {
     SmallVector<size_t> scores;
     size_t output;
@@ -50,7 +50,7 @@ private:
   struct ScoreInfo {
     std::optional<size_t> centredAxis;
     size_t output;
-    bool isPiece, isProbability;
+    bool isPiece, followsBits, isProbability;
   };
   struct Sample {
     ArrayRef<Tensor> inputs;

@@ -112,21 +112,10 @@ Expected<Attempt> PromotionSearch::meetBudget(const Budget &budget) const {
 // Avoiding ruin
 //===----------------------------------------------------------------------===//
 
-/// Promotes the cheapest roundings that should bring each ruined part's error
-/// to `aim` times what is allowed, if errors add up, and at least `fewest`.
+/// Promotes the cheapest roundings that should take from each part's error the
+/// share that it `needs` to lose, if errors add up, and at least `fewest`.
 static void promoteEnough(Plan &plan, const ErrorShares &shares,
-                          const Verdict &verdict, double aim, size_t fewest) {
-  // The share of its error that each part has yet to lose. Nothing can be
-  // foretold from an infinite error, and what chance has put in the last shares
-  // had better be measured again.
-  constexpr double kLargestExcess = 1000, kMostDoubt = 0.25;
-  SmallVector<double> needs;
-  for (auto [part, spurious] :
-       llvm::zip_equal(verdict.parts, shares.spurious)) {
-    double left = std::max(aim / std::min(part.excess, kLargestExcess),
-                           std::min(spurious, kMostDoubt));
-    needs.push_back(part.excess > 1 ? 1 - left : 0);
-  }
+                          SmallVector<double> needs, size_t fewest) {
   auto getGain = [&](size_t rounding) {
     double gain = 0;
     for (auto [need, share] :
@@ -164,6 +153,38 @@ static void promoteEnough(Plan &plan, const ErrorShares &shares,
   }
 }
 
+/// Promotes so that each ruined part should have `aim` times the error that is
+/// allowed. Where the shares are too rough to tell, it takes the large ones
+/// first, and measures what is left.
+static llvm::Error aimFor(double aim, size_t fewest, ErrorShares shares,
+                          const Verdict &verdict, Plan &plan,
+                          function_ref<Expected<ErrorShares>()> measure) {
+  // Nothing can be foretold from an infinite error.
+  constexpr double kLargestExcess = 1000, kMostDoubt = 0.25;
+  SmallVector<double> allowed, needs;
+  bool isRough = false;
+  for (auto [part, spurious] :
+       llvm::zip_equal(verdict.parts, shares.spurious)) {
+    allowed.push_back(
+        part.excess > 1 ? aim / std::min(part.excess, kLargestExcess) : 1);
+    double doubt = std::min(spurious, kMostDoubt);
+    needs.push_back(1 - std::max(allowed.back(), doubt));
+    isRough |= doubt > allowed.back();
+  }
+  promoteEnough(plan, shares, needs, fewest);
+  if (!isRough || plan.getOpen().empty())
+    return llvm::Error::success();
+
+  SmallVector<double> before = shares.explained;
+  if (llvm::Error error = measure().moveInto(shares))
+    return error;
+  for (auto [need, share, all, left] :
+       llvm::zip_equal(needs, allowed, before, shares.explained))
+    need = left > share * all ? 1 - share * all / left : 0;
+  promoteEnough(plan, shares, needs, /*fewest=*/0);
+  return llvm::Error::success();
+}
+
 /// Returns whether the worst part's error is mostly not that of an open
 /// rounding, and so that of one which has 16 bits.
 static bool needsFloats(const ErrorShares &shares, const Verdict &verdict) {
@@ -184,10 +205,7 @@ static std::vector<Promotion> keepAllInFloat(FuncOp function) {
 
 Expected<Attempt> PromotionSearch::avoidRuin() const {
   Expected<Attempt> last = attempt({});
-  // The least error flips some of a binary network's signs, and no number of
-  // bits prevents that.
-  if (!last || !last->verdict.isRuined() || !options.passes.promote.automatic ||
-      !last->draft->getIR().getFunction().getOps<BinaryOp>().empty())
+  if (!last || !last->verdict.isRuined() || !options.passes.promote.automatic)
     return last;
 
   std::unique_ptr<Draft> plain = std::move(last->draft);
@@ -200,27 +218,31 @@ Expected<Attempt> PromotionSearch::avoidRuin() const {
   if (!sensitivity)
     return sensitivity.takeError();
 
-  // Each prediction that misses makes the next one bolder. After a few, the
-  // number of promotions doubles, so that the search ends soon.
+  // Each prediction that misses makes the next one bolder. After a few, each
+  // adds half as many promotions again, so that the search ends soon.
   constexpr int kPredictions = 4;
   constexpr double kBolder = 0.88;
   double aim = 1;
+  auto measure = [&] {
+    return sensitivity->measure(*plan, judge, last->verdict);
+  };
   for (int round = 0; last->verdict.isRuined(); ++round) {
     size_t open = plan->getOpen().size(), promoted = plan->size() - open;
     if (open == 0 && plan->prefersFloats())
       return attempt(keepAllInFloat(plain->getIR().getFunction()));
     std::optional<ErrorShares> shares;
     if (open > 0)
-      if (llvm::Error error = sensitivity->measure(*plan, judge, last->verdict)
-                                  .moveInto(shares))
+      if (llvm::Error error = measure().moveInto(shares))
         return error;
     aim *= kBolder;
+    size_t fewest =
+        1 + (round < kPredictions ? 0 : std::min(promoted, open) / 2);
     if (!shares || (promoted > 0 && !plan->prefersFloats() &&
                     needsFloats(*shares, last->verdict)))
       plan->preferFloats();
-    else
-      promoteEnough(*plan, *shares, last->verdict, aim,
-                    round < kPredictions ? 1 : std::max<size_t>(promoted, 1));
+    else if (llvm::Error error =
+                 aimFor(aim, fewest, *shares, last->verdict, *plan, measure))
+      return error;
     last = attempt(plan->getPromotions());
     if (!last)
       break;

@@ -151,32 +151,28 @@ struct SampleSets {
 Expected<SampleSets> SampleSets::choose(const Model &model,
                                         const Statistics &statistics,
                                         const QuantizerOptions &options) {
+  constexpr size_t kFewestForBudget = 4, kFewestToSpare = 12,
+                   kShapesOfExtremes = 4;
+  ShapeFilter shapes(model);
   std::vector<ArrayRef<Tensor>> kept =
-      keepCommonestShape(model, statistics.getKept());
+      shapes.takeCommonest(statistics.getKept(), kFewestToSpare);
   if (kept.empty())
     return makeError("the calibration data has no samples");
   if (llvm::Error error = model.checkInputs(kept.front()))
     return makeError("the statistics are of another model: {0}",
                      llvm::toString(std::move(error)));
-  constexpr size_t kFewestForBudget = 4, kFewestToSpare = 12;
   if (options.minSqnr && kept.size() < kFewestForBudget)
-    return makeError("min_sqnr needs at least {0} different samples of one "
-                     "shape, but there are {1}",
-                     kFewestForBudget, kept.size());
+    return makeError(
+        "min_sqnr needs at least {0} different samples, but there are {1}",
+        kFewestForBudget, kept.size());
 
   // Weights that were fitted to a sample flatter it, so a third is left to
   // judge by.
   size_t count =
       options.minSqnr || kept.size() >= kFewestToSpare ? kept.size() / 3 : 0;
-  SampleSets sets = {ArrayRef(kept).drop_back(count),
-                     ArrayRef(kept).take_back(count),
-                     statistics.extremes.getCalls()};
-  // Each other shape would take more compiles.
-  llvm::erase_if(sets.extremes, [&](ArrayRef<Tensor> call) {
-    return call.size() != kept.front().size() ||
-           keepCommonestShape(model, {kept.front(), call}).size() == 1;
-  });
-  return sets;
+  return SampleSets{
+      ArrayRef(kept).drop_back(count), ArrayRef(kept).take_back(count),
+      shapes.takeFirst(statistics.extremes.getCalls(), kShapesOfExtremes)};
 }
 
 /// Layers are not promoted to make up for tables of 4 or 2 bits, so the search

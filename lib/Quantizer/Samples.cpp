@@ -115,19 +115,40 @@ Expected<bool> qkit::hasSeparateSamples(const Model &model,
   return true;
 }
 
-std::vector<ArrayRef<Tensor>> qkit::keepCommonestShape(const Model &model,
-                                                       Samples samples) {
-  std::map<SmallVector<std::string>, std::vector<ArrayRef<Tensor>>> byShape;
-  for (ArrayRef<Tensor> sample : samples) {
-    SmallVector<std::string> shapes = spellShapes(sample);
-    for (auto [port, shape] : llvm::zip(model.getInputs(), shapes))
-      if (port.extent == Extent::Own)
-        shape.clear();
-    byShape[shapes].push_back(sample);
+/// Samples with the same key share a program.
+static SmallVector<std::string> getShapeKey(const Model &model,
+                                            ArrayRef<Tensor> sample) {
+  SmallVector<std::string> shapes = spellShapes(sample);
+  for (auto [port, shape] : llvm::zip(model.getInputs(), shapes))
+    if (port.extent == Extent::Own)
+      shape.clear();
+  return shapes;
+}
+
+std::vector<ArrayRef<Tensor>> ShapeFilter::takeCommonest(Samples samples,
+                                                         size_t enough) {
+  llvm::MapVector<Key, size_t, std::map<Key, unsigned>> counts;
+  for (ArrayRef<Tensor> sample : samples)
+    ++counts[getShapeKey(model, sample)];
+  // Of equals, the one that comes first wins, which is as good as chance.
+  for (size_t taken = 0; taken < std::min(enough, samples.size());) {
+    auto &[key, count] = *llvm::max_element(counts, llvm::less_second());
+    admitted.insert(key);
+    taken += std::exchange(count, 0);
   }
-  std::vector<ArrayRef<Tensor>> commonest;
-  for (std::vector<ArrayRef<Tensor>> &group : llvm::make_second_range(byShape))
-    if (group.size() > commonest.size())
-      commonest = std::move(group);
-  return commonest;
+  return takeFirst(samples, /*newShapes=*/0);
+}
+
+std::vector<ArrayRef<Tensor>> ShapeFilter::takeFirst(Samples samples,
+                                                     size_t newShapes) {
+  size_t most = admitted.size() + newShapes;
+  std::vector<ArrayRef<Tensor>> taken;
+  for (ArrayRef<Tensor> sample : samples) {
+    Key key = getShapeKey(model, sample);
+    if (admitted.size() < most)
+      admitted.insert(key);
+    if (admitted.contains(key))
+      taken.push_back(sample);
+  }
+  return taken;
 }

@@ -9,6 +9,8 @@
 
 #include "qkit/Engine/Session.h"
 
+#include <set>
+
 namespace qkit {
 
 /// Each element has a tensor for each of a model's inputs.
@@ -29,10 +31,24 @@ llvm::Error
 forEachSample(Session &session, ArrayRef<Tensor> inputs,
               function_ref<llvm::Error(ArrayRef<Tensor>, int64_t)> visit);
 
-/// Returns the samples of the most common shapes, so that a model compiles
-/// once. The length of a list does not matter to that.
-std::vector<ArrayRef<Tensor>> keepCommonestShape(const Model &model,
-                                                 Samples samples);
+/// Limits the shapes among some samples, since each takes a compile for each
+/// attempt. The length of a list does not matter to that.
+class ShapeFilter {
+public:
+  explicit ShapeFilter(const Model &model) : model(model) {}
+
+  /// Admits the commonest shapes until they have `enough` of the samples, and
+  /// returns all that they have, in order.
+  std::vector<ArrayRef<Tensor>> takeCommonest(Samples samples, size_t enough);
+  /// The same, for the first few shapes that are not admitted yet.
+  std::vector<ArrayRef<Tensor>> takeFirst(Samples samples, size_t newShapes);
+
+private:
+  using Key = SmallVector<std::string>;
+
+  const Model &model;
+  std::set<Key> admitted;
+};
 
 } // namespace qkit
 

@@ -20,35 +20,6 @@ static bool onlyMoves(Operation *op) {
                          TransposeOp>(op);
 }
 
-static Score lookBeforeDecisions(Value output) {
-  Score score = {output};
-  for (Operation *op = output.getDefiningOp(); op;) {
-    auto computed =
-        llvm::filter_to_vector(op->getOperands(), [](Value operand) {
-          return !operand.getDefiningOp<ConstantOp>();
-        });
-    if (computed.size() != 1)
-      break;
-    Value operand = computed.front();
-    auto reduce = dyn_cast<ReduceOp>(op);
-    bool isCentred =
-        isa<SoftmaxOp>(op) ||
-        (reduce && llvm::is_contained({Combiner::ArgMax, Combiner::LastArgMax},
-                                      reduce.getCombiner()));
-    bool decides = isCentred || !isReal(op->getResult(0)) ||
-                   (isa<StepOp>(op) && operand == op->getOperand(0));
-    // Integers are followed back to the floats that they were made of.
-    if (isReal(operand) && decides)
-      score = {operand, isCentred
-                            ? std::optional<size_t>(cast<AxisOp>(op).getAxis())
-                            : std::nullopt};
-    else if (isReal(operand) && !onlyMoves(op))
-      break;
-    op = operand.getDefiningOp();
-  }
-  return score;
-}
-
 static Value lookThroughMoves(Value tensor) {
   while (onlyMoves(tensor.getDefiningOp()) &&
          isReal(tensor.getDefiningOp()->getOperand(0)))
@@ -56,9 +27,105 @@ static Value lookThroughMoves(Value tensor) {
   return tensor;
 }
 
-/// Returns the computed tensors that concats have joined into `whole`.
-static SmallVector<Score> findPieces(const Score &whole) {
-  SmallVector<Score> pieces, pending = {whole};
+static SmallVector<Value> getComputedOperands(Operation *op) {
+  return llvm::filter_to_vector<6>(op->getOperands(), [](Value operand) {
+    return !operand.getDefiningOp<ConstantOp>();
+  });
+}
+
+static std::optional<size_t> getCentredAxis(Operation *op) {
+  auto reduce = dyn_cast<ReduceOp>(op);
+  if (isa<SoftmaxOp>(op) ||
+      (reduce && llvm::is_contained({Combiner::ArgMax, Combiner::LastArgMax},
+                                    reduce.getCombiner())))
+    return cast<AxisOp>(op).getAxis();
+  return std::nullopt;
+}
+
+namespace {
+class ScoreFinder {
+public:
+  explicit ScoreFinder(FuncOp function);
+
+  /// Returns the scores behind `tensor`: one, unless it is made of decisions.
+  SmallVector<Score> lookBeforeDecisions(Value tensor) const;
+  /// Returns the computed tensors that concats have joined into `whole`.
+  SmallVector<Score> findPieces(const Score &whole) const;
+
+  bool followsBits(Value tensor) const { return pastBits.contains(tensor); }
+
+private:
+  bool decides(Operation *op) const;
+
+  /// The results of decisions, and what is computed from those alone.
+  DenseSet<Value> decided;
+  DenseSet<Value> pastBits;
+};
+} // namespace
+
+bool ScoreFinder::decides(Operation *op) const {
+  if (auto math = dyn_cast<MathOp>(op))
+    return llvm::is_contained({MathFunction::Floor, MathFunction::Round},
+                              math.getFunction());
+  if (isa<StepOp>(op))
+    return llvm::all_of(op->getOperands().take_back(2), [&](Value choice) {
+      return choice.getDefiningOp<ConstantOp>() || decided.contains(choice);
+    });
+  return isa<SignOp>(op) || (!isReal(op->getResult(0)) &&
+                             llvm::any_of(getComputedOperands(op), isReal));
+}
+
+ScoreFinder::ScoreFinder(FuncOp function) {
+  for (Operation *op : function.getOps<GraphOp>()) {
+    SmallVector<Value> operands = getComputedOperands(op);
+    auto isDecided = [&](Value operand) { return decided.contains(operand); };
+    if (decides(op) || (!isa<LayerOp, BatchMatMulOp>(op) &&
+                        llvm::any_of(operands, isDecided) &&
+                        llvm::all_of(operands, [&](Value operand) {
+                          return isDecided(operand) || !isReal(operand);
+                        })))
+      decided.insert(op->getResult(0));
+    if (isa<BinaryOp>(op) || llvm::any_of(operands, [&](Value operand) {
+          return followsBits(operand);
+        }))
+      pastBits.insert(op->getResult(0));
+  }
+}
+
+SmallVector<Score> ScoreFinder::lookBeforeDecisions(Value tensor) const {
+  SmallVector<Score> scores, pending = {{tensor}};
+  DenseSet<Value> seen;
+  while (!pending.empty()) {
+    Score next = pending.pop_back_val();
+    if (!seen.insert(next.tensor).second)
+      continue;
+    Operation *op =
+        decided.contains(next.tensor)
+            ? next.tensor.getDefiningOp()
+            : lookThroughMoves(next.tensor).getDefiningOp<SoftmaxOp>();
+    if (!op && isReal(next.tensor))
+      scores.push_back(next);
+    if (!op)
+      continue;
+    SmallVector<Value> operands = getComputedOperands(op);
+    for (Value operand : llvm::reverse(operands))
+      pending.push_back({operand, getCentredAxis(op)});
+  }
+  return scores;
+}
+
+SmallVector<Score> ScoreFinder::findPieces(const Score &whole) const {
+  // Scaling, clamping or picking from the whole leaves its pieces as unlike.
+  Operation *last = whole.tensor.getDefiningOp();
+  while (last && getComputedOperands(last).size() == 1 &&
+         (onlyMoves(last) || last->hasTrait<Pointwise>() ||
+          isa<SelectionOp>(last)))
+    last = getComputedOperands(last).front().getDefiningOp();
+  if (whole.centredAxis || !isa_and_present<ConcatOp>(last) ||
+      !isReal(last->getResult(0)) || decided.contains(last->getResult(0)))
+    return {};
+
+  SmallVector<Score> pieces, pending = {{last->getResult(0)}};
   DenseSet<Value> seen;
   while (!pending.empty()) {
     Score next = pending.pop_back_val();
@@ -68,25 +135,29 @@ static SmallVector<Score> findPieces(const Score &whole) {
     Operation *op = next.tensor.getDefiningOp();
     if (!op || isa<ConstantOp>(op) || !seen.insert(next.tensor).second)
       continue;
-    if (isa<ConcatOp>(op) && !next.centredAxis)
-      for (Value operand : llvm::reverse(op->getOperands()))
-        pending.push_back(lookBeforeDecisions(operand));
+    if (!isa<ConcatOp>(op) || next.centredAxis)
+      pieces.push_back(next);
     else
-      pieces.push_back({next.tensor, next.centredAxis, whole.output, true});
+      for (Value operand : llvm::reverse(op->getOperands()))
+        llvm::append_range(pending,
+                           llvm::reverse(lookBeforeDecisions(operand)));
   }
-  return pieces;
+  return pieces.size() > 1 ? pieces : SmallVector<Score>();
 }
 
 SmallVector<Score> qkit::getScores(FuncOp function) {
+  ScoreFinder finder(function);
   SmallVector<Score> scores;
   for (auto [index, output] : llvm::enumerate(getReturned(function))) {
-    Score whole = lookBeforeDecisions(output);
-    if (!isReal(whole.tensor))
-      continue;
-    whole.output = index;
-    scores.push_back(whole);
-    if (SmallVector<Score> pieces = findPieces(whole); pieces.size() > 1)
-      llvm::append_range(scores, pieces);
+    auto add = [&](const Score &score, bool isPiece) {
+      scores.push_back({score.tensor, score.centredAxis, index, isPiece,
+                        finder.followsBits(score.tensor)});
+    };
+    for (const Score &whole : finder.lookBeforeDecisions(output)) {
+      add(whole, /*isPiece=*/false);
+      for (const Score &piece : finder.findPieces(whole))
+        add(piece, /*isPiece=*/true);
+    }
   }
   return scores;
 }

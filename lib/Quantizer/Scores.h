@@ -21,6 +21,9 @@ struct Score {
   /// Whether it is one of several tensors that are joined into the output, as a
   /// detector's boxes and classes are.
   bool isPiece = false;
+  /// The least error before a binary layer flips some of its signs, and no
+  /// number of bits prevents that.
+  bool followsBits = false;
 };
 
 /// Roundings do not change the number of scores, nor their order.

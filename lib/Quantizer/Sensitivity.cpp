@@ -138,8 +138,10 @@ static SmallVector<size_t> chooseSamples(const Plan &plan,
                  kFewestSamples, kMostSamples));
   if (countColumns(plan) == 1)
     count = std::min(count, samples.size());
-  return llvm::map_to_vector<6>(
-      llvm::seq(count), [&](size_t i) { return samples[i % samples.size()]; });
+  // A sample comes again at once, while its shape is still compiled.
+  return llvm::map_to_vector<6>(llvm::seq(count), [&](size_t i) {
+    return samples[i * std::min(count, samples.size()) / count];
+  });
 }
 
 Expected<ErrorShares> Sensitivity::measure(const Plan &plan, const Judge &judge,

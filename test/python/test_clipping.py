@@ -224,3 +224,16 @@ def test_a_range_is_finite_holds_zero_and_is_not_empty(method, symmetric):
 def test_mistakes(arguments, message):
     with pytest.raises(qkit.Error, match=message):
         clip_range(*arguments)
+
+
+def test_auto_leaves_room_beyond_few_values(rng):
+    """It then loses less of new values than the observed range does."""
+
+    def error(low, high, values):
+        step = (high - low) / 255
+        return np.mean((np.round(values.clip(low, high) / step) * step - values) ** 2)
+
+    seen, unseen = rng.laplace(size=(40, 8)), rng.laplace(size=100_000)
+    assert error(*clip_range(seen, "auto"), unseen) < error(seen.min(), seen.max(), unseen) / 2
+    limited = seen.clip(-2, 2)
+    assert clip_range(limited, "auto") == (-2, 2)

@@ -7,7 +7,7 @@ import onnx
 import pytest
 from checks import assert_close, run, run_everywhere
 from code_steps import assert_within_a_step, compare_layers, float_steps, run_exact_mode
-from graphs import classifier, Graph, codes, floats, integers, single_op
+from graphs import Graph, classifier, codes, floats, integers, single_op
 from onnx import helper
 from onnxruntime import quantization
 

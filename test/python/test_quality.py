@@ -105,13 +105,14 @@ def fragile_head(rng, graph, x, offset):
     return graph.op("Gemm", graph.op("Relu", hidden), weights, -offset * weights.sum(0))
 
 
-@pytest.mark.parametrize("ending", ["Identity", "Sigmoid"])
+@pytest.mark.parametrize("ending", ["Identity", "Sigmoid", "Neg"])
 def test_unlike_parts_of_an_output_are_judged_alone(rng, ending):
     graph = Graph()
     x = graph.input("x", ["N", 32])
     boxes = graph.op("MatMul", x, floats(rng, 32, 4) * 50)
     scores = graph.op(ending, fragile_head(rng, graph, x, 400))
-    source = graph.model(graph.op("Concat", boxes, scores, axis=1))
+    joined = graph.op("Concat", boxes, scores, axis=1)
+    source = graph.model(graph.op("Neg", joined) if ending == "Neg" else joined)
     calibration, unseen = floats(rng, 100, 32), floats(rng, 200, 32)
     figures = []
     for promote in False, True:

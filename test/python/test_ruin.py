@@ -229,3 +229,52 @@ def test_a_channel_that_is_mostly_quiet_has_room_to_wake_up(rng):
         return np.float32(floats(rng, count, channels, 6, 6) / 4 + 20 * is_loud)
 
     assert measure(source, draw(40), draw(200)) > 30
+
+
+def test_samples_that_all_differ_in_length_are_judged(rng):
+    graph = Graph()
+    hidden = graph.op("MatMul", graph.input("x", [1, "time", 12]), floats(rng, 12, 24))
+    source = graph.model(graph.op("MatMul", graph.op("Relu", hidden), floats(rng, 24, 6)))
+    sequences = [floats(rng, 1, length, 12) for length in range(2, 16)]
+    sequences[0][0, 0, 3] = 5000
+    small, feeds = qkit.quantize(source, sequences), {"x": floats(rng, 1, 40, 12)}
+    assert sqnr(run(small, feeds)[0], run_onnxruntime(source, feeds)[0]) > 20
+    assert not any(quality.optimistic for quality in small.quality.values())
+
+
+DECISIONS = {
+    "labels": lambda graph, u, v: graph.op(
+        "Concat", graph.op("ArgMax", u, axis=1), graph.op("ArgMax", v, axis=1), axis=1
+    ),
+    "greater": lambda graph, u, v: graph.op("Greater", u, v),
+    "both": lambda graph, *pair: graph.op(
+        "And", *(graph.op("Greater", it, np.float32(0)) for it in pair)
+    ),
+    "sign": lambda graph, u, v: graph.op("Sign", graph.op("Add", u, v)),
+    "round": lambda graph, u, v: graph.op("Round", graph.op("Add", u, v)),
+}
+
+
+@pytest.mark.parametrize("decision", DECISIONS)
+def test_all_that_a_decision_reads_is_judged(rng, decision):
+    graph = Graph()
+    hidden = hidden_layer(rng, graph, graph.input("x", ["N", 12]))
+    heads = (graph.op("MatMul", hidden, floats(rng, 24, 6) / 4) for _ in range(2))
+    source = graph.model(DECISIONS[decision](graph, *heads))
+    x, feeds = floats(rng, 100, 12), {"x": floats(rng, 300, 12)}
+    assert qkit.quantize(source, x).int8_share == 1
+    x[17, 4] = 5000
+    (actual,), (expected,) = run(qkit.quantize(source, x), feeds), run_onnxruntime(source, feeds)
+    assert np.mean(actual == expected) > 0.9
+
+
+def test_a_branch_beside_a_binary_layer_is_promoted(rng):
+    graph, one = Graph(), np.float32(1)
+    x = graph.input("x", ["N", 12])
+    signs = graph.op("Where", graph.op("Greater", x, np.float32(0)), one, -one)
+    beside = graph.op("MatMul", hidden_layer(rng, graph, x), floats(rng, 24, 6))
+    source = graph.model(beside, graph.op("MatMul", signs, np.sign(floats(rng, 12, 8))))
+    samples = floats(rng, 100, 12)
+    samples[17, 4] = 5000
+    assert qkit.quantize(source, samples).binary_share > 0
+    assert measure(source, samples, floats(rng, 50, 12)) > 20

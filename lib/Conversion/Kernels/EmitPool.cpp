@@ -186,6 +186,11 @@ TaskCounter codegen::emitPool(KernelContext &context, WindowOp op) {
   bool staysNarrow = isa<MaxPoolOp>(op) && !isFloat(image);
   int64_t lanes = context.target.lanes * (staysNarrow ? 8 : 4);
   Shape shape = context.getLoopShape(op->getResult(0));
+  // LLVM carries a vector through a loop lane by lane, unless it has 2^n of
+  // them.
+  while (!context.target.isGpu() && lanes > CHAR_BIT &&
+         llvm::popcount<uint64_t>(shape.back() % lanes) > 1)
+    lanes /= 2;
   TaskCounter countTasks =
       context.splitWork(shape, window.rows.size * window.columns.size);
   // A GPU's thread would wait for each load of a loop in turn.

@@ -99,8 +99,12 @@ LogicalResult QuantizeTables::run(FuncOp function) {
   DenseMap<Value, Value> packed;
   for (BagOp op : function.getOps<BagOp>()) {
     auto table = op.getTable().getDefiningOp<ConstantOp>();
+    // A packed copy beside the floats would only take room.
     if (!table || leftOut->contains(op) ||
-        getBits(op->getResult(0), kWeightBitsAttr) == kFloatBits)
+        llvm::any_of(table->getUsers(), [](Operation *user) {
+          return isa<BagOp>(user) &&
+                 getBits(user->getResult(0), kWeightBitsAttr) == kFloatBits;
+        }))
       continue;
     if (IntegerAttr given = op.getBitsAttr()) {
       if (given.getInt() > bits)
