@@ -143,7 +143,10 @@ Expected<Verdict> Judge::judge(Session &session) const {
   Verdict verdict;
   verdict.qualities.resize(outputCount);
   for (auto [part, own] : llvm::zip_equal(parts, energies)) {
-    verdict.parts.push_back(weighPart(own));
+    int64_t values = 0;
+    for (size_t score : part.scores)
+      values += samples.front().expected[score].size();
+    verdict.parts.push_back(weighPart(own, values));
     if (scores[part.scores.front()].followsBits)
       verdict.parts.back().excess = 0;
     Quality measured = measureQuality(own);

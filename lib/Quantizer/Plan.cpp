@@ -146,6 +146,18 @@ double Plan::getCost(size_t rounding) const {
   return std::max(cycles, 0.0) + leastCost;
 }
 
+void Plan::promoteCheapVectors() {
+  for (size_t rounding : getOpen()) {
+    ArrayRef<int64_t> shape = getShape(getTensor(rounding));
+    bool isVector = shape.size() > 1 &&
+                    llvm::all_of(shape.drop_front().drop_back(),
+                                 [](int64_t size) { return size == 1; });
+    if (isVector && !isOfWeights(rounding) &&
+        getCost(rounding) <= 2 * leastCost)
+      setPromoted(rounding, true);
+  }
+}
+
 std::vector<Promotion> Plan::getPromotions() const {
   std::vector<Promotion> promotions;
   for (const Rounding &rounding : roundings)

@@ -39,6 +39,12 @@ public:
   /// Returns those of the draft's float graph, for one sample.
   double getFloatCycles() const { return floatCycles; }
 
+  /// Promotes each vector, such as pooled features, that costs next to nothing.
+  /// Its range rests on one value for each sample and channel, so new inputs
+  /// pass it furthest, which no sample can show. With 16 bits it has room for
+  /// them.
+  void promoteCheapVectors();
+
   /// From now on, a layer that a promotion reaches gets floats.
   void preferFloats() { policy = Floats::Always; }
   bool prefersFloats() const { return policy == Floats::Always; }

@@ -243,6 +243,7 @@ Expected<Attempt> PromotionSearch::avoidRuin() const {
     else if (llvm::Error error =
                  aimFor(aim, fewest, *shares, last->verdict, *plan, measure))
       return error;
+    plan->promoteCheapVectors();
     last = attempt(plan->getPromotions());
     if (!last)
       break;

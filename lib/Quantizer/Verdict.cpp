@@ -53,7 +53,7 @@ static SmallVector<double> sortNoises(ArrayRef<Energies> samples,
 /// Near a boundary between two classes there is next to no signal, so the worst
 /// few samples are a matter of luck. This fits a power law to the worst third
 /// (Hill's estimator), and follows it to a tenth, and a standard error further.
-static double estimateTail(ArrayRef<double> noises) {
+static double estimateTail(ArrayRef<double> noises, int64_t valuesPerSample) {
   size_t count = noises.size() / 3;
   double tenth = noises[noises.size() / 10], base = noises[count];
   if (count < 2 || base == 0 || std::isinf(tenth))
@@ -64,6 +64,10 @@ static double estimateTail(ArrayRef<double> noises) {
   for (double noise : noises.take_front(count))
     slope += std::log(std::min(noise / base, kLargestRatio)) /
              static_cast<double>(count);
+  // The fewer values, the likelier that all are near 0, though no sample was
+  // yet.
+  slope = std::max(slope, 2.0 / static_cast<double>(
+                                    std::max<int64_t>(valuesPerSample - 1, 1)));
   double reach = std::log(10.0 / 3) + 1 / std::sqrt(count);
   return std::max(tenth, base * std::exp(std::min(slope, kSteepest) * reach));
 }
@@ -97,7 +101,8 @@ static double estimateMargin(ArrayRef<Energies> samples) {
   return std::min(kLeastMargin * deviation * deviation, kMost);
 }
 
-PartVerdict qkit::weighPart(ArrayRef<Energies> samples) {
+PartVerdict qkit::weighPart(ArrayRef<Energies> samples,
+                            int64_t valuesPerSample) {
   SmallVector<Energies> ordinary = getOrdinary(samples);
   Energies total = pool(ordinary);
   double margin = estimateMargin(ordinary), noise = getPooledNoise(ordinary);
@@ -114,7 +119,8 @@ PartVerdict qkit::weighPart(ArrayRef<Energies> samples) {
   // No number of bits would give a silent sample a good ratio.
   constexpr double kSilence = 1e-3;
   SmallVector<double> noises = sortNoises(ordinary, kSilence * usual);
-  double sampleExcess = kLeastMargin * estimateTail(noises) / kSampleNoise;
+  double sampleExcess =
+      kLeastMargin * estimateTail(noises, valuesPerSample) / kSampleNoise;
 
   PartVerdict verdict = {noise, std::max(pooledExcess, sampleExcess), {}, {}};
   for (auto [signal, error, role] : samples) {

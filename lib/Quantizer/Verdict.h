@@ -49,7 +49,7 @@ struct Verdict {
 /// A part should have 20 dB on inputs that are yet to come, and nine of those
 /// in ten 15 dB. The samples only estimate that, so they must clear both lines
 /// by a margin, which grows with their scatter. An extreme sample needs 10 dB.
-PartVerdict weighPart(ArrayRef<Energies> samples);
+PartVerdict weighPart(ArrayRef<Energies> samples, int64_t valuesPerSample);
 
 /// Goes by the samples that were held out, or if none was, by the fitted ones.
 /// It is never better than that of both kinds together.
