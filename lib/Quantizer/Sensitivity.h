@@ -54,6 +54,7 @@ private:
     SmallVector<double> total;
   };
 
+  // NOLINTNEXTLINE(bugprone-random-generator-seed): every run must agree.
   Sensitivity(std::unique_ptr<Session> session, const QuantizerOptions &options)
       : session(std::move(session)), options(&options) {}
   Expected<Errors> measureSample(const Plan &plan, const Judge &judge,
