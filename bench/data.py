@@ -25,7 +25,7 @@ wild/yunet_float.onnx              YuNet-s at 640x640, a face detector
 import argparse
 import csv
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
@@ -38,6 +38,7 @@ Floats = NDArray[np.float32]
 Labels = NDArray[np.int64]
 Feed = Mapping[str, NDArray[Any]]  # Arrays by input name. The first axis counts samples.
 Draw = TypeVar("Draw", Floats, list[Path], list[str])
+Workload = TypeVar("Workload")
 
 CALIBRATION_DRAWS = 3
 CALIBRATION_PICTURES = 100
@@ -81,6 +82,20 @@ def find(folder: Path | None, relative_path: str) -> Path:
     if not path.exists():
         raise UnavailableError(f"{path} does not exist")
     return path
+
+
+def each_available(
+    names: Iterable[str], prepare: Callable[[str], Workload]
+) -> Iterator[tuple[str, Workload]]:
+    """Prepares each model in turn, and skips one whose files cannot be had."""
+    for name in names:
+        print(f"Measuring {name}", flush=True)
+        try:
+            workload = prepare(name)
+        except UnavailableError as reason:
+            print(f"Skipping {name}: {reason}")
+            continue
+        yield name, workload
 
 
 def draws(calibration: Draw) -> list[Draw]:

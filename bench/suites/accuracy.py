@@ -105,16 +105,13 @@ def run(options: argparse.Namespace) -> None:
     keywords = dict(options.option)
     print(f"qkit.quantize: {keywords or 'the defaults'}; calibration draws: {options.draws}")
     results = []
-    for name in options.models:
-        is_studied = name == STUDIED_CLOSELY and not options.quick
-        print(f"Measuring {name}", flush=True)
-        try:
-            workload = _prepare(name, options, CLOSE_STUDY_SAMPLES if is_studied else 0)
-        except data.UnavailableError as reason:
-            print(f"Skipping {name}: {reason}")
-            continue
+    studied = None if options.quick else STUDIED_CLOSELY
+    for name, workload in data.each_available(
+        options.models,
+        lambda it: _prepare(it, options, CLOSE_STUDY_SAMPLES if it == studied else 0),
+    ):
         results.append(_measure(name, workload, keywords))
-        if is_studied:
+        if name == studied:
             per_tensor = keywords | {"per_channel": False}
             results.append(_measure(f"{name}, per_channel=False", workload, per_tensor))
     if results:

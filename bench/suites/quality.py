@@ -52,13 +52,7 @@ def add_options(parser: argparse.ArgumentParser) -> None:
 def run(options: argparse.Namespace) -> None:
     report.print_setup("onnxruntime")
     rows = []
-    for name in options.models:
-        print(f"Measuring {name}", flush=True)
-        try:
-            workload = _prepare(name, options)
-        except data.UnavailableError as reason:
-            print(f"Skipping {name}: {reason}")
-            continue
+    for name, workload in data.each_available(options.models, lambda it: _prepare(it, options)):
         reference = peers.onnxruntime_session(peers.float_file(name, workload.source), 1)
         expected = runners.all_outputs(reference, workload.unseen)
         draws = workload.draws[: options.draws]

@@ -56,13 +56,7 @@ def run(options: argparse.Namespace) -> None:
     report.print_setup("onnxruntime")
     accuracy_rows, speed_rows = [], []
     speeds: dict[int, list[float]] = {threads: [] for threads in options.threads}
-    for name in options.models:
-        print(f"Measuring {name}", flush=True)
-        try:
-            workload = _prepare(name, options)
-        except data.UnavailableError as reason:
-            print(f"Skipping {name}: {reason}")
-            continue
+    for _, workload in data.each_available(options.models, lambda it: _prepare(it, options)):
         accuracy_rows.append(_accuracy_row(workload, options.target))
         for threads in speeds:
             speed, row = _race(workload, options.target, threads, options.rounds)

@@ -6,6 +6,7 @@
 
 #include "qkit/Numerics/ErrorFeedback.h"
 
+#include "qkit/Numerics/Reductions.h"
 #include "qkit/Numerics/Statistics.h"
 #include "qkit/Support/Interruption.h"
 
@@ -158,7 +159,7 @@ void ErrorFeedback::correlateSlab() {
   for (int64_t patch = 0; patch < count; ++patch)
     addScaled(getPatch(patch).data(), origin.data(), -1, length);
   if (std::optional<Range> range = findRange(slab))
-    rescale(std::max(-range->min, range->max));
+    rescale(getMaxAbs(*range));
   std::vector<float> slabSums(length);
   for (int64_t patch = 0; patch < count; ++patch)
     addScaled(slabSums.data(), getPatch(patch).data(), scale, length);

@@ -62,10 +62,7 @@ Draft::create(const Model &equalized, ArrayRef<Promotion> promotions,
 Expected<Verdict> Draft::submitTo(const Judge &judge, int64_t threads) {
   if (!judge.hasScores())
     return Verdict();
-  Excerpt excerpt(ir);
-  excerpt.keepInputs();
-  addScores(excerpt, ir.getFunction());
-  auto session = startSession(excerpt.finish(buildIntegerPipeline), threads);
+  auto session = startScoring(ir, {}, threads, buildIntegerPipeline);
   if (!session)
     return session.takeError();
   return judge.judge(**session);

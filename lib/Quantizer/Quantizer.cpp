@@ -69,17 +69,6 @@ static llvm::Error prepare(ModelIR &ir) {
   return ir.run(buildPreparePipeline);
 }
 
-/// Returns a session whose outputs are the scores, and then `tensors`.
-static Expected<std::unique_ptr<Session>>
-expose(ModelIR &ir, ArrayRef<Value> tensors, int64_t threads) {
-  Excerpt excerpt(ir);
-  excerpt.keepInputs();
-  addScores(excerpt, ir.getFunction());
-  for (Value tensor : tensors)
-    excerpt.addOutput(excerpt.get(tensor));
-  return startSession(excerpt.finish(), threads);
-}
-
 /// Equalization keeps the ranges of all the data, but not the distributions of
 /// the tensors that it rescales.
 static SmallVector<Value> findStale(FuncOp function) {
@@ -103,7 +92,7 @@ static llvm::Error replay(ModelIR &ir, size_t fittedCount, Judge &judge,
   DenseMap<Value, size_t> positions;
   for (auto [position, tensor] : llvm::enumerate(exposed))
     positions[tensor] = position;
-  auto session = expose(ir, exposed.getArrayRef(), options.threads);
+  auto session = startScoring(ir, exposed.getArrayRef(), options.threads);
   if (!session)
     return session.takeError();
 
@@ -189,7 +178,7 @@ static Expected<Verdict> judgeByFloatTables(Draft &draft, const Model &model,
       }))
     return error;
   Judge judge = sets.createJudge(ir.getFunction());
-  auto session = expose(ir, {}, options.threads);
+  auto session = startScoring(ir, {}, options.threads);
   if (!session)
     return session.takeError();
   if (llvm::Error error = judge.record(**session))

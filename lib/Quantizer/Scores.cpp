@@ -168,6 +168,17 @@ void qkit::addScores(Excerpt &excerpt, FuncOp source) {
         excerpt.toSourceUnits(excerpt.get(score.tensor), score.tensor));
 }
 
+Expected<std::unique_ptr<Session>>
+qkit::startScoring(ModelIR &ir, ArrayRef<Value> others, int64_t threads,
+                   function_ref<void(OpPassManager &)> build) {
+  Excerpt excerpt(ir);
+  excerpt.keepInputs();
+  addScores(excerpt, ir.getFunction());
+  for (Value tensor : others)
+    excerpt.addOutput(excerpt.get(tensor));
+  return startSession(excerpt.finish(build), threads);
+}
+
 static std::vector<float> keepWhatCounts(std::vector<float> values,
                                          const Tensor &expected,
                                          std::optional<size_t> centredAxis) {

@@ -7,6 +7,8 @@
 #ifndef QKIT_QUANTIZER_SCORES_H
 #define QKIT_QUANTIZER_SCORES_H
 
+#include "Samples.h"
+
 #include "qkit/Engine/Excerpt.h"
 
 namespace qkit {
@@ -31,6 +33,12 @@ SmallVector<Score> getScores(FuncOp function);
 
 /// Adds the scores of the excerpt's source to its outputs, in float.
 void addScores(Excerpt &excerpt, FuncOp source);
+
+/// Returns a session whose outputs are the scores of `ir`, and then `others`,
+/// after the pipeline that `build` fills in, if there is one.
+Expected<std::unique_ptr<Session>>
+startScoring(ModelIR &ir, ArrayRef<Value> others, int64_t threads,
+             function_ref<void(mlir::OpPassManager &)> build = nullptr);
 
 /// Returns what counts of a score: nothing that is not finite, and along
 /// `centredAxis`, only the differences from the mean.

@@ -34,7 +34,8 @@ static Energies pool(ArrayRef<Energies> samples) {
 }
 
 static double getPooledNoise(ArrayRef<Energies> samples) {
-  return getNoise(pool(samples).error, pool(samples).signal);
+  Energies total = pool(samples);
+  return getNoise(total.error, total.signal);
 }
 
 /// Returns the noise of each sample, from the worst down, if each has at least
