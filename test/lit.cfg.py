@@ -19,11 +19,11 @@ config.environment["QKIT_CACHE_DIR"] = ""
 config.substitutions.append(("%python", config.python_executable))
 config.substitutions.append(("%include", str(Path(__file__).parent.parent / "include")))
 
-hosts = runpy.run_path(str(Path(__file__).parent / "python" / "hosts.py"))
+hosts = runpy.run_path(str(Path(__file__).parent / "python" / "support" / "hosts.py"))
 config.available_features.update(f"host-{target}" for target in hosts["NATIVE"])
 config.environment[hosts["VARIABLE"]] = hosts["CPU"]
 
-gpus = runpy.run_path(str(Path(__file__).parent / "python" / "gpus.py"))
+gpus = runpy.run_path(str(Path(__file__).parent / "python" / "support" / "gpus.py"))
 emulator = Path(config.qkit_tools_dir).parent / "lib" / gpus["EMULATOR"]
 driver = config.environment[gpus["VARIABLE"]] = gpus["choose_driver"](emulator)
 if not gpus["is_emulator"](driver):

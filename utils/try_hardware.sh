@@ -27,12 +27,13 @@ python3 -m pip install --quiet --no-index --no-deps --target "$scratch" "$wheels
 export PATH=$scratch/bin:$PATH PYTHONPATH=$scratch:test/python${PYTHONPATH:+:$PYTHONPATH} PYTHONUNBUFFERED=1
 ln -s "$(command -v filecheck)" "$scratch/bin/FileCheck"
 
-targets=$(python3 -c 'import hosts; print(*hosts.NATIVE)') || exit
+targets=$(python3 -c 'from support import hosts; print(*hosts.NATIVE)') || exit
 echo "CPU targets: $targets"
-has_gpu() { python3 -c 'import gpus, sys; sys.exit(not gpus.system_has_gpu())'; }
+has_gpu() { python3 -c 'import sys; from support import gpus; sys.exit(not gpus.system_has_gpu())'; }
 
 best_gpu() {
-  python3 -c 'import gpus; print("cuda-sm90" if gpus.is_hopper(gpus.SYSTEM_DRIVER) else "cuda")'
+  python3 -c 'from support import gpus
+print("cuda-sm90" if gpus.is_hopper(gpus.SYSTEM_DRIVER) else "cuda")'
 }
 
 results=()
@@ -54,13 +55,16 @@ config.test_exec_root = "$scratch/lit"
 config.environment["PYTHONPATH"] = "$scratch"
 lit_config.load_config(config, "$PWD/test/lit.cfg.py")
 END
-  local tests=(test/python/test_{axis_ops,batch_matmul,binarize,binary_layers,binary_models,\
-cpu_schedules,cuda_libraries,cuda_rows,cuda_schedules,cuda_session,epilogues,executors,\
-float_products,fused_moves,hashes,int16_products,integer_products,math_ops,matrix_tiles,movement,\
-overflow_bounds,pointwise,pools,random_graphs,rounding,softmax,streamed_rows,table_vectors,targets}.py)
+  local tests=(test/python/kernels/test_{axis_ops,batch_matmul,cpu_schedules,epilogues,\
+float_products,fused_moves,int16_products,integer_products,math_ops,matrix_tiles,movement,\
+overflow_bounds,pointwise,pools,rounding,softmax,streamed_rows}.py
+    test/python/binary/test_{binarize,binary_layers,binary_models}.py
+    test/python/gpu/test_cuda_{libraries,rows,schedules,session}.py
+    test/python/models/test_{hashes,random_graphs}.py
+    test/python/{quantizer/test_executors,runtime/test_targets,tables/test_table_vectors}.py)
   # Tests name the other targets themselves.
   local best
-  best=$(python3 -c 'import hosts; print(hosts.BEST)')
+  best=$(python3 -c 'from support import hosts; print(hosts.BEST)')
   # The tests of errors need LLVM's split-file.
   QKIT_CPU_TARGET=$best attempt "execution tests on $best and cuda" \
     lit --succinct --verbose --filter Execution/ --filter-out '(bag|index|rowwise)-errors' "$scratch"
@@ -74,7 +78,7 @@ sanitizer() {
   local tool
   for tool in memcheck racecheck; do
     attempt "$tool" compute-sanitizer --tool "$tool" --error-exitcode 1 \
-      python3 -m pytest -q test/python/test_{hashes,table_vectors}.py
+      python3 -m pytest -q test/python/{models/test_hashes,tables/test_table_vectors}.py
   done
 }
 
@@ -83,7 +87,8 @@ provide_networks() {
   export QKIT_DATA=$scratch/data
   mkdir -p "$QKIT_DATA/classifiers"
   python3 - <<'END'
-import os, networks, numpy, onnx
+import os, numpy, onnx
+from support import networks
 for name, make in {"resnet50": networks.resnet50, "mobilenetv2": networks.mobilenet_v2}.items():
     model = onnx.shape_inference.infer_shapes(make(numpy.random.default_rng(0)))
     onnx.save(model, f"{os.environ['QKIT_DATA']}/classifiers/{name}.onnx")

@@ -74,7 +74,7 @@ END
 borrowed=$root/build/venv/${site#env/}
 if [[ -d $borrowed/triton ]]; then
   echo "$borrowed" >"$site/borrowed.pth"
-  python "$root/test/python/beside_triton.py" qkit triton
-  python "$root/test/python/beside_triton.py" triton qkit
+  python "$root/test/python/package/beside_triton.py" qkit triton
+  python "$root/test/python/package/beside_triton.py" triton qkit
   echo "try_wheel: it compiles before and after Triton"
 fi

@@ -14,16 +14,16 @@ from collections import Counter
 from pathlib import Path
 
 import numpy as np
-import seed_models
-from caps import CappedWorker
-from checks import assert_same, run
-from graphs import between, pick
-from guards import CPU_TARGETS, assert_stays_in_bounds
-from mutations import damage_bytes, mutate_onnx, mutate_tflite
-from random_networks import BATCH, RandomNetwork
 
 import qkit
 from qkit._ports import stated_dtype
+from support import seed_models
+from support.caps import CappedWorker
+from support.checks import assert_same, run
+from support.graphs import between, pick
+from support.guards import CPU_TARGETS, assert_stays_in_bounds
+from support.mutations import damage_bytes, mutate_onnx, mutate_tflite
+from support.random_networks import BATCH, RandomNetwork
 
 MOST_INPUT_ELEMENTS = 100_000
 

@@ -3,16 +3,14 @@ import os
 import zlib
 from pathlib import Path
 
-import emulator
-import gpus
-import hosts
 import numpy as np
 import pytest
 
 import qkit
 from qkit import _kernels
+from support import emulator, gpus, hosts
 
-pytest.register_assert_rewrite("checks", "op_cases", "plans")
+pytest.register_assert_rewrite("support.checks", "support.op_cases", "support.plans")
 
 os.environ[gpus.VARIABLE] = gpus.choose_driver(emulator.LIBRARY)
 gpus.hold_context(os.environ[gpus.VARIABLE])
@@ -67,7 +65,7 @@ def load_mlir(write_mlir):
 
 @pytest.fixture
 def cases(rng, write_mlir):
-    from op_cases import Cases  # Only once its assertions are to be rewritten.
+    from support.op_cases import Cases  # Only once its assertions are to be rewritten.
 
     return Cases(rng, write_mlir)
 

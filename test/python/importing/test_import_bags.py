@@ -1,0 +1,239 @@
+"""The Loop of torch.nn.EmbeddingBag, against PyTorch and ONNX Runtime."""
+
+import copy
+import io
+import warnings
+from functools import cache
+
+import numpy as np
+import onnx
+import pytest
+from onnx import numpy_helper
+
+import qkit
+from support.bag_graphs import ROWS, WIDTH, bag_model, random_bags, reduces
+from support.checks import assert_close, assert_same, run, run_everywhere, run_onnxruntime
+from support.graphs import floats
+
+REFUSAL = r"Loop with .* other than .* torch\.nn\.EmbeddingBag"
+FORMS = {
+    "sum": {},
+    "mean": {"mode": "mean"},
+    "weighted": {"is_weighted": True},
+    "boundaries": {"mode": "mean", "include_last_offset": True},
+    "int32": {"dtype": np.int32},
+    "matrix": {"is_matrix": True, "mode": "mean"},
+    "weighted int32 matrix": {"is_matrix": True, "is_weighted": True, "dtype": np.int32},
+    "float16": {"is_half": True},
+    "max": {"mode": "max"},
+    "padding": {"padding_idx": 2},
+}
+SUPPORTED = [form for form in FORMS if form not in ("max", "padding")]
+
+
+class Case:
+    def __init__(
+        self, is_weighted=False, is_matrix=False, is_half=False, dtype=np.int64, **options
+    ):
+        torch = self.torch = pytest.importorskip("torch")
+        self.is_weighted, self.is_matrix, self.dtype = is_weighted, is_matrix, dtype
+
+        class Network(torch.nn.Module):
+            def forward(self, indices, offsets=None, weights=None):
+                return self.bag(indices, offsets, weights).float()
+
+        torch.manual_seed(0)
+        self.network = Network().eval()
+        bag = torch.nn.EmbeddingBag(ROWS, WIDTH, **{"mode": "sum", **options})
+        self.network.bag = bag.half() if is_half else bag
+
+    def feeds(self, rng, count):
+        feeds = random_bags(rng, count)
+        if self.is_matrix:
+            feeds = {"indices": rng.integers(ROWS, size=(count, 4))}
+        elif self.network.bag.include_last_offset:
+            feeds["offsets"] = np.append(feeds["offsets"], len(feeds["indices"]))
+        feeds = {name: array.astype(self.dtype) for name, array in feeds.items()}
+        if self.is_weighted:
+            feeds["weights"] = floats(rng, *feeds["indices"].shape)
+        return feeds
+
+    def tensors(self, feeds):
+        names = ("indices", "offsets", "weights")
+        return tuple(
+            self.torch.from_numpy(feeds[name]) if name in feeds else None for name in names
+        )
+
+    def expected(self, feeds):
+        """In float32, as qkit does not round the sums of a float16 table."""
+        return copy.deepcopy(self.network).float()(*self.tensors(feeds)).detach().numpy()
+
+
+@cache
+def exported(form, dynamo, opset, is_dynamic):
+    """Returns the case, the inputs that it was traced with, and the model."""
+    case = Case(**FORMS[form])
+    feeds = case.feeds(np.random.default_rng(1), 5)
+    tensors = case.tensors(feeds)
+    options = {"dynamo": dynamo, "opset_version": opset, "input_names": list(feeds)}
+    if is_dynamic and dynamo:
+        pytest.importorskip("onnxscript")
+        free = {0: case.torch.export.Dim.DYNAMIC}
+        options["dynamic_shapes"] = [None if tensor is None else free for tensor in tensors]
+    elif is_dynamic:
+        options["dynamic_axes"] = {name: {0: "n"} for name in feeds}  # A common mistake.
+    file = None if dynamo else io.BytesIO()
+    with warnings.catch_warnings(action="ignore"):
+        program = case.torch.onnx.export(case.network, tensors, file, verbose=False, **options)
+    return case, feeds, program.model_proto if dynamo else onnx.load_from_string(file.getvalue())
+
+
+def check_export(rng, form, dynamo, opset, is_dynamic):
+    case, feeds, proto = exported(form, dynamo, opset, is_dynamic)
+    model = qkit.load(proto)
+    op = "gather_reduce" if case.is_matrix else "sparse_lengths_reduce"
+    assert [step.op for step in model._handle.steps()] == [op]
+    session = qkit.Session(model)
+    for batch in [case.feeds(rng, count) for count in (1, 300)] if is_dynamic else [feeds]:
+        assert_close(session.run(None, batch)[0], case.expected(batch))
+
+
+@pytest.mark.parametrize("form", SUPPORTED)
+@pytest.mark.parametrize(("opset", "is_dynamic"), [(11, True), (17, False), (20, True)])
+def test_torchscript_exports(rng, form, opset, is_dynamic):
+    check_export(rng, form, False, opset, is_dynamic)
+
+
+@pytest.mark.parametrize(
+    ("form", "opset", "is_dynamic"),
+    [
+        ("mean", 18, True),
+        ("weighted", 21, True),
+        ("boundaries", 18, False),
+        ("matrix", 20, False),
+        ("weighted int32 matrix", 18, True),
+        ("float16", 18, True),
+    ],
+)
+def test_dynamo_exports(rng, form, opset, is_dynamic):
+    check_export(rng, form, True, opset, is_dynamic)
+
+
+@pytest.mark.parametrize(("form", "dynamo"), [("max", False), ("max", True), ("padding", True)])
+def test_other_modes_are_refused_in_one_line(form, dynamo):
+    with pytest.raises(qkit.Error, match=REFUSAL + ".*sum or mean.*padding_idx") as failure:
+        qkit.load(exported(form, dynamo, 18, True)[2])
+    assert len(str(failure.value).splitlines()) == 2
+
+
+def test_either_order_of_the_carried_values():
+    """The exporter takes them from a set."""
+    case, feeds, original = exported("mean", True, 18, True)
+    proto = copy.deepcopy(original)
+    [loop] = [node for node in proto.graph.node if node.op_type == "Loop"]
+    body = loop.attribute[0].g
+    for names in (loop.input, loop.output):
+        names[-2:] = names[-2:][::-1]
+    for infos in (body.input, body.output):
+        infos.append(infos.pop(-2))
+    assert_close(run(proto, feeds)[0], case.expected(feeds))
+
+
+def graphs_in(graph):
+    yield graph
+    for node in graph.node:
+        for attribute in node.attribute:
+            if attribute.HasField("g"):
+                yield from graphs_in(attribute.g)
+
+
+def mutations(graph):
+    """Changes each op, order of operands, integer and constant in turn, and then restores it."""
+    others = {"Add": "Sub", "Sub": "Add", "Mul": "Add", "Div": "Mul", "Less": "LessOrEqual"}
+    others |= {"Equal": "Less", "Greater": "Less", "ReduceSum": "ReduceL1"}
+    tensors = list(graph.initializer)
+    for node in graph.node:
+        if (op_type := node.op_type) in others:
+            node.op_type = others[op_type]
+            yield
+            node.op_type = op_type
+        if len(node.input) > 1 and op_type != "Loop":
+            node.input[-2:] = node.input[-2:][::-1]
+            yield
+            node.input[-2:] = node.input[-2:][::-1]
+        tensors += [attribute.t for attribute in node.attribute if attribute.HasField("t")]
+        for attribute in node.attribute:
+            if attribute.HasField("i"):
+                attribute.i ^= 1
+                yield
+                attribute.i ^= 1
+    for tensor in tensors:
+        array = numpy_helper.to_array(tensor)
+        for changed in (array - 1).astype(array.dtype), (array + 1).astype(array.dtype):
+            tensor.CopyFrom(numpy_helper.from_array(changed, tensor.name))
+            yield
+        tensor.CopyFrom(numpy_helper.from_array(array, tensor.name))
+
+
+@pytest.mark.parametrize(
+    "export",
+    [
+        ("weighted", False, 20, True),
+        ("matrix", False, 20, True),
+        ("mean", True, 18, True),
+        ("matrix", True, 20, False),
+        ("weighted int32 matrix", True, 18, True),
+    ],
+    ids=str,
+)
+def test_a_changed_loop_is_refused_or_right(export):
+    _, feeds, original = exported(*export)
+    proto, refused = copy.deepcopy(original), 0
+    assert len(reduces(qkit.load(proto))) == 1
+    for graph in graphs_in(proto.graph):
+        for _ in mutations(graph):
+            try:
+                [actual] = run(proto, feeds, "reference")
+            except qkit.Error:
+                refused += 1
+                continue
+            try:
+                [expected] = run_onnxruntime(proto, feeds)
+            except Exception:  # The change made the model invalid, so it has no meaning to miss.
+                continue
+            assert_close(actual, expected)
+    assert refused > 20
+
+
+@pytest.mark.parametrize("reduce", ["ReduceSum", "ReduceMean"])
+def test_like_onnxruntime(rng, reduce):
+    proto = bag_model(floats(rng, ROWS, WIDTH), reduce)
+    feeds = {"indices": rng.integers(-ROWS, ROWS, 700), "offsets": np.arange(0, 700, 3)}
+    assert len(reduces(qkit.load(proto))) == 1
+    assert_close(run_everywhere(proto, feeds)[0], run_onnxruntime(proto, feeds)[0])
+
+
+@pytest.mark.parametrize("reduce", ["ReduceSum", "ReduceMean"])
+@pytest.mark.parametrize("bags", [0, 3])
+def test_no_indices(rng, reduce, bags):
+    feeds = {"indices": np.int64([]), "offsets": np.zeros(bags, np.int64)}
+    [pooled] = run_everywhere(bag_model(floats(rng, ROWS, WIDTH), reduce), feeds)
+    assert_same(pooled, np.zeros((bags, WIDTH), np.float32))
+
+
+@pytest.mark.parametrize("target", ["reference", "cpu"])
+@pytest.mark.parametrize(
+    ("indices", "offsets", "position", "value"),
+    [([1, 2, 3, 77], [0, 1], 3, 77), ([1] * 20, [0, 15, 11], 2, 11), ([1] * 5, [0, 1, 19], 2, 19)],
+)
+def test_errors_give_node_position_and_value(rng, target, indices, offsets, position, value):
+    feeds = {"indices": np.int64(indices), "offsets": np.int64(offsets)}
+    with pytest.raises(qkit.Error, match="'bags'") as failure:
+        run(bag_model(floats(rng, ROWS, WIDTH)), feeds, target)
+    assert failure.match(rf"\b{position}\b")
+    assert failure.match(rf"\b{value}\b")
+
+
+def test_a_loop_of_maxima_is_refused(rng):
+    with pytest.raises(qkit.Error, match=REFUSAL + ".*: 'bags'$"):
+        qkit.load(bag_model(floats(rng, ROWS, WIDTH), "ReduceMax"))

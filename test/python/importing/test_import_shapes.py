@@ -1,0 +1,229 @@
+"""Symbolic dimensions, and the shape arithmetic of exporters."""
+
+import re
+
+import numpy as np
+import pytest
+from onnx import TensorProto, helper, numpy_helper
+
+import qkit
+from support.checks import (
+    assert_close,
+    assert_like_onnxruntime,
+    assert_same,
+    run,
+    run_everywhere,
+    run_onnxruntime,
+)
+from support.graphs import Graph, floats
+
+
+def size(graph, x, axis):
+    """Adds what PyTorch exports for `x.size(axis)`."""
+    index = graph.op("Constant", value_int=axis)
+    return graph.op("Unsqueeze", graph.op("Gather", graph.op("Shape", x), index), [0])
+
+
+def view(graph, x, *sizes):
+    parts = [part if isinstance(part, str) else [part] for part in sizes]
+    return graph.op("Reshape", x, graph.op("Concat", *parts, axis=0), name="view")
+
+
+@pytest.mark.parametrize("shape", [(2, 3, 4, 5), ("N", 3, 4, 5), ("N", 3, "H", "W")])
+def test_flattening_by_the_batch_of_an_earlier_tensor(rng, shape):
+    graph = Graph()
+    x = graph.input("x", shape)
+    y = graph.op("Relu", graph.op("Conv", x, floats(rng, 3, 3, 1, 1)))
+    y = graph.op("MaxPool", graph.op("Add", y, floats(rng, 3, 1, 1)), kernel_shape=[2, 2])
+    model = graph.model(view(graph, y, size(graph, x, 0), -1))
+    assert_like_onnxruntime(model, {"x": floats(rng, 2, 3, 4, 5)})
+
+
+def test_a_dimension_is_followed_through_a_transpose(rng):
+    graph = Graph()
+    x = graph.input("x", ["A", "B", "C", 2])
+    y = graph.op("Transpose", x, perm=[1, 0, 2, 3])
+    model = graph.model(view(graph, y, size(graph, x, 1), size(graph, x, 0), -1))
+    assert_like_onnxruntime(model, {"x": floats(rng, 3, 4, 5, 2)})
+
+
+def test_one_dimension_may_move(rng):
+    graph = Graph()
+    x = graph.input("x", ["N", 6])
+    model = graph.model(view(graph, x, 2, size(graph, x, 0), 3))
+    assert_like_onnxruntime(model, {"x": floats(rng, 5, 6)})
+
+
+def test_inputs_share_a_batch_of_one_name(rng):
+    graph = Graph()
+    a, b = graph.input("a", ["N", 2, 3]), graph.input("b", ["N", 2, 3])
+    model = graph.model(view(graph, graph.op("Add", a, b), size(graph, b, 0), -1))
+    assert_like_onnxruntime(model, {"a": floats(rng, 4, 2, 3), "b": floats(rng, 4, 2, 3)})
+
+
+@pytest.mark.parametrize(
+    ("opset", "leading"),
+    [
+        (9, lambda graph, x: graph.op("Slice", graph.op("Shape", x), starts=[0], ends=[2])),
+        (13, lambda graph, x: graph.op("Slice", graph.op("Shape", x), [-9], [-2], [0], [1])),
+        (13, lambda graph, x: graph.op("Gather", graph.op("Shape", x), [0, -3])),
+        (15, lambda graph, x: graph.op("Shape", x, end=-2)),
+    ],
+    ids=["slice by attributes", "slice by inputs", "gather", "shape"],
+)
+def test_ways_to_take_the_leading_dimensions(rng, opset, leading):
+    graph = Graph(opset)
+    x = graph.input("x", ["N", "C", "H", 2])
+    narrow = graph.op("Cast", leading(graph, x), to=TensorProto.INT32)
+    sizes = graph.op("Concat", narrow, np.int32([-1]), axis=0)
+    model = graph.model(graph.op("Reshape", x, graph.op("Cast", sizes, to=TensorProto.INT64)))
+    assert_like_onnxruntime(model, {"x": floats(rng, 3, 4, 5, 2)})
+
+
+def as_float(graph, x):
+    return graph.op("Cast", x, to=TensorProto.FLOAT)
+
+
+def as_integer(graph, x):
+    return graph.op("Cast", x, to=TensorProto.INT64)
+
+
+def halved(graph, rounding, x):
+    """Adds what older exporters write for `x // 2`."""
+    return as_integer(graph, graph.op(rounding, graph.op("Div", as_float(graph, x), np.float32(2))))
+
+
+# Each takes the graph, and the sizes of an input [N, 6, H] that is run as [3, 6, 4].
+SIZES = {
+    "product": lambda g, n, c, h: [n, g.op("Mul", c, h)],
+    "quotient": lambda g, n, c, h: [n, 2, g.op("Div", c, [2]), -1],
+    "symbolic quotient": lambda g, n, c, h: [n, c, g.op("Div", h, [2]), 2],
+    "sum": lambda g, n, c, h: [n, g.op("Add", c, [-3]), g.op("Add", h, h)],
+    "difference": lambda g, n, c, h: [g.op("Sub", n, [0]), 8, g.op("Sub", h, [1])],
+    "remainder": lambda g, n, c, h: [n, g.op("Mod", c, [4]), -1],
+    "exact remainder": lambda g, n, c, h: [g.op("Mod", g.op("Mul", h, c), [3]), -1],
+    "negation": lambda g, n, c, h: [n, g.op("Neg", g.op("Mul", h, [-6]))],
+    "floor": lambda g, n, c, h: [n, halved(g, "Floor", g.op("Add", c, [1])), -1],
+    "ceiling": lambda g, n, c, h: [n, halved(g, "Ceil", g.op("Add", c, [1])), -1],
+    "symbolic floor": lambda g, n, c, h: [n, 12, halved(g, "Floor", h)],
+    "extremes": lambda g, n, c, h: [g.op("Max", n, n), g.op("Min", c, [4]), -1],
+    "size": lambda g, n, c, h: [n, g.op("Div", g.op("Size", "x"), g.op("Mul", n, h)), h],
+    "reduced": lambda g, n, c, h: [n, g.op("ReduceProd", g.op("Concat", c, h, axis=0))],
+    "range": lambda g, n, c, h: [n, g.op("Range", 3, 1, -1), -1],
+    "tile": lambda g, n, c, h: [n, g.op("Tile", [2], g.op("Div", c, [2])), -1],
+}
+
+
+@pytest.mark.parametrize("shape", [(3, 6, 4), ("N", 6, "H")], ids=["fixed", "symbolic"])
+@pytest.mark.parametrize("name", SIZES)
+def test_arithmetic_on_sizes(rng, name, shape):
+    graph = Graph()
+    x = graph.input("x", shape)
+    graph.nodes.append(helper.make_node("Split", [graph.op("Shape", x)], ["n", "c", "h"]))
+    model = graph.model(view(graph, x, *SIZES[name](graph, "n", "c", "h")))
+    assert_like_onnxruntime(model, {"x": floats(rng, 3, 6, 4)})
+
+
+def test_a_batch_that_was_merged_comes_back(rng):
+    graph = Graph()
+    x = graph.input("x", ["N", 5, 4])
+    batch = size(graph, x, 0)
+    rows = graph.op("Reshape", x, graph.op("Concat", graph.op("Mul", batch, [5]), [4], axis=0))
+    y = graph.op("MatMul", rows, floats(rng, 4, 3))
+    model = graph.model(view(graph, y, batch, -1, 3))
+    assert qkit.Session(model).get_outputs()[0].shape[1:] == [5, 3]
+    assert_like_onnxruntime(model, {"x": floats(rng, 2, 5, 4)})
+
+
+def test_what_pytorch_writes_for_expand(rng):
+    graph = Graph()
+    x = graph.input("x", ["N", 3])
+    sizes = graph.op("Concat", size(graph, x, 0), [-1], axis=0)
+    one = numpy_helper.from_array(np.int64([1]))
+    ones = graph.op("ConstantOfShape", graph.op("Shape", sizes), value=one)
+    sizes = graph.op("Where", graph.op("Equal", sizes, graph.op("Mul", ones, -1)), ones, sizes)
+    model = graph.model(graph.op("Add", x, graph.op("Expand", np.float32(7), sizes)))
+    assert_like_onnxruntime(model, {"x": floats(rng, 2, 3)})
+
+
+def test_a_fixed_size_is_data(rng):
+    graph = Graph()
+    x = graph.input("x", ["N", 9])
+    narrow = graph.op("Gather", graph.op("Cast", graph.op("Shape", x), to=TensorProto.INT32), 1)
+    half = graph.op("Div", narrow, np.int32(-2))
+    model = graph.model(graph.op("Div", x, graph.op("Sqrt", as_float(graph, narrow))), half)
+    model.graph.output[1].CopyFrom(helper.make_tensor_value_info(half, TensorProto.INT32, []))
+    assert_like_onnxruntime(model, {"x": floats(rng, 2, 9)})
+
+
+@pytest.mark.parametrize(
+    ("build", "problem"),
+    [
+        (lambda g, n: g.op("Equal", n, [1]), "Equal with a symbolic size, whose value decides"),
+        (lambda g, n: g.op("Equal", g.op("Sub", n, [2]), [-1]), "Equal with a symbolic size"),
+        (lambda g, n: g.op("Equal", g.op("Neg", n), [-1]), "Equal with a symbolic size"),
+        (lambda g, n: g.op("Greater", n, [1]), "Greater with a symbolic size, whose value"),
+        (lambda g, n: g.op("Clip", "x", as_float(g, n)), "Clip with a symbolic size as data"),
+        (lambda g, n: g.op("Div", n, [0]), "divides an integer by zero"),
+        (lambda g, n: g.op("Mod", [1], [0]), "divides an integer by zero"),
+        (lambda g, n: g.op("Range", 0, 5, 0), "cannot count from 0 to 5 by 0"),
+        (lambda g, n: g.op("Range", 0, 2**40, 1), "a constant result as large as"),
+        (lambda g, n: g.op("Tile", [1], [2**40]), "a constant result as large as"),
+        (lambda g, n: g.op("Split", [1, 2, 3], [2]), "cannot split a size of 3 into [2]"),
+        (lambda g, n: as_integer(g, np.float32(np.nan)), "a value that int64 cannot hold"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_what_cannot_be_worked_out(build, problem):
+    graph = Graph()
+    result = build(graph, size(graph, graph.input("x", ["N", 2]), 0))
+    with pytest.raises(qkit.Error, match=re.escape(problem)):
+        qkit.load(graph.model(result))
+
+
+@pytest.mark.parametrize(
+    ("op_type", "attributes"),
+    [("DepthToSpace", {"mode": "DCR"}), ("DepthToSpace", {"mode": "CRD"}), ("SpaceToDepth", {})],
+)
+def test_blocks_of_images_of_any_size(rng, op_type, attributes):
+    graph = Graph()
+    y = graph.op(op_type, graph.input("x", ["N", 8, "H", "W"]), blocksize=2, **attributes)
+    model = graph.model(y)
+    for shape in [(1, 8, 2, 2), (3, 8, 4, 6)]:
+        feeds = {"x": floats(rng, *shape)}
+        assert_same(run_everywhere(model, feeds)[0], run_onnxruntime(model, feeds)[0])
+
+
+def test_an_image_that_blocks_do_not_fill(rng):
+    graph = Graph()
+    y = graph.op("SpaceToDepth", graph.input("x", [1, 1, "H", "W"]), blocksize=2, name="blocks")
+    with pytest.raises(qkit.Error, match="blocks"):
+        run(graph.model(y), {"x": floats(rng, 1, 1, 3, 4)})
+
+
+def test_two_dimensions_that_are_mixed_are_refused():
+    graph = Graph()
+    x = graph.input("x", ["A", "B"])
+    model = graph.model(view(graph, x, size(graph, x, 1), size(graph, x, 0)))
+    with pytest.raises(qkit.Error, match=r"Reshape with symbolic .* or mixed: 'view'"):
+        qkit.load(model)
+
+
+def test_a_shape_as_floats(rng):
+    graph = Graph()
+    shape = graph.op("Shape", graph.input("x", ["N", 2]))
+    model = graph.model(graph.op("Cast", shape, to=TensorProto.FLOAT))
+    assert_like_onnxruntime(model, {"x": floats(rng, 3, 2)})
+
+
+def test_auto_pad_follows_each_image_size(rng, tmp_path):
+    graph = Graph()
+    x = graph.input("x", ["N", 3, "H", "W"])
+    y = graph.op("Conv", x, floats(rng, 4, 3, 3, 3), auto_pad="SAME_UPPER", strides=[2, 2])
+    model = graph.model(graph.op("Flatten", y))
+    qkit.load(model).save(tmp_path / "model.qkit")
+
+    session = qkit.Session(tmp_path / "model.qkit")
+    for shape in [(1, 3, 8, 7), (2, 3, 5, 10), (3, 3, 8, 7)]:
+        feeds = {"x": floats(rng, *shape)}
+        assert_close(session.run(None, feeds)[0], run_onnxruntime(model, feeds)[0])
