@@ -26,6 +26,39 @@ def test_other_kinds_of_model_of_version_1_give_the_bytes_that_they_gave(kind, t
         assert_same(actual, stored["y"])
 
 
+# `NAME.qkit` has free axes, and `NAME.npz` holds its inputs and outputs at two shapes, as `0/x` and
+# `1/x`. `NAME-static.qkit` is the same graph at the first shape. Release 0.1.0 wrote all of `ops-1`.
+OP_SAMPLES = sorted(SAMPLES.glob("ops-*/*.qkit"))
+
+OPS_OF_VERSION_1 = """
+    add avg_pool batch_matmul batch_norm binarize_activations binarize_activations_grad
+    binarize_weights binary_conv binary_matmul cast clip concat constant conv dequantize div
+    gather_reduce integer iota lut math matmul max_pool minimum mul pack_bits pad quantize recast
+    reduce relu relu_grad requantize reshape resize rowwise_dequantize rowwise_quantize sigmoid sign
+    slice softmax sparse_lengths_reduce step take transpose
+"""
+
+
+@pytest.mark.parametrize("target", ["reference", "cpu"])
+@pytest.mark.parametrize("path", OP_SAMPLES, ids=lambda path: f"{path.parent.name}/{path.stem}")
+def test_every_op_gives_the_bytes_that_it_gave(path, target):
+    session, name = qkit.Session(path, target, threads=1), path.stem.removesuffix("-static")
+    with np.load(path.with_name(f"{name}.npz")) as stored:
+        for shape in (0, 1) if name == path.stem else (0,):
+            feeds = {port.name: stored[f"{shape}/{port.name}"] for port in session.get_inputs()}
+            for port, actual in zip(session.get_outputs(), session.run(None, feeds), strict=True):
+                key = f"{shape}/{port.name}"
+                assert_same(actual, stored[key], key)
+
+
+def test_the_samples_hold_every_op_of_version_1():
+    # Loading would upgrade the ops, so this looks for their names among the bytecode's strings.
+    files = [path.read_bytes() for path in SAMPLES.glob("ops-1/*.qkit")]
+    assert {content[:16] for content in files} == {b"QKITMODL" + (1).to_bytes(8, "little")}
+    strings = {string for content in files for string in content.split(b"\0")}
+    assert [op for op in OPS_OF_VERSION_1.split() if op.encode() not in strings] == []
+
+
 @pytest.mark.parametrize("version", [1, 2, 3])
 def test_statistics_of_each_version_open_whole(version):
     statistics = qkit.Statistics.load(SAMPLES / f"statistics-{version}.qstats")
