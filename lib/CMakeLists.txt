@@ -71,6 +71,7 @@ add_qkit_library(QkitIR MLIR
   Dialect/IR/ConstantOp.cpp
   Dialect/IR/DataOps.cpp
   Dialect/IR/Extents.cpp
+  Dialect/IR/IndexingOps.cpp
   Dialect/IR/KernelOps.cpp
   Dialect/IR/LayerOps.cpp
   Dialect/IR/MathOps.cpp
@@ -88,6 +89,7 @@ add_qkit_library(QkitIR MLIR
 add_qkit_library(QkitReference MLIR
   Reference/Axes.cpp
   Reference/Binary.cpp
+  Reference/Indexing.cpp
   Reference/Interpreter.cpp
   Reference/Layers.cpp
   Reference/Math.cpp
@@ -135,6 +137,7 @@ add_qkit_library(QkitConversion MLIR
   Conversion/Kernels/Elements.cpp
   Conversion/Kernels/EmitBatchMatMul.cpp
   Conversion/Kernels/EmitBinarize.cpp
+  Conversion/Kernels/EmitIndexing.cpp
   Conversion/Kernels/EmitLayer.cpp
   Conversion/Kernels/EmitMap.cpp
   Conversion/Kernels/EmitPool.cpp

@@ -34,31 +34,11 @@ Type GraphBuilder::convert(const std::string &dtype) {
   return type;
 }
 
-template <typename Attr, typename Enum>
-static Attribute convertCase(MLIRContext *context, StringRef text) {
-  std::optional<Enum> value = symbolizeEnum<Enum>(text);
-  return value ? Attr::get(context, *value) : nullptr;
-}
-
 /// An unknown case stays a string, which the op's verifier refuses.
-Attribute GraphBuilder::convert(StringRef name, const AttributeValue &value) {
+Attribute GraphBuilder::convert(OperationName op, StringRef name,
+                                const AttributeValue &value) {
   auto convertText = [&](const std::string &text) -> Attribute {
-    auto *convert =
-        llvm::StringSwitch<Attribute (*)(MLIRContext *, StringRef)>(name)
-            .Case("auto_pad", convertCase<AutoPadAttr, AutoPad>)
-            .Case("border", convertCase<BorderAttr, Border>)
-            .Case("combiner", convertCase<CombinerAttr, Combiner>)
-            .Case("coordinates", convertCase<CoordinatesAttr, Coordinates>)
-            .Case("filter", convertCase<FilterAttr, Filter>)
-            .Case("function", convertCase<MathFunctionAttr, MathFunction>)
-            .Case("kind", convertCase<IntegerOperationAttr, IntegerOperation>)
-            .Case("layout", convertCase<LayoutAttr, Layout>)
-            .Case("levels", convertCase<LevelsAttr, Levels>)
-            .Case("scaling", convertCase<ScalingAttr, Scaling>)
-            .Case("pooling", convertCase<PoolingAttr, Pooling>)
-            .Case("split", convertCase<SplitAttr, Split>)
-            .Default(nullptr);
-    Attribute known = convert ? convert(builder.getContext(), text) : nullptr;
+    Attribute known = symbolizeEnumAttr(op, builder.getStringAttr(name), text);
     return known ? known : builder.getStringAttr(text);
   };
   return std::visit<Attribute>(
@@ -130,12 +110,12 @@ void GraphBuilder::setOrigin(const Origin &origin) {
   builder.setLoc(origin.toLocation(builder.getContext()));
 }
 
-Expected<Value>
-GraphBuilder::addConstant(const Tensor &values,
-                          const std::optional<Quantization> &quantization) {
-  Type element = quantization
-                     ? convert(*quantization)
-                     : getStorageType(builder.getContext(), values.getKind());
+Expected<Value> GraphBuilder::addConstant(const Tensor &values,
+                                          const std::optional<Element> &given) {
+  Type element =
+      given
+          ? std::visit([&](const auto &form) { return convert(form); }, *given)
+          : getStorageType(builder.getContext(), values.getKind());
   if (!element)
     return ir.takeError();
   auto op = ConstantOp::create(builder, values, element);
@@ -156,6 +136,10 @@ Expected<Value> GraphBuilder::addOp(StringRef name, ValueRange operands,
         std::visit([&](const auto &form) { return convert(form); }, *given);
   else if (state.name.getTypeID() == TypeID::get<DequantizeOp>())
     element = builder.getF32Type();
+  else if (state.name.getTypeID() == TypeID::get<CompareOp>())
+    element = builder.getIntegerType(1, /*isSigned=*/false);
+  else if (state.name.getTypeID() == TypeID::get<SelectOp>())
+    element = getElementType(operands.back());
   if (!element)
     return ir.takeError();
 
@@ -167,7 +151,7 @@ Expected<Value> GraphBuilder::addOp(StringRef name, ValueRange operands,
   if (state.name.getTypeID() == TypeID::get<BinarizeActivationsGradOp>())
     state.addTypes(operands.drop_front().take_front(2).getTypes());
   for (const auto &[key, value] : attributes)
-    if (Attribute attribute = convert(key, value))
+    if (Attribute attribute = convert(state.name, key, value))
       state.addAttribute(key, attribute);
   if (failed(state.name.verifyInherentAttrs(
           state.attributes, [&] { return builder.emitError(); })))

@@ -119,6 +119,27 @@ void reference::compute(ReduceOp op, Operands operands, Operand &result) {
       });
 }
 
+void reference::compute(CumSumOp op, Operands operands, Operand &result) {
+  const Operand &input = operands[0];
+  forEachRow(op, input, result, [&](ArrayRef<int64_t> from, ArrayRef<int64_t>) {
+    Shape order(from);
+    if (op.getReverse())
+      std::ranges::reverse(order);
+    float floatSum = 0;
+    uint64_t integerSum = 0;
+    for (int64_t i : order) {
+      if (input.isFloat()) {
+        float before = std::exchange(floatSum, floatSum + input.getFloat(i));
+        result.set(i, op.getExclusive() ? before : floatSum);
+      } else {
+        uint64_t before =
+            std::exchange(integerSum, integerSum + input.getInteger(i));
+        result.setInteger(i, op.getExclusive() ? before : integerSum);
+      }
+    }
+  });
+}
+
 void reference::compute(SoftmaxOp op, Operands operands, Operand &result) {
   const Operand &input = operands[0];
   forEachRow(op, input, result,

@@ -112,12 +112,55 @@ static void compute(AddOp, Operands operands, Operand &result) {
   });
 }
 
+static void compute(SubOp, Operands operands, Operand &result) {
+  broadcast(operands, result, std::minus<float>());
+}
+
 static void compute(MulOp, Operands operands, Operand &result) {
   broadcast(operands, result, std::multiplies<float>());
 }
 
 static void compute(DivOp, Operands operands, Operand &result) {
   broadcast(operands, result, std::divides<float>());
+}
+
+template <typename T>
+static bool holds(ComparePredicate predicate, T lhs, T rhs) {
+  switch (predicate) {
+  case ComparePredicate::Eq:
+    return lhs == rhs;
+  case ComparePredicate::Ne:
+    return lhs != rhs;
+  case ComparePredicate::Lt:
+    return lhs < rhs;
+  case ComparePredicate::Le:
+    return lhs <= rhs;
+  case ComparePredicate::Gt:
+    return lhs > rhs;
+  case ComparePredicate::Ge:
+    return lhs >= rhs;
+  }
+  llvm_unreachable("unknown predicate");
+}
+
+static void compute(CompareOp op, Operands operands, Operand &result) {
+  const Operand &lhs = operands[0], &rhs = operands[1];
+  forEachIndex(result.getShape(), [&](ArrayRef<int64_t> index, int64_t i) {
+    int64_t a = lhs.locate(index), b = rhs.locate(index);
+    result.setInteger(i, lhs.isFloat()
+                             ? holds(op.getPredicate(), lhs.get(a), rhs.get(b))
+                             : holds(op.getPredicate(), lhs.getInteger(a),
+                                     rhs.getInteger(b)));
+  });
+}
+
+static void compute(SelectOp, Operands operands, Operand &result) {
+  const Operand &condition = operands[0];
+  forEachIndex(result.getShape(), [&](ArrayRef<int64_t> index, int64_t i) {
+    const Operand &choice =
+        operands[condition.getInteger(condition.locate(index)) ? 1 : 2];
+    result.copy(i, choice, choice.locate(index));
+  });
 }
 
 static void compute(ReshapeOp, Operands operands, Operand &result) {
@@ -166,19 +209,20 @@ qkit::evaluate(GraphOp op, ArrayRef<Tensor> operands, int64_t batch) {
   llvm::TypeSwitch<Operation *>(op)
       .Case<AddOp, AvgPoolOp, BatchMatMulOp, BatchNormOp, BinarizeActivationsOp,
             BinarizeWeightsOp, BinaryConvOp, BinaryMatMulOp, CastOp, ClipOp,
-            ConcatOp, ConvOp, DequantizeOp, DivOp, IntegerOp, IotaOp, LutOp,
-            MatMulOp, MathOp, MaxPoolOp, MinimumOp, MulOp, PackBitsOp,
-            QuantizeOp, RecastOp, ReduceOp, ReluGradOp, ReluOp, RequantizeOp,
-            ReshapeOp, ResizeOp, RowwiseDequantizeOp, SelectionOp, SigmoidOp,
-            SignOp, SoftmaxOp, StepOp, TransposeOp>(
+            CompareOp, ConcatOp, ConvOp, CumSumOp, DequantizeOp, DivOp,
+            IntegerOp, IotaOp, LutOp, MatMulOp, MathOp, MaxPoolOp, MinimumOp,
+            MulOp, PackBitsOp, QuantizeOp, RecastOp, ReduceOp, ReluGradOp,
+            ReluOp, RequantizeOp, ReshapeOp, ResizeOp, RowwiseDequantizeOp,
+            SelectionOp, SelectOp, SigmoidOp, SignOp, SoftmaxOp, StepOp, SubOp,
+            TransposeOp>(
           [&](auto concrete) { compute(concrete, typed, results.front()); })
       .Case([&](BinarizeActivationsGradOp concrete) {
         compute(concrete, typed, results);
       })
-      .Case<GatherReduceOp, RowwiseQuantizeOp, SparseLengthsReduceOp>(
-          [&](auto concrete) {
-            fault = compute(concrete, typed, results.front());
-          })
+      .Case<GatherOp, GatherReduceOp, RowwiseQuantizeOp, ScatterOp,
+            SparseLengthsReduceOp>([&](auto concrete) {
+        fault = compute(concrete, typed, results.front());
+      })
       .DefaultUnreachable("a graph op has no reference");
   if (isInterrupted())
     return emitError(op.getLoc(), "interrupted");

@@ -8,6 +8,8 @@
 
 #include "llvm/ADT/APFloat.h"
 
+#include <array>
+
 using namespace qkit;
 using namespace qkit::reference;
 using llvm::APFloat;
@@ -46,10 +48,38 @@ static float logarithm(float x) {
                   s * poly(s * s, {2 / 9.F, 2 / 7.F, 2 / 5.F, 2 / 3.F, 2}));
 }
 
+/// Returns the `k` and `r` of a finite `|x|`, of which `k` only modulo 4.
+static std::pair<uint64_t, float> reduceAngle(float x) {
+  if (x < 1)
+    return {0, x};
+  int n = std::ilogb(x) - 23;
+  auto m = static_cast<uint64_t>(std::ldexp(x, -n));
+  // floor(2^168 / (2 * pi))
+  APInt turnsPerRadian(168, "28be60db9391054a7f09d5f47d4d377036d8a5664f", 16);
+  APInt t = turnsPerRadian.lshr(104 - n).zext(256) * m;
+  APInt k = (t + (uint64_t{1} << 61)).lshr(62);
+  int64_t rest = (t.lshr(30) - k.shl(32)).getSExtValue();
+  return {k.urem(4), static_cast<float>(rest) * (1.57079637F * 0x1p-32F)};
+}
+
+/// Returns the sine of `|x|` plus some quarter turns.
+static float sine(float x, uint64_t quarterTurns) {
+  if (!std::isfinite(x))
+    return NAN;
+  auto [k, r] = reduceAngle(std::abs(x));
+  float s =
+      r * poly(r * r, {1 / 362880.F, -1 / 5040.F, 1 / 120.F, -1 / 6.F, 1});
+  float c = poly(r * r,
+                 {-1 / 3628800.F, 1 / 40320.F, -1 / 720.F, 1 / 24.F, -0.5F, 1});
+  return std::array{s, c, -s, -c}[(k + quarterTurns) % 4];
+}
+
 static float apply(MathFunction function, float x) {
   switch (function) {
   case MathFunction::Abs:
     return std::abs(x);
+  case MathFunction::Cos:
+    return sine(x, 1);
   case MathFunction::Erf: {
     float c = std::clamp(x, -4.F, 4.F);
     float p = poly(c * c, {1.98678003e-6F, 2.8456733e-4F, 3.88338813e-3F,
@@ -70,6 +100,8 @@ static float apply(MathFunction function, float x) {
     return logarithm(x);
   case MathFunction::Round:
     return std::nearbyint(x);
+  case MathFunction::Sin:
+    return std::signbit(x) ? -sine(x, 0) : sine(x, 0);
   case MathFunction::Sqrt:
     return std::sqrt(x);
   case MathFunction::Tanh: {
@@ -98,6 +130,12 @@ static uint64_t apply(IntegerOperation operation, int64_t a, int64_t b) {
     return x * y;
   case IntegerOperation::Div:
     return b == 0 || b == -1 ? x * y : a / b;
+  case IntegerOperation::Rem:
+    return x - apply(IntegerOperation::Div, a, b) * y;
+  case IntegerOperation::Mod: {
+    auto rest = static_cast<int64_t>(apply(IntegerOperation::Rem, a, b));
+    return rest != 0 && (rest < 0) != (b < 0) ? rest + b : rest;
+  }
   case IntegerOperation::Min:
     return std::min(a, b);
   case IntegerOperation::Max:

@@ -12,6 +12,7 @@
 #include "qkit/Support/Interruption.h"
 
 #include <cmath>
+#include <cstring>
 
 namespace qkit::reference {
 
@@ -57,7 +58,8 @@ public:
 
   /// A double does not hold every `i64`. Writing keeps the low bits.
   int64_t getInteger(int64_t position) const {
-    return tensor.getAs<int64_t>(position);
+    auto stored = tensor.getAs<int64_t>(position);
+    return type.isUnsignedInteger(1) ? stored & 1 : stored;
   }
   void setInteger(int64_t position, uint64_t value) {
     visitKind(tensor.getKind(), [&]<typename T>(T) {
@@ -65,10 +67,9 @@ public:
     });
   }
   void copy(int64_t position, const Operand &source, int64_t sourcePosition) {
-    if (isFloat())
-      set(position, source.get(sourcePosition));
-    else
-      setInteger(position, source.getInteger(sourcePosition));
+    int64_t bytes = getElementSize(tensor.getKind());
+    std::memcpy(tensor.data() + position * bytes,
+                source.tensor.data() + sourcePosition * bytes, bytes);
   }
 
   float getFloat(int64_t position) const {
@@ -146,6 +147,7 @@ void compute(ResizeOp op, Operands operands, Operand &result);
 void compute(ReduceOp op, Operands operands, Operand &result);
 void compute(SoftmaxOp op, Operands operands, Operand &result);
 void compute(IotaOp op, Operands operands, Operand &result);
+void compute(CumSumOp op, Operands operands, Operand &result);
 void compute(MathOp op, Operands operands, Operand &result);
 void compute(IntegerOp op, Operands operands, Operand &result);
 void compute(CastOp op, Operands operands, Operand &result);
@@ -162,6 +164,8 @@ void compute(BinarizeActivationsGradOp op, Operands operands,
              MutableArrayRef<Operand> results);
 
 // These can fail.
+Fault compute(GatherOp op, Operands operands, Operand &result);
+Fault compute(ScatterOp op, Operands operands, Operand &result);
 Fault compute(RowwiseQuantizeOp op, Operands operands, Operand &result);
 Fault compute(SparseLengthsReduceOp op, Operands operands, Operand &result);
 Fault compute(GatherReduceOp op, Operands operands, Operand &result);

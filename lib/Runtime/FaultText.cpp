@@ -30,6 +30,8 @@ std::string qkit::describeFault(const Fault &fault) {
     break;
   case Kind::IndexOutOfRange:
     return "index " + element + " is outside the table's " + count + " rows";
+  case Kind::IndexOutsideAxis:
+    return "index " + element + " is outside an axis of size " + count;
   case Kind::NegativeLength:
     return "length " + element + " is negative";
   case Kind::LengthTooLong:

@@ -71,10 +71,10 @@ void python::bindBuilder(nb::module_ &module) {
       .def(
           "constant",
           [](GraphBuilder &self, const InputArray &array,
-             const std::optional<Quantization> &quantization) {
-            return unwrap(self.addConstant(toTensor(array), quantization));
+             const std::optional<GraphBuilder::Element> &element) {
+            return unwrap(self.addConstant(toTensor(array), element));
           },
-          "array"_a.noconvert(), "quantization"_a.none(), keepBuilder)
+          "array"_a.noconvert(), "element"_a.none(), keepBuilder)
       .def(
           "op",
           [](GraphBuilder &self, const std::string &name,

@@ -44,11 +44,9 @@ static GraphBuilder::AttributeValue convert(Attribute attribute) {
         return static_cast<float>(number.getValueAsDouble());
       })
       .Case([](DenseI64ArrayAttr list) { return list.asArrayRef().vec(); })
-      .Case<AutoPadAttr, BorderAttr, CombinerAttr, CoordinatesAttr, FilterAttr,
-            IntegerOperationAttr, LayoutAttr, LevelsAttr, MathFunctionAttr,
-            PoolingAttr, ScalingAttr, SplitAttr>(
-          [](auto choice) { return stringifyEnum(choice.getValue()).str(); })
-      .Default([](Attribute) { return true; });
+      .Case<DenseElementsAttr, UnitAttr>([](Attribute) { return true; })
+      .Default(
+          [](Attribute choice) { return stringifyEnumAttr(choice).str(); });
 }
 
 static void describeType(Value tensor, GraphNode &node) {

@@ -307,8 +307,9 @@ class GraphBuilder:
     def set_origin(self, node: str, source_type: str, tensor: str) -> None:
         """Names the ops that follow, and the errors about them: "node 'a' (Add): ...", or
         without a source type just "a: ..."."""
-    def constant(self, array: NDArray[Any], quantization: Quantization | None) -> Value:
-        """Without a quantization, the array is floats, int32, int64, or uint8 for fused rows."""
+    def constant(self, array: NDArray[Any], element: Quantization | str | None) -> Value:
+        """The array holds the `element` type's storage, such as uint8 for "bool" and uint16 for
+        "bfloat16". Without one, the constant has the array's type."""
     def op(
         self,
         name: str,
@@ -319,7 +320,7 @@ class GraphBuilder:
         """Adds `qkit.<name>` and infers its shape. True is a unit attribute and False its
         absence; a string is a case of the enum that the key names. The result's `element` type
         is quantized, or plain and given by NumPy's name. Without one it is the first operand's,
-        or float32 for `dequantize`."""
+        unless the op allows only another."""
     def output(self, name: str, value: Value, dim_names: Sequence[str]) -> None: ...
     def finish(self) -> Model:
         """Runs the qkit-prepare pipeline."""

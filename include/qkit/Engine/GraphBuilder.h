@@ -29,7 +29,7 @@ public:
   /// A string names a plain type.
   using Element = std::variant<Quantization, std::string>;
   /// `true` is a unit attribute, and `false` its absence. A string is a case of
-  /// the enum that the attribute is named after.
+  /// the attribute's enum.
   using AttributeValue =
       std::variant<bool, int64_t, float, std::string, std::vector<int64_t>>;
   using Attributes = std::map<std::string, AttributeValue>;
@@ -48,11 +48,12 @@ public:
   /// Names the ops that follow.
   void setOrigin(const Origin &origin);
 
+  /// `values` has the storage of the `element` type, which by default is that.
   Expected<Value> addConstant(const Tensor &values,
-                              const std::optional<Quantization> &quantization);
+                              const std::optional<Element> &element);
 
   /// Adds `qkit.<name>`, and infers its shape. Without an `element` type, the
-  /// result has the first operand's, or f32 if the op dequantizes.
+  /// result has the first operand's, unless the op allows only another.
   Expected<Value> addOp(StringRef name, ValueRange operands,
                         const Attributes &attributes,
                         const std::optional<Element> &element);
@@ -64,7 +65,8 @@ public:
 private:
   Type convert(const Quantization &quantization);
   Type convert(const std::string &dtype);
-  mlir::Attribute convert(StringRef name, const AttributeValue &value);
+  mlir::Attribute convert(mlir::OperationName op, StringRef name,
+                          const AttributeValue &value);
   mlir::DictionaryAttr describePort(StringRef name,
                                     ArrayRef<std::string> dimNames);
   Expected<Value> keepIf(bool isValid, Operation *op);

@@ -35,6 +35,8 @@ struct Fault {
     RowTooWide,
     /// There is no memory to note where `value` bags start.
     NoMemory,
+    /// The index `value` at `position`, on an axis of size `limit`.
+    IndexOutsideAxis,
   };
 
   Kind kind = Kind::None;

@@ -240,6 +240,10 @@ void CodeBuilder::branch(Value condition, function_ref<void()> then,
 Values CodeBuilder::choose(Value condition, TypeRange types,
                            function_ref<Values()> then,
                            function_ref<Values()> otherwise) {
+  if (types.empty()) {
+    branch(condition, [&] { then(); }, [&] { otherwise(); });
+    return {};
+  }
   auto op = scf::IfOp::create(*this, types, condition,
                               /*withElseRegion=*/true);
   InsertionGuard guard(*this);

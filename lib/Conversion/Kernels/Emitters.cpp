@@ -22,6 +22,9 @@ TaskCounter codegen::emitGenericKernel(KernelContext &context) {
       .Case([&](BatchMatMulOp op) { return emitBatchMatMul(context, op); })
       .Case([&](SelectionOp op) { return emitSelection(context, op); })
       .Case([&](ResizeOp op) { return emitResize(context, op); })
+      .Case([&](GatherOp op) { return emitGather(context, op); })
+      .Case([&](ScatterOp op) { return emitScatter(context, op); })
+      .Case([&](CumSumOp op) { return emitCumSum(context, op); })
       .Case<ReduceOp, SoftmaxOp>(
           [&](AxisOp op) { return emitRows(context, op); })
       .Case([&](ConcatOp op) { return emitConcat(context, op); })

@@ -22,6 +22,9 @@ TaskCounter emitPool(KernelContext &context, WindowOp op);
 TaskCounter emitBatchMatMul(KernelContext &context, BatchMatMulOp op);
 TaskCounter emitSelection(KernelContext &context, SelectionOp op);
 TaskCounter emitResize(KernelContext &context, ResizeOp op);
+TaskCounter emitGather(KernelContext &context, GatherOp op);
+TaskCounter emitScatter(KernelContext &context, ScatterOp op);
+TaskCounter emitCumSum(KernelContext &context, CumSumOp op);
 /// Emits a softmax or a `qkit.reduce`.
 TaskCounter emitRows(KernelContext &context, AxisOp op);
 TaskCounter emitBinarizeWeights(KernelContext &context, BinarizeWeightsOp op);

@@ -164,9 +164,60 @@ static Function bindOp(KernelContext &context, MathOp op) {
   };
 }
 
+/// Returns the numbers in a vector of `tensor`. A boolean is a byte's low bit.
+static Value readNumbers(CodeBuilder &b, Value tensor, Value stored) {
+  return isBoolean(tensor)
+             ? b.emit<arith::AndIOp>(stored, b.constant(stored.getType(), 1))
+             : stored;
+}
+
 static Function bindOp(KernelContext &context, IntegerOp op) {
-  return [&b = context.b, operation = op.getKind()](ValueRange operands) {
-    return emitIntegerOperation(b, operation, operands[0], operands[1]);
+  return [&b = context.b, input = op.getLhs(),
+          operation = op.getKind()](ValueRange operands) {
+    Value lhs = readNumbers(b, input, operands[0]);
+    return emitIntegerOperation(b, operation, lhs,
+                                readNumbers(b, input, operands[1]));
+  };
+}
+
+static std::pair<arith::CmpFPredicate, arith::CmpIPredicate>
+convertPredicate(ComparePredicate predicate) {
+  using enum arith::CmpFPredicate;
+  using enum arith::CmpIPredicate;
+  switch (predicate) {
+  case ComparePredicate::Eq:
+    return {OEQ, eq};
+  case ComparePredicate::Ne:
+    return {UNE, ne};
+  case ComparePredicate::Lt:
+    return {OLT, slt};
+  case ComparePredicate::Le:
+    return {OLE, sle};
+  case ComparePredicate::Gt:
+    return {OGT, sgt};
+  case ComparePredicate::Ge:
+    return {OGE, sge};
+  }
+  llvm_unreachable("unknown predicate");
+}
+
+static Function bindOp(KernelContext &context, CompareOp op) {
+  return [&b = context.b, input = op.getLhs(),
+          order = convertPredicate(op.getPredicate())](ValueRange operands) {
+    Value lhs = readNumbers(b, input, operands[0]);
+    Value rhs = readNumbers(b, input, operands[1]);
+    Value holds = isFloat(input)
+                      ? b.emit<arith::CmpFOp>(order.first, lhs, rhs)
+                      : b.emit<arith::CmpIOp>(order.second, lhs, rhs);
+    return b.convertIntegers(holds, 8, /*isSigned=*/false);
+  };
+}
+
+static Function bindOp(KernelContext &context, SelectOp) {
+  return [&b = context.b](ValueRange operands) {
+    return b.emit<arith::SelectOp>(
+        b.convertIntegers(operands[0], 1, /*isSigned=*/false), operands[1],
+        operands[2]);
   };
 }
 
@@ -189,12 +240,13 @@ static Function bindOp(KernelContext &context, LutOp op) {
 
 static Function bindPointwise(KernelContext &context, Operation *op) {
   return llvm::TypeSwitch<Operation *, Function>(op)
-      .Case<AddOp, BinarizeActivationsOp, CastOp, ClipOp, IntegerOp, LutOp,
-            MathOp, MinimumOp, PackBitsOp, QuantizeOp, ReluGradOp, ReluOp,
-            SigmoidOp, SignOp, StepOp>(
+      .Case<AddOp, BinarizeActivationsOp, CastOp, ClipOp, CompareOp, IntegerOp,
+            LutOp, MathOp, MinimumOp, PackBitsOp, QuantizeOp, ReluGradOp,
+            ReluOp, SelectOp, SigmoidOp, SignOp, StepOp>(
           [&](auto concrete) { return bindOp(context, concrete); })
       .Case<DequantizeOp, RequantizeOp>(
           [&](Operation *) { return bindRescaledSum(context, op); })
+      .Case([&](SubOp) { return bindArithmetic<arith::SubFOp>(context); })
       .Case([&](MulOp) { return bindArithmetic<arith::MulFOp>(context); })
       .Case([&](DivOp) { return bindArithmetic<arith::DivFOp>(context); })
       .Case([](RecastOp) {

@@ -22,8 +22,8 @@ namespace qkit::codegen {
 /// entry function as well as in the kernel.
 using TaskCounter = std::function<Index(const Frame &)>;
 
-/// Which function to emit. A kernel with scratch memory has two phases, so that
-/// all tasks of the second see what those of the first have left there.
+/// Which function to emit. A scatter, or a kernel with scratch memory, has two
+/// phases, so that all tasks of the second see what the first has written.
 struct Phase {
   KernelOp kernel;
   int64_t step;

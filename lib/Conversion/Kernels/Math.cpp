@@ -148,10 +148,74 @@ static Floats errorFunction(Floats x, const Target &target) {
              : (c * p / q).clamp(-1, 1);
 }
 
+/// Returns `t` modulo 2^64, which is the part of a turn that `|x| >= 1` radians
+/// leave. Of 1 / (2 * pi), only 64 bits bear on that (Payne and Hanek, 1983).
+static Value reduceToTurn(Floats x) {
+  CodeBuilder &b = x.b;
+  Value bits = b.convertIntegers(b.reinterpret(x.abs().value, b.getI32Type()),
+                                 64, /*isSigned=*/false);
+  auto word = [&](uint64_t value) -> Value {
+    return arith::ConstantOp::create(
+        b, DenseElementsAttr::get(cast<VectorType>(bits.getType()),
+                                  APInt(64, value)));
+  };
+  // floor(2^168 / (2 * pi)), from its lowest word.
+  Values words = {word(0x4d377036d8a5664f), word(0x91054a7f09d5f47d),
+                  word(0x28be60db93)};
+  Value shift = b.emit<arith::ShRUIOp>(bits, word(23));
+  shift = b.emit<arith::SubIOp>(word(254), shift);
+  Value isLow = b.emit<arith::CmpIOp>(slt, shift, word(64));
+  shift = b.emit<arith::AndIOp>(shift, word(63));
+  Value low = b.emit<arith::ShRUIOp>(
+      b.emit<arith::SelectOp>(isLow, words[0], words[1]), shift);
+  // In two steps, since a shift by 64 is not defined.
+  Value high = b.emit<arith::SelectOp>(isLow, words[1], words[2]);
+  high = b.emit<arith::ShLIOp>(high, word(1));
+  high = b.emit<arith::ShLIOp>(high, b.emit<arith::SubIOp>(word(63), shift));
+  Value m = b.emit<arith::AndIOp>(bits, word((1 << 23) - 1));
+  m = b.emit<arith::OrIOp>(m, word(1 << 23));
+  return b.emit<arith::MulIOp>(m, b.emit<arith::OrIOp>(low, high));
+}
+
+/// Returns the sine of `|x|` plus some quarter turns.
+static Floats sine(Floats x, int quarterTurns) {
+  CodeBuilder &b = x.b;
+  Value t = reduceToTurn(x);
+  auto takeWord = [&](int lowestBit) {
+    return b.convertIntegers(
+        b.emit<arith::ShRUIOp>(t, b.constant(t.getType(), lowestBit)), 32,
+        /*isSigned=*/false);
+  };
+  // Read as signed, the bits below `k` count from the nearest quarter turn.
+  Value rest = takeWord(30), eighths = takeWord(61);
+  auto integer = [&](int value) { return b.constant(rest.getType(), value); };
+  Value one = integer(1), zero = integer(0);
+  Value k = b.emit<arith::ShRUIOp>(b.emit<arith::AddIOp>(eighths, one), one);
+  Floats size = x.abs(),
+         steps = {b, b.emit<arith::SIToFPOp>(x.value.getType(), rest)};
+  Floats r = size.choose(OLT, 1.F, size, steps * (1.57079637F * 0x1p-32F));
+  k = b.selectIf(OLT, size.value, x.get(1.F), zero, k);
+  k = b.emit<arith::AddIOp>(k, integer(quarterTurns));
+
+  Floats square = r * r;
+  Floats s =
+      r * square.poly({1 / 362880.F, -1 / 5040.F, 1 / 120.F, -1 / 6.F, 1});
+  Floats c = square.poly(
+      {-1 / 3628800.F, 1 / 40320.F, -1 / 720.F, 1 / 24.F, -0.5F, 1});
+  auto chooseByBit = [&](int bit, Floats ifSet, Floats ifClear) {
+    return Floats{b, b.selectIf(ne, b.emit<arith::AndIOp>(k, integer(bit)),
+                                zero, ifSet.value, ifClear.value)};
+  };
+  Floats half = chooseByBit(1, c, s);
+  return size.choose(OLT, INFINITY, chooseByBit(2, -half, half), NAN);
+}
+
 static Floats apply(MathFunction function, Floats x, const Target &target) {
   switch (function) {
   case MathFunction::Abs:
     return x.abs();
+  case MathFunction::Cos:
+    return sine(x, 1);
   case MathFunction::Erf:
     return errorFunction(x, target);
   case MathFunction::Exp: {
@@ -166,6 +230,10 @@ static Floats apply(MathFunction function, Floats x, const Target &target) {
     return logarithm(x);
   case MathFunction::Round:
     return roundToEven(x);
+  case MathFunction::Sin: {
+    Floats sign = Floats{x.b, x.get(1.F)}.withSignOf(x);
+    return sine(x, 0) * sign;
+  }
   case MathFunction::Sqrt:
     return x.apply<math::SqrtOp>();
   case MathFunction::Tanh: {
@@ -240,6 +308,17 @@ Value codegen::emitIntegerOperation(CodeBuilder &b, IntegerOperation operation,
         b.emit<arith::DivSIOp>(lhs, b.emit<arith::SelectOp>(mayTrap, one, rhs));
     return b.emit<arith::SelectOp>(mayTrap, b.emit<arith::MulIOp>(lhs, rhs),
                                    quotient);
+  }
+  case IntegerOperation::Rem: {
+    Value quotient = emitIntegerOperation(b, IntegerOperation::Div, lhs, rhs);
+    return b.emit<arith::SubIOp>(lhs, b.emit<arith::MulIOp>(quotient, rhs));
+  }
+  case IntegerOperation::Mod: {
+    Value rest = emitIntegerOperation(b, IntegerOperation::Rem, lhs, rhs);
+    Value correction =
+        b.selectIf(slt, b.emit<arith::XOrIOp>(rest, rhs), zero, rhs, zero);
+    return b.selectIf(eq, rest, zero, zero,
+                      b.emit<arith::AddIOp>(rest, correction));
   }
   case IntegerOperation::Min:
     return b.emit<arith::MinSIOp>(lhs, rhs);

@@ -96,12 +96,16 @@ Frame ModelEmitter::makeFrame(KernelOp kernel, Index firstSample) {
   return frame;
 }
 
+static bool hasSecondPhase(KernelOp kernel) {
+  return kernel.getScratch() || isa_and_present<ScatterOp>(kernel.getAnchor());
+}
+
 void ModelEmitter::emitChunk(Index firstSample) {
   for (int64_t step = 0; step < std::ssize(kernels); ++step) {
     KernelOp kernel = kernels[step];
     Frame frame = makeFrame(kernel, firstSample);
     for (bool isSecond : {false, true}) {
-      if (isSecond && !kernel.getScratch())
+      if (isSecond && !hasSecondPhase(kernel))
         break;
       int64_t offset = blob.reserve(0, kBufferAlignment);
       frame.parameters = b.offset(weights, offset);
@@ -132,7 +136,8 @@ LogicalResult ModelEmitter::replaceModel() {
       boundaries[kernels[step]] =
           locateBags(step, describeList(kernels[step], op));
   for (int64_t step = 0; step < std::ssize(kernels); ++step)
-    if (isa_and_present<BagOp, RowwiseQuantizeOp>(kernels[step].getAnchor()))
+    if (isa_and_present<BagOp, GatherOp, RowwiseQuantizeOp, ScatterOp>(
+            kernels[step].getAnchor()))
       faults[kernels[step]] = prepareFaults(step);
 
   Index end = batch;

@@ -15,9 +15,6 @@ using namespace qkit;
 // Floats that take two values
 //===----------------------------------------------------------------------===//
 
-FailureOr<Shape> StepOp::inferShape() { return inferBroadcast(*this); }
-FailureOr<Shape> SignOp::inferShape() { return inferBroadcast(*this); }
-
 FailureOr<Shape> BinarizeWeightsOp::inferShape() {
   // binarize_weights (C1)
   return qkit::detail::getShapeWithAxis(*this, getAxis());

@@ -9,9 +9,14 @@
 using namespace mlir;
 using namespace qkit;
 
-FailureOr<Shape> DivOp::inferShape() { return inferBroadcast(*this); }
-
-FailureOr<Shape> IntegerOp::inferShape() { return inferBroadcast(*this); }
+LogicalResult IntegerOp::verify() {
+  // integer (C1)
+  if (isBoolean(getResult()) && getKind() != IntegerOperation::Min &&
+      getKind() != IntegerOperation::Max)
+    return emitOpError("expects min or max for booleans, but got ")
+           << stringifyEnum(getKind());
+  return success();
+}
 
 LogicalResult CastOp::verify() {
   // cast (C1)

@@ -95,10 +95,6 @@ FailureOr<Shape> qkit::inferBroadcast(Operation *op) {
   return shape;
 }
 
-FailureOr<Shape> ReluGradOp::inferShape() { return inferBroadcast(*this); }
-
-FailureOr<Shape> MinimumOp::inferShape() { return inferBroadcast(*this); }
-
 OpFoldResult MinimumOp::fold(FoldAdaptor) {
   std::optional<Tensor> limits = matchConstant(getLimit());
   if (!limits || isFloat(getInput()) || getInput().getType() != getType())
@@ -108,10 +104,6 @@ OpFoldResult MinimumOp::fold(FoldAdaptor) {
       return {};
   return getInput();
 }
-
-FailureOr<Shape> MulOp::inferShape() { return inferBroadcast(*this); }
-
-FailureOr<Shape> AddOp::inferShape() { return inferBroadcast(*this); }
 
 LogicalResult AddOp::verify() {
   // add (C2)

@@ -58,6 +58,55 @@ void QkitDialect::registerAttributes() {
       >();
 }
 
+template <typename... Attrs, typename Visitor>
+static void visitEnumAttrsOf(Visitor visit) {
+  auto visitIfEnum = [&]<typename Attr>(Attr null) {
+    if constexpr (requires { stringifyEnum(null.getValue()); })
+      visit(null);
+  };
+  (visitIfEnum(Attrs()), ...);
+}
+
+/// Calls `visit` with a null attribute of each class that holds an enum.
+template <typename Visitor>
+static void visitEnumAttrs(Visitor visit) {
+  visitEnumAttrsOf<
+#define GET_ATTRDEF_LIST
+#include "qkit/Dialect/IR/QkitAttrs.cpp.inc"
+      >(visit);
+}
+
+static bool takesAttribute(OperationName op, NamedAttribute attribute) {
+  NamedAttrList attributes;
+  attributes.push_back(attribute);
+  return succeeded(op.verifyInherentAttrs(attributes, [&] {
+    InFlightDiagnostic silent = emitError(UnknownLoc::get(op.getContext()));
+    silent.abandon();
+    return silent;
+  }));
+}
+
+Attribute qkit::symbolizeEnumAttr(OperationName op, StringAttr name,
+                                  StringRef keyword) {
+  Attribute found;
+  visitEnumAttrs([&]<typename Attr>(Attr null) {
+    if (auto value = symbolizeEnum<decltype(null.getValue())>(keyword))
+      if (Attr attribute = Attr::get(op.getContext(), *value);
+          takesAttribute(op, {name, attribute}))
+        found = attribute;
+  });
+  return found;
+}
+
+StringRef qkit::stringifyEnumAttr(Attribute attribute) {
+  StringRef keyword;
+  visitEnumAttrs([&]<typename Attr>(Attr) {
+    if (auto choice = dyn_cast<Attr>(attribute))
+      keyword = stringifyEnum(choice.getValue());
+  });
+  return keyword;
+}
+
 Attribute RangeAttr::parse(AsmParser &parser, Type) {
   SMLoc loc = parser.getCurrentLocation();
   double min = 0, max = 0;

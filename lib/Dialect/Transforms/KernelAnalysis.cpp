@@ -14,7 +14,7 @@ using namespace mlir;
 using namespace qkit;
 
 bool qkit::canFollow(Operation *anchor, Operation *op) {
-  if (isa<ConcatOp>(anchor) || sumsByChannel(anchor))
+  if (isa<ConcatOp, ScatterOp>(anchor) || sumsByChannel(anchor))
     return false;
   // The vectors of these anchors may start in the middle of a byte of bits.
   if (isa<PackBitsOp>(op))

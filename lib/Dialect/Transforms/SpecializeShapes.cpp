@@ -111,7 +111,10 @@ static bool keepsSamplesApart(GraphOp op) {
     return true;
   if (isa<IotaOp>(op))
     return isStatic(op->getResult(0));
-  if (sumsByChannel(op))
+  if (sumsByChannel(op) || isa<ScatterOp>(op))
+    return false;
+  if (auto gather = dyn_cast<GatherOp>(*op);
+      gather && gather.getAxis() == 0 && !isStatic(gather.getInput()))
     return false;
   if (auto bags = dyn_cast<BagOp>(*op); bags && !isWhole(bags.getTable()))
     return false;

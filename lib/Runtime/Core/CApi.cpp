@@ -146,6 +146,7 @@ static qkit_status toStatus(Fault::Kind kind) {
   case None:
     return QKIT_OK;
   case IndexOutOfRange:
+  case IndexOutsideAxis:
     return QKIT_BAD_INDEX;
   case NotFinite:
   case RowTooWide:

@@ -88,6 +88,13 @@ def pad(tensors: Tensors, node: GraphNode) -> Value:
     return _moved(tensors, node, "Pad", inputs, order, mode=mode)
 
 
+def cumsum(tensors: Tensors, node: GraphNode) -> Value:
+    inputs, order, axis = _along(tensors, node)
+    inputs.append(tensors.integers(node, "axis", axis))
+    flags = {flag: int(flag in node.attributes) for flag in ("exclusive", "reverse")}
+    return Value(tensors.emit(node, "CumSum", inputs, **flags), order)
+
+
 def reduce(tensors: Tensors, node: GraphNode) -> Value:
     inputs, order, axis = _along(tensors, node)
     combiner = node.attributes["combiner"]

@@ -6,7 +6,7 @@ from dataclasses import replace
 import onnx
 
 from qkit import _native
-from qkit._export import axes, layers, lookups, orders, pointwise, resizes, windows
+from qkit._export import axes, indexing, layers, lookups, orders, pointwise, resizes, windows
 from qkit._export.codes import codes_of
 from qkit._export.tensors import Tensors, Value, label, refusal
 from qkit._export.writer import Writer
@@ -107,26 +107,24 @@ def _reshape(tensors: Tensors, node: GraphNode) -> Value:
 _CONVERTERS: dict[str, Callable[[Tensors, GraphNode], Value]] = {
     **dict.fromkeys(("quantize", "dequantize", "requantize"), _round),
     **dict.fromkeys(("max_pool", "avg_pool"), windows.pool),
-    **dict.fromkeys(pointwise.ARITHMETIC, pointwise.arithmetic),
-    **dict.fromkeys(pointwise.CLAMPS, pointwise.clamp),
+    **pointwise.CONVERTERS,
     "batch_matmul": layers.batch_matmul,
-    "cast": pointwise.cast,
     "concat": axes.concat,
     "conv": layers.conv,
+    "cumsum": axes.cumsum,
+    "gather": indexing.gather,
     "gather_reduce": lookups.gather_reduce,
     "input": _input,
-    "integer": pointwise.integer,
     "iota": axes.iota,
-    "math": pointwise.math,
     "matmul": layers.matmul,
     "pad": axes.pad,
     "recast": _recast,
     "reduce": axes.reduce,
     "reshape": _reshape,
     "resize": resizes.resize,
+    "scatter": indexing.scatter,
     "slice": axes.slice_,
     "softmax": axes.softmax,
-    "step": pointwise.step,
     "take": axes.take,
     "transpose": _transpose,
 }

@@ -1,12 +1,22 @@
 """Ops on single elements, which take their operands in any order of axes."""
 
+from collections.abc import Callable
+
 from qkit._export import orders
 from qkit._export.orders import Order
 from qkit._export.tensors import Tensors, Value, label
 from qkit._native import GraphNode
 
-ARITHMETIC = {"add": "Add", "div": "Div", "mul": "Mul", "sigmoid": "Sigmoid", "sign": "Sign"}
-CLAMPS = {"relu": "Relu", "clip": "Clip", "minimum": "Min"}
+_ARITHMETIC = {
+    "add": "Add",
+    "div": "Div",
+    "mul": "Mul",
+    "sigmoid": "Sigmoid",
+    "sign": "Sign",
+    "sub": "Sub",
+}
+_CLAMPS = {"relu": "Relu", "clip": "Clip", "minimum": "Min"}
+_ORDERINGS = {"lt": "Less", "le": "LessOrEqual", "gt": "Greater", "ge": "GreaterOrEqual"}
 
 
 def common_order(tensors: Tensors, node: GraphNode) -> Order:
@@ -29,10 +39,12 @@ def aligned(tensors: Tensors, node: GraphNode) -> tuple[list[str], Order]:
 
 def reverses_order(tensors: Tensors, node: GraphNode) -> bool:
     """Tells whether the arithmetic with constants that ends in `node` has a negative factor."""
-    while node.op in ("add", "clip", "div", "mul"):
+    while node.op in ("add", "clip", "div", "mul", "sub"):
         operands = tensors.operands(node)
         constants = [values for it in operands if (values := it.values()) is not None]
         if node.op in ("div", "mul") and any((values < 0).any() for values in constants):
+            return True
+        if node.op == "sub" and operands[0].op == "constant":
             return True
         computed = [operand for operand in operands if operand.op != "constant"]
         if len(computed) != 1:
@@ -43,7 +55,7 @@ def reverses_order(tensors: Tensors, node: GraphNode) -> bool:
 
 def arithmetic(tensors: Tensors, node: GraphNode) -> Value:
     inputs, order = aligned(tensors, node)
-    return tensors.store(node, tensors.emit(node, ARITHMETIC[node.op], inputs), order)
+    return tensors.store(node, tensors.emit(node, _ARITHMETIC[node.op], inputs), order)
 
 
 def clamp(tensors: Tensors, node: GraphNode) -> Value:
@@ -54,7 +66,7 @@ def clamp(tensors: Tensors, node: GraphNode) -> Value:
         inputs[0] = tensors.value(source, order).unrounded or inputs[0]
     if node.op == "clip":
         inputs += tensors.bounds(label(node), node.attributes["min"], node.attributes["max"])
-    result = tensors.emit(node, CLAMPS[node.op], inputs)
+    result = tensors.emit(node, _CLAMPS[node.op], inputs)
     return tensors.quantize(result, order, tensors.exported_codes(node))
 
 
@@ -73,12 +85,57 @@ def math(tensors: Tensors, node: GraphNode) -> Value:
 def integer(tensors: Tensors, node: GraphNode) -> Value:
     inputs, order = aligned(tensors, node)
     op_type = node.attributes["kind"].capitalize()
+    if node.dtype == "bool":
+        op_type = "And" if op_type == "Min" else "Or"
+    if op_type == "Rem":  # ONNX Runtime's `fmod` goes through doubles.
+        quotient = tensors.formula(node, "quotient", "Div", *inputs)
+        multiple = tensors.formula(node, "multiple", "Mul", quotient, inputs[1])
+        return Value(tensors.emit(node, "Sub", [inputs[0], multiple]), order)
     if op_type not in ("Greater", "Equal"):
         return Value(tensors.emit(node, op_type, inputs), order)
     condition = tensors.writer.op(op_type, inputs, f"{label(node)}_condition", node.node)
     return Value(tensors.writer.cast(condition, node.dtype, label(node)), order)
 
 
+def _as_numbers(tensors: Tensors, node: GraphNode, booleans: list[str]) -> list[str]:
+    return [tensors.writer.cast(each, "int32", f"{label(node)}_numbers") for each in booleans]
+
+
+def compare(tensors: Tensors, node: GraphNode) -> Value:
+    inputs, order = aligned(tensors, node)
+    predicate = node.attributes["predicate"]
+    if predicate == "eq":
+        return Value(tensors.emit(node, "Equal", inputs), order)
+    if predicate == "ne":
+        equal = tensors.writer.op("Equal", inputs, f"{label(node)}_equal")
+        return Value(tensors.emit(node, "Not", [equal]), order)
+    if tensors.operands(node)[0].dtype == "bool":
+        inputs = _as_numbers(tensors, node, inputs)
+    return Value(tensors.emit(node, _ORDERINGS[predicate], inputs), order)
+
+
+def select(tensors: Tensors, node: GraphNode) -> Value:
+    (condition, *choices), order = aligned(tensors, node)
+    if node.dtype == "bool":  # ONNX Runtime has no Where of those.
+        inputs = [condition, *_as_numbers(tensors, node, choices)]
+        chosen = tensors.writer.op("Where", inputs, f"{label(node)}_chosen", node.node)
+        return Value(tensors.writer.cast(chosen, "bool", label(node)), order)
+    result = tensors.emit(node, "Where", [condition, *choices])
+    return tensors.quantize(result, order, tensors.exported_codes(node))
+
+
 def cast(tensors: Tensors, node: GraphNode) -> Value:
     (source,), order = aligned(tensors, node)
     return Value(tensors.writer.cast(source, node.dtype, label(node), node.node), order)
+
+
+CONVERTERS: dict[str, Callable[[Tensors, GraphNode], Value]] = {
+    **dict.fromkeys(_ARITHMETIC, arithmetic),
+    **dict.fromkeys(_CLAMPS, clamp),
+    "cast": cast,
+    "compare": compare,
+    "integer": integer,
+    "math": math,
+    "select": select,
+    "step": step,
+}

@@ -60,3 +60,37 @@ func.func @lut_c1_code_out_of_range(%x: tensor<4x!u8>) {
   %0 = qkit.lut %x {table = dense<201> : tensor<256xui8>} : tensor<4x!u8> to tensor<4x!narrow>
   return
 }
+
+// -----
+
+func.func @integer_c1_sum_of_booleans(%a: tensor<4xui1>) {
+  // expected-error @below {{expects min or max for booleans, but got add}}
+  %0 = qkit.integer %a, %a {kind = #qkit.operation<add>}
+      : (tensor<4xui1>, tensor<4xui1>) -> tensor<4xui1>
+  return
+}
+
+// -----
+
+func.func @compare_c1_unlike_types(%a: tensor<4xf32>, %b: tensor<4xi32>) {
+  // expected-error @below {{all of {lhs, rhs} have same element type}}
+  %0 = qkit.compare %a, %b {predicate = #qkit.predicate<eq>}
+      : (tensor<4xf32>, tensor<4xi32>) -> tensor<4xui1>
+  return
+}
+
+// -----
+
+func.func @select_c1_unlike_choices(%p: tensor<4xui1>, %a: tensor<4xf32>, %b: tensor<4xf16>) {
+  // expected-error @below {{have same element type}}
+  %0 = qkit.select %p, %a, %b : (tensor<4xui1>, tensor<4xf32>, tensor<4xf16>) -> tensor<4xf32>
+  return
+}
+
+// -----
+
+func.func @select_unlike_shapes(%p: tensor<3xui1>, %a: tensor<4xf32>) {
+  // expected-error @below {{broadcast}}
+  %0 = qkit.select %p, %a, %a : (tensor<3xui1>, tensor<4xf32>, tensor<4xf32>) -> tensor<4xf32>
+  return
+}

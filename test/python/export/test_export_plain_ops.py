@@ -65,11 +65,42 @@ def test_reductions_and_arithmetic(cases, rng, tmp_path):
     for combiner in "sum", "mean", "product", "max", "argmax", "last_argmax":
         element = "i64" if "arg" in combiner else "f32"
         cases.expect(cases.op("reduce", x, shape=(1, 4), plain=element, axis=1, combiner=combiner))
-    for function in "abs", "erf", "exp", "floor", "log", "round", "sqrt", "tanh":
+    for function in "abs", "erf", "exp", "floor", "log", "round", "sqrt", "tanh", "sin", "cos":
         cases.expect(cases.op("div", cases.math(function, x), x))
     a, b = (cases.given(rng.choice([-7, -2, 2, 9], (BATCH, *shape))) for shape in ((3, 9), (1, 9)))
-    for operation in "add", "sub", "mul", "div", "min", "max", "greater", "equal":
+    for operation in "add", "sub", "mul", "div", "rem", "mod", "min", "max", "greater", "equal":
         cases.expect(cases.op("integer", a, b, kind=operation))
+    assert_exported_alike(cases, tmp_path)
+
+
+def test_comparisons_and_choices(cases, rng, tmp_path):
+    x, y = (cases.given(rng.integers(3, size=(BATCH, 4, 4)).astype("f4")) for _ in range(2))
+    x = cases.transpose(x, 0, 2, 1)
+    p, q = (cases.given(rng.random((BATCH, 4, size)) < 0.5) for size in (4, 1))
+    for predicate in "eq", "ne", "lt", "le", "gt", "ge":
+        cases.expect(cases.op("compare", x, y, plain="ui1", predicate=predicate))
+        cases.expect(cases.op("compare", p, q, predicate=predicate))
+    for kind in "min", "max":
+        cases.expect(cases.op("integer", p, q, kind=kind))
+    cases.expect(cases.op("select", p, q, p))
+    cases.expect(cases.op("select", p, cases.op("sub", x, y), y, plain="f32"))
+    assert_exported_alike(cases, tmp_path)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.uint8, np.int64])
+def test_indexing(cases, rng, tmp_path, dtype):
+    x = cases.transpose(cases.random(dtype, 5, 1, 4)[0], 0, 3, 1, 2)
+    for shape in (1, 7, 1), (4, 2, 1), (1, 2, 3):
+        indices = cases.given(rng.integers(-5, 5, (BATCH, *shape)))
+        cases.expect(cases.op("gather", x, indices, shape=(4, *shape[1:]), axis=2))
+    rows, values = cases.random(dtype, 6)
+    operands = rows, cases.given(np.int32([2, -3, 2])), cases.given(values[::-1], rows.codes)
+    cases.expect(cases.op("scatter", *operands))
+    if dtype != np.uint8:
+        for reduction in "add", "mul", "min", "max":
+            cases.expect(cases.op("scatter", *operands, reduction=reduction))
+        cases.expect(cases.op("cumsum", x, axis=2, exclusive=True))
+        cases.expect(cases.op("cumsum", x, axis=1, reverse=True))
     assert_exported_alike(cases, tmp_path)
 
 

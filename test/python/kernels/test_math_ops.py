@@ -1,7 +1,8 @@
-"""Div, math, integer and cast."""
+"""Sub, div, math, integer, compare, select and cast."""
 
 import itertools
 import math
+from fractions import Fraction
 
 import ml_dtypes
 import numpy as np
@@ -107,6 +108,91 @@ def test_functions(cases, rng):
         np.testing.assert_array_equal(actual[~fits], true[~fits].astype(f32), name)
 
 
+def arctangent_of_inverse(n, terms=100):
+    return sum(Fraction((-1) ** i, (2 * i + 1) * n ** (2 * i + 1)) for i in range(terms))
+
+
+def stated_sine_and_cosine(x):
+    two_pi = 32 * arctangent_of_inverse(5) - 8 * arctangent_of_inverse(239)
+    turns = {n: math.floor(2 ** (n + 64) / two_pi) for n in range(-23, 105)}
+    k, r = np.zeros(x.shape, int), np.where(np.isfinite(x), np.abs(x), np.nan)
+    for at in zip(*np.nonzero(r >= 1), strict=True):
+        mantissa, exponent = math.frexp(r[at])
+        t = int(mantissa * 2**24) * turns[exponent - 24]
+        quarters = (t + 2**61) // 2**62
+        k[at], r[at] = quarters % 4, f32(t // 2**30 - quarters * 2**32) * f32(1.57079637 * 2**-32)
+    s = r * poly(r * r, 1 / 362880, -1 / 5040, 1 / 120, -1 / 6, 1)
+    c = poly(r * r, -1 / 3628800, 1 / 40320, -1 / 720, 1 / 24, -1 / 2, 1)
+    return np.choose(k, [s, c, -s, -c]) * np.copysign(f32(1), x), np.choose(k, [c, -s, -c, s])
+
+
+def test_sine_and_cosine(cases, rng):
+    seams = with_neighbours([1, *np.pi / 4 * np.arange(1, 40), *2.0 ** np.arange(128)])
+    spread = floats(rng, 3, 1000) * f32([[1], [100], [1e5]])
+    array = rows(FLOAT_CORNERS, seams, -seams, spread, any_floats(rng, 2000))
+    x = cases.given(array)
+    for name, stated in zip(("sin", "cos"), stated_sine_and_cosine(array), strict=True):
+        cases.expect(cases.math(name, x), stated)
+    for actual, function in zip(cases.check(), (np.sin, np.cos), strict=True):
+        np.testing.assert_allclose(actual, function(array.astype(np.float64)), rtol=0, atol=2e-7)
+
+
+def test_subtraction(cases, rng):
+    a, b = pairs(np.concatenate([FLOAT_CORNERS, any_floats(rng, 21)]))
+    cases.expect(cases.op("sub", cases.given(a), cases.given(b)), a - b)
+    (x, x_values), (y, y_values) = (cases.random(f32, *shape) for shape in ((5, 19), (5, 1)))
+    cases.expect(cases.op("sub", y, x, shape=x.shape), y_values - x_values)
+    cases.check()
+
+
+PREDICATES = {
+    "eq": np.equal,
+    "ne": np.not_equal,
+    "lt": np.less,
+    "le": np.less_equal,
+    "gt": np.greater,
+    "ge": np.greater_equal,
+}
+
+
+def test_comparisons(cases):
+    whole = [0, 1, -1, 2**31 - 1, -(2**31)]
+    longer = np.int64([*whole, 2**32, 2**62, 2**62 + 1])
+    for values in FLOAT_CORNERS, np.int32(whole), longer, np.array([False, True]):
+        a, b = pairs(values)
+        x, y = cases.given(a), cases.given(b)
+        for name, holds in PREDICATES.items():
+            cases.expect(cases.op("compare", x, y, plain="ui1", predicate=name), holds(a, b))
+    cases.check()
+
+
+def test_selection(cases, rng):
+    """The condition is an input, or is computed in the same kernel."""
+    mask = rng.random((BATCH, 1, 37)) < 0.5
+    given, (level, levels) = cases.given(mask), cases.random(f32, 5, 1)
+    computed = cases.op("compare", level, cases.scalar(0), plain="ui1", predicate="lt")
+    for dtype in f32, np.int64, bool, np.float16, ml_dtypes.bfloat16:
+        a, b = (rng.integers(-2, 3, (BATCH, *shape)).astype(dtype) for shape in ((5, 37), (1, 1)))
+        if dtype == f32:
+            a[:, 0], b[0] = np.nan, -np.inf
+        x, y = cases.given(a), cases.given(b)
+        for condition, values in (given, mask), (computed, levels < 0):
+            chosen = cases.op("select", condition, x, y, shape=x.shape, plain=x.plain)
+            cases.expect(chosen, np.where(values, a, b))
+    x, a = cases.random(np.int8, 5, 37)
+    chosen = cases.op("select", given, x, cases.given(~a, x.codes), shape=x.shape, codes=x.codes)
+    cases.expect(chosen, np.where(mask, a, ~a))
+    cases.check()
+
+
+def test_logic(cases, rng):
+    a, b = rng.random((BATCH, 4, 70)) < 0.5, rng.random((BATCH, 4, 1)) < 0.5
+    x, y = cases.given(a), cases.given(b)
+    cases.expect(cases.op("integer", x, y, kind="min"), a & b)
+    cases.expect(cases.op("integer", x, y, kind="max"), a | b)
+    cases.check()
+
+
 def test_division(cases, rng):
     a, b = pairs(np.concatenate([FLOAT_CORNERS, any_floats(rng, 21)]))
     cases.expect(cases.op("div", cases.given(a), cases.given(b)), a / b)
@@ -139,6 +225,8 @@ def test_integer_operations(cases, rng, dtype):
         "sub": np.subtract,
         "mul": np.multiply,
         "div": np.frompyfunc(truncated_quotient, 2, 1),
+        "rem": np.frompyfunc(lambda a, b: a - truncated_quotient(a, b) * b, 2, 1),
+        "mod": np.frompyfunc(lambda a, b: a % b if b else a, 2, 1),
         "min": np.minimum,
         "max": np.maximum,
         "greater": np.greater,

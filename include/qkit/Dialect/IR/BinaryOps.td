@@ -15,7 +15,7 @@ include "qkit/Dialect/IR/QkitOpBase.td"
 
 def Qkit_TrainedTensor : RankedTensorOf<[F32, F64]>;
 
-def Qkit_StepOp : Qkit_GraphOp<"step", [Qkit_Pointwise]> {
+def Qkit_StepOp : Qkit_PointwiseOp<"step"> {
   let summary = "Chooses one of two values by a threshold";
   let description = [{
     ```
@@ -35,7 +35,7 @@ def Qkit_StepOp : Qkit_GraphOp<"step", [Qkit_Pointwise]> {
   let results = (outs Qkit_FloatTensor:$result);
 }
 
-def Qkit_SignOp : Qkit_GraphOp<"sign", [Qkit_Pointwise]> {
+def Qkit_SignOp : Qkit_PointwiseOp<"sign"> {
   let summary = "The sign of ONNX and PyTorch, which has three values";
   let description = [{
     ```

@@ -56,9 +56,9 @@ def Qkit_ReshapeOp : Qkit_GraphOp<"reshape", [Qkit_KeepsCodes]> {
     %y = qkit.reshape %x {shape = array<i64: 0, -1>} : (tensor<?x2x3xf32>) -> tensor<?x6xf32>
     ```
   }];
-  let arguments = (ins RankedTensorOf<[F32, Qkit_PerTensorCode, I1, I32, I64]>:$input,
+  let arguments = (ins RankedTensorOf<[Qkit_Plain, Qkit_PerTensorCode, I1]>:$input,
                        DenseI64ArrayAttr:$shape);
-  let results = (outs RankedTensorOf<[F32, Qkit_PerTensorCode, I1, I32, I64]>:$result);
+  let results = (outs RankedTensorOf<[Qkit_Plain, Qkit_PerTensorCode, I1]>:$result);
   let hasFolder = 1;
   let hasVerifier = 1;
 }

@@ -9,7 +9,24 @@
 
 include "qkit/Dialect/IR/PointwiseOps.td"
 
-def Qkit_DivOp : Qkit_GraphOp<"div", [Qkit_Pointwise]> {
+def Qkit_SubOp : Qkit_PointwiseOp<"sub"> {
+  let summary = "Subtracts two float tensors";
+  let description = [{
+    ```
+    result = lhs - rhs
+    ```
+
+    The operands broadcast like those of `qkit.add`.
+
+    ```mlir
+    %y = qkit.sub %x, %means : (tensor<2x4xf32>, tensor<2x1xf32>) -> tensor<2x4xf32>
+    ```
+  }];
+  let arguments = (ins Qkit_FloatTensor:$lhs, Qkit_FloatTensor:$rhs);
+  let results = (outs Qkit_FloatTensor:$result);
+}
+
+def Qkit_DivOp : Qkit_PointwiseOp<"div"> {
   let summary = "Divides two float tensors";
   let description = [{
     ```
@@ -51,6 +68,17 @@ def Qkit_MathOp : Qkit_UnaryOp<"math", [AllTypesMatch<["input", "result"]>]> {
     q       = poly(c * c; 3.74202282e-5, 1.18558272e-3, 0.0152073372,
                           0.115350403, 0.504858255, 1)
     erf(x)  = clamp(c * p / q, -1, 1)
+
+    // |x| is k quarter turns and r radians. Below 1, k = 0 and r = |x|. Otherwise,
+    // for |x| = m * 2^n with an integer m in [2^23, 2^24), in exact integers:
+    t       = m * floor(2^(n + 64) / (2 * pi))
+    k       = floor(t / 2^62 + 1/2)
+    r       = f32(floor(t / 2^30) - k * 2^32) * (1.57079637 * 2^-32)
+
+    S       = r * poly(r * r; 1/362880, -1/5040, 1/120, -1/6, 1)
+    C       = poly(r * r; -1/3628800, 1/40320, -1/720, 1/24, -1/2, 1)
+    sin(x)  = [S, C, -S, -C][k mod 4], negated if x has a minus sign
+    cos(x)  = [C, -S, -C, S][k mod 4]           // both are NaN unless x is finite
     ```
 
     ```mlir
@@ -63,22 +91,77 @@ def Qkit_MathOp : Qkit_UnaryOp<"math", [AllTypesMatch<["input", "result"]>]> {
   let hasFolder = 0;
 }
 
-def Qkit_IntegerOp : Qkit_GraphOp<"integer", [
-    Qkit_Pointwise, AllElementTypesMatch<["lhs", "rhs", "result"]>]> {
+def Qkit_Integers : RankedTensorOf<[I32, I64, UI1]>;
+
+def Qkit_IntegerOp : Qkit_PointwiseOp<"integer", [
+    AllElementTypesMatch<["lhs", "rhs", "result"]>]> {
   let summary = "Computes on plain integers, such as indices and masks";
   let description = [{
     Integers are signed, and results wrap. `div` rounds towards zero, and gives 0
-    for a divisor of 0. `greater` and `equal` give 1 or 0. The operands broadcast
-    like those of `qkit.add`.
+    for a divisor of 0. `greater` and `equal` give 1 or 0. There are two
+    remainders, with the sign of the dividend and with that of the divisor:
+
+    ```
+    rem(a, b) = a - div(a, b) * b
+    mod(a, b) = rem(a, b) != 0 && (rem(a, b) < 0) != (b < 0) ? rem(a, b) + b : rem(a, b)
+    ```
+
+    The operands broadcast like those of `qkit.add`.
+
+    - (C1) Booleans take only `min`, which is their *and*, and `max`, their *or*.
 
     ```mlir
     %y = qkit.integer %a, %b {kind = #qkit.operation<max>}
         : (tensor<2x4xi64>, tensor<4xi64>) -> tensor<2x4xi64>
     ```
   }];
-  let arguments = (ins RankedTensorOf<[I32, I64]>:$lhs, RankedTensorOf<[I32, I64]>:$rhs,
-                       Qkit_OperationAttr:$kind);
-  let results = (outs RankedTensorOf<[I32, I64]>:$result);
+  let arguments = (ins Qkit_Integers:$lhs, Qkit_Integers:$rhs, Qkit_OperationAttr:$kind);
+  let results = (outs Qkit_Integers:$result);
+  let hasVerifier = 1;
+}
+
+def Qkit_Ordered : RankedTensorOf<[F32, I32, I64, UI1]>;
+
+def Qkit_CompareOp : Qkit_PointwiseOp<"compare", [AllElementTypesMatch<["lhs", "rhs"]>]> {
+  let summary = "Compares two tensors";
+  let description = [{
+    Gives 1 where `lhs` stands to `rhs` as the `predicate` says, and 0 elsewhere.
+    Floats compare as in IEEE 754: -0 equals +0, and with a NaN only `ne` holds.
+    Integers are signed, and false is below true, so `ne` is the *xor* of booleans.
+    The operands broadcast like those of `qkit.add`.
+
+    - (C1) The operands have one element type.
+
+    ```mlir
+    %is_nan = qkit.compare %x, %x {predicate = #qkit.predicate<ne>}
+        : (tensor<4xf32>, tensor<4xf32>) -> tensor<4xui1>
+    ```
+  }];
+  let arguments = (ins Qkit_Ordered:$lhs, Qkit_Ordered:$rhs,
+                       Qkit_PredicateAttr:$predicate);
+  let results = (outs Qkit_Booleans:$result);
+}
+
+def Qkit_SelectOp : Qkit_PointwiseOp<"select", [
+    AllElementTypesMatch<["on_true", "on_false", "result"]>]> {
+  let summary = "Chooses between two tensors, element by element";
+  let description = [{
+    ```
+    result = condition ? on_true : on_false
+    ```
+
+    The other element has no effect, even if it is NaN. All three operands
+    broadcast like those of `qkit.add`.
+
+    - (C1) Both choices have the result's element type.
+
+    ```mlir
+    %y = qkit.select %mask, %scores, %lowest
+        : (tensor<4xui1>, tensor<2x4xf32>, tensor<f32>) -> tensor<2x4xf32>
+    ```
+  }];
+  let arguments = (ins Qkit_Booleans:$condition, Qkit_Data:$on_true, Qkit_Data:$on_false);
+  let results = (outs Qkit_Data:$result);
 }
 
 def Qkit_CastOp : Qkit_ConversionOp<"cast", [Qkit_Plain], [Qkit_Plain]> {

@@ -10,10 +10,7 @@
 include "qkit/Dialect/IR/QkitOpBase.td"
 
 class Qkit_UnaryOp<string mnemonic, list<Trait> traits = []>
-    : Qkit_Op<mnemonic, !listconcat([Qkit_GraphOpInterface, Qkit_Pointwise], traits)> {
-  let extraClassDeclaration = [{
-    ::llvm::FailureOr<Shape> inferShape() { return Shape(getShape(getInput())); }
-  }];
+    : Qkit_PointwiseOp<mnemonic, traits> {
   let hasFolder = 1;
 }
 
@@ -136,7 +133,7 @@ def Qkit_ClipOp : Qkit_ClampOp<"clip"> {
   let hasVerifier = 1;
 }
 
-def Qkit_MinimumOp : Qkit_GraphOp<"minimum", [Qkit_Pointwise, Qkit_KeepsCodes]> {
+def Qkit_MinimumOp : Qkit_PointwiseOp<"minimum", [Qkit_KeepsCodes]> {
   let summary = "Limits each value by another";
   let description = [{
     ```
@@ -175,7 +172,7 @@ def Qkit_SigmoidOp : Qkit_UnaryOp<"sigmoid", [AllTypesMatch<["input", "result"]>
   let hasFolder = 0;
 }
 
-def Qkit_ReluGradOp : Qkit_GraphOp<"relu_grad", [Qkit_Pointwise]> {
+def Qkit_ReluGradOp : Qkit_PointwiseOp<"relu_grad"> {
   let summary = "Gradient of relu";
   let description = [{
     ```
@@ -193,7 +190,7 @@ def Qkit_ReluGradOp : Qkit_GraphOp<"relu_grad", [Qkit_Pointwise]> {
   let results = (outs Qkit_FloatTensor:$result);
 }
 
-def Qkit_AddOp : Qkit_GraphOp<"add", [Qkit_Pointwise]> {
+def Qkit_AddOp : Qkit_PointwiseOp<"add"> {
   let summary = "Adds two tensors";
   let description = [{
     ```
@@ -213,7 +210,7 @@ def Qkit_AddOp : Qkit_GraphOp<"add", [Qkit_Pointwise]> {
   let hasVerifier = 1;
 }
 
-def Qkit_MulOp : Qkit_GraphOp<"mul", [Qkit_Pointwise]> {
+def Qkit_MulOp : Qkit_PointwiseOp<"mul"> {
   let summary = "Multiplies two float tensors";
   let description = [{
     ```

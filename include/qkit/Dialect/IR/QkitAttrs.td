@@ -105,7 +105,9 @@ def Qkit_Function : Qkit_Enum<"MathFunction", "A function of one float", [
   I32EnumCase<"Log", 4, "log">,
   I32EnumCase<"Round", 5, "round">,
   I32EnumCase<"Sqrt", 6, "sqrt">,
-  I32EnumCase<"Tanh", 7, "tanh">]>;
+  I32EnumCase<"Tanh", 7, "tanh">,
+  I32EnumCase<"Sin", 8, "sin">,
+  I32EnumCase<"Cos", 9, "cos">]>;
 def Qkit_FunctionAttr : Qkit_EnumAttr<Qkit_Function, "function">;
 
 def Qkit_Operation : Qkit_Enum<"IntegerOperation", "An operation on two integers", [
@@ -116,8 +118,27 @@ def Qkit_Operation : Qkit_Enum<"IntegerOperation", "An operation on two integers
   I32EnumCase<"Min", 4, "min">,
   I32EnumCase<"Max", 5, "max">,
   I32EnumCase<"Greater", 6, "greater">,
-  I32EnumCase<"Equal", 7, "equal">]>;
+  I32EnumCase<"Equal", 7, "equal">,
+  I32EnumCase<"Rem", 8, "rem">,
+  I32EnumCase<"Mod", 9, "mod">]>;
 def Qkit_OperationAttr : Qkit_EnumAttr<Qkit_Operation, "operation">;
+
+def Qkit_Predicate : Qkit_Enum<"ComparePredicate", "How two numbers are compared", [
+  I32EnumCase<"Eq", 0, "eq">,
+  I32EnumCase<"Ne", 1, "ne">,
+  I32EnumCase<"Lt", 2, "lt">,
+  I32EnumCase<"Le", 3, "le">,
+  I32EnumCase<"Gt", 4, "gt">,
+  I32EnumCase<"Ge", 5, "ge">]>;
+def Qkit_PredicateAttr : Qkit_EnumAttr<Qkit_Predicate, "predicate">;
+
+def Qkit_Reduction : Qkit_Enum<"ScatterReduction", "How an update joins an element", [
+  I32EnumCase<"None", 0, "none">,
+  I32EnumCase<"Add", 1, "add">,
+  I32EnumCase<"Mul", 2, "mul">,
+  I32EnumCase<"Min", 3, "min">,
+  I32EnumCase<"Max", 4, "max">]>;
+def Qkit_ReductionAttr : Qkit_EnumAttr<Qkit_Reduction, "reduction">;
 
 def Qkit_Extent : Qkit_Enum<"Extent", "What an input's first axis counts", [
   I32EnumCase<"Batch", 0, "batch">,

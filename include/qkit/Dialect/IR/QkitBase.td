@@ -22,8 +22,8 @@ def Qkit_Dialect : Dialect {
     stands for `(q - zero_point) * scale`. Activations are quantized per tensor;
     weights may be quantized per output channel. Tables may also be `f16` or
     fused rows of `ui8`, and their indices are `i32` or `i64`. Packed bits are `i1`.
-    A model's inputs and results may have other *plain* types, which only
-    `qkit.cast` takes: integers of 2 to 64 bits, `ui1`, `f64`, `f16`, `bf16`,
+    Booleans are `ui1`. `qkit.cast` and the ops that only move elements take
+    every *plain* type: those, integers of 2 to 64 bits, `f64`, `bf16`,
     `f8E4M3FN`, `f8E4M3FNUZ`, `f8E5M2`, `f8E5M2FNUZ` and `f4E2M1FN`. An element of
     under 8 bits is stored in the low bits of a byte.
     Every tensor obeys:
@@ -110,7 +110,8 @@ def Qkit_FloatTensor : RankedTensorOf<[F32]>;
 def Qkit_Activations : RankedTensorOf<[F32, Qkit_Code]>;
 def Qkit_Images : TensorRankOf<[F32, Qkit_Code], [4]>;
 def Qkit_AnyTensor : RankedTensorOf<[Qkit_Plain, Qkit_AnyCode, I1]>;
-def Qkit_Data : RankedTensorOf<[F32, Qkit_Code, I32, I64]>;
+def Qkit_Data : RankedTensorOf<[Qkit_Plain, Qkit_Code]>;
+def Qkit_Booleans : RankedTensorOf<[UI1]>;
 
 class Qkit_Weights<int rank> : TensorRankOf<[F32, Qkit_WeightCode], [rank]>;
 def Qkit_Bias : TensorRankOf<[F32, I32, I64], [1]>;

@@ -27,6 +27,13 @@ namespace qkit {
 
 using mlir::func::FuncOp;
 
+/// Returns the case called `keyword` of the enum that `op` takes as its
+/// attribute `name`, or null if there is none.
+mlir::Attribute symbolizeEnumAttr(mlir::OperationName op, mlir::StringAttr name,
+                                  StringRef keyword);
+/// Returns the keyword of a case of any of the dialect's enums, or else "".
+StringRef stringifyEnumAttr(mlir::Attribute attribute);
+
 /// The names of the dialect's discardable attributes.
 inline constexpr llvm::StringLiteral kNameAttr = "qkit.name",
                                      kDimsAttr = "qkit.dims",

@@ -20,6 +20,14 @@ class Qkit_GraphOp<string mnemonic, list<Trait> traits = []>
   let assemblyFormat = "operands attr-dict `:` functional-type(operands, results)";
 }
 
+// The operands broadcast, as in NumPy, to the shape of the result.
+class Qkit_PointwiseOp<string mnemonic, list<Trait> traits = []>
+    : Qkit_GraphOp<mnemonic, !listconcat([Qkit_Pointwise], traits)> {
+  let extraClassDefinition = [{
+    ::llvm::FailureOr<Shape> $cppClass::inferShape() { return inferBroadcast(*this); }
+  }];
+}
+
 class Qkit_Counts<int count, int least>
     : ConfinedAttr<DenseI64ArrayAttr, [DenseArrayCount<count>, AttrConstraint<
         CPred<"::qkit::allWithin($_self, " # least # ", 1 << 20)">,

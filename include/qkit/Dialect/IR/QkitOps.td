@@ -10,6 +10,7 @@
 include "qkit/Dialect/IR/AxisOps.td"
 include "qkit/Dialect/IR/BinaryOps.td"
 include "qkit/Dialect/IR/DataOps.td"
+include "qkit/Dialect/IR/IndexingOps.td"
 include "qkit/Dialect/IR/KernelOps.td"
 include "qkit/Dialect/IR/LayerOps.td"
 include "qkit/Dialect/IR/MathOps.td"

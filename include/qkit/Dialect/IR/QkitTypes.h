@@ -26,6 +26,9 @@ inline Type getElementType(Value tensor) {
 }
 
 inline bool isFloat(Value tensor) { return getElementType(tensor).isF32(); }
+inline bool isBoolean(Value tensor) {
+  return getElementType(tensor).isUnsignedInteger(1);
+}
 inline bool isBits(Value tensor) {
   return getElementType(tensor).isSignlessInteger(1);
 }

@@ -1,0 +1,206 @@
+//===- EmitIndexing.cpp - Gather, scatter and running sums ----------------===//
+//
+// SPDX-License-Identifier: Apache-2.0
+//
+//===----------------------------------------------------------------------===//
+
+#include "Elements.h"
+#include "Emitters.h"
+
+using namespace mlir;
+using namespace qkit;
+using namespace qkit::codegen;
+
+static Indices getExtents(KernelContext &context, Value tensor) {
+  return KernelContext::getExtents(context.getLoopShape(tensor), context.batch);
+}
+
+/// Calls `body` for this task's share of the lines of the result along `axis`,
+/// with the lanes at their start. Neighbouring lines share a vector.
+static void forEachLine(KernelContext &context, const TaskCounter &countTasks,
+                        size_t axis, function_ref<void(const Lanes &)> body) {
+  Shape shape = context.getLoopShape(context.kernel);
+  shape[axis] = 1;
+  if (axis + 1 < shape.size())
+    return context.forEachVector(countTasks, shape, context.target.lanes, body);
+  context.forEachInShare(
+      countTasks, KernelContext::getExtents(shape, context.batch),
+      [&](const Indices &start) { body(Lanes::alongLastAxis(start, 1)); });
+}
+
+static Lanes moveTo(Lanes lanes, size_t axis, Index index) {
+  lanes.start[axis] = index;
+  return lanes;
+}
+
+static Value emitSum(CodeBuilder &b, ElementKind kind, Value lhs, Value rhs) {
+  return isFloating(kind) ? b.emit<arith::AddFOp>(lhs, rhs)
+                          : b.emit<arith::AddIOp>(lhs, rhs);
+}
+
+TaskCounter codegen::emitCumSum(KernelContext &context, CumSumOp op) {
+  CodeBuilder &b = context.b;
+  View input = context.getView(op.getInput());
+  Index length = getExtents(context, op)[op.getAxis()];
+  Epilogue epilogue(context);
+  TaskCounter countTasks =
+      context.splitWork(context.getLoopShape(op), /*cost=*/4);
+  forEachLine(context, countTasks, op.getAxis(), [&](const Lanes &line) {
+    Type type =
+        CodeBuilder::getVectorType(line.count, b.getScalarType(input.kind));
+    b.reduce(0, length, 1, b.constant(type, 0),
+             [&](Index i, ValueRange before) -> Values {
+               Lanes at = moveTo(line, op.getAxis(),
+                                 op.getReverse() ? length - 1 - i : i);
+               Value sum = emitSum(b, input.kind, before[0], input.load(b, at));
+               epilogue.emit(at, op.getExclusive() ? before[0] : sum);
+               return {sum};
+             });
+  });
+  return countTasks;
+}
+
+namespace {
+/// Reads the indices of an axis, which are data and so may lie outside it.
+struct IndexReader {
+  IndexReader(KernelContext &context, Value indices, Index size)
+      : context(context), view(context.getView(indices)), size(size),
+        firstPosition(context.b.index(0)) {
+    if (isBatch(getShape(indices)))
+      firstPosition = context.b.index(context.frame.firstSample) *
+                      countElements(getShape(indices).drop_front());
+  }
+
+  /// Returns what `use` makes of the place that the index at `coordinates`
+  /// names. If there is none, this reports a fault and returns zeros.
+  Values read(ArrayRef<Index> coordinates, TypeRange types,
+              function_ref<Values(Index)> use) const {
+    CodeBuilder &b = context.b;
+    Value address = view.locate(b, coordinates);
+    Index index = b.loadIndex(address, 0, view.kind);
+    Index place = b.select(index.isLess(0), index + size, index);
+    return b.choose(
+        place.isWithin(size), types, [&] { return use(place); },
+        [&] {
+          context.report(Fault::Kind::IndexOutsideAxis, getPosition(address),
+                         index, size);
+          return llvm::map_to_vector(
+              types, [&](Type type) { return b.constant(type, 0); });
+        });
+  }
+
+  Index getPosition(Value address) const {
+    CodeBuilder &b = context.b;
+    auto toInteger = [&](Value pointer) {
+      return b.index(b.emit<LLVM::PtrToIntOp>(b.getI64Type(), pointer));
+    };
+    Index bytes = toInteger(address);
+    bytes = bytes - toInteger(view.pointer);
+    return firstPosition + bytes / getElementSize(view.kind);
+  }
+
+  KernelContext &context;
+  View view;
+  Index size, firstPosition;
+};
+} // namespace
+
+TaskCounter codegen::emitGather(KernelContext &context, GatherOp op) {
+  CodeBuilder &b = context.b;
+  Shape shape = context.getLoopShape(op);
+  IndexReader indices(context, op.getIndices(),
+                      getExtents(context, op.getInput())[op.getAxis()]);
+  indices.view =
+      indices.view.broadcast(getShape(op.getIndices()), shape.size());
+  View input = context.getView(op.getInput())
+                   .broadcast(getShape(op.getInput()), shape.size());
+  int64_t stride = std::exchange(input.strides[op.getAxis()], 0);
+
+  auto loadByOneIndex = [&](const Lanes &at) {
+    Type type =
+        CodeBuilder::getVectorType(at.count, b.getScalarType(input.kind));
+    return indices.read(at.start, type, [&](Index place) -> Values {
+      View moved = input;
+      moved.pointer = b.offset(input.pointer, place * stride);
+      return {moved.load(b, at)};
+    })[0];
+  };
+  auto load = [&](const Lanes &at) {
+    if (indices.view.strides[at.axis] == 0)
+      return loadByOneIndex(at);
+    Values elements;
+    for (int64_t lane = 0; lane < at.count; ++lane) {
+      Lanes one =
+          moveTo({at.start, 1, at.axis}, at.axis, at.start[at.axis] + lane);
+      elements.push_back(b.emit<vector::ExtractOp>(loadByOneIndex(one), 0));
+    }
+    return b.emit<vector::FromElementsOp>(
+        CodeBuilder::getVectorType(at.count, elements.front().getType()),
+        elements);
+  };
+  Epilogue epilogue(context);
+  TaskCounter countTasks = context.splitWork(shape, /*cost=*/4);
+  forEachElement(context, countTasks, shape, epilogue, {&input, &indices.view},
+                 load);
+  return countTasks;
+}
+
+static Value emitReduction(CodeBuilder &b, ScatterReduction reduction,
+                           ElementKind kind, Value x, Value update) {
+  auto takeIf = [&](arith::CmpFPredicate order) {
+    Value ordered = b.selectIf(order, update, x, update, x);
+    return b.selectIf(arith::CmpFPredicate::UNO, update, update, update,
+                      ordered);
+  };
+  switch (reduction) {
+  case ScatterReduction::None:
+    return update;
+  case ScatterReduction::Add:
+    return emitSum(b, kind, x, update);
+  case ScatterReduction::Mul:
+    return isFloating(kind) ? b.emit<arith::MulFOp>(x, update)
+                            : b.emit<arith::MulIOp>(x, update);
+  case ScatterReduction::Min:
+    return isFloating(kind) ? takeIf(arith::CmpFPredicate::OLT)
+                            : b.emit<arith::MinSIOp>(x, update);
+  case ScatterReduction::Max:
+    return isFloating(kind) ? takeIf(arith::CmpFPredicate::OGT)
+                            : b.emit<arith::MaxSIOp>(x, update);
+  }
+  llvm_unreachable("unknown reduction");
+}
+
+/// The first phase copies the input. In the second, each task applies all
+/// updates to some columns, which keeps them in order.
+TaskCounter codegen::emitScatter(KernelContext &context, ScatterOp op) {
+  CodeBuilder &b = context.b;
+  Epilogue epilogue(context);
+  if (!context.isSecondPhase) {
+    Shape shape = context.getLoopShape(op);
+    TaskCounter countTasks = context.splitWork(shape, /*cost=*/1);
+    View input = context.getView(op.getInput());
+    forEachElement(context, countTasks, shape, epilogue, &input,
+                   [&](const Lanes &at) { return input.load(b, at); });
+    return countTasks;
+  }
+
+  IndexReader indices(context, op.getIndices(),
+                      getExtents(context, op).front());
+  View updates = context.getView(op.getUpdates());
+  Index count = getExtents(context, op.getUpdates()).front();
+  TaskCounter countTasks =
+      context.splitWork(context.getLoopShape(op.getUpdates()), /*cost=*/2);
+  forEachLine(context, countTasks, /*axis=*/0, [&](const Lanes &columns) {
+    b.loop(0, count, 1, [&](Index i) {
+      indices.read(i, {}, [&](Index row) {
+        Lanes at = moveTo(columns, 0, row);
+        Value x = context.getResultView().load(b, at);
+        Value update = updates.load(b, moveTo(columns, 0, i));
+        epilogue.emit(
+            at, emitReduction(b, op.getReduction(), updates.kind, x, update));
+        return Values();
+      });
+    });
+  });
+  return countTasks;
+}
