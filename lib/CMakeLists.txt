@@ -106,14 +106,18 @@ add_qkit_library(QkitTransforms MLIR
   Dialect/Transforms/FloatLayers.cpp
   Dialect/Transforms/FoldBatchNorm.cpp
   Dialect/Transforms/FoldConstants.cpp
+  Dialect/Transforms/FoldPads.cpp
   Dialect/Transforms/FoldThresholds.cpp
+  Dialect/Transforms/FormBags.cpp
   Dialect/Transforms/FormLuts.cpp
   Dialect/Transforms/Fuse.cpp
   Dialect/Transforms/FuseTables.cpp
+  Dialect/Transforms/ImportPasses.cpp
   Dialect/Transforms/KernelAnalysis.cpp
   Dialect/Transforms/KernelGroups.cpp
   Dialect/Transforms/Layout.cpp
   Dialect/Transforms/MonotonicChain.cpp
+  Dialect/Transforms/MoveCodes.cpp
   Dialect/Transforms/NameSteps.cpp
   Dialect/Transforms/PackBinary.cpp
   Dialect/Transforms/PlanMemory.cpp
@@ -122,9 +126,11 @@ add_qkit_library(QkitTransforms MLIR
   Dialect/Transforms/QuantizeTables.cpp
   Dialect/Transforms/Schedule.cpp
   Dialect/Transforms/Selection.cpp
+  Dialect/Transforms/SinkReshapes.cpp
   Dialect/Transforms/Smooth.cpp
   Dialect/Transforms/SpecializeShapes.cpp
   Dialect/Transforms/StreamRows.cpp
+  Dialect/Transforms/UnitAxes.cpp
   Dialect/Transforms/UnsignActivations.cpp
   Dialect/Transforms/VerifyKernels.cpp
   LINK QkitReference)

@@ -27,10 +27,14 @@ void qkit::buildPreparePipeline(OpPassManager &pm) {
   // Weights and biases must be constants, or dequantized ones, to be folded
   // into.
   model.addPass(createFoldConstantsPass({.keepQuantized = true}));
+  model.addPass(createSimplifyMovesPass());
+  model.addPass(createRaiseIdiomsPass());
   model.addPass(createFoldBatchNormPass());
   model.addPass(createFuseTablesPass());
   // Before the layout, which cannot reorder the columns of dequantized weights.
   model.addPass(createAbsorbQDQPass({.keepBiases = true}));
+  // Moves that had roundings between them have now met.
+  model.addPass(createSimplifyMovesPass());
   model.addPass(createLayoutPass());
   model.addPass(createFoldConstantsPass({.keepQuantized = true}));
   model.addPass(createNameStepsPass());

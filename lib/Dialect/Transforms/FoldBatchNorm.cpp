@@ -9,6 +9,8 @@
 #include "qkit/Dialect/IR/Origin.h"
 #include "qkit/Dialect/Transforms/Passes.h"
 
+#include "mlir/Dialect/Utils/IndexingUtils.h"
+
 #include <cmath>
 
 namespace qkit {
@@ -19,20 +21,69 @@ namespace qkit {
 using namespace mlir;
 using namespace qkit;
 
-/// Returns the constant `operand` if, when it is broadcast against the result
-/// of `layer`, it has one value for each channel or one for all.
-static std::optional<Tensor> matchPerChannel(Value operand, WeightedOp layer) {
-  ArrayRef<int64_t> result = getShape(layer->getResult(0));
-  ArrayRef<int64_t> shape = getShape(operand);
-  if (shape.size() > result.size())
+namespace {
+/// A constant operand of a pointwise op. It varies along `axis` alone, or has
+/// just one value.
+struct PerChannel {
+  SmallVector<float> values;
+  int64_t axis = 0;
+
+  /// `operand` must not widen the `tensor` that it is broadcast against.
+  static std::optional<PerChannel> match(Value operand, Value tensor);
+  /// Becomes the constant that has the same effect on the input of `move`.
+  LogicalResult hoistAbove(Operation *move);
+};
+} // namespace
+
+std::optional<PerChannel> PerChannel::match(Value operand, Value tensor) {
+  ArrayRef<int64_t> shape = getShape(operand), full = getShape(tensor);
+  if (!operand.getDefiningOp<ConstantOp>() || shape.size() > full.size() ||
+      llvm::count_if(shape, [](int64_t size) { return size != 1; }) > 1)
     return std::nullopt;
-  for (auto [index, size] : llvm::enumerate(shape)) {
-    auto axis = static_cast<int64_t>(result.size() - shape.size() + index);
-    if (size != 1 &&
-        (axis != layer.getResultChannelAxis() || size != result[axis]))
+  PerChannel constant;
+  for (auto [axis, size] : llvm::zip_equal(
+           llvm::seq(full.size() - shape.size(), full.size()), shape)) {
+    if (size == 1)
+      continue;
+    if (size != full[axis])
       return std::nullopt;
+    constant.axis = static_cast<int64_t>(axis);
   }
-  return matchConstant(operand);
+  Tensor values = *matchConstant(operand);
+  llvm::append_range(constant.values, values.getValues<float>());
+  return constant;
+}
+
+LogicalResult PerChannel::hoistAbove(Operation *move) {
+  if (!isa_and_present<ReshapeOp, SliceOp, TakeOp, TransposeOp>(move))
+    return failure();
+  if (values.size() == 1)
+    return success();
+  if (auto transpose = dyn_cast<TransposeOp>(move)) {
+    axis = transpose.getPermutation()[axis];
+    return success();
+  }
+  ArrayRef<int64_t> input = getShape(move->getOperand(0));
+  SmallVector<float> later = values;
+  if (isa<ReshapeOp>(move)) {
+    // The input's last axis may hold the result's several times over.
+    if (axis + 1 != std::ssize(getShape(move->getResult(0))) || input.empty() ||
+        input.back() == kDynamic || input.back() % std::ssize(later) != 0)
+      return failure();
+    while (std::ssize(values) < input.back())
+      values.append(later);
+    axis = std::ssize(input) - 1;
+    return success();
+  }
+  if (static_cast<int64_t>(cast<AxisOp>(move).getAxis()) != axis)
+    return success();
+  auto take = dyn_cast<TakeOp>(move);
+  if (!take || input[axis] != std::ssize(values) ||
+      !isPermutationVector(take.getIndices()))
+    return failure();
+  for (auto [source, value] : llvm::zip_equal(take.getIndices(), later))
+    values[source] = value;
+  return success();
 }
 
 /// Creates a constant of `combine(value, perChannel[c])`, where `c` is each
@@ -115,16 +166,25 @@ struct FoldIntoLayer : OpRewritePattern<Op> {
     Value sums = op.getLhs(), other = op.getRhs();
     if (sums.getDefiningOp<ConstantOp>())
       std::swap(sums, other);
-    auto layer = sums.getDefiningOp<WeightedOp>();
-    if (!layer || !sums.hasOneUse() || !isFloat(layer.getInput()))
+    std::optional<PerChannel> constant = PerChannel::match(other, sums);
+    if (!constant)
       return failure();
-    std::optional<Tensor> constant = matchPerChannel(other, layer);
+    SmallVector<Operation *> moves;
+    while (sums.hasOneUse() &&
+           succeeded(constant->hoistAbove(sums.getDefiningOp())))
+      sums = moves.emplace_back(sums.getDefiningOp())->getOperand(0);
+    auto layer = sums.getDefiningOp<WeightedOp>();
+    if (!layer || !sums.hasOneUse() || !isFloat(layer.getInput()) ||
+        (!moves.empty() && !isa<ConvOp>(layer)))
+      return failure();
+    ArrayRef<float> values = constant->values;
     std::optional<Tensor> bias = matchConstant(layer.getBias());
-    if (!constant || !bias)
+    if (!bias ||
+        (values.size() != 1 && constant->axis != layer.getResultChannelAxis()))
       return failure();
 
     Location loc = layer.getLoc();
-    ArrayRef<float> values = constant->getValues<float>();
+    rewriter.setInsertionPoint(layer);
     Value newWeights = layer.getWeights();
     if constexpr (std::is_same_v<Op, MulOp>) {
       std::optional<Tensor> weights = matchConstant(newWeights);
@@ -138,9 +198,12 @@ struct FoldIntoLayer : OpRewritePattern<Op> {
     Value folded =
         recreate(rewriter, layer, {layer.getInput(), newWeights, newBias},
                  sums.getType());
-    folded.getDefiningOp()->setLoc(joinOrigins(layer, op));
-    rewriter.replaceOp(op, folded);
-    rewriter.eraseOp(layer);
+    rewriter.replaceOp(layer, folded);
+    // These no longer compute the tensors that they were named for.
+    moves.push_back(folded.getDefiningOp());
+    for (Operation *changed : moves)
+      changed->setLoc(joinOrigins(changed, op));
+    rewriter.replaceOp(op, moves.front()->getResult(0));
     return success();
   }
 };

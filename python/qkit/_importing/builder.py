@@ -3,7 +3,7 @@
 import dataclasses
 from collections.abc import Hashable, Sequence
 from functools import reduce
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,7 +16,6 @@ from qkit._importing.operands import (
     INDEX_TYPES,
     NARROW_CODE_TYPES,
     Operand,
-    Signal,
     Tensor,
     UnsupportedError,
     as_integers,
@@ -27,27 +26,7 @@ from qkit._importing.operands import (
 )
 from qkit._native import GraphBuilder, Quantization
 
-# On a Signal these work on its images, so that no reshape keeps them from fusing with a layer.
-_ON_IMAGES = {
-    *("add", "batch_norm", "clip", "concat", "div", "math", "minimum", "mul", "relu", "sigmoid"),
-    *("dequantize", "quantize", "recast", "step"),
-    *("pad", "resize", "slice", "take"),
-}
 _MOVES = {"concat", "pad", "reshape", "slice", "take", "transpose"}
-
-
-class Origin(NamedTuple):
-    node: str
-    source_type: str
-    tensor: str
-
-
-@dataclasses.dataclass(frozen=True, kw_only=True)
-class StoredCodes(Tensor):
-    """A quantized constant, or its floats. A layer may need the codes in another shape."""
-
-    codes: NDArray[Any]
-    quantization: Quantization
 
 
 class Builder:
@@ -58,12 +37,6 @@ class Builder:
         # A tensor's axis of each symbolic size, by the size's `identity`.
         self.places: dict[Hashable, tuple[Tensor, int]] = {}
         self.batch = FreedBatch()
-        self.origin = Origin("", "", "")
-
-    def set_origin(self, origin: Origin) -> None:
-        """Names the ops that follow."""
-        self.origin = origin
-        self._graph.set_origin(*origin)
 
     def op(
         self,
@@ -74,13 +47,6 @@ class Builder:
         **attributes: Any,
     ) -> Tensor:
         """Adds `qkit.<name>`. Its result has that `quantization`, or that plain `element` type."""
-        has_signal = any(isinstance(operand, Signal) for operand in operands)
-        if has_signal and name in _ON_IMAGES and all(operand.ndim <= 3 for operand in operands):
-            if attributes.get("axis") == 2:
-                attributes["axis"] = 3
-            rows = map(self.one_row, operands)
-            return self.signal(self.op(name, *rows, quantization=quantization, **attributes))
-
         values = [operand.value for operand in operands]
         if name not in ("cast", "iota") and any(value.dtype == "float64" for value in values):
             raise UnsupportedError("float64 data")
@@ -88,8 +54,6 @@ class Builder:
         shapes = [operand.shape for operand in operands]
         shape = result_extents(name, shapes, attributes, value.shape)
         is_known = all(operand.is_constant for operand in operands)
-        if name == "dequantize" and isinstance(operands[0], StoredCodes):
-            return dataclasses.replace(operands[0], value=value)
         stated = operands[0].stated_dtype if name in _MOVES else None
         result = Tensor(value, shape, is_known, stated_dtype=stated)
         self.batch.follow(name, operands, attributes, result)
@@ -99,8 +63,6 @@ class Builder:
         if array.size == 0:
             raise UnsupportedError("an empty constant")
         value = self._graph.constant(np.require(array, requirements=["C", "A"]), quantization)
-        if quantization:
-            return StoredCodes(value, array.shape, True, codes=array, quantization=quantization)
         return Tensor(value, array.shape, is_constant=True)
 
     def floats(self, operand: Operand) -> Tensor:
@@ -183,23 +145,6 @@ class Builder:
             for found, wanted in zip(result.shape, shape, strict=True)
         ]
         return dataclasses.replace(result, shape=tuple(extents))
-
-    def one_row(self, tensor: Tensor) -> Tensor:
-        """Takes `[N, C, L]` to `[N, C, 1, L]`, and likewise what broadcasts against it."""
-        if isinstance(tensor, Signal):
-            return restated(tensor.images, dtype_of(tensor))
-        if isinstance(tensor, StoredCodes) and (tensor.ndim, tensor.quantization.axis) == (3, 0):
-            # No reshape takes codes with a scale for each filter.
-            codes = self.constant(tensor.codes[:, :, np.newaxis], tensor.quantization)
-            return self.op("dequantize", codes) if dtype_of(tensor) == "float32" else codes
-        *leading, length = tensor.shape or (1,)
-        return self.reshape(tensor, [*leading, 1, length]) if leading else tensor
-
-    def signal(self, images: Tensor) -> Signal:
-        """Undoes `one_row`."""
-        flat = self.reshape(images, [*images.shape[:2], images.shape[3]])
-        signal = Signal(flat.value, flat.shape, flat.is_constant, images=images)
-        return restated(signal, dtype_of(images))
 
 
 def _sizes(tensor: Tensor, shape: Sequence[Extent]) -> list[int]:

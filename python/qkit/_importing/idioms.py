@@ -42,6 +42,15 @@ def with_rank(build: Builder, x: Tensor, rank: int) -> Tensor:
     return build.reshape(x, [*[1] * (rank - x.ndim), *x.shape])
 
 
+def one_row(build: Builder, x: Operand) -> Operand:
+    """Takes `[N, C, L]` to `[N, C, 1, L]`, since a 1-D layer is a 2-D one on such images."""
+    return reshape(build, x, [*x.shape[:2], 1, x.shape[2]])
+
+
+def without_row(build: Builder, images: Tensor) -> Tensor:
+    return build.reshape(images, [*images.shape[:2], images.shape[3]])
+
+
 def transpose(build: Builder, x: Operand, permutation: list[int]) -> Operand:
     if isinstance(x, Tensor):
         return build.op("transpose", x, permutation=permutation)
@@ -73,7 +82,7 @@ def reduce_by_pool(build: Builder, op: str, x: Tensor, axes: list[int], keeps_ax
     if layout is None:
         raise UnsupportedError(f"axes = {axes}" if axes else "all axes")
     if x.ndim == 3:
-        result = build.op(op, build.one_row(x), layout=layout)
+        result = build.op(op, build.tensor(one_row(build, x)), layout=layout)
     elif len(reduced) == 2:
         result = build.op(op, x, layout=layout)
     elif isinstance(x.shape[reduced[0]], Symbol):
@@ -82,7 +91,7 @@ def reduce_by_pool(build: Builder, op: str, x: Tensor, axes: list[int], keeps_ax
         kernel = [x.shape[axis] if axis in reduced else 1 for axis in (2, 3)]
         result = build.op(op, x, layout=layout, kernel=kernel)
     if keeps_axes:
-        return build.signal(result) if x.ndim == 3 else result
+        return without_row(build, result) if x.ndim == 3 else result
     kept = [axis for axis in range(x.ndim) if axis not in reduced]
     return build.reshape(result, [result.shape[axis if axis < x.ndim - 1 else 3] for axis in kept])
 

@@ -16,7 +16,7 @@ The graph computes in few types. A Tensor of another is held in one of those, an
 """
 
 from dataclasses import dataclass, field, replace
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -60,18 +60,10 @@ class Tensor:
         return len(self.shape)
 
 
-@dataclass(frozen=True, kw_only=True)
-class Signal(Tensor):
-    """`[N, C, L]`, reshaped from images of one row, which is how 1-D layers are computed."""
-
-    images: Tensor
-
-
 Operand: TypeAlias = Tensor | NDArray[Any]
-_Tensor = TypeVar("_Tensor", bound=Tensor)
 
 
-def restated(tensor: _Tensor, dtype: str) -> _Tensor:
+def restated(tensor: Tensor, dtype: str) -> Tensor:
     """Gives a type to a tensor that is held as that type is."""
     if dtype == dtype_of(tensor):
         return tensor

@@ -1,7 +1,6 @@
-"""Padding. A pad is built at once, and remembers its input, for a window that can pad itself."""
+"""Padding."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
 from typing import TypeAlias
 
 from qkit._importing import selections, sizes
@@ -13,14 +12,8 @@ from qkit._native import Quantization
 Pads: TypeAlias = Sequence[tuple[int, int]]  # Before and after, for each axis.
 
 
-@dataclass(frozen=True, kw_only=True)
-class Padded(Tensor):
-    source: Tensor
-    pads: Pads
-    filling: float = 0
-
-
 def pad(build: Builder, x: Operand, pads: Pads, border: str) -> Tensor:
+    """A border of zeros gives codes their zero point."""
     result = _cropped(build, x, pads)
     for axis, ends in enumerate(pads):
         if max(ends) > 0:
@@ -39,22 +32,7 @@ def pad_with(build: Builder, x: Operand, pads: Pads, value: Operand) -> Tensor:
         return _framed(build, build.numbers(source), pads, build.numbers(value))
     if dtype in NARROW_CODE_TYPES:
         source = build.codes(source, Quantization(dtype, [1.0], [value.item()], None))
-    return replace(pad_with_zeros(build, source, pads), filling=value.item())
-
-
-def pad_with_zeros(build: Builder, x: Tensor, pads: Pads) -> Padded:
-    """Codes get their zero point. No pad may be negative."""
-    y = pad(build, x, pads, "zero")
-    return Padded(y.value, y.shape, y.is_constant, stated_dtype=y.stated_dtype, source=x, pads=pads)
-
-
-def without_padding(x: Operand, axes: Sequence[int], zero: float = 0) -> tuple[Operand, list[int]]:
-    """Takes off a border of `zero` along just those axes. Returns its starts, then its ends."""
-    if isinstance(x, Padded) and x.filling == zero:
-        padded = {axis for axis, ends in enumerate(x.pads) if any(ends)}
-        if padded <= set(axes):
-            return x.source, [x.pads[axis][end] for end in (0, 1) for axis in axes]
-    return x, [0] * (2 * len(axes))
+    return pad(build, source, pads, "zero")
 
 
 def same_pads(size: Extent, span: int, stride: int) -> tuple[int, int]:

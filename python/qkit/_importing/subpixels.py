@@ -6,7 +6,6 @@ With stride 2 and taps `a b c d`, phase 0 has the kernel `c a`, and phase 1 has 
 gets output channels of its own, in the order (group, row phase, column phase, channel).
 """
 
-import itertools
 import math
 from dataclasses import dataclass, replace
 from typing import Any
@@ -14,11 +13,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from qkit._importing import constants, selections
+from qkit._importing import constants, idioms, padding, selections
 from qkit._importing.builder import Builder
 from qkit._importing.extents import Extent, product
-from qkit._importing.operands import Tensor
-from qkit._importing.weights import Meaning, Weights
+from qkit._importing.operands import Operand, Tensor
 
 
 @dataclass(frozen=True)
@@ -50,6 +48,11 @@ class Axis:
         return math.gcd(*(tap * self.dilation // self.stride for tap in range(self.taps))) or 1
 
     @property
+    def kernel(self) -> int:
+        """Its number of taps."""
+        return self.reach // self.spacing + 1
+
+    @property
     def pads(self) -> tuple[int, int]:
         """Just enough for the ordinary convolution to give every output that is kept."""
         before = self.reach - self.crops[0] // self.stride
@@ -63,10 +66,12 @@ class Axis:
         start = self.crops[0] - (self.reach - before) * self.stride
         return start, (before + after - self.reach) * self.stride - start - self.surplus
 
-    def place(self, tap: int) -> tuple[int, int]:
-        """Returns a tap's phase, and its position in the kernel of that phase."""
-        back, phase = divmod(tap * self.dilation, self.stride)
-        return phase, (self.reach - back) // self.spacing
+    def sources(self) -> NDArray[Any]:
+        """Returns the kernel of each phase, as taps that count from 1. A gap has 0."""
+        kernels = np.zeros((self.stride, self.kernel), np.int64)
+        back, phase = np.divmod(np.arange(self.taps) * self.dilation, self.stride)
+        kernels[phase, (self.reach - back) // self.spacing] = np.arange(self.taps) + 1
+        return kernels
 
 
 @dataclass(frozen=True)
@@ -82,17 +87,17 @@ class Subpixels:
         dilations = [self.rows.spacing, self.columns.spacing]
         return {"pads": [top, left, bottom, right], "dilations": dilations, "groups": self.groups}
 
-    def weights(self, source: Weights) -> Weights:
+    def filters(self, build: Builder, w: Operand) -> Operand:
         """Takes `[C, O / groups, KH, KW]` to `[O * phases, C / groups, KH', KW']`."""
-        if source.meaning is None:
-            return Weights(self._filters(source.values, 0), None)
-        scales, zero_points = (self._by_filter(array) for array in source.parameters())
-        if any((array != array[:, :1]).any() for array in (scales, zero_points)):
-            return Weights(self._filters(source.floats(), 0), None)
-        zeros = self.by_channel(zero_points[:, 0])
-        meaning = Meaning(self.by_channel(scales[:, 0]).tolist(), zeros.tolist(), 0)
-        codes = self._filters(source.values, zeros.reshape(-1, 1, 1, 1))
-        return Weights(codes, source.meaning if source.meaning.axis is None else meaning)
+        axes, counts = (self.rows, self.columns), [it for it in w.shape if isinstance(it, int)]
+        constants.check_size([*counts[:2], *(axis.stride * axis.kernel for axis in axes)])
+        pads = [(0, 0), (0, 0), (1, 0), (1, 0)]
+        w = padding.pad(build, w, pads, "zero") if isinstance(w, Tensor) else np.pad(w, pads)
+        w = selections.gather(build, w, 3, self.columns.sources())
+        w = selections.gather(build, w, 2, self.rows.sources())
+        w = idioms.reshape(build, w, [self.groups, counts[0] // self.groups, *w.shape[1:]])
+        w = idioms.transpose(build, w, [0, 3, 5, 2, 1, 4, 6])
+        return idioms.reshape(build, w, [product(w.shape[:4]), *w.shape[4:]])
 
     def by_channel(self, values: NDArray[Any]) -> NDArray[Any]:
         """Repeats what each output channel has, such as a bias, for its phases."""
@@ -121,23 +126,3 @@ class Subpixels:
                 size = product([image[index - 1], axis.stride])
                 y = replace(y, shape=(*y.shape[:index], size, *y.shape[index + 1 :]))
         return y
-
-    def _grouped(self, array: NDArray[Any]) -> NDArray[Any]:
-        """Returns `[groups, O / groups, C / groups, KH, KW]`."""
-        return array.reshape(self.groups, -1, *array.shape[1:]).swapaxes(1, 2)
-
-    def _by_filter(self, array: NDArray[Any]) -> NDArray[Any]:
-        return self._grouped(array).reshape(self.groups * array.shape[1], -1)
-
-    def _filters(self, values: NDArray[Any], zero: Any) -> NDArray[Any]:
-        taps, axes = self._grouped(values), (self.rows, self.columns)
-        kernel = [axis.reach // axis.spacing + 1 for axis in axes]
-        shape = [self.groups, *(axis.stride for axis in axes), *taps.shape[1:3], *kernel]
-        constants.check_size(shape)
-        filters = np.empty([math.prod(shape[:4]), *shape[4:]], values.dtype)
-        filters[...] = zero
-        phases = filters.reshape(shape)
-        for row, column in itertools.product(range(self.rows.taps), range(self.columns.taps)):
-            (down, y), (across, x) = self.rows.place(row), self.columns.place(column)
-            phases[:, down, across, :, :, y, x] = taps[..., row, column]
-        return filters

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from qkit._importing.builder import Builder, StoredCodes
-from qkit._importing.operands import Operand, Tensor, as_array, dtype_of
+from qkit._importing.builder import Builder
+from qkit._importing.operands import Tensor, dtype_of
 from qkit._native import Quantization
 
 
@@ -21,14 +21,6 @@ class Meaning(NamedTuple):
 class Weights:
     values: NDArray[Any]
     meaning: Meaning | None  # Of codes.
-
-    @staticmethod
-    def of(operand: Operand, role: str) -> "Weights":
-        """Takes an array, or the floats of dequantized codes."""
-        if not isinstance(operand, StoredCodes):
-            return Weights(as_array(operand, role), None)
-        kind = operand.quantization
-        return Weights(operand.codes, Meaning(kind.scales, kind.zero_points, kind.axis))
 
     def transpose(self, *permutation: int) -> "Weights":
         meaning = self.meaning
@@ -46,12 +38,6 @@ class Weights:
             np.broadcast_to(np.array(scales, np.float32).reshape(shape), self.values.shape),
             np.broadcast_to(np.array(zero_points).reshape(shape), self.values.shape),
         )
-
-    def floats(self) -> NDArray[Any]:
-        if self.meaning is None:
-            return self.values
-        scales, zero_points = self.parameters()
-        return np.asarray((self.values - zero_points).astype(np.float32) * scales)
 
     def tensor(self, build: Builder) -> Tensor:
         if self.meaning is None:

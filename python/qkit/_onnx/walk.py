@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 import qkit._onnx.ops  # noqa: F401 (registers the converters)
 from qkit._importing import conversions, sizes, symbolic
-from qkit._importing.builder import Builder, Origin
+from qkit._importing.builder import Builder
 from qkit._importing.extents import Unknown
 from qkit._importing.fills import Fill, broadcast, without_fill
 from qkit._importing.operands import (
@@ -166,7 +166,7 @@ class _Walk:
         lengths = [dim.dim_value if dim.dim_value > 0 else None for dim in declared.shape.dim]
         names = _dim_names(declared, lengths)
         value = self._graph.input(name, dtype, lengths, names)
-        self._builder.set_origin(Origin(name, "Input", f"{name}.held"))
+        self._graph.set_origin(name, "Input", f"{name}.held")
         port = Tensor(value, self._namesakes.add_input(lengths, names), is_constant=False)
         sizes.note(self._builder, port)
         self._builder.batch.note_input(port, stated)
@@ -174,7 +174,7 @@ class _Walk:
 
     def _add_node(self, call: _Call) -> None:
         node = call.node
-        self._builder.set_origin(Origin(node.name, node.op_type, node.outputs[0]))
+        self._graph.set_origin(node.name, node.op_type, node.outputs[0])
         has_data = any(isinstance(self._operands.get(name), Tensor) for name in node.inputs)
         fetch = self._as_data if call.broadcasts and has_data else self._operand
         for name, operand in self._convert(call, fetch).items():

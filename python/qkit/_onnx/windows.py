@@ -5,7 +5,6 @@ from typing import Any
 
 from qkit._importing import padding
 from qkit._importing.extents import Extent
-from qkit._importing.operands import Operand
 from qkit._onnx.registry import Attributes, anything, of_length, one_of
 
 AUTO_PAD = one_of("NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER")
@@ -15,19 +14,6 @@ CONV_ATTRIBUTES = {
 }
 # What the one row of a 1-D window has.
 _ROW = {"dilations": 1, "kernel_shape": 1, "output_padding": 0, "output_shape": 1, "strides": 1}
-
-
-def with_padding(x: Operand, attributes: Attributes, zero: float = 0) -> tuple[Operand, Attributes]:
-    """Moves a Pad that made `x` into the attributes of the window that reads it."""
-    source, added = padding.without_padding(x, range(2, x.ndim), zero)
-    own = attributes.get("pads", [0] * len(added))
-    is_explicit = attributes["auto_pad"] == "NOTSET" or (
-        attributes["auto_pad"] == "VALID" and not any(own)
-    )
-    if source is x or not is_explicit or len(own) != len(added) or min(own) < 0:
-        return x, attributes
-    pads = [a + b for a, b in zip(own, added, strict=True)]
-    return source, {**attributes, "auto_pad": "NOTSET", "pads": pads}
 
 
 def explicit_pads(

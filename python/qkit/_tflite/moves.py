@@ -39,7 +39,7 @@ def concatenation(build: Builder, options: Options, first: Operand, *rest: Opera
 
 
 def pad(build: Builder, options: Options, x: Operand, paddings: Operand) -> Operand:
-    return padding.pad_with_zeros(build, build.tensor(x), _pads(x, paddings))
+    return padding.pad(build, x, _pads(x, paddings), "zero")
 
 
 def mirror_pad(build: Builder, options: Options, x: Operand, paddings: Operand) -> Operand:

@@ -2,12 +2,14 @@
 
 from typing import Any
 
+import numpy as np
+
 from qkit._importing import padding
 from qkit._importing.builder import Builder
 from qkit._importing.idioms import as_images
 from qkit._importing.operands import Operand, UnsupportedError, as_array, as_integers
 from qkit._importing.subpixels import Axis, Subpixels
-from qkit._importing.weights import Weights
+from qkit._importing.weights import Meaning, Weights
 from qkit._tflite.codes import layer
 from qkit._tflite.graph import Options
 
@@ -52,7 +54,7 @@ def transposed_conv(
         axes.append(Axis(taps, stride, 1, (before, (size - 1) * stride + taps - before - wanted)))
 
     plan = Subpixels(axes[0], axes[1], groups=1)
-    filters = plan.weights(weights).transpose(0, 2, 3, 1)
+    filters = _phase_filters(build, plan, weights).transpose(0, 2, 3, 1)
     bias = None if b is None else plan.by_channel(as_array(b, "biases"))
     sums = layer(build, "conv", images, filters, bias, channel_axis=0, **plan.geometry)
     return plan.interleave(build, sums, images.shape[1:3])
@@ -72,6 +74,19 @@ def of_rank(weights: Weights, rank: int) -> Weights:
     return weights
 
 
+def _phase_filters(build: Builder, plan: Subpixels, weights: Weights) -> Weights:
+    meaning, (_, zero_points) = weights.meaning, weights.parameters()
+    if meaning and meaning.axis is not None:
+        if meaning.axis != 1:
+            raise UnsupportedError("a scale for each index of an axis other than the filters'")
+        scales, zeros = (plan.by_channel(np.array(it)).tolist() for it in meaning[:2])
+        meaning = Meaning(scales, zeros, 0)
+    # A phase that lacks a tap gets the zero point there.
+    steps = as_array(plan.filters(build, weights.values - zero_points), "weights")
+    codes = steps + plan.by_channel(zero_points[0, :, :1, :1]).reshape(-1, 1, 1, 1)
+    return Weights(codes.astype(weights.values.dtype), meaning)
+
+
 def _convolve(
     build: Builder, options: Options, x: Operand, weights: Weights, b: Operand | None
 ) -> Operand:
@@ -85,15 +100,6 @@ def _convolve(
     geometry = _window_geometry(options)
     geometry["dilations"] = [options["DilationHFactor"], options["DilationWFactor"]]
     geometry["groups"] = channels // group_channels
-    source, pads = padding.without_padding(images, (1, 2))
-    is_fixed = all(isinstance(size, int) for size in images.shape[1:3])
-    if source is not images and (is_fixed or "auto_pad" not in geometry):
-        if geometry.pop("auto_pad", None):  # `qkit.conv` takes that or `pads`, not both.
-            for axis, stride in enumerate(_strides(options)):
-                span = (weights.values.shape[1 + axis] - 1) * geometry["dilations"][axis] + 1
-                before, after = padding.same_pads(images.shape[1 + axis], span, stride)
-                pads[axis::2] = pads[axis] + before, pads[axis + 2] + after
-        images, geometry["pads"] = build.tensor(source), pads
     return layer(build, "conv", images, weights, b, channel_axis=0, **geometry)
 
 

@@ -99,3 +99,21 @@ func.func @division_by_powers_of_two(%x: tensor<2xf32>) -> tensor<2xf32> {
   %0 = qkit.div %x, %c : (tensor<2xf32>, tensor<2xf32>) -> tensor<2xf32>
   return %0 : tensor<2xf32>
 }
+
+// Two phases of two channels each are spread over pixels, as in a transposed convolution.
+// CHECK-LABEL: @through_the_moves_of_subpixels
+// CHECK: %[[BIAS:.*]] = qkit.constant dense<[1.000000e+00, 1.000000e+00, 2.000000e+00, 2.000000e+00]>
+// CHECK-NEXT: qkit.conv %arg0, %arg1, %[[BIAS]]
+// CHECK-NOT: qkit.add
+func.func @through_the_moves_of_subpixels(%x: tensor<1x1x?x3xf32>, %w: tensor<4x1x1x3xf32>)
+    -> tensor<1x2x1x?xf32> {
+  %zeros = qkit.constant dense<0.0> : tensor<4xf32>
+  %offsets = qkit.constant dense<[[[1.0]], [[2.0]]]> : tensor<2x1x1xf32>
+  %0 = qkit.conv %x, %w, %zeros
+      : (tensor<1x1x?x3xf32>, tensor<4x1x1x3xf32>, tensor<4xf32>) -> tensor<1x1x?x4xf32>
+  %1 = qkit.take %0 {axis = 3, indices = array<i64: 0, 2, 1, 3>} : (tensor<1x1x?x4xf32>) -> tensor<1x1x?x4xf32>
+  %2 = qkit.reshape %1 {shape = array<i64: 1, 1, -1, 2>} : (tensor<1x1x?x4xf32>) -> tensor<1x1x?x2xf32>
+  %3 = qkit.transpose %2 {permutation = array<i64: 0, 3, 1, 2>} : (tensor<1x1x?x2xf32>) -> tensor<1x2x1x?xf32>
+  %4 = qkit.add %3, %offsets : (tensor<1x2x1x?xf32>, tensor<2x1x1xf32>) -> tensor<1x2x1x?xf32>
+  return %4 : tensor<1x2x1x?xf32>
+}

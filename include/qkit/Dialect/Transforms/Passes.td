@@ -17,11 +17,37 @@ class Qkit_Pass<string name> : Pass<name, "::mlir::func::FuncOp"> {
 // Passes that define the model. They may change bits, and run once.
 //===----------------------------------------------------------------------===//
 
+def SimplifyMovesPass : Qkit_Pass<"qkit-simplify-moves"> {
+  let summary = "Remove or shorten the ops that only move elements";
+  let description = [{
+    An importer converts one node at a time, which leaves moves that would keep
+    kernels from fusing.
+
+    - A `qkit.pad` of zeros becomes the padding of the convolution or the average
+      pool that reads it.
+    - A 1-D layer is a 2-D one between two reshapes. The second sinks through
+      pointwise ops, and those that work along one axis, until it cancels the
+      first of the next layer. A mean or a maximum along the signal becomes a
+      pool, which changes the last bits of a mean.
+    - Moves of a dequantized constant are done on its codes. The result is floats
+      only if no single axis has the scales.
+  }];
+}
+
+def RaiseIdiomsPass : Qkit_Pass<"qkit-raise-idioms"> {
+  let summary = "Make one op of the several that exporters write for it";
+  let description = [{
+    A sum or a mean of looked-up rows, which may each have a weight, becomes one
+    `qkit.gather_reduce`. That sums in another order, and so changes the last bits.
+  }];
+}
+
 def FoldBatchNormPass : Qkit_Pass<"qkit-fold-batch-norm"> {
   let summary = "Fold per-channel gains and offsets into weights and biases";
   let description = [{
     Expands `qkit.batch_norm`, and folds a `qkit.mul` or `qkit.add` by one
     constant for each channel into the float convolution or matmul before it.
+    After a convolution, moves may lie in between, as in a transposed convolution.
     Changes the last bits of results.
 
     First, a `qkit.div` by constants becomes a `qkit.mul` by their reciprocals,

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from qkit._importing import choices, constants, conversions, idioms, lookups, powers, symbolic
+from qkit._importing import choices, constants, conversions, idioms, powers, symbolic
 from qkit._importing.builder import Builder
 from qkit._importing.formulas import Numbers, floats
 from qkit._importing.operands import (
@@ -76,8 +76,6 @@ def absolute(build: Builder, attributes: Attributes, x: Operand) -> Operand:
 def mul(build: Builder, attributes: Attributes, a: Operand, b: Operand) -> Operand:
     if (folded := _fold(build, np.multiply, symbolic.multiply, a, b)) is not None:
         return folded
-    if constants.common_type(a, b) in FLOAT_TYPES:
-        return lookups.multiply(build, build.floats(a), build.floats(b))
     return _compute(build, operator.mul, a, b)
 
 

@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 
+from qkit._importing import idioms
 from qkit._importing.builder import Builder
-from qkit._importing.idioms import as_images
-from qkit._importing.operands import Operand, Tensor, dtype_of
-from qkit._onnx.meanings import as_biases, as_weights, per_tensor
+from qkit._importing.operands import Operand, Tensor, UnsupportedError, dtype_of, is_constant
+from qkit._onnx.meanings import as_activations, as_biases, as_weights, per_tensor
 from qkit._onnx.registry import Attributes, converter
-from qkit._onnx.windows import CONV_ATTRIBUTES, as_two_dimensional, window_geometry, with_padding
+from qkit._onnx.windows import CONV_ATTRIBUTES, as_two_dimensional, window_geometry
 
 
 @converter("Conv", CONV_ATTRIBUTES)
@@ -17,9 +17,8 @@ def conv(
     build: Builder, attributes: Attributes, x: Operand, w: Operand, b: Operand | None = None
 ) -> Operand:
     """1-D or 2-D, with constant weights and biases."""
-    x, attributes = with_padding(x, attributes)
-    images, weights = build.floats(x), build.parameters(w, "weights")
-    count = _filter_count(images, weights)
+    images, count = build.floats(x), _filter_count(x, w)
+    weights = build.parameters(_as_filters(build, w), "weights")
     bias = build.parameters(np.zeros(count, np.float32) if b is None else b, "biases")
     return _convolve(build, attributes, images, weights, bias)
 
@@ -56,16 +55,22 @@ def convolve_codes(
     b: Operand | None,
     **result_type: Any,
 ) -> Tensor:
-    meaning = per_tensor(dtype_of(x), x_scale, x_zero_point)
-    x, attributes = with_padding(x, attributes, zero=meaning.zero_points[0])
-    images, weights = build.codes(x, meaning), as_weights(build, w, w_scale, w_zero_point, axis=0)
-    bias = as_biases(build, b, _filter_count(images, weights))
+    images, count = as_activations(build, x, x_scale, x_zero_point), _filter_count(x, w)
+    weights = as_weights(build, _as_filters(build, w), w_scale, w_zero_point, axis=0)
+    bias = as_biases(build, b, count)
     return _convolve(build, attributes, images, weights, bias, **result_type)
 
 
-def _filter_count(x: Tensor, weights: Tensor) -> int:
+def _as_filters(build: Builder, w: Operand) -> Operand:
+    return idioms.one_row(build, w) if w.ndim == 3 else w
+
+
+def _filter_count(x: Operand, weights: Operand) -> int:
     """Also checks the ranks."""
-    rank = 3 if x.ndim == 3 else as_images(x).ndim
+    if not is_constant(weights):
+        raise UnsupportedError("computed weights")
+    if (rank := x.ndim) not in (3, 4):
+        raise UnsupportedError(f"an input of rank {rank}")
     if weights.ndim != rank:
         raise ValueError(f"its weights must have rank {rank}, but have shape {list(weights.shape)}")
     count = weights.shape[0]
@@ -84,11 +89,11 @@ def _convolve(
     attributes = as_two_dimensional(attributes, x.ndim)
     is_signal = x.ndim == 3
     if is_signal:
-        x, weights = build.one_row(x), build.one_row(weights)
+        x = build.tensor(idioms.one_row(build, x))
     kernel = list(weights.shape[2:])
     if attributes.get("kernel_shape", kernel) != kernel:
         raise ValueError(f"kernel_shape is {attributes['kernel_shape']}, but the weights' {kernel}")
     geometry = window_geometry(attributes)
     geometry |= {"dilations": attributes.get("dilations", [1, 1]), "groups": attributes["group"]}
     result = build.op("conv", x, weights, bias, **result_type, **geometry)
-    return build.signal(result) if is_signal else result
+    return idioms.without_row(build, result) if is_signal else result

@@ -1,10 +1,9 @@
 """Matrix products, normalization and softmax."""
 
-from qkit._importing import constants, idioms, products
+from qkit._importing import idioms, products
 from qkit._importing.builder import Builder
 from qkit._importing.extents import product
 from qkit._importing.operands import Operand, is_constant, normalize_axis
-from qkit._onnx.ops.transposed import Interleaved, interleave
 from qkit._onnx.registry import Attributes, anything, converter, one_of
 
 
@@ -47,10 +46,6 @@ def batch_normalization(
     build: Builder, attributes: Attributes, x: Operand, *parameters: Operand
 ) -> Operand:
     """Constant parameters, and no training mode."""
-    arrays = constants.known(*parameters)
-    if isinstance(x, Interleaved) and arrays and all(it.shape == x.shape[1:2] for it in arrays):
-        sums = batch_normalization(build, attributes, x.sums, *map(x.plan.by_channel, arrays))
-        return interleave(build, x.plan, build.tensor(sums), x.image)
     operands = [build.parameters(parameter, "parameters") for parameter in parameters]
     return build.op("batch_norm", build.floats(x), *operands, epsilon=attributes["epsilon"])
 

@@ -9,7 +9,7 @@ from onnx import TensorProto
 from qkit._importing import idioms
 from qkit._importing.builder import Builder
 from qkit._importing.formulas import Numbers, floats
-from qkit._importing.operands import Operand, Signal, UnsupportedError, normalize_axis
+from qkit._importing.operands import Operand, UnsupportedError, normalize_axis
 from qkit._onnx.registry import Attributes, anything, converter, one_of
 
 _STATISTICS = {"epsilon": anything, "stash_type": one_of(TensorProto.FLOAT)}
@@ -71,8 +71,6 @@ def group_normalization(
         spread = build.op("take", each, axis=3, indices=sources)
         # The transpose lets the layout pass see these as channels-last, like the images.
         pixels = build.op("transpose", spread, permutation=[0, 3, 1, 2])
-        if isinstance(x, Signal):
-            return Numbers(build, build.signal(pixels))
         return Numbers(build, build.reshape(pixels, means.shape))
 
     y, _, _ = _standardize(floats(build, x), group_means, attributes["epsilon"])
@@ -129,7 +127,7 @@ def _gain(variance: Numbers, epsilon: float) -> Numbers:
 
 def _channel_means(x: Numbers) -> Numbers:
     axes = list(range(2, x.tensor.ndim))
-    if len(axes) == 2 or isinstance(x.tensor, Signal):
+    if len(axes) == 2:
         return Numbers(x.build, idioms.mean(x.build, x.tensor, axes, keeps_axes=True))
     return x.reduce("mean", axes)
 

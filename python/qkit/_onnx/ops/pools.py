@@ -1,6 +1,5 @@
 """Pooling. What the dialect's pools cannot do is composed of takes and reductions."""
 
-import operator
 from typing import Any
 
 import numpy as np
@@ -9,16 +8,10 @@ from numpy.typing import NDArray
 from qkit._importing import constants
 from qkit._importing.builder import Builder
 from qkit._importing.extents import product
-from qkit._importing.idioms import as_images
+from qkit._importing.idioms import as_images, one_row, without_row
 from qkit._importing.operands import Operand, Tensor, UnsupportedError
 from qkit._onnx.registry import Attributes, anything, converter, one_of
-from qkit._onnx.windows import (
-    AUTO_PAD,
-    as_two_dimensional,
-    explicit_pads,
-    window_geometry,
-    with_padding,
-)
+from qkit._onnx.windows import AUTO_PAD, as_two_dimensional, explicit_pads, window_geometry
 
 _POOL = {
     **dict.fromkeys(("dilations", "kernel_shape", "pads", "strides"), anything),
@@ -47,7 +40,6 @@ def average_pool(build: Builder, attributes: Attributes, x: Operand) -> Operand:
     """As MaxPool. With dilation or beyond 2-D, no `count_include_pad` if `ceil_mode` adds a
     window."""
     if _is_plain(attributes, x):
-        x, attributes = _with_counted_padding(x, attributes)
         geometry, count_pads = _geometry(attributes, x.ndim), bool(attributes["count_include_pad"])
         return _pool(build, "avg_pool", build.floats(x), count_pads=count_pads, **geometry)
     result, pads = build.floats(x), explicit_pads(attributes, x.shape, attributes["kernel_shape"])
@@ -92,7 +84,7 @@ def _global_pool(build: Builder, op: str, x: Tensor) -> Tensor:
 
 def _pool(build: Builder, op: str, x: Tensor, **attributes: Any) -> Tensor:
     if x.ndim == 3:
-        return build.signal(build.op(op, build.one_row(x), **attributes))
+        return without_row(build, build.op(op, build.tensor(one_row(build, x)), **attributes))
     return build.op(op, as_images(x), **attributes)
 
 
@@ -100,16 +92,6 @@ def _geometry(attributes: Attributes, rank: int) -> dict[str, Any]:
     attributes = as_two_dimensional(attributes, rank)
     kernel, ceil_mode = attributes["kernel_shape"], bool(attributes.get("ceil_mode"))
     return window_geometry(attributes) | {"kernel": kernel, "ceil_mode": ceil_mode}
-
-
-def _with_counted_padding(x: Operand, attributes: Attributes) -> tuple[Operand, Attributes]:
-    source, padded = with_padding(x, attributes)
-    counts_all = attributes["count_include_pad"] or not any(attributes.get("pads", []))
-    if source is x or not counts_all or attributes.get("ceil_mode"):
-        return x, attributes
-    if any(map(operator.ge, padded["pads"], attributes["kernel_shape"] * 2)):
-        return x, attributes
-    return source, {**padded, "count_include_pad": 1}
 
 
 def _taps(attributes: Attributes, x: Operand) -> dict[int, NDArray[Any]]:

@@ -1,4 +1,4 @@
-"""Reductions. Those of a table's rows join the lookup, and those of images become pools."""
+"""Reductions. Those of images become pools."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -7,14 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from qkit._importing import constants, conversions, idioms, logic, lookups
+from qkit._importing import constants, conversions, idioms, logic
 from qkit._importing.builder import Builder
 from qkit._importing.extents import product
 from qkit._importing.formulas import Numbers, floats
 from qkit._importing.operands import (
     FLOAT_TYPES,
     Operand,
-    Signal,
     Tensor,
     UnsupportedError,
     as_extents,
@@ -52,16 +51,11 @@ class _Reduction:
             result = function(wide, tuple(self.axes), keepdims=self.keeps_axes)
             return np.asarray(result).astype(array.dtype)
 
-    def of_rows(self, pooling: str) -> Operand | None:
-        if not lookups.can_pool(self.x, self.axes, pooling):
-            return None
-        return lookups.pool(self.build, self.x, self.axes[0], pooling, self.keeps_axes)
-
     def pooled(self, op: str, *dtypes: str) -> Operand | None:
         """A pool runs on codes, and in the layout of a convolution."""
         x = self.x
-        # The last axis by itself holds features, as in a transformer, unless a layer says not.
-        is_of_features = self.axes == [x.ndim - 1] and not isinstance(x, Signal)
+        # The last axis by itself holds features, as in a transformer.
+        is_of_features = self.axes == [x.ndim - 1]
         if isinstance(x, Tensor) and dtype_of(x) in dtypes and not is_of_features:
             with suppress(UnsupportedError):
                 return idioms.reduce_by_pool(self.build, op, x, self.axes, self.keeps_axes)
@@ -102,8 +96,8 @@ def _reduction(op_type: str) -> Callable[[_Reducer], _Reducer]:
 
 @_reduction("ReduceSum")
 def reduce_sum(r: _Reduction) -> Operand:
-    if (special := r.of_rows("sum") or r.folded(np.sum)) is not None:
-        return special
+    if (folded := r.folded(np.sum)) is not None:
+        return folded
     return r.result(r.sum(r.numbers()))
 
 
@@ -112,7 +106,7 @@ def reduce_mean(r: _Reduction) -> Operand:
     """Only floats."""
     if is_integer(dtype_of(r.x)):
         raise UnsupportedError(f"{dtype_of(r.x)} data")
-    special = r.of_rows("mean") or r.pooled("avg_pool", *FLOAT_TYPES) or r.folded(np.mean)
+    special = r.pooled("avg_pool", *FLOAT_TYPES) or r.folded(np.mean)
     return r.result(r.numbers().reduce("mean", r.axes)) if special is None else special
 
 

@@ -1,26 +1,16 @@
-"""ConvTranspose. It remembers its ordinary convolution, so that a batch norm can fold into that."""
-
-from dataclasses import dataclass
+"""ConvTranspose."""
 
 import numpy as np
 
+from qkit._importing import idioms, selections
 from qkit._importing.builder import Builder
 from qkit._importing.extents import Extent
-from qkit._importing.idioms import as_images
-from qkit._importing.operands import Operand, Tensor, UnsupportedError
+from qkit._importing.operands import Operand, UnsupportedError, is_constant
 from qkit._importing.subpixels import Axis, Subpixels
-from qkit._importing.weights import Weights
 from qkit._onnx.registry import Attributes, converter, of_length
 from qkit._onnx.windows import CONV_ATTRIBUTES, as_two_dimensional
 
 _LARGEST_STEP = 2**16
-
-
-@dataclass(frozen=True, kw_only=True)
-class Interleaved(Tensor):
-    plan: Subpixels
-    sums: Tensor
-    image: tuple[Extent, ...]
 
 
 @converter(
@@ -31,51 +21,37 @@ def conv_transpose(
     build: Builder, attributes: Attributes, x: Operand, w: Operand, b: Operand | None = None
 ) -> Operand:
     """1-D or 2-D, with constant weights and biases. `output_shape` needs a fixed input size."""
-    images, weights = build.floats(x), Weights.of(w, "weights")
+    images = build.floats(x)
+    if not is_constant(w):
+        raise UnsupportedError("computed weights")
     if w.ndim != x.ndim:
         raise ValueError(f"its weights must have rank {x.ndim}, but have shape {list(w.shape)}")
     if x.ndim == 3:
-        images, weights = build.one_row(images), _one_row(weights)
-    plan = _plan(as_two_dimensional(attributes, x.ndim), as_images(images).shape, weights)
+        images, w = build.floats(idioms.one_row(build, images)), idioms.one_row(build, w)
+    shape = [size for size in w.shape if isinstance(size, int)]
+    plan = _plan(as_two_dimensional(attributes, x.ndim), idioms.as_images(images).shape, shape)
 
-    outputs = plan.groups * weights.values.shape[1]
-    biases = np.zeros(outputs, np.float32) if b is None else Weights.of(b, "biases").floats()
+    outputs = plan.groups * shape[1]
+    biases = np.zeros(outputs, np.float32) if b is None else b
     if biases.shape != (outputs,):
         raise ValueError(f"it needs {outputs} biases, but has {list(biases.shape)}")
-    rearranged = plan.weights(weights)
-    filters = rearranged.tensor(build)
-    if rearranged.meaning:
-        filters = build.op("dequantize", filters)
-    bias = build.floats(plan.by_channel(biases))
-    sums = build.op("conv", images, filters, bias, layout="nchw", **plan.geometry)
-    y = interleave(build, plan, sums, images.shape[2:])
-    return build.signal(y) if x.ndim == 3 else y
+    bias = selections.gather(build, biases, 0, plan.by_channel(np.arange(outputs)))
+    parameters = build.floats(plan.filters(build, w)), build.parameters(bias, "biases")
+    sums = build.op("conv", images, *parameters, layout="nchw", **plan.geometry)
+    pixels = build.op("transpose", sums, permutation=[0, 2, 3, 1])
+    y = build.op(
+        "transpose", plan.interleave(build, pixels, images.shape[2:]), permutation=[0, 3, 1, 2]
+    )
+    return idioms.without_row(build, y) if x.ndim == 3 else y
 
 
-def interleave(
-    build: Builder, plan: Subpixels, sums: Tensor, image: tuple[Extent, ...]
-) -> Interleaved:
-    y = plan.interleave(build, build.op("transpose", sums, permutation=[0, 2, 3, 1]), image)
-    y = build.op("transpose", y, permutation=[0, 3, 1, 2])
-    return Interleaved(y.value, y.shape, y.is_constant, plan=plan, sums=sums, image=image)
-
-
-def _one_row(weights: Weights) -> Weights:
-    meaning = weights.meaning
-    if meaning and meaning.axis == 2:
-        meaning = meaning._replace(axis=3)
-    return Weights(weights.values[:, :, np.newaxis], meaning)
-
-
-def _plan(attributes: Attributes, shape: tuple[Extent, ...], weights: Weights) -> Subpixels:
-    channels, _, *kernel = weights.values.shape
+def _plan(attributes: Attributes, shape: tuple[Extent, ...], weights: list[int]) -> Subpixels:
+    channels, _, *kernel = weights
     groups = attributes["group"]
     if attributes.get("kernel_shape", kernel) != kernel:
         raise ValueError(f"kernel_shape is {attributes['kernel_shape']}, but the weights' {kernel}")
-    if weights.values.size == 0 or groups < 1 or channels % groups:
-        raise ValueError(
-            f"weights of shape {list(weights.values.shape)} cannot have {groups} groups"
-        )
+    if 0 in weights or groups < 1 or channels % groups:
+        raise ValueError(f"weights of shape {weights} cannot have {groups} groups")
     if attributes["auto_pad"] != "NOTSET" and any(attributes.get("pads", [])):
         raise ValueError(f"auto_pad = {attributes['auto_pad']} excludes pads")
     rows, columns = (_axis(attributes, index, kernel[index], shape[2 + index]) for index in (0, 1))

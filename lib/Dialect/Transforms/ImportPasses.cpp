@@ -1,0 +1,41 @@
+//===- ImportPasses.cpp - Tidy a graph that came node by node -------------===//
+//
+// SPDX-License-Identifier: Apache-2.0
+//
+//===----------------------------------------------------------------------===//
+
+#include "ImportPatterns.h"
+#include "Rewriting.h"
+
+#include "qkit/Dialect/Transforms/Passes.h"
+
+namespace qkit {
+#define GEN_PASS_DEF_RAISEIDIOMSPASS
+#define GEN_PASS_DEF_SIMPLIFYMOVESPASS
+#include "qkit/Dialect/Transforms/Passes.h.inc"
+} // namespace qkit
+
+using namespace mlir;
+using namespace qkit;
+
+namespace {
+struct SimplifyMoves : qkit::impl::SimplifyMovesPassBase<SimplifyMoves> {
+  void runOnOperation() override {
+    RewritePatternSet patterns(&getContext());
+    populateFoldPadPatterns(patterns);
+    populateMoveCodesPatterns(patterns);
+    populateSinkReshapePatterns(patterns);
+    if (failed(applyTopDown(getOperation(), std::move(patterns))))
+      signalPassFailure();
+  }
+};
+
+struct RaiseIdioms : qkit::impl::RaiseIdiomsPassBase<RaiseIdioms> {
+  void runOnOperation() override {
+    RewritePatternSet patterns(&getContext());
+    populateFormBagPatterns(patterns);
+    if (failed(applyTopDown(getOperation(), std::move(patterns))))
+      signalPassFailure();
+  }
+};
+} // namespace
