@@ -2,27 +2,22 @@
 
 import sys
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import onnx
 
 import qkit
-from bench import binary_layers, cache, metrics, peers, quantizers, runners
+from bench import binary_layers, cache, metrics, peers, quantizers, sessions
 from bench.binary_layers import Layer, Layout
-from bench.data import Floats
-from bench.runners import Runner
+from bench.sessions import Session
 
 QKIT_BINARY = "qkit binary"
 QKIT_INT8 = "qkit int8"
 OPENVINO_BINARY = "OpenVINO binary"
-# In their fastest modes, which may saturate.
-PEERS: dict[str, Callable[[Path, int], Runner]] = {
-    "ORT": peers.start_onnxruntime,
-    "OpenVINO": partial(peers.start_openvino, share_outputs=True),
-}
+PEERS = ("ORT", "OpenVINO")
 PEERS_INT8 = [f"{peer} int8" for peer in PEERS]
 PEERS_FP32 = [f"{peer} fp32" for peer in PEERS]
 
@@ -30,18 +25,16 @@ CALIBRATION_SAMPLES = 4
 # A wrong layout gives less than 0 dB, and a saturating int8 kernel more than this.
 LEAST_SQNR = 5.0
 
-
-@dataclass(frozen=True)
-class Entry:
-    """One contender in one form."""
-
-    contender: str
-    form: str
-    call: Callable[[], Floats]
+# A contender that also gives its output, so that it can be checked.
+Call = Callable[[], Any]
+# A runtime and its precision, and then the form in which it takes the layer.
+Entry = tuple[tuple[str, str], Call]
 
 
-def start(layer: Layer, target: str, threads: int) -> list[Entry]:
-    return [entry for layout in layer.layouts for entry in _start(layer, layout, target, threads)]
+def start(layer: Layer, target: str, threads: int) -> dict[tuple[str, str], Call]:
+    return dict(
+        entry for layout in layer.layouts for entry in _start(layer, layout, target, threads)
+    )
 
 
 def _start(layer: Layer, layout: Layout, target: str, threads: int) -> Iterator[Entry]:
@@ -50,20 +43,31 @@ def _start(layer: Layer, layout: Layout, target: str, threads: int) -> Iterator[
     binary_output = binary_layers.arrange(layer.binary_output(nchw_sample), layout)
     float_output = binary_layers.arrange(layer.float_output(nchw_sample), layout)
 
-    def exact(contender: str, runner: Runner) -> Entry:
-        if not np.array_equal(runner(sample), binary_output):
+    def exact(contender: str, call: Call) -> Entry:
+        if not np.array_equal(call()[0], binary_output):
             sys.exit(f"error: {contender} differs from the integer oracle on {layer}, {layout}")
-        return Entry(contender, layout, partial(runner, sample))
+        return (contender, layout), call
 
-    def close(contender: str, runner: Runner, form: str = layout) -> Entry:
-        if not metrics.sqnr(float_output, runner(sample)) > LEAST_SQNR:
+    def close(contender: str, call: Call, form: str = layout) -> Entry:
+        if not metrics.sqnr(float_output, call()[0]) > LEAST_SQNR:
             sys.exit(f"error: {contender} is far from the float oracle on {layer}, {form}")
-        return Entry(contender, form, partial(runner, sample))
+        return (contender, form), call
 
-    def start_qkit(model: qkit.Model, share: float, precision: str) -> Runner:
+    def bind(session: Session) -> Call:
+        return partial(session.run, None, sessions.feed_of(session, sample))
+
+    def start_onnxruntime(model: Path) -> Call:
+        return bind(peers.onnxruntime_session(model, threads))
+
+    def start_openvino(model: object) -> Call:
+        """Shared buffers spare it the copies, which are much of a single layer's time."""
+        request = peers.compile_openvino(model, threads).create_infer_request()
+        return partial(request.infer, sample, share_inputs=True, share_outputs=True)
+
+    def start_qkit(model: qkit.Model, share: float, precision: str) -> Call:
         if share != 1:
             sys.exit(f"error: qkit does only {share:.0%} of {layer} in {precision}")
-        return runners.from_session(qkit.Session(model, target=target, threads=threads))
+        return bind(qkit.Session(model, target=target, threads=threads))
 
     packed = qkit.quantize(layer.binary_model(layout))
     yield exact(QKIT_BINARY, start_qkit(packed, packed.binary_share, "binary"))
@@ -73,18 +77,19 @@ def _start(layer: Layer, layout: Layout, target: str, threads: int) -> Iterator[
     float_file = peers.float_file(f"{layer}-{layout}", layer.float_model(layout))
     int8_file = quantizers.int8_file(quantizers.MIN_MAX, float_file, calibration)
     unrounded_file = _without_output_rounding(int8_file)
-    for peer, start_peer in PEERS.items():
-        yield close(f"{peer} fp32", start_peer(float_file, threads))
-        yield close(f"{peer} int8", start_peer(int8_file, threads))
-        yield close(f"{peer} int8", start_peer(unrounded_file, threads), f"{layout}*")
+    # In their fastest modes, which may saturate.
+    for peer, start_peer in zip(PEERS, (start_onnxruntime, start_openvino), strict=True):
+        yield close(f"{peer} fp32", start_peer(float_file))
+        yield close(f"{peer} int8", start_peer(int8_file))
+        yield close(f"{peer} int8", start_peer(unrounded_file), f"{layout}*")
 
     if layer.side is not None:
         try:
-            runner = _start_binary_convolution(layer, layout, threads)
+            call = start_openvino(_binary_convolution(layer, layout))
         except RuntimeError as error:
             print(f"{OPENVINO_BINARY} does not run {layer}: {str(error).strip().splitlines()[-1]}")
         else:
-            yield exact(OPENVINO_BINARY, runner)
+            yield exact(OPENVINO_BINARY, call)
 
 
 def _without_output_rounding(int8_file: Path) -> Path:
@@ -113,7 +118,7 @@ def _without_output_rounding(int8_file: Path) -> Path:
     return cache.file(f"{int8_file.stem}.unrounded.onnx", write)
 
 
-def _start_binary_convolution(layer: Layer, layout: Layout, threads: int) -> Runner:
+def _binary_convolution(layer: Layer, layout: Layout) -> Any:
     """ONNX cannot spell this op, so the graph is built in OpenVINO's own terms."""
     openvino = peers.openvino
     ops = peers.import_without_telemetry("openvino.opset1")
@@ -139,4 +144,4 @@ def _start_binary_convolution(layer: Layer, layout: Layout, threads: int) -> Run
     value = ops.multiply(value, layer.magnitudes)
     if layout == "NHWC":
         value = ops.transpose(value, np.array(binary_layers.TO_NHWC))
-    return peers.start_openvino(openvino.Model([value], [x]), threads, share_outputs=True)
+    return openvino.Model([value], [x])

@@ -1,11 +1,13 @@
 """Keeps files that are slow to make under build/bench/."""
 
 import hashlib
+import os
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
 FOLDER = Path(__file__).resolve().parent.parent / "build" / "bench"
+COMPILE_CACHE_VARIABLE = "QKIT_CACHE_DIR"
 
 
 def file(name: str, write: Callable[[Path], None]) -> Path:
@@ -19,6 +21,11 @@ def file(name: str, write: Callable[[Path], None]) -> Path:
             write(draft)
             draft.replace(path)
     return path
+
+
+def turn_off_compile_cache() -> None:
+    """qkit's own cache of compiled code would hide the time that compiling takes."""
+    os.environ[COMPILE_CACHE_VARIABLE] = ""
 
 
 def fingerprint(*ingredients: bytes) -> str:

@@ -5,11 +5,9 @@ import importlib.util
 import io
 import logging
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
 from importlib import metadata
 from pathlib import Path
-from typing import Any
 
 import onnx
 
@@ -17,6 +15,7 @@ from bench import cache, data, peers
 from bench.data import Feed
 from bench.peers import quantization
 from bench.random_encoder import AXES, HEADS, WIDTH
+from bench.sessions import Session
 
 FLOAT = "ORT fp32"
 HAS_OPENVINO = peers.HAS_OPENVINO and importlib.util.find_spec("nncf") is not None
@@ -28,47 +27,32 @@ OV int8         OpenVINO, if it and NNCF are installed, on NNCF's file for a tra
 OV int8+bf16    The same with bf16 for all else, on a CPU that has it."""
 
 
-@dataclass(frozen=True)
-class Peer:
-    """`start` takes the file, a thread count and the inputs' shape, and gives a session."""
-
-    file: Path
-    start: Callable[[Path, int, tuple[int, ...]], Any]
+# Takes a thread count and the inputs' shape.
+Start = Callable[[int, tuple[int, ...]], Session]
 
 
-def prepare(source: Path, calibration: Feed) -> dict[str, Peer]:
-    forms = {
-        FLOAT: Peer(source, _start_onnxruntime),
-        "ORT int8": Peer(_dynamic_int8_file(source, _pre_process), _start_onnxruntime),
-        "ORT fused int8": Peer(_dynamic_int8_file(source, _fuse), _start_onnxruntime),
+def prepare(source: Path, calibration: Feed) -> dict[str, Start]:
+    forms: dict[str, Start] = {
+        FLOAT: partial(_start_onnxruntime, source),
+        "ORT int8": partial(_start_onnxruntime, _dynamic_int8_file(source, _pre_process)),
+        "ORT fused int8": partial(_start_onnxruntime, _dynamic_int8_file(source, _fuse)),
     }
     if HAS_OPENVINO:
         file = _nncf_file(source, calibration)
-        forms["OV int8"] = Peer(file, partial(_OpenVinoSession, precision="f32"))
+        forms["OV int8"] = partial(_start_openvino, file, "f32")
         if peers.HAS_BF16:
-            forms["OV int8+bf16"] = Peer(file, partial(_OpenVinoSession, precision="bf16"))
+            forms["OV int8+bf16"] = partial(_start_openvino, file, "bf16")
     return forms
 
 
-def _start_onnxruntime(file: Path, threads: int, shape: tuple[int, ...]) -> Any:
+def _start_onnxruntime(file: Path, threads: int, shape: tuple[int, ...]) -> Session:
     return peers.onnxruntime_session(file, threads, sizes=dict(zip(AXES, shape, strict=True)))
 
 
-class _OpenVinoSession:
-    """Has the `run` of ONNX Runtime's, and binds a feed only when it is a new one."""
-
-    def __init__(self, file: Path, threads: int, shape: tuple[int, ...], precision: str) -> None:
-        model = peers.openvino.Core().read_model(file)
-        model.reshape({port.any_name: shape for port in model.inputs})
-        self._request = peers.compile_openvino(model, threads, precision).create_infer_request()
-        self._bound: Feed | None = None
-
-    def run(self, _: None, feed: Feed) -> list[Any]:
-        if feed is not self._bound:
-            for name, array in feed.items():
-                self._request.set_tensor(name, peers.openvino.Tensor(array))
-            self._bound = feed
-        return [self._request.infer()[0]]
+def _start_openvino(file: Path, precision: str, threads: int, shape: tuple[int, ...]) -> Session:
+    model = peers.openvino.Core().read_model(file)
+    model.reshape({port.any_name: shape for port in model.inputs})
+    return peers.OpenVinoSession(model, threads, precision)
 
 
 def _nncf_file(source: Path, calibration: Feed) -> Path:

@@ -14,7 +14,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 from onnx import helper, numpy_helper
 
-from bench import peers
+from bench import peers, sessions
 
 CHANNELS = 32
 SIDE = 16
@@ -31,7 +31,7 @@ def share_of_wrong_outputs(peer: peers.Peer, threads: int) -> float:
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "probe.onnx"
         onnx.save(_quantized_convolution(weights), path)
-        actual = peer.start(path, threads)(codes.astype(np.float32))
+        actual = sessions.logits(peer.start(path, threads), codes.astype(np.float32))
 
     windows = sliding_window_view(codes, (KERNEL_SIDE, KERNEL_SIDE), axis=(2, 3))
     sums = np.einsum("nchwij,ocij->nohw", windows, weights)

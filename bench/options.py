@@ -3,6 +3,7 @@
 import argparse
 import ast
 import inspect
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -72,6 +73,17 @@ def add_quick_options(parser: argparse.ArgumentParser, means: str) -> None:
     )
 
 
+def add_shapes_option(parser: argparse.ArgumentParser, shapes: Sequence[tuple[int, int]]) -> None:
+    parser.add_argument(
+        "--shapes",
+        nargs="+",
+        type=_shape,
+        default=shapes,
+        metavar="BATCHxLENGTH",
+        help=f"default: {' '.join(f'{batch}x{length}' for batch, length in shapes)}",
+    )
+
+
 def add_target_option(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--target", default="cpu", help="qkit's target (default: cpu)")
 
@@ -88,6 +100,12 @@ def new_file(text: str) -> Path:
     if path.is_dir() or not path.parent.is_dir():
         raise argparse.ArgumentTypeError(f"expected a file in an existing folder, got {text!r}")
     return path
+
+
+def _shape(text: str) -> tuple[int, int]:
+    if not (match := re.fullmatch(r"([1-9]\d*)x([1-9]\d*)", text)):
+        raise argparse.ArgumentTypeError(f"expected a shape such as 8x64, got {text!r}")
+    return int(match[1]), int(match[2])
 
 
 def _quantize_keyword(text: str) -> tuple[str, object]:

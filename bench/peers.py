@@ -7,16 +7,16 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from types import ModuleType
+from types import ModuleType, SimpleNamespace
 from typing import Any
 
 import numpy as np
 import onnx
 import onnx.version_converter
 
-from bench import cache, models, runners
-from bench.data import Floats
-from bench.runners import Runner
+from bench import cache, models, sessions
+from bench.data import Feed, Floats
+from bench.sessions import Session
 
 PER_CHANNEL_OPSET = 13
 PER_CHANNEL_IR_VERSION = 7
@@ -40,17 +40,13 @@ HAS_BF16 = HAS_OPENVINO and "BF16" in openvino.Core().get_property(
 )
 
 
-def start_onnxruntime(model: Path, threads: int, exact: bool = False) -> Runner:
-    return runners.from_session(onnxruntime_session(model, threads, exact))
-
-
 def onnxruntime_session(
     model: Path,
     threads: int,
     exact: bool = False,
     sizes: Mapping[str, int] | None = None,
     optimized: Path | None = None,
-) -> Any:
+) -> Session:
     """`sizes` fixes symbolic dimensions, by name. `optimized` gets the graph that it runs."""
     options = onnxruntime.SessionOptions()
     for dimension, size in (sizes or {}).items():
@@ -61,39 +57,39 @@ def onnxruntime_session(
         options.log_severity_level = 3  # It warns that the file suits only this machine.
     if exact:
         options.add_session_config_entry("session.x64quantprecision", "1")
-    return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+    session: Session = onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
+    return session
 
 
-def start_openvino(model: object, threads: int, share_outputs: bool = False) -> Runner:
-    """Takes a file or an openvino.Model. A shared output saves a copy, and lasts one call."""
-    request = compile_openvino(model, threads).create_infer_request()
+class OpenVinoSession:
+    """Binds a feed only when it is a new one, which saves a tenth on a tiny network."""
 
-    def run(batch: Floats) -> Floats:
-        output: Floats = request.infer(batch, share_inputs=True, share_outputs=share_outputs)[0]
-        return output
+    def __init__(self, model: object, threads: int, precision: str = "f32") -> None:
+        self.compiled = compile_openvino(model, threads, precision)
+        self._request = self.compiled.create_infer_request()
+        self._bound: Feed | None = None
+        self._outputs: list[Floats] = []
 
-    return run
+    def get_inputs(self) -> list[Any]:
+        return [SimpleNamespace(name=port.any_name) for port in self.compiled.inputs]
 
-
-def start_bound_openvino(model: Path, threads: int, precision: str = "f32") -> Runner:
-    """Binds an input array only when it is a new one, which saves a tenth on a tiny network."""
-    request = compile_openvino(model, threads, precision).create_infer_request()
-    output: Floats = request.get_output_tensor().data
-    bound = None
-
-    def run(batch: Floats) -> Floats:
-        nonlocal bound
-        if batch is not bound:
-            request.set_input_tensor(openvino.Tensor(batch, shared_memory=True))
-            bound = batch
-        request.infer(share_outputs=True)
-        return output.copy()
-
-    return run
+    def run(self, _names: None, feed: Feed) -> list[Floats]:
+        if feed is self._bound:
+            self._request.infer(share_outputs=True)
+        else:
+            for name, array in feed.items():
+                tensor = openvino.Tensor(np.ascontiguousarray(array), shared_memory=True)
+                self._request.set_tensor(name, tensor)
+            self._outputs = list(self._request.infer(share_outputs=True).to_tuple())
+            self._bound = feed
+        return [output.copy() for output in self._outputs]
 
 
 def compile_openvino(model: object, threads: int, precision: str = "f32") -> Any:
-    """`precision` is for what is not int8. Some CPUs default to bf16, which is another model."""
+    """Takes a file or an openvino.Model.
+
+    `precision` is for what is not int8. Some CPUs default to bf16, which is another model.
+    """
     settings = {
         "PERFORMANCE_HINT": "LATENCY",
         "INFERENCE_NUM_THREADS": threads,
@@ -108,19 +104,19 @@ class Peer:
 
     name: str
     is_int8: bool
-    start: Callable[[Path, int], Runner]
+    start: Callable[[Path, int], Session]
 
 
 PEERS = [
-    Peer("ONNX Runtime fp32", False, start_onnxruntime),
-    Peer("ONNX Runtime int8", True, start_onnxruntime),
-    Peer("ONNX Runtime int8, exact mode", True, partial(start_onnxruntime, exact=True)),
+    Peer("ONNX Runtime fp32", False, onnxruntime_session),
+    Peer("ONNX Runtime int8", True, onnxruntime_session),
+    Peer("ONNX Runtime int8, exact mode", True, partial(onnxruntime_session, exact=True)),
 ]
 if HAS_OPENVINO:
-    PEERS.append(Peer("OpenVINO fp32", False, start_bound_openvino))
-    PEERS.append(Peer("OpenVINO int8", True, start_bound_openvino))
+    PEERS.append(Peer("OpenVINO fp32", False, OpenVinoSession))
+    PEERS.append(Peer("OpenVINO int8", True, OpenVinoSession))
 if HAS_BF16:
-    PEERS.append(Peer("OpenVINO int8+bf16", True, partial(start_bound_openvino, precision="bf16")))
+    PEERS.append(Peer("OpenVINO int8+bf16", True, partial(OpenVinoSession, precision="bf16")))
 
 
 def float_file(name: str, model: onnx.ModelProto) -> Path:
@@ -143,7 +139,7 @@ def exact_logits(model: Path, samples: Floats) -> Floats:
     """Runs a cached file in ONNX Runtime's exact mode, where no sum saturates."""
 
     def write(path: Path) -> None:
-        np.save(path, runners.run_each(start_onnxruntime(model, 1, exact=True), samples))
+        np.save(path, sessions.logits(onnxruntime_session(model, 1, exact=True), samples))
 
     key = cache.fingerprint(samples.tobytes(), onnxruntime.__version__.encode())
     logits: Floats = np.load(cache.file(f"{model.stem}.logits.{key}.npy", write))

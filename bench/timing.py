@@ -1,19 +1,18 @@
 """Times contenders in turn, so that a change in the machine's load falls on all alike."""
 
+import itertools
 import statistics
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import chain
-from typing import Any
+from typing import Protocol, TypeVar
 
-from bench.data import Feed
+# One runtime's way to do a job, ready to be called again and again.
+Contender = Callable[[], object]
+Name = TypeVar("Name", bound=Hashable)
+Result = TypeVar("Result")
 
-# For calls of a millisecond or less. A shared machine changes its pace many times a second.
-SHORT_BURST_SECONDS = 0.02
-FEWEST_CALLS_IN_SHORT_BURST = 3
-SESSION_BURST_SECONDS = 0.05
 # Cold caches and sleeping workers add under a hundredth to a call this long.
 LONG_CALL_SECONDS = 0.25
 IDLE_PROBE_SECONDS = 0.02
@@ -29,11 +28,11 @@ class Timing:
 
     @property
     def median(self) -> float:
-        return statistics.median(chain.from_iterable(self.bursts))
+        return statistics.median(itertools.chain.from_iterable(self.bursts))
 
     @property
     def best(self) -> float:
-        return min(chain.from_iterable(self.bursts))
+        return min(itertools.chain.from_iterable(self.bursts))
 
     def ratios(self, other: "Timing") -> list[float]:
         """Returns this time over the other's, in each round."""
@@ -44,52 +43,76 @@ class Timing:
         return statistics.median(other.ratios(self))
 
 
+class Clock(Protocol):
+    def prepare(self, contender: Contender) -> Callable[[], list[float]]:
+        """Returns a function that runs one burst, and gives the seconds of its calls."""
+
+
+@dataclass(frozen=True)
+class HostClock:
+    """Times each call by the wall clock."""
+
+    burst_seconds: float
+    fewest_calls: int = 1
+    has_workers: bool = True
+
+    def prepare(self, contender: Contender) -> Callable[[], list[float]]:
+        if not self.has_workers:
+            wait_until_idle()  # What came before the race may have had some.
+        return partial(self._burst, contender)
+
+    def _burst(self, contender: Contender) -> list[float]:
+        if self.has_workers:
+            wait_until_idle()
+        first = seconds(contender)  # Wakes the workers and refills the caches.
+        if first >= LONG_CALL_SECONDS and self.fewest_calls == 1:
+            return [first]
+        durations: list[float] = []
+        deadline = time.perf_counter() + self.burst_seconds
+        while len(durations) < self.fewest_calls or time.perf_counter() < deadline:
+            durations.append(seconds(contender))
+        return durations
+
+
+WHOLE_MODELS = HostClock(0.05)
+# For calls of a millisecond or less. A shared machine changes its pace many times a second.
+SHORT_CALLS = HostClock(0.02, fewest_calls=3)
+
+
+def race(
+    contenders: Mapping[Name, Contender],
+    rounds: int,
+    clock: Clock = WHOLE_MODELS,
+    most_rounds: int = 0,
+    budget_seconds: float = 0,
+) -> dict[Name, Timing]:
+    """Gives each contender one short burst a round. Each round starts one contender further on.
+
+    After `rounds`, the race goes on to `most_rounds` for as long as its budget lasts.
+    """
+    bursts = {name: clock.prepare(contender) for name, contender in contenders.items()}
+    timings = {name: Timing([]) for name in contenders}
+    order = list(contenders)
+    deadline = time.perf_counter() + budget_seconds
+    for done in range(max(rounds, most_rounds)):
+        if done >= rounds and time.perf_counter() > deadline:
+            break
+        for name in order:
+            timings[name].bursts.append(bursts[name]())
+        order.append(order.pop(0))
+    return timings
+
+
+def in_turn(calls: Sequence[Callable[[], Result]]) -> Callable[[], Result]:
+    """Returns a call that makes the next of `calls` each time."""
+    turns = itertools.cycle(calls)
+    return lambda: next(turns)()
+
+
 def seconds(call: Callable[[], object]) -> float:
     start = time.perf_counter()
     call()
     return time.perf_counter() - start
-
-
-def race(
-    calls: Sequence[Callable[[], object]],
-    burst_seconds: float,
-    rounds: tuple[int, int],
-    budget_seconds: float = 0,
-    has_workers: bool = True,
-    fewest_calls: int = 1,
-) -> list[Timing]:
-    """Gives each call one short burst a round. Each round starts one call further on.
-
-    `rounds` holds the fewest and the most. Between those, the race ends when its budget is spent.
-    """
-    fewest_rounds, most_rounds = rounds
-    timings = [Timing([]) for _ in calls]
-    wait_until_idle()
-    deadline = time.perf_counter() + budget_seconds
-    for first in range(most_rounds):
-        if first >= fewest_rounds and time.perf_counter() > deadline:
-            break
-        for turn in range(first, first + len(calls)):
-            index = turn % len(calls)
-            if has_workers:
-                wait_until_idle()
-            timings[index].bursts.append(_burst(calls[index], burst_seconds, fewest_calls))
-    return timings
-
-
-def race_sessions(sessions: Sequence[Any], feed: Feed, rounds: int) -> list[Timing]:
-    """Races sessions of qkit and of ONNX Runtime on one batch."""
-    calls = [partial(session.run, None, feed) for session in sessions]
-    for call in calls:
-        call()  # The first call with a shape compiles.
-    return race(calls, SESSION_BURST_SECONDS, (rounds, rounds))
-
-
-def short_medians(calls: Sequence[Callable[[], object]], rounds: int) -> list[float]:
-    timings = race(
-        calls, SHORT_BURST_SECONDS, (rounds, rounds), fewest_calls=FEWEST_CALLS_IN_SHORT_BURST
-    )
-    return [times.median for times in timings]
 
 
 def wait_until_idle() -> None:
@@ -103,14 +126,3 @@ def wait_until_idle() -> None:
     raise TimeoutError(
         f"a thread still spins {LONGEST_PAUSE_SECONDS:g} s after its call, so no timing is fair"
     )
-
-
-def _burst(call: Callable[[], object], burst_seconds: float, fewest_calls: int) -> list[float]:
-    first = seconds(call)  # Wakes the workers and refills the caches.
-    if first >= LONG_CALL_SECONDS and fewest_calls == 1:
-        return [first]
-    durations: list[float] = []
-    deadline = time.perf_counter() + burst_seconds
-    while len(durations) < fewest_calls or time.perf_counter() < deadline:
-        durations.append(seconds(call))
-    return durations

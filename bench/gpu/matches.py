@@ -18,7 +18,8 @@ import qkit
 from bench import data, fbgemm, metrics, models
 from bench.binary_layers import Layer
 from bench.gpu import cudnn, networks
-from bench.gpu.clock import Call, as_graph, in_turn
+from bench.gpu.clock import as_graph
+from bench.timing import Contender, in_turn
 
 Feed = dict[str, Any]
 
@@ -39,8 +40,8 @@ class Match:
     """One call does `work`, in the unit that is given for a second."""
 
     title: str
-    ours: Call
-    peers: dict[str, Call]
+    ours: Contender
+    peers: dict[str, Contender]
     work: float
     unit: str
 
@@ -145,7 +146,7 @@ def binary_layers(target: str, layers: Sequence[Layer], batch: int) -> Iterator[
 
 def _start(
     target: str, model: qkit.Model, feed: Feed, expected: Any, others: Sequence[Feed] = ()
-) -> Call:
+) -> Contender:
     """Returns a call that allocates nothing, and takes `feed` and the `others` in turn."""
     session = qkit.Session(model, target)
     feed = {n: qkit.DeviceArray(x) if isinstance(x, np.ndarray) else x for n, x in feed.items()}
@@ -156,7 +157,7 @@ def _start(
     return in_turn([partial(run, each) for each in (feed, *others)])
 
 
-def _check_peer(call: Any, expected: Any) -> Call:
+def _check_peer(call: Any, expected: Any) -> Contender:
     """Returns the call as a graph."""
     if not metrics.sqnr(call().float().cpu().numpy(), expected) > LEAST_SQNR:
         sys.exit("error: qkit and its peer compute different things")

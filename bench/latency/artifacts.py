@@ -8,7 +8,7 @@ import numpy as np
 import onnx
 
 import qkit
-from bench import cache, runners
+from bench import cache, sessions
 from bench.data import Floats
 from bench.options import PLAIN
 
@@ -47,7 +47,7 @@ def witnessed(model: Path, batch: Floats, target: str) -> Floats:
     """A model fixes every bit, so this holds for any build that quantizes to the same bytes."""
 
     def write(path: Path) -> None:
-        np.save(path, runners.run_each(runners.from_session(qkit.Session(model, target)), batch))
+        np.save(path, sessions.logits(qkit.Session(model, target), batch))
 
     key = cache.fingerprint(model.read_bytes(), batch.tobytes())
     name = f"{model.name.partition('.')[0]}.{target}.{key}.npy"

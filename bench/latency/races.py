@@ -5,22 +5,22 @@ import statistics
 from dataclasses import dataclass
 
 import qkit
-from bench import exactness, metrics, peers, runners, timing
-from bench.data import Floats
+from bench import exactness, metrics, peers, sessions, timing
+from bench.data import Feed, Floats
 from bench.latency import artifacts
 from bench.latency.conditions import HEADLINE, Condition
 from bench.latency.results import Entry, Race
 from bench.latency.workloads import Workload
-from bench.runners import Runner
+from bench.sessions import Session
 
 QKIT_FLOAT = "qkit fp32"
 QKIT_INT8 = "qkit int8"
 FLOAT_PEER = "ONNX Runtime fp32"
 PEERS = {peer.name: peer for peer in peers.PEERS}
 
-BURST_SECONDS = 0.01
+CLOCK = timing.HostClock(burst_seconds=0.01, has_workers=False)
 # Workers that have slept take a while to settle on their cores.
-THREADED_BURST_SECONDS = 0.04
+THREADED_CLOCK = timing.HostClock(burst_seconds=0.04)
 FEWEST_ROUNDS = 5
 MOST_ROUNDS = 41
 # The headline matters most, and a race of threads spends much of its time waiting for idle cores.
@@ -43,26 +43,27 @@ class Settings:
 def run(workload: Workload, condition: Condition, settings: Settings) -> Race:
     batch = workload.batch(condition)
     session = qkit.Session(workload.int8_model, settings.target, condition.threads)
-    contenders: dict[str, Runner] = {QKIT_INT8: runners.from_session(session)}
+    runtimes: dict[str, Session] = {QKIT_INT8: session}
     if not settings.quick:
-        float_session = qkit.Session(workload.float_model, settings.target, condition.threads)
-        contenders[QKIT_FLOAT] = runners.from_session(float_session)
+        runtimes[QKIT_FLOAT] = qkit.Session(
+            workload.float_model, settings.target, condition.threads
+        )
     rivals = {name: peer for name, peer in PEERS.items() if peer.is_int8 or not settings.quick}
     for name, peer in (rivals | {FLOAT_PEER: PEERS[FLOAT_PEER]}).items():
         file = workload.peer_file(peer.is_int8, batch.shape)
-        contenders[name] = peer.start(file, condition.threads)
+        runtimes[name] = peer.start(file, condition.threads)
 
-    # These are the first calls, so they also compile.
+    feed = sessions.feed_of(session, batch)
     if condition == HEADLINE:
-        logits = {name: runners.run_each(run, workload.samples) for name, run in contenders.items()}
+        logits = {name: sessions.logits(each, workload.samples) for name, each in runtimes.items()}
     else:
-        logits = {name: run(batch) for name, run in contenders.items()}
+        logits = {name: each.run(None, feed)[0] for name, each in runtimes.items()}
     if settings.quick:
-        del contenders[FLOAT_PEER]
+        del runtimes[FLOAT_PEER]
     else:
         _check_floats(workload, batch, logits)
 
-    times = _time(contenders, batch, condition, settings.rounds)
+    times = _time(runtimes, feed, condition, settings.rounds)
     fastest = min(rivals, key=lambda name: times[QKIT_INT8].speed_over(times[name]))
 
     exact = {name: _probe(peer, condition.threads) for name, peer in PEERS.items()}
@@ -98,23 +99,19 @@ def run(workload: Workload, condition: Condition, settings: Settings) -> Race:
         speed=entry(QKIT_INT8).speed,
         float_time=None if settings.quick else times[FLOAT_PEER].speed_over(times[QKIT_FLOAT]),
         is_exact=is_exact,
-        entries=list(map(entry, contenders)),
+        entries=list(map(entry, runtimes)),
     )
 
 
 def _time(
-    contenders: dict[str, Runner], batch: Floats, condition: Condition, rounds: int | None
+    runtimes: dict[str, Session], feed: Feed, condition: Condition, rounds: int | None
 ) -> dict[str, timing.Timing]:
-    calls = [functools.partial(run, batch) for run in contenders.values()]
-    has_workers = condition.threads > 1
-    times = timing.race(
-        calls,
-        THREADED_BURST_SECONDS if has_workers else BURST_SECONDS,
-        rounds=(rounds, rounds) if rounds else (FEWEST_ROUNDS, MOST_ROUNDS),
-        budget_seconds=LONG_RACE_SECONDS if has_workers or condition == HEADLINE else RACE_SECONDS,
-        has_workers=has_workers,
-    )
-    return dict(zip(contenders, times, strict=True))
+    contenders, has_workers = sessions.contenders(runtimes, feed), condition.threads > 1
+    clock = THREADED_CLOCK if has_workers else CLOCK
+    if rounds:
+        return timing.race(contenders, rounds, clock)
+    budget = LONG_RACE_SECONDS if has_workers or condition == HEADLINE else RACE_SECONDS
+    return timing.race(contenders, FEWEST_ROUNDS, clock, MOST_ROUNDS, budget)
 
 
 def _check_floats(workload: Workload, batch: Floats, logits: dict[str, Floats]) -> None:

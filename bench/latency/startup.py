@@ -10,22 +10,17 @@ from pathlib import Path
 import numpy as np
 
 import qkit
-from bench import runners, timing
+from bench import cache, sessions, timing
 from bench.latency import first_result
 from bench.latency.results import Startup
 from bench.latency.workloads import Workload
 
-CACHE_VARIABLE = "QKIT_CACHE_DIR"
 TRIALS = 3
-
-
-def turn_cache_off() -> None:
-    os.environ[CACHE_VARIABLE] = ""
 
 
 def measure(workload: Workload, target: str) -> Startup:
     batch = workload.samples[:1]
-    expected = runners.from_session(qkit.Session(workload.int8_model, target))(batch).tobytes()
+    expected = sessions.logits(qkit.Session(workload.int8_model, target), batch).tobytes()
     timing.wait_until_idle()
     cold, warm = [], []
     for _ in range(TRIALS):
@@ -47,7 +42,7 @@ def measure(workload: Workload, target: str) -> Startup:
 def _first_result(model: Path, input_file: Path, target: str, folder: Path) -> tuple[float, bytes]:
     seconds, output = subprocess.check_output(
         [sys.executable, "-m", first_result.__name__, model, input_file, target],
-        env=os.environ | {CACHE_VARIABLE: str(folder)},
+        env=os.environ | {cache.COMPILE_CACHE_VARIABLE: str(folder)},
         text=True,
     ).split()
     return float(seconds), bytes.fromhex(output)

@@ -11,7 +11,7 @@ from statistics import fmean
 from typing import Any
 
 import qkit
-from bench import data, metrics, models, peers, quantizers, report, runners
+from bench import data, metrics, models, peers, quantizers, report, sessions
 from bench.data import Floats, Labels
 from bench.options import add_accuracy_options
 
@@ -159,7 +159,7 @@ def _measure(name: str, workload: Workload, keywords: Mapping[str, Any]) -> Resu
 
 
 def _logits(model: qkit.Model, samples: Floats) -> Floats:
-    return runners.run_each(runners.from_session(qkit.Session(model)), samples)
+    return sessions.logits(qkit.Session(model), samples)
 
 
 def _sqnr_row(result: Result) -> list[str]:

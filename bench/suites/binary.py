@@ -87,11 +87,10 @@ def run(options: argparse.Namespace) -> None:
 
 
 def _race(layer: Layer, threads: int, options: argparse.Namespace) -> Race:
-    entries = binary_contenders.start(layer, options.target, threads)
-    medians = timing.short_medians([entry.call for entry in entries], options.rounds)
+    contenders = binary_contenders.start(layer, options.target, threads)
     seconds: dict[str, dict[str, float]] = {}
-    for entry, median in zip(entries, medians, strict=True):
-        seconds.setdefault(entry.contender, {})[entry.form] = median
+    for (name, form), times in timing.race(contenders, options.rounds, timing.SHORT_CALLS).items():
+        seconds.setdefault(name, {})[form] = times.median
     return Race(layer, seconds)
 
 
@@ -143,10 +142,14 @@ def _race_binarizers(shape: tuple[int, ...], rounds: int) -> list[float]:
         return [y, *torch.autograd.grad(y, inputs, gradient)]
 
     ours = partial(step, qkit.torch.binarize_activations)
-    eager = [partial(step, f.apply) for f in (eager_binarization.Plain, eager_binarization.Tuned)]
-    for theirs in eager:
+    eager = {
+        "plain": partial(step, eager_binarization.Plain.apply),
+        "tuned": partial(step, eager_binarization.Tuned.apply),
+    }
+    for theirs in eager.values():
         _require_agreement(ours(), theirs(), shape)
-    return timing.short_medians([ours, *eager], rounds)
+    timings = timing.race({"qkit": ours, **eager}, rounds, timing.SHORT_CALLS)
+    return [times.median for times in timings.values()]
 
 
 def _require_agreement(ours: list[Tensor], theirs: list[Tensor], shape: tuple[int, ...]) -> None:

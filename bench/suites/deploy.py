@@ -12,7 +12,6 @@ import shutil
 import statistics
 import subprocess
 import tempfile
-from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
@@ -77,7 +76,7 @@ class _Case:
             ["The program's bytes", self._judge(self._start(program))],
         ]
 
-    def race_library(self, target: str, jit: Callable[[], object], rounds: int) -> list[list[str]]:
+    def race_library(self, target: str, jit: timing.Contender, rounds: int) -> list[list[str]]:
         library = ctypes.CDLL(str(self._compile(target, "libmodel.so")))
         session = ctypes.c_void_p()
         if library.model_create(1, ctypes.byref(session)):
@@ -85,7 +84,7 @@ class _Case:
         logits = np.zeros_like(self.logits)
         buffers = [(ctypes.c_size_t * 2)(x.ctypes.data, x.nbytes) for x in (self.sample, logits)]
         call = partial(library.model_run, session, *buffers, None, ctypes.c_size_t(0))
-        ours, jits = timing.race([call, jit], timing.SESSION_BURST_SECONDS, (rounds, rounds))
+        ours, jits = timing.race({"library": call, "JIT": jit}, rounds).values()
         library.model_destroy(session)
         return [
             ["The library's bytes", self._judge(logits.tobytes())],

@@ -34,8 +34,6 @@ form         The index type, and whether the offsets include the last, with whic
 same memory  FBGEMM on the table that qkit packed, which is in huge pages if it is large. In the
              other columns each side reads the table that its own packer made."""
 
-Call = Callable[[], object]
-
 
 @dataclass(frozen=True)
 class Tables:
@@ -163,11 +161,15 @@ def _report_packing(random: np.random.Generator, options: argparse.Namespace) ->
         for bits, threads in itertools.product(PACKED_BITS, options.threads):
             name = _pack(floats, bits).name
             fbgemm.use_threads(threads)
-            calls: list[Call] = [
-                fbgemm.packing(floats, bits),
-                partial(qkit.Table.quantize, floats, bits, target=options.target, threads=threads),
-            ]
-            theirs, ours = timing.short_medians(calls, options.rounds)
+            pack = partial(
+                qkit.Table.quantize, floats, bits, target=options.target, threads=threads
+            )
+            contenders: dict[str, timing.Contender] = {
+                "FBGEMM": fbgemm.packing(floats, bits),
+                "qkit": pack,
+            }
+            timings = timing.race(contenders, options.rounds, timing.SHORT_CALLS)
+            theirs, ours = (times.median for times in timings.values())
             lines.append([name, str(threads), *_compare(theirs, ours, 1e9 / PACKED_ROWS)])
             speeds.append(theirs / ours)
     report.print_table(["table", "threads", "FBGEMM", "qkit", "speed"], lines)
@@ -205,7 +207,7 @@ def _race(
     tables: Tables, index_sets: NDArray[np.int64], threads: int, options: argparse.Namespace
 ) -> Race:
     def peer(packed: NDArray[np.uint8], sets: Sequence[Bags]) -> Callable[[], ArrayLike]:
-        return _rotate([fbgemm.reduction(packed, tables.bits, bags) for bags in sets])
+        return timing.in_turn([fbgemm.reduction(packed, tables.bits, bags) for bags in sets])
 
     def reduction(bags: Bags) -> Callable[[], ArrayLike]:
         return partial(
@@ -219,20 +221,16 @@ def _race(
 
     fbgemm.use_threads(threads)
     sets_of = {form: [form.bags(indices) for indices in index_sets] for form in FORMS}
-    trial = timing.short_medians([peer(tables.theirs, sets_of[form]) for form in FORMS], rounds=5)
-    form = FORMS[trial.index(min(trial))]
+    forms = {form: peer(tables.theirs, sets_of[form]) for form in FORMS}
+    trial = timing.race(forms, 5, timing.SHORT_CALLS)
+    form = min(trial, key=lambda each: trial[each].median)
 
     sets = sets_of[form]
-    ours, theirs = _rotate([reduction(bags) for bags in sets]), peer(tables.theirs, sets)
+    ours, theirs = timing.in_turn([reduction(bags) for bags in sets]), peer(tables.theirs, sets)
     _require_same_bytes(ours(), theirs(), f"sums of {tables.name}")
-    return Race(
-        form, *timing.short_medians([ours, theirs, peer(tables.ours.packed, sets)], options.rounds)
-    )
-
-
-def _rotate(calls: Sequence[Callable[[], ArrayLike]]) -> Callable[[], ArrayLike]:
-    cycle = itertools.cycle(calls)
-    return lambda: next(cycle)()
+    contenders = {"qkit": ours, "FBGEMM": theirs, "same memory": peer(tables.ours.packed, sets)}
+    timings = timing.race(contenders, options.rounds, timing.SHORT_CALLS)
+    return Race(form, *(times.median for times in timings.values()))
 
 
 def _require_same_bytes(ours: ArrayLike, theirs: ArrayLike, what: str) -> None:

@@ -9,14 +9,14 @@ import tempfile
 from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import onnx
 
 import qkit
-from bench import data, metrics, models, peers, quantizers, report, runners, wild_models
+from bench import data, metrics, models, peers, quantizers, report, sessions, wild_models
 from bench.data import Feed, Floats
 from bench.options import positive_integer
+from bench.sessions import Session
 
 DEFAULT_MODELS = ["mobilenetv2", "squeezenet1_1", "resnet8", *wild_models.NETWORKS]
 UNLABELLED_SAMPLES = 50  # SQNR needs far fewer than top-1.
@@ -43,24 +43,6 @@ class Workload:
     calibration: Feed
     evaluation: Feed
     labels: data.Labels | None = None
-
-
-class _OpenVino:
-    """Has the interface of a session."""
-
-    def __init__(self, path: Path) -> None:
-        self._compiled = peers.compile_openvino(path, 1)
-
-    def run(self, _names: None, feed: Feed) -> list[Floats]:
-        return list(self._compiled(feed).to_tuple())
-
-    def count_layers(self) -> Counter[bool]:
-        ops = self._compiled.get_runtime_model().get_ordered_ops()
-        return Counter(
-            kernel["runtimePrecision"].astype(str) in ("u8", "i8")
-            for kernel in (op.get_rt_info() for op in ops)
-            if kernel["layerType"].astype(str) in ("Convolution", "FullyConnected", "MatMul")
-        )
 
 
 def add_options(parser: argparse.ArgumentParser) -> None:
@@ -105,18 +87,18 @@ def _deployed_network(name: str, options: argparse.Namespace) -> Workload:
 
 
 def _measure(workload: Workload, folder: Path) -> dict[str, str]:
-    def start(path: Path, exact: bool = False) -> Any:
+    def start(path: Path, exact: bool = False) -> Session:
         return peers.onnxruntime_session(path, 1, exact)
 
-    expected = runners.all_outputs(start(workload.float_file), workload.evaluation)
+    expected = sessions.all_outputs(start(workload.float_file), workload.evaluation)
 
     def top1(outputs: list[Floats]) -> str:
         if workload.labels is None:
             return ""
         return f"{100 * metrics.top1_accuracy(workload.labels, outputs[0]):.1f}%"
 
-    def judge(session: Any) -> str:
-        outputs = runners.all_outputs(session, workload.evaluation)
+    def judge(session: Session) -> str:
+        outputs = sessions.all_outputs(session, workload.evaluation)
         worst = min(metrics.sqnr(*pair) for pair in zip(expected, outputs, strict=True))
         return f"{worst:.1f}, {top1(outputs)}".rstrip(", ")
 
@@ -126,7 +108,7 @@ def _measure(workload: Workload, folder: Path) -> dict[str, str]:
     exported = _export(model, folder, "default")
     symmetric = _export(qkit.quantize(float_model, statistics, promote=False), folder, "tensorrt")
     theirs = quantizers.int8_file(quantizers.MIN_MAX, workload.float_file, workload.calibration)
-    openvino = _OpenVino(exported)
+    openvino = peers.OpenVinoSession(exported, 1)
     feeds = workload.calibration, workload.evaluation
     return {
         "Samples": " + ".join(str(len(data.each_sample(feed))) for feed in feeds),
@@ -139,7 +121,7 @@ def _measure(workload: Workload, folder: Path) -> dict[str, str]:
         "ORT's own quantizer, in ORT": judge(start(theirs)),
         "int8 share in qkit": f"{model.int8_share:.0%}",
         "Integer layers in ORT": _share(_count_layers_of_onnxruntime(exported)),
-        "Integer layers in OpenVINO": _share(openvino.count_layers()),
+        "Integer layers in OpenVINO": _share(_count_layers_of_openvino(openvino)),
     }
 
 
@@ -157,6 +139,15 @@ def _count_layers_of_onnxruntime(path: Path) -> Counter[bool]:
         node.op_type in ORT_INTEGER_LAYERS
         for node in onnx.load(optimized).graph.node
         if any(kind in node.op_type for kind in ("Conv", "Gemm", "MatMul"))
+    )
+
+
+def _count_layers_of_openvino(session: peers.OpenVinoSession) -> Counter[bool]:
+    ops = session.compiled.get_runtime_model().get_ordered_ops()
+    return Counter(
+        kernel["runtimePrecision"].astype(str) in ("u8", "i8")
+        for kernel in (op.get_rt_info() for op in ops)
+        if kernel["layerType"].astype(str) in ("Convolution", "FullyConnected", "MatMul")
     )
 
 

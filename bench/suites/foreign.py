@@ -5,15 +5,14 @@ Runtime's default mode may saturate on them, and is shown for context.
 """
 
 import argparse
-from functools import partial
 from pathlib import Path
 
 import qkit
-from bench import data, metrics, models, peers, quantizers, report, runners, timing
+from bench import data, metrics, models, peers, quantizers, report, sessions, timing
 from bench.data import Floats
 from bench.options import add_race_options
 
-BURST_SECONDS = 0.2
+CLOCK = timing.HostClock(burst_seconds=0.2)
 SAMPLES = 16
 
 
@@ -42,17 +41,17 @@ def run(options: argparse.Namespace) -> None:
 def _race(
     session: qkit.Session, path: Path, threads: int, rounds: int, samples: Floats, expected: Floats
 ) -> list[list[str]]:
-    contenders = {
-        f"qkit, {session.target}": runners.from_session(session),
-        "ONNX Runtime, exact mode": peers.start_onnxruntime(path, threads, exact=True),
-        "ONNX Runtime, default mode": peers.start_onnxruntime(path, threads),
+    runtimes: dict[str, sessions.Session] = {
+        f"qkit, {session.target}": session,
+        "ONNX Runtime, exact mode": peers.onnxruntime_session(path, threads, exact=True),
+        "ONNX Runtime, default mode": peers.onnxruntime_session(path, threads),
     }
-    sqnrs = [metrics.sqnr(expected, runners.run_each(run, samples)) for run in contenders.values()]
-    calls = [partial(run, samples[:1]) for run in contenders.values()]
-    timings = timing.race(calls, BURST_SECONDS, (rounds, rounds))
+    feed = sessions.feed_of(session, samples[:1])
+    timings = timing.race(sessions.contenders(runtimes, feed), rounds, CLOCK)
 
-    ours, rows = timings[0], []
-    for name, times, sqnr in zip(contenders, timings, sqnrs, strict=True):
+    ours, rows = next(iter(timings.values())), []
+    for name, times in timings.items():
+        sqnr = metrics.sqnr(expected, sessions.logits(runtimes[name], samples))
         ratios = times.ratios(ours)
         speed = [f"{times.median / ours.median:.2f}x", f"{min(ratios):.2f} to {max(ratios):.2f}"]
         cells = ["", ""] if times is ours else speed

@@ -17,9 +17,10 @@ from pathlib import Path
 import onnx
 import torch
 
-from bench import data, models, report
+from bench import data, models, report, timing
 from bench.binary_layers import Layer
-from bench.gpu import clock, matches, networks
+from bench.gpu import matches, networks
+from bench.gpu.clock import DeviceClock
 from bench.gpu.matches import Match
 from bench.options import positive_integer
 
@@ -65,14 +66,15 @@ def _resnet50(folder: Path | None) -> onnx.ModelProto:
 def _copy_rate() -> float:
     """Counts the bytes that are read and those that are written."""
     source, copy = torch.randn(2, COPIED_BYTES // 4, device="cuda")
-    (times,) = clock.race([lambda: copy.copy_(source)], rounds=3)
+    (times,) = timing.race({"copy": lambda: copy.copy_(source)}, 3, DeviceClock()).values()
     return 2 * COPIED_BYTES / times.median / 1e9
 
 
 def _race(match: Match, rounds: int, copy_rate: float) -> Iterator[list[str]]:
-    ours, *theirs = clock.race([match.ours, *match.peers.values()], rounds)
+    theirs = timing.race({"qkit": match.ours, **match.peers}, rounds, DeviceClock())
+    ours = theirs.pop("qkit")
     rate = match.work / ours.median
     share = f", {rate / copy_rate:.0%} of a copy" if match.unit == "GB/s" else ""
     own = [match.title, f"{ours.median * 1e6:,.1f}", f"{rate:,.0f} {match.unit}{share}"]
-    for peer, times in zip(match.peers, theirs, strict=True):
+    for peer, times in theirs.items():
         yield [*own, peer, f"{times.median * 1e6:,.1f}", f"{ours.speed_over(times):.2f}x"]

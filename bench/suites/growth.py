@@ -7,12 +7,10 @@ is what the job adds to the resident set at its peak, as Linux reports it.
 import argparse
 import multiprocessing
 import os
-import re
 import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
-from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -20,7 +18,7 @@ import onnx
 from onnx import helper, numpy_helper
 
 import qkit
-from bench import report
+from bench import cache, memory, report
 from bench.data import Floats
 
 # Makes what a job of some size needs, and returns the job.
@@ -43,7 +41,7 @@ def add_options(parser: argparse.ArgumentParser) -> None:
 
 def run(options: argparse.Namespace) -> None:
     report.print_setup("onnx")
-    os.environ["QKIT_CACHE_DIR"] = ""
+    cache.turn_off_compile_cache()
     os.sched_setaffinity(0, [max(os.sched_getaffinity(0))])
 
     rows = []
@@ -73,27 +71,22 @@ def _in_new_process(function: Callable[[Setup, int], Any], setup: Setup, size: i
         return pool.submit(function, setup, size).result()
 
 
-def _megabytes(field: str) -> float:
-    status = Path("/proc/self/status").read_text()
-    return int(re.findall(rf"{field}:\s*(\d+) kB", status)[0]) * 1024 / 1e6
-
-
 def _watch_memory(setup: Setup, count: int) -> list[float]:
     job, readings = setup(1), []
     for done in range(1, count + 1):
         job()
         if done in (count // 10, count // 2, count):
-            readings.append(_megabytes("VmRSS"))
+            readings.append(memory.resident_megabytes())
     return readings
 
 
 def _measure(setup: Setup, size: int) -> Cost:
     setup(4)()  # The first use of anything pays for imports and for LLVM's start.
     job = setup(size)
-    Path("/proc/self/clear_refs").write_text("5")  # This resets the peak.
-    before, start = _megabytes("VmRSS"), time.process_time()
+    memory.reset_peak()
+    before, start = memory.resident_megabytes(), time.process_time()
     job()
-    return Cost(time.process_time() - start, max(_megabytes("VmHWM") - before, 0))
+    return Cost(time.process_time() - start, max(memory.peak_megabytes() - before, 0))
 
 
 def _floats(*shape: int, seed: int = 0) -> Floats:

@@ -11,7 +11,7 @@ import numpy as np
 import onnx
 
 import qkit
-from bench import data, metrics, models, peers, report, runners, wild_models
+from bench import data, metrics, models, peers, report, sessions, wild_models
 from bench.data import Feed, Floats
 from bench.options import add_accuracy_options
 
@@ -54,7 +54,7 @@ def run(options: argparse.Namespace) -> None:
     rows = []
     for name, workload in data.each_available(options.models, lambda it: _prepare(it, options)):
         reference = peers.onnxruntime_session(peers.float_file(name, workload.source), 1)
-        expected = runners.all_outputs(reference, workload.unseen)
+        expected = sessions.all_outputs(reference, workload.unseen)
         draws = workload.draws[: options.draws]
         rows.append(
             _row(name, [_measure(workload, it, expected, dict(options.option)) for it in draws])
@@ -85,7 +85,7 @@ def _measure(
     model = qkit.quantize(float_model, draw, **keywords)
     seconds = time.process_time() - start
 
-    actual = runners.all_outputs(qkit.Session(model), workload.unseen)
+    actual = sessions.all_outputs(qkit.Session(model), workload.unseen)
     pairs = [
         (wanted[..., part], got[..., part])
         for wanted, got in zip(expected, actual, strict=True)

@@ -5,21 +5,26 @@ draw, on batches with no padding. The peers' files are cached under build/bench.
 """
 
 import argparse
-import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from statistics import fmean
-from typing import Any
 
 import numpy as np
 
 import qkit
-from bench import encoder, encoder_peers, random_encoder, report, runners, timing
+from bench import encoder, encoder_peers, random_encoder, report, sessions, timing
 from bench.data import Feed, Floats
-from bench.encoder_peers import FLOAT, Peer
-from bench.options import PLAIN, add_accuracy_options, add_quick_options, add_race_options
+from bench.encoder_peers import FLOAT, Start
+from bench.options import (
+    PLAIN,
+    add_accuracy_options,
+    add_quick_options,
+    add_race_options,
+    add_shapes_option,
+)
+from bench.sessions import Session
 
 SHAPES = [(1, 32), (1, 128), (8, 64)]
 QUICK_SENTENCES = 4
@@ -31,9 +36,9 @@ speed           The fastest peer's time over qkit's: the median of the rounds.""
 
 
 @dataclass(frozen=True)
-class Contenders:
+class Workload:
     ours: dict[str, qkit.Model]
-    peers: dict[str, Peer]
+    peers: dict[str, Start]
     make_feed: Callable[[int, int], Feed]  # Takes the batch and the length.
 
 
@@ -44,9 +49,7 @@ def add_options(parser: argparse.ArgumentParser) -> None:
         metavar="DIR",
         help=f"holds model.onnx and tokenizer.json (default: download {encoder.REPOSITORY})",
     )
-    parser.add_argument(
-        "--shapes", nargs="+", type=_shape, default=SHAPES, metavar="BATCHxLENGTH", help="to race"
-    )
+    add_shapes_option(parser, SHAPES)
     add_quick_options(parser, "use random weights and tokens, and promote no layer")
     parser.add_argument(
         "--also",
@@ -60,33 +63,30 @@ def add_options(parser: argparse.ArgumentParser) -> None:
 
 def run(options: argparse.Namespace) -> None:
     report.print_setup(*encoder_peers.DISTRIBUTIONS)
-    contenders = _prepare_quickly(options) if options.quick else _prepare(options)
+    workload = _prepare_quickly(options) if options.quick else _prepare(options)
     if options.only_prepare:
         return
     if options.also:
-        contenders.ours[options.also.stem] = qkit.load(options.also)
-    for name, model in contenders.ours.items():
+        workload.ours[options.also.stem] = qkit.load(options.also)
+    for name, model in workload.ours.items():
         print(f"{name}: {model.int8_share:.1%} of the multiplies in int8")
 
     rows = []
     for threads in options.threads:
-        ours = [qkit.Session(model, options.target, threads) for model in contenders.ours.values()]
+        ours: dict[str, Session] = {
+            name: qkit.Session(model, options.target, threads)
+            for name, model in workload.ours.items()
+        }
         for shape in options.shapes:
-            theirs = [peer.start(peer.file, threads, shape) for peer in contenders.peers.values()]
-            cells = _race(ours, theirs, contenders.make_feed(*shape), options.rounds)
+            theirs = {name: start(threads, shape) for name, start in workload.peers.items()}
+            cells = _race(ours, theirs, workload.make_feed(*shape), options.rounds)
             rows.append(["{} x {}".format(*shape), str(threads), *cells])
-    speeds = (f"speed of {name}" for name in contenders.ours)
-    report.print_table(["ms", "threads", *contenders.ours, *contenders.peers, *speeds], rows)
+    speeds = (f"speed of {name}" for name in workload.ours)
+    report.print_table(["ms", "threads", *workload.ours, *workload.peers, *speeds], rows)
     print(LEGEND)
 
 
-def _shape(text: str) -> tuple[int, int]:
-    if not (match := re.fullmatch(r"([1-9]\d*)x([1-9]\d*)", text)):
-        raise argparse.ArgumentTypeError(f"expected a shape such as 8x64, got {text!r}")
-    return int(match[1]), int(match[2])
-
-
-def _prepare(options: argparse.Namespace) -> Contenders:
+def _prepare(options: argparse.Namespace) -> Workload:
     source = encoder.file(encoder.MODEL, options.folder)
     tokenize = partial(encoder.tokenize, folder=options.folder)
     draws, unseen = encoder.sentences(options.samples)
@@ -105,27 +105,27 @@ def _prepare(options: argparse.Namespace) -> Contenders:
         texts = [" ".join(np.resize(np.roll(unseen, row), length)) for row in range(batch)]
         return tokenize(texts, length=length)
 
-    return Contenders({"qkit": int8_models[0]}, peers, make_feed)
+    return Workload({"qkit": int8_models[0]}, peers, make_feed)
 
 
-def _prepare_quickly(options: argparse.Namespace) -> Contenders:
+def _prepare_quickly(options: argparse.Namespace) -> Workload:
     source = random_encoder.file()
     calibration = random_encoder.tokens(QUICK_SENTENCES, encoder.PADDED_LENGTH, seed=1)
     peers = encoder_peers.prepare(source, calibration)
     del peers[FLOAT]
     model = qkit.quantize(source, calibration, **(PLAIN | dict(options.option)))
-    return Contenders({"qkit": model}, peers, random_encoder.tokens)
+    return Workload({"qkit": model}, peers, random_encoder.tokens)
 
 
 def _print_cosines(
-    int8_models: list[qkit.Model], peers: dict[str, Peer], samples: Feed, target: str
+    int8_models: list[qkit.Model], peers: dict[str, Start], samples: Feed, target: str
 ) -> None:
-    def embed(session: Any) -> Floats:
-        (states,) = runners.all_outputs(session, samples)
+    def embed(session: Session) -> Floats:
+        (states,) = sessions.all_outputs(session, samples)
         return encoder.embeddings(states, samples)
 
     shape = 1, encoder.PADDED_LENGTH
-    theirs = {name: embed(peer.start(peer.file, 1, shape)) for name, peer in peers.items()}
+    theirs = {name: embed(start(1, shape)) for name, start in peers.items()}
     expected = theirs.pop(FLOAT)
     ours = np.stack([embed(qkit.Session(model, target)) for model in int8_models])
     rows = []
@@ -135,7 +135,12 @@ def _print_cosines(
     report.print_table([f"cosine, {len(expected)} sentences", "mean", "least"], rows)
 
 
-def _race(ours: list[qkit.Session], theirs: list[Any], feed: Feed, rounds: int) -> list[str]:
-    times = timing.race_sessions([*ours, *theirs], feed, rounds)
-    speeds = (min(map(own.speed_over, times[len(ours) :])) for own in times[: len(ours)])
-    return [*(f"{each.median * 1e3:.2f}" for each in times), *(f"{x:.2f}x" for x in speeds)]
+def _race(
+    ours: dict[str, Session], theirs: dict[str, Session], feed: Feed, rounds: int
+) -> list[str]:
+    times = timing.race(sessions.contenders(ours | theirs, feed), rounds)
+    speeds = (min(times[own].speed_over(times[peer]) for peer in theirs) for own in ours)
+    return [
+        *(f"{each.median * 1e3:.2f}" for each in times.values()),
+        *(f"{x:.2f}x" for x in speeds),
+    ]

@@ -12,7 +12,7 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
 
-from bench import bar_chart, data, peers, report
+from bench import bar_chart, cache, data, peers, report
 from bench.latency import races, results, startup, tables, workloads
 from bench.latency.conditions import CONDITIONS, HEADLINE, TINY_MODELS, TITLES
 from bench.latency.results import Race, Startup
@@ -64,7 +64,7 @@ def add_options(parser: argparse.ArgumentParser) -> None:
 def run(options: argparse.Namespace) -> None:
     if options.plot and HEADLINE.name not in options.conditions:
         sys.exit(f"error: --plot needs the condition {HEADLINE.name}")
-    startup.turn_cache_off()
+    cache.turn_off_compile_cache()
     report.print_setup(*PEER_DISTRIBUTIONS)
     print()
 

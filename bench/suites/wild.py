@@ -11,10 +11,9 @@ from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 from statistics import fmean, geometric_mean
-from typing import Any
 
 import qkit
-from bench import data, metrics, models, peers, quantizers, report, runners, timing, wild_models
+from bench import data, metrics, models, peers, quantizers, report, sessions, timing, wild_models
 from bench.options import add_accuracy_options, add_race_options
 from bench.wild_models import NETWORKS
 
@@ -37,7 +36,7 @@ class Workload:
     int8_files: list[Path]
     int8_models: list[qkit.Model]
 
-    def sessions(self, draw: int, target: str, threads: int) -> dict[str, Any]:
+    def start(self, draw: int, target: str, threads: int) -> dict[str, sessions.Session]:
         return {
             QKIT: qkit.Session(self.int8_models[draw], target, threads),
             INT8: peers.onnxruntime_session(self.int8_files[draw], threads),
@@ -86,11 +85,11 @@ def _prepare(name: str, options: argparse.Namespace) -> Workload:
 
 def _accuracy_row(workload: Workload, target: str) -> list[str]:
     reference = peers.onnxruntime_session(workload.float_file, 1)
-    expected = runners.all_outputs(reference, workload.samples)
+    expected = sessions.all_outputs(reference, workload.samples)
     sqnrs: dict[str, list[float]] = {QKIT: [], INT8: [], EXACT: []}
     for draw in range(len(workload.int8_models)):
-        for runtime, session in workload.sessions(draw, target, 1).items():
-            pairs = zip(expected, runners.all_outputs(session, workload.samples), strict=True)
+        for runtime, session in workload.start(draw, target, 1).items():
+            pairs = zip(expected, sessions.all_outputs(session, workload.samples), strict=True)
             sqnrs[runtime].append(min(metrics.sqnr(*pair) for pair in pairs))
     return [
         workload.title,
@@ -101,10 +100,11 @@ def _accuracy_row(workload: Workload, target: str) -> list[str]:
 
 
 def _race(workload: Workload, target: str, threads: int, rounds: int) -> tuple[float, list[str]]:
-    sessions = workload.sessions(0, target, threads)
-    sessions[FLOAT] = peers.onnxruntime_session(workload.float_file, threads)
-    in_order = [sessions[runtime] for runtime in (QKIT, FLOAT, INT8, EXACT)]
-    ours, *theirs = timing.race_sessions(in_order, data.each_sample(workload.samples)[0], rounds)
+    runtimes = workload.start(0, target, threads)
+    runtimes[FLOAT] = peers.onnxruntime_session(workload.float_file, threads)
+    in_order = {name: runtimes[name] for name in (QKIT, FLOAT, INT8, EXACT)}
+    contenders = sessions.contenders(in_order, data.each_sample(workload.samples)[0])
+    ours, *theirs = timing.race(contenders, rounds).values()
     fastest = min(theirs, key=ours.speed_over)
     speed = ours.speed_over(fastest)
     milliseconds = (f"{times.median * 1e3:.2f}" for times in (ours, *theirs))
