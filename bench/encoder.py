@@ -45,11 +45,12 @@ def sentences(evaluation_count: int) -> tuple[list[list[str]], list[str]]:
 
 def tokenize(texts: list[str], folder: Path | None, length: int = PADDED_LENGTH) -> Feed:
     """Pads or cuts each text to `length` tokens."""
-    from tokenizers import Padding, Tokenizer, Truncation  # A quick race does without it.
+    from tokenizers import Tokenizer  # A quick race does without it.
 
-    tokenizer = Tokenizer.from_file(str(file(TOKENIZER, folder))).compile()
-    padding, truncation = Padding(length=length), Truncation(length)
-    encodings = [tokenizer.encode(text, padding=padding, truncation=truncation) for text in texts]
+    tokenizer = Tokenizer.from_file(str(file(TOKENIZER, folder)))
+    tokenizer.enable_padding(length=length)
+    tokenizer.enable_truncation(length)
+    encodings = tokenizer.encode_batch(texts)
     return {
         "input_ids": np.array([each.ids for each in encodings], np.int64),
         "attention_mask": np.array([each.attention_mask for each in encodings], np.int64),
