@@ -2,13 +2,13 @@
 
 from qkit import _native
 from qkit._arguments import to_thread_count
-from qkit._blanks import unless_all_blank
+from qkit._blank_samples import unless_all_blank
 from qkit._data import Data, watched_batches
+from qkit._distributed import AnyExecutor, calibrate_on_workers
 from qkit._model import ModelSource, load
 from qkit._native import Error
 from qkit._progress import Progress
 from qkit._statistics import Statistics
-from qkit._workers import AnyExecutor, calibrate_on_workers
 
 
 def calibrate(

@@ -12,7 +12,7 @@ import qkit
 from qkit import _tables, _tools
 from qkit._cli_data import add_data_arguments, data_files, open_data, open_optional_data
 from qkit._input_shapes import parse_shapes
-from qkit._late_imports import IMPORTING
+from qkit._lazy_imports import IMPORTING
 from qkit._model import PROFILES, to_export_path, to_model_path
 from qkit._paths import check_output_paths, to_path
 from qkit._ports import format_names

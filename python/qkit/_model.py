@@ -9,7 +9,7 @@ from qkit import _native
 from qkit._arguments import to_choice
 from qkit._float_mode import default_float_mode
 from qkit._input_shapes import Shapes, to_shapes
-from qkit._late_imports import IMPORTING
+from qkit._lazy_imports import IMPORTING
 from qkit._native import Error
 from qkit._paths import StrPath, to_path
 from qkit._ports import format_type

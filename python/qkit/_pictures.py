@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from qkit._arguments import as_integer, to_choice, to_flag, wrong
 from qkit._float_mode import default_float_mode
-from qkit._late_imports import IMPORTING
+from qkit._lazy_imports import IMPORTING
 from qkit._native import Error
 from qkit._paths import StrPath, to_path, unreadable
 
@@ -79,7 +79,7 @@ def pictures(
     to_choice("channels", channels, get_args(Channels))
     to_choice("layout", layout, get_args(Layout))
     count = 1 if channels == "grey" else 3
-    recipe = _Recipe(
+    preprocessing = _Preprocessing(
         size=None if size is None else _height_and_width("size", size),
         keeps_proportions=isinstance(size, Integral),
         crop=None if crop is None else _height_and_width("crop", crop),
@@ -92,20 +92,23 @@ def pictures(
     )
     paths = _find_pictures(to_path(folder), to_flag("recursive", recursive))
     # A mean of 127.5 states the scale too, but one of 0.485 takes a divisor for granted.
-    if divisor is None and np.abs([recipe.offset, recipe.mean, recipe.deviation]).max() <= 1:
+    if (
+        divisor is None
+        and np.abs([preprocessing.offset, preprocessing.mean, preprocessing.deviation]).max() <= 1
+    ):
         raise Error(
             "say how the model expects pixels to be scaled: a divisor of 255 takes them to 0..1, "
             "before any mean and deviation, and a divisor of 1 leaves them at 0..255"
         )
-    return Pictures(paths, recipe)
+    return Pictures(paths, preprocessing)
 
 
 class Pictures(Sequence[Floats]):
     """What `pictures` returns. It holds no pixels, so it is cheap to slice and to pickle."""
 
-    def __init__(self, paths: tuple[Path, ...], recipe: "_Recipe") -> None:
+    def __init__(self, paths: tuple[Path, ...], preprocessing: "_Preprocessing") -> None:
         self._paths = paths
-        self._recipe = recipe
+        self._preprocessing = preprocessing
 
     @property
     def paths(self) -> tuple[Path, ...]:
@@ -121,15 +124,15 @@ class Pictures(Sequence[Floats]):
     def __getitem__(self, index: slice) -> "Pictures": ...
     def __getitem__(self, index: int | slice) -> "Floats | Pictures":
         if isinstance(index, slice):
-            return Pictures(self._paths[index], self._recipe)
-        return self._recipe.read(self._paths[index])
+            return Pictures(self._paths[index], self._preprocessing)
+        return self._preprocessing.read(self._paths[index])
 
     def __repr__(self) -> str:
         return f"<qkit.pictures: {len(self)} samples>"
 
 
 @dataclass(frozen=True)
-class _Recipe:
+class _Preprocessing:
     size: tuple[int, int] | None
     keeps_proportions: bool
     crop: tuple[int, int] | None

@@ -4,7 +4,7 @@ import sys
 import time
 from typing import TYPE_CHECKING, NoReturn, Self
 
-from qkit._late_imports import IMPORTING
+from qkit._lazy_imports import IMPORTING
 
 if TYPE_CHECKING:
     from tqdm import tqdm

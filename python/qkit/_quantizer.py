@@ -15,12 +15,12 @@ from qkit._arguments import (
 )
 from qkit._calibration import calibrate
 from qkit._data import Data
-from qkit._idle_options import refuse_idle_options
 from qkit._model import Model, ModelSource, load
 from qkit._native import Error
 from qkit._progress import Progress
 from qkit._statistics import Statistics
 from qkit._tables import ROW_BITS
+from qkit._unused_options import refuse_unused_options
 
 Clip: TypeAlias = Literal[
     "auto", "minmax", "average", "stddev", "gauss", "laplace", "percentile", "entropy", "mse"
@@ -113,7 +113,7 @@ def quantize(
         raise Error("samples is for use with Statistics; pass other samples as data")
     if data is None and (min_sqnr is not None or metric is not None):
         raise Error("min_sqnr and metric need data: without it, there is no layer to promote")
-    refuse_idle_options(options, model._handle.steps(), has_data=data is not None)
+    refuse_unused_options(options, model._handle.steps(), has_data=data is not None)
     if data is None:
         return Model(_native.quantize_without_data(model._handle, options))
     statistics = _gather(model, data, samples, threads)

@@ -1,7 +1,7 @@
 """Where a quantized model loses accuracy.
 
-`records` holds the figures and `findings` says what they mean. `text`, `document` and `page`
-write them for a terminal, as JSON and as HTML.
+`records` holds the figures and `findings` says what they mean. `to_text`, `to_json` and `to_html`
+write them out.
 """
 
 from collections.abc import Iterable
@@ -14,10 +14,10 @@ from qkit._model import ModelSource, load
 from qkit._native import Error
 from qkit._paths import StrPath, to_path, write_files
 from qkit._progress import Progress
-from qkit._report import document, page, text
+from qkit._report import to_html, to_json, to_text
 from qkit._report.records import Measurements, to_deviation, to_layer
 
-_WRITERS = {".json": document.render, ".html": page.render}
+_WRITERS = {".json": to_json.render, ".html": to_html.render}
 
 
 @dataclass(frozen=True, repr=False)
@@ -29,7 +29,7 @@ class Report(Measurements):
         save_report(self, [to_path(path)])
 
     def __str__(self) -> str:
-        return text.render(self)
+        return to_text.render(self)
 
     def __repr__(self) -> str:
         return f"<qkit.Report of {len(self.layers)} layers over {self.samples} samples>"

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from qkit._report.figures import percent, with_unit
+from qkit._report.formatting import percent, with_unit
 from qkit._report.records import Layer
 
 _WORST_LAYERS = 3

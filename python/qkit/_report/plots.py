@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from qkit._report import figures
+from qkit._report import formatting
 from qkit._report.markup import Markup, tag
 from qkit._report.records import Layer
 
@@ -56,7 +56,7 @@ def _sqnr_ticks(values: Sequence[float]) -> range:
 
 def _column(index: int, layer: Layer, x: _Axis, y: _Axis) -> Markup:
     """A layer's two points, in a strip that names it and leads to its row of the table."""
-    own, total = figures.with_unit(layer.own.sqnr), figures.with_unit(layer.total.sqnr)
+    own, total = formatting.with_unit(layer.own.sqnr), formatting.with_unit(layer.total.sqnr)
     left, right = x(index - 0.5), x(index + 0.5)
     own_style = "own" if y.low <= layer.own.sqnr <= y.high else "own beyond"
     return tag(

@@ -8,13 +8,13 @@ from numpy.typing import ArrayLike, NDArray
 from qkit._arguments import to_array, to_flag
 from qkit._native import Error
 from qkit._tables.arrays import to_floats, to_integers
-from qkit._tables.graphs import Layout, Lookup
+from qkit._tables.graphs import Lookup, Storage
 
 _WEIGHT_TYPE = np.dtype("float32")
 
 
 def to_lookup(
-    layout: Layout,
+    storage: Storage,
     rows: NDArray[Any],
     indices: ArrayLike,
     lengths: ArrayLike | None,
@@ -43,7 +43,7 @@ def to_lookup(
         indices = indices.ravel()
         weights = None if weights is None else weights.ravel()
 
-    lookup = layout, indices.dtype, segments.dtype, split, weights is not None
+    lookup = storage, indices.dtype, segments.dtype, split, weights is not None
     if weights is None:
         return lookup, [rows, indices, segments]
     return lookup, [rows, indices, segments, weights]

@@ -8,8 +8,8 @@ from qkit._arguments import to_choice
 from qkit._native import Error, GraphBuilder, Value
 
 
-class Layout(NamedTuple):
-    """Of the array that holds a table. Plain floats are their own codes."""
+class Storage(NamedTuple):
+    """How an array holds a table. Plain floats are their own codes."""
 
     dtype: str
     columns: int
@@ -27,7 +27,7 @@ class Layout(NamedTuple):
 
 # The table, the types of indices and of segments, the split, and whether there are weights.
 # A named tuple would take a tenth of a short call to make.
-Lookup: TypeAlias = tuple[Layout, np.dtype[Any], np.dtype[Any], str, bool]
+Lookup: TypeAlias = tuple[Storage, np.dtype[Any], np.dtype[Any], str, bool]
 
 
 def quantize(graph: GraphBuilder, dtype: str, width: int, bits: int) -> Value:
@@ -36,10 +36,10 @@ def quantize(graph: GraphBuilder, dtype: str, width: int, bits: int) -> Value:
     return graph.op("rowwise_quantize", [floats], {"bits": bits}, "uint8")
 
 
-def dequantize(graph: GraphBuilder, layout: Layout, dtype: str) -> Value:
+def dequantize(graph: GraphBuilder, storage: Storage, dtype: str) -> Value:
     graph.set_origin("table", "", "floats")
-    table = _input(graph, "table", layout.dtype, layout.columns)
-    return graph.op("rowwise_dequantize", [table], layout.attributes, dtype)
+    table = _input(graph, "table", storage.dtype, storage.columns)
+    return graph.op("rowwise_dequantize", [table], storage.attributes, dtype)
 
 
 def reduce(graph: GraphBuilder, mode: str, lookup: Lookup) -> Value:
@@ -56,7 +56,7 @@ def reduce_many(graph: GraphBuilder, mode: str, *lookups: Lookup) -> Value:
 
 
 def _reduce(graph: GraphBuilder, mode: str, lookup: Lookup, origin: str, subscript: str) -> Value:
-    layout, index_type, segment_type, split, is_weighted = lookup
+    storage, index_type, segment_type, split, is_weighted = lookup
     mode = to_choice("mode", mode, ("sum", "mean"))
     if is_weighted and mode == "mean":
         raise Error("weights go with mode='sum': there is no weighted mean")
@@ -64,13 +64,13 @@ def _reduce(graph: GraphBuilder, mode: str, lookup: Lookup, origin: str, subscri
     graph.set_origin(origin, "", f"bags{subscript}")
     segments = "lengths" if split == "lengths" else "offsets"
     operands = [
-        _input(graph, f"table{subscript}", layout.dtype, layout.columns),
+        _input(graph, f"table{subscript}", storage.dtype, storage.columns),
         _input(graph, f"indices{subscript}", index_type.name),
         _input(graph, f"{segments}{subscript}", segment_type.name),
     ]
     if is_weighted:
         operands.append(_input(graph, f"weights{subscript}", "float32"))
-    attributes = {**layout.attributes, "pooling": mode, "split": split}
+    attributes = {**storage.attributes, "pooling": mode, "split": split}
     return graph.op("sparse_lengths_reduce", operands, attributes, "float32")
 
 

@@ -18,7 +18,7 @@ from qkit._paths import StrPath, to_path
 from qkit._tables import files, graphs
 from qkit._tables.arrays import check_matrix, table_dtype, to_floats
 from qkit._tables.bags import to_lookup
-from qkit._tables.graphs import Layout
+from qkit._tables.graphs import Storage
 from qkit._tables.packing import ROW_BITS, Packer
 
 Mode: TypeAlias = Literal["sum", "mean"]
@@ -43,7 +43,7 @@ class Table:
         if width is not None and not 0 < (as_integer(width) or 0) < _WIDTH_LIMIT:
             raise wrong("width", "a positive integer, or None", width)
         bits = to_choice("bits", bits, ROW_BITS)
-        self._layout = _fused(RowFormat.of_bytes(bits, packed.shape[1], as_integer(width)))
+        self._storage = _fused(RowFormat.of_bytes(bits, packed.shape[1], as_integer(width)))
         self._rows = _copy_to_huge_pages(packed)
 
     @staticmethod
@@ -70,7 +70,7 @@ class Table:
         dtype = table_dtype("floats", floats.shape, floats.dtype)
         width = floats.shape[1]
         rows = _copy_to_huge_pages(to_floats("floats", floats, dtype))
-        return _adopt(Layout(dtype.name, width, 8 * dtype.itemsize, width), rows)
+        return _adopt(Storage(dtype.name, width, 8 * dtype.itemsize, width), rows)
 
     @staticmethod
     def load(path: StrPath, *, mmap: bool = True, verify: bool = True) -> "Table":
@@ -83,9 +83,9 @@ class Table:
     def save(self, path: StrPath) -> None:
         """Writes a .qtable file. If that fails, whatever was at `path` stays as it was."""
         path = to_path(path)
-        if not self._layout.is_fused:
+        if not self._storage.is_fused:
             raise Error(f"cannot save {path}: a table file holds quantized rows, not floats")
-        files.write(path, RowFormat(self.bits, self._layout.width), [self._rows])
+        files.write(path, RowFormat(self.bits, self._storage.width), [self._rows])
 
     @property
     def packed(self) -> NDArray[np.uint8]:
@@ -99,12 +99,12 @@ class Table:
     @property
     def bits(self) -> int:
         """Of an element: 8, 4 or 2, or else 32 or 16 in a plain table."""
-        return self._layout.bits
+        return self._storage.bits
 
     @property
     def shape(self) -> tuple[int, int]:
         """The rows and the width of the floats that the table stands for."""
-        return len(self._rows), self._layout.width
+        return len(self._rows), self._storage.width
 
     @property
     def nbytes(self) -> int:
@@ -116,9 +116,9 @@ class Table:
     ) -> NDArray[Any]:
         """Returns the floats that the table stands for, as float32 or float16."""
         name = _to_float_name(dtype)
-        if not self._layout.is_fused:
+        if not self._storage.is_fused:
             return self._rows.astype(name)
-        session = kernel(graphs.dequantize, target, threads, self._layout, name)
+        session = kernel(graphs.dequantize, target, threads, self._storage, name)
         if is_gpu(target):
             return _run_on_gpu(session, [self._rows], {0: self})
         return session.run([self._rows])[0]
@@ -146,7 +146,7 @@ class Table:
             weights: A factor for each index of a sum.
         """
         lookup, operands = to_lookup(
-            self._layout, self._rows, indices, lengths, offsets, include_last_offset, weights
+            self._storage, self._rows, indices, lengths, offsets, include_last_offset, weights
         )
         session = kernel(graphs.reduce, target, threads, mode, lookup)
         if is_gpu(target):
@@ -184,7 +184,7 @@ class Table:
                 raise Error(f"table {position} must be a qkit.Table, not {type(table).__name__}")
             try:
                 lookup, operands = to_lookup(
-                    table._layout, table._rows, ids, sizes, starts, include_last_offset, factors
+                    table._storage, table._rows, ids, sizes, starts, include_last_offset, factors
                 )
             except Error as error:
                 raise Error(f"table {position}: {error}") from error.__cause__
@@ -204,8 +204,8 @@ class Table:
         return len(self._rows)
 
     def __reduce__(self) -> tuple[Callable[[NDArray[Any]], "Table"], tuple[NDArray[Any]]]:
-        layout = self._layout
-        restore = partial(Table, **layout.attributes) if layout.is_fused else Table.plain
+        storage = self._storage
+        restore = partial(Table, **storage.attributes) if storage.is_fused else Table.plain
         return restore, (self._rows,)
 
     def __repr__(self) -> str:
@@ -214,18 +214,18 @@ class Table:
 
 def describe(table: Table) -> str:
     rows, width = table.shape
-    element = f"{table.bits} bits" if table._layout.is_fused else table._layout.dtype
+    element = f"{table.bits} bits" if table._storage.is_fused else table._storage.dtype
     return f"{rows:,} x {width:,} in {element}, {table.nbytes:,} bytes"
 
 
-def _fused(row_format: RowFormat) -> Layout:
-    return Layout("uint8", row_format.row_bytes, row_format.bits, row_format.width)
+def _fused(row_format: RowFormat) -> Storage:
+    return Storage("uint8", row_format.row_bytes, row_format.bits, row_format.width)
 
 
-def _adopt(layout: Layout, rows: NDArray[Any]) -> Table:
+def _adopt(storage: Storage, rows: NDArray[Any]) -> Table:
     """Makes a table without the constructor's copy."""
     table = Table.__new__(Table)
-    table._layout, table._rows = layout, rows
+    table._storage, table._rows = storage, rows
     return table
 
 

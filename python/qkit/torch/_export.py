@@ -44,7 +44,7 @@ def export(module: nn.Module, example: Tensor | tuple[Tensor, ...], path: StrPat
     write_files({path: content})
 
 
-class _Step(nn.Module):
+class _FrozenBinarizer(nn.Module):
     def __init__(self, binarizer: ActivationBinarizer) -> None:
         super().__init__()
         self.register_buffer("limits", binarizer.thresholds * binarizer.scale)
@@ -62,7 +62,7 @@ def _freeze(module: nn.Module, name: str) -> nn.Module:
             raise Error(
                 f"{name or 'the module'!r} has no scale yet: train the network before exporting it"
             )
-        return _Step(module)
+        return _FrozenBinarizer(module)
     if isinstance(module, BinaryConv2d | BinaryLinear):
         # A new parameter, since a float layer may share the old one.
         module.weight = nn.Parameter(module.weight_binarizer(module.weight))

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from importlib import resources
 
-from qkit._report import figures, findings, plots
+from qkit._report import findings, formatting, plots
 from qkit._report.markup import Markup, tag
 from qkit._report.records import Layer, Measurements
 
@@ -20,7 +20,7 @@ def render(report: Measurements) -> str:
     head = tag("head", _META, tag("title", "qkit accuracy report"), tag("style", style))
     layers = report.layers
     worst, lost = findings.worst_layers(layers), findings.lost_channels(layers)
-    sizes = figures.counted(len(layers), "layer"), figures.counted(report.samples, "sample")
+    sizes = formatting.counted(len(layers), "layer"), formatting.counted(report.samples, "sample")
     body = tag(
         "body",
         tag("h1", "qkit accuracy report"),
@@ -44,7 +44,7 @@ def _cards(report: Measurements) -> Markup:
     cards = [
         (
             f"Output {name}",
-            figures.with_unit(deviation.sqnr),
+            formatting.with_unit(deviation.sqnr),
             f"mean error {deviation.mean:.3g}, largest {deviation.largest:.3g}",
         )
         for name, deviation in report.outputs.items()
@@ -58,7 +58,7 @@ def _cards(report: Measurements) -> Markup:
             cards.append(("Binary multiplies", f"{in_bits / multiplies:.1%}", f"of {multiplies:,}"))
         cards.append(("Multiplies in int8", f"{in_int8 / multiplies:.1%}", f"of {multiplies:,}"))
     if seconds := sum(layer.seconds for layer in report.layers):
-        cards.append(("Time", f"{figures.microseconds(seconds)} µs", "one sample, one thread"))
+        cards.append(("Time", f"{formatting.microseconds(seconds)} µs", "one sample, one thread"))
     boxes = (
         tag("div", tag("span", title), tag("strong", figure), tag("span", detail))
         for title, figure, detail in cards
@@ -114,21 +114,21 @@ def _row(index: int, layer: Layer) -> Markup:
         tag("td", name, " ", ops, tag("small", layer.reason, class_="reason")),
         tag("td", layer.precision),
         tag("td", layer.kernel, class_="kernel"),
-        figure(figures.decibels(layer.own.sqnr)),
-        figure(figures.decibels(layer.total.sqnr)),
+        figure(formatting.decibels(layer.own.sqnr)),
+        figure(formatting.decibels(layer.total.sqnr)),
         figure(
             tag("small", f"#{layer.own.worst_channel} "),
-            figures.decibels(layer.own.worst_channel_sqnr),
+            formatting.decibels(layer.own.worst_channel_sqnr),
             is_bad=findings.loses_a_channel(layer),
         ),
         figure(f"{layer.total.mean:.3g}"),
         figure(f"{layer.total.largest:.3g}"),
         figure(
-            figures.percent(layer.clipped) if layer.clip_range else "",
+            formatting.percent(layer.clipped) if layer.clip_range else "",
             is_bad=findings.clips_heavily(layer),
         ),
-        figure(figures.bits(layer.headroom)),
-        figure(figures.microseconds(layer.seconds)),
+        figure(formatting.bits(layer.headroom)),
+        figure(formatting.microseconds(layer.seconds)),
         id=f"layer-{index}",
     )
 
@@ -158,5 +158,5 @@ def _caption(layer: Layer) -> str:
     if layer.clip_range is None:
         return "not rounded"
     low, high = layer.clip_range
-    clipped = figures.percent(layer.clipped) if layer.clipped else "none"
+    clipped = formatting.percent(layer.clipped) if layer.clipped else "none"
     return f"range {low:.3g} to {high:.3g}; {clipped} clipped"

@@ -4,7 +4,7 @@ import textwrap
 from collections import defaultdict
 from collections.abc import Sequence
 
-from qkit._report import figures, findings
+from qkit._report import findings, formatting
 from qkit._report.records import Layer, Measurements
 from qkit._summary import NOT_PACKED
 from qkit._terminal import elided, printable, table
@@ -25,7 +25,7 @@ _LEGEND = (
 
 def render(report: Measurements) -> str:
     outputs = [
-        f"{name}: {figures.with_unit(deviation.sqnr)}, mean error {deviation.mean:.3g}, "
+        f"{name}: {formatting.with_unit(deviation.sqnr)}, mean error {deviation.mean:.3g}, "
         f"largest {deviation.largest:.3g}"
         for name, deviation in report.outputs.items()
     ]
@@ -36,7 +36,7 @@ def render(report: Measurements) -> str:
         [*_table(report.layers), "", *textwrap.wrap(_LEGEND, _WIDTH)],
         _section("Not in int8", _reasons(others)),
         _section("Not packed", _reasons(unpacked)),
-        _section(f"Outputs, over {figures.counted(report.samples, 'sample')}", outputs),
+        _section(f"Outputs, over {formatting.counted(report.samples, 'sample')}", outputs),
         _section("Worst layers", [*worst, findings.BUDGET_HINT] if worst else []),
         _section("Lost channels", [*map(_sentence, findings.lost_channels(report.layers))]),
     ]
@@ -56,12 +56,12 @@ def _row(layer: Layer) -> tuple[str, ...]:
         elided(layer.ops, _OPS_WIDTH),
         layer.precision,
         elided(layer.kernel, _KERNEL_WIDTH),
-        figures.decibels(layer.own.sqnr),
-        figures.decibels(layer.total.sqnr),
-        figures.decibels(layer.own.worst_channel_sqnr),
-        figures.percent(layer.clipped) if layer.clip_range else "",
-        figures.bits(layer.headroom),
-        figures.microseconds(layer.seconds),
+        formatting.decibels(layer.own.sqnr),
+        formatting.decibels(layer.total.sqnr),
+        formatting.decibels(layer.own.worst_channel_sqnr),
+        formatting.percent(layer.clipped) if layer.clip_range else "",
+        formatting.bits(layer.headroom),
+        formatting.microseconds(layer.seconds),
     )
 
 

@@ -1,8 +1,8 @@
 """Calibrating on an executor's workers.
 
-The data is cut into pieces, whose statistics merge exactly. A worker keeps its compiled model
-between pieces. An executor cannot address its workers, so the first pieces carry the model, and
-a worker that still lacks it hands its piece back, to be sent again with the model.
+The data is cut into shards, whose statistics merge exactly. A worker keeps its compiled model
+between shards. An executor cannot address its workers, so the first shards carry the model, and
+a worker that still lacks it hands its shard back, to be sent again with the model.
 """
 
 import hashlib
@@ -22,10 +22,10 @@ from qkit._model import Model
 from qkit._native import Error
 from qkit._statistics import Statistics
 
-# A piece must be worth the statistics that come back, and Dask warns of tasks above 10 MB.
-_PIECE_SAMPLES = 32
-_PIECE_BYTES = 8_000_000
-_PIECES_PER_WORKER = 2
+# A shard must be worth the statistics that come back, and Dask warns of tasks above 10 MB.
+_SHARD_SAMPLES = 32
+_SHARD_BYTES = 8_000_000
+_SHARDS_PER_WORKER = 2
 
 _worker = threading.local()
 
@@ -41,7 +41,7 @@ AnyExecutor: TypeAlias = Executor | DaskClient
 
 
 @dataclass(frozen=True)
-class _Piece:
+class _Shard:
     first_sample: int
     batches: list[Arrays]
 
@@ -51,29 +51,29 @@ def calibrate_on_workers(
 ) -> Statistics:
     if not isinstance(executor, Executor | DaskClient) or isinstance(executor, type):
         raise wrong("executor", "a concurrent.futures executor or a Dask client", executor)
-    results = _Dispatcher(model, executor).results(_pieces(batches, model._handle.inputs))
+    results = _Dispatcher(model, executor).results(_shards(batches, model._handle.inputs))
     if (first := next(results, None)) is None:
         raise Error("the calibration data has no samples")
     return reduce(Statistics.merge, results, first)
 
 
-def _pieces(batches: Iterable[Arrays], inputs: Sequence[_native.Port]) -> Iterator[_Piece]:
-    piece, samples, size = _Piece(0, []), 0, 0
+def _shards(batches: Iterable[Arrays], inputs: Sequence[_native.Port]) -> Iterator[_Shard]:
+    shard, samples, size = _Shard(0, []), 0, 0
     for batch in batches:
-        piece.batches.append(batch)
+        shard.batches.append(batch)
         samples += samples_in(batch, inputs)
         size += sum(array.nbytes for array in batch)
-        if samples - piece.first_sample >= _PIECE_SAMPLES or size >= _PIECE_BYTES:
-            yield piece
-            piece, size = _Piece(samples, []), 0
-    if piece.batches:
-        yield piece
+        if samples - shard.first_sample >= _SHARD_SAMPLES or size >= _SHARD_BYTES:
+            yield shard
+            shard, size = _Shard(samples, []), 0
+    if shard.batches:
+        yield shard
 
 
 class _Dispatcher:
     def __init__(self, model: Model, executor: AnyExecutor) -> None:
         self._executor = executor
-        self._pending: deque[tuple[_Piece, Any]] = deque()
+        self._pending: deque[tuple[_Shard, Any]] = deque()
         self._model = model._handle.to_bytes()
         self._digest = hashlib.sha256(self._model).digest()
         if isinstance(executor, DaskClient):
@@ -83,12 +83,12 @@ class _Dispatcher:
         else:
             self._workers = getattr(executor, "_max_workers", None) or os.cpu_count() or 1
 
-    def results(self, pieces: Iterable[_Piece]) -> Iterator[Statistics]:
+    def results(self, shards: Iterable[_Shard]) -> Iterator[Statistics]:
         """Yields in the order of the data, so that an error is that of the first bad sample."""
         try:
-            for index, piece in enumerate(pieces):
-                self._pending.append((piece, self._submit(piece, index < self._workers)))
-                if len(self._pending) >= _PIECES_PER_WORKER * self._workers:
+            for index, shard in enumerate(shards):
+                self._pending.append((shard, self._submit(shard, index < self._workers)))
+                if len(self._pending) >= _SHARDS_PER_WORKER * self._workers:
                     yield self._oldest_result()
             while self._pending:
                 yield self._oldest_result()
@@ -96,26 +96,26 @@ class _Dispatcher:
             for _, future in self._pending:
                 future.cancel()
 
-    def _submit(self, piece: _Piece, with_model: bool) -> Any:
+    def _submit(self, shard: _Shard, with_model: bool) -> Any:
         if isinstance(self._executor, DaskClient):
-            return self._executor.submit(_observe, self._digest, self._model, piece, pure=False)
+            return self._executor.submit(_observe, self._digest, self._model, shard, pure=False)
         model = self._model if with_model else None
         try:
-            return self._executor.submit(_observe, self._digest, model, piece)
+            return self._executor.submit(_observe, self._digest, model, shard)
         except RuntimeError as cause:
             raise Error(f"the executor takes no work: {cause}") from cause
 
     def _oldest_result(self) -> Statistics:
         while (result := self._pending[0][1].result()) is None:
-            for index, (piece, future) in enumerate(list(self._pending)):
+            for index, (shard, future) in enumerate(list(self._pending)):
                 if future.done() and not future.exception() and future.result() is None:
-                    self._pending[index] = piece, self._submit(piece, with_model=True)
+                    self._pending[index] = shard, self._submit(shard, with_model=True)
         self._pending.popleft()
         statistics: Statistics = result
         return statistics
 
 
-def _observe(digest: bytes, model: bytes | None, piece: _Piece) -> Statistics | None:
+def _observe(digest: bytes, model: bytes | None, shard: _Shard) -> Statistics | None:
     """Runs on a worker. Returns None if that needs the model."""
     if getattr(_worker, "digest", None) != digest:
         if model is None:
@@ -123,7 +123,7 @@ def _observe(digest: bytes, model: bytes | None, piece: _Piece) -> Statistics | 
         _worker.calibrator = _native.Calibrator(_native.Model.from_bytes(model), 1)
         _worker.digest = digest
     calibrator: _native.Calibrator = _worker.calibrator
-    calibrator.take(piece.first_sample)  # This also drops what a failed piece left.
-    for batch in piece.batches:
+    calibrator.take(shard.first_sample)  # This also drops what a failed shard left.
+    for batch in shard.batches:
         calibrator.observe(batch)
     return Statistics(calibrator.take(0))

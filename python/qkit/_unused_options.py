@@ -18,7 +18,7 @@ _BUDGETS = ("min_sqnr", "metric")
 _LOOKUPS = ("gather_reduce", "sparse_lengths_reduce")
 
 
-def refuse_idle_options(options: QuantizeOptions, steps: Sequence[Step], has_data: bool) -> None:
+def refuse_unused_options(options: QuantizeOptions, steps: Sequence[Step], has_data: bool) -> None:
     """A default cannot be told from an option that was left out, so it always passes."""
     defaults = QuantizeOptions()
 
