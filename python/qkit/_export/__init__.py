@@ -2,8 +2,8 @@
 
 Each op becomes its float form, between a DequantizeLinear of each operand that is codes and a
 QuantizeLinear of its result. `ops` walks the model, and finds each form in the module of its kind.
-`tensors` adds the roundings and tracks layouts, `codes` has their arithmetic, and `writer`
-assembles the file.
+`tensors` adds the roundings and tracks layouts, `quant_params` has their arithmetic, and
+`writer` assembles the file.
 """
 
 from pathlib import Path

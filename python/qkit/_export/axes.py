@@ -34,7 +34,7 @@ def _moved(
 ) -> Value:
     """Adds an op that only moves values, between two roundings that runtimes then drop."""
     result = tensors.emit(node, op_type, inputs, **attributes)
-    return tensors.quantize(result, order, tensors.exported_codes(node))
+    return tensors.quantize(result, order, tensors.exported_params(node))
 
 
 def softmax(tensors: Tensors, node: GraphNode) -> Value:
@@ -78,12 +78,12 @@ def pad(tensors: Tensors, node: GraphNode) -> Value:
     widths = [width * (each == axis) for width in pads for each in range(len(order))]
     inputs.append(tensors.integers(node, "pads", widths))
     value = tensors.value(tensors.operands(node)[0], order)
-    codes = value.codes
-    if border == "zero" and codes and codes.bits == 8 and any(codes.zero_points):
+    params = value.params
+    if border == "zero" and params and params.bits == 8 and any(params.zero_points):
         # Between roundings, OpenVINO gets the zero point of the channels after a pad wrong.
-        zero = np.array(codes.zero_points[0], codes.dtype)
+        zero = np.array(params.zero_points[0], params.dtype)
         inputs = [value.name, inputs[1], tensors.writer.constant(f"{label(node)}_zero", zero)]
-        return Value(tensors.emit(node, "Pad", inputs), order, codes)
+        return Value(tensors.emit(node, "Pad", inputs), order, params)
     mode = "constant" if border == "zero" else border
     return _moved(tensors, node, "Pad", inputs, order, mode=mode)
 

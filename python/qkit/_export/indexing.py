@@ -27,7 +27,7 @@ def gather(tensors: Tensors, node: GraphNode) -> Value:
 
         inputs = [expand(source, indices), expand(indices, source)]
         result = tensors.emit(node, "GatherElements", inputs, axis=axis)
-    return tensors.quantize(result, order, tensors.exported_codes(node))
+    return tensors.quantize(result, order, tensors.exported_params(node))
 
 
 def scatter(tensors: Tensors, node: GraphNode) -> Value:
@@ -44,4 +44,4 @@ def scatter(tensors: Tensors, node: GraphNode) -> Value:
         tensors.writer.require_opset(_OPSETS_OF_REDUCTIONS[reduction])
         attributes["reduction"] = reduction
     result = tensors.emit(node, "ScatterND", [source, column, updates], **attributes)
-    return tensors.quantize(result, (0, 1), tensors.exported_codes(node))
+    return tensors.quantize(result, (0, 1), tensors.exported_params(node))

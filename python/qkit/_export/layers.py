@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from qkit._export import orders
-from qkit._export.codes import Codes, codes_of, unsigned_cover
 from qkit._export.orders import Order
+from qkit._export.quant_params import QuantParams, params_of, unsigned_cover
 from qkit._export.tensors import Tensors, Value, label, refusal
 from qkit._export.windows import image_order, window
 from qkit._native import GraphNode
@@ -47,10 +47,10 @@ def _span_of_added_rounding(tensors: Tensors, node: GraphNode) -> tuple[float, f
     """ONNX Runtime has an integer Conv only before a rounding. TensorRT needs none."""
     if tensors.symmetric or not _is_int8(tensors, node) or node not in tensors.bound_for_bytes:
         return None
-    residuals, total = tensors.operands(node)[3:], codes_of(node)
+    residuals, total = tensors.operands(node)[3:], params_of(node)
     if total and not residuals:
         return None
-    if not total or not (other := codes_of(residuals[0])):
+    if not total or not (other := params_of(residuals[0])):
         return node.unrounded
     # Beyond this, a term takes the sum out of its own range, whatever the residual is.
     low, high = np.subtract(total.span(node.code_range), other.span(residuals[0].code_range)[::-1])
@@ -96,8 +96,8 @@ def _sums(
     operands = tensors.value(source, order), tensors.value(weights, w_order)
     inputs = [operand.name for operand in operands]
     for operand in operands:
-        assert operand.codes
-        points = np.array(operand.codes.zero_points, operand.codes.dtype)
+        assert operand.params
+        points = np.array(operand.params.zero_points, operand.params.dtype)
         points = np.asarray(points[0]) if (points == points[0]).all() else points
         inputs.append(tensors.writer.constant(f"{operand.name}_zero_point", points))
     if not (biases := _constant_bias(layer, bias)).any():
@@ -132,37 +132,37 @@ def _is_int8(tensors: Tensors, layer: GraphNode) -> bool:
 def _weights(tensors: Tensors, layer: GraphNode, order: Order) -> str:
     weights = tensors.operands(layer)[1]
     floats = tensors.floats(weights, order, f"{layer.node or layer.op}_weights")
-    codes, values = codes_of(weights), weights.values()
-    if not tensors.symmetric or codes is None or codes.bits != 8 or values is None:
+    params, values = params_of(weights), weights.values()
+    if not tensors.symmetric or params is None or params.bits != 8 or values is None:
         return floats
 
-    steps = codes.steps(values)
-    if steps.min() < -128 or steps.max() > 127:
+    centered = params.centered(values)
+    if centered.min() < -128 or centered.max() > 127:
         raise refusal(
             layer,
             "its weights are not symmetric, as the tensorrt profile needs; "
             "quantize the float model with qkit",
         )
     # TensorRT takes float weights and their rounding, which gives the same codes back.
-    axis = None if codes.axis is None else order.index(codes.axis)
-    codes = replace(codes, dtype="int8", zero_points=(0,) * len(codes.scales), axis=axis)
-    return tensors.dequantize(tensors.quantize(floats, order, codes))
+    axis = None if params.axis is None else order.index(params.axis)
+    params = replace(params, dtype="int8", zero_points=(0,) * len(params.scales), axis=axis)
+    return tensors.dequantize(tensors.quantize(floats, order, params))
 
 
 def _bias(tensors: Tensors, layer: GraphNode, shape: tuple[int, ...] = (-1,)) -> str:
     source, weights, bias, *_ = tensors.operands(layer)
     name = f"{layer.node or layer.op}_bias"
-    input_codes, weight_codes = codes_of(source), codes_of(weights)
-    if input_codes is None or weight_codes is None:
+    input_params, weight_params = params_of(source), params_of(weights)
+    if input_params is None or weight_params is None:
         return tensors.floats(bias, (0,), name)
 
     values = _constant_bias(layer, bias).reshape(shape)
-    scales = np.float32(input_codes.scales[0]) * np.array(weight_codes.scales, np.float32)
-    axis = None if weight_codes.axis is None else 0
-    codes = Codes(bias.dtype, tuple(scales.tolist()), (0,) * len(scales), axis)
+    scales = np.float32(input_params.scales[0]) * np.array(weight_params.scales, np.float32)
+    axis = None if weight_params.axis is None else 0
+    params = QuantParams(bias.dtype, tuple(scales.tolist()), (0,) * len(scales), axis)
     if tensors.symmetric or bias.dtype != "int32":
-        return tensors.writer.constant(name, codes.dequantize(values))
-    return tensors.dequantize(Value(tensors.writer.constant(name, values), (0,), codes))
+        return tensors.writer.constant(name, params.dequantize(values))
+    return tensors.dequantize(Value(tensors.writer.constant(name, values), (0,), params))
 
 
 def _constant_bias(layer: GraphNode, bias: GraphNode) -> NDArray[Any]:

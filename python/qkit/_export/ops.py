@@ -7,7 +7,7 @@ import onnx
 
 from qkit import _native
 from qkit._export import axes, indexing, layers, lookups, orders, pointwise, resizes, windows
-from qkit._export.codes import codes_of
+from qkit._export.quant_params import params_of
 from qkit._export.tensors import Tensors, Value, label, refusal
 from qkit._export.writer import Writer
 from qkit._native import GraphNode
@@ -40,15 +40,15 @@ def _refuse_unknown(nodes: Sequence[GraphNode]) -> None:
 
 def _input(tensors: Tensors, node: GraphNode) -> Value:
     _check_port(tensors, node)
-    return Value(node.tensor, orders.plain(len(node.shape)), codes_of(node))
+    return Value(node.tensor, orders.plain(len(node.shape)), params_of(node))
 
 
 def _output(tensors: Tensors, node: GraphNode) -> str:
     _check_port(tensors, node)
     value = tensors.value(node, orders.plain(len(node.shape)))
-    if value.codes and value.codes.dtype != node.dtype:
+    if value.params and value.params.dtype != node.dtype:
         floats = value.unrounded or tensors.dequantize(value)
-        return tensors.quantize(floats, value.order, codes_of(node)).name
+        return tensors.quantize(floats, value.order, params_of(node)).name
     return value.name
 
 
@@ -70,10 +70,10 @@ def _round(tensors: Tensors, node: GraphNode) -> Value:
 def _recast(tensors: Tensors, node: GraphNode) -> Value:
     if tensors.symmetric:
         raise refusal(node, "it gives codes a second scale, which the tensorrt profile cannot")
-    value, codes = tensors.value(tensors.operands(node)[0]), codes_of(node)
-    if codes and value.codes and value.codes.dtype != codes.dtype:
-        codes = codes.unsigned()
-    return Value(value.name, value.order, codes)
+    value, params = tensors.value(tensors.operands(node)[0]), params_of(node)
+    if params and value.params and value.params.dtype != params.dtype:
+        params = params.unsigned()
+    return Value(value.name, value.order, params)
 
 
 def _transpose(tensors: Tensors, node: GraphNode) -> Value:
@@ -97,11 +97,11 @@ def _reshape(tensors: Tensors, node: GraphNode) -> Value:
         order = plain
     target = tensors.integers(node, "shape", shape)
     value = tensors.value(source, order)
-    if value.codes and value.codes.bits == 32:  # ONNX cannot round to those.
+    if value.params and value.params.bits == 32:  # ONNX cannot round to those.
         result = tensors.emit(node, "Reshape", [value.name, target])
-        return Value(result, orders.plain(len(shape)), value.codes)
+        return Value(result, orders.plain(len(shape)), value.params)
     result = tensors.emit(node, "Reshape", [tensors.dequantize(value), target])
-    return tensors.quantize(result, orders.plain(len(shape)), value.codes)
+    return tensors.quantize(result, orders.plain(len(shape)), value.params)
 
 
 _CONVERTERS: dict[str, Callable[[Tensors, GraphNode], Value]] = {

@@ -67,7 +67,7 @@ def clamp(tensors: Tensors, node: GraphNode) -> Value:
     if node.op == "clip":
         inputs += tensors.bounds(label(node), node.attributes["min"], node.attributes["max"])
     result = tensors.emit(node, _CLAMPS[node.op], inputs)
-    return tensors.quantize(result, order, tensors.exported_codes(node))
+    return tensors.quantize(result, order, tensors.exported_params(node))
 
 
 def step(tensors: Tensors, node: GraphNode) -> Value:
@@ -121,7 +121,7 @@ def select(tensors: Tensors, node: GraphNode) -> Value:
         chosen = tensors.writer.op("Where", inputs, f"{label(node)}_chosen", node.node)
         return Value(tensors.writer.cast(chosen, "bool", label(node)), order)
     result = tensors.emit(node, "Where", [condition, *choices])
-    return tensors.quantize(result, order, tensors.exported_codes(node))
+    return tensors.quantize(result, order, tensors.exported_params(node))
 
 
 def cast(tensors: Tensors, node: GraphNode) -> Value:

@@ -60,7 +60,7 @@ def _gather_nearest(tensors: Tensors, node: GraphNode) -> Value:
     m = node.attributes.get("size", 0)
     if likes:
         m = op("Gather", op("Shape", tensors.value(likes[0]).name), 0)
-    steps = op("Range", 0, m, 1)
+    centered = op("Range", 0, m, 1)
 
     # Index i lies at (2 * i * n + offset) / (2 * m).
     last = op("Sub", n, 1)
@@ -76,7 +76,7 @@ def _gather_nearest(tensors: Tensors, node: GraphNode) -> Value:
             offset = 0
     halves, less = _BEFORE_ROUNDING_DOWN[node.attributes["filter"]]
     offset = op("Add", offset, op("Sub", op("Mul", m, halves), less))
-    places = op("Div", op("Add", op("Mul", steps, op("Mul", n, 2)), offset), op("Mul", m, 2))
+    places = op("Div", op("Add", op("Mul", centered, op("Mul", n, 2)), offset), op("Mul", m, 2))
     inputs = [tensors.dequantize(image), op("Min", op("Max", places, 0), last)]
     return tensors.store(node, tensors.emit(node, "Gather", inputs, axis=axis), image.order)
 

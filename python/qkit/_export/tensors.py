@@ -12,8 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from qkit._export import orders
-from qkit._export.codes import Codes, codes_of, symmetric_cover
 from qkit._export.orders import Order
+from qkit._export.quant_params import QuantParams, params_of, symmetric_cover
 from qkit._export.writer import Writer
 from qkit._native import Error, GraphNode
 
@@ -24,7 +24,7 @@ _OPSET_OF_WORDS = 21
 class Value:
     name: str
     order: Order
-    codes: Codes | None = None
+    params: QuantParams | None = None
     unrounded: str | None = None  # The floats that the codes were made of.
 
 
@@ -52,8 +52,8 @@ class Tensors:
         self.read = {nodes[position] for node in nodes for position in node.operands}
         self._values: dict[GraphNode, Value] = {}
         self._moved: dict[tuple[GraphNode, Order], Value] = {}
-        self._dequantized: dict[tuple[str, Codes], str] = {}
-        self._parameters: dict[Codes, list[str]] = {}
+        self._dequantized: dict[tuple[str, QuantParams], str] = {}
+        self._parameters: dict[QuantParams, list[str]] = {}
 
     def operands(self, node: GraphNode) -> list[GraphNode]:
         return [self._nodes[position] for position in node.operands]
@@ -78,52 +78,52 @@ class Tensors:
         if (values := node.values()) is None:
             return self.dequantize(self.value(node, order))
         name = name or label(node)
-        if self.symmetric and (codes := codes_of(node)):
-            return self.writer.constant(name, _arrange(codes.dequantize(values), order))
+        if self.symmetric and (params := params_of(node)):
+            return self.writer.constant(name, _arrange(params.dequantize(values), order))
         return self.dequantize(self._constant(node, values, order, name))
 
     def dequantize(self, value: Value) -> str:
-        if value.codes is None:
+        if value.params is None:
             return value.name
-        key = value.name, value.codes
+        key = value.name, value.params
         if key not in self._dequantized:
             name = value.name.removesuffix("_quantized")
             self._dequantized[key] = self._convert(
-                "DequantizeLinear", value.name, value.codes, name, "_dequantized"
+                "DequantizeLinear", value.name, value.params, name, "_dequantized"
             )
         return self._dequantized[key]
 
-    def quantize(self, floats: str, order: Order, codes: Codes | None) -> Value:
-        if codes is None:
+    def quantize(self, floats: str, order: Order, params: QuantParams | None) -> Value:
+        if params is None:
             return Value(floats, order)
-        name = self._convert("QuantizeLinear", floats, codes, floats, "_quantized")
-        return Value(name, order, codes, floats)
+        name = self._convert("QuantizeLinear", floats, params, floats, "_quantized")
+        return Value(name, order, params, floats)
 
-    def exported_codes(self, node: GraphNode) -> Codes | None:
+    def exported_params(self, node: GraphNode) -> QuantParams | None:
         """Returns the type that a computed tensor gets in this profile."""
-        if (codes := codes_of(node)) is None:
+        if (params := params_of(node)) is None:
             return None
-        if codes.axis is not None:
+        if params.axis is not None:
             raise refusal(node, "it computes a tensor with a scale for each channel")
         if not self.symmetric:
-            return codes.unsigned()  # On x86, ONNX Runtime's kernels read only uint8.
-        return symmetric_cover(*codes.span(node.code_range)) if codes.bits == 8 else None
+            return params.unsigned()  # On x86, ONNX Runtime's kernels read only uint8.
+        return symmetric_cover(*params.span(node.code_range)) if params.bits == 8 else None
 
     def store(self, node: GraphNode, floats: str, order: Order) -> Value:
         """Rounds the result of `node`. Its range may do the work of a ReLU, which must stay."""
-        own, codes = codes_of(node), self.exported_codes(node)
+        own, params = params_of(node), self.exported_params(node)
         if own:
             low, high = own.span(node.code_range)
             # OpenVINO drops 16-bit roundings, and their limits with them.
-            least, most = codes.span() if codes and codes.bits != 16 else (-np.inf, np.inf)
-            slack = (codes or own).scales[0] / 2
+            least, most = params.span() if params and params.bits != 16 else (-np.inf, np.inf)
+            slack = (params or own).scales[0] / 2
             cuts_low, cuts_high = low > least + slack, high < most - slack
             name = f"{label(node)}_clipped"
             if cuts_low and low == 0 and not cuts_high:
                 floats = self.writer.op("Relu", [floats], name)
             elif cuts_low or cuts_high:
                 floats = self.writer.op("Clip", [floats, *self.bounds(name, low, high)], name)
-        return self.quantize(floats, order, codes)
+        return self.quantize(floats, order, params)
 
     def fence(self, floats: str, name: str) -> str:
         """Changes no value, but OpenVINO moves no scale past it. It does that wrongly from a layer
@@ -150,10 +150,10 @@ class Tensors:
         return self.writer.op(op_type, inputs, label(node), node.node, **attributes)
 
     def _constant(self, node: GraphNode, values: NDArray[Any], order: Order, name: str) -> Value:
-        codes, values = codes_of(node), values.view(node.dtype)
-        if codes and codes.axis is not None:
-            codes = replace(codes, axis=order.index(codes.axis + len(order) - values.ndim))
-        return Value(self.writer.constant(name, _arrange(values, order)), order, codes)
+        params, values = params_of(node), values.view(node.dtype)
+        if params and params.axis is not None:
+            params = replace(params, axis=order.index(params.axis + len(order) - values.ndim))
+        return Value(self.writer.constant(name, _arrange(values, order)), order, params)
 
     def _move(self, node: GraphNode, value: Value, order: Order) -> Value:
         before, after = ([node.shape[axis] for axis in axes] for axes in (value.order, order))
@@ -162,29 +162,31 @@ class Tensors:
         permutation = [value.order.index(axis) for axis in order]
         name = f"{label(node)}_transposed"
         moved = self.writer.op("Transpose", [self.dequantize(value)], name, perm=permutation)
-        return self.quantize(moved, order, value.codes)
+        return self.quantize(moved, order, value.params)
 
-    def _convert(self, op_type: str, source: str, codes: Codes, name: str, suffix: str) -> str:
-        if codes.bits == 16:
+    def _convert(
+        self, op_type: str, source: str, params: QuantParams, name: str, suffix: str
+    ) -> str:
+        if params.bits == 16:
             self.writer.require_opset(_OPSET_OF_WORDS)
-        if codes not in self._parameters:
-            shape = () if codes.axis is None else (-1,)
-            scales = np.array(codes.scales, np.float32).reshape(shape)
-            zero_points = np.array(codes.zero_points, codes.dtype).reshape(shape)
-            self._parameters[codes] = [
+        if params not in self._parameters:
+            shape = () if params.axis is None else (-1,)
+            scales = np.array(params.scales, np.float32).reshape(shape)
+            zero_points = np.array(params.zero_points, params.dtype).reshape(shape)
+            self._parameters[params] = [
                 self.writer.constant(f"{name}_scale", scales),
                 self.writer.constant(f"{name}_zero_point", zero_points),
             ]
-        inputs = [source, *self._parameters[codes]]
-        return self.writer.op(op_type, inputs, name + suffix, axis=codes.axis)
+        inputs = [source, *self._parameters[params]]
+        return self.writer.op(op_type, inputs, name + suffix, axis=params.axis)
 
 
 def _bound_for_bytes(nodes: Sequence[GraphNode], outputs: Sequence[int]) -> set[GraphNode]:
     """Returns the tensors that are 8-bit codes, or reach an output only by way of those."""
     found, precise = set(), set(outputs)
     for position, node in reversed(list(enumerate(nodes))):
-        codes = codes_of(node)
-        if codes.bits == 8 if codes else position not in precise:
+        params = params_of(node)
+        if params.bits == 8 if params else position not in precise:
             found.add(node)
         elif node.op != "iota":
             precise.update(node.operands)

@@ -54,7 +54,7 @@ def pool(tensors: Tensors, node: GraphNode) -> Value:
     else:
         result = tensors.emit(node, op_type, [floats], **attributes)
     if node.op == "max_pool":
-        return tensors.quantize(result, order, tensors.exported_codes(node))
+        return tensors.quantize(result, order, tensors.exported_params(node))
     return tensors.store(node, result, order)
 
 
