@@ -36,6 +36,8 @@ add_qkit_library(QkitNumerics
   Numerics/ErrorFeedback.cpp
   Numerics/Histogram.cpp
   Numerics/InputSample.cpp
+  Numerics/MappedFile.cpp
+  Numerics/ModelFile.cpp
   Numerics/Parameters.cpp
   Numerics/Quantization.cpp
   Numerics/Reductions.cpp
@@ -226,6 +228,7 @@ add_qkit_library(QkitEngine MLIR
   Engine/Program.cpp
   Engine/Session.cpp
   Engine/Summary.cpp
+  Engine/Upgrade.cpp
   LINK QkitPipelines)
 qkit_embed_file(QkitEngine CApi ${PROJECT_SOURCE_DIR}/include/qkit/Runtime/CApi.h)
 qkit_embed_bitcode(QkitEngine CoreX86 x86_64 ${core} ${library_core})

@@ -100,11 +100,7 @@ static ProgramInfo describe(FuncOp function, int64_t batch) {
 static Tensor takeWeights(ModuleOp module) {
   auto packed =
       cast<DenseResourceElementsAttr>(module->removeAttr(kWeightsAttr));
-  auto blob = std::make_shared<AsmResourceBlob>(
-      std::move(*packed.getRawHandle().getBlob()));
-  Tensor bytes = Tensor::borrow(ElementKind::U8, std::ssize(blob->getData()),
-                                blob->getData().data());
-  return {bytes.getKind(), bytes.getShape(), Memory(blob, bytes.data())};
+  return shareBlob(*packed.getRawHandle().getBlob());
 }
 
 static std::string takePtx(ModuleOp module) {

@@ -138,7 +138,7 @@ CacheEntry::CacheEntry(const Model &model, const CompileRequest &request)
   if (folder.empty())
     return;
   SmallVector<std::string> parts = {kBinary,
-                                    hash(model.getBytecode()),
+                                    hash(model.getStored().getPayload()),
                                     request.target.name.str(),
                                     request.machine.name.str(),
                                     request.streamsRows ? "streams" : "",
@@ -175,8 +175,11 @@ static std::optional<ProgramImage> readImage(const std::string &path) {
   reader(info, object, ptx);
   // Pruning goes by this time.
   utime(path.c_str(), nullptr);
+  // Unlike `Tensor::copyBytes`, this asks for huge pages.
+  Tensor weights(ElementKind::U8, std::ssize(reader.rest));
+  llvm::copy(reader.rest, weights.getValues<char>().begin());
   return ProgramImage{std::move(info), std::move(object), std::move(ptx),
-                      Tensor::copyBytes(reader.rest)};
+                      std::move(weights)};
 }
 
 std::optional<ProgramImage> CacheEntry::load(ArrayRef<Tensor> inputs) {

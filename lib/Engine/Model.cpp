@@ -9,11 +9,10 @@
 #include "qkit/Dialect/IR/Extents.h"
 #include "qkit/Support/Files.h"
 
+#include "mlir/IR/Verifier.h"
+
 using namespace mlir;
 using namespace qkit;
-
-/// The payload is the bytecode of a module, with its blobs.
-static constexpr ContainerFormat kFormat = {"QKITMODL", 1, "qkit model"};
 
 static Port describePort(Type type, DictionaryAttr attributes) {
   auto tensor = cast<RankedTensorType>(type);
@@ -32,7 +31,8 @@ static Port describePort(Type type, DictionaryAttr attributes) {
   return port;
 }
 
-Model::Model(Tensor bytecode, FuncOp function) : bytecode(std::move(bytecode)) {
+Model::Model(StoredModel stored, FuncOp function)
+    : stored(std::make_shared<StoredModel>(std::move(stored))) {
   for (auto [index, input] : llvm::enumerate(function.getArguments())) {
     inputs.push_back(
         describePort(input.getType(), function.getArgAttrDict(index)));
@@ -57,10 +57,7 @@ Expected<Model> Model::load(StringRef path) {
   if (path.ends_with_insensitive(".qtable"))
     return makeError(
         "'{0}' is a table, not a model; open it with qkit.Table.load", path);
-  Expected<FileContents> contents = readFile(path);
-  if (!contents)
-    return contents.takeError();
-  return fromBytes((*contents)->getBuffer(), path);
+  return fromStored(StoredModel::load(path), path);
 }
 
 Expected<Model> Model::fromText(StringRef text, StringRef name) {
@@ -71,20 +68,21 @@ Expected<Model> Model::fromText(StringRef text, StringRef name) {
 }
 
 Expected<Model> Model::fromBytes(StringRef bytes, StringRef name) {
-  Expected<StringRef> payload = kFormat.unwrap(bytes, name);
-  if (!payload)
-    return payload.takeError();
+  return fromStored(StoredModel::fromBytes(bytes, name), name);
+}
+
+Expected<Model> Model::fromStored(Expected<StoredModel> stored,
+                                  StringRef name) {
+  if (!stored)
+    return stored.takeError();
   ModelIR ir;
-  if (llvm::Error error = ir.parseBytecode(Tensor::copyBytes(*payload)))
+  llvm::Error error = ir.parseStored(*stored);
+  if (!error && failed(verify(ir.getModule())))
+    error = ir.takeError();
+  if (error)
     return makeError("'{0}' holds no valid model: {1}", name,
                      llvm::toString(std::move(error)));
   return ir.freeze();
-}
-
-std::string Model::toBytes() const { return kFormat.wrap(bytecode.getBytes()); }
-
-llvm::Error Model::save(StringRef path) const {
-  return kFormat.write(path, bytecode.getBytes());
 }
 
 llvm::Error Model::checkInputs(ArrayRef<Tensor> tensors) const {

@@ -6,6 +6,7 @@
 
 #include "DefaultSettings.h"
 #include "Nesting.h"
+#include "Upgrade.h"
 
 #include "qkit/Dialect/IR/Origin.h"
 #include "qkit/Dialect/Transforms/Passes.h"
@@ -16,9 +17,12 @@
 #include "mlir/AsmParser/AsmParser.h"
 #include "mlir/Bytecode/BytecodeReader.h"
 #include "mlir/Bytecode/BytecodeWriter.h"
+#include "mlir/IR/BuiltinDialect.h"
+#include "mlir/IR/DialectResourceBlobManager.h"
 #include "mlir/IR/Verifier.h"
 #include "mlir/Parser/Parser.h"
 #include "mlir/Pass/Pass.h"
+#include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/SourceMgr.h"
 
 using namespace mlir;
@@ -57,7 +61,9 @@ ModelIR::ModelIR() : context(MLIRContext::Threading::DISABLED) {
 
 ModelIR::ModelIR(const Model &model) : ModelIR() {
   // A model's bytecode was written from a verified graph.
-  llvm::cantFail(parseBytecode(model.bytecode));
+  llvm::cantFail(parseStored(model.getStored()));
+  // That makes the weights safe to read. A later check fails again.
+  llvm::consumeError(checkWeights());
 }
 
 llvm::Error ModelIR::takeError() {
@@ -81,22 +87,45 @@ llvm::Error ModelIR::parseText(StringRef text, StringRef path) {
   return llvm::Error::success();
 }
 
-llvm::Error ModelIR::parseBytecode(Tensor bytes) {
+/// Does not verify the graph, which would read its weights.
+llvm::Error ModelIR::parseStored(const StoredModel &stored) {
   DefaultSettings settings;
-  // Given a shared owner, the reader refers to the blobs instead of copying
-  // them.
-  bytecode = std::move(bytes);
+  // Given a shared owner, the reader refers to the blobs inside the bytecode,
+  // and does not allocate for them, which aborts if there is no memory.
   auto owner = std::make_shared<llvm::SourceMgr>();
   owner->AddNewSourceBuffer(
-      llvm::MemoryBuffer::getMemBuffer(bytecode->getBytes(), "",
+      llvm::MemoryBuffer::getMemBuffer(stored.bytecode.getBytes(), "",
                                        /*RequiresNullTerminator=*/false),
       SMLoc());
   Block block;
-  if (failed(readBytecodeFile(owner, &block, &context)))
+  ParserConfig config(&context, /*verifyAfterParse=*/false);
+  if (failed(readBytecodeFile(owner, &block, config)))
     return takeError();
   module = mlir::detail::constructContainerOpForParserIfNecessary<ModuleOp>(
       &block, &context, UnknownLoc::get(&context));
-  return module ? llvm::Error::success() : takeError();
+  if (!module)
+    return takeError();
+
+  DialectResourceBlobManager &resources =
+      DenseResourceElementsHandle::getManagerInterface(&context)
+          .getBlobManager();
+  blobs = stored.blobs;
+  resources.getBlobMap([&](const auto &entries) {
+    for (const auto &[name, entry] : entries)
+      if (const AsmResourceBlob *inside = entry.getBlob())
+        blobs.emplace(name,
+                      Tensor::copyBytes(llvm::toStringRef(inside->getData())));
+  });
+  for (const auto &[name, blob] : blobs) {
+    DialectResourceBlobManager::BlobEntry *entry = resources.lookup(name);
+    if (!entry)
+      return makeError("no op uses its weights '{0}'", name);
+    entry->setBlob(createBlob(blob.bytes));
+  }
+
+  if (stored.version == 1 && failed(upgradeFromVersion1(*module)))
+    return takeError();
+  return llvm::Error::success();
 }
 
 llvm::Error ModelIR::run(function_ref<void(OpPassManager &)> build,
@@ -107,45 +136,41 @@ llvm::Error ModelIR::run(function_ref<void(OpPassManager &)> build,
   LogicalResult result = pm.run(other ? other : *module);
   if (llvm::Error error = checkInterruption())
     return error;
+  if (llvm::Error error = checkWeights())
+    return error;
   return succeeded(result) ? llvm::Error::success() : takeError();
 }
 
-namespace {
-/// Writes into memory that has room, or without any, only counts.
-class FixedStream : public llvm::raw_ostream {
-public:
-  explicit FixedStream(std::byte *memory)
-      : raw_ostream(/*unbuffered=*/true), memory(memory) {}
-
-private:
-  void write_impl(const char *bytes, size_t count) override {
-    if (memory)
-      std::copy_n(bytes, count, reinterpret_cast<char *>(memory) + size);
-    size += count;
-  }
-  uint64_t current_pos() const override { return size; }
-
-  std::byte *memory;
-  uint64_t size = 0;
-};
-} // namespace
-
-/// Measures first, since a growing buffer would copy gigabytes of tables.
+/// Leaves out the bytes of resources.
 static Expected<Tensor> writeBytecode(ModuleOp module) {
   // Version 4 stores an op's attributes by name. Later versions store them by
   // position, where adding an optional one would break every saved file.
   BytecodeWriterConfig config("qkit");
   config.setDesiredBytecodeVersion(4);
-  FixedStream counter(nullptr);
-  if (failed(writeBytecodeToFile(module, counter, config)))
+  config.setElideResourceDataFlag();
+  std::string bytes;
+  llvm::raw_string_ostream stream(bytes);
+  if (failed(writeBytecodeToFile(module, stream, config)))
     return makeError("cannot write the model as bytecode");
-  Expected<Tensor> bytes =
-      Tensor::tryCreate(ElementKind::U8, static_cast<int64_t>(counter.tell()));
-  if (bytes) {
-    FixedStream stream(bytes->data());
-    std::ignore = writeBytecodeToFile(module, stream, config);
-  }
-  return bytes;
+  return Tensor::copyBytes(bytes);
+}
+
+/// Returns the blobs that `subject` uses.
+Blobs ModelIR::collectBlobs(ModuleOp subject) {
+  Blobs used;
+  AttrTypeWalker walker;
+  walker.addWalk([&](DenseResourceElementsAttr resource) {
+    DenseResourceElementsHandle handle = resource.getRawHandle();
+    if (!handle.getBlob())
+      return;
+    auto known = blobs.find(handle.getKey());
+    if (known == blobs.end())
+      known =
+          blobs.emplace(handle.getKey(), shareBlob(*handle.getBlob())).first;
+    used.insert(*known);
+  });
+  subject.walk([&](Operation *op) { walker.walk(op->getAttrDictionary()); });
+  return used;
 }
 
 /// A model that was read from text would carry its path wherever it goes. The
@@ -163,6 +188,8 @@ static void forgetPaths(ModuleOp module) {
 Expected<Model> ModelIR::freeze(ModuleOp other) {
   DefaultSettings settings;
   ModuleOp subject = other ? other : *module;
+  if (llvm::Error error = checkWeights())
+    return error;
   if (failed(verify(subject)))
     return takeError();
   FailureOr<FuncOp> function = getModelFunction(subject);
@@ -183,10 +210,12 @@ Expected<Model> ModelIR::freeze(ModuleOp other) {
   Expected<Tensor> bytes = writeBytecode(subject);
   if (!bytes)
     return bytes.takeError();
-  return Model(std::move(*bytes), *function);
+  return Model({std::move(*bytes), collectBlobs(subject)}, *function);
 }
 
-std::string ModelIR::print() {
+Expected<std::string> ModelIR::print() {
+  if (llvm::Error error = checkWeights())
+    return error;
   DefaultSettings settings;
   std::string text;
   llvm::raw_string_ostream stream(text);

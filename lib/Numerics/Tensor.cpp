@@ -6,6 +6,8 @@
 
 #include "qkit/Numerics/Tensor.h"
 
+#include "qkit/Runtime/Abi.h"
+
 #include "llvm/ADT/SmallVectorExtras.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/MathExtras.h"
@@ -81,8 +83,20 @@ Expected<Tensor> Tensor::tryCreate(ElementKind kind, ArrayRef<int64_t> shape) {
                    stringifyKind(kind), formatShape(shape));
 }
 
+/// `allocateMemory` rounds up to huge pages, which would hold a model's weights
+/// in up to twice their size.
+static Tensor allocateBytes(int64_t size) {
+  constexpr int64_t kLeastRoundedBytes = 16 << 20;
+  constexpr std::align_val_t kAlignment{kBufferAlignment};
+  if (size >= kLeastRoundedBytes)
+    return {ElementKind::U8, size};
+  return {ElementKind::U8, size,
+          Memory(static_cast<std::byte *>(operator new(size, kAlignment)),
+                 [](std::byte *block) { operator delete(block, kAlignment); })};
+}
+
 Tensor Tensor::copyBytes(StringRef bytes) {
-  Tensor tensor(ElementKind::U8, std::ssize(bytes));
+  Tensor tensor = allocateBytes(std::ssize(bytes));
   llvm::copy(bytes.bytes(), tensor.getValues<uint8_t>().begin());
   return tensor;
 }

@@ -257,6 +257,8 @@ Expected<StringRef> ContainerFormat::unwrap(StringRef bytes,
   if (payload.size() < header.length)
     return makeError("'{0}' is cut short: it holds {1} of its {2} bytes", name,
                      payload.size(), header.length.value());
+  if (hasTrailer)
+    payload = payload.take_front(header.length);
   if (header.version == 0 || header.zeros != Header().zeros ||
       payload.size() != header.length ||
       llvm::xxh3_64bits(payload) != header.checksum)

@@ -100,7 +100,7 @@ nb::class_<Class> bindStored(nb::module_ &module, const char *name) {
                         Class::fromBytes({data.c_str(), data.size()}));
                   })
       .def("to_bytes", [](const Class &self) {
-        std::string bytes = self.toBytes();
+        std::string bytes = unwrap(Expected<std::string>(self.toBytes()));
         return nb::bytes(bytes.data(), bytes.size());
       });
 }

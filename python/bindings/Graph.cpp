@@ -69,6 +69,7 @@ static void describeType(Value tensor, GraphNode &node) {
 static std::pair<std::vector<GraphNode>, std::vector<size_t>>
 readGraph(const Model &model) {
   ModelIR ir(model);
+  check(ir.checkWeights());
   FuncOp function = ir.getFunction();
   std::vector<GraphNode> nodes;
   DenseMap<Value, size_t> positions;

@@ -55,7 +55,8 @@ static void bindModel(nb::module_ &module) {
                      .def_ro("multiplies", &StepSummary::multiplies)
                      .def_ro("constant_bytes", &StepSummary::constantBytes));
   bindStored<Model>(module, "Model")
-      .def("text", [](const Model &self) { return ModelIR(self).print(); })
+      .def("text",
+           [](const Model &self) { return unwrap(ModelIR(self).print()); })
       .def("select",
            [](const Model &self, const std::vector<std::string> &tensors,
               bool dequantize) {

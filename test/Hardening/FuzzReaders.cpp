@@ -12,6 +12,7 @@
 
 #include "Tools/Npy.h"
 
+#include "qkit/Numerics/ModelFile.h"
 #include "qkit/Numerics/Statistics.h"
 #include "qkit/Numerics/TableFile.h"
 
@@ -49,16 +50,24 @@ static std::string toFile(StringRef bytes) {
   return "/proc/self/fd/" + std::to_string(file);
 }
 
-/// What is inside the container of a model is MLIR's to read.
+/// The bytecode inside the container of a model is MLIR's to read.
 static void readContainer(StringRef bytes) {
-  constexpr ContainerFormat kFormat = {"QKITMODL", 1, "qkit model"};
-  if (auto payload = unlessRefused(kFormat.unwrap(bytes, "name"), "name"))
-    require(kFormat.wrap(*payload) == bytes, "a damaged file was accepted");
-
-  StringRef payload = bytes.substr(kHeaderBytes);
-  std::string sealed = kFormat.wrap(payload);
-  require(llvm::cantFail(kFormat.unwrap(sealed, "name")) == payload,
-          "a payload came back changed");
+  constexpr ContainerFormat kFormat = {"QKITMODL", StoredModel::kVersion,
+                                       "qkit model"};
+  // The payload keeps the length that the input's header gives it.
+  uint64_t length = 0;
+  llvm::copy(bytes.substr(16, sizeof(length)),
+             reinterpret_cast<char *>(&length));
+  StringRef rest = bytes.substr(kHeaderBytes);
+  std::string sealed =
+      kFormat.wrap(rest.take_front(length)) + rest.substr(length).str();
+  for (StringRef contents : {bytes, StringRef(sealed)}) {
+    std::string path = toFile(contents);
+    auto model = unlessRefused(StoredModel::load(path), path);
+    if (model && model->version == StoredModel::kVersion)
+      require(llvm::cantFail(model->toBytes()) == contents,
+              "a damaged file was accepted");
+  }
 }
 
 static void clipTensor(const TensorStatistics &tensor) {

@@ -8,6 +8,7 @@
 #define QKIT_ENGINE_MODEL_H
 
 #include "qkit/Dialect/IR/ModelFunction.h"
+#include "qkit/Numerics/ModelFile.h"
 
 #include "mlir/IR/OwningOpRef.h"
 #include "mlir/Pass/PassManager.h"
@@ -28,20 +29,20 @@ struct Port {
   std::optional<Quality> quality = std::nullopt;
 };
 
-/// An immutable model, held as bytecode. Copies share it, and any thread may
-/// use it. To work on its graph, open it as a `ModelIR`.
+/// An immutable model, held as bytecode and blobs. Copies share it, and any
+/// thread may use it. To work on its graph, open it as a `ModelIR`.
 class Model {
 public:
   /// Reads a `.qkit` file, or MLIR text if the name ends in `.mlir`.
   static Expected<Model> load(StringRef path);
-  llvm::Error save(StringRef path) const;
+  llvm::Error save(StringRef path) const { return stored->save(path); }
   /// Reads MLIR text. Errors call it `name`.
   static Expected<Model> fromText(StringRef text, StringRef name);
 
   /// The same, with the bytes of a `.qkit` file.
   static Expected<Model> fromBytes(StringRef bytes, StringRef name = "<bytes>");
-  std::string toBytes() const;
-  StringRef getBytecode() const { return bytecode.getBytes(); }
+  Expected<std::string> toBytes() const { return stored->toBytes(); }
+  const StoredModel &getStored() const { return *stored; }
 
   ArrayRef<Port> getInputs() const { return inputs; }
   ArrayRef<Port> getOutputs() const { return outputs; }
@@ -52,15 +53,17 @@ public:
 
 private:
   friend class ModelIR;
-  Model(Tensor bytecode, FuncOp function);
+  Model(StoredModel stored, FuncOp function);
+  static Expected<Model> fromStored(Expected<StoredModel> stored,
+                                    StringRef name);
 
-  /// A tensor, for its alignment: weights are used where they lie.
-  Tensor bytecode;
+  std::shared_ptr<const StoredModel> stored;
   std::vector<Port> inputs, outputs;
 };
 
 /// A model's graph, in an MLIR context of its own. A context keeps every blob
 /// that a pass has made, so each job gets one and drops it when it is done.
+/// It shares blobs with the model that it opens, and with those that it gives.
 class ModelIR {
 public:
   /// Starts with an empty module.
@@ -83,15 +86,21 @@ public:
   /// it is about.
   llvm::Error takeError();
 
+  /// Fails if the weights are mapped from a file that has been overwritten. A
+  /// job that reads them needs this, unless it calls `run` or `freeze`.
+  llvm::Error checkWeights() const { return checkMappedFile(blobs); }
+
   /// Returns text that `Model::load` reads back.
-  std::string print();
+  Expected<std::string> print();
 
 private:
   friend class Model;
   llvm::Error parseText(StringRef text, StringRef path);
-  llvm::Error parseBytecode(Tensor bytes);
+  llvm::Error parseStored(const StoredModel &stored);
+  Blobs collectBlobs(ModuleOp subject);
 
-  std::optional<Tensor> bytecode;
+  /// Those of the context's resources that are or have been part of a model.
+  Blobs blobs;
   MLIRContext context;
   std::string firstError;
   mlir::OwningOpRef<ModuleOp> module;

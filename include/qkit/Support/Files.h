@@ -72,6 +72,8 @@ struct ContainerFormat {
   /// What to call such a file in an error.
   llvm::StringLiteral description;
   bool isDisposable = false;
+  /// Whether more may follow the payload, for the caller to check.
+  bool hasTrailer = false;
 
   /// Returns the contents of a file with this payload.
   std::string wrap(StringRef payload) const;

@@ -15,14 +15,28 @@
 using namespace mlir;
 using namespace qkit;
 
+AsmResourceBlob qkit::createBlob(const Tensor &bytes) {
+  return UnmanagedAsmResourceBlob::allocateWithAlign(
+      bytes.getValues<char>(), kBufferAlignment,
+      [bytes](void *, size_t, size_t) {});
+}
+
 DenseResourceElementsAttr qkit::createResource(RankedTensorType type,
                                                StringRef name,
                                                const Tensor &bytes) {
-  return DenseResourceElementsAttr::get(
-      type, name,
-      UnmanagedAsmResourceBlob::allocateWithAlign(
-          bytes.getValues<char>(), kBufferAlignment,
-          [bytes](void *, size_t, size_t) {}));
+  return DenseResourceElementsAttr::get(type, name, createBlob(bytes));
+}
+
+Tensor qkit::shareBlob(AsmResourceBlob &blob) {
+  ArrayRef<char> data = blob.getData();
+  if (!llvm::isAddrAligned(llvm::Align(kBufferAlignment), data.data()))
+    return Tensor::copyBytes({data.data(), data.size()});
+  // A blob has one owner, so the context gets a share in its place.
+  auto owner = std::make_shared<AsmResourceBlob>(std::move(blob));
+  auto *start = reinterpret_cast<std::byte *>(const_cast<char *>(data.data()));
+  Tensor bytes(ElementKind::U8, std::ssize(data), Memory(owner, start));
+  blob = createBlob(bytes);
+  return bytes;
 }
 
 /// Given a name that is taken, MLIR would try each suffix in turn from 1.

@@ -12,9 +12,10 @@ SAMPLES = Path(__file__).parents[1] / "samples"
 
 
 @pytest.mark.parametrize("target", ["reference", "generic", "cpu", "cuda"])
-def test_a_model_of_version_1_gives_the_bytes_that_it_gave(target):
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_model_of_each_version_gives_the_bytes_that_it_gave(version, target):
     with np.load(SAMPLES / "run.npz") as stored:
-        [actual] = run(qkit.load(SAMPLES / "model-1.qkit"), {"x": stored["x"]}, target)
+        [actual] = run(qkit.load(SAMPLES / f"model-{version}.qkit"), {"x": stored["x"]}, target)
         assert_same(actual, stored["logits"])
 
 
@@ -27,7 +28,7 @@ def test_other_kinds_of_model_of_version_1_give_the_bytes_that_they_gave(kind, t
 
 
 # `NAME.qkit` has free axes, and `NAME.npz` holds its inputs and outputs at two shapes, as `0/x` and
-# `1/x`. `NAME-static.qkit` is the same graph at the first shape. Release 0.1.0 wrote all of `ops-1`.
+# `1/x`. `NAME-static.qkit` is the same graph at the first shape. Release 0.1.0 wrote `ops-1`.
 OP_SAMPLES = sorted(SAMPLES.glob("ops-*/*.qkit"))
 
 OPS_OF_VERSION_1 = """
@@ -78,7 +79,7 @@ def test_a_table_of_version_1_holds_the_rows_that_it_held(mmap):
 @pytest.mark.parametrize(
     ("name", "load"),
     [
-        ("model-1.qkit", qkit.load),
+        ("model-2.qkit", qkit.load),
         ("statistics-3.qstats", qkit.Statistics.load),
         ("table-1.qtable", qkit.Table.load),
     ],

@@ -73,9 +73,15 @@ inline mlir::OperandRange getDataOperands(Operation *op) {
 /// Returns the values of `value` if it is a constant.
 std::optional<Tensor> matchConstant(Value value);
 
-/// Returns a blob that shares `bytes`, a tensor of u8 that owns its memory.
+/// These return a blob or a resource that shares `bytes`, a tensor of u8 that
+/// owns its memory.
+mlir::AsmResourceBlob createBlob(const Tensor &bytes);
 mlir::DenseResourceElementsAttr
 createResource(RankedTensorType type, StringRef name, const Tensor &bytes);
+
+/// Returns a share in the bytes of `blob` that may outlive its context. It is
+/// a copy only if they lack `kBufferAlignment`.
+Tensor shareBlob(mlir::AsmResourceBlob &blob);
 
 /// Creates a constant of floats.
 Value createFloats(OpBuilder &builder, Location loc, ArrayRef<int64_t> shape,
