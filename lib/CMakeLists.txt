@@ -229,6 +229,7 @@ add_qkit_library(QkitEngine MLIR
   Engine/Session.cpp
   Engine/Summary.cpp
   Engine/Upgrade.cpp
+  Engine/WeightPool.cpp
   LINK QkitPipelines)
 qkit_embed_file(QkitEngine CApi ${PROJECT_SOURCE_DIR}/include/qkit/Runtime/CApi.h)
 qkit_embed_bitcode(QkitEngine CoreX86 x86_64 ${core} ${library_core})

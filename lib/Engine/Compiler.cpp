@@ -21,6 +21,8 @@
 #include "mlir/Target/LLVMIR/Dialect/Builtin/BuiltinToLLVMIRTranslation.h"
 #include "mlir/Target/LLVMIR/Dialect/LLVMIR/LLVMToLLVMIRTranslation.h"
 #include "mlir/Target/LLVMIR/Export.h"
+#include "llvm/ADT/SetVector.h"
+#include "llvm/ADT/StringMap.h"
 #include "llvm/TargetParser/Host.h"
 
 using namespace mlir;
@@ -45,9 +47,32 @@ int64_t qkit::findBatch(const Model &model, ArrayRef<std::string> shapes) {
 }
 
 bool ProgramInfo::accepts(ArrayRef<Tensor> inputs) const {
-  return signature.accepts(inputs) &&
-         (!batchClass ||
-          batchClass == getBatchClass(signature.getBatch(inputs)));
+  return signature.accepts(inputs) && suitsBatch(inputs);
+}
+
+bool ProgramInfo::suitsBatch(ArrayRef<Tensor> inputs) const {
+  return !batchClass || batchClass == getBatchClass(signature.getBatch(inputs));
+}
+
+SmallVector<Tensor, 0> ProgramImage::getSegments() const {
+  SmallVector<Tensor, 0> segments;
+  int64_t offset = 0;
+  for (int64_t size : info.segmentBytes)
+    segments.push_back(
+        weights.slice(std::exchange(offset, offset + size), size));
+  return segments;
+}
+
+static void setPreferred(FuncOp function, const NamedSchedules &schedules) {
+  Builder builder(function);
+  llvm::StringMap<llvm::SmallSetVector<Attribute, 2>> byNode;
+  for (const auto &[node, schedule] : schedules)
+    byNode[node].insert(ScheduleAttr::get(builder.getContext(), schedule));
+  NamedAttrList lists;
+  for (const auto &[node, list] : byNode)
+    if (!node.empty())
+      lists.append(node, builder.getArrayAttr(list.getArrayRef()));
+  function->setAttr(kPreferredAttr, lists.getDictionary(builder.getContext()));
 }
 
 static Step describeStep(KernelOp kernel, const KernelGroups &groups) {
@@ -91,8 +116,11 @@ static ProgramInfo describe(FuncOp function, int64_t batch) {
   for (Value result : getReturned(function))
     info.resultShapes.emplace_back(getShape(result));
   KernelGroups groups(function);
-  for (KernelOp kernel : function.getOps<KernelOp>())
+  for (KernelOp kernel : function.getOps<KernelOp>()) {
     info.steps.push_back(describeStep(kernel, groups));
+    if (ScheduleAttr schedule = kernel.getScheduleAttr())
+      info.schedules.emplace_back(info.steps.back().node, schedule.getValue());
+  }
   return info;
 }
 
@@ -138,6 +166,7 @@ Expected<LoweredModel> qkit::lowerModel(const Model &model,
   options.streamRows = request.streamsRows;
 
   ModelIR ir(model);
+  setPreferred(ir.getFunction(), request.preferred);
   if (llvm::Error error =
           ir.run([&](OpPassManager &pm) { buildKernelPipeline(pm, options); }))
     return error;
@@ -155,6 +184,8 @@ Expected<LoweredModel> qkit::lowerModel(const Model &model,
 
   ModuleOp module = ir.getModule();
   info.threadBytes = getBytes(module, kThreadMemoryAttr);
+  info.segmentBytes =
+      cast<DenseI64ArrayAttr>(module->removeAttr(kSegmentsAttr)).asArrayRef();
   ProgramImage image = {std::move(info), "", isGpu ? takePtx(module) : "",
                         takeWeights(module)};
 

@@ -38,7 +38,7 @@ struct Archive {
 
   template <typename T>
   void visit(T &field) {
-    if constexpr (std::is_scalar_v<T>) {
+    if constexpr (std::is_scalar_v<T> || std::is_same_v<T, Schedule>) {
       transfer(&field, sizeof(field));
     } else if constexpr (requires { field.archive(*this); }) {
       field.archive(*this);
@@ -143,6 +143,9 @@ CacheEntry::CacheEntry(const Model &model, const CompileRequest &request)
                                     request.machine.name.str(),
                                     request.streamsRows ? "streams" : "",
                                     request.isHasty ? "hasty" : ""};
+  // Such a program may be a little slower, so it is not for a session's first.
+  // Which programs it followed decides only how much of its weights it shares.
+  parts.emplace_back(request.preferred.empty() ? "" : "follows");
   // One image serves all lengths of a first axis that the model leaves open.
   for (auto [port, shape] : llvm::zip(model.getInputs(), request.shapes)) {
     bool isOpen = !port.shape.empty() && port.shape.front() == kDynamic;

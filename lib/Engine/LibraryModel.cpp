@@ -37,14 +37,18 @@ public:
     return address(llvm::ConstantDataArray::getString(code.getContext(), value),
                    "text", 1);
   }
-  /// Targets that pack their weights alike share them.
-  Constant *weights(const Tensor &packed) {
-    Constant *data = llvm::ConstantDataArray::getString(
-        code.getContext(), packed.getBytes(), /*AddNull=*/false);
-    Constant *&global = weightGlobals[data];
-    if (!global)
-      global = address(data, "weights", kBufferAlignment);
-    return global;
+  /// Returns the table of segments. Targets that pack one alike share it.
+  Constant *weights(const ProgramImage &image) {
+    SmallVector<Constant *> table;
+    for (const Tensor &segment : image.getSegments()) {
+      Constant *data = llvm::ConstantDataArray::getString(
+          code.getContext(), segment.getBytes(), /*AddNull=*/false);
+      Constant *&global = weightGlobals[data];
+      if (!global)
+        global = address(data, "weights", kBufferAlignment);
+      table.push_back(global);
+    }
+    return address(join(table), "segments");
   }
 
 private:
@@ -87,7 +91,7 @@ void qkit::defineLibraryModel(llvm::Module &code, ArrayRef<Port> inputs,
         const auto &[target, image, entry] = variant;
         return b.join({b.text(target->name),
                        b.number(static_cast<int64_t>(target->instructions)),
-                       code.getFunction(entry), b.weights(image.weights),
+                       code.getFunction(entry), b.weights(image),
                        b.number(image.info.workspaceBytes),
                        b.number(image.info.threadBytes)});
       });

@@ -20,14 +20,14 @@ llvm::Error qkit::getError(const cuda::Calls &calls) {
                         : llvm::Error::success();
 }
 
-Expected<std::unique_ptr<Program>> Program::load(const Model &model,
-                                                 ProgramImage image) {
+Expected<std::unique_ptr<Program>>
+Program::load(const Model &model, ProgramImage image, WeightPool &pool) {
   Expected<LoadedObject> loaded =
       loadObject(llvm::MemoryBuffer::getMemBufferCopy(image.object));
   if (!loaded)
     return loaded.takeError();
   auto program = std::make_unique<Program>();
-  program->info = std::move(image.info);
+  program->info = image.info;
   program->results = model.getOutputs();
   for (auto [port, shape] :
        llvm::zip_equal(program->results, program->info.resultShapes))
@@ -35,19 +35,30 @@ Expected<std::unique_ptr<Program>> Program::load(const Model &model,
   program->weightBytes = image.weights.size();
   program->code = std::move(loaded->owner);
   if (image.ptx.empty()) {
+    if (llvm::Error error =
+            pool.intern(image,
+                        [](const Tensor &block) { return block.getMemory(); })
+                .moveInto(program->weights))
+      return error;
+    for (const Memory &segment : program->weights)
+      program->weightAddresses.push_back(segment.get());
     program->cpuProgram = {loaded->entry.toPtr<EntryFunction<RunContext>>(),
-                           image.weights.data(),
+                           program->weightAddresses.data(),
                            static_cast<size_t>(program->info.workspaceBytes),
                            static_cast<size_t>(program->info.threadBytes)};
-    program->weights = image.weights;
     return program;
   }
 
   cuda::Calls call;
+  Expected<std::vector<Memory>> weights =
+      pool.intern(image, [&](const Tensor &block) {
+        return call.upload(block.data(), block.size());
+      });
+  if (!weights)
+    return weights.takeError();
   program->executor.emplace(
       call, loaded->entry.toPtr<EntryFunction<cuda::Recording>>(),
-      image.ptx.c_str(), image.weights.getBytes(),
-      program->info.workspaceBytes);
+      image.ptx.c_str(), std::move(*weights), program->info.workspaceBytes);
   if (llvm::Error error = getError(call))
     return error;
   return program;

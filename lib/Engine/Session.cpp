@@ -67,9 +67,19 @@ std::unique_ptr<Session> Session::withModel(Model other) const {
   return session;
 }
 
-Expected<ProgramImage> Session::compile(ArrayRef<Tensor> inputs) const {
-  CompileRequest request = {*target, *machine, spellShapes(inputs), streamsRows,
-                            isHasty};
+NamedSchedules Session::getSchedules(ArrayRef<Tensor> inputs) {
+  std::scoped_lock lock(programsMutex);
+  NamedSchedules schedules;
+  // A GPU's tiles follow the batch, which matters more there than memory does.
+  for (const std::shared_ptr<Program> &program : programs)
+    if (program->getInfo().suitsBatch(inputs))
+      llvm::append_range(schedules, program->getInfo().schedules);
+  return schedules;
+}
+
+Expected<ProgramImage> Session::compile(ArrayRef<Tensor> inputs) {
+  CompileRequest request = {*target,     *machine, spellShapes(inputs),
+                            streamsRows, isHasty,  getSchedules(inputs)};
   if (!usesCache)
     return compileModel(model, request);
   CacheEntry entry(model, request);
@@ -189,11 +199,11 @@ Session::getProgram(ArrayRef<Tensor> inputs) {
   if (!image)
     return image.takeError();
   Expected<std::unique_ptr<Program>> program =
-      Program::load(model, std::move(*image));
+      Program::load(model, std::move(*image), weights);
   if (!program)
     return program.takeError();
   releaseFreedMemory();
-  // Each program has its own packed weights.
+  // Each program has its own code and workspaces.
   constexpr size_t kMostPrograms = 8;
   std::scoped_lock lock(programsMutex);
   if (programs.size() == kMostPrograms)

@@ -35,7 +35,8 @@ public:
   CostModel(const Layer &layer, const Target &target, Algorithm algorithm)
       : layer(layer), target(target), algorithm(algorithm),
         safeSteps(countSafeSteps(layer, algorithm)) {}
-  Estimate search() const;
+  /// Takes the numbers of vectors to try.
+  Estimate search(ArrayRef<int64_t> choices) const;
 
 private:
   int64_t countMostPixels(int64_t vectors) const;
@@ -45,7 +46,7 @@ private:
                        double lineCycles) const;
   Estimate planDirect(Schedule schedule, double speedUp) const;
   Estimate planWinograd(Schedule schedule) const;
-  Estimate planTiles() const;
+  Estimate planTiles(ArrayRef<int64_t> choices) const;
 
   const Layer &layer;
   const Target &target;
@@ -224,7 +225,7 @@ static Strips estimateStrips(const Layer &layer, int64_t rows) {
 }
 
 /// The matrix unit and the epilogue mostly overlap.
-Estimate CostModel::planTiles() const {
+Estimate CostModel::planTiles(ArrayRef<int64_t> choices) const {
   constexpr int64_t kMostRows = 16, kMultiplyCycles = 16;
   Strips strips = estimateStrips(layer, kMostRows);
   bool hasWords = layer.inputKind == ElementKind::I16;
@@ -232,7 +233,7 @@ Estimate CostModel::planTiles() const {
   int64_t pixels = divideCeilSigned(layer.height * layer.width, tiles);
   Estimate best;
   double leastCost = best.cycles;
-  for (int64_t vectors : {1, 2, 3, 4}) {
+  for (int64_t vectors : choices) {
     Schedule schedule = {Tiles, kMostRows, vectors, 1};
     PanelLayout panels(layer, target, schedule);
     int64_t steps = layer.getRuns() * panels.runSteps / panels.tileSteps;
@@ -266,13 +267,12 @@ Estimate CostModel::planTiles() const {
   return best;
 }
 
-Estimate CostModel::search() const {
+Estimate CostModel::search(ArrayRef<int64_t> choices) const {
   if (algorithm == Tiles)
-    return planTiles();
+    return planTiles(choices);
   bool isWinograd = getStepTraits(algorithm).patchSide > 0;
   Estimate best;
-  // Powers of two keep a block's codes a whole store.
-  for (int64_t vectors : {1, 2, 4}) {
+  for (int64_t vectors : choices) {
     int64_t mostPixels = countMostPixels(vectors);
     double speedUp = 1;
     if (algorithm == ShortSums && mostPixels > 0)
@@ -291,7 +291,16 @@ Estimate CostModel::search() const {
 Estimate qkit::findCheapest(const Layer &layer, const Target &target,
                             ArrayRef<Algorithm> algorithms) {
   Estimate best;
-  for (Algorithm algorithm : algorithms)
-    best.keepIfCheaper(CostModel(layer, target, algorithm).search());
+  for (Algorithm algorithm : algorithms) {
+    CostModel model(layer, target, algorithm);
+    // Powers of two keep a block's codes a whole store.
+    best.keepIfCheaper(algorithm == Tiles ? model.search({1, 2, 3, 4})
+                                          : model.search({1, 2, 4}));
+  }
   return best;
+}
+
+Estimate qkit::findCheapestLike(const Layer &layer, const Target &target,
+                                const Schedule &other) {
+  return CostModel(layer, target, other.algorithm).search(other.vectors);
 }

@@ -28,6 +28,11 @@ struct Estimate {
 Estimate findCheapest(const Layer &layer, const Target &target,
                       ArrayRef<Algorithm> algorithms);
 
+/// The same, among those that pack the weights as `other` does: those with its
+/// algorithm and its vectors.
+Estimate findCheapestLike(const Layer &layer, const Target &target,
+                          const Schedule &other);
+
 } // namespace qkit
 
 #endif // QKIT_SCHEDULE_COSTMODEL_H

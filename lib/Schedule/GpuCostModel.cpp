@@ -30,8 +30,8 @@ static double overlap(double first, double second) {
 
 /// A multiprocessor is either kept busy by its tasks, or holds too few of them
 /// at a time to hide their waits.
-static double estimateGpuCycles(const Layer &layer, const Target &target,
-                                const Schedule &schedule) {
+double qkit::estimateGpuCycles(const Layer &layer, const Target &target,
+                               const Schedule &schedule) {
   MmaLayout layout(layer, schedule);
   int64_t pixels = layer.lines * layer.width;
   int64_t tasks =

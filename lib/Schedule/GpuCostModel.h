@@ -11,6 +11,10 @@
 
 namespace qkit {
 
+/// Takes a schedule on tensor cores.
+double estimateGpuCycles(const Layer &layer, const Target &target,
+                         const Schedule &schedule);
+
 /// Returns the schedule with the least estimated time among those of
 /// `algorithms`, each of which uses tensor cores and can compute `layer`.
 Schedule chooseTensorCoreTiles(const Layer &layer, const Target &target,

@@ -102,13 +102,29 @@ static SmallVector<Algorithm> findExactAlgorithms(const Layer &layer,
   llvm_unreachable("the last tier computes any layer");
 }
 
-Schedule qkit::chooseSchedule(const Layer &layer, const Target &target) {
+Schedule qkit::chooseSchedule(const Layer &layer, const Target &target,
+                              ArrayRef<Schedule> preferred) {
   SmallVector<Algorithm> algorithms = findExactAlgorithms(layer, target);
-  if (!target.isGpu())
-    return findCheapest(layer, target, algorithms).schedule;
-  return getStepTraits(algorithms.front()).usesTensorCores
-             ? chooseTensorCoreTiles(layer, target, algorithms)
-             : chooseThreadTile(layer, algorithms.front());
+  if (target.isGpu() && !getStepTraits(algorithms.front()).usesTensorCores)
+    return chooseThreadTile(layer, algorithms.front());
+
+  // On tensor cores, most of a schedule shapes the packing.
+  auto estimateLike = [&](const Schedule &other) {
+    return target.isGpu()
+               ? Estimate{other, estimateGpuCycles(layer, target, other)}
+               : findCheapestLike(layer, target, other);
+  };
+  Estimate best =
+      target.isGpu()
+          ? estimateLike(chooseTensorCoreTiles(layer, target, algorithms))
+          : findCheapest(layer, target, algorithms);
+  Estimate shared;
+  for (const Schedule &other : preferred)
+    if (llvm::is_contained(algorithms, other.algorithm))
+      shared.keepIfCheaper(estimateLike(other));
+  constexpr double kMostSlowdown = 1.2;
+  return (shared.cycles <= best.cycles * kMostSlowdown ? shared : best)
+      .schedule;
 }
 
 double qkit::estimateCycles(const Layer &layer, const Target &target) {

@@ -176,9 +176,10 @@ GroupedPanels::GroupedPanels(const Layer &layer, const PanelLayout &panels,
   countsAt = panels.headerBytes;
   weightsAt =
       llvm::alignTo(countsAt + sizeof(Grouping::counts), kBufferAlignment);
-  offsetsAt = weightsAt + mostSteps * panels.stepBytes;
   panelBytes =
-      llvm::alignTo(offsetsAt + mostSteps * offsetBytes, kBufferAlignment);
+      llvm::alignTo(weightsAt + mostSteps * panels.stepBytes, kBufferAlignment);
+  offsetsStride = mostSteps * offsetBytes;
+  offsets.resize(panels.blocks * offsetsStride);
   bytes.resize(panels.blocks * panelBytes);
   for (int64_t block = 0; block < panels.blocks; ++block) {
     char *panel = &bytes[block * panelBytes];
@@ -192,8 +193,8 @@ GroupedPanels::GroupedPanels(const Layer &layer, const PanelLayout &panels,
     for (auto [i, step] : llvm::enumerate(steps)) {
       llvm::copy(step.weights, panel + weightsAt + i * panels.stepBytes);
       // Every target is little-endian.
-      std::memcpy(panel + offsetsAt + i * offsetBytes, &stepOffsets[step.index],
-                  offsetBytes);
+      std::memcpy(&offsets[block * offsetsStride + i * offsetBytes],
+                  &stepOffsets[step.index], offsetBytes);
     }
   }
 }

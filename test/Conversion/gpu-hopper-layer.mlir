@@ -34,7 +34,7 @@
 // THREADS: gpu.launch_func @kernels::@conv_1 {{.*}} {launch_flags = 3 : i32}
 
 // PTX: .target sm_90a
-// PTX: .param .align 64 .b8 conv_1_param_4[128]
+// PTX: .param .align 64 .b8 conv_1_param_5[128]
 // PTX: wgmma.mma_async.sync.aligned.m64n64k32.s32.u8.s8
 
 // OLD: algorithm 'wgmma' needs the target 'cuda-sm90'

@@ -16,7 +16,7 @@
 !u8 = !quant.uniform<u8:f32, 0.5:3>
 !s8 = !quant.uniform<i8:f32, 0.25>
 
-// CHECK: module attributes {gpu.container_module, qkit.weights = dense_resource<weights>
+// CHECK: module attributes {gpu.container_module, qkit.segments = {{.*}}, qkit.weights = dense_resource<weights>
 // CHECK: gpu.module @kernels [#nvvm.target<chip = "sm_80"
 
 // Two stages are on their way before the loop over tasks. Its loop over stages waits for the older

@@ -4,7 +4,9 @@
 !u8 = !quant.uniform<u8:f32, 0.5:3>
 !s8 = !quant.uniform<i8:f32, 0.25>
 
-// CHECK: module attributes {qkit.thread_memory = 64 : i64, qkit.weights = dense_resource<weights>
+// The segments are the parameters of the copy, those of the layer, and its packed weights.
+// CHECK: module attributes {qkit.segments = array<i64: 0, 128, 4160>,
+// CHECK-SAME: qkit.thread_memory = 64 : i64, qkit.weights = dense_resource<weights>
 
 // The tile's four sums stay in registers, and are rescaled once the loop is over.
 // CHECK-LABEL: func.func private @matmul_1(

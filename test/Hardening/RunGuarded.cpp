@@ -78,11 +78,14 @@ static llvm::Error runGuarded(const ProgramImage &image,
     buffers.push_back(
         guarded.allocate(output.getBytes().size(), /*alignment=*/1));
 
-  CpuProgram program = {
-      code.entry.toPtr<EntryFunction<RunContext>>(),
-      guarded.copy(image.weights.getBytes(), kBufferAlignment),
-      static_cast<size_t>(image.info.workspaceBytes),
-      static_cast<size_t>(image.info.threadBytes)};
+  SmallVector<const void *> weights;
+  for (const Tensor &segment : image.getSegments())
+    weights.push_back(guarded.copy(segment.getBytes(), kBufferAlignment));
+
+  CpuProgram program = {code.entry.toPtr<EntryFunction<RunContext>>(),
+                        weights.data(),
+                        static_cast<size_t>(image.info.workspaceBytes),
+                        static_cast<size_t>(image.info.threadBytes)};
   // The memory of a lone thread is the last in the workspace.
   ThreadPool pool(/*threadCount=*/1);
   void *workspace =

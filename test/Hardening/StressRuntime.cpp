@@ -56,7 +56,7 @@ static void runTask(void *const *arguments, int64_t task, void *memory) {
 }
 
 /// Takes the number of tasks and the first faulty one as its extents.
-static int32_t runModel(RunContext *context, const void * /*weights*/,
+static int32_t runModel(RunContext *context, const void *const * /*weights*/,
                         void * /*workspace*/, void *const *buffers,
                         const int64_t *extents) {
   for (int64_t index = 0; index < kSteps; ++index) {

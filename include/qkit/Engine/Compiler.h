@@ -9,7 +9,7 @@
 
 #include "qkit/Dialect/IR/Extents.h"
 #include "qkit/Engine/Model.h"
-#include "qkit/Schedule/Target.h"
+#include "qkit/Schedule/Schedule.h"
 
 namespace qkit {
 
@@ -31,26 +31,36 @@ struct Step {
   }
 };
 
+/// The names of layers' nodes, and their schedules.
+using NamedSchedules = std::vector<std::pair<std::string, Schedule>>;
+
 /// What running a compiled model takes, besides its code and weights.
 struct ProgramInfo {
   bool accepts(ArrayRef<Tensor> inputs) const;
+  bool suitsBatch(ArrayRef<Tensor> inputs) const;
 
   Signature signature;
   /// Unless this is 0, the schedules suit only batches of that class.
   int64_t batchClass = 0;
   std::vector<Shape> resultShapes;
   std::vector<Step> steps;
+  NamedSchedules schedules;
+  /// The sizes of the parts of the weights, which `qkit.segments` gave.
+  std::vector<int64_t> segmentBytes;
   int64_t workspaceBytes = 0, threadBytes = 0;
 
   template <typename Archive>
   void archive(Archive &fields) {
-    fields(signature, batchClass, resultShapes, steps, workspaceBytes,
-           threadBytes);
+    fields(signature, batchClass, resultShapes, steps, schedules, segmentBytes,
+           workspaceBytes, threadBytes);
   }
 };
 
 /// A compiled model as plain data.
 struct ProgramImage {
+  /// Returns the parts of `weights`, not copied.
+  SmallVector<Tensor, 0> getSegments() const;
+
   ProgramInfo info;
   /// The host's relocatable object, and for a GPU the kernels.
   std::string object, ptx;
@@ -66,6 +76,8 @@ struct CompileRequest {
   bool streamsRows = true;
   /// For a program that will run only a few times.
   bool isHasty = false;
+  /// Those of other programs, whose packed weights this one should share.
+  NamedSchedules preferred = {};
 };
 
 /// Needs no more of the host than its architecture.

@@ -8,6 +8,7 @@
 #define QKIT_ENGINE_PROGRAM_H
 
 #include "qkit/Engine/Compiler.h"
+#include "qkit/Engine/WeightPool.h"
 #include "qkit/Runtime/Cuda/Executor.h"
 
 #include <mutex>
@@ -18,9 +19,10 @@ namespace qkit {
 /// batch and their lists. Any number of threads may run it at once.
 class Program {
 public:
-  /// Links an image of `model`, and uploads it if it is for a GPU.
-  static Expected<std::unique_ptr<Program>> load(const Model &model,
-                                                 ProgramImage image);
+  /// Links an image of `model`, and uploads it if it is for a GPU. It shares
+  /// the weights that `pool` knows.
+  static Expected<std::unique_ptr<Program>>
+  load(const Model &model, ProgramImage image, WeightPool &pool);
 
   /// For a GPU: which tensors' addresses are the device's.
   struct Placement {
@@ -61,7 +63,8 @@ private:
 
   /// For a GPU. All that follows is for a CPU.
   std::optional<cuda::Executor> executor;
-  std::optional<Tensor> weights;
+  std::vector<Memory> weights;
+  std::vector<const void *> weightAddresses;
   CpuProgram cpuProgram = {};
   std::mutex mutex;
   SmallVector<Memory> idleWorkspaces;

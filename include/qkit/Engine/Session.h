@@ -72,7 +72,9 @@ private:
       : model(std::move(model)), usesCache(options.usesCache),
         streamsRows(!options.keepsKernelsApart), isHasty(options.isHasty) {}
 
-  Expected<ProgramImage> compile(ArrayRef<Tensor> inputs) const;
+  Expected<ProgramImage> compile(ArrayRef<Tensor> inputs);
+  /// Returns those of the programs that are for a batch like that of `inputs`.
+  NamedSchedules getSchedules(ArrayRef<Tensor> inputs);
   /// Returns null if none has been compiled for such inputs.
   std::shared_ptr<Program> findProgram(ArrayRef<Tensor> inputs);
   llvm::Error checkGpu() const;
@@ -87,6 +89,7 @@ private:
 
   /// One thread compiles at a time, while the others may run what there is.
   std::atomic<uint64_t> compilingThread = 0;
+  WeightPool weights;
   std::mutex programsMutex;
   /// The most recently used come first.
   SmallVector<std::shared_ptr<Program>> programs;

@@ -107,6 +107,7 @@ public:
   ArrayRef<int64_t> getShape() const { return shape; }
   int64_t size() const { return countElements(shape); }
   std::byte *data() const { return memory.get(); }
+  const Memory &getMemory() const { return memory; }
 
   StringRef getBytes() const {
     return {reinterpret_cast<const char *>(data()),

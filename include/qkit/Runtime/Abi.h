@@ -16,7 +16,8 @@ namespace qkit {
 
 class ThreadPool;
 
-/// The alignment of the weights, the workspace and each buffer within them.
+/// The alignment of each segment of weights, the workspace and each buffer
+/// within it.
 inline constexpr size_t kBufferAlignment = 64;
 
 /// Kernels may read this far past a buffer in the workspace. What they find is
@@ -51,11 +52,12 @@ struct RunContext {
 using KernelFunction = void (*)(void *const *arguments, int64_t task,
                                 void *memory);
 
-/// Runs a model, and returns 0 or the kind of its fault. `buffers` holds the
+/// Runs a model, and returns 0 or the kind of its fault. `weights` holds the
+/// address of each segment of the weights. `buffers` holds the
 /// inputs and then the results, dense and row-major. `extents` holds the batch
 /// size, and then the first dimension of each input.
 template <typename Context>
-using EntryFunction = int32_t (*)(Context *context, const void *weights,
+using EntryFunction = int32_t (*)(Context *context, const void *const *weights,
                                   void *workspace, void *const *buffers,
                                   const int64_t *extents);
 
@@ -72,7 +74,7 @@ struct CpuProgram {
               const int64_t *extents, double *stepSeconds) const;
 
   EntryFunction<RunContext> entry;
-  const void *weights;
+  const void *const *weights;
   size_t workspaceBytes, threadBytes;
 };
 

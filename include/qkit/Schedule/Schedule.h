@@ -19,8 +19,10 @@ struct Schedule {
   int64_t splits = 1, slots = 3, stageBytes = 64;
 };
 
-/// Returns the fastest schedule known that computes `layer` exactly.
-Schedule chooseSchedule(const Layer &layer, const Target &target);
+/// Returns the fastest schedule known that computes `layer` exactly. Or, if
+/// that costs little, one that packs the weights as one of `preferred` does.
+Schedule chooseSchedule(const Layer &layer, const Target &target,
+                        ArrayRef<Schedule> preferred);
 
 /// Returns the cycles that the whole of `layer` should take with that schedule,
 /// on one core of a CPU.

@@ -23,7 +23,10 @@ namespace qkit {
 /// first cut in two, so any s8 weights will do.
 ///
 ///     panel = first sums, the number of groups of each size from the largest,
-///             the weights of each step, the input's offset for each step
+///             the weights of each step
+///
+/// The input's offsets, `[block][step]`, depend on the image's strides. They
+/// lie apart, so that one set of panels serves every size of image.
 struct GroupedPanels {
   /// Larger groups are no faster.
   static constexpr int64_t kLargestGroup = 3;
@@ -35,8 +38,10 @@ struct GroupedPanels {
   /// i32 if that is enough.
   ElementKind offsetKind;
   /// Where the parts start in a panel. The counts are i32s.
-  int64_t countsAt, weightsAt, offsetsAt, panelBytes;
-  std::string bytes;
+  int64_t countsAt, weightsAt, panelBytes;
+  /// The bytes of one block's offsets.
+  int64_t offsetsStride;
+  std::string bytes, offsets;
 };
 
 /// Returns how many times as fast as `pairs` such blocks would be.

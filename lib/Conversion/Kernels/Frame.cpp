@@ -13,8 +13,9 @@ using namespace qkit::codegen;
 static SmallVector<Value *> getSetFields(Frame &frame) {
   SmallVector<Value *> fields = {&frame.batch.value, &frame.parameters};
   llvm::append_range(fields, llvm::make_pointer_range(frame.tensors));
-  for (Value *field : {&frame.scratch, &frame.faults, &frame.firstSample,
-                       &frame.rows, &frame.indices, &frame.boundaries})
+  for (Value *field :
+       {&frame.weights, &frame.scratch, &frame.faults, &frame.firstSample,
+        &frame.rows, &frame.indices, &frame.boundaries})
     if (*field)
       fields.push_back(field);
   return fields;

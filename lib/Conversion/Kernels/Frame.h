@@ -21,7 +21,8 @@ struct Frame {
 
   /// The number of samples in the chunk.
   Index batch;
-  Value parameters;
+  /// The kernel's small constants, and the packed weights of a layer.
+  Value parameters, weights;
   /// The result, the operands and the side results.
   Values tensors;
   /// What the first of two phases leaves for the second.

@@ -6,8 +6,6 @@
 
 #include "KernelContext.h"
 
-#include "qkit/Runtime/Abi.h"
-
 using namespace mlir;
 using namespace qkit;
 using namespace qkit::codegen;
@@ -32,13 +30,12 @@ static BufferAttr getBuffer(Value tensor) {
                                           : nullptr;
 }
 
-KernelContext::KernelContext(const Phase &phase, const Frame &frame, Index task,
-                             WeightsBlob &blob)
+KernelContext::KernelContext(const Phase &phase, const Frame &frame, Index task)
     : b(*task.builder), kernel(phase.kernel), isSecondPhase(phase.isSecond),
       target(getTarget(kernel->getParentOfType<FuncOp>())),
       chunk(getChunk(kernel->getParentOfType<FuncOp>())), frame(frame),
-      batch(frame.batch), task(task), blob(blob),
-      parametersOffset(phase.parametersOffset) {
+      batch(frame.batch), task(task), parameters(phase.parameters),
+      weights(phase.weights) {
   for (auto [tensor, pointer] :
        llvm::zip_equal(getFrameTensors(kernel), frame.tensors))
     views.push_back(makeView(tensor, pointer));
@@ -77,22 +74,24 @@ Indices KernelContext::getExtents(ArrayRef<int64_t> shape, Index samples) {
   return extents;
 }
 
-Value KernelContext::addParameters(StringRef bytes) {
-  return b.offset(frame.parameters,
-                  blob.append(bytes, kBufferAlignment) - parametersOffset);
+Value KernelContext::addWeights(
+    int64_t size, function_ref<void(MutableArrayRef<char>)> fill) {
+  assert(weights && "only a layer has weights");
+  int64_t offset = weights->reserve(size, kBufferAlignment);
+  fill(weights->getBytes().drop_front(offset));
+  return b.offset(frame.weights, offset);
 }
 
-Value KernelContext::addParameters(
-    int64_t size, function_ref<void(MutableArrayRef<char>)> fill) {
-  int64_t offset = blob.reserve(size, kBufferAlignment);
-  fill(blob.getBytes(offset));
-  return b.offset(frame.parameters, offset - parametersOffset);
+Value KernelContext::addParameters(StringRef bytes, int64_t alignment) {
+  int64_t offset = parameters->reserve(std::ssize(bytes), alignment);
+  llvm::copy(bytes, parameters->getBytes().begin() + offset);
+  return b.offset(frame.parameters, offset);
 }
 
 Value KernelContext::addScalar(const void *value, Type type) {
   unsigned size = type.getIntOrFloatBitWidth() / CHAR_BIT;
-  int64_t offset = blob.append({static_cast<const char *>(value), size}, size);
-  return b.load(b.offset(frame.parameters, offset - parametersOffset), type);
+  return b.load(addParameters({static_cast<const char *>(value), size}, size),
+                type);
 }
 
 Value KernelContext::addParameter(float value) {

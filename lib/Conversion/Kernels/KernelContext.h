@@ -12,7 +12,7 @@
 #include "WeightsBlob.h"
 
 #include "qkit/Dialect/Transforms/KernelAnalysis.h"
-#include "qkit/Runtime/Fault.h"
+#include "qkit/Runtime/Abi.h"
 
 #include <functional>
 
@@ -28,8 +28,8 @@ struct Phase {
   KernelOp kernel;
   int64_t step;
   bool isSecond;
-  /// Where the blob ended before this function.
-  int64_t parametersOffset;
+  /// What the frame's fields of these names point to.
+  Segment *parameters, *weights;
 
   std::string getName() const;
 };
@@ -41,8 +41,7 @@ struct Phase {
 /// the sharing of its work to the virtual functions below serves both.
 class KernelContext {
 public:
-  KernelContext(const Phase &phase, const Frame &frame, Index task,
-                WeightsBlob &blob);
+  KernelContext(const Phase &phase, const Frame &frame, Index task);
   KernelContext(const KernelContext &) = delete;
   KernelContext &operator=(const KernelContext &) = delete;
   virtual ~KernelContext() = default;
@@ -86,10 +85,12 @@ public:
   virtual void report(Fault::Kind kind, Index position, Index value,
                       Index limit) = 0;
 
-  /// Puts values into the weights blob, and returns a pointer to them there.
-  Value addParameters(StringRef bytes);
-  Value addParameters(int64_t size,
-                      function_ref<void(MutableArrayRef<char>)> fill);
+  /// Has `fill` pack a layer's weights into `size` zeros, and returns a pointer
+  /// to them. Programs for other shapes share them if they come out the same.
+  Value addWeights(int64_t size,
+                   function_ref<void(MutableArrayRef<char>)> fill);
+  /// Puts other values into the weights blob, and returns a pointer to them.
+  Value addParameters(StringRef bytes, int64_t alignment = kBufferAlignment);
   /// Puts a scalar into the weights blob, and loads it.
   Value addParameter(float value);
   Value addParameter(int32_t value);
@@ -114,8 +115,7 @@ private:
   View makeView(Value tensor, Value pointer);
   Value addScalar(const void *value, Type type);
 
-  WeightsBlob &blob;
-  int64_t parametersOffset;
+  Segment *parameters, *weights;
   /// In the order of the frame's tensors.
   SmallVector<View, 4> views;
 };

@@ -17,7 +17,7 @@ ModelEmitter::ModelEmitter(FuncOp model)
     : model(model), b(UnknownLoc::get(model.getContext()), model),
       kernels(model.getOps<KernelOp>()) {
   for (ConstantOp constant : model.getOps<ConstantOp>())
-    constantOffsets[constant] = blob.appendConstant(constant.getTensor());
+    constantSegments[constant] = blob.addConstant(constant.getTensor());
   entry = b.beginFunction(
       kEntrySymbol, SmallVector<Type>(5, b.getPointerType()), b.getI32Type());
   entry->setAttr(kWorkspaceAttr, model->getAttr(kWorkspaceAttr));
@@ -29,11 +29,15 @@ ModelEmitter::ModelEmitter(FuncOp model)
   batch = hasBatch(model) ? b.loadIndex(extents, 0) : b.index(1);
 }
 
+Value ModelEmitter::locateSegment(int64_t number) {
+  return b.load(b.offset(weights, number * kPointerBytes), b.getPointerType());
+}
+
 /// Returns the address of `tensor` for the chunk that starts at `firstSample`.
 Value ModelEmitter::locate(Value tensor, Index firstSample) {
   tensor = lookThroughReshapes(tensor);
   if (tensor.getDefiningOp<ConstantOp>())
-    return b.offset(weights, constantOffsets.at(tensor));
+    return locateSegment(constantSegments.at(tensor));
 
   int64_t position = 0;
   if (tensor.getDefiningOp<KernelOp>()) {
@@ -107,9 +111,13 @@ void ModelEmitter::emitChunk(Index firstSample) {
     for (bool isSecond : {false, true}) {
       if (isSecond && !hasSecondPhase(kernel))
         break;
-      int64_t offset = blob.reserve(0, kBufferAlignment);
-      frame.parameters = b.offset(weights, offset);
-      launch({kernel, step, isSecond, offset}, frame);
+      Phase phase = {kernel, step, isSecond, &blob.addSegment()};
+      if (kernel.getSchedule() && !isSecond)
+        phase.weights = &blob.addSegment();
+      frame.parameters = locateSegment(phase.parameters->number);
+      frame.weights =
+          phase.weights ? locateSegment(phase.weights->number) : Value();
+      launch(phase, frame);
     }
   }
 }
@@ -149,10 +157,8 @@ LogicalResult ModelEmitter::replaceModel() {
          [&](Index firstSample) { emitChunk(firstSample); });
   func::ReturnOp::create(b, getStatus());
 
-  DenseResourceElementsAttr packed = blob.finish(model.getContext());
-  if (!packed)
-    return model.emitError("not enough memory for the packed weights");
-  model->getParentOp()->setAttr(kWeightsAttr, packed);
+  if (failed(blob.attachTo(model->getParentOp())))
+    return failure();
   model.erase();
   return success();
 }

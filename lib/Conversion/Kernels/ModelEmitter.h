@@ -52,20 +52,21 @@ protected:
   FuncOp model, entry;
   /// Inserts into the entry.
   CodeBuilder b;
-  WeightsBlob blob;
   Value runContext;
 
 private:
+  Value locateSegment(int64_t number);
   Value locate(Value tensor, Index firstSample);
   Index getLength(Value tensor);
   List describeList(KernelOp kernel, SparseLengthsReduceOp op);
   Frame makeFrame(KernelOp kernel, Index firstSample);
   void emitChunk(Index firstSample);
 
+  WeightsBlob blob;
   Value weights, workspace, buffers, extents;
   Index batch;
   SmallVector<KernelOp> kernels;
-  llvm::DenseMap<Value, int64_t> constantOffsets;
+  llvm::DenseMap<Value, int64_t> constantSegments;
   llvm::DenseMap<Operation *, Value> boundaries, faults;
   SmallVector<mlir::FunctionOpInterface> functions;
 };

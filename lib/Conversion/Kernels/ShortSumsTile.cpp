@@ -31,7 +31,7 @@ private:
   const TilePlan &plan;
   CodeBuilder &b;
   GroupedPanels grouped;
-  Value packed;
+  Value packed, allOffsets;
 };
 } // namespace
 
@@ -39,7 +39,12 @@ ShortSumsTile::ShortSumsTile(const TilePlan &plan)
     : plan(plan), b(plan.context.b),
       grouped(plan.layer, plan.panels,
               plan.walk.getOffsets(plan.layer.getRunLength(), 4)),
-      packed(plan.context.addParameters(std::exchange(grouped.bytes, {}))) {}
+      packed(plan.context.addWeights(
+          std::ssize(grouped.bytes),
+          [&](MutableArrayRef<char> bytes) {
+            llvm::copy(std::exchange(grouped.bytes, {}), bytes.begin());
+          })),
+      allOffsets(plan.context.addParameters(grouped.offsets)) {}
 
 /// Goes pixel by pixel, so that few short sums are live. The weights that no
 /// register is left for are read again each time.
@@ -94,7 +99,7 @@ void ShortSumsTile::operator()(const TileSite &site) const {
   Value ahead = b.offset(panel, site.ordinal * (grouped.panelBytes / sharers) +
                                     grouped.panelBytes);
   int64_t offsetBytes = getElementSize(grouped.offsetKind);
-  Value offsets = b.offset(panel, grouped.offsetsAt);
+  Value offsets = b.offset(allOffsets, site.block * grouped.offsetsStride);
   Index begin = b.index(0);
   for (int64_t size = GroupedPanels::kLargestGroup; size > 0; --size) {
     Index groups =

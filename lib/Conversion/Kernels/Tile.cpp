@@ -249,7 +249,7 @@ Values Tile::emit(int64_t pixels, Value input, Value panel,
 
 Value codegen::addPanels(KernelContext &context, const Layer &layer,
                          const Schedule &schedule) {
-  return context.addParameters(
+  return context.addWeights(
       PanelLayout(layer, context.target, schedule).getSize(),
       [&](MutableArrayRef<char> bytes) {
         packWeights(layer, context.target, schedule, bytes);

@@ -12,41 +12,47 @@ using namespace mlir;
 using namespace qkit;
 using namespace qkit::codegen;
 
-static int64_t getAlignedSize(const Tensor &tensor) {
-  return llvm::alignTo(tensor.getBytes().size(), kBufferAlignment);
-}
-
-int64_t WeightsBlob::appendConstant(const Tensor &tensor) {
-  assert(bytes.empty() && "constants come first");
-  constants.push_back(tensor);
-  return std::exchange(constantBytes, constantBytes + getAlignedSize(tensor));
-}
-
-int64_t WeightsBlob::reserve(int64_t size, int64_t alignment) {
+int64_t Segment::reserve(int64_t size, int64_t alignment) {
   size_t offset = llvm::alignTo(bytes.size(), alignment);
   bytes.resize(offset + size);
-  return constantBytes + static_cast<int64_t>(offset);
+  return static_cast<int64_t>(offset);
 }
 
-int64_t WeightsBlob::append(StringRef data, int64_t alignment) {
-  int64_t offset = reserve(std::ssize(data), alignment);
-  llvm::copy(data, getBytes(offset).begin());
-  return offset;
+int64_t WeightsBlob::addConstant(const Tensor &tensor) {
+  assert(segments.empty() && "constants come first");
+  constants.push_back(tensor);
+  return std::ssize(constants) - 1;
 }
 
-DenseResourceElementsAttr WeightsBlob::finish(MLIRContext *context) const {
-  int64_t size = constantBytes + std::ssize(bytes);
-  Memory memory = allocateMemory(size);
+Segment &WeightsBlob::addSegment() {
+  return segments.emplace_back(std::ssize(constants) + std::ssize(segments));
+}
+
+LogicalResult WeightsBlob::attachTo(Operation *module) {
+  SmallVector<ArrayRef<char>> parts;
+  for (const Tensor &tensor : constants)
+    parts.emplace_back(tensor.getBytes().data(), tensor.getBytes().size());
+  for (Segment &segment : segments)
+    parts.push_back(segment.getBytes());
+  SmallVector<int64_t> sizes;
+  for (ArrayRef<char> part : parts)
+    sizes.push_back(llvm::alignTo(part.size(), kBufferAlignment));
+
+  int64_t total = llvm::sum_of(sizes);
+  Memory memory = allocateMemory(total);
   if (!memory)
-    return {};
+    return module->emitError("not enough memory for the packed weights");
   auto *next = reinterpret_cast<char *>(memory.get());
-  for (const Tensor &tensor : constants) {
-    char *end = llvm::copy(tensor.getBytes(), next);
-    next += getAlignedSize(tensor);
+  for (auto [part, size] : llvm::zip_equal(parts, sizes)) {
+    char *end = llvm::copy(part, next);
+    next += size;
     std::fill(end, next, 0);
   }
-  llvm::copy(bytes, next);
-  return createResource(
-      RankedTensorType::get(size, IntegerType::get(context, 8)), "weights",
-      Tensor(ElementKind::U8, size, memory));
+  Builder builder(module);
+  module->setAttr(
+      kWeightsAttr,
+      createResource(RankedTensorType::get(total, builder.getI8Type()),
+                     "weights", Tensor(ElementKind::U8, total, memory)));
+  module->setAttr(kSegmentsAttr, builder.getDenseI64ArrayAttr(sizes));
+  return success();
 }

@@ -9,32 +9,44 @@
 
 #include "qkit/Dialect/IR/QkitOps.h"
 
+#include <deque>
+
 namespace qkit::codegen {
 
-/// The constants of a model, and then its kernels' parameters in the order in
-/// which they are needed.
-class WeightsBlob {
+/// A part of the blob that code finds through an address of its own. So where
+/// two programs have the same bytes in one, they can share it.
+class Segment {
 public:
-  /// Appends a tensor that is not copied until the end, since a table may have
-  /// gigabytes. All of these come first.
-  int64_t appendConstant(const Tensor &tensor);
+  explicit Segment(int64_t number) : number(number) {}
 
   /// Appends `size` aligned zeros, and returns their offset.
   int64_t reserve(int64_t size, int64_t alignment);
-  int64_t append(StringRef data, int64_t alignment);
-  /// Returns what was reserved from `offset` on. It moves when the blob grows.
-  MutableArrayRef<char> getBytes(int64_t offset) {
-    return MutableArrayRef(bytes).drop_front(offset - constantBytes);
-  }
+  /// They move when the segment grows.
+  MutableArrayRef<char> getBytes() { return bytes; }
 
-  /// Returns the blob in the memory that the model will run from, or null if
-  /// there is not enough.
-  mlir::DenseResourceElementsAttr finish(MLIRContext *context) const;
+  /// Its place in the entry's table of addresses.
+  const int64_t number;
+
+private:
+  std::vector<char> bytes;
+};
+
+/// A segment for each constant of a model, and then those of its kernels in the
+/// order in which they are needed.
+class WeightsBlob {
+public:
+  /// Returns the number of a tensor's segment. It is not copied until the end,
+  /// since a table may have gigabytes. All of these come first.
+  int64_t addConstant(const Tensor &tensor);
+  Segment &addSegment();
+
+  /// Gives `module` its `qkit.weights`, in the memory that the model will run
+  /// from, and its `qkit.segments`.
+  LogicalResult attachTo(Operation *module);
 
 private:
   SmallVector<Tensor, 0> constants;
-  int64_t constantBytes = 0;
-  std::vector<char> bytes;
+  std::deque<Segment> segments;
 };
 
 } // namespace qkit::codegen

@@ -28,8 +28,8 @@ struct ThreadMemory {
 class CpuKernel : public KernelContext {
 public:
   CpuKernel(const Phase &phase, const Frame &frame, Index task,
-            WeightsBlob &blob, ThreadMemory &memory)
-      : KernelContext(phase, frame, task, blob), memory(memory) {}
+            ThreadMemory &memory)
+      : KernelContext(phase, frame, task), memory(memory) {}
 
   /// Returns memory of that size, as `KernelFunction` describes it.
   Value getThreadMemory(int64_t bytes) { return memory.take(bytes); }
@@ -56,8 +56,7 @@ struct Stage {
 };
 
 /// Emits kernels that pass their rows through rings.
-TaskCounter emitChain(ArrayRef<Stage> stages, Index task, WeightsBlob &blob,
-                      ThreadMemory &memory);
+TaskCounter emitChain(ArrayRef<Stage> stages, Index task, ThreadMemory &memory);
 
 TaskCounter emitWinograd(CpuKernel &context, LayerOp op);
 TaskCounter emitTiles(CpuKernel &context, LayerOp op);

@@ -20,9 +20,9 @@ using Rows = std::pair<Index, Index>;
 /// A kernel that computes only some rows of one sample.
 class RowsKernel : public CpuKernel {
 public:
-  RowsKernel(const Phase &phase, const Frame &frame, WeightsBlob &blob,
-             ThreadMemory &memory, Index sample, Rows rows)
-      : CpuKernel(phase, frame, sample.builder->index(0), blob, memory),
+  RowsKernel(const Phase &phase, const Frame &frame, ThreadMemory &memory,
+             Index sample, Rows rows)
+      : CpuKernel(phase, frame, sample.builder->index(0), memory),
         sample(sample), rows(rows) {}
 
   std::optional<Rows> getForcedLines() const override {
@@ -70,7 +70,7 @@ struct Ring {
 /// taps of a window at constant offsets, which wrapping around would not.
 class ChainEmitter {
 public:
-  ChainEmitter(ArrayRef<Stage> stages, WeightsBlob &blob, ThreadMemory &memory);
+  ChainEmitter(ArrayRef<Stage> stages, ThreadMemory &memory);
   TaskCounter emit(Index task);
 
 private:
@@ -86,7 +86,6 @@ private:
 
   ArrayRef<Stage> stages;
   CodeBuilder &b;
-  WeightsBlob &blob;
   ThreadMemory &memory;
   KernelOp last;
   const Target &target;
@@ -95,10 +94,9 @@ private:
 };
 } // namespace
 
-ChainEmitter::ChainEmitter(ArrayRef<Stage> stages, WeightsBlob &blob,
-                           ThreadMemory &memory)
-    : stages(stages), b(*stages.front().frame.batch.builder), blob(blob),
-      memory(memory), last(stages.back().phase.kernel),
+ChainEmitter::ChainEmitter(ArrayRef<Stage> stages, ThreadMemory &memory)
+    : stages(stages), b(*stages.front().frame.batch.builder), memory(memory),
+      last(stages.back().phase.kernel),
       target(getTarget(last->getParentOfType<FuncOp>())) {
   for (auto [stage, next] : llvm::zip(stages, stages.drop_front())) {
     KernelOp writer = stage.phase.kernel, reader = next.phase.kernel;
@@ -209,7 +207,7 @@ TaskCounter ChainEmitter::emit(Index task) {
       frame.tensors
           [1 + stages[i - 1].phase.kernel->use_begin()->getOperandNumber()] =
           locateImage(i - 1);
-    RowsKernel context(stage.phase, frame, blob, memory, sample, computed[i]);
+    RowsKernel context(stage.phase, frame, memory, sample, computed[i]);
     if (i < rings.size())
       prepareRing(context, i, needed[i], kept[i], previous.equals(0));
     emitGenericKernel(context);
@@ -224,6 +222,6 @@ TaskCounter ChainEmitter::emit(Index task) {
 }
 
 TaskCounter codegen::emitChain(ArrayRef<Stage> stages, Index task,
-                               WeightsBlob &blob, ThreadMemory &memory) {
-  return ChainEmitter(stages, blob, memory).emit(task);
+                               ThreadMemory &memory) {
+  return ChainEmitter(stages, memory).emit(task);
 }

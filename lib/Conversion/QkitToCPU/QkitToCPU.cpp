@@ -82,10 +82,9 @@ void CpuModelEmitter::launch(const Phase &phase, const Frame &frame) {
   }
 
   Index task = inner.index(function.getArgument(1));
-  CpuKernel context(phase, stages.back().frame, task, blob, memory);
-  TaskCounter countTasks = stages.size() > 1
-                               ? emitChain(stages, task, blob, memory)
-                               : emitKernel(context);
+  CpuKernel context(phase, stages.back().frame, task, memory);
+  TaskCounter countTasks =
+      stages.size() > 1 ? emitChain(stages, task, memory) : emitKernel(context);
   if (context.ownsHalo())
     context.fillHalo(countTasks);
   func::ReturnOp::create(inner);

@@ -47,7 +47,7 @@ static TaskCounter emitProduct(GpuKernel &context, LayerOp op) {
       (layout.hasWarpgroups() ? makeWarpgroupTile : makeWarpTile)(
           schedule, layout, function.thread.narrow());
   TileResults results(context, op, layer, layout, tasks, *tile);
-  Value weights = context.addParameters(
+  Value weights = context.addWeights(
       layout.blocks * layout.getPanelBytes(), [&](MutableArrayRef<char> bytes) {
         packForMma(layer, layout, results.stripChannels, bytes);
       });

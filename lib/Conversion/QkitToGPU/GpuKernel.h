@@ -18,9 +18,8 @@ namespace qkit::codegen {
 /// any number of threads correct.
 class GpuKernel : public KernelContext {
 public:
-  GpuKernel(GpuFunction &function, const Phase &phase, const Frame &frame,
-            WeightsBlob &blob)
-      : KernelContext(phase, frame, function.getGridThread(), blob),
+  GpuKernel(GpuFunction &function, const Phase &phase, const Frame &frame)
+      : KernelContext(phase, frame, function.getGridThread()),
         function(function), step(phase.step) {}
 
   TaskCounter splitWork(ArrayRef<int64_t> shape, int64_t cost) const override;

@@ -138,9 +138,8 @@ void GpuModelEmitter::launch(const Phase &phase, const Frame &frame) {
   std::deque<GpuKernel> contexts;
   for (const auto &[own, outer] : members) {
     size_t count = outer.getWords().size();
-    contexts.emplace_back(function, own,
-                          outer.rebind(function.b, arguments.take_front(count)),
-                          blob);
+    contexts.emplace_back(
+        function, own, outer.rebind(function.b, arguments.take_front(count)));
     arguments = arguments.drop_front(count);
   }
   TaskCounter countTasks = emitGroup(contexts);

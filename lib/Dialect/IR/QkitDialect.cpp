@@ -115,6 +115,14 @@ static bool areStrings(Attribute value) {
          });
 }
 
+static bool areScheduleLists(Attribute value) {
+  auto entries = dyn_cast<DictionaryAttr>(value);
+  return entries && llvm::all_of(entries, [](NamedAttribute entry) {
+           auto list = dyn_cast<ArrayAttr>(entry.getValue());
+           return list && llvm::all_of(list, llvm::IsaPred<ScheduleAttr>);
+         });
+}
+
 /// `type` is that of the tensor which `attribute` is about, if there is one.
 static LogicalResult verifyAnnotation(Operation *op, Type type,
                                       NamedAttribute attribute) {
@@ -162,6 +170,11 @@ static LogicalResult verifyAnnotation(Operation *op, Type type,
                   "a #qkit.schedule on a convolution or matmul");
   if (name == kWeightsAttr)
     return expect(isa<DenseResourceElementsAttr>(value), "a dense resource");
+  if (name == kSegmentsAttr)
+    return expect(isa<DenseI64ArrayAttr>(value), "an array<i64> of sizes");
+  if (name == kPreferredAttr)
+    return expect(areScheduleLists(value),
+                  "a dictionary of arrays of #qkit.schedule");
   if (name == kTargetAttr) {
     auto target = dyn_cast<StringAttr>(value);
     return expect(target &&

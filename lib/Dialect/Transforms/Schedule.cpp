@@ -5,6 +5,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "qkit/Dialect/IR/Extents.h"
+#include "qkit/Dialect/IR/Origin.h"
 #include "qkit/Dialect/Transforms/KernelAnalysis.h"
 #include "qkit/Dialect/Transforms/Passes.h"
 
@@ -39,6 +40,16 @@ static int64_t chooseChunkFor(FuncOp function, const Target &target,
   return largest ? chooseChunk(target, {largest, weights}, batch) : 1;
 }
 
+static SmallVector<Schedule, 0> getPreferred(KernelOp kernel) {
+  SmallVector<Schedule, 0> schedules;
+  if (auto all =
+          kernel->getParentOp()->getAttrOfType<DictionaryAttr>(kPreferredAttr))
+    if (auto list = all.getAs<ArrayAttr>(Origin::get(kernel.getLoc()).node))
+      for (ScheduleAttr schedule : list.getAsRange<ScheduleAttr>())
+        schedules.push_back(schedule.getValue());
+  return schedules;
+}
+
 namespace {
 struct ScheduleKernels : qkit::impl::SchedulePassBase<ScheduleKernels> {
   using Base::Base;
@@ -66,13 +77,15 @@ struct ScheduleKernels : qkit::impl::SchedulePassBase<ScheduleKernels> {
       Layer layer = describeLayer(op, getChunk(function));
       ScheduleAttr given = kernel.getScheduleAttr();
       if (!given)
-        kernel.setScheduleAttr(
-            ScheduleAttr::get(&getContext(), chooseSchedule(layer, *found)));
+        kernel.setScheduleAttr(ScheduleAttr::get(
+            &getContext(),
+            chooseSchedule(layer, *found, getPreferred(kernel))));
       else if (llvm::Error error =
                    checkAlgorithm(given.getAlgorithm(), layer, *found))
         return kernel.emitOpError("cannot keep its schedule: ")
                << llvm::toString(std::move(error));
     }
+    function->removeAttr(kPreferredAttr);
     return success();
   }
 };

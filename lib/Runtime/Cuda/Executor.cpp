@@ -69,8 +69,8 @@ Recording Executor::Run::record(std::byte *arena) const {
   std::vector<void *> addresses(buffers.size());
   for (size_t i = 0; i < buffers.size(); ++i)
     addresses[i] = offsets[i] ? arena + *offsets[i] : buffers[i].data;
-  executor.entry(&recording, executor.weights.get(), slot.workspace.get(),
-                 addresses.data(), request.extents);
+  executor.entry(&recording, executor.weightAddresses.data(),
+                 slot.workspace.get(), addresses.data(), request.extents);
   return recording;
 }
 
@@ -186,10 +186,12 @@ Executor::Outcome Executor::Run::execute() {
 }
 
 Executor::Executor(Calls &call, EntryFunction<Recording> entry, const char *ptx,
-                   std::span<const char> weights, size_t workspaceBytes)
+                   std::vector<Memory> weights, size_t workspaceBytes)
     : device(call.getDevice()), entry(entry), module(call.loadModule(ptx)),
-      weights(call.upload(weights.data(), weights.size())),
-      workspaceBytes(workspaceBytes) {}
+      weights(std::move(weights)), workspaceBytes(workspaceBytes) {
+  for (const Memory &segment : this->weights)
+    weightAddresses.push_back(segment.get());
+}
 
 Executor::~Executor() = default;
 

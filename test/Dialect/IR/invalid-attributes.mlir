@@ -130,6 +130,16 @@ module @weights_not_a_resource attributes {qkit.weights = 1} {}
 
 // -----
 
+// expected-error @below {{expects 'qkit.segments' to be an array<i64> of sizes, but got 1}}
+module @segments_not_an_array attributes {qkit.segments = 1} {}
+
+// -----
+
+// expected-error @below {{expects 'qkit.preferred' to be a dictionary of arrays of #qkit.schedule}}
+func.func private @preferred_not_schedules() attributes {qkit.preferred = {conv = [1]}}
+
+// -----
+
 // expected-error @below {{expects 'qkit.target' to be the name of a target, but got "z80"}}
 func.func private @unknown_target() attributes {qkit.target = "z80"}
 

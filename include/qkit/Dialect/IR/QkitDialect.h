@@ -52,10 +52,12 @@ inline constexpr llvm::StringLiteral kNameAttr = "qkit.name",
                                      kReasonAttr = "qkit.reason",
                                      kQualityAttr = "qkit.quality",
                                      kScheduleAttr = "qkit.schedule",
+                                     kPreferredAttr = "qkit.preferred",
                                      kTargetAttr = "qkit.target",
                                      kChunkAttr = "qkit.chunk",
                                      kWorkspaceAttr = "qkit.workspace",
                                      kThreadMemoryAttr = "qkit.thread_memory",
+                                     kSegmentsAttr = "qkit.segments",
                                      kWeightsAttr = "qkit.weights";
 
 } // namespace qkit

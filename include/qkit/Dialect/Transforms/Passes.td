@@ -362,6 +362,10 @@ def SchedulePass : Qkit_Pass<"qkit-schedule"> {
     through the model at a time. Gives each convolution and matmul a
     `#qkit.schedule`. A chunk or schedule that is already there stays, once it
     is proved to be exact for the weights.
+
+    The function's `qkit.preferred` lists, by node, the schedules that the model
+    has at other shapes. A layer packs its weights as one of those does, unless
+    that is much slower, so that the programs can share them.
   }];
   let options = [
     Option<"target", "target", "std::string", "\"cpu\"", "The target's name">,

@@ -25,8 +25,9 @@ struct Buffer {
 /// it at once. Its failures are those of the `Calls` that it is given.
 class Executor {
 public:
+  /// `weights` has the segments, on the device.
   Executor(Calls &call, EntryFunction<Recording> entry, const char *ptx,
-           std::span<const char> weights, size_t workspaceBytes);
+           std::vector<Memory> weights, size_t workspaceBytes);
   Executor(const Executor &) = delete;
   Executor &operator=(const Executor &) = delete;
   ~Executor();
@@ -56,7 +57,8 @@ private:
   std::shared_ptr<Device> device;
   EntryFunction<Recording> entry;
   Owned<Module> module;
-  Memory weights;
+  std::vector<Memory> weights;
+  std::vector<const void *> weightAddresses;
   size_t workspaceBytes;
   std::mutex mutex;
   std::vector<std::unique_ptr<Slot>> idleSlots;
