@@ -1,4 +1,4 @@
-//===- Precompiled.h - MLIR headers that many files include ---------------===//
+//===- Precompiled.h - Headers that many files include --------------------===//
 //
 // SPDX-License-Identifier: Apache-2.0
 //
@@ -6,6 +6,8 @@
 
 #ifndef QKIT_CMAKE_PRECOMPILED_H
 #define QKIT_CMAKE_PRECOMPILED_H
+
+#include "qkit/Dialect/IR/QkitOps.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"

@@ -42,6 +42,7 @@ add_qkit_library(QkitNumerics
   Numerics/Quantization.cpp
   Numerics/Reductions.cpp
   Numerics/Rows.cpp
+  Numerics/Size.cpp
   Numerics/Statistics.cpp
   Numerics/StatisticsFile.cpp
   Numerics/TableFile.cpp
@@ -85,6 +86,8 @@ add_qkit_library(QkitIR MLIR
   Dialect/IR/QkitOps.cpp
   Dialect/IR/QkitTypes.cpp
   Dialect/IR/ResizeOp.cpp
+  Dialect/IR/SizeAnalysis.cpp
+  Dialect/IR/SizeOps.cpp
   Dialect/IR/TableOps.cpp
   LINK QkitSchedule)
 
@@ -95,6 +98,7 @@ add_qkit_library(QkitReference MLIR
   Reference/Interpreter.cpp
   Reference/Layers.cpp
   Reference/Math.cpp
+  Reference/Resize.cpp
   Reference/Tables.cpp
   LINK QkitIR)
 
@@ -117,6 +121,7 @@ add_qkit_library(QkitTransforms MLIR
   Dialect/Transforms/ImportPasses.cpp
   Dialect/Transforms/KernelAnalysis.cpp
   Dialect/Transforms/KernelGroups.cpp
+  Dialect/Transforms/KernelSizes.cpp
   Dialect/Transforms/Layout.cpp
   Dialect/Transforms/MonotonicChain.cpp
   Dialect/Transforms/MoveCodes.cpp
@@ -151,6 +156,7 @@ add_qkit_library(QkitConversion MLIR
   Conversion/Kernels/EmitPool.cpp
   Conversion/Kernels/EmitRows.cpp
   Conversion/Kernels/EmitSelection.cpp
+  Conversion/Kernels/EmitSizes.cpp
   Conversion/Kernels/EmitUnpacking.cpp
   Conversion/Kernels/Emitters.cpp
   Conversion/Kernels/Epilogue.cpp
@@ -227,6 +233,7 @@ add_qkit_library(QkitEngine MLIR
   Engine/Nesting.cpp
   Engine/Program.cpp
   Engine/Session.cpp
+  Engine/Signature.cpp
   Engine/Summary.cpp
   Engine/Upgrade.cpp
   Engine/WeightPool.cpp

@@ -46,14 +46,6 @@ int64_t qkit::findBatch(const Model &model, ArrayRef<std::string> shapes) {
   return 1;
 }
 
-bool ProgramInfo::accepts(ArrayRef<Tensor> inputs) const {
-  return signature.accepts(inputs) && suitsBatch(inputs);
-}
-
-bool ProgramInfo::suitsBatch(ArrayRef<Tensor> inputs) const {
-  return !batchClass || batchClass == getBatchClass(signature.getBatch(inputs));
-}
-
 SmallVector<Tensor, 0> ProgramImage::getSegments() const {
   SmallVector<Tensor, 0> segments;
   int64_t offset = 0;
@@ -86,9 +78,8 @@ static Step describeStep(KernelOp kernel, const KernelGroups &groups) {
                .shape = Shape(getShape(kernel)),
                .isStreamed = groups.joinsNext(kernel)};
   if (Operation *anchor = kernel.getAnchor();
-      isa_and_present<LayerOp, BatchMatMulOp>(anchor)) {
+      isa_and_present<ContractionOp>(anchor)) {
     Value input = anchor->getOperand(0);
-    step.multiplies = countMultiplies(anchor);
     step.inputBits = isBits(input) ? 1 : countBits(getElementKind(input));
   }
   ScheduleAttr schedule = kernel.getScheduleAttr();
@@ -107,15 +98,11 @@ static int64_t getBytes(Operation *op, StringRef name) {
   return bytes ? bytes.getInt() : 0;
 }
 
-static ProgramInfo describe(FuncOp function, int64_t batch) {
-  ProgramInfo info = {.signature = Signature(function),
-                      .workspaceBytes = getBytes(function, kWorkspaceAttr)};
-  if (getTarget(function).isGpu() && hasBatch(function) &&
-      getChunk(function) != kWholeBatch)
-    info.batchClass = getBatchClass(batch);
-  for (Value result : getReturned(function))
-    info.resultShapes.emplace_back(getShape(result));
-  KernelGroups groups(function);
+static ProgramInfo describe(FuncOp function) {
+  // The passes have analyzed it already.
+  KernelSizes sizes = *KernelSizes::compute(function);
+  ProgramInfo info = {.signature = Signature(function, sizes)};
+  KernelGroups groups(function, sizes);
   for (KernelOp kernel : function.getOps<KernelOp>()) {
     info.steps.push_back(describeStep(kernel, groups));
     if (ScheduleAttr schedule = kernel.getScheduleAttr())
@@ -163,6 +150,7 @@ Expected<LoweredModel> qkit::lowerModel(const Model &model,
   options.target = request.target.name.str();
   options.shapes = request.shapes;
   options.batch = findBatch(model, request.shapes);
+  options.fixLengths = request.fixesLengths;
   options.streamRows = request.streamsRows;
 
   ModelIR ir(model);
@@ -170,7 +158,7 @@ Expected<LoweredModel> qkit::lowerModel(const Model &model,
   if (llvm::Error error =
           ir.run([&](OpPassManager &pm) { buildKernelPipeline(pm, options); }))
     return error;
-  ProgramInfo info = describe(ir.getFunction(), options.batch);
+  ProgramInfo info = describe(ir.getFunction());
 
   bool isGpu = request.machine.isGpu();
   options.target = request.machine.name.str();

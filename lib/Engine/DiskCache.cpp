@@ -38,7 +38,7 @@ struct Archive {
 
   template <typename T>
   void visit(T &field) {
-    if constexpr (std::is_scalar_v<T> || std::is_same_v<T, Schedule>) {
+    if constexpr (std::is_trivially_copyable_v<T>) {
       transfer(&field, sizeof(field));
     } else if constexpr (requires { field.archive(*this); }) {
       field.archive(*this);
@@ -146,20 +146,21 @@ CacheEntry::CacheEntry(const Model &model, const CompileRequest &request)
   // Such a program may be a little slower, so it is not for a session's first.
   // Which programs it followed decides only how much of its weights it shares.
   parts.emplace_back(request.preferred.empty() ? "" : "follows");
-  // One image serves all lengths of a first axis that the model leaves open.
-  for (auto [port, shape] : llvm::zip(model.getInputs(), request.shapes)) {
-    bool isOpen = !port.shape.empty() && port.shape.front() == kDynamic;
-    parts.push_back(isOpen ? StringRef(shape).split('x').second.str() : shape);
-  }
+  // A GPU's program runs any batch, but is scheduled for one class.
   if (request.target.isGpu())
     parts.push_back(
         std::to_string(getBatchClass(findBatch(model, request.shapes))));
-  auto locate = [&] {
-    return (folder + "/" + kPrefix + hash(llvm::join(parts, "\n"))).str();
+  auto addPath = [&] {
+    paths.push_back(
+        (folder + "/" + kPrefix + hash(llvm::join(parts, "\n"))).str());
   };
-  path = locate();
+  // Most programs serve all shapes, and nearly all others any first axis.
+  addPath();
+  for (StringRef shape : request.shapes)
+    parts.push_back(shape.split('x').second.str());
+  addPath();
   parts.append(request.shapes);
-  exactPath = locate();
+  addPath();
 }
 
 static std::optional<ProgramImage> readImage(const std::string &path) {
@@ -186,14 +187,13 @@ static std::optional<ProgramImage> readImage(const std::string &path) {
 }
 
 std::optional<ProgramImage> CacheEntry::load(ArrayRef<Tensor> inputs) {
-  if (path.empty())
-    return std::nullopt;
-  std::optional<ProgramImage> image = readImage(path);
-  if (image && !image->info.accepts(inputs)) {
-    path = exactPath;
-    image = readImage(path);
+  for (const std::string &candidate : paths) {
+    path = candidate;
+    std::optional<ProgramImage> image = readImage(path);
+    if (!image || image->info.signature.measure(inputs))
+      return image;
   }
-  return image;
+  return std::nullopt;
 }
 
 static bool hasMagic(const std::string &path) {

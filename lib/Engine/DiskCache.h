@@ -24,9 +24,10 @@ public:
   void store(ProgramImage &image) const;
 
 private:
-  /// These are empty if there is no cache. An image mostly serves all sizes of
-  /// batch. If the one at `path` turns out not to, `exactPath` takes its place.
-  std::string folder, path, exactPath;
+  /// These are empty if there is no cache. `paths` has the places of images
+  /// that serve fewer and fewer shapes, and `path` is the last that was tried.
+  std::string folder, path;
+  SmallVector<std::string, 3> paths;
 };
 
 } // namespace qkit

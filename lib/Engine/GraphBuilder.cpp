@@ -6,6 +6,7 @@
 
 #include "qkit/Engine/GraphBuilder.h"
 
+#include "qkit/Dialect/IR/SizeAnalysis.h"
 #include "qkit/Pipelines/Pipelines.h"
 
 #include "mlir/IR/Verifier.h"
@@ -144,15 +145,28 @@ Expected<Value> GraphBuilder::addOp(StringRef name, ValueRange operands,
     return ir.takeError();
 
   // The first operand's shape stands in until the op has inferred its own.
-  state.addOperands(operands);
+  if (Value like = operands.back();
+      name == "iota" || (name == "resize" && operands.size() == 2)) {
+    int64_t axis =
+        name == "iota" ? std::get<int64_t>(attributes.at("axis")) : 0;
+    state.addOperands(operands.drop_back());
+    if (getShape(like)[axis] == kDynamic)
+      state.addOperands(DimOp::create(builder, like, axis).getResult());
+    state.addAttribute("size", builder.getI64IntegerAttr(getShape(like)[axis]));
+  } else {
+    state.addOperands(operands);
+  }
   state.addTypes(state.name.getTypeID() == TypeID::get<IotaOp>()
                      ? RankedTensorType::get(kDynamic, element)
                      : withElementType(operands.front(), element));
   if (state.name.getTypeID() == TypeID::get<BinarizeActivationsGradOp>())
     state.addTypes(operands.drop_front().take_front(2).getTypes());
   for (const auto &[key, value] : attributes)
-    if (Attribute attribute = convert(state.name, key, value))
-      state.addAttribute(key, attribute);
+    if (Attribute attribute = convert(state.name, key, value);
+        attribute && name != "iota")
+      state.addAttribute(key, attribute == builder.getI64IntegerAttr(kDynamic)
+                                  ? builder.getI64IntegerAttr(kDynamic + 1)
+                                  : attribute);
   if (failed(state.name.verifyInherentAttrs(
           state.attributes, [&] { return builder.emitError(); })))
     return ir.takeError();

@@ -84,8 +84,13 @@ addVariants(llvm::Module &code, const Model &model,
   int64_t weightBytes = 0;
   std::vector<LibraryVariant> variants;
   for (const Target *target : targets) {
-    Expected<LoweredModel> lowered = lowerModel(
-        model, {*target, *target, request.shapes}, code.getContext());
+    Expected<LoweredModel> lowered =
+        lowerModel(model,
+                   {.target = *target,
+                    .machine = *target,
+                    .shapes = request.shapes,
+                    .fixesLengths = !request.shapes.empty()},
+                   code.getContext());
     if (!lowered)
       return lowered.takeError();
     weightBytes += lowered->image.weights.size();
@@ -149,9 +154,10 @@ Expected<Library> qkit::compileLibrary(const Model &model,
 
   const ProgramInfo &info = variants->front().image.info;
   std::vector<Port> inputs = model.getInputs(), outputs = model.getOutputs();
-  for (auto [port, slot] : llvm::zip_equal(inputs, info.signature.getInputs()))
-    std::tie(port.shape, port.extent) = slot;
-  for (auto [port, shape] : llvm::zip_equal(outputs, info.resultShapes))
+  for (auto [port, shape] : llvm::zip_equal(inputs, info.signature.getInputs()))
+    port.shape = shape;
+  for (auto [port, shape] :
+       llvm::zip_equal(outputs, info.signature.getResults()))
     port.shape = shape;
   defineLibraryModel(*code, inputs, outputs, *variants);
   if (llvm::Error error = exportApi(*code, request.name))

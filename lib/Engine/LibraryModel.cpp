@@ -72,14 +72,17 @@ static Constant *definePorts(DataBuilder &b, ArrayRef<Port> ports) {
   return b.address(b.join(elements), "ports");
 }
 
-static Constant *defineExtents(DataBuilder &b, ArrayRef<Port> inputs) {
-  auto extents = llvm::map_to_vector(inputs, [&](const Port &port) {
-    if (port.extent == Extent::Own)
-      return b.number(LibraryModel::Own);
-    return b.number(port.extent == Extent::Batch ? LibraryModel::Batch
-                                                 : LibraryModel::BatchAndOne);
-  });
-  return b.address(b.join(extents), "extents");
+/// Returns a `SizeProgram`.
+static Constant *defineSizeProgram(DataBuilder &b, const SizeProgram &program) {
+  constexpr size_t kWords = sizeof(SizeInstruction) / sizeof(int64_t);
+  SmallVector<Constant *> words;
+  for (const SizeInstruction &instruction :
+       ArrayRef(program.instructions, program.instructionCount))
+    for (int64_t word : std::bit_cast<std::array<int64_t, kWords>>(instruction))
+      words.push_back(b.number(word));
+  return b.join(
+      {b.address(b.join(words), "sizes"), b.number(program.instructionCount),
+       b.number(program.registerCount), b.number(program.workspaceRegister)});
 }
 
 void qkit::defineLibraryModel(llvm::Module &code, ArrayRef<Port> inputs,
@@ -92,13 +95,14 @@ void qkit::defineLibraryModel(llvm::Module &code, ArrayRef<Port> inputs,
         return b.join({b.text(target->name),
                        b.number(static_cast<int64_t>(target->instructions)),
                        code.getFunction(entry), b.weights(image),
-                       b.number(image.info.workspaceBytes),
-                       b.number(image.info.threadBytes)});
+                       b.number(image.info.threadBytes),
+                       defineSizeProgram(b, image.info.signature.getProgram()),
+                       b.number(image.info.signature.getFixedWorkspace())});
       });
   Constant *model = b.address(
       b.join({b.number(std::ssize(inputs)), b.number(std::ssize(outputs)),
               definePorts(b, inputs), definePorts(b, outputs),
-              defineExtents(b, inputs), b.address(b.join(programs), "variants"),
+              b.address(b.join(programs), "variants"),
               b.number(std::ssize(programs))}),
       "model");
   llvm::GlobalVariable *declared = code.getNamedGlobal(kLibraryModelSymbol);

@@ -29,9 +29,6 @@ Program::load(const Model &model, ProgramImage image, WeightPool &pool) {
   auto program = std::make_unique<Program>();
   program->info = image.info;
   program->results = model.getOutputs();
-  for (auto [port, shape] :
-       llvm::zip_equal(program->results, program->info.resultShapes))
-    port.shape = shape;
   program->weightBytes = image.weights.size();
   program->code = std::move(loaded->owner);
   if (image.ptx.empty()) {
@@ -44,8 +41,8 @@ Program::load(const Model &model, ProgramImage image, WeightPool &pool) {
       program->weightAddresses.push_back(segment.get());
     program->cpuProgram = {loaded->entry.toPtr<EntryFunction<RunContext>>(),
                            program->weightAddresses.data(),
-                           static_cast<size_t>(program->info.workspaceBytes),
-                           static_cast<size_t>(program->info.threadBytes)};
+                           static_cast<size_t>(program->info.threadBytes),
+                           program->info.signature.getProgram()};
     return program;
   }
 
@@ -58,7 +55,7 @@ Program::load(const Model &model, ProgramImage image, WeightPool &pool) {
     return weights.takeError();
   program->executor.emplace(
       call, loaded->entry.toPtr<EntryFunction<cuda::Recording>>(),
-      image.ptx.c_str(), std::move(*weights), program->info.workspaceBytes);
+      image.ptx.c_str(), std::move(*weights));
   if (llvm::Error error = getError(call))
     return error;
   return program;
@@ -66,14 +63,15 @@ Program::load(const Model &model, ProgramImage image, WeightPool &pool) {
 
 std::vector<Port> Program::getResults(ArrayRef<Tensor> inputs) const {
   std::vector<Port> ports = results;
-  for (Port &port : ports)
-    port.shape = withBatch(port.shape, info.signature.getBatch(inputs));
+  for (auto [port, shape] :
+       llvm::zip_equal(ports, info.signature.getResultShapes(measure(inputs))))
+    port.shape = shape;
   return ports;
 }
 
 struct Program::Call {
   ArrayRef<Tensor> inputs, outputs;
-  ArrayRef<int64_t> extents;
+  const Signature::Registers &sizes;
   const RunOptions &options;
 };
 
@@ -88,10 +86,15 @@ llvm::Error Program::explain(Fault fault, int64_t step,
       describeFault(fault));
 }
 
-Memory Program::takeWorkspace(size_t bytes) {
-  std::scoped_lock lock(mutex);
-  return idleWorkspaces.empty() ? allocateMemory(bytes)
-                                : idleWorkspaces.pop_back_val();
+Program::Workspace Program::takeWorkspace(size_t bytes) {
+  if (std::scoped_lock lock(mutex); !idleWorkspaces.empty()) {
+    Workspace idle = idleWorkspaces.pop_back_val();
+    if (idle.bytes >= bytes)
+      return idle;
+    // Lengths often grow by a little, and fresh pages are slow to touch.
+    bytes = std::max(bytes, idle.bytes + idle.bytes / 2);
+  }
+  return {allocateMemory(bytes), bytes};
 }
 
 llvm::Error Program::runOnCpu(const Call &call, ThreadPool &pool) {
@@ -99,14 +102,14 @@ llvm::Error Program::runOnCpu(const Call &call, ThreadPool &pool) {
   for (ArrayRef<Tensor> tensors : {call.inputs, call.outputs})
     for (const Tensor &tensor : tensors)
       buffers.push_back(tensor.data());
-  size_t bytes = cpuProgram.getWorkspaceSize(pool);
-  Memory workspace = takeWorkspace(bytes);
-  if (!workspace)
+  size_t bytes = cpuProgram.getWorkspaceSize(pool, call.sizes.data());
+  Workspace workspace = takeWorkspace(bytes);
+  if (!workspace.memory)
     return makeError("not enough memory for a workspace of {0} bytes", bytes);
 
   auto [fault, step] =
-      cpuProgram.run(pool, workspace.get(), buffers.data(), call.extents.data(),
-                     call.options.stepSeconds);
+      cpuProgram.run(pool, workspace.memory.get(), buffers.data(),
+                     call.sizes.data(), call.options.stepSeconds);
   if (llvm::Error error = checkInterruption())
     return error;
 
@@ -132,7 +135,8 @@ llvm::Error Program::runOnGpu(const Call &call) {
 
   cuda::Calls calls(executor->getDevice());
   auto [fault, step] = executor->run(
-      calls, {inputs, outputs, call.extents.data(),
+      calls, {inputs, outputs, call.sizes.data(),
+              static_cast<size_t>(info.signature.getWorkspaceBytes(call.sizes)),
               cuda::toStream(placement.stream), call.options.stepSeconds});
   if (llvm::Error error = getError(calls))
     return error;
@@ -171,26 +175,23 @@ static llvm::Error checkOutputs(ArrayRef<Port> results, ArrayRef<Tensor> inputs,
 Expected<SmallVector<Tensor>> Program::run(ArrayRef<Tensor> inputs,
                                            ThreadPool &pool,
                                            const RunOptions &options) {
-  int64_t batch = info.signature.getBatch(inputs);
+  Signature::Registers sizes = measure(inputs);
   SmallVector<Tensor> outputs;
   if (options.placement && !options.placement->outputs.empty()) {
     outputs.assign(options.placement->outputs);
     if (llvm::Error error = checkOutputs(getResults(inputs), inputs, outputs))
       return error;
   } else {
-    for (const Port &result : results) {
-      Expected<Tensor> output =
-          Tensor::tryCreate(result.kind, withBatch(result.shape, batch));
+    for (auto [result, shape] :
+         llvm::zip_equal(results, info.signature.getResultShapes(sizes))) {
+      Expected<Tensor> output = Tensor::tryCreate(result.kind, shape);
       if (!output)
         return output.takeError();
       outputs.push_back(std::move(*output));
     }
   }
 
-  SmallVector<int64_t> extents = {batch};
-  for (const Tensor &input : inputs)
-    extents.push_back(input.getShape().empty() ? 1 : input.getShape().front());
-  Call call = {inputs, outputs, extents, options};
+  Call call = {inputs, outputs, sizes, options};
   if (llvm::Error error = executor ? runOnGpu(call) : runOnCpu(call, pool))
     return error;
   return outputs;

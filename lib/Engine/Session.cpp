@@ -67,19 +67,17 @@ std::unique_ptr<Session> Session::withModel(Model other) const {
   return session;
 }
 
-NamedSchedules Session::getSchedules(ArrayRef<Tensor> inputs) {
+NamedSchedules Session::getSchedules() {
   std::scoped_lock lock(programsMutex);
   NamedSchedules schedules;
-  // A GPU's tiles follow the batch, which matters more there than memory does.
   for (const std::shared_ptr<Program> &program : programs)
-    if (program->getInfo().suitsBatch(inputs))
-      llvm::append_range(schedules, program->getInfo().schedules);
+    llvm::append_range(schedules, program->getInfo().schedules);
   return schedules;
 }
 
 Expected<ProgramImage> Session::compile(ArrayRef<Tensor> inputs) {
   CompileRequest request = {*target,     *machine, spellShapes(inputs),
-                            streamsRows, isHasty,  getSchedules(inputs)};
+                            streamsRows, isHasty,  getSchedules()};
   if (!usesCache)
     return compileModel(model, request);
   CacheEntry entry(model, request);
@@ -102,8 +100,8 @@ static Expected<SmallVector<Tensor>> runInterpreter(const Model &model,
                                                     ArrayRef<Tensor> inputs) {
   ModelIR ir(model);
   if (llvm::Error error = ir.run([&](OpPassManager &pm) {
-        pm.addNestedPass<FuncOp>(
-            createSpecializeShapesPass({.shapes = spellShapes(inputs)}));
+        pm.addNestedPass<FuncOp>(createSpecializeShapesPass(
+            {.shapes = spellShapes(inputs), .fixBatch = true}));
       }))
     return error;
   FailureOr<SmallVector<Tensor>> results = interpret(ir.getFunction(), inputs);
@@ -170,9 +168,8 @@ Expected<std::vector<double>> Session::profile(ArrayRef<Tensor> inputs,
 
 std::shared_ptr<Program> Session::findProgram(ArrayRef<Tensor> inputs) {
   std::scoped_lock lock(programsMutex);
-  auto *found = llvm::find_if(programs, [&](const auto &program) {
-    return program->getInfo().accepts(inputs);
-  });
+  auto *found = llvm::find_if(
+      programs, [&](const auto &program) { return program->accepts(inputs); });
   if (found == programs.end())
     return nullptr;
   std::rotate(programs.begin(), found, found + 1);
@@ -198,6 +195,9 @@ Session::getProgram(ArrayRef<Tensor> inputs) {
   Expected<ProgramImage> image = compile(inputs);
   if (!image)
     return image.takeError();
+  if (!image->info.signature.measure(inputs))
+    return makeError("the inputs are too large: a tensor may have 2^40 "
+                     "elements, and on a GPU a layer 2^30 pixels");
   Expected<std::unique_ptr<Program>> program =
       Program::load(model, std::move(*image), weights);
   if (!program)

@@ -22,10 +22,10 @@ static std::string describeElements(Value tensor) {
 std::string qkit::describePrecision(Operation *op) {
   if (auto table = dyn_cast<TableOp>(op); table && table.getBitsAttr())
     return "int" + std::to_string(table.getBitsAttr().getInt());
-  std::string input = describeElements(op->getOperand(0));
-  std::string weights = isa<LayerOp, BatchMatMulOp>(op)
-                            ? describeElements(op->getOperand(1))
-                            : input;
+  std::string input = describeElements(
+      getDataOperands(op).empty() ? op->getResult(0) : op->getOperand(0));
+  std::string weights =
+      isa<ContractionOp>(op) ? describeElements(op->getOperand(1)) : input;
   return input == weights ? input : input + "/" + weights;
 }
 

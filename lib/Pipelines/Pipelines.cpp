@@ -101,7 +101,8 @@ void qkit::buildKernelPipeline(OpPassManager &pm,
                                const CompileOptions &options) {
   OpPassManager &model = pm.nest<FuncOp>();
   model.addPass(
-      createSpecializeShapesPass({.shapes = llvm::to_vector(options.shapes)}));
+      createSpecializeShapesPass({.shapes = llvm::to_vector(options.shapes),
+                                  .fixLengths = options.fixLengths}));
   // A graph that was written by hand has not been prepared.
   model.addPass(createFoldConstantsPass());
   model.addPass(createCanonicalizerPass());

@@ -9,6 +9,7 @@
 #include "Samples.h"
 
 #include "qkit/Dialect/IR/Annotations.h"
+#include "qkit/Dialect/IR/Extents.h"
 #include "qkit/Dialect/IR/Origin.h"
 #include "qkit/Dialect/Transforms/FloatLayers.h"
 #include "qkit/Engine/Excerpt.h"
@@ -19,38 +20,57 @@
 using namespace mlir;
 using namespace qkit;
 
-/// Returns the tensors that have a border of infinities, as before a max pool.
-static DenseSet<Value> findBordered(FuncOp function) {
-  DenseSet<Value> bordered;
+/// Returns the tensors that have infinities filled in, as before a max pool.
+static DenseSet<Value> findFilled(FuncOp function) {
+  DenseSet<Value> filled;
   auto isInfinite = [&](Value operand) {
     std::optional<Tensor> values =
         isFloat(operand) ? matchConstant(operand) : std::nullopt;
     return values ? !findRange(values->getValues<float>())
-                  : bordered.contains(operand);
+                  : filled.contains(operand);
   };
   for (Operation &op : function.getOps())
-    if (isa<ConcatOp, MulOp, ReshapeOp, SelectionOp, TransposeOp>(op) &&
+    if ((op.hasTrait<DataMovement>() || isa<MulOp, SelectOp>(op)) &&
         llvm::any_of(op.getOperands(), isInfinite))
-      bordered.insert(op.getResult(0));
-  return bordered;
+      filled.insert(op.getResult(0));
+  return filled;
+}
+
+/// Returns whether `tensor` is read, and `accepts` each op that reads more of
+/// it than its sizes.
+static bool isReadOnlyBy(Value tensor,
+                         function_ref<bool(Operation *)> accepts) {
+  auto readers =
+      llvm::make_filter_range(tensor.getUsers(), std::not_fn(isSizeOp));
+  return !readers.empty() && llvm::all_of(readers, accepts);
+}
+
+static bool givesOneOf(Operation *op, const DenseSet<Value> &tensors) {
+  return isa<GraphOp>(op) && tensors.contains(op->getResult(0));
 }
 
 DenseSet<Value> qkit::findMasked(FuncOp function) {
+  DenseSet<Operation *> attention;
+  for (Operation *op : function.getOps<ContractionOp>())
+    for (Value operand : op->getOperands())
+      if (SoftmaxOp softmax = traceToSoftmax(operand);
+          softmax && multipliesActivations(op))
+        attention.insert(softmax);
+
   DenseSet<Value> masked;
   SmallVector<Value> tensors = getTensors(function);
   for (Value tensor : llvm::reverse(tensors)) {
     Operation *op = tensor.getDefiningOp();
-    if (isa_and_present<LayerOp, BatchMatMulOp>(op) || tensor.use_empty())
-      continue;
-    if (llvm::all_of(tensor.getUsers(), [&](Operation *user) {
-          if (isa<SoftmaxOp>(user))
-            return isa_and_present<AddOp, StepOp>(op) &&
-                   llvm::any_of(user->getUsers(), llvm::IsaPred<BatchMatMulOp>);
-          return isa<GraphOp>(user) && masked.contains(user->getResult(0));
+    // A mask is added to the scores, or takes the place of some.
+    bool appliesMask = isa_and_present<AddOp, SelectOp, StepOp, SubOp>(op);
+    if (!isa_and_present<ContractionOp>(op) &&
+        isReadOnlyBy(tensor, [&](Operation *user) {
+          return isa<SoftmaxOp>(user) ? appliesMask && attention.contains(user)
+                                      : givesOneOf(user, masked);
         }))
       masked.insert(tensor);
   }
-  masked.insert_range(findBordered(function));
+  masked.insert_range(findFilled(function));
   return masked;
 }
 
@@ -60,12 +80,11 @@ static DenseSet<Value> findBranches(FuncOp function) {
   DenseSet<Value> branches;
   SmallVector<Value> tensors = getTensors(function);
   for (Value tensor : llvm::reverse(tensors))
-    if (isa_and_present<AddOp, DivOp, MathOp, MulOp, StepOp>(
-            tensor.getDefiningOp()) &&
-        !tensor.use_empty() &&
-        llvm::all_of(tensor.getUsers(), [&](Operation *user) {
-          return isa<StepOp>(user) ||
-                 (isa<GraphOp>(user) && branches.contains(user->getResult(0)));
+    if (Operation *op = tensor.getDefiningOp();
+        (hasAnyTrait<Pointwise>(op) || isa_and_present<SoftmaxOp>(op)) &&
+        isReadOnlyBy(tensor, [&](Operation *user) {
+          return user->hasTrait<Thresholding>() || isa<SelectOp>(user) ||
+                 givesOneOf(user, branches);
         }))
       branches.insert(tensor);
   return branches;
@@ -81,8 +100,8 @@ SmallVector<Value> qkit::getObservable(FuncOp function) {
     bool isList =
         !op && inferExtent(cast<BlockArgument>(tensor)) == Extent::Own;
     return isFloat(tensor) && !isConstant && !isList &&
-           !masked.contains(tensor) &&
-           !isa_and_present<ConstantOp, ReshapeOp, TransposeOp>(op);
+           !masked.contains(tensor) && !isa_and_present<ConstantOp>(op) &&
+           !hasAnyTrait<Rearrangement>(op);
   });
 }
 
@@ -124,7 +143,7 @@ static SmallVector<size_t> chooseWatched(ArrayRef<Value> tensors,
 
   std::function<bool(Operation *)> returns = [&](Operation *user) {
     return user->hasTrait<OpTrait::IsTerminator>() ||
-           (isa<ReshapeOp, TransposeOp>(user) &&
+           (user->hasTrait<Rearrangement>() &&
             llvm::any_of(user->getUsers(), returns));
   };
   SmallVector<size_t> watched;

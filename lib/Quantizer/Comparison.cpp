@@ -16,6 +16,7 @@
 #include "qkit/Pipelines/Pipelines.h"
 #include "qkit/Quantizer/Calibrator.h"
 
+#include "llvm/ADT/StringExtras.h"
 #include "llvm/ADT/StringSet.h"
 
 using namespace mlir;
@@ -32,8 +33,7 @@ static bool isComputed(Value tensor) {
   return isa_and_present<GraphOp>(op) &&
          (isFloat(tensor) ||
           isa<quant::QuantizedType>(getElementType(tensor))) &&
-         !isa<ReshapeOp, TransposeOp, QuantizeOp, DequantizeOp, RequantizeOp,
-              RecastOp>(op);
+         !hasAnyTrait<QuantCast, Rearrangement>(op) && !isa<RecastOp>(op);
 }
 
 /// ONNX Runtime's quantizer and NNCF name a tensor's codes after it.
@@ -104,7 +104,8 @@ static std::optional<double> measureHeadroom(WeightedOp op) {
   if (auto conv = dyn_cast<ConvOp>(*op);
       conv && conv.getLayout() != Layout::NHWC)
     return std::nullopt;
-  Layer layer = describeLayer(op, /*chunk=*/1);
+  // No sum depends on how many pixels there are.
+  Layer layer = describeLayer(op, Shape(getShape(op->getResult(0)).size(), 1));
   double bound = 1;
   for (int64_t channel = 0; channel < layer.getChannels(); ++channel)
     bound = std::max(bound, layer.boundSum(channel));
@@ -122,18 +123,16 @@ static std::string explainPrecision(Operation *op) {
                                 : "its table has fewer bits";
   if (precision != "float")
     return "it reads 16-bit codes";
-  if (isa<BatchNormOp, DivOp, MathOp, MulOp, ReduceOp, ReluGradOp, SigmoidOp,
-          SignOp, StepOp>(op))
+  if (!isa<QuantizableOp>(op) && !op->hasTrait<KeepsCodes>())
     return "the op has no integer form";
-  return isa<WeightedOp, BatchMatMulOp>(op)
+  return isa<ContractionOp>(op)
              ? "it was not quantized"
              : "no integer layer would gain from rounding it";
 }
 
 static LayerComparison describeRow(Value tensor, Value source,
                                    ArrayRef<Operation *> steps) {
-  const auto *layer =
-      llvm::find_if(steps, llvm::IsaPred<LayerOp, BatchMatMulOp>);
+  const auto *layer = llvm::find_if(steps, llvm::IsaPred<ContractionOp>);
   Operation *main = layer == steps.end() ? steps.back() : *layer;
   LayerComparison row = {.node = Origin::get(main->getLoc()).node.str(),
                          .tensor = getTensorName(source).str(),

@@ -43,7 +43,7 @@ static Layer roundLayer(Layer layer, const FloatLayer &floats, int inputBits,
 double qkit::estimateByteCycles(Value tensor) {
   constexpr double kCyclesPerByte = 0.25;
   return kCyclesPerByte *
-         static_cast<double>(countElements(getStoredShape(tensor, kBatch)));
+         static_cast<double>(countElements(getShape(tensor), kBatch));
 }
 
 LayerCost LayerCost::estimate(Operation *op) {
@@ -60,7 +60,9 @@ LayerCost LayerCost::estimate(Operation *op) {
     return {{{{cycles, cycles}, {cycles, cycles}}}, 2 * cycles};
   }
 
-  Layer layer = describeLayer(cast<LayerOp>(op), kBatch);
+  Shape result(getShape(op->getResult(0)));
+  llvm::replace(result, kDynamic, int64_t{kBatch});
+  Layer layer = describeLayer(cast<LayerOp>(op), result);
   LayerCost cost = {{}, sumOverTargets(layer)};
   for (int input : {0, 1})
     for (int weights : {0, 1})

@@ -20,7 +20,7 @@ static SetVector<Value> followCodes(Value tensor) {
   tensors.insert(tensor);
   for (size_t i = 0; i < tensors.size(); ++i)
     for (Operation *user : tensors[i].getUsers())
-      if (user->hasTrait<KeepsCodes>() && user->getNumOperands() == 1)
+      if (user->hasTrait<KeepsCodes>() && getDataOperands(user).size() == 1)
         tensors.insert(user->getResult(0));
   return tensors;
 }
@@ -29,8 +29,8 @@ Expected<Plan> Plan::create(Draft &draft, const Model &equalized,
                             ArrayRef<Tensor> sample, bool hasBudget) {
   ModelIR sized(equalized);
   if (llvm::Error error = sized.run([&](OpPassManager &pm) {
-        pm.addNestedPass<FuncOp>(
-            createSpecializeShapesPass({.shapes = spellShapes(sample)}));
+        pm.addNestedPass<FuncOp>(createSpecializeShapesPass(
+            {.shapes = spellShapes(sample), .fixLengths = true}));
       }))
     return error;
   Plan plan(hasBudget ? Floats::Never : Floats::IfFaster);
@@ -58,7 +58,7 @@ Expected<Plan> Plan::create(Draft &draft, const Model &equalized,
     auto layer = dyn_cast<WeightedOp>(op);
     if (layer ? !layer.getWeights().getDefiningOp<DequantizeOp>() ||
                     !isFloat(layer.getInput())
-              : !isa<BatchMatMulOp>(op))
+              : !multipliesActivations(&op))
       continue;
     Operation *own = getSized(op.getResult(0)).getDefiningOp();
     Widths widths = {};

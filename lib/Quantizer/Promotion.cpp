@@ -197,7 +197,7 @@ static bool needsFloats(const ErrorShares &shares, const Verdict &verdict) {
 static std::vector<Promotion> keepAllInFloat(FuncOp function) {
   std::vector<Promotion> promotions;
   for (Operation &op : function.getOps())
-    if (isa<WeightedOp, BatchMatMulOp, BagOp>(op))
+    if ((isa<ContractionOp>(op) && isa<QuantizableOp>(op)) || isa<BagOp>(op))
       promotions.push_back(
           {getTensorName(op.getResult(0)).str(), true, kFloatBits});
   return promotions;

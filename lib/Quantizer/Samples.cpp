@@ -6,6 +6,7 @@
 
 #include "Samples.h"
 
+#include "qkit/Dialect/IR/Extents.h"
 #include "qkit/Dialect/Transforms/Passes.h"
 #include "qkit/Engine/Excerpt.h"
 #include "qkit/Quantizer/Calibrator.h"
@@ -40,13 +41,13 @@ llvm::Error qkit::forEachSample(
   Expected<std::shared_ptr<Program>> program = session.getProgram(inputs);
   if (!program)
     return program.takeError();
-  const Signature &signature = (*program)->getInfo().signature;
-  if (!signature.isSeparable()) {
+  if (!(*program)->getInfo().signature.isSeparable()) {
     int64_t count = countSamples(session.getModel(), inputs);
     return count > 0 ? visit(inputs, count) : llvm::Error::success();
   }
 
-  for (int64_t sample = 0; sample < signature.getBatch(inputs); ++sample) {
+  int64_t batch = (*program)->measure(inputs)[KernelSizes::kBatch];
+  for (int64_t sample = 0; sample < batch; ++sample) {
     SmallVector<Tensor> slices;
     for (auto [port, input] :
          llvm::zip_equal(session.getModel().getInputs(), inputs)) {
@@ -85,7 +86,12 @@ Expected<bool> qkit::hasSeparateSamples(const Model &model,
             createSpecializeShapesPass({.shapes = spellShapes(inputs)}));
       })))
     return false;
-  if (Signature(specialized.getFunction()).isSeparable() ||
+  auto isInBatch = [](Value input) {
+    return getExtent(input) == Extent::Batch;
+  };
+  FuncOp function = specialized.getFunction();
+  if ((KernelSizes::compute(function)->hasBatch() &&
+       llvm::all_of(function.getArguments(), isInBatch)) ||
       llvm::none_of(ir.getFunction().getOps<WeightedOp>(),
                     [](WeightedOp op) { return isFloat(op.getInput()); }))
     return true;

@@ -16,8 +16,8 @@ static bool isReal(Value tensor) {
 }
 
 static bool onlyMoves(Operation *op) {
-  return isa_and_present<CastOp, DequantizeOp, QuantizeOp, ReshapeOp,
-                         TransposeOp>(op);
+  return hasAnyTrait<QuantCast, Rearrangement>(op) ||
+         isa_and_present<CastOp>(op);
 }
 
 static Value lookThroughMoves(Value tensor) {
@@ -28,16 +28,14 @@ static Value lookThroughMoves(Value tensor) {
 }
 
 static SmallVector<Value> getComputedOperands(Operation *op) {
-  return llvm::filter_to_vector<6>(op->getOperands(), [](Value operand) {
+  return llvm::filter_to_vector<6>(getDataOperands(op), [](Value operand) {
     return !operand.getDefiningOp<ConstantOp>();
   });
 }
 
 static std::optional<size_t> getCentredAxis(Operation *op) {
   auto reduce = dyn_cast<ReduceOp>(op);
-  if (isa<SoftmaxOp>(op) ||
-      (reduce && llvm::is_contained({Combiner::ArgMax, Combiner::LastArgMax},
-                                    reduce.getCombiner())))
+  if (isa<SoftmaxOp>(op) || (reduce && reduce.givesIndex()))
     return cast<AxisOp>(op).getAxis();
   return std::nullopt;
 }
@@ -79,11 +77,11 @@ ScoreFinder::ScoreFinder(FuncOp function) {
   for (Operation *op : function.getOps<GraphOp>()) {
     SmallVector<Value> operands = getComputedOperands(op);
     auto isDecided = [&](Value operand) { return decided.contains(operand); };
-    if (decides(op) || (!isa<LayerOp, BatchMatMulOp>(op) &&
-                        llvm::any_of(operands, isDecided) &&
-                        llvm::all_of(operands, [&](Value operand) {
-                          return isDecided(operand) || !isReal(operand);
-                        })))
+    if (decides(op) ||
+        (!isa<ContractionOp>(op) && llvm::any_of(operands, isDecided) &&
+         llvm::all_of(operands, [&](Value operand) {
+           return isDecided(operand) || !isReal(operand);
+         })))
       decided.insert(op->getResult(0));
     if (isa<BinaryOp>(op) || llvm::any_of(operands, [&](Value operand) {
           return followsBits(operand);

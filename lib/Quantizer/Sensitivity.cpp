@@ -21,9 +21,7 @@ static Value blend(Excerpt &excerpt, Value exact, Value rounded) {
   ImplicitLocOpBuilder &b = excerpt.getBuilder();
   Type type = exact.getType();
   Value gate = excerpt.addInput(RankedTensorType::get({}, b.getF32Type()));
-  Value negated =
-      MulOp::create(b, type, exact, createFloats(b, b.getLoc(), {}, -1.0F));
-  Value error = AddOp::create(b, type, rounded, negated);
+  Value error = SubOp::create(b, type, rounded, exact);
   return AddOp::create(b, type, exact, MulOp::create(b, type, error, gate));
 }
 

@@ -13,18 +13,16 @@
 using namespace qkit;
 using namespace qkit::reference;
 
-/// Calls `visit(from, to)` for each row along the axis, with the positions of
-/// its elements in `input` and in `result`.
-static void
-forEachRow(AxisOp op, const Operand &input, const Operand &result,
-           function_ref<void(ArrayRef<int64_t>, ArrayRef<int64_t>)> visit) {
+void reference::forEachRow(
+    uint64_t axis, const Operand &input, const Operand &result,
+    function_ref<void(ArrayRef<int64_t>, ArrayRef<int64_t>)> visit) {
   Shape rows(input.getShape());
-  rows[op.getAxis()] = 1;
+  rows[axis] = 1;
   forEachIndex(rows, [&](ArrayRef<int64_t> index, int64_t) {
     auto getPositions = [&](const Operand &tensor) {
-      Shape positions(tensor.getShape()[op.getAxis()], tensor.locate(index));
+      Shape positions(tensor.getShape()[axis], tensor.locate(index));
       for (int64_t i = 0; i < std::ssize(positions); ++i)
-        positions[i] += i * tensor.strides[op.getAxis()];
+        positions[i] += i * tensor.strides[axis];
       return positions;
     };
     visit(getPositions(input), getPositions(result));
@@ -44,31 +42,51 @@ static T combineInOrder(ArrayRef<T> terms, T identity, Combine combine) {
   return partial[0];
 }
 
-void reference::compute(SelectionOp op, Operands operands, Operand &result) {
-  forEachRow(op, operands[0], result,
+/// Gives index `i` of each row the element at `getSource(i)`, or a zero if that
+/// is outside the row.
+static void pick(uint64_t axis, const Operand &input, Operand &result,
+                 function_ref<int64_t(int64_t)> getSource) {
+  forEachRow(axis, input, result,
              [&](ArrayRef<int64_t> from, ArrayRef<int64_t> to) {
                for (int64_t i = 0; i < std::ssize(to); ++i) {
-                 if (int64_t source = op.getSource(i); source >= 0)
-                   result.copy(to[i], operands[0], from[source]);
+                 if (int64_t source = getSource(i);
+                     source >= 0 && source < std::ssize(from))
+                   result.copy(to[i], input, from[source]);
                  else
                    result.set(to[i], result.params.zeroPoint);
                }
              });
 }
 
-void reference::compute(ResizeOp op, Operands operands, Operand &result) {
-  const Operand &input = operands[0];
-  auto taps = llvm::map_to_vector<0>(llvm::seq(result.getShape()[op.getAxis()]),
-                                     [&](int64_t i) { return op.getTaps(i); });
-  forEachRow(op, input, result,
-             [&](ArrayRef<int64_t> from, ArrayRef<int64_t> to) {
-               for (auto [position, ownTaps] : llvm::zip_equal(to, taps)) {
-                 float sum = -0.0F;
-                 for (auto [source, weight] : ownTaps)
-                   sum = std::fma(weight, input.steps(from[source]), sum);
-                 result.store(position, sum * result.ratio(input.params.scale));
-               }
-             });
+void reference::compute(SliceOp op, Operands operands, Operand &result) {
+  int64_t n = operands[0].getShape()[op.getAxis()];
+  auto start = static_cast<int64_t>(op.getStart()),
+       step = static_cast<int64_t>(op.getStep());
+  start = std::max<int64_t>(start < 0 ? start + n : start, 0);
+  start = std::min(start, step < 0 ? n - 1 : n);
+  pick(op.getAxis(), operands[0], result,
+       [&](int64_t i) { return start + i * step; });
+}
+
+void reference::compute(TakeOp op, Operands operands, Operand &result) {
+  pick(op.getAxis(), operands[0], result,
+       [&](int64_t i) { return op.getIndices()[i]; });
+}
+
+void reference::compute(PadOp op, Operands operands, Operand &result) {
+  int64_t n = operands[0].getShape()[op.getAxis()];
+  // What repeats for ever: the axis, and for a reflection the way back as well.
+  Shape cycle = llvm::to_vector<4>(llvm::seq(n));
+  for (int64_t i = n - 2; op.getBorder() == Border::Reflect && i > 0; --i)
+    cycle.push_back(i);
+  pick(op.getAxis(), operands[0], result, [&](int64_t i) {
+    int64_t place = i - op.getPads().front();
+    if (op.getBorder() == Border::Zero)
+      return place;
+    if (op.getBorder() == Border::Edge)
+      return std::clamp<int64_t>(place, 0, n - 1);
+    return cycle[llvm::mod(place, std::ssize(cycle))];
+  });
 }
 
 /// `Wrapping` is a type in which sums and products are defined.
@@ -97,11 +115,12 @@ void reference::compute(ReduceOp op, Operands operands, Operand &result) {
   const Operand &input = operands[0];
   Combiner combiner = op.getCombiner();
   forEachRow(
-      op, input, result, [&](ArrayRef<int64_t> from, ArrayRef<int64_t> to) {
+      op.getAxis(), input, result,
+      [&](ArrayRef<int64_t> from, ArrayRef<int64_t> to) {
         if (!input.isFloat()) {
           auto row = llvm::map_to_vector(
               from, [&](int64_t i) { return input.getInteger(i); });
-          int64_t largest = *llvm::max_element(row);
+          int64_t largest = row.empty() ? INT64_MIN : *llvm::max_element(row);
           return result.setInteger(
               to[0],
               op.givesIndex()
@@ -121,28 +140,31 @@ void reference::compute(ReduceOp op, Operands operands, Operand &result) {
 
 void reference::compute(CumSumOp op, Operands operands, Operand &result) {
   const Operand &input = operands[0];
-  forEachRow(op, input, result, [&](ArrayRef<int64_t> from, ArrayRef<int64_t>) {
-    Shape order(from);
-    if (op.getReverse())
-      std::ranges::reverse(order);
-    float floatSum = 0;
-    uint64_t integerSum = 0;
-    for (int64_t i : order) {
-      if (input.isFloat()) {
-        float before = std::exchange(floatSum, floatSum + input.getFloat(i));
-        result.set(i, op.getExclusive() ? before : floatSum);
-      } else {
-        uint64_t before =
-            std::exchange(integerSum, integerSum + input.getInteger(i));
-        result.setInteger(i, op.getExclusive() ? before : integerSum);
-      }
-    }
-  });
+  forEachRow(
+      op.getAxis(), input, result,
+      [&](ArrayRef<int64_t> from, ArrayRef<int64_t>) {
+        Shape order(from);
+        if (op.getReverse())
+          std::ranges::reverse(order);
+        float floatSum = 0;
+        uint64_t integerSum = 0;
+        for (int64_t i : order) {
+          if (input.isFloat()) {
+            float before =
+                std::exchange(floatSum, floatSum + input.getFloat(i));
+            result.set(i, op.getExclusive() ? before : floatSum);
+          } else {
+            uint64_t before =
+                std::exchange(integerSum, integerSum + input.getInteger(i));
+            result.setInteger(i, op.getExclusive() ? before : integerSum);
+          }
+        }
+      });
 }
 
 void reference::compute(SoftmaxOp op, Operands operands, Operand &result) {
   const Operand &input = operands[0];
-  forEachRow(op, input, result,
+  forEachRow(op.getAxis(), input, result,
              [&](ArrayRef<int64_t> from, ArrayRef<int64_t> to) {
                float largest = -INFINITY;
                for (int64_t i : from)

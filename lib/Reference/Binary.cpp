@@ -4,7 +4,7 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Operand.h"
+#include "Window.h"
 
 using namespace qkit;
 using namespace qkit::reference;
@@ -136,14 +136,16 @@ static int64_t multiplyRows(Levels levels, Operands operands, int64_t input,
 
 void reference::compute(BinaryConvOp op, Operands operands, Operand &result) {
   ArrayRef<int64_t> image = operands[0].getShape();
-  auto [rows, columns] = op.getWindow();
+  auto [rows, columns] =
+      placeTaps(op, image.slice(1, 2), operands[1].getShape().slice(1, 2),
+                op.getDilations());
   Levels levels = op.getLevels();
   forEachIndex(result.getShape(), [&](ArrayRef<int64_t> index, int64_t i) {
     int64_t sum = 0;
-    forEachIndex({rows.size, columns.size}, [&](ArrayRef<int64_t> tap,
-                                                int64_t) {
-      int64_t y = getTap(rows, index[1], tap[0]);
-      int64_t x = getTap(columns, index[2], tap[1]);
+    forEachIndex({rows.count, columns.count}, [&](ArrayRef<int64_t> tap,
+                                                  int64_t) {
+      int64_t y = rows.locate(index[1], tap[0]);
+      int64_t x = columns.locate(index[2], tap[1]);
       if (y >= 0 && y < image[1] && x >= 0 && x < image[2])
         sum += multiplyRows(levels, operands,
                             operands[0].locate({index[0], y, x, 0}),

@@ -8,7 +8,6 @@
 
 #include "Operand.h"
 
-#include "qkit/Dialect/IR/Extents.h"
 #include "qkit/Runtime/FaultText.h"
 #include "qkit/Runtime/Host.h"
 
@@ -171,6 +170,16 @@ static void compute(TransposeOp op, Operands operands, Operand &result) {
   result.tensor = operands[0].tensor.transpose(op.getPermutation());
 }
 
+static void compute(BroadcastOp, Operands operands, Operand &result) {
+  forEachIndex(result.getShape(), [&](ArrayRef<int64_t> index, int64_t i) {
+    result.copy(i, operands[0], operands[0].locate(index));
+  });
+}
+
+static void compute(FromSizesOp op, Operands, Operand &result) {
+  llvm::copy(op.getValues(), result.tensor.getValues<int64_t>().begin());
+}
+
 static void compute(ConcatOp op, Operands operands, Operand &result) {
   int64_t start = 0;
   for (const Operand &input : operands) {
@@ -183,23 +192,23 @@ static void compute(ConcatOp op, Operands operands, Operand &result) {
 
 } // namespace qkit::reference
 
-static FailureOr<Operand> allocate(Value value, int64_t batch) {
-  Expected<Tensor> tensor = Tensor::tryCreate(
-      getElementKind(value), withBatch(getShape(value), batch));
+static FailureOr<Operand> allocate(Value value) {
+  Expected<Tensor> tensor =
+      Tensor::tryCreate(getElementKind(value), getShape(value));
   if (!tensor)
     return emitError(value.getLoc(), llvm::toString(tensor.takeError()));
   return Operand(value, std::move(*tensor));
 }
 
-FailureOr<SmallVector<Tensor, 1>>
-qkit::evaluate(GraphOp op, ArrayRef<Tensor> operands, int64_t batch) {
+FailureOr<SmallVector<Tensor, 1>> qkit::evaluate(GraphOp op,
+                                                 ArrayRef<Tensor> operands) {
   DefaultFloatMode floatMode;
   SmallVector<Operand, 4> typed;
   for (auto [value, tensor] : llvm::zip_first(getDataOperands(op), operands))
     typed.emplace_back(value, tensor);
   SmallVector<Operand, 1> results;
   for (Value value : op->getResults()) {
-    FailureOr<Operand> result = allocate(value, batch);
+    FailureOr<Operand> result = allocate(value);
     if (failed(result))
       return failure();
     results.push_back(*result);
@@ -208,13 +217,13 @@ qkit::evaluate(GraphOp op, ArrayRef<Tensor> operands, int64_t batch) {
   Fault fault;
   llvm::TypeSwitch<Operation *>(op)
       .Case<AddOp, AvgPoolOp, BatchMatMulOp, BatchNormOp, BinarizeActivationsOp,
-            BinarizeWeightsOp, BinaryConvOp, BinaryMatMulOp, CastOp, ClipOp,
-            CompareOp, ConcatOp, ConvOp, CumSumOp, DequantizeOp, DivOp,
-            IntegerOp, IotaOp, LutOp, MatMulOp, MathOp, MaxPoolOp, MinimumOp,
-            MulOp, PackBitsOp, QuantizeOp, RecastOp, ReduceOp, ReluGradOp,
-            ReluOp, RequantizeOp, ReshapeOp, ResizeOp, RowwiseDequantizeOp,
-            SelectionOp, SelectOp, SigmoidOp, SignOp, SoftmaxOp, StepOp, SubOp,
-            TransposeOp>(
+            BinarizeWeightsOp, BinaryConvOp, BinaryMatMulOp, BroadcastOp,
+            CastOp, ClipOp, CompareOp, ConcatOp, ConvOp, CumSumOp, DequantizeOp,
+            DivOp, FromSizesOp, IntegerOp, IotaOp, LutOp, MathOp, MatMulOp,
+            MaxPoolOp, MinimumOp, MulOp, PackBitsOp, PadOp, QuantizeOp,
+            RecastOp, ReduceOp, ReluGradOp, ReluOp, RequantizeOp, ReshapeOp,
+            ResizeOp, RowwiseDequantizeOp, SelectOp, SigmoidOp, SignOp, SliceOp,
+            SoftmaxOp, StepOp, SubOp, TakeOp, TransposeOp>(
           [&](auto concrete) { compute(concrete, typed, results.front()); })
       .Case([&](BinarizeActivationsGradOp concrete) {
         compute(concrete, typed, results);
@@ -248,9 +257,8 @@ FailureOr<Tensor> qkit::evaluateFlat(Operation *op, ArrayRef<Tensor> operands) {
 }
 
 /// Returns a copy that the caller owns, with the one NaN that leaves a model.
-static FailureOr<Tensor> makeResult(Value value, const Tensor &tensor,
-                                    int64_t batch) {
-  FailureOr<Operand> result = allocate(value, batch);
+static FailureOr<Tensor> makeResult(Value value, const Tensor &tensor) {
+  FailureOr<Operand> result = allocate(value);
   if (failed(result))
     return failure();
   copyElements(Operand(value, tensor), *result);
@@ -264,7 +272,6 @@ static FailureOr<Tensor> makeResult(Value value, const Tensor &tensor,
 FailureOr<SmallVector<Tensor>> qkit::interpret(FuncOp function,
                                                ArrayRef<Tensor> inputs) {
   DefaultFloatMode floatMode;
-  int64_t batch = Signature(function).getBatch(inputs);
   DenseMap<Value, Tensor> live;
   DenseMap<Value, unsigned> usesSeen;
   for (auto [argument, input] :
@@ -278,12 +285,13 @@ FailureOr<SmallVector<Tensor>> qkit::interpret(FuncOp function,
   };
 
   for (Operation &op : function.front().without_terminator()) {
+    if (isSizeOp(&op))
+      continue;
     FailureOr<SmallVector<Tensor, 1>> result;
     if (auto constant = dyn_cast<ConstantOp>(op))
       result = SmallVector<Tensor, 1>{constant.getTensor()};
     else if (auto graphOp = dyn_cast<GraphOp>(op))
-      result = evaluate(graphOp, llvm::map_to_vector<4>(op.getOperands(), use),
-                        batch);
+      result = evaluate(graphOp, llvm::map_to_vector<4>(getDataOperands(&op), use));
     else
       op.emitOpError("is not part of a model's graph");
     if (failed(result))
@@ -294,7 +302,7 @@ FailureOr<SmallVector<Tensor>> qkit::interpret(FuncOp function,
 
   SmallVector<Tensor> results;
   for (Value value : getReturned(function)) {
-    FailureOr<Tensor> result = makeResult(value, use(value), batch);
+    FailureOr<Tensor> result = makeResult(value, use(value));
     if (failed(result))
       return failure();
     results.push_back(*result);

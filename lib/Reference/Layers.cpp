@@ -4,7 +4,7 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Operand.h"
+#include "Window.h"
 
 #include <array>
 #include <vector>
@@ -16,13 +16,15 @@ namespace {
 /// Finishes outputs of a convolution or matmul from their taps.
 class DotProducts {
 public:
-  DotProducts(WeightedOp op, Operands operands, Operand &result)
+  /// `order` has the axes of the weights: that of the output channels, and then
+  /// those of the taps.
+  DotProducts(WeightedOp op, ArrayRef<int64_t> order, Operands operands,
+              Operand &result)
       : operands(operands), result(result) {
-    Operand ordered(op.getWeights(),
-                    operands[1].tensor.transpose(op.getSummationOrder()));
-    ordered.type = permuteElementType(ordered.type, op.getSummationOrder());
+    Operand ordered(op.getWeights(), operands[1].tensor.transpose(order));
+    ordered.type = permuteElementType(ordered.type, order);
     int64_t channels = ordered.getShape().front();
-    int64_t depth = ordered.size() / channels;
+    int64_t depth = countElements(ordered.getShape().drop_front());
     for (int64_t channel = 0; channel < channels; ++channel) {
       ordered.selectChannel({channel});
       scales.push_back(operands[0].params.scale * ordered.params.scale);
@@ -64,13 +66,15 @@ private:
 
 /// Sees an image of either layout as NHWC.
 struct Image {
-  Image(const Operand &operand, Layout layout) {
-    for (int axis : layout == Layout::NHWC ? std::array{0, 1, 2, 3}
-                                           : std::array{0, 2, 3, 1}) {
+  Image(const Operand &operand, Layout layout)
+      : axes(layout == Layout::NHWC ? Shape{0, 1, 2, 3} : Shape{0, 2, 3, 1}) {
+    for (int64_t axis : axes) {
       shape.push_back(operand.getShape()[axis]);
       strides.push_back(operand.strides[axis]);
     }
   }
+
+  ArrayRef<int64_t> getPlane() const { return ArrayRef(shape).slice(1, 2); }
 
   bool contains(int64_t y, int64_t x) const {
     return y >= 0 && y < shape[1] && x >= 0 && x < shape[2];
@@ -80,27 +84,29 @@ struct Image {
     return n * strides[0] + y * strides[1] + x * strides[2] + c * strides[3];
   }
 
-  Shape shape, strides;
+  Shape axes, shape, strides;
 };
 } // namespace
 
 void reference::compute(ConvOp op, Operands operands, Operand &result) {
   const Operand &input = operands[0];
   Image in(input, op.getLayout()), out(result, op.getLayout());
-  Window window = op.getWindow();
+  Image filters(operands[1], op.getLayout());
+  auto [rows, columns] =
+      placeTaps(op, in.getPlane(), filters.getPlane(), op.getDilations());
   auto groups = static_cast<int64_t>(op.getGroups());
   int64_t inputs = in.shape[3] / groups, outputs = out.shape[3] / groups;
-  DotProducts products(op, operands, result);
+  DotProducts products(op, filters.axes, operands, result);
   std::vector<float> taps;
 
   Shape pixelGroups = {out.shape[0], out.shape[1], out.shape[2], groups};
   forEachIndex(pixelGroups, [&](ArrayRef<int64_t> index, int64_t) {
     int64_t n = index[0], group = index[3];
     taps.clear();
-    for (int64_t row = 0; row < window.rows.size; ++row) {
-      for (int64_t column = 0; column < window.columns.size; ++column) {
-        int64_t y = getTap(window.rows, index[1], row);
-        int64_t x = getTap(window.columns, index[2], column);
+    for (int64_t row = 0; row < rows.count; ++row) {
+      for (int64_t column = 0; column < columns.count; ++column) {
+        int64_t y = rows.locate(index[1], row);
+        int64_t x = columns.locate(index[2], column);
         for (int64_t c = group * inputs; c < (group + 1) * inputs; ++c)
           taps.push_back(in.contains(y, x) ? input.steps(in.locate(n, y, x, c))
                                            : 0);
@@ -114,9 +120,10 @@ void reference::compute(ConvOp op, Operands operands, Operand &result) {
 void reference::compute(MatMulOp op, Operands operands, Operand &result) {
   const Operand &input = operands[0];
   int64_t depth = input.getShape().back(), outputs = result.getShape().back();
-  DotProducts products(op, operands, result);
+  DotProducts products(op, {1, 0}, operands, result);
   std::vector<float> taps(depth);
-  for (int64_t row = 0; row < input.size() / depth && !isInterrupted(); ++row) {
+  int64_t rows = countElements(input.getShape().drop_back());
+  for (int64_t row = 0; row < rows && !isInterrupted(); ++row) {
     for (int64_t k = 0; k < depth; ++k)
       taps[k] = input.steps(row * depth + k);
     for (int64_t o = 0; o < outputs; ++o)
@@ -153,18 +160,20 @@ struct PoolWindow {
 };
 } // namespace
 
+template <typename PoolOp>
 static void
-forEachWindow(WindowOp op, const Operand &input, const Operand &result,
+forEachWindow(PoolOp op, const Operand &input, const Operand &result,
               function_ref<void(const PoolWindow &, int64_t position)> visit) {
   Image in(input, op.getLayout()), out(result, op.getLayout());
-  auto [rows, columns] = op.getWindow();
+  auto [rows, columns] = placeTaps(
+      op, in.getPlane(), op.getKernel().value_or(in.getPlane()), {1, 1});
   forEachIndex(out.shape, [&](ArrayRef<int64_t> index, int64_t) {
     PoolWindow window;
-    for (int64_t row = 0; row < rows.size; ++row) {
+    for (int64_t row = 0; row < rows.count; ++row) {
       window.rows.emplace_back();
-      for (int64_t column = 0; column < columns.size; ++column) {
-        int64_t y = getTap(rows, index[1], row);
-        int64_t x = getTap(columns, index[2], column);
+      for (int64_t column = 0; column < columns.count; ++column) {
+        int64_t y = rows.locate(index[1], row);
+        int64_t x = columns.locate(index[2], column);
         window.tapsInPaddedImage += y < in.shape[1] + rows.padAfter &&
                                     x < in.shape[2] + columns.padAfter;
         if (!in.contains(y, x))

@@ -120,9 +120,10 @@ void forEachIndex(ArrayRef<int64_t> shape, Visitor visit) {
   }
 }
 
-inline int64_t getTap(WindowAxis axis, int64_t output, int64_t tap) {
-  return output * axis.stride + tap * axis.dilation - axis.padBefore;
-}
+/// Calls `visit(from, to)` for each row along `axis`, with the positions of its
+/// elements in `input` and in `result`.
+void forEachRow(uint64_t axis, const Operand &input, const Operand &result,
+                function_ref<void(ArrayRef<int64_t>, ArrayRef<int64_t>)> visit);
 
 /// The `exp` of `qkit.softmax`, for `d <= 88` or NaN.
 float exponential(float d);
@@ -142,7 +143,9 @@ void compute(BatchMatMulOp op, Operands operands, Operand &result);
 void compute(MaxPoolOp op, Operands operands, Operand &result);
 void compute(AvgPoolOp op, Operands operands, Operand &result);
 void compute(BatchNormOp op, Operands operands, Operand &result);
-void compute(SelectionOp op, Operands operands, Operand &result);
+void compute(SliceOp op, Operands operands, Operand &result);
+void compute(TakeOp op, Operands operands, Operand &result);
+void compute(PadOp op, Operands operands, Operand &result);
 void compute(ResizeOp op, Operands operands, Operand &result);
 void compute(ReduceOp op, Operands operands, Operand &result);
 void compute(SoftmaxOp op, Operands operands, Operand &result);

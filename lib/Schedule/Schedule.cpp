@@ -133,13 +133,14 @@ double qkit::estimateCycles(const Layer &layer, const Target &target) {
          static_cast<double>(layer.lines) / static_cast<double>(layer.height);
 }
 
-int64_t qkit::chooseChunk(const Target &target, Footprint footprint,
-                          int64_t batch) {
+static constexpr int64_t kLargestClass = 1 << 16;
+
+int64_t qkit::chooseChunk(const Target &target, Footprint footprint) {
   // A GPU's chunk only bounds the workspace.
   constexpr int64_t kGpuBytes = 256 << 20;
   if (target.isGpu())
     return std::clamp<int64_t>(kGpuBytes / footprint.sampleBytes, 1,
-                               getBatchClass(batch));
+                               kLargestClass);
 
   // A chunk stays in the second cache. But each chunk reads all weights, so
   // where they are the larger traffic, it may grow into the third.
@@ -149,8 +150,12 @@ int64_t qkit::chooseChunk(const Target &target, Footprint footprint,
   return std::clamp<int64_t>(bytes / footprint.sampleBytes, 1, kMostSamples);
 }
 
+int64_t qkit::countUsualSamples(const Target &target, int64_t chunk,
+                                int64_t batch) {
+  return target.isGpu() ? std::min(chunk, getBatchClass(batch)) : chunk;
+}
+
 int64_t qkit::getBatchClass(int64_t batch) {
-  constexpr int64_t kLargestClass = 1 << 16;
   int64_t size = 1;
   while (size < std::min(batch, kLargestClass))
     size *= 4;

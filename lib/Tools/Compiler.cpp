@@ -41,9 +41,10 @@ struct Options {
       "arch", cl::cat(category), cl::value_desc("name"),
       cl::desc(
           "x86_64 or aarch64 (default: that of the targets, or the host's)")};
-  cl::list<std::string> shapes{
-      "shape", cl::cat(category), cl::value_desc("8x3x224x224"),
-      cl::desc("The shape of the next input (default: the model's)")};
+  cl::list<std::string> shapes{"shape", cl::cat(category),
+                               cl::value_desc("8x3x224x224"),
+                               cl::desc("Fixes the next input's shape, but for "
+                                        "a free batch (default: the model's)")};
   cl::opt<std::string> name{"name", cl::cat(category), cl::value_desc("name"),
                             cl::desc("The start of the C functions' names "
                                      "(default: from the output's name)")};
@@ -218,7 +219,11 @@ static llvm::Error compile(const Options &options, ModelLoader load) {
     return writeLibrary(*model, {name, *targets, options.architecture, shapes},
                         *kind, header, options);
   const Target &gpu = *targets->front();
-  Expected<ProgramImage> image = compileModel(*model, {gpu, gpu, shapes});
+  Expected<ProgramImage> image =
+      compileModel(*model, {.target = gpu,
+                            .machine = gpu,
+                            .shapes = shapes,
+                            .fixesLengths = !shapes.empty()});
   if (!image)
     return image.takeError();
   return writeAll({{options.output, image->ptx}});

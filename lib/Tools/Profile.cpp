@@ -56,24 +56,29 @@ namespace {
 struct Row {
   Step step;
   double seconds;
+  int64_t multiplies;
 };
 } // namespace
 
 static SmallVector<Row, 0> joinChains(ArrayRef<Step> steps,
-                                      ArrayRef<double> times) {
+                                      ArrayRef<double> times,
+                                      ArrayRef<int64_t> counts) {
   SmallVector<Row, 0> rows;
-  for (auto [step, seconds] : llvm::zip_equal(steps, times)) {
+  for (auto [step, seconds, multiplies] :
+       llvm::zip_equal(steps, times, counts)) {
     if (rows.empty() || !rows.back().step.isStreamed) {
-      rows.push_back({step, seconds});
+      rows.push_back({step, seconds, multiplies});
       continue;
     }
-    Step before = std::exchange(rows.back(), {step, seconds}).step;
+    Step before =
+        std::exchange(rows.back(),
+                      {step, seconds, rows.back().multiplies + multiplies})
+            .step;
     Step &joined = rows.back().step;
     joined.ops = before.ops + ">" + joined.ops;
     if (!before.schedule.empty())
       joined.schedule =
           before.schedule + (step.schedule.empty() ? "" : ">") + step.schedule;
-    joined.multiplies += before.multiplies;
     joined.inputBits = std::max(joined.inputBits, before.inputBits);
   }
   return rows;
@@ -99,14 +104,15 @@ llvm::Error qkit::printProfile(Session &session, ArrayRef<Tensor> inputs) {
   llvm::outs() << llvm::formatv(kRow, "ms", "share", "GMAC/s", "ceiling",
                                 "kernel", "schedule", "result", "node");
   double total = llvm::sum_of(best, 0.0);
-  for (const auto &[step, seconds] : joinChains(info.steps, best)) {
-    int64_t samples = isBatch(step.shape) ? info.signature.getBatch(inputs) : 1;
-    double rate = static_cast<double>(step.multiplies * samples) / seconds;
+  for (const auto &[step, seconds, multiplies] : joinChains(
+           info.steps, best,
+           info.signature.countMultiplies((*program)->measure(inputs)))) {
+    double rate = static_cast<double>(multiplies) / seconds;
     double ceiling = ceilings[step.inputBits];
     llvm::outs() << llvm::formatv(
         kRow, llvm::formatv("{0:f3}", seconds * 1e3),
         llvm::formatv("{0:P1}", seconds / total),
-        step.multiplies ? llvm::formatv("{0:f1}", rate / 1e9).str() : "",
+        multiplies ? llvm::formatv("{0:f1}", rate / 1e9).str() : "",
         ceiling > 0 ? llvm::formatv("{0:P0}", rate / ceiling).str() : "",
         step.ops, step.schedule, formatShape(step.shape),
         makePrintable(step.node));

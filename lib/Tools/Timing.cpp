@@ -45,7 +45,8 @@ llvm::Error qkit::printBenchmark(Session &session, ArrayRef<Tensor> inputs) {
     llvm::outs() << llvm::formatv(
         "memory: {0:N} bytes of weights, {1:N} of workspace\n",
         (*program)->getWeightBytes(),
-        (*program)->getInfo().workspaceBytes +
+        (*program)->getInfo().signature.getWorkspaceBytes(
+            (*program)->measure(inputs)) +
             (*program)->getInfo().threadBytes *
                 static_cast<int64_t>(session.getPool().countThreads()));
   return program.takeError();

@@ -21,12 +21,14 @@ using namespace qkit::python;
 using Quantization = GraphBuilder::Quantization;
 
 namespace {
-/// An input, a constant or the first result of an op, as `GraphBuilder` would
-/// take it.
+/// An input, a constant, a size or the first result of an op, as `GraphBuilder`
+/// would take it.
 struct GraphNode {
   std::string op, node, sourceType, tensor;
   /// Positions in the list of nodes.
-  std::vector<size_t> operands;
+  std::vector<size_t> operands, sizeOperands;
+  /// Those of a `SizedOp`. Each that is unknown takes the next size operand.
+  Dimensions sizes;
   GraphBuilder::Attributes attributes;
   std::string dtype;
   Dimensions shape;
@@ -75,8 +77,10 @@ readGraph(const Model &model) {
   DenseMap<Value, size_t> positions;
   auto add = [&](Value tensor) -> GraphNode & {
     positions[tensor] = nodes.size();
-    describeType(tensor, nodes.emplace_back());
-    return nodes.back();
+    GraphNode &node = nodes.emplace_back();
+    if (isTensor(tensor))
+      describeType(tensor, node);
+    return node;
   };
   auto find = [&](ValueRange tensors) {
     std::vector<size_t> found;
@@ -95,13 +99,19 @@ readGraph(const Model &model) {
     node.tensor = port.name;
   }
   for (Operation &op : function.front().without_terminator()) {
+    if (isa<RequireOp>(op))
+      continue;
     GraphNode &node = add(op.getResult(0));
     Origin origin = Origin::get(op.getLoc());
     node.op = op.getName().stripDialect();
     node.node = origin.node;
     node.sourceType = origin.type;
     node.tensor = origin.tensor;
-    node.operands = find(op.getOperands());
+    node.operands = find(getDataOperands(&op));
+    if (auto sized = dyn_cast<SizedOp>(op)) {
+      node.sizeOperands = find(sized.getSizes());
+      node.sizes = toDimensions(sized.getStaticSizes());
+    }
     if (auto range = getRange(op.getResult(0), kUnroundedAttr))
       node.unrounded = {range->min, range->max};
     if (auto constant = dyn_cast<ConstantOp>(op)) {
@@ -115,6 +125,8 @@ readGraph(const Model &model) {
     for (StringAttr name : op.getName().getAttributeNames())
       if (Attribute attribute = op.getAttr(name))
         node.attributes[name.str()] = convert(attribute);
+    if (auto size = dyn_cast<SizeOp>(op))
+      node.attributes["kind"] = stringifyEnum(size.getKind()).str();
   }
   return {std::move(nodes), find(getReturned(function))};
 }
@@ -136,6 +148,8 @@ void python::bindGraph(nb::module_ &module) {
       .def_ro("source_type", &GraphNode::sourceType)
       .def_ro("tensor", &GraphNode::tensor)
       .def_ro("operands", &GraphNode::operands)
+      .def_ro("size_operands", &GraphNode::sizeOperands)
+      .def_ro("sizes", &GraphNode::sizes)
       .def_ro("attributes", &GraphNode::attributes)
       .def_ro("dtype", &GraphNode::dtype)
       .def_ro("shape", &GraphNode::shape)

@@ -256,13 +256,15 @@ class Quantization:
     def axis(self) -> int | None: ...
 
 class GraphNode:
-    """An input, a constant or an op of a model. An attribute at its default may be missing."""
+    """An input, a constant, a size or an op. An attribute at its default may be missing."""
 
     op: str
     node: str
     source_type: str
     tensor: str
-    operands: list[int]
+    operands: list[int]  # positions of tensors
+    size_operands: list[int]  # positions of sizes
+    sizes: list[int | None]  # those that the op is given: None takes the next size operand
     attributes: dict[str, Any]
     dtype: str
     shape: list[int | None]

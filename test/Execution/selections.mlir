@@ -28,7 +28,7 @@ func.func @model(%x: tensor<3xf32>, %codes: tensor<3x2x!u8>)
   %6 = qkit.pad %x {axis = 0, pads = array<i64: 2, 2>, border = #qkit.border<wrap>}
       : (tensor<3xf32>) -> tensor<7xf32>
   // CHECK: output7: int64[3] = 0 1 2
-  %7 = qkit.iota %codes {axis = 0} : (tensor<3x2x!u8>) -> tensor<3xi64>
+  %7 = qkit.iota 3 : tensor<3xi64>
   return %0, %1, %2, %3, %4, %5, %6, %7
       : tensor<2xf32>, tensor<2x2x!u8>, tensor<3x3x!u8>, tensor<4x2x!u8>, tensor<7xf32>,
         tensor<7xf32>, tensor<7xf32>, tensor<3xi64>

@@ -69,11 +69,9 @@ static llvm::Error runGuarded(const ProgramImage &image,
   // A caller's arrays are aligned to no more than their elements.
   GuardedBuffers guarded(edge);
   SmallVector<void *> buffers;
-  SmallVector<int64_t> extents = {image.info.signature.getBatch(inputs)};
-  for (const Tensor &input : inputs) {
+  Signature::Registers sizes = *image.info.signature.measure(inputs);
+  for (const Tensor &input : inputs)
     buffers.push_back(guarded.copy(input.getBytes(), /*alignment=*/1));
-    extents.push_back(input.getShape().empty() ? 1 : input.getShape().front());
-  }
   for (const Tensor &output : expected)
     buffers.push_back(
         guarded.allocate(output.getBytes().size(), /*alignment=*/1));
@@ -84,14 +82,14 @@ static llvm::Error runGuarded(const ProgramImage &image,
 
   CpuProgram program = {code.entry.toPtr<EntryFunction<RunContext>>(),
                         weights.data(),
-                        static_cast<size_t>(image.info.workspaceBytes),
-                        static_cast<size_t>(image.info.threadBytes)};
+                        static_cast<size_t>(image.info.threadBytes),
+                        image.info.signature.getProgram()};
   // The memory of a lone thread is the last in the workspace.
   ThreadPool pool(/*threadCount=*/1);
-  void *workspace =
-      guarded.allocate(program.getWorkspaceSize(pool), kBufferAlignment);
+  void *workspace = guarded.allocate(
+      program.getWorkspaceSize(pool, sizes.data()), kBufferAlignment);
   auto [fault, step] = program.run(pool, workspace, buffers.data(),
-                                   extents.data(), /*stepSeconds=*/nullptr);
+                                   sizes.data(), /*stepSeconds=*/nullptr);
   if (fault.kind != Fault::Kind::None)
     return makeError("step {0}: {1}", step, describeFault(fault));
 

@@ -55,15 +55,15 @@ static void runTask(void *const *arguments, int64_t task, void *memory) {
     qkitReport(step.context, Fault::Kind::IndexOutOfRange, task, -task, 0);
 }
 
-/// Takes the number of tasks and the first faulty one as its extents.
+/// Takes the number of tasks and the first faulty one as its sizes.
 static int32_t runModel(RunContext *context, const void *const * /*weights*/,
                         void * /*workspace*/, void *const *buffers,
-                        const int64_t *extents) {
+                        const int64_t *sizes) {
   for (int64_t index = 0; index < kSteps; ++index) {
     Step step = {context, static_cast<int64_t *>(buffers[index % 2]),
-                 static_cast<int64_t *>(buffers[1 - index % 2]), extents[0],
+                 static_cast<int64_t *>(buffers[1 - index % 2]), sizes[0],
                  // Later steps have faults at earlier positions.
-                 index == 0 ? extents[0] : extents[1] / index};
+                 index == 0 ? sizes[0] : sizes[1] / index};
     void *argument = &step;
     qkitLaunch(context, index, runTask, &argument, step.tasks);
   }
@@ -79,14 +79,15 @@ static void callAndCheck(ThreadPool &pool, std::mt19937 &random,
   std::iota(expected.begin(), expected.end(), kSteps);
 
   // Workspaces of these sizes come from each of the allocator's three sources.
-  constexpr std::array<size_t, 3> kWorkspaceBytes = {0, 128 << 10, 1 << 20};
-  CpuProgram program = {runModel, nullptr, kWorkspaceBytes[random() % 3],
-                        kBufferAlignment};
-  Memory workspace = allocateMemory(program.getWorkspaceSize(pool));
+  constexpr std::array<int64_t, 3> kWorkspaceBytes = {0, 128 << 10, 1 << 20};
+  CpuProgram program = {
+      runModel, nullptr, kBufferAlignment, {.workspaceRegister = 2}};
+  std::array sizes = {tasks, firstFaulty, kWorkspaceBytes[random() % 3]};
+  Memory workspace =
+      allocateMemory(program.getWorkspaceSize(pool, sizes.data()));
   std::array<void *, 2> buffers = {values.data(), spare.data()};
-  std::array extents = {tasks, firstFaulty};
   auto [fault, step] = program.run(pool, workspace.get(), buffers.data(),
-                                   extents.data(), /*stepSeconds=*/nullptr);
+                                   sizes.data(), /*stepSeconds=*/nullptr);
 
   require(values == expected, "a task was lost, or ran in the wrong step");
   require(step == 1 && fault.position == firstFaulty &&

@@ -7,8 +7,8 @@
 #ifndef QKIT_ENGINE_COMPILER_H
 #define QKIT_ENGINE_COMPILER_H
 
-#include "qkit/Dialect/IR/Extents.h"
 #include "qkit/Engine/Model.h"
+#include "qkit/Engine/Signature.h"
 #include "qkit/Schedule/Schedule.h"
 
 namespace qkit {
@@ -17,8 +17,6 @@ namespace qkit {
 struct Step {
   std::string node, sourceType, ops, schedule;
   Shape shape;
-  /// For each sample, if the shape has a batch.
-  int64_t multiplies;
   /// Those of a layer's input.
   int inputBits;
   /// Whether it runs inside the next step, whose time then includes its own.
@@ -26,8 +24,7 @@ struct Step {
 
   template <typename Archive>
   void archive(Archive &fields) {
-    fields(node, sourceType, ops, schedule, shape, multiplies, inputBits,
-           isStreamed);
+    fields(node, sourceType, ops, schedule, shape, inputBits, isStreamed);
   }
 };
 
@@ -36,23 +33,16 @@ using NamedSchedules = std::vector<std::pair<std::string, Schedule>>;
 
 /// What running a compiled model takes, besides its code and weights.
 struct ProgramInfo {
-  bool accepts(ArrayRef<Tensor> inputs) const;
-  bool suitsBatch(ArrayRef<Tensor> inputs) const;
-
   Signature signature;
-  /// Unless this is 0, the schedules suit only batches of that class.
-  int64_t batchClass = 0;
-  std::vector<Shape> resultShapes;
   std::vector<Step> steps;
   NamedSchedules schedules;
   /// The sizes of the parts of the weights, which `qkit.segments` gave.
   std::vector<int64_t> segmentBytes;
-  int64_t workspaceBytes = 0, threadBytes = 0;
+  int64_t threadBytes = 0;
 
   template <typename Archive>
   void archive(Archive &fields) {
-    fields(signature, batchClass, resultShapes, steps, schedules, segmentBytes,
-           workspaceBytes, threadBytes);
+    fields(signature, steps, schedules, segmentBytes, threadBytes);
   }
 };
 
@@ -78,6 +68,8 @@ struct CompileRequest {
   bool isHasty = false;
   /// Those of other programs, whose packed weights this one should share.
   NamedSchedules preferred = {};
+  /// Whether it need serve only those shapes, but for their batch and lists.
+  bool fixesLengths = false;
 };
 
 /// Needs no more of the host than its architecture.

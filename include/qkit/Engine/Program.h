@@ -15,8 +15,8 @@
 
 namespace qkit {
 
-/// A model compiled for one target, and for inputs of one shape but for their
-/// batch and their lists. Any number of threads may run it at once.
+/// A model compiled for one target, and for the inputs that its signature
+/// takes. Any number of threads may run it at once.
 class Program {
 public:
   /// Links an image of `model`, and uploads it if it is for a GPU. It shares
@@ -46,12 +46,25 @@ public:
 
   /// Returns the types and shapes that the results of `inputs` have.
   std::vector<Port> getResults(ArrayRef<Tensor> inputs) const;
+  bool accepts(ArrayRef<Tensor> inputs) const {
+    return info.signature.measure(inputs).has_value();
+  }
+  /// Returns the registers for inputs that it accepts.
+  Signature::Registers measure(ArrayRef<Tensor> inputs) const {
+    return *info.signature.measure(inputs);
+  }
+
   const ProgramInfo &getInfo() const { return info; }
   int64_t getWeightBytes() const { return weightBytes; }
 
 private:
   struct Call;
-  Memory takeWorkspace(size_t bytes);
+  struct Workspace {
+    Memory memory;
+    size_t bytes;
+  };
+
+  Workspace takeWorkspace(size_t bytes);
   llvm::Error runOnCpu(const Call &call, ThreadPool &pool);
   llvm::Error runOnGpu(const Call &call);
   llvm::Error explain(Fault fault, int64_t step, int64_t firstRow) const;
@@ -67,7 +80,7 @@ private:
   std::vector<const void *> weightAddresses;
   CpuProgram cpuProgram = {};
   std::mutex mutex;
-  SmallVector<Memory> idleWorkspaces;
+  SmallVector<Workspace> idleWorkspaces;
 };
 
 /// Returns the first failure of `calls`, if there is one.

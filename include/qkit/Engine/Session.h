@@ -74,7 +74,7 @@ private:
 
   Expected<ProgramImage> compile(ArrayRef<Tensor> inputs);
   /// Returns those of the programs that are for a batch like that of `inputs`.
-  NamedSchedules getSchedules(ArrayRef<Tensor> inputs);
+  NamedSchedules getSchedules();
   /// Returns null if none has been compiled for such inputs.
   std::shared_ptr<Program> findProgram(ArrayRef<Tensor> inputs);
   llvm::Error checkGpu() const;

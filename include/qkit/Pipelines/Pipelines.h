@@ -36,6 +36,9 @@ struct CompileOptions : mlir::PassPipelineOptions<CompileOptions> {
   ListOption<std::string> shapes{
       *this, "shapes",
       llvm::cl::desc("One shape for each input, such as 8x3x224x224")};
+  Option<bool> fixLengths{
+      *this, "fix-lengths",
+      llvm::cl::desc("Compile for just those shapes, but for their batch")};
   Option<int64_t> batch{*this, "batch",
                         llvm::cl::desc("For a GPU, the batch size to expect"),
                         llvm::cl::init(1)};

@@ -11,13 +11,13 @@
 
 namespace qkit {
 
-/// Computes the results of `op`, whose only unknown dimension is the `batch`,
+/// Computes the results of `op`, all of whose sizes are static,
 /// as its description defines it. The code is naive on purpose, and shares no
 /// arithmetic with the lowerings that it checks.
-FailureOr<SmallVector<Tensor, 1>>
-evaluate(GraphOp op, ArrayRef<Tensor> operands, int64_t batch = 1);
+FailureOr<SmallVector<Tensor, 1>> evaluate(GraphOp op,
+                                           ArrayRef<Tensor> operands);
 
-/// Runs a model that has been specialized for `inputs`.
+/// Runs a model whose every size has been fixed to suit `inputs`.
 FailureOr<SmallVector<Tensor>> interpret(FuncOp function,
                                          ArrayRef<Tensor> inputs);
 

@@ -9,6 +9,7 @@
 
 #include "qkit/Runtime/Atomic.h"
 #include "qkit/Runtime/Fault.h"
+#include "qkit/Runtime/SizeProgram.h"
 
 #include <stddef.h>
 
@@ -54,12 +55,12 @@ using KernelFunction = void (*)(void *const *arguments, int64_t task,
 
 /// Runs a model, and returns 0 or the kind of its fault. `weights` holds the
 /// address of each segment of the weights. `buffers` holds the
-/// inputs and then the results, dense and row-major. `extents` holds the batch
-/// size, and then the first dimension of each input.
+/// inputs and then the results, dense and row-major. `sizes` holds the
+/// registers of the model's `SizeProgram`, which has run.
 template <typename Context>
 using EntryFunction = int32_t (*)(Context *context, const void *const *weights,
                                   void *workspace, void *const *buffers,
-                                  const int64_t *extents);
+                                  const int64_t *sizes);
 
 /// A model that is compiled for a CPU and linked, just in time or ahead of it.
 struct CpuProgram {
@@ -68,14 +69,16 @@ struct CpuProgram {
     int64_t step;
   };
 
-  size_t getWorkspaceSize(const ThreadPool &pool) const;
+  /// Returns the bytes that a run with those `sizes` needs.
+  size_t getWorkspaceSize(const ThreadPool &pool, const int64_t *sizes) const;
   /// If `stepSeconds` is set, each step adds its time to its element.
   Outcome run(ThreadPool &pool, void *workspace, void *const *buffers,
-              const int64_t *extents, double *stepSeconds) const;
+              const int64_t *sizes, double *stepSeconds) const;
 
   EntryFunction<RunContext> entry;
   const void *const *weights;
-  size_t workspaceBytes, threadBytes;
+  size_t threadBytes;
+  SizeProgram sizeProgram;
 };
 
 inline constexpr const char *kEntrySymbol = "qkit_main";

@@ -29,7 +29,8 @@ typedef enum qkit_status {
   /// A null or misaligned pointer, an output or a workspace that overlaps
   /// another buffer, or a thread count that is out of range.
   QKIT_BAD_ARGUMENT = 3,
-  /// The size of an input or output does not suit its shape, or the batch.
+  /// The size of an input or output does not suit its shape, or the shapes do
+  /// not suit the model.
   QKIT_BAD_SIZE = 4,
   QKIT_SMALL_WORKSPACE = 5,
   /// An index is outside its table.
@@ -45,7 +46,7 @@ typedef struct qkit_port {
   /// As in the source model, and as NumPy calls it, such as "float32".
   const char *name, *type;
   size_t element_size, rank;
-  /// A size of -1 is free: that of the batch, or of a list of indices.
+  /// A size of -1 is free, such as that of the batch or of a sequence.
   const int64_t *shape;
 } qkit_port;
 
@@ -83,10 +84,12 @@ void qkit_model_destroy(qkit_model_session *session);
 const char *qkit_model_target(const qkit_model_session *session);
 
 /// Returns the bytes of workspace that one run needs, for a batch of any size.
+/// If that depends on the inputs' shapes, it returns 0: see `measure`.
 size_t qkit_model_workspace_size(const qkit_model_session *session);
 
-/// Takes one buffer for each port, in order. The sizes of the inputs give the
-/// size of the batch, and each output must be just large enough for that.
+/// Takes one buffer for each port, in order. No input may have more than one
+/// free size, which follows from its bytes. Each output must be just large
+/// enough.
 ///
 /// `workspace` needs no alignment and no contents, and serves one run at a
 /// time. If it is null, the session allocates one and keeps it for the next
@@ -94,6 +97,21 @@ size_t qkit_model_workspace_size(const qkit_model_session *session);
 qkit_status qkit_model_run(qkit_model_session *session,
                            const qkit_input *inputs, const qkit_output *outputs,
                            void *workspace, size_t workspace_size);
+
+/// Takes the shape of each input, as `rank` sizes, and writes the shape of each
+/// output and the bytes of workspace that such a run needs. `output_shapes` and
+/// `workspace_size` may be null.
+qkit_status qkit_model_measure(const qkit_model_session *session,
+                               const int64_t *const *input_shapes,
+                               int64_t *const *output_shapes,
+                               size_t *workspace_size);
+
+/// Like `run`, for inputs of those shapes.
+qkit_status qkit_model_run_shapes(qkit_model_session *session,
+                                  const int64_t *const *input_shapes,
+                                  const qkit_input *inputs,
+                                  const qkit_output *outputs, void *workspace,
+                                  size_t workspace_size);
 
 /// Returns a status in English.
 const char *qkit_model_describe(qkit_status status);

@@ -15,18 +15,16 @@ namespace qkit {
 /// `qkit-compile` defines one of these for the C API to read. Every field has
 /// 64 bits.
 struct LibraryModel {
-  /// What the free size of an input counts.
-  enum Extent : int64_t { Batch, BatchAndOne, Own };
-
   struct Variant {
     const char *target;
     /// An `InstructionSet`.
     int64_t instructions;
     CpuProgram program;
+    /// The bytes of the workspace, or 0 if it has slots.
+    int64_t fixedWorkspace;
   };
 
   qkit_signature signature;
-  const Extent *extents;
   /// The best comes first.
   const Variant *variants;
   size_t variantCount;

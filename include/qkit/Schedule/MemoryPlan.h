@@ -21,6 +21,10 @@ struct Allocation {
 /// overlap, and returns the size of the workspace.
 int64_t assignOffsets(MutableArrayRef<Allocation> allocations);
 
+/// For buffers whose `bytes` are only estimates: sets each offset to the number
+/// of a slot, such that buffers that are live together have different slots.
+void assignSlots(MutableArrayRef<Allocation> allocations);
+
 } // namespace qkit
 
 #endif // QKIT_SCHEDULE_MEMORYPLAN_H

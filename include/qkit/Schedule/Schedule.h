@@ -37,13 +37,15 @@ struct Footprint {
   int64_t sampleBytes, weightBytes;
 };
 
-/// Returns how many samples to take through the whole model at a time. Only a
-/// GPU's chunk depends on the `batch` to expect.
-int64_t chooseChunk(const Target &target, Footprint footprint, int64_t batch);
+/// Returns how many samples to take through the whole model at a time.
+int64_t chooseChunk(const Target &target, Footprint footprint);
 
-/// Returns the batch for which a GPU's program is scheduled, if it is to run
-/// this one: the next power of 4. That bounds the number of programs.
+/// Returns the next power of 4. Batches of one class get the same schedules.
 int64_t getBatchClass(int64_t batch);
+
+/// Returns the samples of a chunk for which to choose schedules. Only on a GPU
+/// does that depend on the `batch` to expect.
+int64_t countUsualSamples(const Target &target, int64_t chunk, int64_t batch);
 
 /// The chunk of a model that needs no workspace.
 inline constexpr int64_t kWholeBatch = 1 << 24;

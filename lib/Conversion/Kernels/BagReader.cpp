@@ -14,21 +14,22 @@ static constexpr int64_t kLanes = RowReader::kLanes;
 
 BagReader::BagReader(KernelContext &context, BagOp op)
     : table(context, op), shape(context.getLoopShape(op->getResult(0))),
-      rows(context.b.index(context.frame.rows)), context(context), b(context.b),
-      op(op), indices(context.getView(op.getIndices())), epilogue(context) {
+      width(shape.back().getStatic()),
+      length(context.getLoopShape(op.getIndices()).back()),
+      rows(context.b.index(context.getLoopShape(op.getTable()).front())),
+      context(context), b(context.b), op(op),
+      indices(context.getView(op.getIndices())), epilogue(context) {
   if (op.getWeights())
     weights = context.getView(op.getWeights());
 }
 
 Index BagReader::getBoundary(Index bag) const {
   Value boundaries = context.frame.boundaries;
-  return boundaries ? b.loadIndex(boundaries, bag)
-                    : bag * getShape(op.getIndices()).back();
+  return boundaries ? b.loadIndex(boundaries, bag) : bag * length;
 }
 
 BagReader::Bag BagReader::getBag(Index bag) const {
-  return {delinearize(bag, KernelContext::getExtents(
-                               ArrayRef(shape).drop_back(), context.batch)),
+  return {delinearize(bag, context.b.indices(ArrayRef(shape).drop_back())),
           getBoundary(bag), getBoundary(bag + 1)};
 }
 
@@ -101,11 +102,9 @@ void BagReader::finish(const Bag &bag, const Strip &strip,
 }
 
 void BagReader::reportIndex(Index position) const {
-  Index inBatch = position;
-  if (ArrayRef<int64_t> list = getShape(op.getIndices());
-      !context.frame.boundaries && isBatch(list))
-    inBatch =
-        b.index(context.frame.firstSample) * countElements(list) + position;
+  Index inBatch =
+      position +
+      context.countEarlier(multiply(context.sizes.getSizes(op.getIndices())));
   context.report(Fault::Kind::IndexOutOfRange, inBatch, loadIndex(position),
                  rows);
 }

@@ -47,7 +47,10 @@ public:
 
   RowReader table;
   /// That of the result.
-  Shape shape;
+  Sizes shape;
+  /// Those of the result, and of a bag that is not cut from a list.
+  int64_t width;
+  Size length;
   Index rows;
 
 private:

@@ -13,7 +13,65 @@ using namespace qkit::codegen;
 Index CodeBuilder::index(Index::Operand operand) {
   if (const auto *known = std::get_if<int64_t>(&operand))
     return {this, arith::ConstantOp::create(*this, getI64IntegerAttr(*known))};
+  if (const auto *size = std::get_if<Size>(&operand))
+    return size->isStatic() ? index(size->getStatic()) : compute(*size);
   return {this, std::get<Value>(operand)};
+}
+
+Indices CodeBuilder::indices(ArrayRef<Size> sizes) {
+  return llvm::map_to_vector<4>(sizes,
+                                [&](const Size &size) { return index(size); });
+}
+
+void CodeBuilder::bindSymbol(unsigned symbol, Value value) {
+  symbols[symbol] = value;
+  knownSizes.clear();
+  if (sizesEnd)
+    sizesEnd->erase();
+  sizesEnd = index(0).value.getDefiningOp();
+}
+
+/// Rounds down. A divisor of 0 gives 0.
+static Index divideSizes(Index dividend, Index divisor) {
+  CodeBuilder &b = *dividend.builder;
+  Index safe = b.select(divisor.equals(0), 1, divisor);
+  Index quotient = b.index(b.emit<arith::DivSIOp>(dividend.value, safe.value));
+  Index rest = dividend - quotient * safe;
+  Index excess =
+      b.select(rest.equals(0), 0, b.select((rest ^ safe).isLess(0), 1, 0));
+  return b.select(divisor.equals(0), 0, quotient - excess);
+}
+
+static Index applyToSizes(SizeOperation operation, Index lhs, Index rhs) {
+  switch (operation) {
+  case SizeOperation::Add:
+    return lhs + rhs;
+  case SizeOperation::Mul:
+    return lhs * rhs;
+  case SizeOperation::Div:
+    return divideSizes(lhs, rhs);
+  case SizeOperation::Min:
+    return lhs.min(rhs);
+  case SizeOperation::Max:
+    return lhs.max(rhs);
+  case SizeOperation::Broadcast:
+    return lhs.builder->select(lhs.equals(1), rhs, lhs);
+  }
+  llvm_unreachable("unknown operation");
+}
+
+Index CodeBuilder::compute(const Size &size) {
+  Value &known = knownSizes[size.getHash()];
+  if (!known) {
+    InsertionGuard guard(*this);
+    setInsertionPoint(sizesEnd);
+    known = size.compute<Index>(
+                    {[&](int64_t value) { return index(value); },
+                     [&](unsigned symbol) { return index(symbols.at(symbol)); },
+                     applyToSizes})
+                .value;
+  }
+  return index(known);
 }
 
 Index CodeBuilder::multiply(ArrayRef<Index> factors) {
@@ -244,6 +302,10 @@ Values CodeBuilder::choose(Value condition, TypeRange types,
     branch(condition, [&] { then(); }, [&] { otherwise(); });
     return {};
   }
+  if (types.empty()) {
+    branch(condition, [&] { then(); }, [&] { otherwise(); });
+    return {};
+  }
   auto op = scf::IfOp::create(*this, types, condition,
                               /*withElseRegion=*/true);
   InsertionGuard guard(*this);
@@ -272,4 +334,48 @@ void CodeBuilder::forEachVector(int64_t length, int64_t lanes,
     body(start, count);
     return Values();
   });
+}
+
+Values
+CodeBuilder::reduceSpans(Index length, int64_t multiple, int64_t lanes,
+                         ValueRange initial,
+                         function_ref<Values(const Span &, ValueRange)> body) {
+  Index rest = multiple >= lanes ? index(0) : length % lanes,
+        end = length - rest;
+  Values carried = reduce(0, end, lanes, initial, [&](Index i, ValueRange so) {
+    return body({i, lanes}, so);
+  });
+  if (multiple >= lanes)
+    return carried;
+  return choose(
+      rest.equals(0), initial.getTypes(), [&] { return carried; },
+      [&] { return body({end, lanes, rest.value}, carried); });
+}
+
+Values
+CodeBuilder::reduceSpans(const Size &length, int64_t lanes, ValueRange initial,
+                         function_ref<Values(const Span &, ValueRange)> body) {
+  if (!length.isStatic())
+    return reduceSpans(index(length), length.getAlignment(lanes), lanes,
+                       initial, body);
+  return reduceVectors(length.getStatic(), lanes, initial,
+                       [&](Index start, int64_t count, ValueRange sofar) {
+                         return body({start, count}, sofar);
+                       });
+}
+
+void CodeBuilder::forEachSpan(const Size &length, int64_t lanes,
+                              function_ref<void(const Span &)> body) {
+  reduceSpans(length, lanes, {}, [&](const Span &span, ValueRange) {
+    body(span);
+    return Values();
+  });
+}
+
+Value CodeBuilder::keepLanes(Value vector, Value valid, Value filler) {
+  int64_t lanes = countLanes(vector);
+  Value numbers = arith::ConstantOp::create(
+      *this, getI32VectorAttr(llvm::to_vector(llvm::seq<int32_t>(lanes))));
+  return selectIf(arith::CmpIPredicate::slt, numbers,
+                  splat(index(valid).narrow().value, lanes), vector, filler);
 }

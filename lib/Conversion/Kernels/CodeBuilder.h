@@ -8,6 +8,7 @@
 #define QKIT_CONVERSION_KERNELS_CODEBUILDER_H
 
 #include "qkit/Dialect/IR/QkitTypes.h"
+#include "qkit/Numerics/Size.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -34,8 +35,8 @@ struct Index {
   CodeBuilder *builder;
   Value value;
 
-  /// Either kind of right-hand side.
-  using Operand = std::variant<Value, int64_t>;
+  /// Any kind of right-hand side.
+  using Operand = std::variant<Value, int64_t, Size>;
   operator Operand() const { return value; } // NOLINT(*-explicit-*)
 
   Index operator+(Operand rhs) const;
@@ -61,6 +62,16 @@ struct Index {
 using Indices = SmallVector<Index, 4>;
 using Values = SmallVector<Value>;
 
+/// Consecutive indices that are in one vector.
+struct Span {
+  Index start;
+  int64_t count;
+  /// Set for the last vector of an axis whose size is not static. Only that
+  /// many of its lanes exist: at least one, and not all. `count` is then a
+  /// power of 2.
+  Value valid = nullptr;
+};
+
 /// Splits a row-major position into coordinates.
 Indices delinearize(Index position, ArrayRef<Index> extents);
 
@@ -78,6 +89,10 @@ public:
   }
 
   Index index(Index::Operand operand);
+  Indices indices(ArrayRef<Size> sizes);
+  /// Gives a symbol its value. Sizes are computed here, and so outside the
+  /// loops that come later.
+  void bindSymbol(unsigned symbol, Value value);
   /// Returns the operands in one width, as the operators of `Index` take them.
   Values unify(ArrayRef<Index::Operand> operands);
   Index multiply(ArrayRef<Index> factors);
@@ -165,6 +180,27 @@ public:
                        function_ref<Values(Index, int64_t, ValueRange)> body);
   void forEachVector(int64_t length, int64_t lanes,
                      function_ref<void(Index, int64_t)> body);
+
+  /// The same for a `length` that may be known only at run time. `lanes` must
+  /// then be a power of 2.
+  Values reduceSpans(const Size &length, int64_t lanes, ValueRange initial,
+                     function_ref<Values(const Span &, ValueRange)> body);
+  void forEachSpan(const Size &length, int64_t lanes,
+                   function_ref<void(const Span &)> body);
+  /// `multiple` is a power of 2 that divides `length`.
+  Values reduceSpans(Index length, int64_t multiple, int64_t lanes,
+                     ValueRange initial,
+                     function_ref<Values(const Span &, ValueRange)> body);
+  /// Returns `vector` in its first `valid` lanes, and `filler` in the rest.
+  Value keepLanes(Value vector, Value valid, Value filler);
+
+private:
+  Index compute(const Size &size);
+
+  llvm::SmallDenseMap<unsigned, Value> symbols;
+  /// What has been computed before `sizesEnd`, by its hash.
+  llvm::SmallDenseMap<uint64_t, Value> knownSizes;
+  Operation *sizesEnd = nullptr;
 };
 
 } // namespace qkit::codegen

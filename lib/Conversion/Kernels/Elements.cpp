@@ -16,8 +16,8 @@ static bool hasPackedBits(ArrayRef<View *> views) {
 }
 
 /// Merges the axes that are contiguous in every view, so that rows are as long
-/// as they can be. Leaves at least two axes, the last of them static.
-static void mergeAxes(Shape &shape, ArrayRef<View *> views) {
+/// as they can be. Leaves at least two axes.
+static void mergeAxes(Sizes &shape, ArrayRef<View *> views) {
   // Each row of bits starts a byte of its own.
   size_t kept = hasPackedBits(views) ? 1 : 0;
   auto insertUnitAxis = [&](size_t axis) {
@@ -26,7 +26,10 @@ static void mergeAxes(Shape &shape, ArrayRef<View *> views) {
       view->strides.insert(view->strides.begin() + axis, 0);
   };
   auto continuesNext = [&](size_t axis) {
-    return axis + 1 + kept < shape.size() && shape[axis] != kDynamic &&
+    // A static row needs no vector that is only partly there.
+    return axis + 1 + kept < shape.size() &&
+           (shape[axis].isStatic() || !shape[axis + 1].isStatic() ||
+            axis + 2 < shape.size()) &&
            llvm::all_of(
                views,
                [&](View *view) {
@@ -37,21 +40,21 @@ static void mergeAxes(Shape &shape, ArrayRef<View *> views) {
 
   for (size_t axis = shape.size() - kept; axis-- > 0;) {
     if (continuesNext(axis))
-      shape[axis + 1] *= shape[axis];
+      shape[axis + 1] = shape[axis + 1] * shape[axis];
     else if (shape[axis] != 1)
       continue;
     shape.erase(shape.begin() + axis);
     for (View *view : views)
       view->strides.erase(view->strides.begin() + axis);
   }
-  if (shape.empty() || shape.back() == kDynamic)
+  if (shape.empty())
     insertUnitAxis(shape.size());
   if (shape.size() == 1)
     insertUnitAxis(0);
 }
 
 void codegen::forEachElement(KernelContext &context,
-                             const TaskCounter &countTasks, Shape shape,
+                             const TaskCounter &countTasks, Sizes shape,
                              Epilogue &epilogue, ArrayRef<View *> sources,
                              function_ref<Value(const Lanes &)> compute) {
   auto views = llvm::to_vector(llvm::make_pointer_range(epilogue.getViews()));
@@ -60,8 +63,8 @@ void codegen::forEachElement(KernelContext &context,
   // Four vectors of floats fill one of codes. A gather gains nothing from
   // width.
   bool gathers = llvm::any_of(views, [](View *view) {
-    return view->strides.back() < 0 ||
-           view->strides.back() > getElementSize(view->kind);
+    return view->strides.back() != 0 &&
+           view->strides.back() != getElementSize(view->kind);
   });
   int64_t lanes = context.target.lanes * (gathers ? 1 : 4);
   // A GPU's thread takes 16 bytes at a time. More would leave gaps in what a

@@ -15,7 +15,7 @@ namespace qkit::codegen {
 /// `compute` reads from `sources`. Those views have the axes of `shape`. Axes
 /// that are contiguous in all views are merged first, in the views too.
 void forEachElement(KernelContext &context, const TaskCounter &countTasks,
-                    Shape shape, Epilogue &epilogue, ArrayRef<View *> sources,
+                    Sizes shape, Epilogue &epilogue, ArrayRef<View *> sources,
                     function_ref<Value(const Lanes &)> compute);
 
 } // namespace qkit::codegen

@@ -27,7 +27,8 @@ public:
 private:
   Value loadSteps(Value tensor, Value zeroPoint, const Lanes &at);
   Values addSteps(ArrayRef<Value> rows, Value panel, Index first,
-                  int64_t count);
+                  Index::Operand count);
+  Values sumParts(ArrayRef<Value> rows, Value panel, int64_t safeSteps);
   Values sumTile(ArrayRef<Value> rows, Value panel);
 
   KernelContext &context;
@@ -35,20 +36,22 @@ private:
   BatchMatMulOp op;
   bool hasCodes;
   ProductLayout layout;
-  int64_t depth, columns;
+  Size depth, columns;
   View lhs, panels;
 };
 } // namespace
 
 ProductEmitter::ProductEmitter(KernelContext &context, BatchMatMulOp op)
     : context(context), b(context.b), op(op), hasCodes(!isFloat(op.getLhs())),
-      layout(op), depth(getShape(op.getLhs()).back()),
-      columns(getShape(op).back()), lhs(context.getView(op.getLhs())),
+      layout(op, context.sizes),
+      depth(context.getLoopShape(op.getLhs()).back()),
+      columns(context.getLoopShape(op).back()),
+      lhs(context.getView(op.getLhs())),
       panels{context.frame.scratch, ElementKind::I32,
-             getDenseStrides(layout.panels, 4)} {
+             getStrides(layout.panels, 4)} {
   if (!layout.rows.empty())
     lhs = {b.offset(panels.pointer, layout.getRowsOffset()), ElementKind::I16,
-           getDenseStrides(layout.rows, 2)};
+           getStrides(layout.rows, 2)};
 }
 
 /// Returns floats, or codes less their zero point as `i16`.
@@ -72,40 +75,38 @@ TaskCounter ProductEmitter::pack() {
   };
   Value lhsZeroPoint = loadZeroPoint(op.getLhs()),
         rhsZeroPoint = loadZeroPoint(op.getRhs());
-  Shape grid = context.getLoopShape(op.getRhs());
+  Sizes grid = context.getLoopShape(op.getRhs());
   TaskCounter countTasks = context.splitWork(grid, /*cost=*/2);
   grid.pop_back();
   grid.back() = layout.steps;
   int64_t width = layout.blockColumns;
-  context.forEachInShare(
-      countTasks, KernelContext::getExtents(grid, context.batch),
-      [&](Indices point) {
-        Index step = point.pop_back_val();
-        b.forEachVector(columns, width, [&](Index column, int64_t count) {
-          auto loadRow = [&](Index k) {
-            Indices start = point;
-            start.append({k, column});
-            Value row = loadSteps(op.getRhs(), rhsZeroPoint,
-                                  Lanes::alongLastAxis(start, count));
-            return b.padLanes(row, width, b.constant(row.getType(), 0));
-          };
-          Value packed = loadRow(step * (hasCodes ? 2 : 1));
-          if (hasCodes) {
-            Index k = step * 2 + 1;
-            Value second = loadRow(k.min(depth - 1)), exists = k.isLess(depth);
-            if (depth % 2 != 0)
-              second = b.emit<arith::SelectOp>(exists, second,
-                                               b.constant(second.getType(), 0));
-            Shape order;
-            for (int64_t i = 0; i < width; ++i)
-              order.append({i, width + i});
-            packed = b.shuffle({packed, second}, order);
-          }
-          Indices place = point;
-          place.append({column / width, step});
-          b.store(panels.locate(b, place), packed);
-        });
-      });
+  context.forEachInShare(countTasks, b.indices(grid), [&](Indices point) {
+    Index step = point.pop_back_val();
+    b.forEachSpan(columns, width, [&](const Span &span) {
+      auto loadRow = [&](Index k) {
+        Indices start = point;
+        start.push_back(k);
+        Value row =
+            loadSteps(op.getRhs(), rhsZeroPoint, Lanes::after(start, span));
+        return b.padLanes(row, width, b.constant(row.getType(), 0));
+      };
+      Value packed = loadRow(step * (hasCodes ? 2 : 1));
+      if (hasCodes) {
+        Index k = step * 2 + 1;
+        Value second = loadRow(k.min(depth - 1)), exists = k.isLess(depth);
+        if (!depth.divideExactly(2))
+          second = b.emit<arith::SelectOp>(exists, second,
+                                           b.constant(second.getType(), 0));
+        Shape order;
+        for (int64_t i = 0; i < width; ++i)
+          order.append({i, width + i});
+        packed = b.shuffle({packed, second}, order);
+      }
+      Indices place = point;
+      place.append({span.start / width, step});
+      b.store(panels.locate(b, place), packed);
+    });
+  });
   if (!layout.rows.empty())
     context.forEachVector(countTasks, context.getLoopShape(op.getLhs()),
                           2 * context.target.lanes, [&](const Lanes &at) {
@@ -117,7 +118,7 @@ TaskCounter ProductEmitter::pack() {
 
 /// Returns the `[row][vector]` sums of `count` steps.
 Values ProductEmitter::addSteps(ArrayRef<Value> rows, Value panel, Index first,
-                                int64_t count) {
+                                Index::Operand count) {
   int64_t lanes = context.target.lanes, vectors = layout.blockColumns / lanes;
   Type word = hasCodes ? Type(b.getI32Type()) : b.getF32Type();
   VectorType type = CodeBuilder::getVectorType(lanes, word);
@@ -142,15 +143,48 @@ Values ProductEmitter::addSteps(ArrayRef<Value> rows, Value panel, Index first,
       }
     }
   };
+  auto addFew = [&](Index start, int64_t steps, ValueRange sofar) {
+    Values sums(sofar);
+    for (int64_t i = 0; i < steps; ++i)
+      addStep(first + start + i, sums);
+    return sums;
+  };
   constexpr int64_t kUnrollFactor = 2;
-  return b.reduceVectors(count, kUnrollFactor,
-                         Values(rows.size() * vectors, b.constant(type, 0)),
-                         [&](Index start, int64_t steps, ValueRange sofar) {
-                           Values sums(sofar);
-                           for (int64_t i = 0; i < steps; ++i)
-                             addStep(first + start + i, sums);
-                           return sums;
-                         });
+  Values zeros(rows.size() * vectors, b.constant(type, 0));
+  Index all = b.index(count);
+  if (std::optional<int64_t> known = getConstantIntValue(all.value))
+    return b.reduceVectors(*known, kUnrollFactor, zeros, addFew);
+  return b.reduceSpans(all, /*multiple=*/1, kUnrollFactor, zeros,
+                       [&](const Span &span, ValueRange sofar) {
+                         return addFew(span.start, span.valid ? 1 : span.count,
+                                       sofar);
+                       });
+}
+
+/// Doubles add parts that could not share 32 bits, and exactly so.
+Values ProductEmitter::sumParts(ArrayRef<Value> rows, Value panel,
+                                int64_t safeSteps) {
+  Type type = CodeBuilder::getVectorType(context.target.lanes, b.getF64Type());
+  auto addPart = [&](Index first, Index::Operand count, ValueRange sofar) {
+    Values sums = addSteps(rows, panel, first, std::move(count));
+    for (auto [sum, total] : llvm::zip_equal(sums, sofar))
+      sum = b.emit<arith::AddFOp>(total, b.emit<arith::SIToFPOp>(type, sum));
+    return sums;
+  };
+  Values totals(rows.size() * layout.blockColumns / context.target.lanes,
+                b.constant(type, 0));
+  if (int64_t steps = layout.steps.getStaticOrDynamic(); steps != kDynamic)
+    totals =
+        b.reduceVectors(steps, splitEvenly(steps, safeSteps), totals, addPart);
+  else
+    totals = b.reduce(
+        0, layout.steps, safeSteps, totals, [&](Index first, ValueRange sofar) {
+          return addPart(first, (b.index(layout.steps) - first).min(safeSteps),
+                         sofar);
+        });
+  for (Value &total : totals)
+    total = b.convertFloats(total, ElementKind::F32);
+  return totals;
 }
 
 /// Returns the whole sums, as floats.
@@ -164,31 +198,20 @@ Values ProductEmitter::sumTile(ArrayRef<Value> rows, Value panel) {
   };
   int64_t safeSteps = INT32_MAX / (2 * findLargestStep(op.getLhs()) *
                                    findLargestStep(op.getRhs()));
-  // Doubles add parts that could not share 32 bits, and exactly so.
-  bool isLong = layout.steps > safeSteps;
-  Type type = CodeBuilder::getVectorType(
-      context.target.lanes, isLong ? b.getF64Type() : b.getF32Type());
-  auto sumPart = [&](Index first, int64_t count) {
-    Values sums = addSteps(rows, panel, first, count);
+  Type type = CodeBuilder::getVectorType(context.target.lanes, b.getF32Type());
+  auto sumAtOnce = [&] {
+    Values sums = addSteps(rows, panel, b.index(0), layout.steps);
     for (Value &sum : sums)
       sum = b.emit<arith::SIToFPOp>(type, sum);
     return sums;
   };
-  if (!isLong)
-    return sumPart(b.index(0), layout.steps);
-  Values totals = b.reduceVectors(
-      layout.steps, splitEvenly(layout.steps, safeSteps),
-      Values(rows.size() * layout.blockColumns / context.target.lanes,
-             b.constant(type, 0)),
-      [&](Index first, int64_t count, ValueRange sofar) {
-        Values sums = sumPart(first, count);
-        for (auto [sum, total] : llvm::zip_equal(sums, sofar))
-          sum = b.emit<arith::AddFOp>(total, sum);
-        return sums;
-      });
-  for (Value &total : totals)
-    total = b.convertFloats(total, ElementKind::F32);
-  return totals;
+  auto sumInParts = [&] { return sumParts(rows, panel, safeSteps); };
+  if (layout.steps.isStatic())
+    return layout.steps.isAtMost(safeSteps) ? sumAtOnce() : sumInParts();
+  SmallVector<Type> types(
+      rows.size() * layout.blockColumns / context.target.lanes, type);
+  return b.choose(b.index(safeSteps).isLess(layout.steps), types, sumInParts,
+                  sumAtOnce);
 }
 
 TaskCounter ProductEmitter::multiply() {
@@ -199,57 +222,68 @@ TaskCounter ProductEmitter::multiply() {
                                           op));
   Rounder round(context, op, Rounder::kUnbounded);
   Epilogue epilogue(context);
-  Shape grid = context.getLoopShape(op);
+  Sizes grid = context.getLoopShape(op);
   size_t rank = grid.size();
-  TaskCounter countTasks = context.splitWork(grid, /*cost=*/depth / 8 + 2);
+  TaskCounter countTasks =
+      context.splitWork(grid, /*cost=*/KernelSizes::estimate(depth, 1) / 8 + 2);
   lhs = lhs.broadcast(getShape(op.getLhs()), rank);
-  panels = panels.broadcast(layout.panels, rank + 1);
+  panels = panels.broadcast(getStaticShape(layout.panels), rank + 1);
 
   // With two vectors in a row, this many sums leave AVX2 room for operands.
   constexpr int64_t kMostRows = 6;
-  int64_t height = grid[rank - 2], tileRows = splitEvenly(height, kMostRows);
+  Size height = grid[rank - 2];
+  int64_t tileRows = height.isStatic()
+                         ? splitEvenly(height.getStatic(), kMostRows)
+                         : kMostRows;
+  // The last tile is sure to have this many.
+  int64_t lastRows =
+      height.isStatic() ? (height.getStatic() - 1) % tileRows + 1 : 1;
   int64_t width = layout.blockColumns, vectors = width / context.target.lanes;
-  grid[rank - 2] = llvm::divideCeilSigned(height, tileRows);
-  grid.back() = llvm::divideCeilSigned(columns, width);
-  context.forEachInShare(
-      countTasks, KernelContext::getExtents(grid, context.batch),
-      [&](Indices point) {
-        Index block = point.pop_back_val(), top = point.back() * tileRows;
-        // Rows past the end repeat the last, and are not stored.
-        bool overhangs = height % tileRows != 0;
-        Values rows;
-        for (int64_t i = 0; i < tileRows; ++i) {
-          point.back() = overhangs ? (top + i).min(height - 1) : top + i;
-          rows.push_back(lhs.locate(b, point));
-        }
-        point.back() = block;
-        Values sums = sumTile(rows, panels.locate(b, point));
+  grid[rank - 2] = height.ceilDiv(tileRows);
+  grid.back() = columns.ceilDiv(width);
+  context.forEachInShare(countTasks, b.indices(grid), [&](Indices point) {
+    Index block = point.pop_back_val(), top = point.back() * tileRows;
+    // Rows past the end repeat the last, and are not stored.
+    Values rows;
+    for (int64_t i = 0; i < tileRows; ++i) {
+      point.back() = i < lastRows ? top + i : (top + i).min(height - 1);
+      rows.push_back(lhs.locate(b, point));
+    }
+    point.back() = block;
+    Values sums = sumTile(rows, panels.locate(b, point));
 
-        auto storeRow = [&](int64_t i, int64_t count) {
-          Indices start = point;
-          start.back() = top + i;
-          start.push_back(block * width);
-          Value values =
-              b.takeLanes(ArrayRef(sums).slice(i * vectors, vectors), 0, count);
-          if (hasCodes)
-            values = round(
-                b.emit<arith::MulFOp>(values, b.splatLike(ratio, values)));
-          epilogue.emit(Lanes::alongLastAxis(start, count), values);
-        };
-        auto storeTile = [&](int64_t count) {
-          for (int64_t i = 0; i < tileRows; ++i) {
-            if (overhangs && i >= height % tileRows)
-              b.branch((top + i).isLess(height), [&] { storeRow(i, count); });
-            else
-              storeRow(i, count);
-          }
-        };
-        if (columns % width == 0 || columns < width)
-          return storeTile(std::min(columns, width));
-        b.branch(
-            block.isLess(columns / width), [&] { storeTile(width); },
-            [&] { storeTile(columns % width); });
-      });
+    auto storeRow = [&](int64_t i, const Span &span) {
+      point.back() = top + i;
+      Value values = b.takeLanes(ArrayRef(sums).slice(i * vectors, vectors), 0,
+                                 span.count);
+      if (hasCodes)
+        values =
+            round(b.emit<arith::MulFOp>(values, b.splatLike(ratio, values)));
+      epilogue.emit(Lanes::after(point, span), values);
+    };
+    auto storeTile = [&](int64_t count, Value valid = nullptr) {
+      Span span = {block * width, count, valid};
+      for (int64_t i = 0; i < tileRows; ++i) {
+        if (i >= lastRows)
+          b.branch((top + i).isLess(height), [&] { storeRow(i, span); });
+        else
+          storeRow(i, span);
+      }
+    };
+    auto storeLast = [&] {
+      if (columns.isStatic())
+        storeTile(columns.getStatic() % width);
+      else
+        storeTile(width, (b.index(columns) % width).value);
+    };
+    if (columns.divideExactly(width))
+      return storeTile(width);
+    if (columns.isAtMost(width - 1))
+      return storeLast();
+    b.branch(
+        block.isLess(b.index(columns) / width), [&] { storeTile(width); },
+        storeLast);
+  });
   return countTasks;
 }
 

@@ -52,7 +52,7 @@ public:
   /// See a tensor with these three axes, or one with a value for each channel.
   View byElement(const View &view) const {
     return {view.pointer, view.kind,
-            getDenseStrides(shape, getElementSize(view.kind))};
+            getStrides(toSizes(shape), getElementSize(view.kind))};
   }
   static View byChannel(const View &view) {
     return {view.pointer, view.kind, {0, getElementSize(view.kind), 0}};
@@ -125,7 +125,7 @@ TaskCounter ChannelWalk::emit(size_t count, Visitor visit,
 
   // A group of channels fills a cache line, so that no two cores share one.
   int64_t group = inner == 1 && !context.target.isGpu() ? 16 : 1;
-  TaskCounter countTasks = context.splitWork(shape, /*cost=*/4);
+  TaskCounter countTasks = context.splitWork(toSizes(shape), /*cost=*/4);
   context.forEachInShare(
       countTasks, b.index(channels).divideUp(group), [&](Indices point) {
         if (inner > 1)

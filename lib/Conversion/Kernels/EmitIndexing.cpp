@@ -12,19 +12,19 @@ using namespace qkit;
 using namespace qkit::codegen;
 
 static Indices getExtents(KernelContext &context, Value tensor) {
-  return KernelContext::getExtents(context.getLoopShape(tensor), context.batch);
+  return context.b.indices(context.getLoopShape(tensor));
 }
 
 /// Calls `body` for this task's share of the lines of the result along `axis`,
 /// with the lanes at their start. Neighbouring lines share a vector.
 static void forEachLine(KernelContext &context, const TaskCounter &countTasks,
                         size_t axis, function_ref<void(const Lanes &)> body) {
-  Shape shape = context.getLoopShape(context.kernel);
+  Sizes shape = context.getLoopShape(context.kernel);
   shape[axis] = 1;
   if (axis + 1 < shape.size())
     return context.forEachVector(countTasks, shape, context.target.lanes, body);
   context.forEachInShare(
-      countTasks, KernelContext::getExtents(shape, context.batch),
+      countTasks, context.b.indices(shape),
       [&](const Indices &start) { body(Lanes::alongLastAxis(start, 1)); });
 }
 
@@ -65,11 +65,8 @@ namespace {
 struct IndexReader {
   IndexReader(KernelContext &context, Value indices, Index size)
       : context(context), view(context.getView(indices)), size(size),
-        firstPosition(context.b.index(0)) {
-    if (isBatch(getShape(indices)))
-      firstPosition = context.b.index(context.frame.firstSample) *
-                      countElements(getShape(indices).drop_front());
-  }
+        firstPosition(
+            context.countEarlier(multiply(context.sizes.getSizes(indices)))) {}
 
   /// Returns what `use` makes of the place that the index at `coordinates`
   /// names. If there is none, this reports a fault and returns zeros.
@@ -82,21 +79,13 @@ struct IndexReader {
     return b.choose(
         place.isWithin(size), types, [&] { return use(place); },
         [&] {
-          context.report(Fault::Kind::IndexOutsideAxis, getPosition(address),
-                         index, size);
+          Index position =
+              view.getOffset(b, coordinates) / getElementSize(view.kind);
+          context.report(Fault::Kind::IndexOutsideAxis,
+                         firstPosition + position, index, size);
           return llvm::map_to_vector(
               types, [&](Type type) { return b.constant(type, 0); });
         });
-  }
-
-  Index getPosition(Value address) const {
-    CodeBuilder &b = context.b;
-    auto toInteger = [&](Value pointer) {
-      return b.index(b.emit<LLVM::PtrToIntOp>(b.getI64Type(), pointer));
-    };
-    Index bytes = toInteger(address);
-    bytes = bytes - toInteger(view.pointer);
-    return firstPosition + bytes / getElementSize(view.kind);
   }
 
   KernelContext &context;
@@ -107,14 +96,14 @@ struct IndexReader {
 
 TaskCounter codegen::emitGather(KernelContext &context, GatherOp op) {
   CodeBuilder &b = context.b;
-  Shape shape = context.getLoopShape(op);
+  Sizes shape = context.getLoopShape(op);
   IndexReader indices(context, op.getIndices(),
                       getExtents(context, op.getInput())[op.getAxis()]);
   indices.view =
       indices.view.broadcast(getShape(op.getIndices()), shape.size());
   View input = context.getView(op.getInput())
                    .broadcast(getShape(op.getInput()), shape.size());
-  int64_t stride = std::exchange(input.strides[op.getAxis()], 0);
+  Size stride = std::exchange(input.strides[op.getAxis()], 0);
 
   auto loadByOneIndex = [&](const Lanes &at) {
     Type type =
@@ -126,17 +115,8 @@ TaskCounter codegen::emitGather(KernelContext &context, GatherOp op) {
     })[0];
   };
   auto load = [&](const Lanes &at) {
-    if (indices.view.strides[at.axis] == 0)
-      return loadByOneIndex(at);
-    Values elements;
-    for (int64_t lane = 0; lane < at.count; ++lane) {
-      Lanes one =
-          moveTo({at.start, 1, at.axis}, at.axis, at.start[at.axis] + lane);
-      elements.push_back(b.emit<vector::ExtractOp>(loadByOneIndex(one), 0));
-    }
-    return b.emit<vector::FromElementsOp>(
-        CodeBuilder::getVectorType(at.count, elements.front().getType()),
-        elements);
+    return indices.view.strides[at.axis] == 0 ? loadByOneIndex(at)
+                                              : at.gather(loadByOneIndex);
   };
   Epilogue epilogue(context);
   TaskCounter countTasks = context.splitWork(shape, /*cost=*/4);
@@ -176,7 +156,7 @@ TaskCounter codegen::emitScatter(KernelContext &context, ScatterOp op) {
   CodeBuilder &b = context.b;
   Epilogue epilogue(context);
   if (!context.isSecondPhase) {
-    Shape shape = context.getLoopShape(op);
+    Sizes shape = context.getLoopShape(op);
     TaskCounter countTasks = context.splitWork(shape, /*cost=*/1);
     View input = context.getView(op.getInput());
     forEachElement(context, countTasks, shape, epilogue, &input,

@@ -35,14 +35,14 @@ private:
   TilePlan plan;
   const Schedule &schedule;
   const PanelLayout &panels;
-  Shape shape;
+  Sizes shape;
   LayerResults results;
   TileFunction emitSums;
 };
 } // namespace
 
 static TilePlan planTiles(KernelContext &context, LayerOp op) {
-  Layer layer = describeLayer(op, context.chunk);
+  Layer layer = describeLayer(op, context.sizes, context.chunk);
   Schedule schedule = context.kernel.getScheduleAttr().getValue();
   if (context.getForcedLines()) {
     schedule.taskTiles = llvm::divideCeilSigned(layer.width, schedule.pixels);
@@ -67,10 +67,9 @@ LayerEmitter::LayerEmitter(KernelContext &context, LayerOp op)
 }
 
 /// Returns the counts of tasks across the lines, the tiles and the blocks.
-static Indices getTaskGrid(ArrayRef<int64_t> shape, const Schedule &schedule,
-                           int64_t blocks, Index samples) {
-  CodeBuilder &b = *samples.builder;
-  Indices extents = KernelContext::getExtents(shape.drop_back(), samples);
+static Indices getTaskGrid(CodeBuilder &b, ArrayRef<Size> shape,
+                           const Schedule &schedule, int64_t blocks) {
+  Indices extents = b.indices(shape.drop_back());
   Index width = extents.pop_back_val();
   return {b.multiply(extents).divideUp(schedule.taskLines),
           width.divideUp(schedule.taskTiles * schedule.pixels),
@@ -78,13 +77,12 @@ static Indices getTaskGrid(ArrayRef<int64_t> shape, const Schedule &schedule,
 }
 
 TaskCounter LayerEmitter::emit() {
-  Indices task = delinearize(
-      context.task, getTaskGrid(shape, schedule, panels.blocks, context.batch));
+  Indices task =
+      delinearize(context.task, getTaskGrid(b, shape, schedule, panels.blocks));
   Index firstLine = task[0] * schedule.taskLines;
   Index firstTile = task[1] * schedule.taskTiles;
   Index firstBlock = task[2] * schedule.taskBlocks;
-  Index lines = b.multiply(
-      KernelContext::getExtents(ArrayRef(shape).drop_back(2), context.batch));
+  Index lines = b.multiply(b.indices(ArrayRef(shape).drop_back(2)));
   Index endLine = (firstLine + schedule.taskLines).min(lines);
   Index endBlock = (firstBlock + schedule.taskBlocks).min(panels.blocks);
 
@@ -97,15 +95,14 @@ TaskCounter LayerEmitter::emit() {
   });
   return [shape = shape, schedule = schedule,
           blocks = panels.blocks](const Frame &frame) {
-    return frame.batch.builder->multiply(
-        getTaskGrid(shape, schedule, blocks, frame.batch));
+    CodeBuilder &b = *frame.batch.builder;
+    return b.multiply(getTaskGrid(b, shape, schedule, blocks));
   };
 }
 
 void LayerEmitter::emitLine(Index block, Index line, Index firstTile,
                             Index tilesBefore) {
-  Indices extents =
-      KernelContext::getExtents(ArrayRef(shape).drop_back(), context.batch);
+  Indices extents = b.indices(ArrayRef(shape).drop_back());
   Index width = extents.pop_back_val();
   Indices coordinates = delinearize(line, extents);
   auto emitAt = [&](int64_t pixels, Index x, Index tileIndex) {
@@ -120,13 +117,21 @@ void LayerEmitter::emitLine(Index block, Index line, Index firstTile,
     emitAt(schedule.pixels, tileIndex * schedule.pixels, tileIndex);
   });
 
-  // What is left is one narrower tile, or single pixels if it varies at run
-  // time.
-  int64_t staticWidth = shape[shape.size() - 2];
-  int64_t tail = staticWidth == kDynamic ? 1 : staticWidth % schedule.pixels;
-  if (tail != 0 && schedule.pixels > 1)
-    b.loop(wholeTiles * schedule.pixels, (endTile * schedule.pixels).min(width),
-           tail, [&](Index x) { emitAt(tail, x, wholeTiles); });
+  // What is left is one narrower tile, or if that varies at run time, one for
+  // each bit of its width.
+  Index done = wholeTiles * schedule.pixels,
+        end = (endTile * schedule.pixels).min(width);
+  auto emitTail = [&](int64_t pixels) {
+    Value fits = (done + (pixels - 1)).isLess(end);
+    b.branch(fits, [&] { emitAt(pixels, done, wholeTiles); });
+    done = done + b.select(fits, pixels, 0);
+  };
+  if (const Size &known = shape.end()[-2]; !known.isStatic())
+    for (auto pixels = llvm::bit_floor<uint64_t>(schedule.pixels - 1); pixels;
+         pixels /= 2)
+      emitTail(static_cast<int64_t>(pixels));
+  else if (int64_t tail = known.getStatic() % schedule.pixels)
+    emitTail(tail);
 }
 
 void LayerEmitter::emitTile(int64_t pixels, Index block, Indices start,

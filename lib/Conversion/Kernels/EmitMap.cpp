@@ -16,7 +16,7 @@ using namespace qkit::codegen;
 /// Takes this task's share of `shape` from `source`, if there is one, through
 /// `epilogue`.
 static void emitElements(KernelContext &context, const TaskCounter &countTasks,
-                         const Shape &shape, Epilogue &epilogue,
+                         const Sizes &shape, Epilogue &epilogue,
                          std::optional<View> source) {
   SmallVector<View *> sources;
   if (source)
@@ -31,13 +31,13 @@ static void emitElements(KernelContext &context, const TaskCounter &countTasks,
 /// results, which are often narrower.
 static TaskCounter emitPicture(KernelContext &context, const View &planes) {
   CodeBuilder &b = context.b;
-  Shape shape = context.getLoopShape(context.kernel);
+  Sizes shape = context.getLoopShape(context.kernel);
   TaskCounter countTasks = context.splitWork(shape, /*cost=*/2);
-  int64_t channels = shape.pop_back_val();
+  int64_t channels = shape.pop_back_val().getStatic();
   Epilogue epilogue(context);
   const View &result = context.getResultView();
   // A pixel's unused channels may hold anything.
-  int64_t stored = result.strides[2] / result.strides[3];
+  int64_t stored = result.strides[2].floorDiv(result.strides[3]).getStatic();
   bool isDense = !writesIntoConcat(context.kernel);
 
   auto emitPixels = [&](const Lanes &pixels) {
@@ -69,6 +69,10 @@ TaskCounter codegen::emitMap(KernelContext &context) {
   std::optional<View> source;
   if (!anchor) {
     source = context.getView(context.kernel.getYielded());
+  } else if (auto broadcast = dyn_cast<BroadcastOp>(anchor)) {
+    source = context.getView(broadcast.getInput())
+                 .broadcast(getShape(broadcast.getInput()),
+                            getShape(broadcast.getResult()).size());
   } else if (auto transpose = dyn_cast<TransposeOp>(anchor)) {
     source = context.getView(transpose.getInput());
     applyPermutationToVector(source->strides, transpose.getPermutation());
@@ -76,7 +80,7 @@ TaskCounter codegen::emitMap(KernelContext &context) {
       return emitPicture(context, *source);
   }
 
-  Shape shape = context.getLoopShape(context.kernel);
+  Sizes shape = context.getLoopShape(context.kernel);
   TaskCounter countTasks = context.splitWork(shape, /*cost=*/2);
   Epilogue epilogue(context);
   emitElements(context, countTasks, shape, epilogue, source);
@@ -95,9 +99,10 @@ TaskCounter codegen::emitConcat(KernelContext &context, ConcatOp op) {
   if (llvm::all_of(op.getInputs(), isInPlace) && !context.target.isGpu())
     return KernelContext::countOneTask;
 
-  int64_t end = 0;
+  Size end = 0;
   for (Value input : op.getInputs()) {
-    int64_t begin = std::exchange(end, end + getShape(input)[op.getAxis()]);
+    Size begin =
+        std::exchange(end, end + context.getLoopShape(input)[op.getAxis()]);
     if (isInPlace(input))
       continue;
     Epilogue epilogue(context);

@@ -15,11 +15,13 @@ using namespace qkit::codegen;
 namespace {
 /// The taps of one window along one axis.
 struct Taps {
-  Taps(WindowAxis axis, int64_t imageSize, Index output) {
+  /// A window without a static size is the whole axis.
+  Taps(WindowAxis axis, const Size &imageSize, Index output) {
+    Size size = axis.size == kDynamic ? imageSize : axis.size;
     Index first = output * axis.stride - axis.padBefore;
     begin = first.max(0);
-    end = (first + axis.size).min(imageSize);
-    paddedCount = (first + axis.size).min(imageSize + axis.padAfter) - first;
+    end = (first + size).min(imageSize);
+    paddedCount = (first + size).min(imageSize + axis.padAfter) - first;
   }
 
   /// Those in the image.
@@ -165,6 +167,8 @@ static Reducer bindAverage(KernelContext &context, AvgPoolOp op) {
 /// maximum may take a tap twice, and a sum may not.
 static bool canUnroll(WindowOp op, WindowAxis window, size_t axis) {
   int64_t size = getShape(op->getOperand(0))[axis];
+  if (size == kDynamic)
+    return false;
   int64_t last =
       (getShape(op->getResult(0))[axis] - 1) * window.stride - window.padBefore;
   if (isa<MaxPoolOp>(op))
@@ -185,26 +189,29 @@ TaskCounter codegen::emitPool(KernelContext &context, WindowOp op) {
   // The largest codes stay bytes, so more of them fit the registers.
   bool staysNarrow = isa<MaxPoolOp>(op) && !isFloat(image);
   int64_t lanes = context.target.lanes * (staysNarrow ? 8 : 4);
-  Shape shape = context.getLoopShape(op->getResult(0));
+  Sizes shape = context.getLoopShape(op->getResult(0));
   // LLVM carries a vector through a loop lane by lane, unless it has 2^n of
   // them.
   while (!context.target.isGpu() && lanes > CHAR_BIT &&
-         llvm::popcount<uint64_t>(shape.back() % lanes) > 1)
+         llvm::popcount<uint64_t>(getShape(image).back() % lanes) > 1)
     lanes /= 2;
-  TaskCounter countTasks =
-      context.splitWork(shape, window.rows.size * window.columns.size);
+  Sizes imageShape = context.getLoopShape(image);
+  int64_t taps =
+      window.rows.size * (window.columns.size == kDynamic
+                              ? KernelSizes::estimate(imageShape[2], 1)
+                              : window.columns.size);
+  TaskCounter countTasks = context.splitWork(shape, taps);
   // A GPU's thread would wait for each load of a loop in turn.
   constexpr int64_t kMostUnrolled = 64;
-  bool unrolls = context.target.isGpu() &&
-                 window.rows.size * window.columns.size <= kMostUnrolled &&
+  bool unrolls = context.target.isGpu() && taps <= kMostUnrolled &&
                  canUnroll(op, window.rows, 1) &&
                  canUnroll(op, window.columns, 2);
   // Its threads are many, but bits are stored in whole bytes.
   if (context.target.isGpu() && !staysNarrow && !isBits(context.kernel))
     lanes = context.target.lanes;
   context.forEachVector(countTasks, shape, lanes, [&](const Lanes &output) {
-    Taps rows(window.rows, getShape(image)[1], output.start[1]);
-    Taps columns(window.columns, getShape(image)[2], output.start[2]);
+    Taps rows(window.rows, imageShape[1], output.start[1]);
+    Taps columns(window.columns, imageShape[2], output.start[2]);
     if (unrolls) {
       rows.unrolled = window.rows.size;
       columns.unrolled = window.columns.size;

@@ -19,13 +19,15 @@ public:
 
   Value fold(Type type, double identity, Order, Terms getTerms,
              Combine combine) const override {
-    // Each half that holds no term would only add the identity.
-    auto width = std::min<int64_t>(kPartials, llvm::PowerOf2Ceil(length));
-    Value partials = b.reduceVectors(
-        length, width,
-        b.constant(CodeBuilder::getVectorType(width, type), identity),
-        [&](Index start, int64_t count, ValueRange sofar) -> Values {
-          Value terms = getTerms({start, count});
+    int64_t width = countPartials(length);
+    Value identities =
+        b.constant(CodeBuilder::getVectorType(width, type), identity);
+    Value partials = b.reduceSpans(
+        length, width, identities,
+        [&](const Span &span, ValueRange sofar) -> Values {
+          Value terms = getTerms(toPiece(span));
+          if (span.valid)
+            terms = b.keepLanes(terms, span.valid, identities);
           return {combine(
               sofar[0],
               b.padLanes(terms, width, b.constant(terms.getType(), identity)))};
@@ -34,8 +36,13 @@ public:
   }
 
   void forEachPiece(function_ref<void(const Piece &)> body) const override {
-    b.forEachVector(length, kPartials,
-                    [&](Index start, int64_t count) { body({start, count}); });
+    b.forEachSpan(length, kPartials,
+                  [&](const Span &span) { body(toPiece(span)); });
+  }
+
+private:
+  static Piece toPiece(const Span &span) {
+    return {.start = span.start, .count = span.count, .valid = span.valid};
   }
 };
 } // namespace
@@ -43,13 +50,16 @@ public:
 TaskCounter codegen::emitRows(KernelContext &context, AxisOp op) {
   RowFunction function(context, op);
   Epilogue epilogue(context);
-  Shape rows = context.getLoopShape(op->getOperand(0));
+  Sizes rows = context.getLoopShape(op->getOperand(0));
+  Size length = rows[op.getAxis()];
+  // An empty row has a sum too.
+  if (isa<ReduceOp>(op))
+    rows[op.getAxis()] = length.max(1);
   TaskCounter countTasks =
       context.splitWork(rows, /*cost=*/isa<SoftmaxOp>(op) ? 16 : 2);
-  int64_t length = std::exchange(rows[op.getAxis()], 1);
+  rows[op.getAxis()] = 1;
   context.forEachInShare(
-      countTasks, KernelContext::getExtents(rows, context.batch),
-      [&](const Indices &first) {
+      countTasks, context.b.indices(rows), [&](const Indices &first) {
         function.emit(WholeRow(first, op.getAxis(), length), epilogue);
       });
   return countTasks;

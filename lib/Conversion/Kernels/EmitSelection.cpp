@@ -18,9 +18,12 @@ struct Gather {
   /// `sources` has `taps` indices for each index of the result.
   Gather(KernelContext &context, AxisOp op, Shape sources, int64_t taps)
       : b(context.b), input(context.getView(op->getOperand(0))) {
-    int64_t stride = std::exchange(input.strides[op.getAxis()], 0);
-    for (int64_t &source : sources)
-      source *= stride;
+    unit = std::exchange(input.strides[op.getAxis()], 0);
+    if (unit.isStatic()) {
+      for (int64_t &source : sources)
+        source *= unit.getStatic();
+      unit = 1;
+    }
     offsets = addTable(
         context, op,
         Tensor::borrow(ElementKind::I64, std::ssize(sources), sources.data()),
@@ -31,7 +34,7 @@ struct Gather {
   static View addTable(KernelContext &context, AxisOp op, const Tensor &entries,
                        int64_t taps) {
     View view = {context.addParameters(entries.getBytes()), entries.getKind(),
-                 Shape(getShape(op->getResult(0)).size(), 0)};
+                 Sizes(getShape(op->getResult(0)).size(), 0)};
     view.strides[op.getAxis()] = taps * getElementSize(view.kind);
     return view;
   }
@@ -39,25 +42,18 @@ struct Gather {
   Value load(const Lanes &at, Index tap) const {
     auto loadFrom = [&](const Lanes &lanes) {
       View moved = input;
-      moved.pointer = b.offset(
-          input.pointer, b.loadIndex(offsets.locate(b, lanes.start), tap));
+      moved.pointer =
+          b.offset(input.pointer,
+                   b.loadIndex(offsets.locate(b, lanes.start), tap) * unit);
       return moved.load(b, lanes);
     };
-    if (offsets.strides[at.axis] == 0)
-      return loadFrom(at);
-    Values elements;
-    for (int64_t lane = 0; lane < at.count; ++lane) {
-      Lanes one = {at.start, 1, at.axis};
-      one.start[at.axis] = at.start[at.axis] + lane;
-      elements.push_back(b.emit<vector::ExtractOp>(loadFrom(one), 0));
-    }
-    return b.emit<vector::FromElementsOp>(
-        CodeBuilder::getVectorType(at.count, elements.front().getType()),
-        elements);
+    return offsets.strides[at.axis] == 0 ? loadFrom(at) : at.gather(loadFrom);
   }
 
   CodeBuilder &b;
   View input, offsets;
+  /// The bytes for which an entry of `offsets` stands.
+  Size unit;
 };
 } // namespace
 
@@ -99,42 +95,131 @@ static void emitShuffles(KernelContext &context, const TaskCounter &countTasks,
                         std::ssize(sources), emitRow);
 }
 
+/// Reads the indices from `first` on that are `step` apart.
+static void emitStrided(KernelContext &context, const TaskCounter &countTasks,
+                        SelectionOp op, const Size &first, int64_t step) {
+  CodeBuilder &b = context.b;
+  Epilogue epilogue(context);
+  View input = context.getView(op->getOperand(0));
+  Size &stride = input.strides[op.getAxis()];
+  input.pointer = b.offset(input.pointer, b.index(first) * stride);
+  stride = stride * step;
+  forEachElement(context, countTasks, context.getLoopShape(context.kernel),
+                 epilogue, &input,
+                 [&](const Lanes &at) { return input.load(b, at); });
+}
+
+/// Returns the index of an axis of that `length` which stands in for `index`.
+static Index foldIntoAxis(Border border, Index index, Index length) {
+  CodeBuilder &b = *index.builder;
+  auto wrap = [&](Index period) {
+    return b.select(index.isLess(0),
+                    period - 1 - (b.index(-1) - index) % period,
+                    index % period);
+  };
+  if (border == Border::Wrap)
+    return wrap(length);
+  if (border == Border::Edge)
+    return index.min(length - 1).max(0);
+  Index period = (length * 2 - 2).max(1), turned = wrap(period);
+  return turned.min(period - turned);
+}
+
+/// Pads an axis whose size is not static, so that no table can list its
+/// sources.
+static void emitPad(KernelContext &context, const TaskCounter &countTasks,
+                    PadOp op) {
+  CodeBuilder &b = context.b;
+  Sizes shape = context.getLoopShape(op);
+  Index length = b.index(context.getLoopShape(op.getInput())[op.getAxis()]),
+        before = b.index(context.sizes.getSizeOperands(op).front());
+  View input = context.getView(op.getInput()),
+       position = View::ofCoordinate(op.getAxis(), shape.size());
+  Size stride = std::exchange(input.strides[op.getAxis()], 0);
+  Value zero = loadZero(context, op.getInput());
+
+  auto loadAt = [&](const Lanes &at, Index index, bool isAlongAxis) -> Values {
+    View moved = input;
+    moved.pointer = b.offset(input.pointer, index * stride);
+    Value first = moved.locate(b, at.start);
+    if (!isAlongAxis)
+      return {moved.load(b, at)};
+    View line = {first, input.kind, {stride}};
+    return {line.load(b, {{b.index(0)}, at.count, 0, at.valid})};
+  };
+  auto getType = [&](const Lanes &at) -> Type {
+    return CodeBuilder::getVectorType(at.count, zero.getType());
+  };
+  auto loadOneIndex = [&](const Lanes &at) {
+    Index index = position.getOffset(b, at.start) - before;
+    auto loadBorder = [&]() -> Values {
+      if (op.getBorder() == Border::Zero)
+        return {b.splat(zero, at.count)};
+      return loadAt(at, foldIntoAxis(op.getBorder(), index, length), false);
+    };
+    return b.choose(
+        index.isWithin(length), getType(at),
+        [&] { return loadAt(at, index, false); }, loadBorder)[0];
+  };
+  auto load = [&](const Lanes &at) {
+    if (position.strides[at.axis] == 0)
+      return loadOneIndex(at);
+    Index first = position.getOffset(b, at.start) - before;
+    return b.choose(
+        first.isWithin((length - (at.count - 1)).max(0)), getType(at),
+        [&] { return loadAt(at, first, true); },
+        [&]() -> Values { return {at.gather(loadOneIndex)}; })[0];
+  };
+  Epilogue epilogue(context);
+  forEachElement(context, countTasks, shape, epilogue, {&input, &position},
+                 load);
+}
+
 TaskCounter codegen::emitSelection(KernelContext &context, SelectionOp op) {
   CodeBuilder &b = context.b;
   Value source = op->getOperand(0);
-  Shape shape = context.getLoopShape(context.kernel);
+  Sizes shape = context.getLoopShape(context.kernel);
   TaskCounter countTasks = context.splitWork(shape, /*cost=*/2);
   size_t axis = op.getAxis();
+  int64_t given = getShape(source)[axis],
+          count = getShape(context.kernel)[axis];
+  if (given == kDynamic || op->getNumOperands() > 1) {
+    if (auto slice = dyn_cast<SliceOp>(*op)) {
+      // A step past any size takes one index.
+      int64_t step = slice.getStepAttr() ? slice.getStepAttr().getInt() : 1;
+      emitStrided(context, countTasks, op, slice.resolve(context.sizes).first,
+                  step > kMostElements || step < -kMostElements ? 1 : step);
+      return countTasks;
+    }
+    if (auto pad = dyn_cast<PadOp>(*op)) {
+      emitPad(context, countTasks, pad);
+      return countTasks;
+    }
+  }
   Shape sources = llvm::map_to_vector<4>(
-      llvm::seq(shape[axis]), [&](int64_t i) { return op.getSource(i); });
+      llvm::seq(count), [&](int64_t i) { return op.getSource(i); });
   bool hasZeros = llvm::is_contained(sources, -1);
   int64_t step = sources.size() > 1 ? sources[1] - sources[0] : 1;
-  bool isStrided =
-      !hasZeros && llvm::all_of(llvm::seq(shape[axis]), [&](int64_t i) {
-        return sources[i] == sources[0] + i * step;
-      });
+  bool isStrided = !hasZeros && llvm::all_of(llvm::seq(count), [&](int64_t i) {
+    return sources[i] == sources[0] + i * step;
+  });
 
   // Longer rows would be too much code, and a GPU cuts rows up at run time.
   constexpr int64_t kLongestShuffle = 1024;
   if (axis > 0 && axis + 1 == shape.size() && !hasZeros &&
-      !(isStrided && step == 1) &&
-      std::max(shape.back(), getShape(source).back()) <= kLongestShuffle &&
-      !context.target.isGpu()) {
+      !(isStrided && step == 1) && given != kDynamic &&
+      std::max(count, given) <= kLongestShuffle && !context.target.isGpu()) {
     emitShuffles(context, countTasks, op, sources);
     return countTasks;
   }
 
-  Epilogue epilogue(context);
   if (isStrided) {
-    View input = context.getView(source);
-    input.pointer = b.offset(input.pointer, sources[0] * input.strides[axis]);
-    input.strides[axis] *= step;
-    forEachElement(context, countTasks, shape, epilogue, &input,
-                   [&](const Lanes &at) { return input.load(b, at); });
+    emitStrided(context, countTasks, op, sources[0], step);
     return countTasks;
   }
 
-  Tensor flags(ElementKind::U8, shape[axis]);
+  Epilogue epilogue(context);
+  Tensor flags(ElementKind::U8, count);
   for (auto [isZero, index] :
        llvm::zip_equal(flags.getValues<uint8_t>(), sources)) {
     isZero = index < 0;
@@ -158,15 +243,17 @@ TaskCounter codegen::emitSelection(KernelContext &context, SelectionOp op) {
 
 TaskCounter codegen::emitResize(KernelContext &context, ResizeOp op) {
   CodeBuilder &b = context.b;
-  Shape shape = context.getLoopShape(op), sources;
+  Sizes shape = context.getLoopShape(op);
+  int64_t count = getShape(op)[op.getAxis()];
+  Shape sources;
   std::vector<float> factors;
-  for (int64_t i = 0; i < shape[op.getAxis()]; ++i) {
+  for (int64_t i = 0; i < count; ++i) {
     for (auto [source, weight] : op.getTaps(i)) {
       sources.push_back(source);
       factors.push_back(weight);
     }
   }
-  int64_t taps = std::ssize(sources) / shape[op.getAxis()];
+  int64_t taps = std::ssize(sources) / count;
   Gather gather(context, op, sources, taps);
   View weights = Gather::addTable(
       context, op,

@@ -17,7 +17,7 @@ TaskCounter codegen::emitUnpacking(KernelContext &context,
   CodeBuilder &b = context.b;
   RowReader reader(context, op);
   Epilogue epilogue(context);
-  Shape shape = context.getLoopShape(op);
+  Sizes shape = context.getLoopShape(op);
   TaskCounter countTasks = context.splitWork(shape, /*cost=*/2);
   context.forEachVector(
       countTasks, shape, RowReader::kLanes, [&](const Lanes &lanes) {

@@ -22,6 +22,8 @@ TaskCounter codegen::emitGenericKernel(KernelContext &context) {
       .Case([&](BatchMatMulOp op) { return emitBatchMatMul(context, op); })
       .Case([&](SelectionOp op) { return emitSelection(context, op); })
       .Case([&](ResizeOp op) { return emitResize(context, op); })
+      .Case([&](IotaOp op) { return emitIota(context, op); })
+      .Case([&](FromSizesOp op) { return emitFromSizes(context, op); })
       .Case([&](GatherOp op) { return emitGather(context, op); })
       .Case([&](ScatterOp op) { return emitScatter(context, op); })
       .Case([&](CumSumOp op) { return emitCumSum(context, op); })

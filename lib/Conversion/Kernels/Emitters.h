@@ -21,6 +21,8 @@ TaskCounter emitLayer(KernelContext &context, LayerOp op);
 TaskCounter emitPool(KernelContext &context, WindowOp op);
 TaskCounter emitBatchMatMul(KernelContext &context, BatchMatMulOp op);
 TaskCounter emitSelection(KernelContext &context, SelectionOp op);
+TaskCounter emitIota(KernelContext &context, IotaOp op);
+TaskCounter emitFromSizes(KernelContext &context, FromSizesOp op);
 TaskCounter emitResize(KernelContext &context, ResizeOp op);
 TaskCounter emitGather(KernelContext &context, GatherOp op);
 TaskCounter emitScatter(KernelContext &context, ScatterOp op);

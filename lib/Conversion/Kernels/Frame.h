@@ -17,6 +17,7 @@ struct Frame {
   /// Returns the fields that are set.
   Values getWords() const;
   /// Returns this frame in the function of `b`, where its words are `words`.
+  /// `b` can then compute the kernel's sizes.
   Frame rebind(CodeBuilder &b, ValueRange words) const;
 
   /// The number of samples in the chunk.
@@ -29,9 +30,10 @@ struct Frame {
   Value scratch;
   /// Where to report a fault, and the chunk's place in the batch.
   Value faults, firstSample;
-  /// For a reduce: the table's rows. With a list, also the number of indices,
-  /// and the boundaries of the chunk's bags.
-  Value rows, indices, boundaries;
+  /// For a reduce of a list: those of the chunk's bags.
+  Value boundaries;
+  /// The other symbols in the kernel's sizes, and their values.
+  SmallVector<std::pair<unsigned, Value>, 2> symbols;
 };
 
 } // namespace qkit::codegen

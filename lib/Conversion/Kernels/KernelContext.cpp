@@ -32,7 +32,7 @@ static BufferAttr getBuffer(Value tensor) {
 
 KernelContext::KernelContext(const Phase &phase, const Frame &frame, Index task)
     : b(*task.builder), kernel(phase.kernel), isSecondPhase(phase.isSecond),
-      target(getTarget(kernel->getParentOfType<FuncOp>())),
+      target(getTarget(kernel->getParentOfType<FuncOp>())), sizes(*phase.sizes),
       chunk(getChunk(kernel->getParentOfType<FuncOp>())), frame(frame),
       batch(frame.batch), task(task), parameters(phase.parameters),
       weights(phase.weights) {
@@ -46,9 +46,9 @@ View KernelContext::makeView(Value tensor, Value pointer) {
   bool inWorkspace = buffer && buffer.getSpace() != Space::Result;
   ArrayRef<int64_t> halo = buffer ? buffer.getHalo() : ArrayRef<int64_t>();
   ElementKind kind = getElementKind(tensor);
-  Shape strides = getDenseStrides(buffer ? getBufferShape(tensor, chunk, buffer)
-                                         : getStoredShape(tensor, chunk),
-                                  getElementSize(kind));
+  Sizes strides = getStrides(buffer ? getBufferShape(tensor, sizes, buffer)
+                                    : sizes.getSizes(tensor),
+                             getElementSize(kind));
   if (buffer && buffer.getSpace() == Space::Ring)
     strides.front() = 0;
   if (buffer && !buffer.getChannels().empty())
@@ -62,16 +62,17 @@ View KernelContext::makeView(Value tensor, Value pointer) {
   return view;
 }
 
-Shape KernelContext::getLoopShape(Value tensor) const {
-  return chunk == 1 ? getStoredShape(tensor, chunk) : Shape(getShape(tensor));
+Sizes KernelContext::getLoopShape(Value tensor) const {
+  Sizes shape = sizes.getSizes(tensor);
+  if (chunk == 1 && !shape.empty())
+    shape.front() = KernelSizes::withBatch(shape.front(), 1);
+  return shape;
 }
 
-Indices KernelContext::getExtents(ArrayRef<int64_t> shape, Index samples) {
-  Indices extents;
-  for (int64_t size : shape)
-    extents.push_back(size == kDynamic ? samples
-                                       : samples.builder->index(size));
-  return extents;
+Index KernelContext::countEarlier(const Size &count) const {
+  return count.dependsOn(KernelSizes::kBatch)
+             ? b.index(frame.firstSample) * KernelSizes::withBatch(count, 1)
+             : b.index(0);
 }
 
 Value KernelContext::addWeights(
@@ -109,7 +110,7 @@ Value KernelContext::addParameter(int64_t value) {
 bool KernelContext::ownsHalo() {
   BufferAttr buffer = kernel.getBufferAttr();
   return !buffer.getHalo().empty() && !writesIntoConcat(kernel) &&
-         buffer.getSpace() == Space::Workspace && !isSecondPhase;
+         buffer.getSpace() != Space::Ring && !isSecondPhase;
 }
 
 Value KernelContext::loadPadding() {
@@ -125,25 +126,25 @@ void KernelContext::fillHalo(const TaskCounter &countTasks) {
   ArrayRef<int64_t> halo = kernel.getBufferAttr().getHalo();
   int64_t top = halo[0], left = halo[1], bottom = halo[2], right = halo[3];
   const View &result = getResultView();
-  Shape shape = getLoopShape(kernel);
-  int64_t rowBytes = result.strides[1], pixelBytes = result.strides[2];
+  Sizes shape = getLoopShape(kernel);
+  Size rowBytes = result.strides[1], pixelBytes = result.strides[2];
   int64_t size = getElementSize(result.kind);
 
   Value zero = loadPadding();
-  auto fill = [&](int64_t start, int64_t rows, int64_t bytes) {
+  auto fill = [&](const Size &start, const Size &rows, const Size &bytes) {
     if (rows == 0 || bytes == 0)
       return;
     View margins = {b.offset(result.pointer, start),
                     result.kind,
                     {result.strides[0], rowBytes, size}};
-    forEachVector(countTasks, {shape[0], rows, bytes / size},
+    forEachVector(countTasks, {shape[0], rows, bytes.floorDiv(size)},
                   target.lanes * 4 / size, [&](const Lanes &lanes) {
                     margins.store(b, lanes, b.splat(zero, lanes.count));
                   });
   };
   // In memory, one row's right margin runs on into the next row's left.
-  int64_t before = top * rowBytes + left * pixelBytes;
-  int64_t rowEnd = shape[2] * pixelBytes;
+  Size before = top * rowBytes + left * pixelBytes;
+  Size rowEnd = shape[2] * pixelBytes;
   fill(-before, 1, before);
   fill(rowEnd, shape[1] - 1, (right + left) * pixelBytes);
   fill((shape[1] - 1) * rowBytes + rowEnd, 1,

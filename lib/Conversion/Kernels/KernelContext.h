@@ -30,6 +30,7 @@ struct Phase {
   bool isSecond;
   /// What the frame's fields of these names point to.
   Segment *parameters, *weights;
+  KernelSizes *sizes;
 
   std::string getName() const;
 };
@@ -55,15 +56,14 @@ public:
     return views[1 + kernel->getNumOperands() + index];
   }
 
-  /// Returns a shape in which the batch is unknown only if it can vary.
-  Shape getLoopShape(Value tensor) const;
-  /// Returns the dimensions of such a shape, with `samples` as its batch.
-  static Indices getExtents(ArrayRef<int64_t> shape, Index samples);
+  /// Returns the sizes of a chunk's part of a tensor.
+  Sizes getLoopShape(Value tensor) const;
+  /// Returns how many of what `count` counts come before this chunk.
+  Index countEarlier(const Size &count) const;
 
   /// Returns a counter that gives each task a fitting amount of work, when each
   /// element of `shape` costs `cost` simple operations.
-  virtual TaskCounter splitWork(ArrayRef<int64_t> shape,
-                                int64_t cost) const = 0;
+  virtual TaskCounter splitWork(ArrayRef<Size> shape, int64_t cost) const = 0;
   static Index countOneTask(const Frame &frame) {
     return frame.batch.builder->index(1);
   }
@@ -73,9 +73,10 @@ public:
                               function_ref<void(Indices)> body) = 0;
   /// Emits `body` for this task's share of a shape with two or more axes, in
   /// vectors of at most `lanes` along the last. If `lanes` is a multiple of 8,
-  /// so is the start of each.
+  /// so is the start of each. It must be a power of 2 unless that axis is
+  /// static.
   virtual void forEachVector(const TaskCounter &countTasks,
-                             ArrayRef<int64_t> shape, int64_t lanes,
+                             ArrayRef<Size> shape, int64_t lanes,
                              function_ref<void(const Lanes &)> body) = 0;
   /// Returns the lines of a layer to compute, if they are not the task's own.
   virtual std::optional<std::pair<Index, Index>> getForcedLines() const {
@@ -107,6 +108,7 @@ public:
   KernelOp kernel;
   bool isSecondPhase;
   const Target &target;
+  KernelSizes &sizes;
   int64_t chunk;
   Frame frame;
   Index batch, task;

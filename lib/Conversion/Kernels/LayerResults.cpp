@@ -81,13 +81,13 @@ CountConverter::CountConverter(KernelContext &context, BinaryOp op)
                          axis.classOfOutput.data())
               .getBytes()));
   } else {
-    weights = weights.reshape({outputs, 1, 1, countTerms(op)});
+    weights = weights.reshape({outputs, 1, 1, op.getDepth()});
   }
   Tensor values = isSigned
                       ? computeSignedBases(weights, axes[0], axes[1])
                       : computeUnsignedBases(weights).reshape({1, 1, outputs});
   bases = {context.addParameters(values.getBytes()), ElementKind::I32,
-           getDenseStrides(values.getShape(), 4)};
+           getStrides(toSizes(values.getShape()), 4)};
 }
 
 Value CountConverter::operator()(const Lanes &lanes, Value counts) const {

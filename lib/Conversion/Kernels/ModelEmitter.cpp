@@ -13,8 +13,8 @@ using namespace mlir;
 using namespace qkit;
 using namespace qkit::codegen;
 
-ModelEmitter::ModelEmitter(FuncOp model)
-    : model(model), b(UnknownLoc::get(model.getContext()), model),
+ModelEmitter::ModelEmitter(FuncOp model, KernelSizes &sizes)
+    : model(model), sizes(sizes), b(UnknownLoc::get(model.getContext()), model),
       kernels(model.getOps<KernelOp>()) {
   for (ConstantOp constant : model.getOps<ConstantOp>())
     constantSegments[constant] = blob.addConstant(constant.getTensor());
@@ -25,12 +25,36 @@ ModelEmitter::ModelEmitter(FuncOp model)
   weights = entry.getArgument(1);
   workspace = entry.getArgument(2);
   buffers = entry.getArgument(3);
-  extents = entry.getArgument(4);
-  batch = hasBatch(model) ? b.loadIndex(extents, 0) : b.index(1);
+  registers = entry.getArgument(4);
+  batch = sizes.hasBatch() ? b.loadIndex(registers, KernelSizes::kBatch)
+                           : b.index(1);
+  b.bindSymbol(KernelSizes::kBatch, batch.value);
+  for (Value input : model.getArguments()) {
+    for (int64_t size : getShape(input)) {
+      if (size == kDynamic)
+        b.bindSymbol(firstSlot, b.loadIndex(registers, firstSlot).value);
+      ++firstSlot;
+    }
+  }
 }
 
 Value ModelEmitter::locateSegment(int64_t number) {
   return b.load(b.offset(weights, number * kPointerBytes), b.getPointerType());
+}
+
+Value ModelEmitter::locate(BufferAttr buffer) {
+  if (buffer.getSpace() != Space::Slot)
+    return b.offset(workspace, buffer.getPosition());
+  return b.offset(workspace,
+                  b.loadIndex(registers, firstSlot + buffer.getPosition()) *
+                      int64_t{kBufferAlignment});
+}
+
+/// Returns the part of `bytes` that belongs to the samples of earlier chunks.
+Index ModelEmitter::skipSamples(const Size &bytes, Index firstSample) {
+  return bytes.dependsOn(KernelSizes::kBatch)
+             ? firstSample * KernelSizes::withBatch(bytes, 1)
+             : b.index(0);
 }
 
 /// Returns the address of `tensor` for the chunk that starts at `firstSample`.
@@ -44,26 +68,18 @@ Value ModelEmitter::locate(Value tensor, Index firstSample) {
     BufferAttr buffer = KernelOp::getBufferOf(tensor);
     // A chain of kernels finds its own rings.
     if (buffer.getSpace() != Space::Result)
-      return b.offset(workspace, buffer.getPosition());
+      return locate(buffer);
     position = model.getNumArguments() + buffer.getPosition();
   } else {
     position = cast<BlockArgument>(tensor).getArgNumber();
   }
   Value start =
       b.load(b.offset(buffers, position * kPointerBytes), b.getPointerType());
-  if (!isBatch(getShape(tensor)) || getExtent(tensor) != Extent::Batch)
+  if (getExtent(tensor) != Extent::Batch)
     return start;
-  return b.offset(start,
-                  firstSample * (countElements(getShape(tensor)) *
-                                 getElementSize(getElementKind(tensor))));
-}
-
-/// Returns the first dimension of a table or a list.
-Index ModelEmitter::getLength(Value tensor) {
-  if (int64_t size = getShape(tensor).front(); size != kDynamic)
-    return b.index(size);
-  return b.loadIndex(extents,
-                     int64_t{1} + cast<BlockArgument>(tensor).getArgNumber());
+  Size bytes =
+      multiply(sizes.getSizes(tensor)) * getElementSize(getElementKind(tensor));
+  return b.offset(start, skipSamples(bytes, firstSample));
 }
 
 ModelEmitter::List ModelEmitter::describeList(KernelOp kernel,
@@ -73,30 +89,35 @@ ModelEmitter::List ModelEmitter::describeList(KernelOp kernel,
   return {op.getSplit(),
           getElementKind(segments),
           locate(segments, b.index(0)),
-          KernelContext::getExtents(getShape(op), batch).front(),
+          getLength(op),
           indices,
           op.getWeights() ? getLength(kernel.getInputFor(op.getWeights()))
                           : indices};
 }
 
 Frame ModelEmitter::makeFrame(KernelOp kernel, Index firstSample) {
-  Frame frame = {.batch = (batch - firstSample).min(getChunk(model)),
-                 .faults = faults.lookup(kernel)};
+  Frame frame = {.batch = chunk, .faults = faults.lookup(kernel)};
   for (Value tensor : getFrameTensors(kernel))
     frame.tensors.push_back(locate(tensor, firstSample));
   if (BufferAttr scratch = kernel.getScratchAttr())
-    frame.scratch = b.offset(workspace, scratch.getPosition());
+    frame.scratch = locate(scratch);
   if (frame.faults)
     frame.firstSample = firstSample.value;
 
-  auto op = dyn_cast_if_present<BagOp>(kernel.getAnchor());
-  if (op)
-    frame.rows = getLength(kernel.getInputFor(op.getTable())).value;
-  if (Value all = boundaries.lookup(kernel)) {
-    frame.indices = getLength(kernel.getInputFor(op.getIndices())).value;
-    frame.boundaries =
-        isBatch(getShape(kernel)) ? b.offset(all, firstSample * 8) : all;
-  }
+  if (Value all = boundaries.lookup(kernel))
+    frame.boundaries = b.offset(
+        all, skipSamples(8 * sizes.getSizes(kernel).front(), firstSample));
+
+  Sizes all = llvm::map_to_vector<4>(
+      kernel.getSizes(), [&](Value size) { return sizes.getSize(size); });
+  for (Value tensor : getFrameTensors(kernel))
+    all.append(sizes.getSizes(tensor));
+  llvm::SmallSetVector<unsigned, 4> symbols;
+  for (const Size &size : all)
+    symbols.insert_range(size.getSymbols());
+  symbols.remove(KernelSizes::kBatch);
+  for (unsigned symbol : symbols)
+    frame.symbols.emplace_back(symbol, b.index(Size::getSymbol(symbol)).value);
   return frame;
 }
 
@@ -105,13 +126,18 @@ static bool hasSecondPhase(KernelOp kernel) {
 }
 
 void ModelEmitter::emitChunk(Index firstSample) {
+  chunk = (batch - firstSample).min(getChunk(model));
+  b.bindSymbol(KernelSizes::kBatch, chunk.value);
   for (int64_t step = 0; step < std::ssize(kernels); ++step) {
     KernelOp kernel = kernels[step];
+    if (llvm::is_contained(getShape(kernel), 0))
+      continue;
     Frame frame = makeFrame(kernel, firstSample);
     for (bool isSecond : {false, true}) {
       if (isSecond && !hasSecondPhase(kernel))
         break;
-      Phase phase = {kernel, step, isSecond, &blob.addSegment()};
+      Phase phase = {kernel,  step,  isSecond, &blob.addSegment(),
+                     nullptr, &sizes};
       if (kernel.getSchedule() && !isSecond)
         phase.weights = &blob.addSegment();
       frame.parameters = locateSegment(phase.parameters->number);

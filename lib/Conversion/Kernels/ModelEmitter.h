@@ -14,14 +14,14 @@
 namespace qkit::codegen {
 
 /// Checks that a model is scheduled for a GPU or a CPU, and has a memory plan.
-LogicalResult verifyPlanned(FuncOp model, bool forGpu);
+FailureOr<KernelSizes> verifyPlanned(FuncOp model, bool forGpu);
 
 /// Replaces a planned model by `qkit_main`, which takes one chunk of samples
 /// after another through the kernels, and by the module's `qkit.weights`. A
 /// subclass emits each kernel's function and its launch.
 class ModelEmitter {
 public:
-  explicit ModelEmitter(FuncOp model);
+  ModelEmitter(FuncOp model, KernelSizes &sizes);
   ModelEmitter(const ModelEmitter &) = delete;
   ModelEmitter &operator=(const ModelEmitter &) = delete;
   virtual ~ModelEmitter() = default;
@@ -50,6 +50,7 @@ protected:
   mlir::FunctionOpInterface deduplicate(mlir::FunctionOpInterface function);
 
   FuncOp model, entry;
+  KernelSizes &sizes;
   /// Inserts into the entry.
   CodeBuilder b;
   Value runContext;
@@ -57,14 +58,20 @@ protected:
 private:
   Value locateSegment(int64_t number);
   Value locate(Value tensor, Index firstSample);
-  Index getLength(Value tensor);
+  Value locate(BufferAttr buffer);
+  Index skipSamples(const Size &bytes, Index firstSample);
+  Index getLength(Value tensor) {
+    return b.index(sizes.getSizes(tensor).front());
+  }
   List describeList(KernelOp kernel, SparseLengthsReduceOp op);
   Frame makeFrame(KernelOp kernel, Index firstSample);
   void emitChunk(Index firstSample);
 
   WeightsBlob blob;
-  Value weights, workspace, buffers, extents;
-  Index batch;
+  Value weights, workspace, buffers, registers;
+  /// The register of the first slot's offset.
+  int64_t firstSlot = 1;
+  Index batch, chunk;
   SmallVector<KernelOp> kernels;
   llvm::DenseMap<Value, int64_t> constantSegments;
   llvm::DenseMap<Operation *, Value> boundaries, faults;

@@ -15,7 +15,7 @@ using Piece = Row::Piece;
 using enum Row::Order;
 
 Lanes Row::getLanes(const Piece &piece) const {
-  Lanes lanes = {first, piece.count, axis};
+  Lanes lanes = {first, piece.count, axis, piece.valid};
   lanes.start[axis] = piece.start;
   return lanes;
 }
@@ -46,6 +46,9 @@ static Value spread(CodeBuilder &b, Value one, int64_t count) {
   return b.splat(b.emit<vector::ExtractOp>(one, 0), count);
 }
 
+/// Where the stack has no room for a softmax's powers, they are computed twice.
+static constexpr int64_t kMostKept = 4096;
+
 RowFunction::RowFunction(KernelContext &context, AxisOp op)
     : context(context), b(context.b), op(op) {
   if (!isa<SoftmaxOp>(op))
@@ -58,11 +61,10 @@ RowFunction::RowFunction(KernelContext &context, AxisOp op)
   inputScale = loadScale(op->getOperand(0));
   resultScale = loadScale(result);
   round.emplace(context, result, Rounder::kUnbounded);
-  // Where the stack has no room for the powers, they are emitted twice.
-  constexpr int64_t kMostKept = 4096;
   if (int64_t length = getShape(result)[op.getAxis()];
       length <= kMostKept && !context.target.isGpu())
-    kept = b.allocateWords(llvm::divideCeilSigned(length, 2));
+    kept = b.allocateWords(
+        llvm::divideCeilSigned(length == kDynamic ? kMostKept : length, 2));
 }
 
 /// Returns whether probabilities only become codes, so that the last bits of
@@ -102,18 +104,31 @@ void RowFunction::emitSoftmax(const Row &row, Row::Terms load,
     return emitExponential(
         b, b.emit<arith::MulFOp>(below, b.splat(inputScale, piece.count)));
   };
+  auto isKept = [&](const Piece &piece) {
+    return row.length.isStatic() ? Value() : piece.start.isLess(kMostKept);
+  };
+  auto getKeptPowers = [&](const Piece &piece) {
+    Type type = CodeBuilder::getVectorType(piece.count, f32);
+    auto load = [&]() -> Values {
+      return {b.load(b.offset(kept, piece.start * 4), type)};
+    };
+    Value condition = isKept(piece);
+    return condition
+               ? b.choose(condition, type, load,
+                          [&]() -> Values { return {getPowers(piece)}; })[0]
+               : load()[0];
+  };
   Value sum = fold<arith::AddFOp>(row, f32, 0, [&](const Piece &piece) {
     Value powers = getPowers(piece);
     if (kept)
-      b.store(b.offset(kept, piece.start * 4), powers);
+      row.where(isKept(piece),
+                [&] { b.store(b.offset(kept, piece.start * 4), powers); });
     return powers;
   });
 
   bool multiplies = isGpu && losesTinyShares(op->getResult(0));
   row.forEachPiece([&](const Piece &piece) {
-    Value shares = kept ? b.load(b.offset(kept, piece.start * 4),
-                                 CodeBuilder::getVectorType(piece.count, f32))
-                        : getPowers(piece);
+    Value shares = kept ? getKeptPowers(piece) : getPowers(piece);
     auto divide = [&](Value divisor) {
       shares = multiplies ? emitQuotients(b, shares, divisor)
                           : b.emit<arith::DivFOp>(shares,
@@ -130,7 +145,7 @@ void RowFunction::emitSoftmax(const Row &row, Row::Terms load,
 static Value findIndex(const Row &row, Row::Terms load, Value largest,
                        bool wantsLast) {
   CodeBuilder &b = row.b;
-  double none = wantsLast ? 0 : static_cast<double>(row.length);
+  double none = wantsLast ? 0 : static_cast<double>(kMostElements);
   auto getIndices = [&](const Piece &piece) {
     Value values = load(piece), wanted = spread(b, largest, piece.count);
     Value lanes = arith::ConstantOp::create(
@@ -160,8 +175,9 @@ static Value reduceRow(const Row &row, Row::Terms load, ReduceOp op,
     return fold<Add>(row, type, 0, load);
   case Combiner::Mean: {
     Value sum = fold<Add>(row, type, 0, load);
-    return b.emit<arith::DivFOp>(
-        sum, b.constant(sum.getType(), static_cast<double>(row.length)));
+    Value count =
+        b.emit<arith::SIToFPOp>(b.getF32Type(), b.index(row.length).value);
+    return b.emit<arith::DivFOp>(sum, b.splatLike(count, sum));
   }
   case Combiner::Product:
     return fold<Multiply>(row, type, 1, load);

@@ -19,6 +19,14 @@ public:
   /// The ops' definition has this many partial results.
   static constexpr int64_t kPartials = 32;
 
+  /// Each half that holds no term would only add the identity.
+  static int64_t countPartials(const Size &length) {
+    return length.isStatic()
+               ? std::clamp<int64_t>(llvm::PowerOf2Ceil(length.getStatic()), 1,
+                                     kPartials)
+               : kPartials;
+  }
+
   /// Consecutive elements that are in one vector.
   struct Piece {
     Index start;
@@ -27,15 +35,17 @@ public:
     size_t number = 0;
     /// If set, false where the piece only repeats the end of the row.
     Value exists;
+    /// As in a `Span`.
+    Value valid;
   };
   using Terms = function_ref<Value(const Piece &)>;
   using Combine = function_ref<Value(Value, Value)>;
   /// An operation whose grouping can change a result is `Fixed`.
   enum class Order { Fixed, Any };
 
-  Row(Indices first, size_t axis, int64_t length)
+  Row(Indices first, size_t axis, Size length)
       : b(*first.front().builder), first(std::move(first)), axis(axis),
-        length(length) {}
+        length(std::move(length)) {}
   Row(const Row &) = default;
   Row &operator=(const Row &) = delete;
   virtual ~Row() = default;
@@ -54,7 +64,7 @@ public:
   CodeBuilder &b;
   Indices first;
   size_t axis;
-  int64_t length;
+  Size length;
 
 protected:
   /// Combines the upper half of the lanes into the lower, until one is left.
@@ -81,7 +91,7 @@ private:
   mutable AxisOp op;
   Value inputScale, resultScale;
   std::optional<Rounder> round;
-  /// Room for a row of powers, if there is any.
+  /// Room for the first powers of a row, if there is any.
   Value kept;
 };
 

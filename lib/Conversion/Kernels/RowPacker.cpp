@@ -76,7 +76,7 @@ void RowPacker::reportRow(Index row, Value min, Value max) {
                                           sofar[0], column.min(sofar[0]))
                                      .value};
                        })[0]);
-  Index position = isBatched ? row + context.frame.firstSample : row;
+  Index position = row + context.countEarlier(rows);
   b.branch(
       firstBad.equals(format.width),
       [&] {

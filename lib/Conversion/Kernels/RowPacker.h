@@ -16,7 +16,8 @@ class RowPacker {
 public:
   RowPacker(KernelContext &context, RowwiseQuantizeOp op)
       : format(op.getFormat()), input(context.getView(op.getInput())),
-        context(context), b(context.b), isBatched(isBatch(getShape(op))) {}
+        context(context), b(context.b),
+        rows(context.sizes.getSizes(op).front()) {}
 
   /// Returns `i32`s in the order of some elements. -0 comes before +0, and a
   /// NaN beyond the infinity of its sign.
@@ -49,7 +50,7 @@ private:
 
   KernelContext &context;
   CodeBuilder &b;
-  bool isBatched;
+  Size rows;
 };
 
 } // namespace qkit::codegen

@@ -21,7 +21,7 @@ public:
   RowReader(KernelContext &context, TableOp op);
 
   bool isFused() const { return format.has_value(); }
-  int64_t getRowBytes() const { return table.strides.front(); }
+  int64_t getRowBytes() const { return table.strides.front().getStatic(); }
   int64_t getElementBits() const {
     return format ? format->bits : countBits(table.kind);
   }

@@ -13,13 +13,13 @@ using namespace qkit;
 using namespace qkit::codegen;
 
 static LogicalResult verifyBuffer(KernelOp kernel, BufferAttr buffer,
-                                  int64_t bytes) {
+                                  const Size &bytes, int64_t mostSlots) {
   auto model = kernel->getParentOfType<FuncOp>();
-  int64_t workspace =
-      model->getAttrOfType<IntegerAttr>(kWorkspaceAttr).getInt();
-  if (buffer.getSpace() == Space::Result
-          ? buffer.getPosition() >= model.getNumResults()
-          : buffer.getPosition() > workspace - bytes)
+  Size end = model->getAttrOfType<IntegerAttr>(kWorkspaceAttr).getInt() + 1 -
+             KernelSizes::withBatch(bytes, getChunk(model));
+  if (buffer.getSpace() != Space::Workspace)
+    end = buffer.getSpace() == Space::Slot ? mostSlots : model.getNumResults();
+  if (!end.isStatic() || buffer.getPosition() >= end.getStatic())
     return kernel.emitOpError(
                "has a buffer outside the results and the workspace: ")
            << buffer;
@@ -37,7 +37,7 @@ static bool liesInConcat(Value result, BufferAttr buffer) {
     return false;
   BufferAttr whole = reader.getBufferAttr();
   int64_t total = getShape(reader).back();
-  return whole.getSpace() == Space::Workspace &&
+  return whole.getSpace() == buffer.getSpace() &&
          whole.getPosition() == buffer.getPosition() &&
          whole.getHalo() == buffer.getHalo() &&
          buffer.getChannels()[1] == total &&
@@ -65,28 +65,32 @@ static bool hasPadding(KernelOp kernel) {
   return needed.empty() || llvm::equal(halo, needed, std::greater_equal());
 }
 
-LogicalResult codegen::verifyPlanned(FuncOp model, bool forGpu) {
-  if (failed(verifyScheduled(model)))
+FailureOr<KernelSizes> codegen::verifyPlanned(FuncOp model, bool forGpu) {
+  FailureOr<KernelSizes> sizes = verifyScheduled(model);
+  if (failed(sizes))
     return failure();
   if (const Target &target = getTarget(model); target.isGpu() != forGpu)
     return model.emitOpError("is scheduled for '")
            << target.name << "', which is not a " << (forGpu ? "GPU" : "CPU");
   auto kernels = model.getOps<KernelOp>();
-  auto isPlanned = [](KernelOp kernel) {
+  auto isPlanned = [&](KernelOp kernel) {
     return llvm::all_of(kernel->getResults(), KernelOp::getBufferOf) &&
-           (kernel.getScratch() || getScratchBytes(kernel) == 0);
+           (kernel.getScratch() || getScratchBytes(kernel, *sizes) == 0);
   };
   if (!model->hasAttr(kWorkspaceAttr) || kernels.empty() ||
       !llvm::all_of(kernels, isPlanned))
     return model.emitOpError("has no memory plan; run qkit-plan-memory first");
 
-  KernelGroups groups(model);
+  KernelGroups groups(model, *sizes);
+  // A kernel has at most two side results, and scratch memory.
+  int64_t mostSlots = 4 * llvm::range_size(kernels);
   for (KernelOp kernel : kernels) {
     if (ScheduleAttr schedule = kernel.getScheduleAttr())
-      if (llvm::Error error = checkAlgorithm(
-              schedule.getAlgorithm(),
-              describeLayer(cast<LayerOp>(kernel.getAnchor()), getChunk(model)),
-              getTarget(model)))
+      if (llvm::Error error =
+              checkAlgorithm(schedule.getAlgorithm(),
+                             describeLayer(cast<LayerOp>(kernel.getAnchor()),
+                                           *sizes, getChunk(model)),
+                             getTarget(model)))
         return kernel.emitOpError("cannot keep its schedule: ")
                << llvm::toString(std::move(error));
     if (!hasPadding(kernel))
@@ -101,19 +105,18 @@ LogicalResult codegen::verifyPlanned(FuncOp model, bool forGpu) {
       if (!buffer.getChannels().empty() && !liesInConcat(result, buffer) &&
           !padsPixels(result, buffer))
         return kernel.emitOpError("has channels outside those of a concat");
-      Shape shape = getBufferShape(result, getChunk(model), buffer);
       if (failed(verifyBuffer(kernel, buffer,
-                              countElements(shape) *
-                                  getElementSize(getElementKind(result)))))
+                              getBufferBytes(result, *sizes, buffer),
+                              mostSlots)))
         return failure();
     }
     // A second phase would be launched outside the kernel's group.
-    if (forGpu && kernel.getScratch() && getScratchBytes(kernel) == 0)
+    if (forGpu && kernel.getScratch() && getScratchBytes(kernel, *sizes) == 0)
       return kernel.emitOpError("has scratch memory, but only one phase");
     if (kernel.getScratch() &&
         failed(verifyBuffer(kernel, kernel.getScratchAttr(),
-                            getScratchBytes(kernel))))
+                            getScratchBytes(kernel, *sizes), mostSlots)))
       return failure();
   }
-  return success();
+  return sizes;
 }

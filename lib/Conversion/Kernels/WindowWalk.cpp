@@ -16,16 +16,17 @@ WindowWalk::WindowWalk(KernelContext &context, LayerOp op, const Layer &layer)
   if (!windowed)
     return;
   auto [down, across] = windowed.getWindow();
-  int64_t &rowBytes = corners.strides[1], &pixelBytes = corners.strides[2];
+  Size &rowBytes = corners.strides[1], &pixelBytes = corners.strides[2];
   rows = down.size;
   rowRuns = layer.getRuns() / rows;
-  rowStride = down.dilation * rowBytes;
-  runStride = across.dilation * pixelBytes;
+  // The one row of a signal may have any length.
+  rowStride = rows > 1 ? down.dilation * rowBytes.getStatic() : 0;
+  runStride = across.dilation * pixelBytes.getStatic();
   corners.pointer =
       context.b.offset(corners.pointer, -down.padBefore * rowBytes -
                                             across.padBefore * pixelBytes);
-  rowBytes *= down.stride;
-  pixelBytes *= across.stride;
+  rowBytes = rowBytes * down.stride;
+  pixelBytes = pixelBytes * across.stride;
 }
 
 Shape WindowWalk::getOffsets(int64_t length, int64_t bytes) const {

@@ -18,7 +18,9 @@ struct WindowWalk {
 
   /// Returns the input's offset at each `bytes` of each run of that `length`.
   Shape getOffsets(int64_t length, int64_t bytes) const;
-  int64_t getPixelStride() const { return corners.strides.end()[-2]; }
+  int64_t getPixelStride() const {
+    return corners.strides.end()[-2].getStatic();
+  }
 
   /// From the coordinates of a result's pixel to its first tap.
   View corners;

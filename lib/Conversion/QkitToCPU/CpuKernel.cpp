@@ -12,15 +12,15 @@ using namespace mlir;
 using namespace qkit;
 using namespace qkit::codegen;
 
-TaskCounter CpuKernel::splitWork(ArrayRef<int64_t> shape, int64_t cost) const {
+TaskCounter CpuKernel::splitWork(ArrayRef<Size> shape, int64_t cost) const {
   // A few microseconds repay handing a task to another thread. Less will do if
   // cores would stay idle, as each then also brings its cache.
   constexpr int64_t kTaskCost = 1 << 16, kLeastTaskCost = 1 << 12;
   return
-      [shape = Shape(shape), cost, cores = target.cores](const Frame &frame) {
+      [shape = Sizes(shape), cost, cores = target.cores](const Frame &frame) {
         constexpr int64_t kMostTasks = 1 << 12;
-        Index elements =
-            frame.batch.builder->multiply(getExtents(shape, frame.batch));
+        CodeBuilder &b = *frame.batch.builder;
+        Index elements = b.multiply(b.indices(shape));
         auto countTasks = [&](int64_t taskCost) {
           return elements.divideUp(llvm::divideCeilSigned(taskCost, cost));
         };
@@ -44,35 +44,41 @@ void CpuKernel::forEachInShare(const TaskCounter &countTasks,
 }
 
 void CpuKernel::forEachVector(const TaskCounter &countTasks,
-                              ArrayRef<int64_t> shape, int64_t lanes,
+                              ArrayRef<Size> shape, int64_t lanes,
                               function_ref<void(const Lanes &)> body) {
   // The grid's points are patches of several short rows, or of part of a long
   // one.
   int64_t patchElements = target.cores > 1 ? 1024 : 4096;
-  int64_t length = shape.back();
-  int64_t patchRows = std::max<int64_t>(patchElements / length, 1);
-  Indices grid = getExtents(shape, batch);
+  const Size &length = shape.back();
+  Index patchRows = (b.index(patchElements) / b.index(length).max(1)).max(1);
+  Indices grid = b.indices(shape);
   Index &rowPatches = grid[grid.size() - 2], rows = rowPatches;
-  rowPatches = rows.divideUp(patchRows);
+  rowPatches = (rows + (patchRows - 1)) / patchRows;
   grid.back() = grid.back().divideUp(patchElements);
 
   forEachInShare(countTasks, grid, [&](Indices point) {
-    Index patch = point.pop_back_val(),
+    Index patch = point.pop_back_val(), first = patch * patchElements,
           firstRow = point.pop_back_val() * patchRows;
     b.loop(firstRow, (firstRow + patchRows).min(rows), 1, [&](Index row) {
-      auto emitColumns = [&](int64_t count) {
-        b.forEachVector(count, lanes, [&](Index column, int64_t width) {
-          Indices start = point;
-          start.append({row, patch * patchElements + column});
-          body(Lanes::alongLastAxis(start, width));
-        });
+      Indices outer = point;
+      outer.push_back(row);
+      auto emitSpan = [&](Span span, ValueRange = {}) {
+        span.start = first + span.start;
+        body(Lanes::after(outer, span));
+        return Values();
       };
-      if (length % patchElements == 0)
-        return emitColumns(patchElements);
+      if (!length.isStatic()) {
+        b.reduceSpans((b.index(length) - first).min(patchElements),
+                      length.getAlignment(lanes), lanes, {}, emitSpan);
+        return;
+      }
+      auto emitWhole = [&] { b.forEachSpan(patchElements, lanes, emitSpan); };
+      int64_t rest = length.getStatic() % patchElements;
+      if (rest == 0)
+        return emitWhole();
       b.branch(
-          patch.equals(length / patchElements),
-          [&] { emitColumns(length % patchElements); },
-          [&] { emitColumns(patchElements); });
+          patch.equals(length.getStatic() / patchElements),
+          [&] { b.forEachSpan(rest, lanes, emitSpan); }, emitWhole);
     });
   });
 }

@@ -34,12 +34,12 @@ public:
   /// Returns memory of that size, as `KernelFunction` describes it.
   Value getThreadMemory(int64_t bytes) { return memory.take(bytes); }
 
-  TaskCounter splitWork(ArrayRef<int64_t> shape, int64_t cost) const override;
+  TaskCounter splitWork(ArrayRef<Size> shape, int64_t cost) const override;
   /// Returns the first and the end of this task's even share of `count` items.
   std::pair<Index, Index> getShare(const TaskCounter &countTasks, Index count);
   void forEachInShare(const TaskCounter &countTasks, ArrayRef<Index> grid,
                       function_ref<void(Indices)> body) override;
-  void forEachVector(const TaskCounter &countTasks, ArrayRef<int64_t> shape,
+  void forEachVector(const TaskCounter &countTasks, ArrayRef<Size> shape,
                      int64_t lanes,
                      function_ref<void(const Lanes &)> body) override;
   void report(Fault::Kind kind, Index position, Index value,

@@ -56,11 +56,7 @@ private:
 
 BagEmitter::BagEmitter(CpuKernel &context, BagOp op)
     : context(context), b(context.b), op(op), reader(context, op),
-      indexCount(
-          context.frame.indices
-              ? b.index(context.frame.indices)
-              : b.multiply(KernelContext::getExtents(
-                    context.getLoopShape(op.getIndices()), context.batch))),
+      indexCount(b.index(multiply(context.getLoopShape(op.getIndices())))),
       flag(b.storeWords(b.index(0).value)) {}
 
 /// A prefetch cannot fault, so this index needs no check.
@@ -103,7 +99,7 @@ void BagEmitter::emitStrip(const Bag &bag, const Strip &strip,
 void BagEmitter::emitBag(const Bag &bag) const {
   // These hold the scale, the bias, and what unpacks the codes.
   constexpr int64_t kSpareRegisters = 4, kLanes = RowReader::kLanes;
-  int64_t width = reader.shape.back();
+  int64_t width = reader.width;
   int64_t strips = llvm::divideCeilSigned(
       width,
       (context.target.registers - kSpareRegisters) * context.target.lanes);
@@ -127,18 +123,15 @@ void BagEmitter::emitBag(const Bag &bag) const {
 }
 
 /// Gives each task a few microseconds of rows, and at least one bag.
-static TaskCounter splitBags(BagOp op, Shape bags) {
-  int64_t width = bags.pop_back_val();
-  std::optional<int64_t> length;
-  if (isa<GatherReduceOp>(op))
-    length = getShape(op.getIndices()).back();
-  return [=](const Frame &frame) {
+static TaskCounter splitBags(const BagReader &reader) {
+  return [bags = multiply(ArrayRef(reader.shape).drop_back()),
+          length = reader.length, width = reader.width](const Frame &frame) {
     constexpr int64_t kTaskElements = 1 << 16, kMostTasks = 1 << 12;
     CodeBuilder &b = *frame.batch.builder;
-    Index count = b.multiply(KernelContext::getExtents(bags, frame.batch));
-    Index reads = length ? count * *length
-                         : b.loadIndex(frame.boundaries, count) -
-                               b.loadIndex(frame.boundaries, 0);
+    Index count = b.index(bags);
+    Index reads = !frame.boundaries ? count * length
+                                    : b.loadIndex(frame.boundaries, count) -
+                                          b.loadIndex(frame.boundaries, 0);
     return (reads + count)
         .divideUp(llvm::divideCeilSigned(kTaskElements, width))
         .min(count)
@@ -147,10 +140,9 @@ static TaskCounter splitBags(BagOp op, Shape bags) {
 }
 
 TaskCounter BagEmitter::emit() {
-  TaskCounter countTasks = splitBags(op, reader.shape);
+  TaskCounter countTasks = splitBags(reader);
   auto [first, end] = context.getShare(
-      countTasks, b.multiply(KernelContext::getExtents(
-                      ArrayRef(reader.shape).drop_back(), context.batch)));
+      countTasks, b.multiply(b.indices(ArrayRef(reader.shape).drop_back())));
   b.loop(first, end, 1, [&](Index bag) { emitBag(reader.getBag(bag)); });
 
   b.branch(b.loadIndex(flag, 0).equals(1), [&] {

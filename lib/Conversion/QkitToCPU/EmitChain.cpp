@@ -30,15 +30,15 @@ public:
     return Rows(first + rows.first, first + rows.second);
   }
   /// Takes `[N, H, W]` or `[N, H, W, C]`.
-  void forEachVector(const TaskCounter &, ArrayRef<int64_t> shape,
-                     int64_t lanes,
+  void forEachVector(const TaskCounter &, ArrayRef<Size> shape, int64_t lanes,
                      function_ref<void(const Lanes &)> body) override {
     auto emitAt = [&](Indices start) {
       start.emplace_back();
-      b.forEachVector(shape.back(), lanes, [&](Index first, int64_t count) {
-        start.back() = first;
-        body(Lanes::alongLastAxis(start, count));
-      });
+      b.forEachVector(shape.back().getStatic(), lanes,
+                      [&](Index first, int64_t count) {
+                        start.back() = first;
+                        body(Lanes::alongLastAxis(start, count));
+                      });
     };
     b.loop(rows.first, rows.second, 1, [&](Index y) {
       if (shape.size() == 3)
@@ -105,8 +105,9 @@ ChainEmitter::ChainEmitter(ArrayRef<Stage> stages, ThreadMemory &memory)
         {cast<WindowOp>(reader.getAnchor()).getWindow().rows,
          getShape(writer)[1],
          buffer.getHalo().empty() ? 0 : buffer.getHalo().front(),
-         getDenseStrides(getBufferShape(writer, 1, buffer),
-                         getElementSize(getElementKind(writer)))[1]});
+         getStrides(getBufferShape(writer, *stage.phase.sizes, buffer),
+                    getElementSize(getElementKind(writer)))[1]
+             .getStatic()});
   }
   // Enough tasks for the threads, and rings that leave the cache room.
   constexpr int64_t kLeastTasks = 8;
@@ -213,12 +214,9 @@ TaskCounter ChainEmitter::emit(Index task) {
     emitGenericKernel(context);
   }
 
-  bool hasBatch = isBatch(getShape(last));
   return
-      [sampleTasks, hasBatch, samples = getShape(last)[0]](const Frame &frame) {
-        return (hasBatch ? frame.batch : frame.batch.builder->index(samples)) *
-               sampleTasks;
-      };
+      [tasks = stages.back().phase.sizes->getSizes(last).front() * sampleTasks](
+          const Frame &frame) { return frame.batch.builder->index(tasks); };
 }
 
 TaskCounter codegen::emitChain(ArrayRef<Stage> stages, Index task,

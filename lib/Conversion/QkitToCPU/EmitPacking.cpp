@@ -40,10 +40,9 @@ static RowPacker::Grid writeHeader(CodeBuilder &b, RowPacker &packer,
 TaskCounter codegen::emitPacking(CpuKernel &context, RowwiseQuantizeOp op) {
   CodeBuilder &b = context.b;
   RowPacker packer(context, op);
-  Shape shape = context.getLoopShape(op.getInput());
+  Sizes shape = context.getLoopShape(op.getInput());
   TaskCounter countTasks = context.splitWork(shape, /*cost=*/2);
-  auto [begin, end] = context.getShare(
-      countTasks, KernelContext::getExtents(shape, context.batch).front());
+  auto [begin, end] = context.getShare(countTasks, b.index(shape.front()));
 
   // A header is a long chain of dependent instructions, so the codes of the row
   // before are written while it is under way.

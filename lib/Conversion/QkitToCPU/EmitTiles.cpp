@@ -107,7 +107,8 @@ private:
 } // namespace
 
 TilesEmitter::TilesEmitter(CpuKernel &context, LayerOp op)
-    : context(context), b(context.b), layer(describeLayer(op, context.chunk)),
+    : context(context), b(context.b),
+      layer(describeLayer(op, context.sizes, context.chunk)),
       schedule(context.kernel.getScheduleAttr().getValue()),
       panels(layer, context.target, schedule), walk(context, op, layer),
       strips(context, op, walk.corners, schedule.pixels),
@@ -131,8 +132,7 @@ TilesEmitter::TilesEmitter(CpuKernel &context, LayerOp op)
 StripTile TilesEmitter::findTile(Index block, Index number, Index side) const {
   StripTile tile = {block, side, {}};
   for (int64_t i = 0; i < tileStrips; ++i)
-    tile.strips.push_back(
-        strips.findStrip(number * tileStrips + i, context.batch));
+    tile.strips.push_back(strips.findStrip(number * tileStrips + i));
   return tile;
 }
 
@@ -178,7 +178,7 @@ Value TilesEmitter::splitInput(const StripTile &tile, Index number) const {
 /// order, so one that misses would hold up those of the matrix registers.
 void TilesEmitter::finishRows(const StripTile &tile, Index begin, Index end,
                               ValueRange nextResults) const {
-  ArrayRef<int64_t> strides = context.getResultView().strides;
+  Shape strides = getStaticShape(context.getResultView().strides);
   results.forBlock(panels, tile.block, [&](Index channel, int64_t count) {
     Type type = CodeBuilder::getVectorType(count, b.getI32Type());
     b.loop(begin, end, 1, [&](Index row) {
@@ -305,7 +305,7 @@ void TilesEmitter::findTask() {
       parts > 1 &&
       layer.lines * layer.width * layer.inputBytesPerPixel <= cache / 2 &&
       panels.getSize() >= cache / 16;
-  tiles = strips.countStrips(context.batch).divideUp(tileStrips);
+  tiles = strips.countStrips(b).divideUp(tileStrips);
   Index task = context.task, bands = tiles.divideUp(schedule.taskTiles);
   firstTile =
       (sharesWeights ? task % bands : task / parts) * schedule.taskTiles;
@@ -359,7 +359,8 @@ TaskCounter TilesEmitter::emit() {
   return [strips = strips, bandStrips = tileStrips * schedule.taskTiles,
           parts = llvm::divideCeilSigned(panels.blocks, schedule.taskBlocks)](
              const Frame &frame) {
-    return strips.countStrips(frame.batch).divideUp(bandStrips) * parts;
+    return strips.countStrips(*frame.batch.builder).divideUp(bandStrips) *
+           parts;
   };
 }
 

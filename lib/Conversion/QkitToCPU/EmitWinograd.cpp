@@ -76,7 +76,7 @@ private:
   WindowWalk walk;
   LayerResults results;
   /// The shape of the result, and the same in patches.
-  Shape shape, grid;
+  Sizes shape, grid;
   int64_t bandPatches;
   /// `[point][patch][channel]` of i16, and `[patch][point][channel]` of i32.
   View inputs, products;
@@ -105,16 +105,17 @@ static Line transformProduct(ArrayRef<Wrapping> m) {
 }
 
 WinogradEmitter::WinogradEmitter(CpuKernel &context, LayerOp op)
-    : context(context), b(context.b), layer(describeLayer(op, context.chunk)),
+    : context(context), b(context.b),
+      layer(describeLayer(op, context.sizes, context.chunk)),
       schedule(context.kernel.getScheduleAttr().getValue()),
       form(Winograd::get(getStepTraits(schedule.algorithm).patchSide)),
       points(form.transform(layer)), panels(points, context.target, schedule),
       walk(context, op, layer), results(context, op, layer),
       shape(context.getLoopShape(op->getResult(0))),
-      grid{shape[0], llvm::divideCeilSigned(shape[1], form.side),
-           llvm::divideCeilSigned(shape[2], form.side)} {
-  int64_t tiles = llvm::divideCeilSigned(countElements(grid, context.chunk),
-                                         schedule.pixels);
+      grid{shape[0], shape[1].ceilDiv(form.side), shape[2].ceilDiv(form.side)} {
+  int64_t tiles = llvm::divideCeilSigned(
+      KernelSizes::estimate(qkit::multiply(grid), context.chunk),
+      schedule.pixels);
   bandPatches = schedule.pixels * std::min(schedule.taskTiles, tiles);
 
   // An odd number of lines keeps the points out of each other's cache sets.
@@ -131,16 +132,16 @@ WinogradEmitter::WinogradEmitter(CpuKernel &context, LayerOp op)
   inputs = {b.offset(tag, int64_t{kBufferAlignment}),
             ElementKind::I16,
             {pointBytes, patchBytes, 2}};
-  products = {b.offset(inputs.pointer, inputBytes), ElementKind::I32, strides};
+  products = {b.offset(inputs.pointer, inputBytes), ElementKind::I32,
+              toSizes(strides)};
 }
 
 WinogradEmitter::Patch WinogradEmitter::findPatch(Index number) const {
-  Indices at =
-      delinearize(number, KernelContext::getExtents(grid, context.batch));
+  Indices at = delinearize(number, b.indices(grid));
   Patch patch = {at[0]};
   for (size_t axis : {0, 1}) {
     Index even = at[axis + 1] * form.side;
-    bool fits = shape[axis + 1] % form.side == 0;
+    bool fits = shape[axis + 1].getStatic() % form.side == 0;
     patch.corner[axis] = fits ? even : even.min(shape[axis + 1] - form.side);
     patch.skipped[axis] = fits ? b.index(0) : even - patch.corner[axis];
   }
@@ -185,7 +186,8 @@ void WinogradEmitter::transformInputs(Index slot, const Patch &patch) const {
 void WinogradEmitter::multiply(Value panel, Index patches) const {
   int64_t pointBytes = panels.runSteps * panels.stepBytes;
   Tile tile(context, points, schedule, panels, ElementKind::I16,
-            inputs.strides[1], {{panels.runSteps, 4, panels.stepBytes}},
+            inputs.strides[1].getStatic(),
+            {{panels.runSteps, 4, panels.stepBytes}},
             bandPatches / schedule.pixels);
   // Far enough ahead for main memory.
   constexpr int64_t kLeastLead = 4096;
@@ -255,8 +257,7 @@ void WinogradEmitter::transformProducts(Index slot, const Patch &patch,
 
 TaskCounter WinogradEmitter::emit() {
   auto countPatches = [grid = grid](const Frame &frame) {
-    return frame.batch.builder->multiply(
-        KernelContext::getExtents(grid, frame.batch));
+    return frame.batch.builder->index(qkit::multiply(grid));
   };
   BandTask task(context, schedule, panels, countPatches, bandPatches);
   Index patches = task.end - task.begin;

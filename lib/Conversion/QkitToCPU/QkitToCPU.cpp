@@ -113,9 +113,12 @@ struct ConvertQkitToCPU
     : qkit::impl::ConvertQkitToCPUPassBase<ConvertQkitToCPU> {
   void runOnOperation() override {
     FailureOr<FuncOp> model = getModelFunction(getOperation());
-    if (failed(model) || failed(verifyPlanned(*model, /*forGpu=*/false)))
+    if (failed(model))
       return signalPassFailure();
-    CpuModelEmitter emitter(*model);
+    FailureOr<KernelSizes> sizes = verifyPlanned(*model, /*forGpu=*/false);
+    if (failed(sizes))
+      return signalPassFailure();
+    CpuModelEmitter emitter(*model, *sizes);
     if (failed(emitter.replaceModel()))
       return signalPassFailure();
     getOperation()->setAttr(kThreadMemoryAttr,

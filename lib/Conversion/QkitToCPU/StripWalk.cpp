@@ -10,52 +10,74 @@ using namespace mlir;
 using namespace qkit;
 using namespace qkit::codegen;
 
-StripWalk::StripWalk(KernelContext &context, LayerOp op, const View &corners,
-                     int64_t mostRows)
-    : Strips(
-          ArrayRef(getStoredShape(op->getResult(0), context.chunk)).drop_back(),
-          ArrayRef(corners.strides).drop_back(), mostRows),
-      shape(ArrayRef(context.getLoopShape(op->getResult(0))).drop_back()),
-      isDense(hasPixelsInOrder(corners) &&
-              hasPixelsInOrder(context.getResultView())) {
-  for (Value operand : context.kernel.getBody()->getArguments())
-    if (operand != op.getInput() || !operand.hasOneUse())
-      isDense &= hasPixelsInOrder(context.getView(operand).broadcast(
-          getShape(operand), shape.size() + 1));
+static Strips planStrips(KernelContext &context, LayerOp op,
+                         const View &corners, int64_t mostRows) {
+  Sizes shape = context.getLoopShape(op->getResult(0));
+  shape.front() = KernelSizes::withBatch(shape.front(), context.chunk);
+  Shape extents = getStaticShape(shape),
+        strides = getStaticShape(corners.strides);
+  if (ShapedType::isStaticShape(extents) && ShapedType::isStaticShape(strides))
+    return {ArrayRef(extents).drop_back(), ArrayRef(strides).drop_back(),
+            mostRows};
+  // A span is a line of any length. Its last strip cannot move back, and so may
+  // read past the end of the input.
+  Strips endless(kMostElements, 1, mostRows);
+  endless.count = INT64_MAX;
+  return endless;
 }
 
-bool StripWalk::hasPixelsInOrder(const View &view) const {
-  for (size_t axis = shape.size() - pitches.size() + 1; axis < shape.size();
-       ++axis)
+StripWalk::StripWalk(KernelContext &context, LayerOp op, const View &corners,
+                     int64_t mostRows)
+    : Strips(planStrips(context, op, corners, mostRows)),
+      shape(context.getLoopShape(op->getResult(0))) {
+  shape.pop_back();
+  SmallVector<View> views = {corners, context.getResultView()};
+  for (Value operand : context.kernel.getBody()->getArguments())
+    if (operand != op.getInput() || !operand.hasOneUse())
+      views.push_back(context.getView(operand).broadcast(getShape(operand),
+                                                         shape.size() + 1));
+  auto areInOrder = [&](size_t axes) {
+    return llvm::all_of(
+        views, [&](const View &view) { return hasPixelsInOrder(view, axes); });
+  };
+  isDense = areInOrder(pitches.size());
+  // Lines without gaps between them are one.
+  if (count == INT64_MAX && areInOrder(shape.size())) {
+    Size pixels = multiply(shape);
+    shape.assign(shape.size(), 1);
+    shape.back() = pixels;
+  }
+}
+
+/// Returns whether there is no gap between the pixels of the last `axes`.
+bool StripWalk::hasPixelsInOrder(const View &view, size_t axes) const {
+  for (size_t axis = shape.size() - axes + 1; axis < shape.size(); ++axis)
     if (view.strides[axis - 1] != shape[axis] * view.strides[axis])
       return false;
   return true;
 }
 
 /// Returns the positions of a span, for a chunk that may not be full.
-Index StripWalk::getLength(Index samples) const {
-  Indices extents = KernelContext::getExtents(
-      ArrayRef(shape).take_back(pitches.size()), samples);
-  Index positions = samples.builder->index(1);
-  for (auto [extent, pitch] : llvm::zip_equal(extents, pitches))
+Index StripWalk::getLength(CodeBuilder &b) const {
+  Size positions = 1;
+  for (auto [extent, pitch] :
+       llvm::zip_equal(ArrayRef(shape).take_back(pitches.size()), pitches))
     positions = positions + (extent - 1) * pitch;
-  return positions;
+  return b.index(positions);
 }
 
-Indices StripWalk::getSpans(Index samples) const {
-  return KernelContext::getExtents(ArrayRef(shape).drop_back(pitches.size()),
-                                   samples);
+Indices StripWalk::getSpans(CodeBuilder &b) const {
+  return b.indices(ArrayRef(shape).drop_back(pitches.size()));
 }
 
-Index StripWalk::countStrips(Index samples) const {
-  return samples.builder->multiply(getSpans(samples)) *
-         getLength(samples).divideUp(rows);
+Index StripWalk::countStrips(CodeBuilder &b) const {
+  return b.multiply(getSpans(b)) * getLength(b).divideUp(rows);
 }
 
-Strip StripWalk::findStrip(Index number, Index samples) const {
-  CodeBuilder &b = *samples.builder;
-  Index last = countStrips(samples) - 1, positions = getLength(samples);
-  Indices grid = getSpans(samples), at(grid.size(), b.index(0));
+Strip StripWalk::findStrip(Index number) const {
+  CodeBuilder &b = *number.builder;
+  Index last = countStrips(b) - 1, positions = getLength(b);
+  Indices grid = getSpans(b), at(grid.size(), b.index(0));
   at.push_back(number.min(last));
   grid.push_back(positions.divideUp(rows));
   if (count > llvm::divideCeilSigned(length, rows))
@@ -82,7 +104,7 @@ std::pair<Indices, Value> StripWalk::findPixel(const Strip &strip,
        llvm::zip(pitches, ArrayRef(pitches).drop_front())) {
     at.push_back(isDense ? b.index(0) : rest / pitch);
     rest = rest - at.back() * pitch;
-    if (int64_t filled = shape[at.size()] * inner; filled < pitch)
+    if (int64_t filled = shape[at.size()].getStatic() * inner; filled < pitch)
       isOwn = b.emit<arith::AndIOp>(isOwn, rest.isLess(filled));
   }
   at.push_back(rest);

@@ -29,9 +29,9 @@ public:
   StripWalk(KernelContext &context, LayerOp op, const View &corners,
             int64_t mostRows);
 
-  Index countStrips(Index samples) const;
+  Index countStrips(CodeBuilder &b) const;
   /// A strip past the last repeats that, and owns no row.
-  Strip findStrip(Index number, Index samples) const;
+  Strip findStrip(Index number) const;
   /// Returns coordinates that lead to the input of the strip's first row.
   Indices getStart(const Strip &strip) const;
   /// Returns the coordinates of a row, and whether the strip owns a pixel
@@ -39,12 +39,12 @@ public:
   std::pair<Indices, Value> findPixel(const Strip &strip, Index row) const;
 
 private:
-  bool hasPixelsInOrder(const View &view) const;
-  Index getLength(Index samples) const;
-  Indices getSpans(Index samples) const;
+  bool hasPixelsInOrder(const View &view, size_t axes) const;
+  Index getLength(CodeBuilder &b) const;
+  Indices getSpans(CodeBuilder &b) const;
 
   /// That of the result, without the channels.
-  Shape shape;
+  Sizes shape;
   /// Whether no tensor has gaps in a span. A position can then stand for the
   /// last coordinate, which saves the divisions.
   bool isDense;

@@ -18,10 +18,11 @@ namespace {
 class EngineCopier : public PixelCopier {
 public:
   EngineCopier(GpuKernel &context, Value input, const PixelMap &map,
-               const Layer &layer, const MmaLayout &layout,
-               const ProductTasks &tasks)
+               const Size &outermost, const Layer &layer,
+               const MmaLayout &layout, const ProductTasks &tasks)
       : b(context.b), map(map), window(layer.window), layout(layout),
-        tasks(tasks), encoded(context.function.addPixelMap(input, map)) {
+        tasks(tasks),
+        encoded(context.function.addPixelMap(input, map, outermost)) {
     usesCopyEngine = true;
   }
 
@@ -79,19 +80,18 @@ static std::optional<PixelMap> describePixels(KernelContext &context,
                                               LayerOp op, const Layer &layer,
                                               const MmaLayout &layout) {
   constexpr int64_t kMostRows = 256, kMostStep = 8, kMostReach = 128;
-  Shape shape = getStoredShape(op.getInput(), context.chunk);
-  Shape strides = context.getView(op.getInput()).strides;
+  Shape strides = getStaticShape(context.getView(op.getInput()).strides);
   int64_t channels = strides.end()[-2];
   if (layer.isBinary() || layer.groups > 1 ||
       channels % MmaLayout::kChunkBytes != 0 ||
       layout.blockPixels > kMostRows ||
-      shape.front() * strides.front() > INT32_MAX)
+      (layer.window && ShapedType::isDynamicShape(strides)))
     return std::nullopt;
 
   auto word = [](int64_t number) { return static_cast<uint64_t>(number); };
-  PixelMap map = {.address = word(locateFirstWindow(context, op)),
+  PixelMap map = {.address = word(locateFirstWindow(context, op).getStatic()),
                   .rank = 2,
-                  .sizes = {word(channels), word(layer.lines * layer.width)},
+                  .sizes = {word(channels)},
                   .strides = {word(channels)},
                   .steps = {1, 1},
                   .rows = word(layout.blockPixels),
@@ -108,7 +108,6 @@ static std::optional<PixelMap> describePixels(KernelContext &context,
     return std::nullopt;
 
   map.rank = 4;
-  map.sizes[3] = word(shape[0]);
   map.strides = {word(strides[2]), word(strides[1]), word(strides[0])};
   for (auto [index, axis, outputs] : llvm::enumerate(
            std::array{columns, rows}, std::array{layer.width, layer.height})) {
@@ -129,6 +128,13 @@ codegen::copyByEngine(GpuKernel &context, LayerOp op, const Layer &layer,
   if (!map)
     return nullptr;
   unsigned operand = cast<BlockArgument>(op.getInput()).getArgNumber();
-  return std::make_unique<EngineCopier>(
-      context, context.frame.tensors[1 + operand], *map, layer, layout, tasks);
+  Sizes shape = context.getLoopShape(op->getResult(0));
+  Size outermost =
+      map->rank == 2 ? multiply(ArrayRef(shape).drop_back()) : shape.front();
+  // Its coordinates have 32 bits.
+  if (outermost.isStatic() && !outermost.isAtMost(INT32_MAX))
+    return nullptr;
+  return std::make_unique<EngineCopier>(context,
+                                        context.frame.tensors[1 + operand],
+                                        *map, outermost, layer, layout, tasks);
 }

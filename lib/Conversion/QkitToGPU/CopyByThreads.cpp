@@ -23,14 +23,14 @@ Value codegen::castTo(CodeBuilder &b, NVVMMemorySpace space, Value pointer) {
       pointer);
 }
 
-int64_t codegen::locateFirstWindow(KernelContext &context, LayerOp op) {
+Size codegen::locateFirstWindow(KernelContext &context, LayerOp op) {
   auto writer =
       context.kernel.getInputFor(op.getInput()).getDefiningOp<KernelOp>();
   Shape halo(writer ? writer.getBufferAttr().getHalo() : ArrayRef<int64_t>());
   if (halo.empty())
     return 0;
-  Shape needed = getNeededHalo(op),
-        strides = context.getView(op.getInput()).strides;
+  Shape needed = getNeededHalo(op);
+  Sizes strides = context.getView(op.getInput()).strides;
   needed.resize(halo.size());
   return (halo[0] - needed[0]) * strides[1] +
          (halo[1] - needed[1]) * strides[2];
@@ -94,15 +94,17 @@ ThreadCopier::ThreadCopier(GpuKernel &context, LayerOp op, const Layer &layer,
                            const MmaLayout &layout, const ProductTasks &tasks)
     : b(context.b), layout(layout), tasks(tasks),
       share(layout, context.function.thread.narrow()), walk(context, op, layer),
-      alignment(std::gcd(kChunkBytes, locateFirstWindow(context, op))) {
-  Shape input = getWorkspaceShape(op.getInput(), context.chunk, {});
-  groupBytes = layer.groups > 1 ? input.back() / layer.groups : 0;
-  inputBytes = input.front() * walk.corners.strides.front();
-  Shape steps(ArrayRef(walk.corners.strides).drop_back());
+      alignment(locateFirstWindow(context, op).getAlignment(kChunkBytes)) {
+  Sizes input = getWorkspaceShape(op.getInput(), context.sizes, {});
+  groupBytes = layer.groups > 1 ? input.back().getStatic() / layer.groups : 0;
+  Size most = KernelSizes::withBatch(input.front(), context.chunk) *
+              walk.corners.strides.front();
+  inputBytes = most.isStatic() ? most.getStatic() : INT64_MAX;
+  Sizes steps(ArrayRef(walk.corners.strides).drop_back());
   steps.append({groupBytes, walk.rows > 1 ? walk.rowStride : 0,
                 walk.rowRuns > 1 ? walk.runStride : 0});
-  for (int64_t step : steps)
-    alignment = std::gcd(alignment, step);
+  for (const Size &step : steps)
+    alignment = step.getAlignment(alignment);
 }
 
 Values ThreadCopier::locate(const ProductTasks::Task &task) const {

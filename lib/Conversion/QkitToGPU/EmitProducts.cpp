@@ -22,6 +22,7 @@ namespace {
 /// A product, and the kernels that take its rows from there.
 struct Stage {
   KernelOp kernel;
+  Sizes shape;
   WarpProduct product;
   RowChain chain;
 };
@@ -59,6 +60,7 @@ static std::vector<Stage> getStages(ArrayRef<KernelContext *> group) {
   for (ArrayRef<KernelContext *> chain : chains) {
     KernelContext &context = *chain.front();
     stages.push_back({context.kernel,
+                      context.getLoopShape(context.kernel),
                       {context, getOperandView(group, context, 0),
                        getOperandView(group, context, 1)},
                       RowChain(chain)});
@@ -80,7 +82,8 @@ static int64_t chooseSpan(ArrayRef<KernelContext *> group, KernelOp product) {
     return columns;
   // Blocks share only a left operand that stays in registers.
   int64_t blocks = depth <= KernelGroups::kLongestProductRow ? 4 : 1;
-  return std::min(columns, blocks * WarpProduct::kColumns);
+  int64_t most = blocks * WarpProduct::kColumns;
+  return columns == kDynamic ? most : std::min(columns, most);
 }
 
 /// Emits one warp's work. `point` names a matrix, a tile of rows, a span of
@@ -91,14 +94,14 @@ static void emitTile(ArrayRef<Stage> stages, Indices point, int64_t span) {
   CodeBuilder &b = *point.front().builder;
   Index lane = point.pop_back_val(), first = point.pop_back_val() * span,
         top = point.pop_back_val() * kRows + lane / kShare.threads;
-  int64_t height = getShape(KernelOp(stages.front().kernel)).end()[-2];
+  const Size &height = stages.front().shape.end()[-2];
 
   // Rows past the end repeat the last, and are not stored.
   Pair<Indices> rows = {point, point};
   Pair<Value> exists;
   for (int64_t half : {0, 1}) {
     Index row = top + half * kRows / 2;
-    if (height % kRows != 0) {
+    if (!height.divideExactly(kRows)) {
       exists[half] = row.isLess(height);
       row = row.min(height - 1);
     }
@@ -108,20 +111,21 @@ static void emitTile(ArrayRef<Stage> stages, Indices point, int64_t span) {
   Pair<RowChain::Held> held;
   for (const Stage &stage : stages) {
     KernelOp kernel = stage.kernel;
-    int64_t columns = getShape(kernel).back();
+    const Size &columns = stage.shape.back();
     std::optional<Pair<Values>> lhs;
     if (&stage != stages.begin()) {
       Value input = kernel.getInputFor(kernel.getAnchor()->getOperand(0));
       lhs = {held[0].at(input), held[1].at(input)};
-      span = columns;
+      span = columns.getStatic();
     }
     if (span == columns)
       first = b.index(0);
     auto getRow = [&](size_t half) {
       return WarpRow(rows[half], columns, kShare, lane % kShare.threads);
     };
-    WarpRow::Pieces pieces =
-        getRow(0).cut(first, span, (columns - 1) % span + 1);
+    WarpRow::Pieces pieces = getRow(0).cut(
+        first, span,
+        columns.isStatic() ? (columns.getStatic() - 1) % span + 1 : 0);
     Pair<Values> products =
         stage.product.multiply(rows, lane, first, pieces, lhs);
     for (size_t half : {0, 1})
@@ -139,13 +143,13 @@ TaskCounter codegen::emitProducts(ArrayRef<KernelContext *> group) {
   std::vector<Stage> stages = getStages(group);
   KernelOp first = stages.front().kernel;
   int64_t span = chooseSpan(group, first);
-  Shape grid = context.getLoopShape(first);
-  grid.end()[-2] = llvm::divideCeilSigned(grid.end()[-2], WarpProduct::kRows);
-  grid.back() = llvm::divideCeilSigned(grid.back(), span);
+  Sizes grid = context.getLoopShape(first);
+  grid.end()[-2] = grid.end()[-2].ceilDiv(WarpProduct::kRows);
+  grid.back() = grid.back().ceilDiv(span);
   grid.push_back(WarpRow::kWarpThreads);
   TaskCounter countTasks = GpuKernel::giveEachAThread(grid);
   context.forEachInShare(
-      countTasks, KernelContext::getExtents(grid, context.batch),
+      countTasks, context.b.indices(grid),
       [&](const Indices &point) { emitTile(stages, point, span); });
   return countTasks;
 }

@@ -67,10 +67,10 @@ TaskCounter codegen::emitBags(GpuKernel &context, BagOp op) {
   BagReader reader(context, op);
   // This leaves 80 registers for rows of codes in flight, and 128 for floats.
   context.function.expectedBlocks = reader.table.isFused() ? 6 : 4;
-  Shape grid = reader.shape;
-  grid.back() = llvm::divideCeilSigned(grid.back(), RowReader::kLanes);
+  Sizes grid = reader.shape;
+  grid.back() = grid.back().ceilDiv(RowReader::kLanes);
   TaskCounter countTasks = GpuKernel::giveEachAThread(grid);
-  Indices extents = KernelContext::getExtents(reader.shape, context.batch);
+  Indices extents = b.indices(reader.shape);
   context.forEachVector(
       countTasks, reader.shape, RowReader::kLanes, [&](const Lanes &lanes) {
         Index number = b.index(0);
@@ -78,9 +78,8 @@ TaskCounter codegen::emitBags(GpuKernel &context, BagOp op) {
           number = number * extents[axis] + lanes.start[axis];
         Bag bag = reader.getBag(number);
         BagReader::Strip strip = {lanes.start.back(), lanes.count};
-        Index length = context.frame.boundaries
-                           ? bag.end - bag.begin
-                           : b.index(getShape(op.getIndices()).back());
+        Index length = context.frame.boundaries ? bag.end - bag.begin
+                                                : b.index(reader.length);
         Values nothing = reader.getZeros(strip);
         nothing.push_back(length.equals(0));
         Values sums = b.choose(
@@ -101,7 +100,7 @@ TaskCounter codegen::emitPacking(GpuKernel &context, RowwiseQuantizeOp op) {
   CodeBuilder &b = context.b;
   RowPacker packer(context, op);
   int64_t width = packer.format.width, rest = width % kLanes;
-  Shape grid = {context.getLoopShape(op).front(), kWarpThreads};
+  Sizes grid = {context.getLoopShape(op).front(), kWarpThreads};
   TaskCounter countTasks = GpuKernel::giveEachAThread(grid);
 
   auto emitRow = [&](Index row, Index thread) {
@@ -138,7 +137,7 @@ TaskCounter codegen::emitPacking(GpuKernel &context, RowwiseQuantizeOp op) {
       });
   };
   context.forEachInShare(
-      countTasks, KernelContext::getExtents(grid, context.batch),
+      countTasks, b.indices(grid),
       [&](const Indices &point) { emitRow(point[0], point[1]); });
   return countTasks;
 }

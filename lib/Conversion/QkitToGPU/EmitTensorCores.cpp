@@ -13,11 +13,11 @@ using namespace qkit::codegen;
 
 /// Returns the layer as it finds its input in memory.
 static Layer describeStoredLayer(GpuKernel &context, LayerOp op) {
-  Layer layer = describeLayer(op, context.chunk);
+  Layer layer = describeLayer(op, context.sizes, context.chunk);
   if (!copiesPixelsInWords(context.kernel))
     return layer;
   int64_t channels = getShape(op.getInput()).back();
-  int64_t stored = context.getView(op.getInput()).strides.end()[-2];
+  int64_t stored = context.getView(op.getInput()).strides.end()[-2].getStatic();
   return stored == channels ? layer : padInputChannels(layer, channels, stored);
 }
 
@@ -110,9 +110,10 @@ static TaskCounter emitProduct(GpuKernel &context, LayerOp op) {
 
 static TaskCounter emitSumOfSplits(GpuKernel &context, LayerOp op) {
   CodeBuilder &b = context.b;
-  LayerResults results(context, op, describeLayer(op, context.chunk));
+  LayerResults results(context, op,
+                       describeLayer(op, context.sizes, context.chunk));
   int64_t splits = context.kernel.getScheduleAttr().getSplits();
-  Shape shape = context.getLoopShape(op->getResult(0));
+  Sizes shape = context.getLoopShape(op->getResult(0));
   TaskCounter countTasks = context.splitWork(shape, splits);
   context.awaitInputs();
   context.forEachVector(

@@ -31,8 +31,9 @@ bool codegen::transposesTiles(KernelOp kernel) {
     return false;
   ArrayRef<int64_t> shape = getShape(op);
   size_t down = findInputRows(op);
-  return down + 1 != shape.size() && shape[down] >= kThreadsDown &&
-         shape.back() >= kThreadsAcross;
+  return down + 1 != shape.size() &&
+         (shape[down] == kDynamic || shape[down] >= kThreadsDown) &&
+         (shape.back() == kDynamic || shape.back() >= kThreadsAcross);
 }
 
 /// A thread turns a small tile in its registers. A warp's tiles form a
@@ -41,13 +42,13 @@ TaskCounter codegen::emitTiledTranspose(GpuKernel &context, TransposeOp op) {
   CodeBuilder &b = context.b;
   View input = context.getView(op.getInput());
   applyPermutationToVector(input.strides, op.getPermutation());
-  Shape shape = context.getLoopShape(op), grid = shape;
+  Sizes shape = context.getLoopShape(op), grid = shape;
   size_t down = findInputRows(op);
-  int64_t width = std::gcd(shape.back(), 4),
+  int64_t width = shape.back().getAlignment(4),
           height =
-              std::gcd(shape[down], getElementSize(input.kind) == 1 ? 8 : 4);
-  grid.back() = llvm::divideCeilSigned(shape.back(), width * kThreadsAcross);
-  grid[down] = llvm::divideCeilSigned(shape[down], height * kThreadsDown);
+              shape[down].getAlignment(getElementSize(input.kind) == 1 ? 8 : 4);
+  grid.back() = shape.back().ceilDiv(width * kThreadsAcross);
+  grid[down] = shape[down].ceilDiv(height * kThreadsDown);
   grid.append({kThreadsDown, kThreadsAcross});
   TaskCounter countTasks = GpuKernel::giveEachAThread(grid);
   Epilogue epilogue(context);
@@ -68,15 +69,13 @@ TaskCounter codegen::emitTiledTranspose(GpuKernel &context, TransposeOp op) {
       epilogue.emit(lanes, b.shuffle(columns, picks));
     }
   };
-  context.forEachInShare(
-      countTasks, KernelContext::getExtents(grid, context.batch),
-      [&](Indices corner) {
-        Index across = corner.pop_back_val(), below = corner.pop_back_val();
-        corner.back() = (corner.back() * kThreadsAcross + across) * width;
-        corner[down] = (corner[down] * kThreadsDown + below) * height;
-        b.branch(b.emit<arith::AndIOp>(corner.back().isLess(shape.back()),
-                                       corner[down].isLess(shape[down])),
-                 [&] { emitTile(corner); });
-      });
+  context.forEachInShare(countTasks, b.indices(grid), [&](Indices corner) {
+    Index across = corner.pop_back_val(), below = corner.pop_back_val();
+    corner.back() = (corner.back() * kThreadsAcross + across) * width;
+    corner[down] = (corner[down] * kThreadsDown + below) * height;
+    b.branch(b.emit<arith::AndIOp>(corner.back().isLess(shape.back()),
+                                   corner[down].isLess(shape[down])),
+             [&] { emitTile(corner); });
+  });
   return countTasks;
 }

@@ -17,13 +17,11 @@ static constexpr int64_t kWarpThreads = WarpRow::kWarpThreads;
 
 /// More lanes widen the accesses and share a shuffle among rows, but lengthen a
 /// thread's work.
-static WarpRow::Share chooseShare(int64_t length) {
+static WarpRow::Share chooseShare(const Size &length) {
   constexpr int64_t kMostLanes = 4, kMostElements = 24;
-  // Each half that holds no term would only add the identity.
-  auto width = std::min<int64_t>(Row::kPartials, llvm::PowerOf2Ceil(length));
-  int64_t lanes = kMostLanes;
-  while (lanes > 1 &&
-         (length % lanes != 0 || length * lanes > kMostElements * width))
+  int64_t width = Row::countPartials(length),
+          lanes = length.getAlignment(kMostLanes);
+  while (lanes > 1 && !(length * lanes).isAtMost(kMostElements * width))
     lanes /= 2;
   return {lanes, width / lanes};
 }
@@ -32,12 +30,12 @@ TaskCounter codegen::emitWarpRows(ArrayRef<KernelContext *> group) {
   KernelContext &context = **llvm::find_if(
       group, [](KernelContext *each) { return foldsRows(each->kernel); });
   auto op = cast<AxisOp>(context.kernel.getAnchor());
-  Shape rows = context.getLoopShape(op->getOperand(0));
-  int64_t length = std::exchange(rows.back(), 1);
+  Sizes rows = context.getLoopShape(op->getOperand(0));
+  Size length = std::exchange(rows.back(), 1);
   WarpRow::Share share = chooseShare(length);
   int64_t warpRows = kWarpThreads / share.threads;
   auto countRows = [rows](Index batch) {
-    return batch.builder->multiply(KernelContext::getExtents(rows, batch));
+    return batch.builder->index(multiply(rows));
   };
   TaskCounter countTasks = [=](const Frame &frame) {
     constexpr int64_t kMostWarps = 1 << 23;
@@ -52,14 +50,13 @@ TaskCounter codegen::emitWarpRows(ArrayRef<KernelContext *> group) {
         countTasks, {count.divideUp(warpRows), context.b.index(kWarpThreads)},
         [&](const Indices &point) {
           Index row = point[0] * warpRows + point[1] / share.threads;
-          body({delinearize(row.min(count - 1),
-                            KernelContext::getExtents(rows, context.batch)),
+          body({delinearize(row.min(count - 1), context.b.indices(rows)),
                 length, share, point[1] % share.threads},
                row.isLess(count));
         });
   };
 
-  if (length > KernelGroups::kLongestRow) {
+  if (!length.isStatic() || length.getStatic() > KernelGroups::kLongestRow) {
     RowFunction function(context, op);
     Epilogue epilogue(context);
     forEachRow(

@@ -61,8 +61,9 @@ Value GpuFunction::getSharedMemory(int64_t bytes) {
   return LLVM::AddressOfOp::create(b, memory);
 }
 
-Value GpuFunction::addPixelMap(Value base, const cuda::PixelMap &map) {
-  pixelMap = {map, cast<BlockArgument>(base).getArgNumber()};
+Value GpuFunction::addPixelMap(Value base, const cuda::PixelMap &map,
+                               const Size &outermost) {
+  pixelMap = {map, cast<BlockArgument>(base).getArgNumber(), outermost};
   Type bytes = LLVM::LLVMArrayType::get(b.getI8Type(), sizeof(cuda::TensorMap));
   DictionaryAttr byValue = b.getDictionaryAttr(
       {b.getNamedAttr(LLVM::LLVMDialect::getByValAttrName(),

@@ -37,7 +37,9 @@ public:
 
   /// Adds an argument for the tensor map of `map`, and returns its address. The
   /// map's own is relative to the argument `base`.
-  Value addPixelMap(Value base, const cuda::PixelMap &map);
+  /// `outermost` takes the place of the map's last size.
+  Value addPixelMap(Value base, const cuda::PixelMap &map,
+                    const Size &outermost);
 
   Index getBlocks();
   /// These count all threads of the grid.
@@ -62,7 +64,7 @@ public:
   /// Whether it has called `awaitPredecessor`.
   bool isDependent = false;
   /// What `addPixelMap` got, and the number of that argument.
-  std::optional<std::pair<cuda::PixelMap, unsigned>> pixelMap;
+  std::optional<std::tuple<cuda::PixelMap, unsigned, Size>> pixelMap;
 
 private:
   template <typename Op>

@@ -10,21 +10,20 @@ using namespace mlir;
 using namespace qkit;
 using namespace qkit::codegen;
 
-TaskCounter GpuKernel::splitWork(ArrayRef<int64_t> shape, int64_t) const {
-  return [shape = Shape(shape)](const Frame &frame) {
+TaskCounter GpuKernel::splitWork(ArrayRef<Size> shape, int64_t) const {
+  return [shape = Sizes(shape)](const Frame &frame) {
     // Short rows give short vectors, and an idle thread costs little.
     constexpr int64_t kElementsPerThread = 4, kMostThreads = 1 << 22;
-    return frame.batch.builder->multiply(getExtents(shape, frame.batch))
+    return frame.batch.builder->index(multiply(shape))
         .divideUp(kElementsPerThread)
         .min(kMostThreads);
   };
 }
 
-TaskCounter GpuKernel::giveEachAThread(ArrayRef<int64_t> grid) {
-  return [grid = Shape(grid)](const Frame &frame) {
+TaskCounter GpuKernel::giveEachAThread(ArrayRef<Size> grid) {
+  return [grid = Sizes(grid)](const Frame &frame) {
     constexpr int64_t kMostThreads = 1 << 28;
-    return frame.batch.builder->multiply(getExtents(grid, frame.batch))
-        .min(kMostThreads);
+    return frame.batch.builder->index(multiply(grid)).min(kMostThreads);
   };
 }
 
@@ -33,7 +32,7 @@ static double boundExtent(Value extent, Value batch, int64_t chunk) {
   if (extent == batch)
     return static_cast<double>(chunk);
   if (std::optional<int64_t> constant = getConstantIntValue(extent))
-    return static_cast<double>(*constant);
+    return std::max(std::abs(static_cast<double>(*constant)), 1.0);
   Operation *op = extent.getDefiningOp();
   auto bound = [&](unsigned operand) {
     return boundExtent(op->getOperand(operand), batch, chunk);
@@ -62,22 +61,27 @@ void GpuKernel::forEachInShare(const TaskCounter &, ArrayRef<Index> grid,
 }
 
 void GpuKernel::forEachVector(const TaskCounter &countTasks,
-                              ArrayRef<int64_t> shape, int64_t lanes,
+                              ArrayRef<Size> shape, int64_t lanes,
                               function_ref<void(const Lanes &)> body) {
   // Longer vectors would leave too few threads.
   constexpr int64_t kMostLanes = 8;
   lanes = std::min(lanes, kMostLanes);
-  int64_t whole = shape.back() / lanes, rest = shape.back() % lanes;
-  Indices grid = getExtents(shape, batch);
+  const Size &length = shape.back();
+  Indices grid = b.indices(shape);
   grid.back() = grid.back().divideUp(lanes);
-  forEachInShare(countTasks, grid, [&](Indices start) {
-    Index vector = start.back();
-    start.back() = vector * lanes;
-    auto emit = [&](int64_t count) {
-      body(Lanes::alongLastAxis(start, count));
+  forEachInShare(countTasks, grid, [&](Indices outer) {
+    Index vector = outer.pop_back_val(), start = vector * lanes;
+    auto emitWhole = [&] { body(Lanes::after(outer, {start, lanes})); };
+    auto emitRest = [&] {
+      body(Lanes::after(
+          outer, length.isStatic()
+                     ? Span{start, length.getStatic() % lanes}
+                     : Span{start, lanes, (b.index(length) % lanes).value}));
     };
-    if (whole == 0 || rest == 0)
-      return emit(rest ? rest : lanes);
-    b.branch(vector.isLess(whole), [&] { emit(lanes); }, [&] { emit(rest); });
+    if (length.divideExactly(lanes))
+      return emitWhole();
+    if (length.isAtMost(lanes - 1))
+      return emitRest();
+    b.branch(vector.isLess(b.index(length) / lanes), emitWhole, emitRest);
   });
 }

@@ -22,13 +22,13 @@ public:
       : KernelContext(phase, frame, function.getGridThread()),
         function(function), step(phase.step) {}
 
-  TaskCounter splitWork(ArrayRef<int64_t> shape, int64_t cost) const override;
+  TaskCounter splitWork(ArrayRef<Size> shape, int64_t cost) const override;
   /// Returns a counter that has a thread for each point of `grid`.
-  static TaskCounter giveEachAThread(ArrayRef<int64_t> grid);
+  static TaskCounter giveEachAThread(ArrayRef<Size> grid);
   void forEachInShare(const TaskCounter &countTasks, ArrayRef<Index> grid,
                       function_ref<void(Indices)> body) override;
   /// This one also takes a shape with one axis.
-  void forEachVector(const TaskCounter &countTasks, ArrayRef<int64_t> shape,
+  void forEachVector(const TaskCounter &countTasks, ArrayRef<Size> shape,
                      int64_t lanes,
                      function_ref<void(const Lanes &)> body) override;
   void report(Fault::Kind kind, Index position, Index value,

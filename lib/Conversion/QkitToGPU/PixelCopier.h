@@ -63,7 +63,7 @@ struct RowShare {
 void copyChunk(CodeBuilder &b, Value to, Value from, int64_t alignment);
 
 /// Returns the offset of the first window in the buffer of a layer's input.
-int64_t locateFirstWindow(KernelContext &context, LayerOp op);
+Size locateFirstWindow(KernelContext &context, LayerOp op);
 
 Value castTo(CodeBuilder &b, mlir::NVVM::NVVMMemorySpace space, Value pointer);
 

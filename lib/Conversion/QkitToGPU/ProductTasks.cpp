@@ -33,11 +33,16 @@ ProductTasks::ProductTasks(GpuKernel &context, LayerOp op,
     : layout(layout), shape(context.getLoopShape(op->getResult(0))) {
   CodeBuilder &b = context.b;
   shape.pop_back();
-  int64_t mostPixels = countElements(shape, context.chunk);
+  // Where this is not static, the model's signature limits it.
+  int64_t mostPixels =
+      std::max<int64_t>(KernelSizes::withBatch(multiply(shape), context.chunk)
+                            .getStaticOrDynamic(),
+                        1);
   int64_t mostTasks = llvm::divideCeilSigned(mostPixels, layout.blockPixels) *
                       layout.blocks * (layout.stages / layout.splitStages);
   int64_t bound = std::max(mostPixels, mostTasks);
-  extents = KernelContext::getExtents(shape, context.batch.narrow(bound));
+  extents = llvm::map_to_vector<4>(
+      b.indices(shape), [&](Index extent) { return extent.narrow(bound); });
   pixels = b.multiply(extents).narrow(bound);
   grid = getGrid(layout, pixels);
   count = b.multiply(grid);
@@ -62,7 +67,7 @@ ProductTasks::Task ProductTasks::get(Index number) const {
 TaskCounter ProductTasks::getThreadCounter() const {
   return [shape = shape, layout = layout](const Frame &frame) {
     CodeBuilder &b = *frame.batch.builder;
-    Index all = b.multiply(KernelContext::getExtents(shape, frame.batch));
+    Index all = b.index(multiply(shape));
     // The blocks loop, so any number will do.
     constexpr int64_t kMostBlocks = 1 << 16;
     return b.multiply(getGrid(layout, all)).min(kMostBlocks) * layout.threads;

@@ -42,7 +42,7 @@ public:
 
 private:
   const MmaLayout &layout;
-  Shape shape;
+  Sizes shape;
   Indices extents, grid;
   Value isReversed;
 };

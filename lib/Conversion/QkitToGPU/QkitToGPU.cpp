@@ -30,7 +30,7 @@ namespace {
 /// The entry runs on the host, where it only computes with device addresses.
 class GpuModelEmitter : public ModelEmitter {
 public:
-  explicit GpuModelEmitter(FuncOp model);
+  GpuModelEmitter(FuncOp model, KernelSizes &sizes);
 
 private:
   void launch(const Phase &phase, const Frame &frame) override;
@@ -52,8 +52,8 @@ private:
 };
 } // namespace
 
-GpuModelEmitter::GpuModelEmitter(FuncOp model)
-    : ModelEmitter(model), groups(model) {
+GpuModelEmitter::GpuModelEmitter(FuncOp model, KernelSizes &sizes)
+    : ModelEmitter(model, sizes), groups(model, sizes) {
   CodeBuilder outer(b.getLoc(), entry);
   Attribute target = NVVM::NVVMTargetAttr::get(
       b.getContext(), /*optLevel=*/2, "nvptx64-nvidia-cuda",
@@ -73,12 +73,14 @@ void GpuModelEmitter::emitLaunch(GpuFunction &function, int64_t step,
   gpu::KernelDim3 block = {b.index(function.blockThreads).value, one, one};
   Values operands(words);
   if (function.pixelMap) {
-    auto [map, base] = *function.pixelMap;
+    auto [map, base, outermost] = *function.pixelMap;
     Values fields;
     for (int64_t field :
          std::bit_cast<std::array<int64_t, sizeof(map) / kPointerBytes>>(map))
       fields.push_back(b.index(field).value);
     fields.front() = b.offset(words[base], fields.front());
+    fields[offsetof(cuda::PixelMap, sizes) / kPointerBytes + map.rank - 1] =
+        b.index(outermost).value;
     operands.push_back(b.storeWords(fields));
   }
   auto launch = gpu::LaunchFuncOp::create(
@@ -184,8 +186,10 @@ struct ConvertQkitToGPU
 
   void runOnOperation() override {
     FailureOr<FuncOp> model = getModelFunction(getOperation());
-    if (failed(model) || failed(verifyPlanned(*model, /*forGpu=*/true)) ||
-        failed(GpuModelEmitter(*model).replaceModel()))
+    if (failed(model))
+      return signalPassFailure();
+    FailureOr<KernelSizes> sizes = verifyPlanned(*model, /*forGpu=*/true);
+    if (failed(sizes) || failed(GpuModelEmitter(*model, *sizes).replaceModel()))
       signalPassFailure();
   }
 };

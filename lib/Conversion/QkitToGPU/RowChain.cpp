@@ -22,7 +22,7 @@ RowChain::RowChain(ArrayRef<KernelContext *> kernels) {
 }
 
 static bool isReduced(Value tensor, const Row &row) {
-  return getShape(tensor).back() != row.length;
+  return getShape(tensor).back() != row.length.getStaticOrDynamic();
 }
 
 RowChain::Held RowChain::compute(const WarpRow &row, ArrayRef<Piece> pieces,

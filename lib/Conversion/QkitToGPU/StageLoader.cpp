@@ -73,11 +73,10 @@ void StageLoader::copyWeights(Index block, Index stage, Index turn) const {
 /// LLVM knows the instruction only from sm_90 on.
 void StageLoader::prefetchResidual(const ProductTasks::Task &task) const {
   constexpr int64_t kSectorBytes = 32, kCachedBytes = 4 << 20;
-  if (!residual || !context.target.isHopper ||
-      countElements(getShape(context.kernel), context.chunk) <= kCachedBytes)
+  if (!residual || !context.target.isHopper)
     return;
   int64_t bytes = layout.blockChannels * getElementSize(residual->kind);
-  share.forEachPass(layout.blockPixels, [&](int64_t first) {
+  auto fetchRow = [&](int64_t first) {
     Indices at = tasks.locate(task.firstPixel + share.row + first);
     at.push_back(task.group * layout.groupChannels + task.inGroup);
     Value pixel =
@@ -92,7 +91,10 @@ void StageLoader::prefetchResidual(const ProductTasks::Task &task) const {
           /*predicate=*/Value(), /*tensormap=*/UnitAttr(),
           /*uniform=*/UnitAttr(),
           /*in_param_space=*/UnitAttr());
-  });
+  };
+  b.branch(b.index(kCachedBytes)
+               .isLess(multiply(context.getLoopShape(context.kernel))),
+           [&] { share.forEachPass(layout.blockPixels, fetchRow); });
 }
 
 /// The cursor is the task's location, its block and its first stage.

@@ -12,10 +12,10 @@ using namespace qkit::codegen;
 using Task = ProductTasks::Task;
 
 View codegen::getPartialSums(GpuKernel &context, Index split) {
-  Shape stored = getStoredShape(context.kernel, context.chunk);
+  Sizes stored = context.getLoopShape(context.kernel);
   return {context.b.offset(context.frame.scratch,
-                           split.widen() * (4 * countElements(stored))),
-          ElementKind::I32, getDenseStrides(stored, 4)};
+                           split.widen() * (4 * multiply(stored))),
+          ElementKind::I32, getStrides(stored, 4)};
 }
 
 TileResults::TileResults(GpuKernel &context, LayerOp op, const Layer &layer,

@@ -34,7 +34,7 @@ WarpProduct::WarpProduct(KernelContext &context, const View &lhs,
   this->lhs = lhs.broadcast(getShape(op.getLhs()), rank);
   this->rhs = rhs.broadcast(getShape(op.getRhs()), rank);
   depth = getShape(op.getLhs()).back();
-  columns = getShape(op).back();
+  columns = context.getLoopShape(op).back();
   QuantParams left = getQuantParams(op.getLhs()),
               right = getQuantParams(op.getRhs());
   lhsZeroPoint = context.addParameter(left.zeroPoint);
@@ -120,7 +120,7 @@ SmallVector<Values> WarpProduct::loadRhs(Indices matrix, Index lane,
   Index quad = lane / kShare.threads;
   size_t depthAxis = matrix.size() - 2;
   // Blocks start at whole multiples of their width.
-  bool overhangs = columns % kColumns != 0;
+  bool overhangs = !columns.divideExactly(kColumns);
   SmallVector<Values> tiles(kTiles);
 
   if (rhs.strides[depthAxis] == 1) {
@@ -242,7 +242,7 @@ WarpProduct::multiply(const Pair<Indices> &rows, Index lane, Index first,
     if (offset % kShare.lanes == 0) {
       // A block past the last is not stored.
       Index column = (first + offset * kShare.threads)
-                         .min((columns - 1) / kColumns * kColumns);
+                         .min((columns - 1).floorDiv(kColumns) * kColumns);
       Values sums = sumBlock(column);
       block = {finishBlock(sums, 0), finishBlock(sums, 1)};
     }

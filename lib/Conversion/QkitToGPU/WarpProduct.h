@@ -61,7 +61,8 @@ private:
 
   CodeBuilder &b;
   View lhs, rhs;
-  int64_t depth, columns;
+  int64_t depth;
+  Size columns;
   Value lhsZeroPoint, rhsZeroPoint, ratio;
   std::optional<Rounder> round;
 };

@@ -16,10 +16,10 @@ using namespace mlir;
 using namespace qkit;
 using namespace qkit::codegen;
 
-WarpRow::WarpRow(const Indices &first, int64_t length, Share share,
+WarpRow::WarpRow(const Indices &first, const Size &length, Share share,
                  Index member)
     : Row(first, first.size() - 1, length), share(share), member(member),
-      pieceLanes(std::gcd(length, share.lanes)) {}
+      pieceLanes(length.getAlignment(share.lanes)) {}
 
 WarpRow::Pieces WarpRow::cut(Index start, int64_t count,
                              int64_t certain) const {
@@ -45,15 +45,22 @@ Values WarpRow::reducePieces(
     function_ref<void(const Piece &, MutableArrayRef<Value>)> body) const {
   auto emitSpan = [&](Index start, int64_t count, ValueRange sofar) {
     Values carried(sofar);
-    for (const Piece &piece : cut(start, count, count))
+    for (const Piece &piece : cut(start, count, length.isStatic() ? count : 0))
       body(piece, carried);
     return carried;
   };
   // Enough loads in flight to hide most of their latency.
   constexpr int64_t kLoopSpan = 16 * kPartials;
-  return length <= KernelGroups::kLongestRow
-             ? emitSpan(b.index(0), length, initial)
-             : b.reduceVectors(length, kLoopSpan, initial, emitSpan);
+  if (int64_t known = length.getStaticOrDynamic(); known != kDynamic)
+    return known <= KernelGroups::kLongestRow
+               ? emitSpan(b.index(0), known, initial)
+               : b.reduceVectors(known, kLoopSpan, initial, emitSpan);
+  // Such a row may be short.
+  constexpr int64_t kShortSpan = 4 * kPartials;
+  return b.reduce(0, length, kShortSpan, initial,
+                  [&](Index start, ValueRange sofar) {
+                    return emitSpan(start, kShortSpan, sofar);
+                  });
 }
 
 void WarpRow::forEachPiece(function_ref<void(const Piece &)> body) const {

@@ -29,13 +29,15 @@ public:
   using Pieces = SmallVector<Piece, 0>;
 
   /// Rows of up to `KernelGroups::kLongestRow` elements have no loop.
-  WarpRow(const Indices &first, int64_t length, Share share, Index member);
+  WarpRow(const Indices &first, const Size &length, Share share, Index member);
 
   /// Returns the pieces among `count` elements from `start` on, of which the
   /// first `certain` are known to be in the row. All have one size, which is
   /// less than `lanes` if that does not divide the row.
   Pieces cut(Index start, int64_t count, int64_t certain) const;
-  Pieces cut() const { return cut(b.index(0), length, length); }
+  Pieces cut() const {
+    return cut(b.index(0), length.getStatic(), length.getStatic());
+  }
 
   Value fold(Type type, double identity, Order order, Terms getTerms,
              Combine combine) const override;

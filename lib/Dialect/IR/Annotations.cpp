@@ -92,8 +92,7 @@ void qkit::raiseBits(Value tensor, StringRef name, int bits,
 }
 
 Rescaling qkit::getRescaling(Value tensor) {
-  while (isa_and_present<QuantizeOp, DequantizeOp, RequantizeOp>(
-      tensor.getDefiningOp()))
+  while (hasAnyTrait<QuantCast>(tensor.getDefiningOp()))
     tensor = tensor.getDefiningOp()->getOperand(0);
   return {getFloats(tensor, kGainsAttr), getFloats(tensor, kOffsetsAttr)};
 }

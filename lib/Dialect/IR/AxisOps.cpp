@@ -4,75 +4,108 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "qkit/Dialect/IR/QkitOps.h"
+#include "qkit/Dialect/IR/SizeAnalysis.h"
 
 using namespace mlir;
 using namespace qkit;
-using qkit::detail::getShapeWithAxis;
+using qkit::detail::getSizesWithAxis;
 
 static int64_t getLength(AxisOp op) {
   return getShape(op->getOperand(0))[op.getAxis()];
 }
 
-/// Returns the first index of a slice of a static axis, and how many it takes.
-static std::pair<int64_t, int64_t> resolve(SliceOp op) {
-  int64_t size = getLength(op), step = static_cast<int64_t>(op.getStep());
-  auto place = [&](IntegerAttr bound, int64_t least) {
-    int64_t index = bound.getInt();
-    return std::clamp(index < 0 ? index + size : index, least,
-                      size - (step < 0));
-  };
-  int64_t first = place(op.getStartAttr(), 0);
-  int64_t distance = place(op.getEndAttr(), step < 0 ? -1 : 0) - first;
-  if (distance == 0 || (distance < 0) != (step < 0))
-    return {first, 0};
-  return {first, llvm::divideCeilSigned(distance, step)};
+Shape SliceOp::getStaticSizes() {
+  return {getStartAttr().getInt(), getEndAttr().getInt()};
 }
 
-FailureOr<Shape> SliceOp::inferShape() {
+void SliceOp::setStaticSizes(ArrayRef<int64_t> sizes) {
+  setStart(sizes[0]);
+  setEnd(sizes[1]);
+}
+
+/// Returns the index that a bound of a slice names, which may be outside the
+/// axis.
+static Size locate(const Size &bound, const Size &length,
+                   SizeAnalysis &analysis) {
+  // This is how exporters say "to the end".
+  if (constexpr int64_t kFar = INT32_MAX; bound.isStatic()) {
+    int64_t distance = std::abs(bound.getStatic());
+    if (distance >= kFar &&
+        (distance >= kMostElements || analysis.requireAtMost(length, distance)))
+      return bound.getStatic() < 0 ? -1 : length;
+  }
+  Size isNegative = (-bound).max(0).min(1);
+  return bound + length * isNegative;
+}
+
+std::pair<Size, Size> SliceOp::resolve(SizeAnalysis &analysis) {
+  Size length = analysis.getSizes(getInput())[getAxis()];
+  Sizes bounds = analysis.getSizeOperands(*this);
+  Size start = locate(bounds[0], length, analysis),
+       end = locate(bounds[1], length, analysis);
+  int64_t step = std::clamp(getStepAttr() ? getStepAttr().getInt() : 1,
+                            -kMostElements, kMostElements);
+  if (step < 0) {
+    Size first = start.max(0).min(length - 1);
+    return {first, (first - end.max(-1)).ceilDiv(-step).max(0)};
+  }
+  end = end.min(length);
+  return {start.max(0), (end - start).min(end).ceilDiv(step).max(0)};
+}
+
+FailureOr<Sizes> SliceOp::inferSizes(SizeAnalysis &analysis) {
   // slice (C1)
-  FailureOr<Shape> shape = getShapeWithAxis(*this, getAxis());
-  if (failed(shape))
+  FailureOr<Sizes> sizes = getSizesWithAxis(*this, getAxis(), analysis);
+  if (failed(sizes))
     return failure();
   // slice (C2)
   if (getStep() == 0)
     return emitOpError("expects a step other than 0");
-  int64_t &size = (*shape)[getAxis()];
-  if (size != kDynamic)
-    size = resolve(*this).second;
-  if (size == 0)
-    return emitOpError("takes none of ") << getLength(*this) << " indices";
-  return shape;
+  (*sizes)[getAxis()] = resolve(analysis).second;
+  return sizes;
 }
 
 int64_t SliceOp::getSource(int64_t index) {
-  return resolve(*this).first + index * static_cast<int64_t>(getStep());
+  SizeAnalysis analysis({.isLocal = true});
+  return resolve(analysis).first.getStatic() +
+         index * static_cast<int64_t>(getStep());
 }
 
-FailureOr<Shape> TakeOp::inferShape() {
+FailureOr<Sizes> TakeOp::inferSizes(SizeAnalysis &analysis) {
   // take (C1)
-  FailureOr<Shape> shape = getShapeWithAxis(*this, getAxis());
-  if (failed(shape))
+  FailureOr<Sizes> sizes = getSizesWithAxis(*this, getAxis(), analysis);
+  if (failed(sizes))
     return failure();
-  // take (C2)
+  Size length = std::exchange((*sizes)[getAxis()], std::ssize(getIndices()));
   if (getIndices().empty())
-    return emitOpError("expects an index");
-  int64_t size = std::exchange((*shape)[getAxis()], std::ssize(getIndices()));
-  for (int64_t index : getIndices())
-    if (index < 0 || (size != kDynamic && index >= size))
-      return emitOpError("expects indices of an axis of size ")
-             << formatShape(size) << ", but got " << index;
-  return shape;
+    return sizes;
+  // take (C2)
+  auto [least, greatest] = std::ranges::minmax(getIndices());
+  if (least < 0 || !analysis.requireAtMost(greatest, length - 1))
+    return emitOpError("expects indices of an axis of size ")
+           << formatSizes(length) << ", but got "
+           << (least < 0 ? least : greatest);
+  return sizes;
 }
 
 int64_t TakeOp::getSource(int64_t index) { return getIndices()[index]; }
 
-FailureOr<Shape> PadOp::inferShape() {
+FailureOr<Sizes> PadOp::inferSizes(SizeAnalysis &analysis) {
   // pad (C1)
-  FailureOr<Shape> shape = getShapeWithAxis(*this, getAxis());
-  if (succeeded(shape) && getLength(*this) != kDynamic)
-    (*shape)[getAxis()] += getPads()[0] + getPads()[1];
-  return shape;
+  FailureOr<Sizes> sizes = getSizesWithAxis(*this, getAxis(), analysis);
+  if (failed(sizes))
+    return failure();
+  // pad (C2)
+  Sizes pads = analysis.getSizeOperands(*this);
+  if (!analysis.requireAtMost(0, pads[0]) ||
+      !analysis.requireAtMost(0, pads[1]))
+    return emitOpError("expects pads that are not negative, but got ")
+           << formatSizes(pads);
+  Size &length = (*sizes)[getAxis()];
+  if (getBorder() != Border::Zero && !analysis.requireAtMost(1, length))
+    return emitOpError("cannot repeat an empty axis");
+  length = length + pads[0] + pads[1];
+  return sizes;
 }
 
 int64_t PadOp::getSource(int64_t index) {
@@ -93,12 +126,16 @@ int64_t PadOp::getSource(int64_t index) {
   llvm_unreachable("unknown border");
 }
 
-FailureOr<Shape> ReduceOp::inferShape() {
+FailureOr<Sizes> ReduceOp::inferSizes(SizeAnalysis &analysis) {
   // reduce (C1)
-  FailureOr<Shape> shape = getShapeWithAxis(*this, getAxis());
-  if (succeeded(shape))
-    (*shape)[getAxis()] = 1;
-  return shape;
+  FailureOr<Sizes> sizes = getSizesWithAxis(*this, getAxis(), analysis);
+  if (failed(sizes))
+    return failure();
+  // reduce (C4)
+  if (Size length = std::exchange((*sizes)[getAxis()], 1);
+      givesIndex() && !analysis.requireAtMost(1, length))
+    return emitOpError("cannot find an index in an empty axis");
+  return sizes;
 }
 
 LogicalResult ReduceOp::verify() {
@@ -112,12 +149,4 @@ LogicalResult ReduceOp::verify() {
   if (getCombiner() == Combiner::Mean && !isFloat(getInput()))
     return emitOpError("expects floats for a mean");
   return success();
-}
-
-FailureOr<Shape> IotaOp::inferShape() {
-  // iota (C1)
-  FailureOr<Shape> shape = getShapeWithAxis(*this, getAxis());
-  if (failed(shape))
-    return failure();
-  return Shape{(*shape)[getAxis()]};
 }

@@ -15,9 +15,9 @@ using namespace qkit;
 // Floats that take two values
 //===----------------------------------------------------------------------===//
 
-FailureOr<Shape> BinarizeWeightsOp::inferShape() {
+FailureOr<Sizes> BinarizeWeightsOp::inferSizes(SizeAnalysis &analysis) {
   // binarize_weights (C1)
-  return qkit::detail::getShapeWithAxis(*this, getAxis());
+  return qkit::detail::getSizesWithAxis(*this, getAxis(), analysis);
 }
 
 static std::optional<int64_t> findChannelAxis(ArrayRef<int64_t> thresholds) {
@@ -29,30 +29,31 @@ static std::optional<int64_t> findChannelAxis(ArrayRef<int64_t> thresholds) {
 }
 
 template <typename Op>
-static FailureOr<Shape> inferActivations(Op op) {
-  Shape shape(getShape(op.getInput()));
+static FailureOr<Sizes> inferActivations(Op op, SizeAnalysis &analysis) {
+  Sizes sizes = analysis.getSizes(op.getInput());
+
   // binarize_activations (C1)
   ArrayRef<int64_t> scale = getShape(op.getScale());
-  if (findChannelAxis(scale) || scale.size() > shape.size())
+  if (findChannelAxis(scale) || scale.size() > sizes.size())
     return op.emitOpError("expects one scale for an input of shape ")
-           << formatShape(shape) << ", but got " << formatShape(scale);
+           << formatSizes(sizes) << ", but got " << formatShape(scale);
 
   // binarize_activations (C2)
   ArrayRef<int64_t> thresholds = getShape(op.getThresholds());
   std::optional<int64_t> axis = findChannelAxis(thresholds);
-  if (!axis && thresholds.size() <= shape.size())
-    return shape;
-  if (thresholds.size() != shape.size() || thresholds[*axis] == kDynamic ||
+  if (!axis && thresholds.size() <= sizes.size())
+    return sizes;
+  if (thresholds.size() != sizes.size() || thresholds[*axis] == kDynamic ||
       findChannelAxis(thresholds.drop_front(*axis + 1)) ||
-      (shape[*axis] != kDynamic && shape[*axis] != thresholds[*axis]))
+      !analysis.unify(sizes[*axis], thresholds[*axis]))
     return op.emitOpError("expects thresholds along one axis of ")
-           << formatShape(shape) << ", but got " << formatShape(thresholds);
-  shape[*axis] = thresholds[*axis];
-  return shape;
+           << formatSizes(analysis.getSizes(op.getInput())) << ", but got "
+           << formatShape(thresholds);
+  return sizes;
 }
 
-FailureOr<Shape> BinarizeActivationsOp::inferShape() {
-  return inferActivations(*this);
+FailureOr<Sizes> BinarizeActivationsOp::inferSizes(SizeAnalysis &analysis) {
+  return inferActivations(*this, analysis);
 }
 
 LogicalResult BinarizeActivationsOp::canonicalize(BinarizeActivationsOp op,
@@ -73,14 +74,14 @@ LogicalResult BinarizeActivationsOp::canonicalize(BinarizeActivationsOp op,
   return success();
 }
 
-FailureOr<Shape> BinarizeActivationsGradOp::inferShape() {
+FailureOr<Sizes> BinarizeActivationsGradOp::inferSizes(SizeAnalysis &analysis) {
   // binarize_activations_grad (C3)
-  if (failed(
-          verifyCompatibleShape(getShape(getGradient()), getShape(getInput()))))
+  Sizes input = analysis.getSizes(getInput()),
+        gradient = analysis.getSizes(getGradient());
+  if (!analysis.requireEqual(gradient, input))
     return emitOpError("expects a gradient of shape ")
-           << formatShape(getShape(getInput())) << ", but got "
-           << formatShape(getShape(getGradient()));
-  return inferActivations(*this);
+           << formatSizes(input) << ", but got " << formatSizes(gradient);
+  return inferActivations(*this, analysis);
 }
 
 std::optional<int64_t> BinarizeActivationsGradOp::getChannelAxis() {
@@ -91,32 +92,35 @@ std::optional<int64_t> BinarizeActivationsGradOp::getChannelAxis() {
 // Packed bits
 //===----------------------------------------------------------------------===//
 
-FailureOr<Shape> PackBitsOp::inferShape() {
-  FailureOr<Shape> shape = inferBroadcast(*this);
+FailureOr<Sizes> PackBitsOp::inferSizes(SizeAnalysis &analysis) {
+  FailureOr<Sizes> shape = inferBroadcast(*this, analysis);
   // pack_bits (C1)
   if (succeeded(shape) && shape->empty())
     return emitOpError("expects an axis to pack");
   return shape;
 }
 
-int64_t qkit::countTerms(BinaryOp op) {
-  return countElements(getShape(op.getWeights()).drop_front());
+int64_t BinaryConvOp::getDepth() {
+  return countElements(getShape(getWeights()).drop_front());
 }
 
-static LogicalResult verifyDepth(BinaryOp op) {
+int64_t BinaryMatMulOp::getDepth() {
+  return countElements(getShape(getWeights()).drop_front());
+}
+
+static LogicalResult verifyDepth(BinaryOp op, SizeAnalysis &analysis) {
   // binary_conv (C1)
   ArrayRef<int64_t> weights = getShape(op.getWeights());
-  if (ShapedType::isDynamicShape(weights) || countTerms(op) > kMostBinaryTerms)
+  if (ShapedType::isDynamicShape(weights) || op.getDepth() > kMostBinaryTerms)
     return op.emitOpError(
                "expects weights of a static shape, with at most 2^24 "
                "for each output channel, but got ")
            << formatShape(weights);
   // binary_conv (C2), binary_matmul (C2)
-  ArrayRef<int64_t> input = getShape(op.getInput());
-  if (input.size() < 2 ||
-      (input.back() != kDynamic && input.back() != weights.back()))
+  Sizes input = analysis.getSizes(op.getInput());
+  if (input.size() < 2 || !analysis.requireEqual(input.back(), weights.back()))
     return op.emitOpError("expects an input of shape [..., M, ")
-           << weights.back() << "], but got " << formatShape(input);
+           << weights.back() << "], but got " << formatSizes(input);
   return success();
 }
 
@@ -125,19 +129,19 @@ Window BinaryConvOp::getWindow() {
                     getShape(getWeights()).slice(1, 2), getDilations());
 }
 
-FailureOr<Shape> BinaryConvOp::inferShape() {
-  if (failed(verifyDepth(*this)))
+FailureOr<Sizes> BinaryConvOp::inferSizes(SizeAnalysis &analysis) {
+  if (failed(verifyDepth(*this, analysis)))
     return failure();
-  FailureOr<Shape> shape = countWindows(*this, /*ceilMode=*/false);
+  FailureOr<Sizes> shape = countWindows(*this, /*ceilMode=*/false, analysis);
   if (succeeded(shape))
     shape->back() = getShape(getWeights()).front();
   return shape;
 }
 
-FailureOr<Shape> BinaryMatMulOp::inferShape() {
-  if (failed(verifyDepth(*this)))
+FailureOr<Sizes> BinaryMatMulOp::inferSizes(SizeAnalysis &analysis) {
+  if (failed(verifyDepth(*this, analysis)))
     return failure();
-  Shape shape(getShape(getInput()));
+  Sizes shape = analysis.getSizes(getInput());
   shape.back() = getShape(getWeights()).front();
   return shape;
 }

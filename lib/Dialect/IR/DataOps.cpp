@@ -4,7 +4,7 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "qkit/Dialect/IR/QkitOps.h"
+#include "qkit/Dialect/IR/SizeAnalysis.h"
 
 #include "mlir/Dialect/Utils/IndexingUtils.h"
 
@@ -15,39 +15,47 @@ using namespace qkit;
 // ReshapeOp
 //===----------------------------------------------------------------------===//
 
-FailureOr<Shape> ReshapeOp::inferShape() {
-  ArrayRef<int64_t> input = qkit::getShape(getInput());
-  Shape shape(getShape());
-  // The copied dimensions cancel, whether they are known or not.
-  Shape inputRest(input), resultRest;
-  int64_t *inferred = nullptr;
-  for (auto [axis, size] : llvm::enumerate(shape)) {
-    if (size > 0) {
-      resultRest.push_back(size);
-    } else if (size == 0 && axis < input.size()) {
+FailureOr<Sizes> ReshapeOp::inferSizes(SizeAnalysis &analysis) {
+  Sizes input = analysis.getSizes(getInput()),
+        sizes = analysis.getSizeOperands(*this);
+  Shape given = getStaticShape(sizes);
+  // The copied dimensions cancel, even if they are 0.
+  Sizes inputRest(input), resultRest;
+  Size *inferred = nullptr;
+  for (auto [axis, number, size] : llvm::enumerate(getShape(), sizes)) {
+    if (number == 0 && axis < input.size())
       size = std::exchange(inputRest[axis], 1);
-    } else if (size == -1 && !inferred) {
+    else if (number == -1 && !inferred)
       inferred = &size;
-      size = kDynamic;
-    } else {
-      // reshape (C1)
+    else if (number != 0 && analysis.requireAtMost(0, size))
+      resultRest.push_back(size);
+    else // reshape (C1)
       return emitOpError("expects sizes, at most one -1, and 0 only on an axis "
-                         "of the input, but got [")
-             << getShape() << "]";
-    }
+                         "of the input, but got ")
+             << formatShape(given);
   }
-  if (ShapedType::isDynamicShape(inputRest))
-    return shape;
 
   // reshape (C2)
-  auto [left, remainder] =
-      std::div(countElements(inputRest), countElements(resultRest));
-  if (remainder != 0 || (!inferred && left != 1))
-    return emitOpError("cannot reshape ")
-           << formatShape(input) << " to [" << getShape() << "]";
-  if (inferred)
+  Size count = multiply(inputRest), known = multiply(resultRest), left = 1;
+  if (inferred) {
+    std::optional<Size> exact = analysis.divideExactly(count, known);
+    left = exact ? *exact : count.floorDiv(known);
     *inferred = left;
-  return shape;
+    if (exact)
+      return sizes;
+    // An empty tensor leaves the size open, unless the type states it.
+    if (auto axis = inferred - sizes.begin();
+        known == 0 && count == 0 && getType().getRank() == std::ssize(sizes) &&
+        !getType().isDynamicDim(axis)) {
+      *inferred = getType().getDimSize(axis);
+      return sizes;
+    }
+  }
+  if ((inferred && !analysis.requireAtMost(1, known)) ||
+      !analysis.requireEqual(count, known * left))
+    return emitOpError("cannot reshape ")
+           << formatSizes(input) << " to " << formatShape(given);
+  return sizes;
 }
 
 Value qkit::lookThroughReshapes(Value tensor) {
@@ -83,6 +91,9 @@ OpFoldResult ReshapeOp::fold(FoldAdaptor) {
   if (!earlier || !keepsSamples(qkit::getShape(earlier.getInput()), shape) ||
       !keepsSamples(earlier.getType().getShape(), shape))
     return {};
+  if (llvm::is_contained(shape, 0) || !getSizes().empty() ||
+      !earlier.getSizes().empty())
+    return {};
   llvm::replace(shape, kDynamic, int64_t{0});
   setShape(shape);
   getInputMutable().assign(earlier.getInput());
@@ -101,14 +112,16 @@ void TransposeOp::build(OpBuilder &builder, OperationState &state, Value input,
   build(builder, state, type, input, permutation);
 }
 
-FailureOr<Shape> TransposeOp::inferShape() {
+bool TransposeOp::mixesAxis(OpOperand &, int64_t) { return false; }
+
+FailureOr<Sizes> TransposeOp::inferSizes(SizeAnalysis &analysis) {
   // transpose (C1)
-  ArrayRef<int64_t> input = getShape(getInput());
+  Sizes input = analysis.getSizes(getInput());
   if (getPermutation().size() != input.size() ||
       !isPermutationVector(getPermutation()))
     return emitOpError("expects a permutation of ")
            << input.size() << " axes, but got [" << getPermutation() << "]";
-  return Shape(applyPermutation(input, getPermutation()));
+  return Sizes(applyPermutation(input, getPermutation()));
 }
 
 LogicalResult TransposeOp::verify() {
@@ -141,37 +154,37 @@ OpFoldResult TransposeOp::fold(FoldAdaptor) {
 // ConcatOp
 //===----------------------------------------------------------------------===//
 
-FailureOr<Shape> ConcatOp::inferShape() {
+FailureOr<Sizes> ConcatOp::inferSizes(SizeAnalysis &analysis) {
   // concat (C1)
   if (getInputs().empty())
     return emitOpError("expects at least one input");
-  ArrayRef<int64_t> first = getShape(getInputs().front());
-  if (failed(qkit::detail::getShapeWithAxis(*this, getAxis())))
+  FailureOr<Sizes> sizes =
+      qkit::detail::getSizesWithAxis(*this, getAxis(), analysis);
+  if (failed(sizes))
     return failure();
 
-  Shape shape(first);
   for (Value input : getInputs().drop_front()) {
-    ArrayRef<int64_t> next = getShape(input);
-    bool agrees = next.size() == shape.size();
-    for (auto [axis, size, nextSize] :
-         llvm::enumerate(shape, agrees ? next : ArrayRef(shape))) {
+    Sizes next = analysis.getSizes(input);
+    bool agrees = next.size() == sizes->size();
+    for (size_t axis = 0; agrees && axis < next.size(); ++axis) {
+      Size &size = (*sizes)[axis];
       if (axis == getAxis())
-        size = size == kDynamic || nextSize == kDynamic ? kDynamic
-                                                        : size + nextSize;
-      else if (size == kDynamic)
-        size = nextSize;
+        size = size + next[axis];
       else
-        agrees &= nextSize == kDynamic || nextSize == size;
+        agrees = analysis.unify(size, next[axis]);
     }
     // concat (C2)
     if (!agrees)
       return emitOpError("expects shapes that differ only along axis ")
-             << getAxis() << ", but got " << formatShape(first) << " and "
-             << formatShape(next);
+             << getAxis() << ", but got "
+             << formatSizes(analysis.getSizes(getInputs().front())) << " and "
+             << formatSizes(next);
   }
-  return shape;
+  return sizes;
 }
 
 OpFoldResult ConcatOp::fold(FoldAdaptor) {
-  return getInputs().size() == 1 ? getInputs().front() : Value();
+  return getInputs().size() == 1 && getInputs().front().getType() == getType()
+             ? getInputs().front()
+             : Value();
 }

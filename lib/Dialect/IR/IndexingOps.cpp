@@ -4,46 +4,45 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "qkit/Dialect/IR/QkitOps.h"
-
-#include "mlir/Dialect/Traits.h"
-#include "mlir/IR/TypeUtilities.h"
+#include "qkit/Dialect/IR/SizeAnalysis.h"
 
 using namespace mlir;
 using namespace qkit;
-using qkit::detail::getShapeWithAxis;
+using qkit::detail::getSizesWithAxis;
 
-FailureOr<Shape> CumSumOp::inferShape() {
+FailureOr<Sizes> CumSumOp::inferSizes(SizeAnalysis &analysis) {
   // cumsum (C1)
-  return getShapeWithAxis(*this, getAxis());
+  return getSizesWithAxis(*this, getAxis(), analysis);
 }
 
-FailureOr<Shape> GatherOp::inferShape() {
+FailureOr<Sizes> GatherOp::inferSizes(SizeAnalysis &analysis) {
   // gather (C1)
-  FailureOr<Shape> input = getShapeWithAxis(*this, getAxis());
-  if (failed(input))
+  FailureOr<Sizes> sizes = getSizesWithAxis(*this, getAxis(), analysis);
+  if (failed(sizes))
     return failure();
-  (*input)[getAxis()] = 1;
+  (*sizes)[getAxis()] = 1;
   // gather (C2)
-  ArrayRef<int64_t> indices = getShape(getIndices());
-  Shape shape;
-  if (indices.size() != input->size() ||
-      !OpTrait::util::getBroadcastedShape(*input, indices, shape))
+  if (Sizes indices = analysis.getSizes(getIndices());
+      indices.size() != sizes->size() || !analysis.broadcast(*sizes, indices))
     return emitOpError("expects indices that broadcast with ")
-           << formatShape(getShape(getInput())) << " on all axes but "
-           << getAxis() << ", but got " << formatShape(indices);
-  return shape;
+           << formatSizes(analysis.getSizes(getInput())) << " on all axes but "
+           << getAxis() << ", but got " << formatSizes(indices);
+  return sizes;
 }
 
-FailureOr<Shape> ScatterOp::inferShape() {
+bool GatherOp::mixesAxis(OpOperand &operand, int64_t axis) {
+  return &operand == &getInputMutable() && axis == getAxisAttr().getInt();
+}
+
+FailureOr<Sizes> ScatterOp::inferSizes(SizeAnalysis &analysis) {
   // scatter (C1)
-  Shape expected = {getShape(getIndices()).front(),
-                    getShape(getInput()).back()};
-  if (failed(verifyCompatibleShape(expected, getShape(getUpdates()))))
+  Sizes sizes = analysis.getSizes(getInput()),
+        updates = analysis.getSizes(getUpdates());
+  if (Sizes expected = {analysis.getSizes(getIndices()).front(), sizes.back()};
+      !analysis.requireEqual(expected, updates))
     return emitOpError("expects updates of shape ")
-           << formatShape(expected) << ", but got "
-           << formatShape(getShape(getUpdates()));
-  return Shape(getShape(getInput()));
+           << formatSizes(expected) << ", but got " << formatSizes(updates);
+  return sizes;
 }
 
 LogicalResult ScatterOp::verify() {

@@ -55,7 +55,7 @@ KernelOp KernelOp::createCopy(OpBuilder &builder, Location loc, Value input) {
 
 LogicalResult KernelOp::verifyRegions() {
   // kernel (C1)
-  if (getBody()->getArgumentTypes() != getInputs().getTypes())
+  if (getBody()->getArgumentTypes() != getOperandTypes())
     return emitOpError("expects block arguments of its operands' types");
   if (!isa<YieldOp>(getBody()->back()) ||
       getBody()->back().getOperandTypes() != getResultTypes())

@@ -49,19 +49,31 @@ static LogicalResult verifyElementTypes(WeightedOp op) {
   return success();
 }
 
+static bool takesLayerCodes(WeightedOp op, unsigned operand, Type element) {
+  if (operand != op.getWeightsMutable().getOperandNumber())
+    return operand != op.getBiasMutable().getOperandNumber() &&
+           isActivationCode(element);
+  std::optional<int64_t> axis = getQuantizedAxis(element);
+  return isWeightCode(element) &&
+         (!axis || *axis == op.getWeightsChannelAxis());
+}
+
 int64_t qkit::countMultiplies(Operation *op) {
-  Shape factors(getShape(op->getResult(0)));
-  if (auto product = dyn_cast<BatchMatMulOp>(op)) {
-    factors.push_back(getShape(product.getLhs()).back());
-    return countElements(factors);
-  }
-  auto layer = dyn_cast<LayerOp>(op);
-  if (!layer)
+  auto contraction = dyn_cast<ContractionOp>(op);
+  if (!contraction)
     return 0;
-  auto weighted = dyn_cast<WeightedOp>(op);
-  (weighted ? factors[weighted.getResultChannelAxis()] : factors.back()) =
-      countElements(getShape(layer.getWeights()));
+  Shape factors(getShape(op->getResult(0)));
+  factors.push_back(contraction.getDepth());
+  llvm::replace(factors, kDynamic, int64_t{1});
   return countElements(factors);
+}
+
+bool ConvOp::takesCodes(unsigned operand, Type element) {
+  return takesLayerCodes(*this, operand, element);
+}
+
+int64_t ConvOp::getDepth() {
+  return countElements(getShape(getWeights()).drop_front());
 }
 
 int64_t ConvOp::getWeightsChannelAxis() { return 0; }
@@ -81,7 +93,7 @@ Window ConvOp::getWindowOn(ArrayRef<int64_t> input) {
                     getDilations());
 }
 
-FailureOr<Shape> ConvOp::inferShape() {
+FailureOr<Sizes> ConvOp::inferSizes(SizeAnalysis &analysis) {
   FailureOr<int64_t> outputs = inferChannels(*this);
   if (failed(outputs))
     return failure();
@@ -93,15 +105,23 @@ FailureOr<Shape> ConvOp::inferShape() {
                                        << *outputs << " output channels";
   int64_t axis = getResultChannelAxis();
   int64_t expected = getShape(getWeights())[axis] * groups;
-  int64_t actual = getShape(getInput())[axis];
-  if (actual != kDynamic && actual != expected)
+  if (Size actual = analysis.getSizes(getInput())[axis];
+      !analysis.requireEqual(actual, expected))
     return emitOpError("expects ")
-           << expected << " input channels, but got " << actual;
+           << expected << " input channels, but got " << actual.format();
 
-  FailureOr<Shape> shape = countWindows(*this, /*ceilMode=*/false);
-  if (succeeded(shape))
-    (*shape)[axis] = *outputs;
-  return shape;
+  FailureOr<Sizes> sizes = countWindows(*this, /*ceilMode=*/false, analysis);
+  if (failed(sizes))
+    return failure();
+  (*sizes)[axis] = *outputs;
+
+  // conv (C7)
+  if (Sizes residual =
+          getResidual() ? analysis.getSizes(getResidual()) : *sizes;
+      !analysis.requireEqual(*sizes, residual))
+    return emitOpError("expects a residual of shape ")
+           << formatSizes(*sizes) << ", but got " << formatSizes(residual);
+  return sizes;
 }
 
 LogicalResult ConvOp::verify() {
@@ -110,12 +130,14 @@ LogicalResult ConvOp::verify() {
     return emitOpError("expects a quantized input, since it has a residual");
   if (getResidual() && getType().getElementType().isInteger())
     return emitOpError("expects no residual, since it gives plain sums");
-  if (getResidual() && getShape(getResidual()) != getShape(getResult()))
-    return emitOpError("expects a residual of shape ")
-           << formatShape(getShape(getResult())) << ", but got "
-           << formatShape(getShape(getResidual()));
   return verifyElementTypes(*this);
 }
+
+bool MatMulOp::takesCodes(unsigned operand, Type element) {
+  return takesLayerCodes(*this, operand, element);
+}
+
+int64_t MatMulOp::getDepth() { return getShape(getWeights()).front(); }
 
 int64_t MatMulOp::getWeightsChannelAxis() { return 1; }
 
@@ -123,50 +145,57 @@ int64_t MatMulOp::getResultChannelAxis() { return getType().getRank() - 1; }
 
 Shape MatMulOp::getSummationOrder() { return {1, 0}; }
 
-FailureOr<Shape> MatMulOp::inferShape() {
+FailureOr<Sizes> MatMulOp::inferSizes(SizeAnalysis &analysis) {
   FailureOr<int64_t> outputs = inferChannels(*this);
   if (failed(outputs))
     return failure();
   // matmul (C4)
-  Shape shape(getShape(getInput()));
+  Sizes shape = analysis.getSizes(getInput());
   int64_t depth = getShape(getWeights()).front();
-  if (shape.size() < 2 || (shape.back() != kDynamic && shape.back() != depth))
+  if (shape.size() < 2 || !analysis.requireEqual(shape.back(), depth))
     return emitOpError("expects an input of shape [..., M, ")
-           << depth << "], but got " << formatShape(shape);
+           << depth << "], but got " << formatSizes(shape);
   shape.back() = *outputs;
   return shape;
 }
 
 LogicalResult MatMulOp::verify() { return verifyElementTypes(*this); }
 
-FailureOr<Shape> BatchMatMulOp::inferShape() {
+FailureOr<Sizes> BatchMatMulOp::inferSizes(SizeAnalysis &analysis) {
   // batch_matmul (C1)
-  ArrayRef<int64_t> lhs = getShape(getLhs()), rhs = getShape(getRhs());
-  Shape shape;
+  Sizes lhs = analysis.getSizes(getLhs()), rhs = analysis.getSizes(getRhs());
+  Sizes sizes(ArrayRef(lhs).drop_back(std::min<size_t>(lhs.size(), 2)));
   if (lhs.size() < 2 || lhs.size() != rhs.size() ||
-      failed(verifyCompatibleDims({lhs.back(), rhs.end()[-2]})) ||
-      !OpTrait::util::getBroadcastedShape(lhs.drop_back(2), rhs.drop_back(2),
-                                          shape))
+      !analysis.requireEqual(lhs.back(), rhs.end()[-2]) ||
+      !analysis.broadcast(sizes, ArrayRef(rhs).drop_back(2)))
     return emitOpError("expects shapes [..., M, K] and [..., K, N] of one "
                        "rank, but got ")
-           << formatShape(lhs) << " and " << formatShape(rhs);
-  if (lhs.back() > (1 << 24))
+           << formatSizes(lhs) << " and " << formatSizes(rhs);
+  if (!analysis.requireAtMost(lhs.back(), 1 << 24))
     return emitOpError("expects at most 2^24 products in a sum, but got ")
-           << lhs.back();
-  shape.append({lhs.end()[-2], rhs.back()});
-  return shape;
+           << lhs.back().format();
+  sizes.append({lhs.end()[-2], rhs.back()});
+  return sizes;
 }
 
-bool BatchMatMulOp::takesCodes(Type lhs, Type rhs) {
-  return isActivationCode(lhs) && isActivationCode(rhs) &&
-         isQuantized(rhs, {8}) &&
-         (isQuantized(lhs, {8}) || getQuantParams(lhs).zeroPoint == 0);
+bool BatchMatMulOp::mixesAxis(OpOperand &operand, int64_t axis) {
+  return axis + 2 >= getType().getRank() &&
+         (&operand == &getRhsMutable() || axis + 1 == getType().getRank());
+}
+
+int64_t BatchMatMulOp::getDepth() { return getShape(getLhs()).back(); }
+
+bool BatchMatMulOp::takesCodes(unsigned operand, Type element) {
+  return isActivationCode(element) &&
+         (isQuantized(element, {8}) ||
+          (operand == 0 && getQuantParams(element).zeroPoint == 0));
 }
 
 LogicalResult BatchMatMulOp::verify() {
   // batch_matmul (C2)
   if ((isFloat(getLhs()) && isFloat(getRhs()) && isFloat(getResult())) ||
-      takesCodes(getElementType(getLhs()), getElementType(getRhs())))
+      (takesCodes(0, getElementType(getLhs())) &&
+       takesCodes(1, getElementType(getRhs()))))
     return success();
   return emitOpError("expects all floats, or 8-bit or symmetric 16-bit codes "
                      "times 8-bit codes, but got ")
@@ -186,48 +215,69 @@ static Window makePoolWindow(Op op) {
 }
 
 template <typename Op>
-static FailureOr<Shape> inferPoolShape(Op op) {
+static Sizes getWindowSizes(Op op, SizeAnalysis &analysis) {
+  if (op.getKernel())
+    return toSizes(*op.getKernel());
+  return Sizes(ArrayRef<Size>(analysis.getSizes(op.getInput()))
+                   .slice(Axes(op.getLayout()).rows, 2));
+}
+
+template <typename Op>
+static FailureOr<Sizes> inferPoolSizes(Op op, SizeAnalysis &analysis) {
   // max_pool (C2)
-  auto [rows, columns] = op.getWindow();
-  if (countElements({rows.size, columns.size}) > (1 << 23))
-    return op.emitOpError("expects at most 2^23 elements in a window, but got ")
-           << formatShape({rows.size, columns.size});
+  if (Sizes window = getWindowSizes(op, analysis);
+      !analysis.requireAtMost(1, multiply(window)) ||
+      !analysis.requireAtMost(multiply(window), 1 << 23))
+    return op.emitOpError(
+               "expects from 1 to 2^23 elements in a window, but got ")
+           << formatSizes(window);
 
   if (!op.getKernel()) {
     if (op.getAutoPad() || *llvm::max_element(op.getPads()) > 0)
       return op.emitOpError("expects a kernel, since it has padding");
-    Shape shape(getShape(op.getInput()));
+    Sizes sizes = analysis.getSizes(op.getInput());
     Axes axes(op.getLayout());
-    shape[axes.rows] = shape[axes.columns] = 1;
-    return shape;
+    sizes[axes.rows] = sizes[axes.columns] = 1;
+    return sizes;
   }
+
   // max_pool (C1)
+  auto [rows, columns] = op.getWindow();
   for (WindowAxis axis : {rows, columns})
     if (int64_t pad = std::max(axis.padBefore, axis.padAfter); pad >= axis.size)
       return op.emitOpError("expects pads smaller than the kernel's ")
              << axis.size << ", but got " << pad;
-  return countWindows(op, op.getCeilMode());
+  return countWindows(op, op.getCeilMode(), analysis);
 }
 
 Window MaxPoolOp::getWindow() { return makePoolWindow(*this); }
 
-FailureOr<Shape> MaxPoolOp::inferShape() { return inferPoolShape(*this); }
+FailureOr<Sizes> MaxPoolOp::inferSizes(SizeAnalysis &analysis) {
+  return inferPoolSizes(*this, analysis);
+}
 
 Window AvgPoolOp::getWindow() { return makePoolWindow(*this); }
 
-FailureOr<Shape> AvgPoolOp::inferShape() {
+FailureOr<Sizes> AvgPoolOp::inferSizes(SizeAnalysis &analysis) {
   // avg_pool (C4)
-  if (getElementKind(getInput()) == ElementKind::I16 &&
-      countTaps(1) > kMostWordTaps)
+  if (Size taps = multiply(getWindowSizes(*this, analysis));
+      getElementKind(getInput()) == ElementKind::I16 &&
+      !analysis.requireAtMost(taps, kMostWordTaps))
     return emitOpError(
                "expects at most 2^15 codes of 16 bits in a window, but got ")
-           << countTaps(1);
-  return inferPoolShape(*this);
+           << taps.format();
+  return inferPoolSizes(*this, analysis);
 }
 
 int64_t AvgPoolOp::countTaps(int64_t unknownSize) {
   return countElements({getWindow().rows.size, getWindow().columns.size},
                        unknownSize);
+}
+
+bool AvgPoolOp::takesCodes(unsigned, Type element) {
+  return isActivationCode(element) &&
+         (isQuantized(element, {8}) ||
+          countTaps(/*unknownSize=*/kMostElements) <= kMostWordTaps);
 }
 
 // avg_pool (C3)
@@ -239,9 +289,9 @@ LogicalResult AvgPoolOp::verify() {
 // Softmax and batch norm
 //===----------------------------------------------------------------------===//
 
-FailureOr<Shape> SoftmaxOp::inferShape() {
+FailureOr<Sizes> SoftmaxOp::inferSizes(SizeAnalysis &analysis) {
   // softmax (C1)
-  return qkit::detail::getShapeWithAxis(*this, getAxis());
+  return qkit::detail::getSizesWithAxis(*this, getAxis(), analysis);
 }
 
 // softmax (C2)
@@ -249,15 +299,15 @@ LogicalResult SoftmaxOp::verify() {
   return qkit::detail::verifyFloatStaysFloat(*this);
 }
 
-FailureOr<Shape> BatchNormOp::inferShape() {
+FailureOr<Sizes> BatchNormOp::inferSizes(SizeAnalysis &analysis) {
   // batch_norm (C1)
-  Shape shape(getShape(getInput()));
+  Sizes shape = analysis.getSizes(getInput());
   for (Value parameter : getOperands().drop_front())
     if (shape.size() < 2 ||
-        (shape[1] != kDynamic && getShape(parameter).front() != shape[1]) ||
+        !analysis.requireEqual(shape[1], analysis.getSizes(parameter)[0]) ||
         getShape(parameter) != getShape(getScale()))
       return emitOpError("expects a value for each index of axis 1 of ")
-             << formatShape(shape) << ", but got "
+             << formatSizes(shape) << ", but got "
              << formatShape(getShape(parameter));
   return shape;
 }

@@ -42,7 +42,8 @@ LogicalResult qkit::verifyModel(FuncOp function) {
       return failure();
   }
   for (Operation &op : function.getOps())
-    if (!isa<GraphOp, ConstantOp, KernelOp, func::ReturnOp>(op))
+    if (!isa<GraphOp, ConstantOp, KernelOp, func::ReturnOp>(op) &&
+        !isSizeOp(&op))
       return op.emitOpError("cannot be part of a model");
   return success();
 }
@@ -60,7 +61,7 @@ FailureOr<FuncOp> qkit::getModelFunction(ModuleOp module) {
 SmallVector<Value> qkit::getTensors(FuncOp function) {
   SmallVector<Value> tensors(function.getArguments());
   for (Operation &op : function.getOps())
-    llvm::append_range(tensors, op.getResults());
+    llvm::copy_if(op.getResults(), std::back_inserter(tensors), isTensor);
   return tensors;
 }
 

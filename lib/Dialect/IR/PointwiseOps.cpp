@@ -4,7 +4,7 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "qkit/Dialect/IR/QkitOps.h"
+#include "qkit/Dialect/IR/SizeAnalysis.h"
 
 #include "mlir/Dialect/Traits.h"
 
@@ -84,15 +84,14 @@ OpFoldResult ClipOp::fold(FoldAdaptor) {
 }
 
 // add (C1)
-FailureOr<Shape> qkit::inferBroadcast(Operation *op) {
-  Shape shape;
+FailureOr<Sizes> qkit::inferBroadcast(Operation *op, SizeAnalysis &analysis) {
+  Sizes sizes;
   for (Value operand : op->getOperands())
-    if (Shape earlier = shape;
-        !OpTrait::util::getBroadcastedShape(earlier, getShape(operand), shape))
+    if (Sizes earlier = sizes, own = analysis.getSizes(operand);
+        !analysis.broadcast(sizes, own))
       return op->emitOpError("expects shapes that broadcast, but got ")
-             << formatShape(earlier) << " and "
-             << formatShape(getShape(operand));
-  return shape;
+             << formatSizes(earlier) << " and " << formatSizes(own);
+  return sizes;
 }
 
 OpFoldResult MinimumOp::fold(FoldAdaptor) {

@@ -240,8 +240,9 @@ LogicalResult BufferAttr::verify(function_ref<InFlightDiagnostic()> emitError,
   if (!halo.empty() && (space == Space::Result || halo.size() != 4 ||
                         *llvm::min_element(halo) < 0))
     return emitError() << "expects a halo to be four sizes in the workspace";
-  if (!channels.empty() && (!inWorkspace || channels.size() != 2 ||
-                            channels[0] < 0 || channels[0] >= channels[1]))
+  if (!channels.empty() &&
+      ((!inWorkspace && space != Space::Slot) || channels.size() != 2 ||
+       channels[0] < 0 || channels[0] >= channels[1]))
     return emitError()
            << "expects a first channel and a total in the workspace";
   return success();

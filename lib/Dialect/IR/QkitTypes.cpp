@@ -6,6 +6,7 @@
 
 #include "qkit/Dialect/IR/QkitTypes.h"
 
+#include "llvm/ADT/SmallVectorExtras.h"
 #include <cmath>
 
 using namespace mlir;
@@ -238,8 +239,9 @@ qkit::verifyTensorType(RankedTensorType type,
   if (type.getRank() > kLargestRank)
     return emitError() << "expects a rank of at most " << kLargestRank
                        << ", but got " << type.getRank();
-  if (llvm::is_contained(shape, 0) || countElements(shape) > kMostElements)
-    return emitError() << "expects from 1 to 2^40 elements, but got shape "
+  if (countElements(llvm::filter_to_vector(
+          shape, [](int64_t size) { return size > 0; })) > kMostElements)
+    return emitError() << "expects at most 2^40 elements, but got shape "
                        << formatShape(shape);
   if (type.getEncoding())
     return emitError() << "expects a tensor without an encoding";

@@ -4,7 +4,7 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "qkit/Dialect/IR/QkitOps.h"
+#include "qkit/Dialect/IR/SizeAnalysis.h"
 
 #include "mlir/IR/PatternMatch.h"
 
@@ -13,29 +13,51 @@
 using namespace mlir;
 using namespace qkit;
 
-FailureOr<Shape> ResizeOp::inferShape() {
+Shape ResizeOp::getStaticSizes() {
+  return getSizeAttr() ? Shape{getSizeAttr().getInt()} : Shape();
+}
+
+void ResizeOp::setStaticSizes(ArrayRef<int64_t> sizes) {
+  setSize(sizes.empty() ? std::nullopt : std::optional<uint64_t>(sizes[0]));
+}
+
+/// Returns `floor(length * scale)`, or poison if no formula is that for every
+/// length.
+static Size scaleLength(const Size &length, float scale) {
+  if (length.isStatic())
+    return static_cast<int64_t>(
+        std::min(static_cast<float>(length.getStatic()) * scale, 0x1p62F));
+  if (scale == std::floor(scale))
+    return length * static_cast<int64_t>(scale);
+  int exponent = 0;
+  return std::frexp(scale, &exponent) == 0.5F
+             ? length.floorDiv(int64_t{1} << (1 - exponent))
+             : kDynamic;
+}
+
+FailureOr<Sizes> ResizeOp::inferSizes(SizeAnalysis &analysis) {
   // resize (C1)
-  FailureOr<Shape> shape = qkit::detail::getShapeWithAxis(*this, getAxis());
-  if (failed(shape))
+  FailureOr<Sizes> sizes =
+      qkit::detail::getSizesWithAxis(*this, getAxis(), analysis);
+  if (failed(sizes))
     return failure();
+
   // resize (C2)
   constexpr int64_t kLongest = 1 << 24;
   float scale = getScale() ? getScale()->convertToFloat() : 1;
-  if ((!getLike() && !getSize() && !getScale()) || scale < 1.0F / kLongest ||
+  if ((!getSize() && !getScale()) || scale < 1.0F / kLongest ||
       !(scale <= kLongest))
-    return emitOpError("expects a like, a size or a scale in [2^-24, 2^24]");
-  int64_t &size = (*shape)[getAxis()];
-  if (getLike())
-    size = getShape(getLike()).front();
-  else if (getSize())
-    size = std::max<int64_t>(getSizeAttr().getInt(), 0);
-  else if (size != kDynamic)
-    size = static_cast<int64_t>(
-        std::min(static_cast<float>(size) * scale, 0x1p62F));
-  if (size != kDynamic && (size < 1 || size > kLongest))
+    return emitOpError("expects a size, or a scale in [2^-24, 2^24]");
+  Size &size = (*sizes)[getAxis()];
+  if (!analysis.requireAtMost(1, size))
+    return emitOpError("cannot resample an empty axis");
+  size = getSize() ? analysis.getSizeOperands(*this).front()
+                   : scaleLength(size, scale);
+  if (!size.isPoison() && (!analysis.requireAtMost(1, size) ||
+                           !analysis.requireAtMost(size, kLongest)))
     return emitOpError("expects to give from 1 to 2^24 indices, but gives ")
-           << size;
-  return shape;
+           << size.format();
+  return sizes;
 }
 
 // resize (C3)

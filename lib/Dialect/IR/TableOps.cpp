@@ -4,7 +4,7 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "qkit/Dialect/IR/QkitOps.h"
+#include "qkit/Dialect/IR/SizeAnalysis.h"
 
 using namespace mlir;
 using namespace qkit;
@@ -24,78 +24,106 @@ std::optional<RowFormat> qkit::getRowFormat(TableOp op) {
 }
 
 /// Returns the number of values in a row of the table.
-static FailureOr<int64_t> inferWidth(TableOp op) {
+static FailureOr<Size> inferWidth(TableOp op, SizeAnalysis &analysis) {
   // sparse_lengths_reduce (C1)
   bool isFused = getElementKind(op.getTable()) == ElementKind::U8;
   if (isFused ? !op.getBitsAttr() : op.getBitsAttr() || op.getWidthAttr())
     return op.emitOpError("expects bits for a table of ui8, and neither bits "
                           "nor a width for one of floats, but got ")
            << op.getTable().getType();
-  int64_t columns = getShape(op.getTable()).back();
   if (!isFused)
-    return columns;
+    return analysis.getSizes(op.getTable()).back();
 
   // rowwise_dequantize (C1), (C2)
-  if (columns == kDynamic)
+  if (getShape(op.getTable()).back() == kDynamic)
     return op.emitOpError("expects fused rows of a static size");
   Expected<RowFormat> format = readRowFormat(op);
   if (!format)
     return op.emitOpError("has a malformed table: ")
            << llvm::toString(format.takeError());
-  return format->width;
+  return Size(format->width);
 }
 
-FailureOr<Shape> RowwiseQuantizeOp::inferShape() {
-  Shape shape(getShape(getInput()));
-  if (shape.back() != kDynamic)
-    shape.back() = getFormat().getRowBytes();
-  return shape;
+FailureOr<Sizes> RowwiseQuantizeOp::inferSizes(SizeAnalysis &analysis) {
+  Sizes sizes = analysis.getSizes(getInput());
+  if (!analysis.requireAtMost(1, sizes.back()))
+    return emitOpError("cannot pack empty rows");
+  RowFormat empty = {getBitsAttr().getInt(), 0};
+  sizes.back() =
+      (sizes.back() * empty.bits).ceilDiv(CHAR_BIT) + empty.getRowBytes();
+  return sizes;
+}
+
+bool RowwiseQuantizeOp::mixesAxis(OpOperand &, int64_t axis) {
+  return axis != 0;
 }
 
 RowFormat RowwiseQuantizeOp::getFormat() {
   return {getBitsAttr().getInt(), getShape(getInput()).back()};
 }
 
-FailureOr<Shape> RowwiseDequantizeOp::inferShape() {
-  FailureOr<int64_t> width = inferWidth(*this);
+FailureOr<Sizes> RowwiseDequantizeOp::inferSizes(SizeAnalysis &analysis) {
+  FailureOr<Size> width = inferWidth(*this, analysis);
   if (failed(width))
     return failure();
-  return Shape{getShape(getTable()).front(), *width};
+  return Sizes{analysis.getSizes(getTable()).front(), *width};
 }
 
-/// Returns the shape of the sums, given that of the bags.
-static FailureOr<Shape> inferSums(BagOp op, ArrayRef<int64_t> bags) {
-  if (Value weights = op.getWeights()) {
+bool RowwiseDequantizeOp::mixesAxis(OpOperand &, int64_t axis) {
+  return axis != 0;
+}
+
+/// Returns the sizes of the sums, given those of the bags.
+static FailureOr<Sizes> inferSums(BagOp op, Sizes sizes,
+                                  SizeAnalysis &analysis) {
+  if (op.getWeights()) {
     // sparse_lengths_reduce (C2)
-    if (failed(verifyCompatibleShape(getShape(weights),
-                                     getShape(op.getIndices()))))
+    Sizes weights = analysis.getSizes(op.getWeights()),
+          indices = analysis.getSizes(op.getIndices());
+    // Lists of free lengths are checked with their bags, in the same words.
+    if (isa<SparseLengthsReduceOp>(op)) {
+      if (weights[0].isStatic() && indices[0].isStatic() && weights != indices)
+        return emitError(op.getLoc(), "there are ")
+               << weights[0].format() << " weights for " << indices[0].format()
+               << " indices";
+    } else if (!analysis.requireEqual(weights, indices)) {
       return op.emitOpError("expects weights of shape ")
-             << formatShape(getShape(op.getIndices())) << ", but got "
-             << formatShape(getShape(weights));
+             << formatSizes(indices) << ", but got " << formatSizes(weights);
+    }
     // sparse_lengths_reduce (C3)
     if (op.getPooling() == Pooling::Mean)
       return op.emitOpError("expects no weights for a mean");
   }
-  FailureOr<int64_t> width = inferWidth(op);
+  FailureOr<Size> width = inferWidth(op, analysis);
   if (failed(width))
     return failure();
-  Shape shape(bags);
-  shape.push_back(*width);
-  return shape;
+  sizes.push_back(*width);
+  return sizes;
 }
 
-FailureOr<Shape> SparseLengthsReduceOp::inferShape() {
-  int64_t bags = getShape(getSegments()).front();
+FailureOr<Sizes> SparseLengthsReduceOp::inferSizes(SizeAnalysis &analysis) {
+  Size bags = analysis.getSizes(getSegments()).front() -
+              (getSplit() == Split::Boundaries);
   // sparse_lengths_reduce (C4)
-  bool hasEnd = getSplit() == Split::Boundaries && bags != kDynamic;
-  if (hasEnd && bags < 2)
-    return emitOpError("expects at least 2 boundaries, but got ") << bags;
-  return inferSums(*this, hasEnd ? bags - 1 : bags);
+  if (!analysis.requireAtMost(0, bags))
+    return emitOpError("expects at least one boundary");
+  return inferSums(*this, {bags}, analysis);
 }
 
-FailureOr<Shape> GatherReduceOp::inferShape() {
+bool SparseLengthsReduceOp::mixesAxis(OpOperand &operand, int64_t) {
+  return &operand != &getSegmentsMutable();
+}
+
+FailureOr<Sizes> GatherReduceOp::inferSizes(SizeAnalysis &analysis) {
   // gather_reduce (C4)
-  if (getShape(getIndices()).empty())
+  Sizes sizes = analysis.getSizes(getIndices());
+  if (sizes.empty())
     return emitOpError("expects indices with an axis for the bag");
-  return inferSums(*this, getShape(getIndices()).drop_back());
+  sizes.pop_back();
+  return inferSums(*this, sizes, analysis);
+}
+
+bool GatherReduceOp::mixesAxis(OpOperand &operand, int64_t axis) {
+  return &operand == &getTableMutable() ||
+         axis + 1 == std::ssize(getShape(getIndices()));
 }

@@ -7,7 +7,7 @@
 #ifndef QKIT_DIALECT_IR_WINDOWS_H
 #define QKIT_DIALECT_IR_WINDOWS_H
 
-#include "qkit/Dialect/IR/QkitOps.h"
+#include "qkit/Dialect/IR/SizeAnalysis.h"
 
 namespace qkit {
 
@@ -26,6 +26,9 @@ Window makeWindow(Op op, ArrayRef<int64_t> input, ArrayRef<int64_t> kernel,
     WindowAxis axis = {kernel[i], op.getStrides()[i], dilations[i],
                        op.getPads()[i], op.getPads()[i + 2]};
     int64_t size = input[Axes(op.getLayout()).rows + i];
+    // With a stride of 1, any size has the same padding.
+    if (size == kDynamic && axis.stride == 1)
+      size = 1;
     if (!op.getAutoPad() || size == kDynamic || axis.size == kDynamic)
       return axis;
     int64_t lastStart = (size - 1) / axis.stride * axis.stride;
@@ -37,34 +40,35 @@ Window makeWindow(Op op, ArrayRef<int64_t> input, ArrayRef<int64_t> kernel,
   return {makeAxis(0), makeAxis(1)};
 }
 
-/// Returns the input's shape with the counts of windows as its rows and
+/// Returns the input's sizes with the counts of windows as its rows and
 /// columns.
 template <typename Op>
-FailureOr<Shape> countWindows(Op op, bool ceilMode) {
+FailureOr<Sizes> countWindows(Op op, bool ceilMode, SizeAnalysis &analysis) {
   // conv (C6)
   if (op.getAutoPad() && *llvm::max_element(op.getPads()) > 0)
     return op.emitOpError("expects either auto_pad or pads, but got both");
 
-  Shape shape(getShape(op.getInput()));
+  Sizes sizes = analysis.getSizes(op.getInput());
   Axes axes(op.getLayout());
   Window window = op.getWindow();
   for (auto [index, axis] : {std::pair(axes.rows, window.rows),
                              std::pair(axes.columns, window.columns)}) {
-    int64_t size = shape[index];
-    if (size == kDynamic)
+    Size &size = sizes[index];
+    if (op.getAutoPad()) {
+      size = size.ceilDiv(axis.stride);
       continue;
+    }
     // conv (C5)
-    int64_t padded = axis.padBefore + size + axis.padAfter;
-    int64_t slack = padded - axis.getSpan();
-    if (slack < 0 && (!ceilMode || slack <= -axis.stride))
+    Size padded = size + (axis.padBefore + axis.padAfter);
+    Size slack = padded - axis.getSpan() + (ceilMode ? axis.stride - 1 : 0);
+    if (!analysis.requireAtMost(0, slack) || !analysis.requireAtMost(1, size))
       return op.emitOpError("expects the window to fit, but it spans ")
-             << axis.getSpan() << " of a padded size of " << padded;
-    shape[index] = axis.countWindows(size);
-    if (ceilMode && slack % axis.stride != 0 &&
-        shape[index] * axis.stride < axis.padBefore + size)
-      ++shape[index];
+             << axis.getSpan() << " of a padded size of " << padded.format();
+    Size count = slack.floorDiv(axis.stride) + 1;
+    size = ceilMode ? count.min((size + axis.padBefore).ceilDiv(axis.stride))
+                    : count;
   }
-  return shape;
+  return sizes;
 }
 
 } // namespace qkit

@@ -31,12 +31,15 @@ static Value getActivationCodes(Value value) {
   return codes && isActivationCode(getElementType(codes)) ? codes : Value();
 }
 
-/// Returns the operands with activation codes for all of the data, or nothing.
+/// Returns the operands with activation codes for all of the data, or nothing
+/// unless `op` takes those.
 static std::optional<SmallVector<Value>> getOperandCodes(Operation *op) {
+  auto quantizable = dyn_cast<QuantizableOp>(op);
   SmallVector<Value> operands(op->getOperands());
-  for (auto [data, operand] : llvm::zip_first(getDataOperands(op), operands)) {
-    operand = getActivationCodes(data);
-    if (!operand)
+  for (auto [index, data] : llvm::enumerate(getDataOperands(op))) {
+    Value codes = operands[index] = getActivationCodes(data);
+    if (!codes ||
+        (quantizable && !quantizable.takesCodes(index, getElementType(codes))))
       return std::nullopt;
   }
   return operands;
@@ -160,7 +163,7 @@ static LogicalResult hoistQuantize(QuantizeOp op, PatternRewriter &rewriter) {
       Origin::get(op.getLoc()).tensor != Origin::get(producer->getLoc()).tensor;
   rewriter.setInsertionPoint(producer);
   SmallVector<Value> codes;
-  for (Value operand : producer->getOperands())
+  for (Value operand : getDataOperands(producer))
     codes.push_back(QuantizeOp::create(
         rewriter, isCut ? op.getLoc() : operand.getLoc(),
         withElementType(operand, op.getType().getElementType()), operand));
@@ -171,19 +174,14 @@ static LogicalResult hoistQuantize(QuantizeOp op, PatternRewriter &rewriter) {
 /// An op that reads codes can round its own result.
 static LogicalResult mergeQuantize(QuantizeOp op, PatternRewriter &rewriter) {
   Operation *producer = getSoleProducer(op);
-  if (!isa_and_present<WeightedOp, BatchMatMulOp, AddOp, AvgPoolOp, ResizeOp,
-                       SoftmaxOp>(producer))
+  if (!isa_and_present<QuantizableOp>(producer))
     return failure();
   std::optional<SmallVector<Value>> operands;
   if (!isFloat(producer->getOperand(0)))
     operands = producer->getOperands();
-  else if (!isa<WeightedOp, BatchMatMulOp>(producer))
+  else if (!isa<ContractionOp>(producer))
     operands = getOperandCodes(producer);
   if (!operands)
-    return failure();
-  if (auto pool = dyn_cast<AvgPoolOp>(producer);
-      pool && getElementKind(operands->front()) == ElementKind::I16 &&
-      pool.countTaps(/*unknownSize=*/kMostElements) > AvgPoolOp::kMostWordTaps)
     return failure();
   rewriter.setInsertionPoint(producer);
   replaceByRounding(rewriter, op, producer, *operands);
@@ -209,18 +207,23 @@ static LogicalResult formResidual(QuantizeOp op, PatternRewriter &rewriter) {
   return failure();
 }
 
-/// A product of dequantized matrices multiplies their codes, and writes floats.
-static LogicalResult multiplyCodes(BatchMatMulOp op,
-                                   PatternRewriter &rewriter) {
-  std::optional<SmallVector<Value>> codes = getOperandCodes(op);
-  if (!codes || !BatchMatMulOp::takesCodes(getElementType(codes->front()),
-                                           getElementType(codes->back())))
-    return failure();
-  rewriter.replaceOp(op, recreate(rewriter, op, *codes, op.getType()));
-  return success();
-}
-
 namespace {
+/// A product of dequantized activations multiplies their codes, and writes
+/// floats.
+struct MultiplyCodes : OpInterfaceRewritePattern<QuantizableOp> {
+  using OpInterfaceRewritePattern::OpInterfaceRewritePattern;
+
+  LogicalResult matchAndRewrite(QuantizableOp op,
+                                PatternRewriter &rewriter) const override {
+    std::optional<SmallVector<Value>> codes = getOperandCodes(op);
+    if (!codes || !multipliesActivations(op))
+      return failure();
+    rewriter.replaceOp(
+        op, recreate(rewriter, op, *codes, op->getResult(0).getType()));
+    return success();
+  }
+};
+
 /// `keep(dequantize(x))` is `dequantize(keep(x))`. Not so for a clip, whose
 /// bounds would be rounded.
 struct SinkDequantize : OpTraitRewritePattern<KeepsCodes> {
@@ -230,7 +233,8 @@ struct SinkDequantize : OpTraitRewritePattern<KeepsCodes> {
                                 PatternRewriter &rewriter) const override {
     std::optional<SmallVector<Value>> codes = getOperandCodes(op);
     if (isa<ClipOp>(op) || !codes ||
-        !llvm::all_equal(llvm::map_range(*codes, getElementType)))
+        !llvm::all_equal(llvm::map_range(
+            llvm::make_filter_range(*codes, isTensor), getElementType)))
       return failure();
     Value result = op->getResult(0);
     Value kept =
@@ -259,7 +263,7 @@ struct UseCodes : OpInterfaceRewritePattern<WeightedOp> {
     if (!bias)
       return failure();
     weights = dropLowestWord(rewriter, weights);
-    if (!isWeightCode(getElementType(weights)))
+    if (!cast<QuantizableOp>(*op).takesCodes(1, getElementType(weights)))
       return failure();
     bool addsLater = keepBiases && bias->unrounded;
     if (addsLater) {
@@ -287,7 +291,7 @@ struct AbsorbQDQ : qkit::impl::AbsorbQDQPassBase<AbsorbQDQ> {
     RewritePatternSet patterns(&getContext());
     patterns.add<SinkDequantize>(&getContext());
     patterns.add<UseCodes>(&getContext(), keepBiases);
-    patterns.add(multiplyCodes);
+    patterns.add<MultiplyCodes>(&getContext());
     for (auto *pattern :
          {formRequantize, hoistQuantize, mergeQuantize, formResidual})
       patterns.add(pattern);

@@ -32,13 +32,20 @@ static bool picksChannels(Operation *op) {
   return cast<AxisOp>(op).getAxis() + 1 == getShape(op->getResult(0)).size();
 }
 
+/// Returns whether each channel of the result comes from one channel of each
+/// operand, in the order that `link` assumes.
+static bool keepsChannelsApart(Operation *op) {
+  if (isa<AxisOp>(op))
+    return isa<ConcatOp>(op) || !picksChannels(op);
+  if (isa<WindowOp>(op))
+    return isChannelsLast(op);
+  return op->hasTrait<Pointwise>() || isa<ReshapeOp>(op);
+}
+
 /// Returns the operands whose factors pass through `op` to its result, if it
 /// has no others that would be upset.
 static ValueRange getPassingOperands(Operation *op) {
-  if (isa<ReluOp, MaxPoolOp, AvgPoolOp, ReshapeOp, AddOp, ConcatOp>(op) &&
-      isChannelsLast(op))
-    return op->getOperands();
-  if (isa<SelectionOp, ResizeOp>(op) && !picksChannels(op))
+  if (op->hasTrait<Homogeneous>() && keepsChannelsApart(op))
     return getDataOperands(op);
   if (auto clip = dyn_cast<ClipOp>(op);
       clip && clip.getMin().isZero() && clip.getMax().isFinite())
@@ -73,7 +80,8 @@ ChannelRescaler::ChannelRescaler(FuncOp function) : function(function) {
   llvm::IntEqClasses equal(count);
   SmallVector<Value> fixed(function.getArguments());
   for (Operation &op : function.getOps())
-    link(&op, equal, fixed);
+    if (!isSizeOp(&op))
+      link(&op, equal, fixed);
   equal.compress();
   for (std::vector<unsigned> &ids : llvm::make_second_range(classes))
     for (unsigned &id : ids)
@@ -102,8 +110,8 @@ void ChannelRescaler::link(Operation *op, llvm::IntEqClasses &equal,
     return fixed.push_back(op->getOperand(0));
 
   if (auto selection = dyn_cast<SelectionOp>(op);
-      selection && picksChannels(op) && hasChannels(op->getOperand(0)) &&
-      hasChannels(op->getResult(0))) {
+      selection && op->getNumOperands() == 1 && picksChannels(op) &&
+      hasChannels(op->getOperand(0)) && hasChannels(op->getResult(0))) {
     for (auto [channel, id] : llvm::enumerate(getClasses(op->getResult(0))))
       if (int64_t source = selection.getSource(static_cast<int64_t>(channel));
           source >= 0)

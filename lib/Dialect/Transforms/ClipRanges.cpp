@@ -32,7 +32,7 @@ struct ClipRanges : qkit::impl::ClipRangesPassBase<ClipRanges> {
   std::optional<Range> clip(Value tensor) {
     Operation *op = tensor.getDefiningOp();
     std::optional<Range> observed = getRange(tensor, kObservedAttr);
-    if (!observed && llvm::isa_and_present<ReshapeOp, TransposeOp>(op))
+    if (!observed && hasAnyTrait<Rearrangement>(op))
       return getRange(op->getOperand(0), kRangeAttr);
     auto distribution =
         getAnnotation<DistributionAttr>(tensor, kDistributionAttr);

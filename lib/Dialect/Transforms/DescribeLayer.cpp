@@ -55,7 +55,11 @@ Shape qkit::getNeededHalo(LayerOp op) {
   return *llvm::max_element(halo) > 0 ? halo : Shape();
 }
 
-Layer qkit::describeLayer(LayerOp op, int64_t chunk) {
+Layer qkit::describeLayer(LayerOp op, KernelSizes &sizes, int64_t samples) {
+  return describeLayer(op, sizes.estimateShape(op->getResult(0), samples));
+}
+
+Layer qkit::describeLayer(LayerOp op, Shape result) {
   Tensor weights = prepareWeights(op);
   Value input = op.getInput();
   int64_t groups = 1, runs = 1;
@@ -72,7 +76,6 @@ Layer qkit::describeLayer(LayerOp op, int64_t chunk) {
                   std::min(columns.stride, columns.size);
   }
 
-  Shape result = getStoredShape(op->getResult(0), chunk);
   int64_t channels = result.pop_back_val(), width = result.pop_back_val();
   auto weighted = dyn_cast<WeightedOp>(*op);
   return {.lines = countElements(result),

@@ -48,6 +48,15 @@ Value qkit::createWeights(OpBuilder &builder, WeightedOp op,
                             element);
 }
 
+SoftmaxOp qkit::traceToSoftmax(Value tensor) {
+  tensor = lookThroughReshapes(tensor);
+  if (auto select = tensor.getDefiningOp<SelectOp>())
+    tensor = lookThroughReshapes(select.getOnTrue().getDefiningOp<ConstantOp>()
+                                     ? select.getOnFalse()
+                                     : select.getOnTrue());
+  return tensor.getDefiningOp<SoftmaxOp>();
+}
+
 Value qkit::getInputCodes(WeightedOp op) {
   Value tensor = op.getInput();
   while (!tensor.getDefiningOp<DequantizeOp>())

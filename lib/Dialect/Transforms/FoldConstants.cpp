@@ -21,7 +21,7 @@ using namespace qkit;
 /// constants.
 static LogicalResult foldOp(GraphOp op, RewriterBase &rewriter) {
   if (ShapedType::isDynamicShape(getShape(op->getResult(0))) ||
-      !llvm::all_of(getDataOperands(op), [](Value operand) {
+      !llvm::all_of(op->getOperands(), [](Value operand) {
         return operand.getDefiningOp<ConstantOp>();
       }))
     return success();
@@ -42,6 +42,8 @@ static LogicalResult foldOp(GraphOp op, RewriterBase &rewriter) {
 /// Rewrites `move(dequantize(constant))` to `dequantize(move(constant))`, and
 /// returns the new move, or else `op`.
 static GraphOp moveCodes(GraphOp op, RewriterBase &rewriter) {
+  if (op->getNumOperands() != 1)
+    return op;
   auto dequantize = op->getOperand(0).getDefiningOp<DequantizeOp>();
   if (!dequantize || !dequantize.getInput().getDefiningOp<ConstantOp>())
     return op;

@@ -30,7 +30,7 @@ static LogicalResult foldThresholds(PackBitsOp op, PatternRewriter &rewriter) {
     return failure();
   int64_t channels = weights->getShape().front();
   auto crossings =
-      chain.findCrossings(channels, static_cast<int32_t>(countTerms(layer)),
+      chain.findCrossings(channels, static_cast<int32_t>(layer.getDepth()),
                           [](float bit) { return bit != 0; });
   if (!crossings)
     return failure();

@@ -5,6 +5,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "qkit/Dialect/IR/Origin.h"
+#include "qkit/Dialect/IR/SizeAnalysis.h"
 #include "qkit/Dialect/Transforms/KernelAnalysis.h"
 #include "qkit/Dialect/Transforms/Passes.h"
 
@@ -183,7 +184,7 @@ static void createKernel(ArrayRef<Operation *> chain) {
       Value outer = operand.get();
       if (isPacked(operand)) {
         operand.set(builder.clone(*outer.getDefiningOp())->getResult(0));
-      } else if (outer.getParentBlock() != body) {
+      } else if (isTensor(outer) && outer.getParentBlock() != body) {
         if (!arguments.contains(outer)) {
           arguments.map(outer,
                         body->addArgument(outer.getType(), outer.getLoc()));
@@ -194,6 +195,12 @@ static void createKernel(ArrayRef<Operation *> chain) {
     }
     op->moveBefore(body, body->end());
   }
+  for (Operation *op : chain)
+    if (auto sized = dyn_cast<SizedOp>(op))
+      for (OpOperand &size : sized.getSizesMutable()) {
+        kernel.getSizesMutable().append(size.get());
+        size.set(body->addArgument(size.get().getType(), op->getLoc()));
+      }
   YieldOp::create(builder, kernel.getLoc(), results);
 }
 

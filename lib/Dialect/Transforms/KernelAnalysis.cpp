@@ -21,7 +21,7 @@ bool qkit::canFollow(Operation *anchor, Operation *op) {
     return !isa<WeightedOp, AxisOp, BatchMatMulOp>(anchor);
   // A lookup is fast only in vectors that are wider than a tile's.
   if (isa<LutOp>(op))
-    return !isa<LayerOp, BatchMatMulOp>(anchor);
+    return !isa<ContractionOp>(anchor);
   return op->hasTrait<Pointwise>();
 }
 
@@ -41,31 +41,31 @@ int64_t qkit::getChunk(FuncOp function) {
   return function->getAttrOfType<IntegerAttr>(kChunkAttr).getInt();
 }
 
-Shape qkit::getStoredShape(Value tensor, int64_t chunk,
-                           ArrayRef<int64_t> halo) {
-  Shape shape = withBatch(getShape(tensor), chunk);
-  if (!halo.empty()) {
-    shape[1] += halo[0] + halo[2];
-    shape[2] += halo[1] + halo[3];
-  }
-  return shape;
-}
-
-Shape qkit::getWorkspaceShape(Value tensor, int64_t chunk,
+Sizes qkit::getWorkspaceShape(Value tensor, KernelSizes &sizes,
                               ArrayRef<int64_t> halo) {
-  Shape shape = getStoredShape(tensor, chunk, halo);
+  Sizes shape = sizes.getSizes(tensor);
+  if (!halo.empty()) {
+    shape[1] = shape[1] + halo[0] + halo[2];
+    shape[2] = shape[2] + halo[1] + halo[3];
+  }
   if (isBits(tensor) && !shape.empty())
-    shape.back() = llvm::divideCeilSigned(shape.back(), 8);
+    shape.back() = shape.back().ceilDiv(8);
   return shape;
 }
 
-Shape qkit::getBufferShape(Value tensor, int64_t chunk, BufferAttr buffer) {
+Sizes qkit::getBufferShape(Value tensor, KernelSizes &sizes,
+                           BufferAttr buffer) {
   if (buffer.getSpace() == Space::Result)
-    return getStoredShape(tensor, chunk);
-  Shape shape = getWorkspaceShape(tensor, chunk, buffer.getHalo());
+    return sizes.getSizes(tensor);
+  Sizes shape = getWorkspaceShape(tensor, sizes, buffer.getHalo());
   if (!buffer.getChannels().empty())
     shape.back() = buffer.getChannels().back();
   return shape;
+}
+
+Size qkit::getBufferBytes(Value tensor, KernelSizes &sizes, BufferAttr buffer) {
+  return multiply(getBufferShape(tensor, sizes, buffer)) *
+         getElementSize(getElementKind(tensor));
 }
 
 bool qkit::writesIntoConcat(KernelOp kernel) {
@@ -87,11 +87,16 @@ bool qkit::isPictureTranspose(Operation *op) {
   auto transpose = dyn_cast_if_present<TransposeOp>(op);
   return transpose &&
          llvm::equal(transpose.getPermutation(), Shape{0, 2, 3, 1}) &&
+         ShapedType::isStaticShape(getShape(transpose).drop_front()) &&
          getShape(transpose).back() <= kMostPlanes;
 }
 
 /// Returns whether a kernel can compute any few rows, from a window of rows.
 static bool slidesOverRows(KernelOp kernel) {
+  if (!isa_and_present<WindowOp>(kernel.getAnchor()) ||
+      ShapedType::isDynamicShape(
+          getShape(kernel.getAnchor()->getOperand(0)).drop_front()))
+    return false;
   if (isa_and_present<MaxPoolOp, AvgPoolOp>(kernel.getAnchor()))
     return true;
   if (!isa_and_present<ConvOp>(kernel.getAnchor()))
@@ -116,36 +121,41 @@ bool qkit::canStream(KernelOp kernel) {
   return input.hasOneUse() && reader.getAnchor()->getOperand(0) == input;
 }
 
-ProductLayout::ProductLayout(BatchMatMulOp op) {
-  auto function = op->getParentOfType<FuncOp>();
-  int64_t depth = getShape(op.getLhs()).back();
+/// Returns whether a kernel may read a little past the end of an operand.
+static bool liesInWorkspace(Value argument) {
+  Value input = cast<KernelOp>(argument.getParentBlock()->getParentOp())
+                    .getInputFor(argument);
+  return input.getDefiningOp<KernelOp>() && input.hasOneUse();
+}
+
+ProductLayout::ProductLayout(BatchMatMulOp op, KernelSizes &sizes)
+    : blockColumns(2 * getTarget(op->getParentOfType<FuncOp>()).lanes),
+      panels(sizes.getSizes(op.getRhs())) {
+  Size depth = sizes.getSizes(op.getLhs()).back();
   bool hasCodes = !isFloat(op.getLhs());
-  steps = hasCodes ? llvm::divideCeilSigned(depth, 2) : depth;
-  blockColumns = 2 * getTarget(function).lanes;
-  panels = getStoredShape(op.getRhs(), getChunk(function));
-  int64_t blocks = llvm::divideCeilSigned(panels.back(), blockColumns);
+  steps = hasCodes ? depth.ceilDiv(2) : depth;
+  Size blocks = panels.back().ceilDiv(blockColumns);
   panels.pop_back_n(2);
   panels.append({blocks, steps, blockColumns});
-  if (hasCodes &&
-      depth * getElementSize(getElementKind(op.getLhs())) != 4 * steps) {
-    rows = getStoredShape(op.getLhs(), getChunk(function));
+  // The word after an odd row meets a zero.
+  if (hasCodes && (getElementKind(op.getLhs()) != ElementKind::I16 ||
+                   (depth != 2 * steps && !liesInWorkspace(op.getLhs())))) {
+    rows = sizes.getSizes(op.getLhs());
     rows.back() = 2 * steps;
   }
 }
 
-int64_t ProductLayout::getRowsOffset() const {
-  return llvm::alignTo(4 * countElements(panels), kBufferAlignment);
+Size ProductLayout::getRowsOffset() const {
+  return (4 * multiply(panels)).alignTo(kBufferAlignment);
 }
 
-int64_t qkit::getScratchBytes(KernelOp kernel) {
+Size qkit::getScratchBytes(KernelOp kernel, KernelSizes &sizes) {
   if (auto op = dyn_cast_if_present<BatchMatMulOp>(kernel.getAnchor()))
-    return isTensorCoreProduct(kernel) ? 0 : ProductLayout(op).getSize();
+    return isTensorCoreProduct(kernel) ? 0 : ProductLayout(op, sizes).getSize();
   // The i32 sums of each part of the depth.
   if (ScheduleAttr schedule = kernel.getScheduleAttr();
       schedule && schedule.getSplits() > 1)
-    return 4 * schedule.getSplits() *
-           countElements(getShape(kernel),
-                         getChunk(kernel->getParentOfType<FuncOp>()));
+    return 4 * schedule.getSplits() * multiply(sizes.getSizes(kernel));
   // An f64 for each channel.
   if (auto op = dyn_cast_if_present<BinarizeWeightsOp>(kernel.getAnchor()))
     return 8 * getShape(op)[op.getAxis()];
@@ -153,4 +163,46 @@ int64_t qkit::getScratchBytes(KernelOp kernel) {
           dyn_cast_if_present<BinarizeActivationsGradOp>(kernel.getAnchor()))
     return 8 * countElements(getShape(op.getThresholds()));
   return 0;
+}
+
+Size qkit::getPlannedBytes(const Size &bytes, FuncOp function) {
+  // A GPU's chunk is far more than most batches need.
+  Size whole = KernelSizes::withBatch(bytes, getChunk(function));
+  return whole.isStatic() && !getTarget(function).isGpu() ? whole : bytes;
+}
+
+/// Returns how far the last strip of a matrix register may run past its input.
+static int64_t getStripOverhang(KernelOp kernel) {
+  ScheduleAttr schedule = kernel.getScheduleAttr();
+  if (!schedule || schedule.getAlgorithm() != Algorithm::Tiles)
+    return 0;
+  Value input = kernel.getAnchor()->getOperand(0);
+  auto conv = dyn_cast<ConvOp>(kernel.getAnchor());
+  return schedule.getPixels() * (conv ? conv.getStrides().back() : 1) *
+         getShape(input).back() * getElementSize(getElementKind(input));
+}
+
+SmallVector<Sizes, 0> qkit::getSlots(FuncOp function, KernelSizes &sizes) {
+  SmallVector<Sizes, 0> slots;
+  auto add = [&](BufferAttr buffer, const Size &bytes) {
+    auto number = static_cast<size_t>(buffer.getPosition());
+    slots.resize(std::max(slots.size(), number + 1));
+    if (!llvm::is_contained(slots[number], bytes))
+      slots[number].push_back(bytes);
+  };
+  auto isSlot = [](BufferAttr buffer) {
+    return buffer && buffer.getSpace() == Space::Slot;
+  };
+  int64_t overhang = 0;
+  for (KernelOp kernel : function.getOps<KernelOp>()) {
+    for (Value result : kernel->getResults())
+      if (BufferAttr buffer = KernelOp::getBufferOf(result); isSlot(buffer))
+        add(buffer, getBufferBytes(result, sizes, buffer));
+    if (isSlot(kernel.getScratchAttr()))
+      add(kernel.getScratchAttr(), getScratchBytes(kernel, sizes));
+    overhang = std::max(overhang, getStripOverhang(kernel));
+  }
+  if (!slots.empty())
+    slots.push_back({overhang + kOverreadBytes});
+  return slots;
 }

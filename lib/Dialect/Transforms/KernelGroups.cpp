@@ -15,6 +15,10 @@ static bool isOnGpu(KernelOp kernel) {
   return getTarget(kernel->getParentOfType<FuncOp>()).isGpu();
 }
 
+static bool isStaticUpTo(const Size &size, int64_t most) {
+  return size.isStatic() && size.getStatic() <= most;
+}
+
 static bool hasBits(KernelOp kernel) {
   return isBits(kernel) ||
          llvm::any_of(kernel.getInputs(), [](Value x) { return isBits(x); });
@@ -25,7 +29,7 @@ bool qkit::isTensorCoreProduct(KernelOp kernel) {
   auto op = dyn_cast_if_present<BatchMatMulOp>(kernel.getAnchor());
   return op && isOnGpu(kernel) && !hasBits(kernel) &&
          countBits(getElementKind(op.getLhs())) == 8 &&
-         getShape(op.getLhs()).back() <= kDeepestExactSum;
+         isStaticUpTo(getShape(op.getLhs()).back(), kDeepestExactSum);
 }
 
 bool qkit::foldsRows(KernelOp kernel) {
@@ -33,7 +37,8 @@ bool qkit::foldsRows(KernelOp kernel) {
   if (!isa_and_present<ReduceOp, SoftmaxOp>(anchor) || hasBits(kernel))
     return false;
   ArrayRef<int64_t> shape = getShape(anchor->getOperand(0));
-  return cast<AxisOp>(anchor).getAxis() + 1 == shape.size() && shape.back() > 1;
+  return cast<AxisOp>(anchor).getAxis() + 1 == shape.size() &&
+         shape.back() != 1;
 }
 
 /// Returns whether a kernel only transposes, and takes the last axis to one of
@@ -69,7 +74,8 @@ namespace {
 /// Finds the group that starts a list of kernels.
 class GroupFinder {
 public:
-  explicit GroupFinder(ArrayRef<KernelOp> kernels) : kernels(kernels) {}
+  GroupFinder(ArrayRef<KernelOp> kernels, KernelSizes &sizes)
+      : kernels(kernels), sizes(sizes) {}
   ArrayRef<KernelOp> find();
 
 private:
@@ -77,6 +83,9 @@ private:
     return llvm::is_contained(
         kernels.take_front(size),
         lookThroughReshapes(tensor).getDefiningOp<KernelOp>());
+  }
+  bool hasSameRows(ArrayRef<Size> shape) const {
+    return shape.drop_back() == ArrayRef(rows).drop_back();
   }
   KernelOp peekProduct() const;
   void takeUpTo(KernelOp last) {
@@ -88,9 +97,10 @@ private:
   void takeProducts(KernelOp first);
 
   ArrayRef<KernelOp> kernels;
+  KernelSizes &sizes;
   size_t size = 0;
   /// The shape of the tensors whose rows are in registers, and those tensors.
-  ArrayRef<int64_t> rows;
+  Sizes rows;
   SmallVector<Value> held;
 };
 } // namespace
@@ -116,10 +126,10 @@ bool GroupFinder::continuesRows(KernelOp kernel) const {
     return false;
   Operation *anchor = kernel.getAnchor();
   if (foldsRows(kernel))
-    return getShape(anchor->getOperand(0)) == rows;
-  ArrayRef<int64_t> shape = getShape(kernel);
+    return sizes.getSizes(anchor->getOperand(0)) == rows;
+  Sizes shape = sizes.getSizes(kernel);
   return anchor && anchor->hasTrait<Pointwise>() && !shape.empty() &&
-         shape.drop_back() == rows.drop_back() &&
+         hasSameRows(shape) &&
          (shape.back() == 1 || shape.back() == rows.back());
 }
 
@@ -134,18 +144,19 @@ void GroupFinder::takeRows() {
 bool GroupFinder::takesRowsOnLeft(KernelOp product) const {
   Value lhs = product.getAnchor()->getOperand(0),
         input = product.getInputFor(lhs);
-  ArrayRef<int64_t> shape = getShape(product);
+  Sizes shape = sizes.getSizes(product);
   return lhs.hasOneUse() && llvm::is_contained(held, input) &&
-         getShape(input) == rows && shape.drop_back() == rows.drop_back() &&
-         shape.back() <= KernelGroups::kLongestProductRow &&
+         sizes.getSizes(input) == rows && hasSameRows(shape) &&
+         isStaticUpTo(shape.back(), KernelGroups::kLongestProductRow) &&
          llvm::count_if(product.getInputs(),
                         [&](Value x) { return isFromGroup(x); }) == 1;
 }
 
 void GroupFinder::takeProducts(KernelOp first) {
   takeUpTo(first);
-  rows = getShape(first);
-  if (rows.back() > 1 && rows.back() <= KernelGroups::kLongestProductRow) {
+  rows = sizes.getSizes(first);
+  if (rows.back() != 1 &&
+      isStaticUpTo(rows.back(), KernelGroups::kLongestProductRow)) {
     held.push_back(first);
     takeRows();
     if (KernelOp second = peekProduct(); second && takesRowsOnLeft(second))
@@ -163,22 +174,23 @@ ArrayRef<KernelOp> GroupFinder::find() {
     return kernels.take_front(size);
   }
   KernelOp first = kernels.front();
-  rows = getShape(foldsRows(first) ? first.getAnchor()->getOperand(0) : first);
-  if (!rows.empty() && rows.back() <= KernelGroups::kLongestRow)
+  rows = sizes.getSizes(foldsRows(first) ? first.getAnchor()->getOperand(0)
+                                         : first);
+  if (!rows.empty() && isStaticUpTo(rows.back(), KernelGroups::kLongestRow))
     takeRows();
   // Maps alone are faster with all threads across their elements.
   ArrayRef<KernelOp> group = kernels.take_front(size);
   return llvm::any_of(group, foldsRows) ? group : kernels.take_front();
 }
 
-KernelGroups::KernelGroups(FuncOp function) {
+KernelGroups::KernelGroups(FuncOp function, KernelSizes &sizes) {
   SmallVector<KernelOp> kernels(function.getOps<KernelOp>());
   if (!getTarget(function).isGpu()) {
     joined.insert_range(llvm::make_filter_range(kernels, streams));
     return;
   }
   for (ArrayRef<KernelOp> rest = kernels; !rest.empty();) {
-    ArrayRef<KernelOp> group = GroupFinder(rest).find();
+    ArrayRef<KernelOp> group = GroupFinder(rest, sizes).find();
     rest = rest.drop_front(group.size());
     for (KernelOp kernel : group.drop_back()) {
       joined.insert(kernel);

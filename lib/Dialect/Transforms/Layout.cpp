@@ -85,17 +85,6 @@ static ArrayRef<int64_t> getCommonPermutation(Operation *op) {
   return common;
 }
 
-/// A size can be read before a transpose, which may then cancel.
-static LogicalResult countBeforeTranspose(IotaOp op,
-                                          PatternRewriter &rewriter) {
-  auto transpose = op.getLike().getDefiningOp<TransposeOp>();
-  if (!transpose)
-    return failure();
-  rewriter.replaceOpWithNewOp<IotaOp>(op, op.getType(), transpose.getInput(),
-                                      transpose.getPermutation()[op.getAxis()]);
-  return success();
-}
-
 namespace {
 struct SinkTranspose : OpInterfaceRewritePattern<GraphOp> {
   using OpInterfaceRewritePattern::OpInterfaceRewritePattern;
@@ -156,7 +145,7 @@ static LogicalResult reorderColumns(MatMulOp op, PatternRewriter &rewriter) {
   std::optional<Tensor> weights = matchConstant(op.getWeights());
   if (!transpose || !weights || keepsOrder(transpose) ||
       flatten.getShape().size() != 2 || flatten.getShape().back() == 0 ||
-      transpose.getPermutation().front() != 0)
+      !flatten.getSizes().empty() || transpose.getPermutation().front() != 0)
     return failure();
   ArrayRef<int64_t> sample = transpose.getType().getShape().drop_front();
   if (ShapedType::isDynamicShape(sample) ||
@@ -192,7 +181,6 @@ struct ConvertLayout : qkit::impl::LayoutPassBase<ConvertLayout> {
     sinking.add(convertToNHWC<ConvOp>);
     sinking.add(convertToNHWC<MaxPoolOp>);
     sinking.add(convertToNHWC<AvgPoolOp>);
-    sinking.add(countBeforeTranspose);
     sinking.add<SinkTranspose>(&getContext());
 
     // These would hide a transpose from its inverse, so they come afterwards.

@@ -13,9 +13,10 @@ using namespace mlir;
 using namespace qkit;
 
 Value MonotonicChain::prepend(Operation *op) {
-  if (!isa_and_present<AddOp, ClipOp, DivOp, MinimumOp, MulOp, PackBitsOp,
-                       ReluOp, SignOp, StepOp>(op) ||
-      (isa<DivOp>(op) && !op->getOperand(1).getDefiningOp<ConstantOp>()))
+  // A quotient is monotonic only in its dividend.
+  auto div = dyn_cast_if_present<DivOp>(op);
+  if (div ? !div.getRhs().getDefiningOp<ConstantOp>()
+          : !hasAnyTrait<Monotonic>(op))
     return {};
   Value variable;
   for (Value operand : op->getOperands()) {

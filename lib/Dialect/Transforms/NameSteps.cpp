@@ -62,11 +62,10 @@ struct NameSteps : qkit::impl::NameStepsPassBase<NameSteps> {
     // the name.
     auto order = llvm::to_vector(llvm::seq(steps.size()));
     llvm::sort(order, [&](size_t a, size_t b) {
-      constexpr auto kConverts =
-          llvm::IsaPred<QuantizeOp, DequantizeOp, RequantizeOp, ReshapeOp,
-                        TransposeOp>;
-      return std::pair(kConverts(steps[a]), b) <
-             std::pair(kConverts(steps[b]), a);
+      auto repeats = [&](size_t index) {
+        return hasAnyTrait<QuantCast, Rearrangement>(steps[index]);
+      };
+      return std::pair(repeats(a), b) < std::pair(repeats(b), a);
     });
     for (size_t index : order) {
       GraphOp op = steps[index];

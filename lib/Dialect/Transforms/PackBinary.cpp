@@ -51,7 +51,7 @@ static bool isNeverZero(Value tensor) {
     return false;
   auto layer = tensor.getDefiningOp<BinaryOp>();
   int64_t channels = getShape(tensor).back();
-  auto bound = static_cast<int32_t>(countTerms(layer));
+  auto bound = static_cast<int32_t>(layer.getDepth());
   auto positive =
       chain.findCrossings(channels, bound, [](float x) { return x > 0; });
   auto negative =
@@ -116,7 +116,8 @@ std::optional<TwoValues> TwoValues::match(Value tensor) {
   MonotonicChain chain;
   SmallVector<Operation *> path = {tensor.getDefiningOp()};
   while (!isa_and_present<StepOp, SignOp>(path.back())) {
-    tensor = isa_and_present<ReshapeOp, TransposeOp, MaxPoolOp>(path.back())
+    tensor = hasAnyTrait<Rearrangement>(path.back()) ||
+                     isa_and_present<MaxPoolOp>(path.back())
                  ? path.back()->getOperand(0)
                  : chain.prepend(path.back());
     if (!tensor)

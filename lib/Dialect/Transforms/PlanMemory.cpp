@@ -21,13 +21,25 @@ namespace {
 /// Tensors are known here by the kernel's result that holds their memory.
 class MemoryPlanner {
 public:
-  explicit MemoryPlanner(FuncOp function)
-      : function(function), chunk(getChunk(function)) {}
+  MemoryPlanner(FuncOp function, KernelSizes &sizes)
+      : function(function), sizes(sizes) {}
 
   /// Gives every kernel its buffers, and returns the size of the workspace.
   FailureOr<int64_t> run();
 
 private:
+  /// An element of `fixed` or of `slotted`.
+  struct Place {
+    bool isSlot;
+    size_t number;
+  };
+  Allocation &get(Place place) {
+    return (place.isSlot ? slotted : fixed)[place.number];
+  }
+  Place addAllocation(const Size &bytes, int64_t firstStep, int64_t lastStep);
+  BufferAttr describe(Place place, ArrayRef<int64_t> halo,
+                      ArrayRef<int64_t> channels);
+
   Value getWorkspaceSource(Value tensor) const;
   void placeResults();
   void provideMargins(KernelOp kernel, LayerOp op);
@@ -35,11 +47,11 @@ private:
   void numberSteps(const KernelGroups &groups);
   Value findOverwritable(KernelOp kernel, int64_t step) const;
   LogicalResult allocate(KernelOp kernel, int64_t step);
-  BufferAttr getBuffer(Value result) const;
-  void record(KernelOp kernel) const;
+  BufferAttr getBuffer(Value result);
+  void record(KernelOp kernel);
 
   FuncOp function;
-  int64_t chunk;
+  KernelSizes &sizes;
   /// The tensors that go straight into the caller's buffers.
   DenseMap<Value, unsigned> resultNumbers;
   DenseMap<Value, Shape> halos;
@@ -51,9 +63,9 @@ private:
   DenseMap<Operation *, int64_t> steps;
   DenseSet<int64_t> groupSteps;
   DenseMap<Value, int64_t> lastUses;
-  SmallVector<Allocation> allocations;
-  DenseMap<Value, size_t> allocationOf;
-  DenseMap<Operation *, size_t> scratchOf;
+  SmallVector<Allocation> fixed, slotted;
+  DenseMap<Value, Place> allocationOf;
+  DenseMap<Operation *, Place> scratchOf;
 };
 } // namespace
 
@@ -122,7 +134,8 @@ void MemoryPlanner::provideMargins(KernelOp kernel, LayerOp op) {
 
 /// Has kernels write the operands of a concat where it would copy them.
 void MemoryPlanner::placeInConcat(KernelOp kernel, ConcatOp op) {
-  if (op.getAxis() + 1 != getShape(op).size() || !getWorkspaceSource(kernel))
+  if (op.getAxis() + 1 != getShape(op).size() ||
+      getShape(op).back() == kDynamic || !getWorkspaceSource(kernel))
     return;
   int64_t channel = 0;
   for (Value argument : op.getInputs()) {
@@ -167,7 +180,7 @@ Value MemoryPlanner::findOverwritable(KernelOp kernel, int64_t step) const {
   if (groupSteps.contains(step))
     return {};
   for (auto [input, argument] :
-       llvm::zip_equal(kernel.getInputs(), kernel.getBody()->getArguments())) {
+       llvm::zip_first(kernel.getInputs(), kernel.getBody()->getArguments())) {
     Value source = getWorkspaceSource(input);
     auto isSameMemory = [&](Value other) {
       return lookThroughReshapes(other) == source;
@@ -183,6 +196,23 @@ Value MemoryPlanner::findOverwritable(KernelOp kernel, int64_t step) const {
   return {};
 }
 
+MemoryPlanner::Place MemoryPlanner::addAllocation(const Size &bytes,
+                                                  int64_t firstStep,
+                                                  int64_t lastStep) {
+  Size planned = getPlannedBytes(bytes, function);
+  SmallVector<Allocation> &list = planned.isStatic() ? fixed : slotted;
+  list.push_back({KernelSizes::estimate(planned, getChunk(function)), firstStep,
+                  lastStep});
+  return {!planned.isStatic(), list.size() - 1};
+}
+
+BufferAttr MemoryPlanner::describe(Place place, ArrayRef<int64_t> halo,
+                                   ArrayRef<int64_t> channels) {
+  return BufferAttr::get(function.getContext(),
+                         place.isSlot ? Space::Slot : Space::Workspace,
+                         get(place).offset, halo, channels);
+}
+
 LogicalResult MemoryPlanner::allocate(KernelOp kernel, int64_t step) {
   for (Value own : kernel->getResults()) {
     bool isPart = parts.contains(own);
@@ -193,37 +223,35 @@ LogicalResult MemoryPlanner::allocate(KernelOp kernel, int64_t step) {
     if (Value dead = isPart || paddedChannels.contains(result)
                          ? Value()
                          : findOverwritable(kernel, step)) {
-      size_t reused = allocationOf[dead];
+      Place reused = allocationOf[dead];
       allocationOf[result] = reused;
-      allocations[reused].lastStep = lastUses[result];
+      get(reused).lastStep = lastUses[result];
       continue;
     }
-    Shape shape = getWorkspaceShape(result, chunk, halos.lookup(result));
+    Sizes shape = getWorkspaceShape(result, sizes, halos.lookup(result));
     if (int64_t channels = paddedChannels.lookup(result))
       shape.back() = channels;
-    if (countElements(shape) > kMostElements)
+    if (Size count = getPlannedBytes(multiply(shape), function);
+        count.isPoison() || count.getStaticOrDynamic() > kMostElements)
       return kernel.emitOpError("needs a buffer of shape ")
-             << formatShape(shape) << ", which has over 2^40 elements";
-    allocationOf[result] = allocations.size();
-    allocations.push_back(
-        {countElements(shape) * getElementSize(getElementKind(result)), step,
-         lastUses[result]});
+             << formatSizes(shape) << ", which has over 2^40 elements";
+    allocationOf[result] =
+        addAllocation(multiply(shape) * getElementSize(getElementKind(result)),
+                      step, lastUses[result]);
   }
-  if (int64_t bytes = getScratchBytes(kernel)) {
-    scratchOf[kernel] = allocations.size();
-    allocations.push_back({bytes, step, step});
-  }
+  if (Size bytes = getScratchBytes(kernel, sizes); bytes != 0)
+    scratchOf[kernel] = addAllocation(bytes, step, step);
   return success();
 }
 
-BufferAttr MemoryPlanner::getBuffer(Value result) const {
+BufferAttr MemoryPlanner::getBuffer(Value result) {
   if (auto found = resultNumbers.find(result); found != resultNumbers.end())
     return BufferAttr::get(result.getContext(), Space::Result, found->second,
                            {}, {});
   if (auto found = parts.find(result); found != parts.end()) {
     auto [whole, first] = found->second;
     BufferAttr buffer = getBuffer(whole);
-    return BufferAttr::get(result.getContext(), Space::Workspace,
+    return BufferAttr::get(result.getContext(), buffer.getSpace(),
                            buffer.getPosition(), buffer.getHalo(),
                            {first, getShape(whole).back()});
   }
@@ -233,12 +261,10 @@ BufferAttr MemoryPlanner::getBuffer(Value result) const {
   Shape channels;
   if (int64_t total = paddedChannels.lookup(result))
     channels = {0, total};
-  return BufferAttr::get(result.getContext(), Space::Workspace,
-                         allocations[allocationOf.at(result)].offset,
-                         halos.lookup(result), channels);
+  return describe(allocationOf.at(result), halos.lookup(result), channels);
 }
 
-void MemoryPlanner::record(KernelOp kernel) const {
+void MemoryPlanner::record(KernelOp kernel) {
   kernel.setBufferAttr(getBuffer(kernel));
   SmallVector<Attribute> sides;
   for (Value result : kernel.getSideResults())
@@ -246,9 +272,7 @@ void MemoryPlanner::record(KernelOp kernel) const {
   if (!sides.empty())
     kernel.setSideBuffersAttr(ArrayAttr::get(kernel.getContext(), sides));
   if (auto found = scratchOf.find(kernel); found != scratchOf.end())
-    kernel.setScratchAttr(BufferAttr::get(kernel.getContext(), Space::Workspace,
-                                          allocations[found->second].offset, {},
-                                          {}));
+    kernel.setScratchAttr(describe(found->second, {}, {}));
 }
 
 FailureOr<int64_t> MemoryPlanner::run() {
@@ -259,7 +283,7 @@ FailureOr<int64_t> MemoryPlanner::run() {
       provideMargins(kernel, op);
 
   SmallVector<KernelOp> kernels(function.getOps<KernelOp>());
-  KernelGroups groups(function);
+  KernelGroups groups(function, sizes);
   for (KernelOp kernel : kernels) {
     if (streams(kernel) && !canStream(kernel) && !groups.staysInside(kernel))
       return kernel.emitOpError("cannot pass its rows through a ring");
@@ -271,7 +295,8 @@ FailureOr<int64_t> MemoryPlanner::run() {
     if (failed(allocate(kernel, steps[kernel])))
       return failure();
 
-  int64_t size = assignOffsets(allocations);
+  int64_t size = assignOffsets(fixed);
+  assignSlots(slotted);
   for (KernelOp kernel : kernels)
     record(kernel);
   return size;
@@ -281,9 +306,10 @@ namespace {
 struct PlanMemory : qkit::impl::PlanMemoryPassBase<PlanMemory> {
   void runOnOperation() override {
     FuncOp function = getOperation();
-    if (failed(verifyScheduled(function)))
+    FailureOr<KernelSizes> sizes = verifyScheduled(function);
+    if (failed(sizes))
       return signalPassFailure();
-    FailureOr<int64_t> size = MemoryPlanner(function).run();
+    FailureOr<int64_t> size = MemoryPlanner(function, *sizes).run();
     if (failed(size))
       return signalPassFailure();
     function->setAttr(kWorkspaceAttr,

@@ -44,7 +44,7 @@ static std::optional<double> measureUsefulShare(WeightedOp op) {
   return std::sqrt(signal / energy) / (double{coded.max} - coded.min);
 }
 
-static void promoteIfRuined(WeightedOp op) {
+static void promoteIfTooCoarse(WeightedOp op) {
   // With fewer codes than this to its channels, a layer loses about 15 dB or
   // more.
   constexpr double kFewestCodes = 8, kComfortableCodes = 64;
@@ -78,14 +78,14 @@ struct Promote : qkit::impl::PromotePassBase<Promote> {
       raiseBits(op.getInput(), kBitsAttr, activationBits,
                 "activation_bits is 16");
       if (automatic)
-        promoteIfRuined(op);
+        promoteIfTooCoarse(op);
     }
     // Most of a long row's probabilities are far below the largest, and the
     // kernel multiplies 16 bits at a time anyway.
-    for (BatchMatMulOp op : function.getOps<BatchMatMulOp>())
-      if (automatic &&
-          lookThroughReshapes(op.getLhs()).getDefiningOp<SoftmaxOp>())
-        raiseBits(op.getLhs(), kBitsAttr, 16);
+    for (Operation *op : function.getOps<ContractionOp>())
+      if (automatic && multipliesActivations(op) &&
+          traceToSoftmax(op->getOperand(0)))
+        raiseBits(op->getOperand(0), kBitsAttr, 16);
     // The codes of an op that keeps them may be made further up.
     SmallVector<Value> tensors = getTensors(function);
     for (Value tensor : llvm::reverse(tensors)) {
@@ -94,7 +94,7 @@ struct Promote : qkit::impl::PromotePassBase<Promote> {
         continue;
       raiseBits(tensor, kBitsAttr, activationBits);
       if (op && op->hasTrait<KeepsCodes>())
-        for (Value operand : op->getOperands())
+        for (Value operand : getDataOperands(op))
           if (!operand.getDefiningOp<ConstantOp>())
             raiseBits(operand, kBitsAttr, getBits(tensor, kBitsAttr));
     }

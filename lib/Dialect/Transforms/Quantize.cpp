@@ -19,6 +19,12 @@ namespace qkit {
 using namespace mlir;
 using namespace qkit;
 
+/// A comparison of a tensor with itself only finds its NaNs.
+static bool comparesWithThreshold(Operation *op) {
+  return op->hasTrait<Thresholding>() && isFloat(op->getOperand(0)) &&
+         llvm::count(op->getOperands().take_front(2), op->getOperand(0)) == 1;
+}
+
 /// Adds the ops that compare with a threshold, and those that lead to them from
 /// the last layers.
 static void excludeThresholds(FuncOp function, OpSet &excluded) {
@@ -26,7 +32,7 @@ static void excludeThresholds(FuncOp function, OpSet &excluded) {
   for (Operation &op : llvm::reverse(function.front())) {
     bool leads = llvm::any_of(
         op.getUsers(), [&](Operation *user) { return leading.contains(user); });
-    if (isa<BinarizeActivationsOp, PackBitsOp, SignOp, StepOp>(op) ||
+    if (comparesWithThreshold(&op) ||
         (leads && isa<GraphOp>(op) && !isa<LayerOp>(op)))
       leading.insert(&op);
   }
@@ -37,7 +43,7 @@ static void excludeThresholds(FuncOp function, OpSet &excluded) {
 /// state comes back along such a path, and its roundings would add up.
 static void excludeBypasses(FuncOp function, OpSet &excluded) {
   auto passesValues = [](Operation *op) {
-    return isa<GraphOp>(op) && !isa<LayerOp, BatchMatMulOp>(op);
+    return isa<GraphOp>(op) && !isa<ContractionOp>(op);
   };
   OpSet fromInputs, bypasses;
   for (Operation &op : function.front())
@@ -86,6 +92,23 @@ private:
 };
 } // namespace
 
+/// Returns whether `op` gives codes whenever its one operand is codes. The
+/// bounds of a clip need not be.
+static bool keepsExactValues(Operation *op) {
+  return op->hasTrait<KeepsCodes>() && getDataOperands(op).size() == 1 &&
+         !isa<ClipOp>(op);
+}
+
+/// Returns whether an operand can have codes of the width that it is to get.
+static bool takesItsBits(OpOperand &operand) {
+  Value tensor = operand.get();
+  ElementKind kind =
+      getBits(tensor, kBitsAttr) == 8 ? ElementKind::U8 : ElementKind::I16;
+  return cast<QuantizableOp>(operand.getOwner())
+      .takesCodes(operand.getOperandNumber(),
+                  getQuantizedType(tensor.getLoc(), kind, 1.0F, int64_t{0}));
+}
+
 RoundingPlan::RoundingPlan(FuncOp function, OpSet excludedOps)
     : excluded(std::move(excludedOps)) {
   for (Operation &op : llvm::reverse(function.front()))
@@ -98,9 +121,8 @@ RoundingPlan::RoundingPlan(FuncOp function, OpSet excludedOps)
   for (Value tensor : getTensors(function)) {
     Operation *op = tensor.getDefiningOp();
     if (isa_and_present<DequantizeOp>(op) ||
-        (isa_and_present<ReluOp, MaxPoolOp, ReshapeOp, TransposeOp,
-                         SelectionOp>(op) &&
-         isInteger(op) && exact.contains(op->getOperand(0)))) {
+        (op && isInteger(op) && keepsExactValues(op) &&
+         exact.contains(op->getOperand(0)))) {
       exact.insert(tensor);
     } else if (isWanted(tensor) && !isRoundedLater(tensor)) {
       rounded.push_back(tensor);
@@ -111,7 +133,8 @@ RoundingPlan::RoundingPlan(FuncOp function, OpSet excludedOps)
 
 /// The users of `op` have been decided.
 bool RoundingPlan::canUseCodes(Operation *op) const {
-  if (!isa<GraphOp>(op) || excluded.contains(op) || !isFloat(op->getOperand(0)))
+  if (!(isa<QuantizableOp>(op) || op->hasTrait<KeepsCodes>()) ||
+      excluded.contains(op) || !isFloat(op->getOperand(0)))
     return false;
   auto isConstant = [](Value value) {
     return value.getDefiningOp<ConstantOp>();
@@ -119,13 +142,14 @@ bool RoundingPlan::canUseCodes(Operation *op) const {
   if (auto layer = dyn_cast<WeightedOp>(op))
     return !isConstant(layer.getInput()) && isConstant(layer.getWeights()) &&
            isConstant(layer.getBias());
-  if (auto product = dyn_cast<BatchMatMulOp>(op))
+  if (multipliesActivations(op))
     return llvm::none_of(op->getOperands(), isConstant) &&
-           getBits(product.getRhs(), kBitsAttr) == 8;
+           llvm::all_of(op->getOpOperands(), takesItsBits);
   // The rest gain too little to be worth a rounding of their own.
   if (auto minimum = dyn_cast<MinimumOp>(op))
     return !isConstant(minimum.getInput()) && isWanted(minimum);
-  return (op->hasTrait<KeepsCodes>() || isa<AddOp, AvgPoolOp, ResizeOp>(op)) &&
+  // A softmax makes a relative error of an absolute one in its input.
+  return !isa<SoftmaxOp>(op) &&
          llvm::none_of(getDataOperands(op), isConstant) &&
          isWanted(op->getResult(0));
 }
@@ -211,14 +235,17 @@ LogicalResult Quantize::roundTensor(Value tensor, const RoundingPlan &plan) {
   if (getBits(tensor, kBitsAttr) == 16)
     kind = ElementKind::I16;
   QuantParams params = chooseActivationParams(*range, kind, powerOfTwo);
-  // A batch matmul takes 16-bit codes only without a zero point.
-  if (kind == ElementKind::I16 && !powerOfTwo &&
-      llvm::any_of(tensor.getUsers(), llvm::IsaPred<BatchMatMulOp>)) {
+  Type element = getQuantizedType(loc, kind, params.scale, params.zeroPoint);
+  auto needsSymmetry = [&](OpOperand &use) {
+    auto user = dyn_cast<QuantizableOp>(use.getOwner());
+    return user && multipliesActivations(user) &&
+           !user.takesCodes(use.getOperandNumber(), element);
+  };
+  if (element && !powerOfTwo && llvm::any_of(tensor.getUses(), needsSymmetry)) {
     params = chooseActivationParams(range->unite({-range->max, -range->min}),
                                     kind, powerOfTwo);
-    params.zeroPoint = 0;
+    element = getQuantizedType(loc, kind, params.scale, int64_t{0});
   }
-  Type element = getQuantizedType(loc, kind, params.scale, params.zeroPoint);
   if (!element)
     return failure();
 

@@ -23,11 +23,15 @@ inline LogicalResult applyTopDown(FuncOp function,
           mlir::GreedyRewriteConfig::kNoLimit));
 }
 
-/// Creates a copy of `op` with other operands and another result type.
+/// Creates a copy of `op` with other operands and another result type. It keeps
+/// its sizes, unless `operands` has some.
 inline Value recreate(OpBuilder &builder, Operation *op, ValueRange operands,
                       Type type) {
   Operation *copy = op->clone();
   copy->setOperands(operands);
+  if (auto sized = llvm::dyn_cast<SizedOp>(op);
+      sized && llvm::all_of(operands, isTensor))
+    copy->insertOperands(operands.size(), sized.getSizes());
   copy->getResult(0).setType(type);
   return builder.insert(copy)->getResult(0);
 }

@@ -22,22 +22,23 @@ using namespace qkit;
 static bool needsNoWorkspace(FuncOp function) {
   auto kernel = getReturned(function).front().getDefiningOp<KernelOp>();
   return kernel && llvm::hasSingleElement(function.getOps<KernelOp>()) &&
-         !isa_and_present<LayerOp>(kernel.getAnchor());
+         !isa_and_present<ContractionOp>(kernel.getAnchor());
 }
 
 static int64_t chooseChunkFor(FuncOp function, const Target &target,
-                              int64_t batch) {
-  if (hasBatch(function) && needsNoWorkspace(function))
+                              KernelSizes &sizes) {
+  if (sizes.hasBatch() && needsNoWorkspace(function))
     return kWholeBatch;
   int64_t largest = 0;
   for (Value tensor : getTensors(function))
-    if (isBatch(getShape(tensor)) && getExtent(tensor) == Extent::Batch)
-      largest = std::max(largest, countElements(getShape(tensor)) *
+    if (Size count = multiply(sizes.getSizes(tensor));
+        count.dependsOn(KernelSizes::kBatch))
+      largest = std::max(largest, KernelSizes::estimate(count, 1) *
                                       getElementSize(getElementKind(tensor)));
   int64_t weights = 0;
   for (KernelOp kernel : function.getOps<KernelOp>())
     weights += countWeightBytes(kernel);
-  return largest ? chooseChunk(target, {largest, weights}, batch) : 1;
+  return largest ? chooseChunk(target, {largest, weights}) : 1;
 }
 
 static SmallVector<Schedule, 0> getPreferred(KernelOp kernel) {
@@ -55,12 +56,12 @@ struct ScheduleKernels : qkit::impl::SchedulePassBase<ScheduleKernels> {
   using Base::Base;
 
   void runOnOperation() override {
-    if (failed(verifyCompilable(getOperation())) ||
-        failed(schedule(getOperation())))
+    FailureOr<KernelSizes> sizes = verifyCompilable(getOperation());
+    if (failed(sizes) || failed(schedule(getOperation(), *sizes)))
       signalPassFailure();
   }
 
-  LogicalResult schedule(FuncOp function) {
+  LogicalResult schedule(FuncOp function, KernelSizes &sizes) {
     Expected<const Target &> found = lookUpTarget(target);
     if (!found)
       return emitError(function.getLoc(), llvm::toString(found.takeError()));
@@ -68,13 +69,14 @@ struct ScheduleKernels : qkit::impl::SchedulePassBase<ScheduleKernels> {
     function->setAttr(kTargetAttr, builder.getStringAttr(found->name));
     if (!function->hasAttr(kChunkAttr))
       function->setAttr(kChunkAttr, builder.getI64IntegerAttr(chooseChunkFor(
-                                        function, *found, batch)));
+                                        function, *found, sizes)));
+    int64_t samples = countUsualSamples(*found, getChunk(function), batch);
 
     for (KernelOp kernel : function.getOps<KernelOp>()) {
       auto op = dyn_cast_if_present<LayerOp>(kernel.getAnchor());
       if (!op)
         continue;
-      Layer layer = describeLayer(op, getChunk(function));
+      Layer layer = describeLayer(op, sizes, samples);
       ScheduleAttr given = kernel.getScheduleAttr();
       if (!given)
         kernel.setScheduleAttr(ScheduleAttr::get(

@@ -201,9 +201,12 @@ static std::vector<Usage> measureUsage(FuncOp function,
 /// Returns whether `op` is arithmetic that stays in float, and that no factor
 /// passes through, as at the end of a normalization or a gated activation.
 static bool blocksFactors(Operation *op) {
-  if (auto add = dyn_cast_if_present<AddOp>(op))
-    return add.getRhs().getDefiningOp<ConstantOp>();
-  return isa_and_present<DivOp, MathOp, MulOp, SigmoidOp>(op);
+  if (!hasAnyTrait<Pointwise>(op) ||
+      hasAnyTrait<KeepsCodes, Thresholding>(op) ||
+      !llvm::all_of(op->getOperands(), isFloat))
+    return false;
+  return !op->hasTrait<Homogeneous>() ||
+         op->getOperands().back().getDefiningOp<ConstantOp>();
 }
 
 /// Has layers read such a tensor through a multiplication by 1, which can take

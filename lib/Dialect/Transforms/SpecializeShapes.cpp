@@ -1,4 +1,4 @@
-//===- SpecializeShapes.cpp - Fix all but the batch -----------------------===//
+//===- SpecializeShapes.cpp - Fix the sizes that kernels must know --------===//
 //
 // SPDX-License-Identifier: Apache-2.0
 //
@@ -6,7 +6,14 @@
 
 #include "qkit/Dialect/IR/Annotations.h"
 #include "qkit/Dialect/IR/Extents.h"
+#include "qkit/Dialect/IR/ModelFunction.h"
+#include "qkit/Dialect/IR/Origin.h"
+#include "qkit/Dialect/Transforms/KernelSizes.h"
 #include "qkit/Dialect/Transforms/Passes.h"
+
+#include "mlir/Dialect/Utils/StaticValueUtils.h"
+#include "mlir/IR/TypeUtilities.h"
+#include "llvm/ADT/StringMap.h"
 
 namespace qkit {
 #define GEN_PASS_DEF_SPECIALIZESHAPESPASS
@@ -26,123 +33,288 @@ static FailureOr<Shape> readShape(StringRef text, BlockArgument argument) {
   return *shape;
 }
 
-namespace {
-/// An axis of an input, whose name the model relies on.
-struct NamedSize {
-  StringRef name, input;
-  int64_t size;
-};
-} // namespace
-
-static SmallVector<NamedSize> getNamedSizes(FuncOp function,
-                                            ArrayRef<Shape> shapes) {
-  SmallVector<NamedSize> sizes;
+/// Describes the first two axes that have one name, but sizes that neither are
+/// equal nor broadcast. If an op has refused its operands, that is likely why.
+static std::string describeClash(FuncOp function, ArrayRef<Shape> shapes) {
+  llvm::StringMap<std::pair<Value, int64_t>> earliest;
   for (auto [input, shape] : llvm::zip_equal(function.getArguments(), shapes)) {
-    auto axes = getAnnotation<DenseI64ArrayAttr>(input, kSameSizeAttr);
     auto names = getAnnotation<ArrayAttr>(input, kDimsAttr);
-    auto port = getAnnotation<StringAttr>(input, kNameAttr);
-    if (!axes || !names || names.size() != shape.size())
-      continue;
-    for (int64_t axis : axes.asArrayRef())
-      if (auto name = dyn_cast<StringAttr>(names[axis]))
-        sizes.push_back({name, port ? port.getValue() : "", shape[axis]});
+    for (auto [dim, size] :
+         llvm::zip(names ? names.getValue() : ArrayRef<Attribute>(), shape)) {
+      auto name = dyn_cast<StringAttr>(dim);
+      if (!name || name.empty() || size == 1)
+        continue;
+      if (auto [first, known] =
+              earliest.try_emplace(name, input, size).first->second;
+          known != size)
+        return llvm::formatv(
+            "; input '{0}' has {1} = {2}, but input '{3}' has {4}",
+            getTensorName(input), name.getValue(), size, getTensorName(first),
+            known);
+    }
   }
-  return sizes;
+  return "";
 }
 
-/// Returns the first two that have one name and differ in size.
-static std::optional<std::pair<NamedSize, NamedSize>>
-findClash(ArrayRef<NamedSize> sizes) {
-  llvm::StringMap<NamedSize> earliest;
-  for (const NamedSize &next : sizes)
-    if (NamedSize first = earliest.try_emplace(next.name, next).first->second;
-        first.size != next.size)
-      return std::pair(first, next);
-  return std::nullopt;
-}
-
-static LogicalResult checkNamedSizes(FuncOp function, ArrayRef<Shape> shapes) {
-  SmallVector<NamedSize> sizes = getNamedSizes(function, shapes);
-  llvm::erase_if(sizes,
-                 [](const NamedSize &named) { return named.size == kDynamic; });
-  auto clash = findClash(sizes);
-  if (!clash)
-    return success();
-  auto [first, second] = *clash;
-  return emitError(function.getLoc(), "input '")
-         << second.input << "' has " << second.name << " = " << second.size
-         << ", but input '" << first.input << "' has " << first.size
-         << ", and the model relies on their being equal";
-}
-
-static LogicalResult propagateShapes(FuncOp function, ArrayRef<Shape> shapes) {
-  for (auto [argument, shape] :
-       llvm::zip_equal(function.getArguments(), shapes))
-    argument.setType(RankedTensorType::get(shape, getElementType(argument)));
-  for (GraphOp op : function.getOps<GraphOp>())
-    if (failed(updateResultShape(op)))
+/// Has the ops judge these very shapes, so that an error gives numbers.
+static LogicalResult checkShapes(FuncOp function, ArrayRef<Shape> shapes) {
+  ScopedDiagnosticHandler explain(
+      function.getContext(), [&](Diagnostic &error) {
+        if (error.getLocation() != function.getLoc())
+          error << Twine(describeClash(function, shapes));
+        return failure();
+      });
+  SizeAnalysis analysis;
+  analysis.setSample(shapes, /*fixesAll=*/true);
+  if (failed(analysis.analyze(function)))
+    return failure();
+  for (GraphOp op : function.getOps<GraphOp>()) {
+    Value result = op->getResult(0);
+    auto type = RankedTensorType::get(getStaticShape(analysis.getSizes(result)),
+                                      Float32Type::get(op.getContext()));
+    if (failed(verifyTensorType(type, [&] { return op.emitOpError(); })))
       return failure();
-  updateFunctionType(function);
+  }
   return success();
 }
 
-static bool isStatic(Value tensor) {
-  return ShapedType::isStaticShape(getShape(tensor));
+static bool hasFreeFirstAxis(Value tensor) {
+  return !getShape(tensor).empty() && getShape(tensor).front() == kDynamic;
 }
 
-/// Returns whether a chunk of samples can be given all of `tensor`.
-static bool isWhole(Value tensor) {
-  return !tensor || isStatic(tensor) || getExtent(tensor) == Extent::Own;
+namespace {
+class Specializer {
+public:
+  Specializer(FuncOp function, ArrayRef<Shape> shapes)
+      : function(function), shapes(shapes), analysis({.assumesEqual = true}) {
+    analysis.setSample(shapes, /*fixesAll=*/false);
+  }
+
+  LogicalResult run(bool fixesLengths, bool fixesBatch);
+
+private:
+  LogicalResult fix(Value tensor, int64_t axis, StringRef reason = "");
+  LogicalResult fixInputs(function_ref<bool(Value, int64_t)> isWanted,
+                          StringRef reason = "");
+  LogicalResult fixForKernels();
+  void refineTypes();
+  bool hasBatch(bool isPlain);
+  void recordRequirements();
+  void resolve(SizedOp op);
+
+  FuncOp function;
+  ArrayRef<Shape> shapes;
+  SizeAnalysis analysis;
+};
+} // namespace
+
+LogicalResult Specializer::fix(Value tensor, int64_t axis, StringRef reason) {
+  Size size = analysis.getSizes(tensor)[axis];
+  if (analysis.fix(size))
+    return success();
+  auto inputs = function.getArguments();
+  auto *culprit = llvm::find_if(inputs, [&](Value input) {
+    return llvm::any_of(analysis.getSizes(input), [&](const Size &own) {
+      return llvm::any_of(own.getSymbols(), [&](unsigned symbol) {
+        return size.dependsOn(symbol);
+      });
+    });
+  });
+  // It may be a size for which there is no formula.
+  if (culprit == inputs.end())
+    culprit = llvm::find_if(inputs, [](Value input) {
+      return ShapedType::isDynamicShape(getShape(input));
+    });
+  if (culprit == inputs.end())
+    return emitError(tensor.getLoc(), "a size overflows");
+  return function.emitError("needs a shape for input ")
+         << culprit->getArgNumber() << ", which is "
+         << formatShape(getShape(*culprit)) << reason
+         << "; give one with --shape, or the option 'shapes'";
 }
 
-/// Its segments may be a batch that the caller supplies, but nothing else.
-static bool keepsSamplesApart(SparseLengthsReduceOp op) {
-  Value segments = op.getSegments();
-  Extent expected =
-      op.getSplit() == Split::Boundaries ? Extent::BatchAndOne : Extent::Batch;
-  return isWhole(op.getIndices()) && isWhole(op.getWeights()) &&
-         (isStatic(segments) || getExtent(segments) == expected);
+LogicalResult
+Specializer::fixInputs(function_ref<bool(Value, int64_t)> isWanted,
+                       StringRef reason) {
+  for (Value input : function.getArguments())
+    for (int64_t axis : llvm::seq(std::ssize(getShape(input))))
+      if (isWanted(input, axis) && failed(fix(input, axis, reason)))
+        return failure();
+  refineTypes();
+  return success();
 }
 
-/// Returns whether sample `i` of the result comes from sample `i` of the
-/// operands that have a batch.
-static bool keepsSamplesApart(GraphOp op) {
-  if (llvm::all_of(op->getOperands(), isWhole))
-    return true;
-  if (isa<IotaOp>(op))
-    return isStatic(op->getResult(0));
-  if (sumsByChannel(op) || isa<ScatterOp>(op))
+LogicalResult Specializer::fixForKernels() {
+  // A size that is fixed may make a tensor empty, or an image a signal. So each
+  // round fixes one, and the types then show what else is needed.
+  for (size_t seen = -1; seen != analysis.getRequirements().size();) {
+    seen = analysis.getRequirements().size();
+    refineTypes();
+    for (GraphOp op : function.getOps<GraphOp>())
+      for (Value tensor :
+           llvm::concat<Value>(getDataOperands(op), op->getResults()))
+        for (auto [axis, size] : llvm::enumerate(getShape(tensor)))
+          if (auto index = static_cast<int64_t>(axis);
+              seen == analysis.getRequirements().size() && size == kDynamic &&
+              !takesAnySize(op, tensor, index) && failed(fix(tensor, index)))
+            return failure();
+  }
+  return success();
+}
+
+void Specializer::refineTypes() {
+  for (Value tensor : getTensors(function))
+    tensor.setType(RankedTensorType::get(
+        getStaticShape(analysis.getSizes(tensor)), getElementType(tensor)));
+  updateFunctionType(function);
+}
+
+/// Returns whether the inputs agree on a batch whose samples stay apart. In a
+/// plain one, a sample is one index of each tensor's first axis.
+bool Specializer::hasBatch(bool isPlain) {
+  Shape batches;
+  for (auto [input, shape] : llvm::zip_equal(function.getArguments(), shapes))
+    if (Extent extent = getExtent(input); hasFreeFirstAxis(input) &&
+                                          extent != Extent::Own &&
+                                          shape.front() != kDynamic)
+      batches.push_back(shape.front() - (extent == Extent::BatchAndOne));
+  ScopedDiagnosticHandler silence(function.getContext(), [](Diagnostic &) {});
+  FailureOr<KernelSizes> sizes = KernelSizes::compute(function);
+  if (!llvm::all_equal(batches) || failed(sizes) ||
+      sizes->findSampleMixer(function))
     return false;
-  if (auto gather = dyn_cast<GatherOp>(*op);
-      gather && gather.getAxis() == 0 && !isStatic(gather.getInput()))
-    return false;
-  if (auto bags = dyn_cast<BagOp>(*op); bags && !isWhole(bags.getTable()))
-    return false;
-  if (auto sparse = dyn_cast<SparseLengthsReduceOp>(*op))
-    return keepsSamplesApart(sparse);
-  // Unlike the operands of a pointwise op, weights do not broadcast.
-  if (auto gather = dyn_cast<GatherReduceOp>(*op))
-    return isBatch(getShape(gather)) &&
-           (!gather.getWeights() || !isStatic(gather.getWeights()));
-  ArrayRef<int64_t> result = getShape(op->getResult(0));
-  if (!isBatch(result))
-    return false;
-  if (auto reshape = dyn_cast<ReshapeOp>(*op))
-    return countElements(getShape(reshape.getInput())) == countElements(result);
-  if (auto alongAxis = dyn_cast<AxisOp>(*op))
-    return alongAxis.getAxis() != 0;
-  if (isa<BatchMatMulOp>(op))
-    return result.size() > 2;
-  // An operand of lower rank would have its batch broadcast along another axis.
-  return llvm::all_of(op->getOperands(), [&](Value operand) {
-    return isStatic(operand) || getShape(operand).size() == result.size();
+  return !isPlain || llvm::all_of(function.getOps<GraphOp>(), [&](GraphOp op) {
+    Sizes own = sizes->getSizes(op->getResult(0));
+    return !hasFreeFirstAxis(op->getResult(0)) ||
+           own.front() == Size::getSymbol(KernelSizes::kBatch);
   });
 }
 
-static bool keepsSamplesApart(FuncOp function) {
-  return llvm::none_of(getReturned(function), isStatic) &&
-         llvm::all_of(function.getOps<GraphOp>(),
-                      [](GraphOp op) { return keepsSamplesApart(op); });
+/// Later passes may drop the ops from which the requirements came.
+void Specializer::recordRequirements() {
+  // By symbol: what the inputs' types say, and with that their extents.
+  Sizes stated = {0}, implied = {0};
+  for (Value input : function.getArguments()) {
+    for (auto [axis, size] : llvm::enumerate(getShape(input))) {
+      stated.push_back(size == kDynamic ? Size::getSymbol(stated.size())
+                                        : size);
+      Extent extent =
+          axis == 0 && size == kDynamic ? getExtent(input) : Extent::Own;
+      implied.push_back(extent == Extent::Own
+                            ? stated.back()
+                            : Size::getSymbol(KernelSizes::kBatch) +
+                                  (extent == Extent::BatchAndOne));
+    }
+  }
+  auto substitute = [](const Size &size, const Sizes &values) {
+    return size.substitute([&](unsigned symbol) {
+      return symbol < values.size() ? values[symbol] : Size::getSymbol(symbol);
+    });
+  };
+
+  for (RequireOp op : llvm::make_early_inc_range(function.getOps<RequireOp>()))
+    op.erase();
+  OpBuilder builder(&*llvm::find_if_not(function.front(), [](Operation &op) {
+    return isSizeOp(&op) || isa<ConstantOp>(op);
+  }));
+  for (auto [lhs, rhs, isAtMost] : analysis.getRequirements()) {
+    if (Size slack = substitute(rhs - lhs, implied);
+        isAtMost ? Size().isAtMost(slack) : slack == 0)
+      continue;
+    OpFoldResult left = analysis.materialize(builder, substitute(lhs, stated));
+    auto [numbers, operands] = decomposeMixedValues(
+        {left, analysis.materialize(builder, substitute(rhs, stated))});
+    RequireOp::create(builder, builder.getUnknownLoc(), isAtMost, operands,
+                      numbers);
+  }
+}
+
+/// Has an op take its sizes as numbers, or else straight from the inputs.
+void Specializer::resolve(SizedOp op) {
+  OpBuilder builder(op);
+  auto reshape = dyn_cast<ReshapeOp>(*op);
+  if (!reshape)
+    return analysis.setSizeOperands(builder, op, analysis.getSizeOperands(op));
+  Sizes sizes = analysis.getSizes(reshape);
+  if (llvm::count(getStaticShape(sizes), kDynamic) == 1 &&
+      !llvm::is_contained(sizes, 0))
+    *llvm::find_if_not(sizes, std::mem_fn(&Size::isStatic)) = -1;
+  analysis.setSizeOperands(builder, op, sizes);
+}
+
+/// Returns whether `op` gives its operand as it is, which its types may not
+/// show.
+static bool isIdentity(GraphOp op, SizeAnalysis &analysis) {
+  auto slice = dyn_cast<SliceOp>(*op);
+  return (slice ? slice.getStep() == 1 : isa<BroadcastOp, ReshapeOp>(op)) &&
+         analysis.getSizes(op->getOperand(0)) ==
+             analysis.getSizes(op->getResult(0));
+}
+
+/// Makes constants of empty tensors, so that what reads only those can fold.
+static void replaceEmptyTensors(FuncOp function) {
+  auto isEmpty = [](Value tensor) {
+    return ShapedType::isStaticShape(getShape(tensor)) &&
+           countElements(getShape(tensor)) == 0;
+  };
+  auto builder = OpBuilder::atBlockBegin(&function.front());
+  for (Value tensor : getTensors(function))
+    if (isEmpty(tensor) && !tensor.getDefiningOp<ConstantOp>())
+      tensor.replaceAllUsesWith(
+          ConstantOp::create(builder, tensor.getLoc(),
+                             Tensor(getElementKind(tensor), getShape(tensor)),
+                             getElementType(tensor)));
+  for (ConcatOp op : function.getOps<ConcatOp>())
+    if (!isEmpty(op))
+      op->setOperands(
+          llvm::filter_to_vector(op.getInputs(), std::not_fn(isEmpty)));
+}
+
+LogicalResult Specializer::run(bool fixesLengths, bool fixesBatch) {
+  if (failed(analysis.analyze(function)))
+    return failure();
+  for (BlockArgument input : function.getArguments())
+    setExtent(input, inferExtent(input));
+  if (failed(fixInputs([&](Value, int64_t axis) {
+        return fixesBatch || (fixesLengths && axis > 0);
+      })) ||
+      failed(fixForKernels()))
+    return failure();
+
+  auto isInBatch = [](Value input, int64_t axis) {
+    return axis == 0 && getExtent(input) != Extent::Own;
+  };
+  if (!hasBatch(/*isPlain=*/fixesLengths)) {
+    if (fixesLengths &&
+        failed(fixInputs(isInBatch, ", as its batch cannot stay free")))
+      return failure();
+    for (BlockArgument input : function.getArguments())
+      if (hasFreeFirstAxis(input))
+        setExtent(input, Extent::Own);
+  }
+
+  recordRequirements();
+  for (GraphOp op : function.getOps<GraphOp>()) {
+    auto sized = dyn_cast<SizedOp>(*op);
+    if (!sized)
+      continue;
+    if (!sized.getSizes().empty()) {
+      if (llvm::any_of(analysis.getSizeOperands(sized),
+                       std::mem_fn(&Size::isPoison)))
+        return op.emitOpError("has a size that overflows");
+      resolve(sized);
+    }
+    if (!fixesBatch && isIdentity(op, analysis))
+      op->replaceAllUsesWith(op->getOperands().take_front());
+  }
+  // The interpreter takes the ops as they are.
+  if (!fixesBatch)
+    replaceEmptyTensors(function);
+  for (Operation &op :
+       llvm::make_early_inc_range(llvm::reverse(function.front())))
+    if (isOpTriviallyDead(&op))
+      op.erase();
+  return success();
 }
 
 namespace {
@@ -162,55 +334,18 @@ struct SpecializeShapes
              << function.getNumArguments() << " shapes, but got "
              << shapes.size();
 
-    SmallVector<Shape> fixed, batched;
-    Shape batchSizes;
+    SmallVector<Shape> given;
     for (BlockArgument argument : function.getArguments()) {
       FailureOr<Shape> shape = Shape(getShape(argument));
       if (!shapes.empty())
         shape = readShape(shapes[argument.getArgNumber()], argument);
       if (failed(shape))
         return failure();
-      fixed.push_back(*shape);
-      batched.push_back(*shape);
-      Extent extent = inferExtent(argument);
-      setExtent(argument, extent);
-      if (shape->empty() || getShape(argument).front() != kDynamic)
-        continue;
-      int64_t size = std::exchange(batched.back().front(), kDynamic);
-      if (extent == Extent::Own)
-        fixed.back().front() = kDynamic;
-      else if (extent == Extent::BatchAndOne && size != kDynamic)
-        batchSizes.push_back(size - 1);
-      else
-        batchSizes.push_back(size);
+      given.push_back(*shape);
     }
-
-    if (failed(checkNamedSizes(function, fixed)))
+    if (!shapes.empty() && failed(checkShapes(function, given)))
       return failure();
-
-    auto isSettled = [](ArrayRef<int64_t> shape) {
-      return isBatch(shape) || ShapedType::isStaticShape(shape);
-    };
-    // A batch that must equal a fixed size cannot stay free.
-    if (!fixBatch && llvm::all_equal(batchSizes) &&
-        !findClash(getNamedSizes(function, batched)) &&
-        llvm::all_of(batched, isSettled)) {
-      if (failed(propagateShapes(function, batched)))
-        return failure();
-      if (keepsSamplesApart(function))
-        return success();
-    }
-    bool blamesBatch = llvm::all_of(fixed, isSettled);
-    for (auto [index, shape] : llvm::enumerate(fixed))
-      if (blamesBatch
-              ? isBatch(shape) &&
-                    getExtent(function.getArgument(index)) != Extent::Own
-              : !isSettled(shape))
-        return function.emitError("needs a shape for input ")
-               << index << ", which is " << formatShape(shape)
-               << (blamesBatch ? ", as its batch cannot stay free" : "")
-               << "; give one with --shape, or the option 'shapes'";
-    return propagateShapes(function, fixed);
+    return Specializer(function, given).run(fixLengths, fixBatch);
   }
 };
 } // namespace

@@ -6,6 +6,8 @@
 
 #include "qkit/Dialect/Transforms/Passes.h"
 
+#include "mlir/IR/TypeUtilities.h"
+
 namespace qkit {
 #define GEN_PASS_DEF_UNSIGNACTIVATIONSPASS
 #include "qkit/Dialect/Transforms/Passes.h.inc"
@@ -16,7 +18,8 @@ using namespace qkit;
 
 /// Returns the u8 type with the values of a per-tensor s8 `tensor`, or null.
 static Type getUnsignedType(Value tensor) {
-  auto type = dyn_cast<quant::UniformQuantizedType>(getElementType(tensor));
+  auto type =
+      dyn_cast<quant::UniformQuantizedType>(getElementTypeOrSelf(tensor));
   if (!type || getElementKind(type) != ElementKind::I8)
     return {};
   constexpr int64_t kShift = 128;

@@ -10,18 +10,6 @@
 using namespace mlir;
 using namespace qkit;
 
-static bool spansBatch(Operation *op) {
-  auto alongAxis = dyn_cast<AxisOp>(op);
-  bool spansFirstAxis =
-      sumsByChannel(op) || (alongAxis && alongAxis.getAxis() == 0);
-  if (spansFirstAxis)
-    return isBatch(getShape(op->getOperand(0))) ||
-           isBatch(getShape(op->getResult(0)));
-  return isa<BatchMatMulOp>(op) && getShape(op->getResult(0)).size() == 2 &&
-         llvm::any_of(op->getOperands(),
-                      [](Value x) { return isBatch(getShape(x)); });
-}
-
 static LogicalResult verifyCompilableOp(Operation *op) {
   auto refuse = [&] { return op->emitOpError("cannot be compiled: "); };
   if (isa<BatchNormOp>(op))
@@ -32,13 +20,10 @@ static LogicalResult verifyCompilableOp(Operation *op) {
       window && window.getLayout() != Layout::NHWC)
     return refuse() << "its layout is not NHWC; run qkit-layout first";
 
-  if (isa<IotaOp>(op))
-    return refuse() << "it is a constant; run qkit-fold-constants first";
-  if (spansBatch(op))
-    return refuse() << "it spans the batch; run qkit-specialize-shapes first";
-
   SmallVector<Value> activations;
   for (OpOperand &operand : op->getOpOperands()) {
+    if (!isTensor(operand.get()))
+      continue;
     if (!isParameter(operand))
       activations.push_back(operand.get());
     else if (!operand.get().getDefiningOp<ConstantOp>())
@@ -57,32 +42,51 @@ static LogicalResult verifyCompilableOp(Operation *op) {
   return success();
 }
 
-/// The entry must know a reduce's tables and lists before any kernel has run.
-static LogicalResult verifyLists(KernelOp kernel, BagOp op) {
-  auto sparse = dyn_cast<SparseLengthsReduceOp>(*op);
-  for (Value list : op->getOperands().take_front(sparse ? 4 : 1)) {
-    Value input = kernel.getInputFor(list);
-    bool isSegments = sparse && list == sparse.getSegments();
-    if (!isSegments && isBatch(getShape(input)) &&
-        getExtent(input) != Extent::Own)
-      return op.emitOpError(
-          "cannot be compiled: a table or list is part of the "
-          "batch; run qkit-specialize-shapes first");
-    if (isSegments && lookThroughReshapes(input).getDefiningOp<KernelOp>())
-      return op.emitOpError("cannot be compiled: its segments are neither an "
-                            "input nor a constant");
-  }
+/// The entry must know a reduce's bags before any kernel has run.
+static LogicalResult verifySegments(KernelOp kernel, SparseLengthsReduceOp op) {
+  if (lookThroughReshapes(kernel.getInputFor(op.getSegments()))
+          .getDefiningOp<KernelOp>())
+    return op.emitOpError("cannot be compiled: its segments are neither an "
+                          "input nor a constant");
   return success();
 }
 
-LogicalResult qkit::verifyCompilable(FuncOp function) {
+static FailureOr<KernelSizes> verifySizes(FuncOp function) {
+  FailureOr<KernelSizes> sizes = KernelSizes::compute(function);
+  if (failed(sizes))
+    return failure();
+  size_t axes = 0;
+  for (Value input : function.getArguments())
+    axes += getShape(input).size();
+  auto isSpecialized = [&](GraphOp op, Value tensor) {
+    Sizes own = sizes->getSizes(tensor);
+    return llvm::all_of(llvm::seq(std::ssize(own)), [&](int64_t axis) {
+      return getShape(tensor)[axis] != kDynamic ||
+             (takesAnySize(op, tensor, axis) &&
+              llvm::all_of(own[axis].getSymbols(),
+                           [&](unsigned symbol) { return symbol <= axes; }));
+    });
+  };
+  WalkResult walk = function.walk([&](GraphOp op) -> WalkResult {
+    for (Value tensor :
+         llvm::concat<Value>(getDataOperands(op), op->getResults()))
+      if (!isSpecialized(op, tensor))
+        return emitError(op.getLoc(), "cannot compile shape ")
+               << formatShape(getShape(tensor))
+               << "; run qkit-specialize-shapes first";
+    return WalkResult::advance();
+  });
+  if (walk.wasInterrupted())
+    return failure();
+  if (Operation *mixer = sizes->findSampleMixer(function))
+    return mixer->emitOpError("cannot be compiled: it spans the batch; run "
+                              "qkit-specialize-shapes first");
+  return sizes;
+}
+
+FailureOr<KernelSizes> qkit::verifyCompilable(FuncOp function) {
   if (failed(verifyModel(function)))
     return failure();
-  for (Value tensor : getTensors(function))
-    if (ArrayRef<int64_t> shape = getShape(tensor);
-        ShapedType::isDynamicShape(shape) && !isBatch(shape))
-      return emitError(tensor.getLoc(), "cannot compile shape ")
-             << formatShape(shape) << "; run qkit-specialize-shapes first";
   for (GraphOp op : function.getOps<GraphOp>())
     if (!isa<ReshapeOp>(op))
       return op.emitOpError("is outside a kernel; run qkit-fuse first");
@@ -98,15 +102,17 @@ LogicalResult qkit::verifyCompilable(FuncOp function) {
     for (Operation *op : chain)
       if (failed(verifyCompilableOp(op)))
         return failure();
-    if (auto bags = dyn_cast_if_present<BagOp>(kernel.getAnchor());
-        bags && failed(verifyLists(kernel, bags)))
+    if (auto bags =
+            dyn_cast_if_present<SparseLengthsReduceOp>(kernel.getAnchor());
+        bags && failed(verifySegments(kernel, bags)))
       return failure();
   }
-  return success();
+  return verifySizes(function);
 }
 
-LogicalResult qkit::verifyScheduled(FuncOp function) {
-  if (failed(verifyCompilable(function)))
+FailureOr<KernelSizes> qkit::verifyScheduled(FuncOp function) {
+  FailureOr<KernelSizes> sizes = verifyCompilable(function);
+  if (failed(sizes))
     return failure();
   auto lacksSchedule = [](KernelOp kernel) {
     return isa_and_present<LayerOp>(kernel.getAnchor()) &&
@@ -115,5 +121,5 @@ LogicalResult qkit::verifyScheduled(FuncOp function) {
   if (!function->hasAttr(kTargetAttr) || !function->hasAttr(kChunkAttr) ||
       llvm::any_of(function.getOps<KernelOp>(), lacksSchedule))
     return function.emitOpError("is not scheduled; run qkit-schedule first");
-  return success();
+  return sizes;
 }

@@ -13,22 +13,23 @@
 
 using namespace qkit;
 
-size_t CpuProgram::getWorkspaceSize(const ThreadPool &pool) const {
+size_t CpuProgram::getWorkspaceSize(const ThreadPool &pool,
+                                    const int64_t *sizes) const {
   // A kernel may read past its thread's memory as it may past a buffer.
-  return workspaceBytes + threadBytes * pool.countThreads() + kOverreadBytes;
+  return sizes[sizeProgram.workspaceRegister] +
+         threadBytes * pool.countThreads() + kOverreadBytes;
 }
 
 CpuProgram::Outcome CpuProgram::run(ThreadPool &pool, void *workspace,
-                                    void *const *buffers,
-                                    const int64_t *extents,
+                                    void *const *buffers, const int64_t *sizes,
                                     double *stepSeconds) const {
   DefaultFloatMode floatMode;
   RunContext context = {.pool = &pool,
-                        .threadMemory =
-                            static_cast<char *>(workspace) + workspaceBytes,
+                        .threadMemory = static_cast<char *>(workspace) +
+                                        sizes[sizeProgram.workspaceRegister],
                         .threadBytes = threadBytes,
                         .stepSeconds = stepSeconds};
-  entry(&context, weights, workspace, buffers, extents);
+  entry(&context, weights, workspace, buffers, sizes);
   while (void *block = context.lastBlock) {
     context.lastBlock = *static_cast<void **>(block);
     free(block);

@@ -55,59 +55,136 @@ const char *qkit_model_target(const qkit_model_session *session) {
   return session ? session->variant.target : "";
 }
 
-size_t qkit_model_workspace_size(const qkit_model_session *session) {
+/// The registers of a session's size program, on the caller's stack.
+#define QKIT_ALLOCATE_SIZES(session)                                           \
+  static_cast<int64_t *>(__builtin_alloca(                                     \
+      (session)->variant.program.sizeProgram.registerCount * sizeof(int64_t)))
+
+static size_t getWorkspaceSize(const qkit_model_session *session,
+                               const int64_t *sizes) {
   // With room to align it.
-  return session ? session->variant.program.getWorkspaceSize(session->pool) +
-                       kBufferAlignment
-                 : 0;
+  return session->variant.program.getWorkspaceSize(session->pool, sizes) +
+         kBufferAlignment;
 }
 
-/// Returns the bytes of a port whose free size is `count`, or `SIZE_MAX`.
-static size_t countBytes(const qkit_port &port, int64_t count) {
-  size_t bytes = port.element_size;
-  for (size_t axis = 0; axis < port.rank; ++axis)
-    if (__builtin_mul_overflow(
-            bytes, port.shape[axis] < 0 ? count : port.shape[axis], &bytes))
-      return SIZE_MAX;
-  return bytes;
+size_t qkit_model_workspace_size(const qkit_model_session *session) {
+  if (!session || session->variant.fixedWorkspace == 0)
+    return 0;
+  int64_t *sizes = QKIT_ALLOCATE_SIZES(session);
+  sizes[session->variant.program.sizeProgram.workspaceRegister] =
+      session->variant.fixedWorkspace;
+  return getWorkspaceSize(session, sizes);
 }
 
-static qkit_status checkBuffer(const qkit_port &port, qkit_input buffer,
-                               int64_t count) {
-  if (count < 0 || buffer.size > INT64_MAX ||
-      buffer.size != countBytes(port, count))
-    return QKIT_BAD_SIZE;
-  bool isAligned =
-      reinterpret_cast<uintptr_t>(buffer.data) % port.element_size == 0;
-  return buffer.size == 0 || (buffer.data && isAligned) ? QKIT_OK
-                                                        : QKIT_BAD_ARGUMENT;
-}
-
-/// Fills in the extents that an `EntryFunction` takes.
-static qkit_status measureInputs(const qkit_input *inputs, int64_t *extents) {
+/// Runs the size program on the inputs' shapes.
+static qkit_status readShapes(const qkit_model_session *session,
+                              const int64_t *const *shapes, int64_t *sizes) {
   const qkit_signature &signature = qkitLibraryModel.signature;
-  int64_t &batch = extents[0] = 1;
-  bool knowsBatch = false;
+  int64_t *next = sizes + 1;
   for (size_t i = 0; i < signature.input_count; ++i) {
     const qkit_port &port = signature.inputs[i];
-    int64_t &rows = extents[i + 1] = port.rank ? port.shape[0] : 1;
-    if (rows < 0) {
-      size_t rowBytes = countBytes(port, 1);
-      rows = rowBytes ? static_cast<int64_t>(inputs[i].size / rowBytes) : 0;
-      if (LibraryModel::Extent extent = qkitLibraryModel.extents[i];
-          extent != LibraryModel::Own) {
-        int64_t samples = rows - (extent == LibraryModel::BatchAndOne);
-        if (samples < 0 || (knowsBatch && samples != batch))
-          return QKIT_BAD_SIZE;
-        batch = samples;
-        knowsBatch = true;
-      }
+    if (!shapes || (port.rank > 0 && !shapes[i]))
+      return QKIT_BAD_ARGUMENT;
+    for (size_t axis = 0; axis < port.rank; ++axis) {
+      int64_t size = *next++ = shapes[i][axis];
+      if (size < 0 || (port.shape[axis] >= 0 && size != port.shape[axis]))
+        return QKIT_BAD_SIZE;
     }
-    if (qkit_status status = checkBuffer(port, inputs[i], rows))
-      return status;
   }
+  return session->variant.program.sizeProgram.run(sizes) ? QKIT_OK
+                                                         : QKIT_BAD_SIZE;
+}
+
+/// Does the same for the shapes that the inputs' bytes imply.
+static qkit_status deduceShapes(const qkit_model_session *session,
+                                const qkit_input *inputs, int64_t *sizes) {
+  const qkit_signature &signature = qkitLibraryModel.signature;
+  int64_t *next = sizes + 1;
+  for (size_t i = 0; i < signature.input_count; ++i) {
+    const qkit_port &port = signature.inputs[i];
+    int64_t *free = nullptr;
+    size_t fixedBytes = port.element_size;
+    for (size_t axis = 0; axis < port.rank; ++axis, ++next) {
+      *next = port.shape[axis];
+      if (*next >= 0)
+        fixedBytes *= *next;
+      else if (free)
+        return QKIT_BAD_SIZE;
+      else
+        free = next;
+    }
+    if (inputs[i].size > INT64_MAX)
+      return QKIT_BAD_SIZE;
+    if (free)
+      *free =
+          fixedBytes ? static_cast<int64_t>(inputs[i].size / fixedBytes) : 0;
+  }
+  return session->variant.program.sizeProgram.run(sizes) ? QKIT_OK
+                                                         : QKIT_BAD_SIZE;
+}
+
+namespace {
+/// Walks the dimensions of ports, as the size program has left them.
+class ShapeReader {
+public:
+  static ShapeReader ofInputs(const int64_t *sizes) {
+    return {sizes + 1, true};
+  }
+  static ShapeReader ofOutputs(const qkit_model_session *session,
+                               const int64_t *sizes) {
+    return {sizes + session->variant.program.sizeProgram.workspaceRegister + 1,
+            false};
+  }
+
+  int64_t read(int64_t stated) {
+    return hasAll || stated < 0 ? *next++ : stated;
+  }
+
+  qkit_status check(const qkit_port &port, qkit_input buffer) {
+    size_t bytes = port.element_size;
+    for (size_t axis = 0; axis < port.rank; ++axis)
+      if (__builtin_mul_overflow(bytes, read(port.shape[axis]), &bytes))
+        return QKIT_BAD_SIZE;
+    if (buffer.size > INT64_MAX || buffer.size != bytes)
+      return QKIT_BAD_SIZE;
+    bool isAligned =
+        reinterpret_cast<uintptr_t>(buffer.data) % port.element_size == 0;
+    return buffer.size == 0 || (buffer.data && isAligned) ? QKIT_OK
+                                                          : QKIT_BAD_ARGUMENT;
+  }
+
+private:
+  ShapeReader(const int64_t *next, bool hasAll) : next(next), hasAll(hasAll) {}
+
+  const int64_t *next;
+  bool hasAll;
+};
+} // namespace
+
+// NOLINTBEGIN(readability-identifier-naming): these are the C header's names.
+qkit_status qkit_model_measure(const qkit_model_session *session,
+                               const int64_t *const *input_shapes,
+                               int64_t *const *output_shapes,
+                               size_t *workspace_size) {
+  if (!session)
+    return QKIT_BAD_ARGUMENT;
+  int64_t *sizes = QKIT_ALLOCATE_SIZES(session);
+  if (qkit_status status = readShapes(session, input_shapes, sizes))
+    return status;
+  const qkit_signature &signature = qkitLibraryModel.signature;
+  ShapeReader reader = ShapeReader::ofOutputs(session, sizes);
+  for (size_t i = 0; output_shapes && i < signature.output_count; ++i) {
+    const qkit_port &port = signature.outputs[i];
+    if (port.rank > 0 && !output_shapes[i])
+      return QKIT_BAD_ARGUMENT;
+    for (size_t axis = 0; axis < port.rank; ++axis)
+      output_shapes[i][axis] = reader.read(port.shape[axis]);
+  }
+  if (workspace_size)
+    *workspace_size = getWorkspaceSize(session, sizes);
   return QKIT_OK;
 }
+// NOLINTEND(readability-identifier-naming)
 
 static bool overlap(qkit_input a, qkit_input b) {
   auto first = reinterpret_cast<uintptr_t>(a.data),
@@ -127,12 +204,18 @@ static bool overlapsAny(qkit_input written, const qkit_input *inputs,
   return false;
 }
 
-static qkit_status checkOutputs(const qkit_input *inputs,
-                                const qkit_output *outputs, int64_t batch) {
+static qkit_status checkBuffers(const qkit_model_session *session,
+                                const int64_t *sizes, const qkit_input *inputs,
+                                const qkit_output *outputs) {
   const qkit_signature &signature = qkitLibraryModel.signature;
+  ShapeReader reader = ShapeReader::ofInputs(sizes);
+  for (size_t i = 0; i < signature.input_count; ++i)
+    if (qkit_status status = reader.check(signature.inputs[i], inputs[i]))
+      return status;
+  reader = ShapeReader::ofOutputs(session, sizes);
   for (size_t i = 0; i < signature.output_count; ++i) {
     qkit_input output = {outputs[i].data, outputs[i].size};
-    if (qkit_status status = checkBuffer(signature.outputs[i], output, batch))
+    if (qkit_status status = reader.check(signature.outputs[i], output))
       return status;
     if (overlapsAny(output, inputs, outputs, i))
       return QKIT_BAD_ARGUMENT;
@@ -158,49 +241,86 @@ static qkit_status toStatus(Fault::Kind kind) {
   }
 }
 
-qkit_status
-qkit_model_run(qkit_model_session *session, const qkit_input *inputs,
-               const qkit_output *outputs, void *workspace,
-               size_t workspace_size) { // NOLINT(readability-identifier-naming)
-  const qkit_signature &signature = qkitLibraryModel.signature;
-  size_t inputCount = signature.input_count,
-         needed = qkit_model_workspace_size(session);
-  if (!session || (!inputs && inputCount > 0) || !outputs)
-    return QKIT_BAD_ARGUMENT;
-  if (workspace && workspace_size < needed)
-    return QKIT_SMALL_WORKSPACE;
+/// Returns the session's idle block if it has room for `bytes`, or a new one. A
+/// block's first word is its room, which starts on the next aligned address.
+static char *takeBlock(qkit_model_session *session, size_t bytes) {
+  auto *block = static_cast<size_t *>(session->idleWorkspace.exchange(nullptr));
+  if (!block || *block < bytes) {
+    free(block);
+    block = static_cast<size_t *>(
+        allocateAligned(kBufferAlignment + bytes, kBufferAlignment));
+    if (block)
+      *block = bytes;
+  }
+  return reinterpret_cast<char *>(block);
+}
 
-  auto *extents = static_cast<int64_t *>(
-      __builtin_alloca((1 + inputCount) * sizeof(int64_t)));
-  if (qkit_status status = measureInputs(inputs, extents))
-    return status;
-  if (qkit_status status = checkOutputs(inputs, outputs, extents[0]))
+static qkit_status run(qkit_model_session *session, const int64_t *sizes,
+                       const qkit_input *inputs, const qkit_output *outputs,
+                       void *workspace, size_t workspaceSize) {
+  const qkit_signature &signature = qkitLibraryModel.signature;
+  size_t needed = getWorkspaceSize(session, sizes);
+  if (workspace && workspaceSize < needed)
+    return QKIT_SMALL_WORKSPACE;
+  if (qkit_status status = checkBuffers(session, sizes, inputs, outputs))
     return status;
   if (workspace &&
       overlapsAny({workspace, needed}, inputs, outputs, signature.output_count))
     return QKIT_BAD_ARGUMENT;
 
-  size_t count = inputCount + signature.output_count;
+  size_t inputCount = signature.input_count,
+         count = inputCount + signature.output_count;
   auto *buffers =
       static_cast<void **>(__builtin_alloca(count * sizeof(void *)));
   for (size_t i = 0; i < count; ++i)
     buffers[i] = i < inputCount ? const_cast<void *>(inputs[i].data)
                                 : outputs[i - inputCount].data;
 
-  void *memory =
-      workspace ? workspace : session->idleWorkspace.exchange(nullptr);
-  if (!memory)
-    memory = allocateAligned(needed, kBufferAlignment);
-  if (!memory)
+  char *block = workspace ? nullptr : takeBlock(session, needed);
+  if (!workspace && !block)
     return QKIT_NO_MEMORY;
-  size_t padding = -reinterpret_cast<uintptr_t>(memory) % kBufferAlignment;
+  char *memory =
+      block ? block + kBufferAlignment
+            : static_cast<char *>(workspace) +
+                  -reinterpret_cast<uintptr_t>(workspace) % kBufferAlignment;
   CpuProgram::Outcome outcome = session->variant.program.run(
-      session->pool, static_cast<char *>(memory) + padding, buffers, extents,
-      /*stepSeconds=*/nullptr);
-  if (!workspace)
-    free(session->idleWorkspace.exchange(memory));
+      session->pool, memory, buffers, sizes, /*stepSeconds=*/nullptr);
+  if (block)
+    free(session->idleWorkspace.exchange(block));
   return toStatus(outcome.fault.kind);
 }
+
+static bool hasArguments(const qkit_model_session *session,
+                         const qkit_input *inputs, const qkit_output *outputs) {
+  return session && outputs &&
+         (inputs || qkitLibraryModel.signature.input_count == 0);
+}
+
+// NOLINTBEGIN(readability-identifier-naming): these are the C header's names.
+qkit_status qkit_model_run(qkit_model_session *session,
+                           const qkit_input *inputs, const qkit_output *outputs,
+                           void *workspace, size_t workspace_size) {
+  if (!hasArguments(session, inputs, outputs))
+    return QKIT_BAD_ARGUMENT;
+  int64_t *sizes = QKIT_ALLOCATE_SIZES(session);
+  if (qkit_status status = deduceShapes(session, inputs, sizes))
+    return status;
+  return run(session, sizes, inputs, outputs, workspace, workspace_size);
+}
+
+qkit_status qkit_model_run_shapes(qkit_model_session *session,
+                                  const int64_t *const *input_shapes,
+                                  const qkit_input *inputs,
+                                  const qkit_output *outputs, void *workspace,
+                                  size_t workspace_size) {
+  if (!hasArguments(session, inputs, outputs))
+    return QKIT_BAD_ARGUMENT;
+  int64_t *sizes = QKIT_ALLOCATE_SIZES(session);
+  if (qkit_status status = readShapes(session, input_shapes, sizes))
+    return status;
+  return run(session, sizes, inputs, outputs, workspace, workspace_size);
+}
+// NOLINTEND(readability-identifier-naming)
 
 const char *qkit_model_describe(qkit_status status) {
   switch (status) {

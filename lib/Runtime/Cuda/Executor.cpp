@@ -17,7 +17,7 @@ struct Executor::Slot {
   Memory workspace, arena;
   /// The host's copy of the start of the arena.
   Memory staging;
-  size_t arenaBytes = 0, stagingBytes = 0;
+  size_t workspaceBytes = 0, arenaBytes = 0, stagingBytes = 0;
   LaunchGraph graph;
   /// Marks the end of a call that did not wait.
   Owned<Event> done;
@@ -70,7 +70,7 @@ Recording Executor::Run::record(std::byte *arena) const {
   for (size_t i = 0; i < buffers.size(); ++i)
     addresses[i] = offsets[i] ? arena + *offsets[i] : buffers[i].data;
   executor.entry(&recording, executor.weightAddresses.data(),
-                 slot.workspace.get(), addresses.data(), request.extents);
+                 slot.workspace.get(), addresses.data(), request.sizes);
   return recording;
 }
 
@@ -95,10 +95,8 @@ void Executor::Run::layOut(const Recording &needs) {
 }
 
 void Executor::Run::prepareSlot() {
-  if (!slot.workspace) {
-    slot.workspace = call.allocate(executor.workspaceBytes);
+  if (!slot.done)
     slot.done = call.createEvent(kEventDisableTiming);
-  }
   // The last call may have been on another stream, and may still be reading the
   // staging memory.
   if (slot.isBusy && recordsEnd > 0)
@@ -109,11 +107,13 @@ void Executor::Run::prepareSlot() {
   auto grow = [&](Memory &memory, size_t &size, size_t needed, auto allocate) {
     if (memory && size >= needed)
       return;
-    // Lists vary in length, so leave them some room, and free the old first.
+    // Sizes vary, so leave them some room, and free the old first.
     size = memory ? needed + needed / 4 : needed;
     memory = nullptr;
     memory = (call.*allocate)(size);
   };
+  grow(slot.workspace, slot.workspaceBytes, request.workspaceBytes,
+       &Calls::allocate);
   grow(slot.arena, slot.arenaBytes, arenaEnd, &Calls::allocate);
   grow(slot.staging, slot.stagingBytes, stagingEnd, &Calls::allocatePinned);
 }
@@ -186,9 +186,9 @@ Executor::Outcome Executor::Run::execute() {
 }
 
 Executor::Executor(Calls &call, EntryFunction<Recording> entry, const char *ptx,
-                   std::vector<Memory> weights, size_t workspaceBytes)
+                   std::vector<Memory> weights)
     : device(call.getDevice()), entry(entry), module(call.loadModule(ptx)),
-      weights(std::move(weights)), workspaceBytes(workspaceBytes) {
+      weights(std::move(weights)) {
   for (const Memory &segment : this->weights)
     weightAddresses.push_back(segment.get());
 }

@@ -49,10 +49,9 @@ def concat(tensors: Tensors, node: GraphNode) -> Value:
 
 def slice_(tensors: Tensors, node: GraphNode) -> Value:
     inputs, order, axis = _along(tensors, node)
-    bounds = {"step": 1, **node.attributes, "axis": axis}
-    inputs += [
-        tensors.integers(node, key, [bounds[key]]) for key in ("start", "end", "axis", "step")
-    ]
+    start, end = tensors.sizes(node)
+    bounds = {"start": start, "end": end, "axis": axis, "step": node.attributes.get("step", 1)}
+    inputs += [tensors.vector(node, role, [bound]) for role, bound in bounds.items()]
     return _moved(tensors, node, "Slice", inputs, order)
 
 
@@ -67,16 +66,17 @@ def _gather(tensors: Tensors, node: GraphNode, indices: list[int]) -> Value:
 
 
 def pad(tensors: Tensors, node: GraphNode) -> Value:
-    border, pads = node.attributes.get("border", "zero"), node.attributes["pads"]
+    border, pads = node.attributes.get("border", "zero"), tensors.sizes(node)
     size = tensors.operands(node)[0].shape[node.attributes["axis"]]
     # Runtimes do not go around an axis more than once.
-    if border in ("reflect", "wrap") and size is not None and max(pads) >= size:
-        return _gather(tensors, node, np.pad(np.arange(size), pads, border).tolist())
+    known = [width for width in pads if isinstance(width, int)]
+    if border in ("reflect", "wrap") and size is not None and known == pads and max(known) >= size:
+        return _gather(tensors, node, np.pad(np.arange(size), known, border).tolist())
     if border == "wrap":
         tensors.writer.require_opset(_OPSET_OF_WRAP)
     inputs, order, axis = _along(tensors, node)
-    widths = [width * (each == axis) for width in pads for each in range(len(order))]
-    inputs.append(tensors.integers(node, "pads", widths))
+    widths = [width if each == axis else 0 for width in pads for each in range(len(order))]
+    inputs.append(tensors.vector(node, "pads", widths))
     value = tensors.value(tensors.operands(node)[0], order)
     params = value.params
     if border == "zero" and params and params.bits == 8 and any(params.zero_points):
@@ -111,12 +111,3 @@ def emit_reduction(
         tensors.writer.require_opset(_OPSET_OF_AXES_AS_INPUTS)
     inputs = [source, tensors.integers(node, "axes", [axis])]
     return tensors.emit(node, _REDUCTIONS[combiner], inputs, keepdims=keepdims)
-
-
-def iota(tensors: Tensors, node: GraphNode) -> Value:
-    like = tensors.value(tensors.operands(node)[0])
-    shape = tensors.writer.op("Shape", [like.name], f"{label(node)}_shape")
-    axis = tensors.integers(node, "axis", like.order.index(node.attributes["axis"]))
-    size = tensors.writer.op("Gather", [shape, axis], f"{label(node)}_size")
-    bounds = [tensors.integers(node, "start", 0), size, tensors.integers(node, "step", 1)]
-    return Value(tensors.emit(node, "Range", bounds), (0,))

@@ -6,12 +6,13 @@ from dataclasses import replace
 import onnx
 
 from qkit import _native
-from qkit._export import axes, indexing, layers, lookups, orders, pointwise, resizes, windows
+from qkit._export import axes, indexing, layers, lookups, orders, pointwise, resizes, sizes, windows
 from qkit._export.quant_params import params_of
 from qkit._export.tensors import Tensors, Value, label, refusal
 from qkit._export.writer import Writer
 from qkit._native import GraphNode
 
+_OPSET_OF_ALLOWZERO = 14
 _BINARY = ("pack_bits", "binary_conv", "binary_matmul")
 _TABLES = ("sparse_lengths_reduce", "rowwise_quantize", "rowwise_dequantize")
 
@@ -87,20 +88,31 @@ def _permuted(tensors: Tensors, node: GraphNode, permutation: Sequence[int]) -> 
 
 def _reshape(tensors: Tensors, node: GraphNode) -> Value:
     (source,) = tensors.operands(node)
-    if (permutation := orders.as_permutation(source.shape, node.shape)) is not None:
+    # Unknown sizes that an op is given may be in any order.
+    is_ambiguous = node.size_operands and node.shape.count(None) > 1
+    permutation = None if is_ambiguous else orders.as_permutation(source.shape, node.shape)
+    if permutation is not None:
         return _permuted(tensors, node, permutation)
 
-    shape = [size or code for size, code in zip(node.shape, node.attributes["shape"], strict=True)]
+    given = tensors.sizes(node)
+    shape = [code if size is None else size for size, code in zip(node.shape, given, strict=True)]
+    copied = [axis for axis, size in enumerate(node.shape) if size is None and given[axis] == 0]
     order, plain = tensors.value(source).order, orders.plain(len(source.shape))
-    copies_moved_axis = any(size == 0 and order[axis] != axis for axis, size in enumerate(shape))
-    if copies_moved_axis or not orders.agree(source.shape, order, plain):
+    if any(order[axis] != axis for axis in copied) or not orders.agree(source.shape, order, plain):
         order = plain
-    target = tensors.integers(node, "shape", shape)
+    attributes = {}
+    if 0 in node.shape or any(isinstance(size, str) for size in shape):
+        # ONNX would take a size of 0 for a copy.
+        tensors.writer.require_opset(_OPSET_OF_ALLOWZERO)
+        attributes["allowzero"] = 1
+        for axis in copied:
+            shape[axis] = tensors.size_of(source, axis)
+    target = tensors.vector(node, "shape", shape)
     value = tensors.value(source, order)
     if value.params and value.params.bits == 32:  # ONNX cannot round to those.
-        result = tensors.emit(node, "Reshape", [value.name, target])
+        result = tensors.emit(node, "Reshape", [value.name, target], **attributes)
         return Value(result, orders.plain(len(shape)), value.params)
-    result = tensors.emit(node, "Reshape", [tensors.dequantize(value), target])
+    result = tensors.emit(node, "Reshape", [tensors.dequantize(value), target], **attributes)
     return tensors.quantize(result, orders.plain(len(shape)), value.params)
 
 
@@ -109,13 +121,16 @@ _CONVERTERS: dict[str, Callable[[Tensors, GraphNode], Value]] = {
     **dict.fromkeys(("max_pool", "avg_pool"), windows.pool),
     **pointwise.CONVERTERS,
     "batch_matmul": layers.batch_matmul,
+    "broadcast": sizes.broadcast,
     "concat": axes.concat,
     "conv": layers.conv,
     "cumsum": axes.cumsum,
+    "dim": sizes.dim,
+    "from_sizes": sizes.from_sizes,
     "gather": indexing.gather,
     "gather_reduce": lookups.gather_reduce,
     "input": _input,
-    "iota": axes.iota,
+    "iota": sizes.iota,
     "matmul": layers.matmul,
     "pad": axes.pad,
     "recast": _recast,
@@ -123,6 +138,7 @@ _CONVERTERS: dict[str, Callable[[Tensors, GraphNode], Value]] = {
     "reshape": _reshape,
     "resize": resizes.resize,
     "scatter": indexing.scatter,
+    "size": sizes.arithmetic,
     "slice": axes.slice_,
     "softmax": axes.softmax,
     "take": axes.take,

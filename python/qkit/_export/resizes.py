@@ -49,17 +49,14 @@ def resize(tensors: Tensors, node: GraphNode) -> Value:
 
 def _gather_nearest(tensors: Tensors, node: GraphNode) -> Value:
     """Given sizes, a runtime's Resize rounds their ratio and may miss a pixel. Integers do not."""
-    source, *likes = tensors.operands(node)
-    image = tensors.value(source)
+    image = tensors.value(tensors.operands(node)[0])
     axis = image.order.index(node.attributes["axis"])
 
     def op(op_type: str, *operands: str | int) -> str:
         return tensors.formula(node, "pixels", op_type, *operands)
 
     n = op("Gather", op("Shape", image.name), axis)
-    m = node.attributes.get("size", 0)
-    if likes:
-        m = op("Gather", op("Shape", tensors.value(likes[0]).name), 0)
+    m = tensors.scalar(node, *tensors.sizes(node))
     centered = op("Range", 0, m, 1)
 
     # Index i lies at (2 * i * n + offset) / (2 * m).
@@ -88,21 +85,17 @@ def _swapped_last(order: Order, axis: int) -> Order:
 
 def _length(tensors: Tensors, node: GraphNode, image: str, mask: NDArray[np.bool_]) -> list[str]:
     """Returns ONNX's scales and sizes for every axis, since ONNX Runtime mishandles `axes`."""
-    source, *likes = tensors.operands(node)
+    (source,), given = tensors.operands(node), tensors.sizes(node)
     writer, name = tensors.writer, label(node)
-    size, scale = node.attributes.get("size"), node.attributes.get("scale")
-    if scale is None:
-        if likes:
-            length = writer.op("Shape", [tensors.value(likes[0]).name], f"{name}_size")
-        else:
-            length = tensors.integers(node, "size", node.attributes["size"])
+    if (scale := node.attributes.get("scale")) is None:
+        length = tensors.vector(node, "size", given)
         choices = [length, writer.op("Shape", [image], f"{name}_shape")]
         return [
             "",
             writer.op("Where", [writer.constant(f"{name}_axis", mask), *choices], f"{name}_sizes"),
         ]
     before = source.shape[node.attributes["axis"]]
-    if likes or (size and (before is None or size != math.floor(before * scale))):
+    if given and (before is None or given != [math.floor(before * scale)]):
         raise refusal(node, "it has both a scale and a size that need not follow from it")
     return [writer.constant(f"{name}_scales", np.where(mask, scale, 1).astype(np.float32))]
 

@@ -6,7 +6,8 @@ an op needs another order, so those that the importer added cancel.
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from itertools import groupby
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,6 +19,9 @@ from qkit._export.writer import Writer
 from qkit._native import Error, GraphNode
 
 _OPSET_OF_WORDS = 21
+
+# A number, or the name of a vector with one int64.
+Size: TypeAlias = int | str
 
 
 @dataclass(frozen=True)
@@ -52,11 +56,46 @@ class Tensors:
         self.read = {nodes[position] for node in nodes for position in node.operands}
         self._values: dict[GraphNode, Value] = {}
         self._moved: dict[tuple[GraphNode, Order], Value] = {}
+        self._shapes: dict[str, str] = {}
         self._dequantized: dict[tuple[str, QuantParams], str] = {}
         self._parameters: dict[QuantParams, list[str]] = {}
 
     def operands(self, node: GraphNode) -> list[GraphNode]:
         return [self._nodes[position] for position in node.operands]
+
+    def size_operands(self, node: GraphNode) -> list[GraphNode | int]:
+        """Returns the sizes that an op is given."""
+        computed = (self._nodes[position] for position in node.size_operands)
+        return [next(computed) if size is None else size for size in node.sizes]
+
+    def sizes(self, node: GraphNode) -> list[Size]:
+        return [
+            it if isinstance(it, int) else self._values[it].name for it in self.size_operands(node)
+        ]
+
+    def size_of(self, node: GraphNode, axis: int) -> Size:
+        if (size := node.shape[axis]) is not None:
+            return size
+        value = self.value(node)
+        if value.name not in self._shapes:
+            self._shapes[value.name] = self.formula(node, "shape", "Shape", value.name)
+        position = self.integers(node, "axis", [value.order.index(axis)])
+        return self.formula(node, "size", "Gather", self._shapes[value.name], position)
+
+    def vector(self, node: GraphNode, role: str, sizes: Sequence[Size]) -> str:
+        """Returns a vector of int64."""
+        parts: list[str] = []
+        for is_known, run in groupby(sizes, lambda size: isinstance(size, int)):
+            alike: list[Any] = list(run)
+            parts += [self.integers(node, role, alike)] if is_known else alike
+        if len(parts) > 1:
+            return self.writer.op("Concat", parts, f"{label(node)}_{role}", axis=0)
+        return parts[0] if parts else self.integers(node, role, [])
+
+    def scalar(self, node: GraphNode, size: Size) -> str:
+        if isinstance(size, int):
+            return self.integers(node, "size", size)
+        return self.formula(node, "size", "Squeeze", size, self.integers(node, "axes", [0]))
 
     def define(self, node: GraphNode, value: Value) -> None:
         self._values[node] = value
@@ -188,7 +227,7 @@ def _bound_for_bytes(nodes: Sequence[GraphNode], outputs: Sequence[int]) -> set[
         params = params_of(node)
         if params.bits == 8 if params else position not in precise:
             found.add(node)
-        elif node.op != "iota":
+        elif node.op != "dim":
             precise.update(node.operands)
     return found
 

@@ -18,7 +18,7 @@ func.func @identities(%x: tensor<?x4x!u8>) -> tensor<?x4x!u8> {
 }
 
 // CHECK-LABEL: @reshapes_merge
-// CHECK-NEXT: qkit.reshape %arg0 {shape = array<i64: 0, 3, 2>}
+// CHECK-NEXT: qkit.reshape %arg0 to [0, 3, 2]
 // CHECK-NEXT: return
 func.func @reshapes_merge(%x: tensor<?x2x3xf32>) -> tensor<?x3x2xf32> {
   %0 = qkit.reshape %x {shape = array<i64: 0, 6>} : (tensor<?x2x3xf32>) -> tensor<?x6xf32>

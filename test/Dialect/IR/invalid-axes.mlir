@@ -16,34 +16,9 @@ func.func @slice_c2_no_step(%x: tensor<2x4xf32>) {
 
 // -----
 
-func.func @slice_c2_wrong_direction(%x: tensor<2x4xf32>) {
-  // expected-error @below {{takes none of 4 indices}}
-  %0 = qkit.slice %x {axis = 1, start = 0, end = 4, step = -1}
-      : (tensor<2x4xf32>) -> tensor<2x4xf32>
-  return
-}
-
-// -----
-
-func.func @slice_c2_beyond_the_end(%x: tensor<2x4xf32>) {
-  // expected-error @below {{takes none of 4 indices}}
-  %0 = qkit.slice %x {axis = 1, start = 4, end = 9} : (tensor<2x4xf32>) -> tensor<2x4xf32>
-  return
-}
-
-// -----
-
 func.func @take_c1_negative_axis(%x: tensor<2x4xf32>) {
   // expected-error @below {{expects an axis of [2, 4], but got -1}}
   %0 = qkit.take %x {axis = -1, indices = array<i64: 0>} : (tensor<2x4xf32>) -> tensor<2x4xf32>
-  return
-}
-
-// -----
-
-func.func @take_c2_no_index(%x: tensor<2x4xf32>) {
-  // expected-error @below {{expects an index}}
-  %0 = qkit.take %x {axis = 1, indices = array<i64>} : (tensor<2x4xf32>) -> tensor<2x4xf32>
   return
 }
 
@@ -74,7 +49,7 @@ func.func @pad_c1_no_such_axis(%x: tensor<2x4xf32>) {
 // -----
 
 func.func @pad_negative(%x: tensor<2x4xf32>) {
-  // expected-error @below {{attribute 'pads' failed to satisfy constraint}}
+  // expected-error @below {{expects pads that are not negative, but got [1, -1]}}
   %0 = qkit.pad %x {axis = 1, pads = array<i64: 1, -1>} : (tensor<2x4xf32>) -> tensor<2x4xf32>
   return
 }
@@ -91,7 +66,7 @@ func.func @resize_c1_no_such_axis(%x: tensor<2x4xf32>) {
 // -----
 
 func.func @resize_c2_no_length(%x: tensor<2x4xf32>) {
-  // expected-error @below {{expects a like, a size or a scale}}
+  // expected-error @below {{expects a size, or a scale in}}
   %0 = qkit.resize %x {axis = 1, filter = #qkit.filter<linear>}
       : (tensor<2x4xf32>) -> tensor<2x4xf32>
   return
@@ -168,13 +143,5 @@ func.func @reduce_c3_mean_of_integers(%x: tensor<2x4xi64>) {
   // expected-error @below {{expects floats for a mean}}
   %0 = qkit.reduce %x {axis = 1, combiner = #qkit.combiner<mean>}
       : (tensor<2x4xi64>) -> tensor<2x1xi64>
-  return
-}
-
-// -----
-
-func.func @iota_c1_no_such_axis(%x: tensor<2x4xf32>) {
-  // expected-error @below {{expects an axis of [2, 4], but got 2}}
-  %0 = qkit.iota %x {axis = 2} : (tensor<2x4xf32>) -> tensor<4xi64>
   return
 }

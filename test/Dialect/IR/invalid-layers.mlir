@@ -214,7 +214,7 @@ func.func @max_pool_c1_pads_without_kernel(%x: tensor<1x4x4x1xf32>) {
 // -----
 
 func.func @max_pool_c2_huge_window(%x: tensor<1x4096x2049x1xf32>) {
-  // expected-error @below {{expects at most 2^23 elements in a window, but got [4096, 2049]}}
+  // expected-error @below {{expects from 1 to 2^23 elements in a window, but got [4096, 2049]}}
   %0 = qkit.max_pool %x : (tensor<1x4096x2049x1xf32>) -> tensor<1x1x1x1xf32>
   return
 }

@@ -24,9 +24,9 @@ func.func @narrow_range(%x: tensor<4x!q>) -> tensor<4x!q> {
 
 // -----
 
-// expected-error @below {{expects from 1 to 2^40 elements}}
-func.func @empty_input(%x: tensor<0xf32>) -> tensor<0xf32> {
-  return %x : tensor<0xf32>
+// expected-error @below {{expects at most 2^40 elements}}
+func.func @huge_input(%x: tensor<0x2199023255552xf32>) -> tensor<0x2199023255552xf32> {
+  return %x : tensor<0x2199023255552xf32>
 }
 
 // -----

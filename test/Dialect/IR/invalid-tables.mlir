@@ -86,7 +86,7 @@ func.func @sparse_lengths_reduce_c1_no_codes(%t: tensor<9x4xui8>, %i: tensor<3xi
 
 func.func @sparse_lengths_reduce_c2_few_weights(
     %t: tensor<9x4xf32>, %i: tensor<3xi32>, %w: tensor<2xf32>) {
-  // expected-error @below {{expects weights of shape [3], but got [2]}}
+  // expected-error @below {{there are 2 weights for 3 indices}}
   %0 = qkit.sparse_lengths_reduce %t, %i, %i, %w
       : (tensor<9x4xf32>, tensor<3xi32>, tensor<3xi32>, tensor<2xf32>) -> tensor<?x4xf32>
   return
@@ -104,11 +104,11 @@ func.func @sparse_lengths_reduce_c3_weighted_mean(
 
 // -----
 
-func.func @sparse_lengths_reduce_c4_one_boundary(
-    %t: tensor<9x4xf32>, %i: tensor<3xi32>, %s: tensor<1xi32>) {
-  // expected-error @below {{expects at least 2 boundaries, but got 1}}
+func.func @sparse_lengths_reduce_c4_no_boundary(
+    %t: tensor<9x4xf32>, %i: tensor<3xi32>, %s: tensor<0xi32>) {
+  // expected-error @below {{expects at least one boundary}}
   %0 = qkit.sparse_lengths_reduce %t, %i, %s {split = #qkit.split<boundaries>}
-      : (tensor<9x4xf32>, tensor<3xi32>, tensor<1xi32>) -> tensor<?x4xf32>
+      : (tensor<9x4xf32>, tensor<3xi32>, tensor<0xi32>) -> tensor<?x4xf32>
   return
 }
 

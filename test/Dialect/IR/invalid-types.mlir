@@ -78,16 +78,8 @@ func.func @t4_rank_9(%x: tensor<1x1x1x1x1x1x1x1x1xf32>) {
 
 // -----
 
-func.func @t4_empty(%x: tensor<2x0xf32>) {
-  // expected-error @below {{expects from 1 to 2^40 elements, but got shape [2, 0]}}
-  %0 = qkit.relu %x : tensor<2x0xf32>
-  return
-}
-
-// -----
-
 func.func @t4_too_many_elements(%x: tensor<1048576x1048577xf32>) {
-  // expected-error @below {{expects from 1 to 2^40 elements, but got shape [1048576, 1048577]}}
+  // expected-error @below {{expects at most 2^40 elements, but got shape [1048576, 1048577]}}
   %0 = qkit.relu %x : tensor<1048576x1048577xf32>
   return
 }
@@ -95,7 +87,7 @@ func.func @t4_too_many_elements(%x: tensor<1048576x1048577xf32>) {
 // -----
 
 func.func @t4_count_wraps_64_bits(%x: tensor<4294967296x4294967296xf32>) {
-  // expected-error @below {{expects from 1 to 2^40 elements}}
+  // expected-error @below {{expects at most 2^40 elements}}
   %0 = qkit.relu %x : tensor<4294967296x4294967296xf32>
   return
 }

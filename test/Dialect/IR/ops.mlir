@@ -21,7 +21,7 @@ func.func @constants() {
 
 // CHECK-LABEL: @movement
 func.func @movement(%x: tensor<?x2x3xf32>) {
-  // CHECK-NEXT: qkit.reshape %arg0 {shape = array<i64: 0, -1>} : {{.*}} -> tensor<?x6xf32>
+  // CHECK-NEXT: qkit.reshape %arg0 to [0, -1] : {{.*}} -> tensor<?x6xf32>
   %0 = qkit.reshape %x {shape = array<i64: 0, -1>} : (tensor<?x2x3xf32>) -> tensor<?x6xf32>
   // CHECK-NEXT: qkit.transpose %arg0 {permutation = array<i64: 2, 0, 1>}
   %1 = qkit.transpose %x {permutation = array<i64: 2, 0, 1>}
@@ -182,21 +182,21 @@ func.func @dot(%sums: vector<4xi32>, %x: vector<8xi16>, %w: vector<8xi16>) {
 
 // CHECK-LABEL: @axes
 func.func @axes(%x: tensor<?x4x!u8>, %n: tensor<2x4xi64>) {
-  // CHECK-NEXT: qkit.slice %arg0 {axis = 1 : i64, end = 0 : i64, start = -1 : i64, step = -2 : i64}
+  // CHECK-NEXT: qkit.slice %arg0 from -1 to 0 {axis = 1 : i64, step = -2 : i64}
   %0 = qkit.slice %x {axis = 1, start = -1, end = 0, step = -2}
       : (tensor<?x4x!u8>) -> tensor<?x2x!u8>
   // CHECK-NEXT: qkit.take %arg1 {axis = 0 : i64, indices = array<i64: 1, 1, 0>}
   %1 = qkit.take %n {axis = 0, indices = array<i64: 1, 1, 0>} : (tensor<2x4xi64>) -> tensor<3x4xi64>
-  // CHECK-NEXT: qkit.pad %arg0 {axis = 1 : i64, border = #qkit.border<wrap>, pads = array<i64: 2, 1>}
+  // CHECK-NEXT: qkit.pad %arg0 by [2, 1] {axis = 1 : i64, border = #qkit.border<wrap>}
   %2 = qkit.pad %x {axis = 1, pads = array<i64: 2, 1>, border = #qkit.border<wrap>}
       : (tensor<?x4x!u8>) -> tensor<?x7x!u8>
-  // CHECK-NEXT: %[[ROWS:.*]] = qkit.iota %arg0 {axis = 0 : i64} : {{.*}} -> tensor<?xi64>
-  %3 = qkit.iota %x {axis = 0} : (tensor<?x4x!u8>) -> tensor<?xi64>
-  // CHECK-NEXT: qkit.resize %arg0, %[[ROWS]] {antialias, axis = 1 : i64,
+  // CHECK-NEXT: %[[ROWS:.*]] = qkit.dim %arg0, 0 : tensor<?x4x
+  %3 = qkit.dim %x, 0 : tensor<?x4x!u8>
+  // CHECK-NEXT: qkit.resize %arg0 to %[[ROWS]] {antialias, axis = 1 : i64,
   // CHECK-SAME: coordinates = #qkit.coordinates<align_corners>, filter = #qkit.filter<cubic>}
-  %4 = qkit.resize %x, %3 {axis = 1, filter = #qkit.filter<cubic>, antialias,
+  %4 = qkit.resize %x to %3 {axis = 1, filter = #qkit.filter<cubic>, antialias,
                            coordinates = #qkit.coordinates<align_corners>}
-      : (tensor<?x4x!u8>, tensor<?xi64>) -> tensor<?x?x!other>
+      : (tensor<?x4x!u8>) -> tensor<?x?x!other>
   // CHECK-NEXT: qkit.reduce %arg1 {axis = 1 : i64, combiner = #qkit.combiner<last_argmax>}
   %5 = qkit.reduce %n {axis = 1, combiner = #qkit.combiner<last_argmax>}
       : (tensor<2x4xi64>) -> tensor<2x1xi64>
@@ -256,6 +256,35 @@ func.func @tiles(%p: !llvm.ptr) {
 func.func @lookup(%table: vector<16xi8>, %indices: vector<32xi8>) {
   // CHECK-NEXT: qkit.lookup %arg0, %arg1 : vector<16xi8>, vector<32xi8>
   %0 = qkit.lookup %table, %indices : vector<16xi8>, vector<32xi8>
+  return
+}
+
+// CHECK-LABEL: @sizes
+func.func @sizes(%x: tensor<?x?xf32>) {
+  // CHECK-NEXT: %[[N:.*]] = qkit.dim %arg0, 1 : tensor<?x?xf32>
+  %n = qkit.dim %x, 1 : tensor<?x?xf32>
+  // CHECK-NEXT: %[[M:.*]] = qkit.size add [%[[N]], -1]
+  %m = qkit.size add [%n, -1]
+  // CHECK-NEXT: qkit.require at_most [%[[N]], 512]
+  qkit.require at_most [%n, 512]
+  // CHECK-NEXT: qkit.require equal [%[[N]], %[[M]]]
+  qkit.require equal [%n, %m]
+  // CHECK-NEXT: qkit.reshape %arg0 to [%[[N]], 1, -1]
+  %0 = qkit.reshape %x to [%n, 1, -1] : (tensor<?x?xf32>) -> tensor<?x1x?xf32>
+  // CHECK-NEXT: qkit.slice %arg0 from %[[M]] to %[[N]] {axis = 1 : i64}
+  %1 = qkit.slice %x from %m to %n {axis = 1} : (tensor<?x?xf32>) -> tensor<?x?xf32>
+  // CHECK-NEXT: qkit.slice %arg0 from 1 to %[[M]] {axis = 1 : i64}
+  %2 = qkit.slice %x from 1 to %m {axis = 1} : (tensor<?x?xf32>) -> tensor<?x?xf32>
+  // CHECK-NEXT: qkit.pad %arg0 by [0, %[[M]]] {axis = 0 : i64}
+  %3 = qkit.pad %x by [0, %m] {axis = 0} : (tensor<?x?xf32>) -> tensor<?x?xf32>
+  // CHECK-NEXT: qkit.broadcast %arg0 to [%[[M]], 1, 1]
+  %4 = qkit.broadcast %x to [%m, 1, 1] : (tensor<?x?xf32>) -> tensor<?x?x?xf32>
+  // CHECK-NEXT: qkit.iota %[[M]] : tensor<?xi64>
+  %5 = qkit.iota %m : tensor<?xi64>
+  // CHECK-NEXT: qkit.iota 0 : tensor<0xi64>
+  %6 = qkit.iota 0 : tensor<0xi64>
+  // CHECK-NEXT: qkit.from_sizes [2, %[[N]]] : tensor<2xi64>
+  %7 = qkit.from_sizes [2, %n] : tensor<2xi64>
   return
 }
 

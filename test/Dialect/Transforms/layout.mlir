@@ -27,9 +27,9 @@ func.func @transposes_reach_the_edges(%x: tensor<?x3x5x5xf32>, %w: tensor<2x3x2x
 }
 
 // CHECK-LABEL: @unit_axes_need_no_transpose
-// CHECK-NEXT: qkit.reshape %arg0 {shape = array<i64: 0, 4, 4, 1>}
+// CHECK-NEXT: qkit.reshape %arg0 to [0, 4, 4, 1]
 // CHECK-NEXT: qkit.avg_pool
-// CHECK-NEXT: qkit.reshape {{.*}} {shape = array<i64: 0, 1, 3, 3>}
+// CHECK-NEXT: qkit.reshape {{.*}} to [0, 1, 3, 3]
 func.func @unit_axes_need_no_transpose(%x: tensor<?x1x4x4xf32>) -> tensor<?x1x3x3xf32> {
   %0 = qkit.avg_pool %x {kernel = array<i64: 2, 2>, layout = #qkit.layout<nchw>}
       : (tensor<?x1x4x4xf32>) -> tensor<?x1x3x3xf32>

@@ -5,7 +5,7 @@
 
 // UNFUSED: error: 'qkit.relu' op is outside a kernel; run qkit-fuse first
 // UNSCHEDULED: error: 'func.func' op is not scheduled; run qkit-schedule first
-// HUGE: error: {{.*}} needs a buffer of shape [1048577, 1048576], which has over 2^40 elements
+// HUGE: error: {{.*}} needs a buffer of shape [?, 1048576], which has over 2^40 elements
 func.func @model(%x: tensor<?x1048576xf32>)
     -> tensor<?x1048576xf32> attributes {qkit.chunk = 1048577} {
   %0 = qkit.relu %x : tensor<?x1048576xf32>

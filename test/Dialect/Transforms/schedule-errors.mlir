@@ -72,10 +72,10 @@ func.func @depthwise_without_groups(%x: tensor<1x2xf32>) -> tensor<1x2xf32> {
 
 // -----
 
-// expected-error @below {{cannot compile shape [2, ?]; run qkit-specialize-shapes first}}
-func.func @unknown_size(%x: tensor<2x?xf32>) -> tensor<2x?xf32> {
-  %0 = qkit.relu %x : tensor<2x?xf32>
-  return %0 : tensor<2x?xf32>
+func.func @unknown_height(%x: tensor<2x?x4x4xf32>) -> tensor<2x1x1x4xf32> {
+  // expected-error @below {{cannot compile shape [2, ?, 4, 4]; run qkit-specialize-shapes first}}
+  %0 = qkit.avg_pool %x : (tensor<2x?x4x4xf32>) -> tensor<2x1x1x4xf32>
+  return %0 : tensor<2x1x1x4xf32>
 }
 
 // -----
@@ -169,7 +169,7 @@ func.func @constant_in_kernel() -> tensor<4xf32> {
 
 func.func @list_in_the_batch(%table: tensor<9x4xf32>, %indices: tensor<?xi32>,
                              %lengths: tensor<?xi32>) -> tensor<?x4xf32> {
-  // expected-error @below {{a table or list is part of the batch; run qkit-specialize-shapes first}}
+  // expected-error @below {{it spans the batch; run qkit-specialize-shapes first}}
   %0 = qkit.sparse_lengths_reduce %table, %indices, %lengths
       : (tensor<9x4xf32>, tensor<?xi32>, tensor<?xi32>) -> tensor<?x4xf32>
   return %0 : tensor<?x4xf32>
@@ -232,7 +232,7 @@ func.func @nibbles_on_floats(%x: tensor<1x1xf32>) -> tensor<1x1xf32> {
 // -----
 
 func.func @sum_across_the_batch(%x: tensor<?x2xf32>) -> tensor<?x2xf32> {
-  // expected-error @below {{it spans the batch; run qkit-specialize-shapes first}}
+  // expected-error @below {{cannot compile shape [?, 2]; run qkit-specialize-shapes first}}
   %0 = qkit.binarize_weights %x {scaling = #qkit.scaling<xnor>, axis = 1}
       : (tensor<?x2xf32>) -> tensor<?x2xf32>
   return %0 : tensor<?x2xf32>

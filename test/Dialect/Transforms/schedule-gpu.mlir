@@ -8,10 +8,9 @@
 !s8 = !quant.uniform<i8:f32, 1.0>
 !s16 = !quant.uniform<i16:f32, 1.0>
 
-// A deep layer of few pixels is split, until a batch fills the GPU. A chunk is the batch's class.
+// A deep layer of few pixels is split, until a batch fills the GPU. The chunk only bounds memory.
 // CHECK-LABEL: @deep
-// ONE-SAME: qkit.chunk = 1 :
-// MANY-SAME: qkit.chunk = 256 :
+// CHECK-SAME: qkit.chunk = 10485 :
 // ONE-NEXT: #qkit.schedule<mma, {{.*}}, splits =
 // MANY-NEXT: #qkit.schedule<mma,
 // MANY-NOT: splits

@@ -37,7 +37,7 @@ class Program:
         files = f"-I{library.parent}", RUNNER, library, "-o", self.path
         call(compiler, *files, linking, "-lm", "-pthread")
 
-    def check(self, feeds, expected, cpu=None):
+    def check(self, feeds, expected, cpu=None, with_shapes=False):
         """Runs on the host, or on a `cpu` of QEMU's, and returns the target that was picked.
 
         The feeds are in the order of the inputs. A status raises `qkit.Error`.
@@ -46,6 +46,8 @@ class Program:
         libraries = f"/usr/{self.architecture}-linux-gnu"
         emulator = [f"qemu-{self.architecture}", "-cpu", cpu, "-L", libraries] if cpu else []
         command = [*emulator, self.path, *(str(array.nbytes) for array in [*inputs, *expected])]
+        if with_shapes:
+            command += [str(size) for array in inputs for size in array.shape]
         given = b"".join(array.tobytes() for array in inputs)
         result = subprocess.run(command, input=given, capture_output=True, timeout=120, check=False)
         assert result.returncode in (0, 1), f"the program crashed: {result.stderr.decode()}"

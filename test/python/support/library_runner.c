@@ -1,7 +1,8 @@
 // Runs the compiled library `model` once, with a guard page after each buffer.
 //
-// The arguments are the bytes of each input and then each output. The inputs
-// come from stdin. Stdout gets a line with the target's name, and the outputs.
+// The arguments are the bytes of each input and then each output, and perhaps
+// every dimension of each input. The inputs come from stdin.
+// Stdout gets a line with the target's name, and the outputs.
 
 #include "model.h"
 
@@ -11,7 +12,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-enum { kThreads = 2, kMostPorts = 8, kBadTransfer = 2 };
+enum { kThreads = 2, kMostPorts = 8, kMostAxes = 8, kBadTransfer = 2 };
 
 /// Returns memory that is not zero, and is followed by a page that faults.
 static void *allocate(size_t bytes) {
@@ -31,7 +32,7 @@ static void check(qkit_status status) {
 
 int main(int argc, char **argv) {
   const qkit_signature *signature = model_signature();
-  if ((size_t)argc != 1 + signature->input_count + signature->output_count)
+  if ((size_t)argc < 1 + signature->input_count + signature->output_count)
     return kBadTransfer;
   qkit_input inputs[kMostPorts];
   qkit_output outputs[kMostPorts];
@@ -50,7 +51,20 @@ int main(int argc, char **argv) {
   model_session *session;
   check(model_create(kThreads, &session));
   size_t size = model_workspace_size(session);
-  check(model_run(session, inputs, outputs, allocate(size), size));
+  if (argv[1]) {
+    int64_t sizes[kMostPorts][kMostAxes];
+    const int64_t *shapes[kMostPorts];
+    for (size_t i = 0; i < signature->input_count; ++i) {
+      shapes[i] = sizes[i];
+      for (size_t axis = 0; axis < signature->inputs[i].rank; ++axis)
+        sizes[i][axis] = atol(*++argv);
+    }
+    check(model_measure(session, shapes, NULL, &size));
+    check(model_run_shapes(session, shapes, inputs, outputs, allocate(size),
+                           size));
+  } else {
+    check(model_run(session, inputs, outputs, allocate(size), size));
+  }
   puts(model_target(session));
   for (size_t i = 0; i < signature->output_count; ++i)
     fwrite(outputs[i].data, 1, outputs[i].size, stdout);

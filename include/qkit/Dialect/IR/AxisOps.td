@@ -9,13 +9,15 @@
 
 include "qkit/Dialect/IR/QkitOpBase.td"
 
-class Qkit_SelectionOp<string mnemonic> : Qkit_GraphOp<mnemonic, [
-    Qkit_KeepsCodes, Qkit_AxisOpInterface,
-    DeclareOpInterfaceMethods<Qkit_SelectionOpInterface>]> {
+class Qkit_SelectionOp<string mnemonic, list<Trait> traits = []>
+    : Qkit_GraphOp<mnemonic, !listconcat(
+        [Qkit_DataMovement, Qkit_AxisOpInterface,
+         DeclareOpInterfaceMethods<Qkit_SelectionOpInterface>], traits)> {
   let results = (outs Qkit_Data:$result);
 }
 
-def Qkit_SliceOp : Qkit_SelectionOp<"slice"> {
+def Qkit_SliceOp : Qkit_SelectionOp<"slice", [
+    DeclareOpInterfaceMethods<Qkit_SizedOpInterface>]> {
   let summary = "Takes evenly spaced indices of an axis";
   let description = [{
     Takes `start`, `start + step` and so on, short of `end`. As in ONNX, a
@@ -24,15 +26,23 @@ def Qkit_SliceOp : Qkit_SelectionOp<"slice"> {
     `[0, n - 1]` and `[-1, n - 1]`.
 
     - (C1) `axis` is an axis of the input.
-    - (C2) `step` is not 0, and some index is taken.
+    - (C2) `step` is not 0.
 
     ```mlir
-    %y = qkit.slice %x {axis = 1, start = -1, end = 0, step = -2}
+    %y = qkit.slice %x from -1 to 0 {axis = 1, step = -2}
         : (tensor<2x4xf32>) -> tensor<2x2xf32>
     ```
   }];
-  let arguments = (ins Qkit_Data:$input, I64Attr:$axis, I64Attr:$start, I64Attr:$end,
+  let arguments = (ins Qkit_Data:$input, Variadic<Index>:$sizes, I64Attr:$axis,
+                       I64Attr:$start, I64Attr:$end,
                        DefaultValuedAttr<I64Attr, "1">:$step);
+  let extraClassDeclaration = [{
+    /// Returns the first index that it takes, and how many.
+    std::pair<Size, Size> resolve(SizeAnalysis &analysis);
+  }];
+  let assemblyFormat = [{
+    $input custom<Bounds>($sizes, $start, $end) attr-dict `:` functional-type($input, $result)
+  }];
 }
 
 def Qkit_TakeOp : Qkit_SelectionOp<"take"> {
@@ -42,7 +52,7 @@ def Qkit_TakeOp : Qkit_SelectionOp<"take"> {
     channels, repeats pixels, and tiles.
 
     - (C1) `axis` is an axis of the input.
-    - (C2) There is an index, and each lies in `[0, n)`.
+    - (C2) Each index lies in `[0, n)`.
 
     ```mlir
     %y = qkit.take %x {axis = 1, indices = array<i64: 3, 0, 0>}
@@ -52,7 +62,7 @@ def Qkit_TakeOp : Qkit_SelectionOp<"take"> {
   let arguments = (ins Qkit_Data:$input, I64Attr:$axis, DenseI64ArrayAttr:$indices);
 }
 
-def Qkit_PadOp : Qkit_SelectionOp<"pad"> {
+def Qkit_PadOp : Qkit_SelectionOp<"pad", [Qkit_SizedOpInterface]> {
   let summary = "Lengthens an axis at both ends";
   let description = [{
     `pads` is `[before, after]`. With two at each end, `[1, 2, 3]` becomes:
@@ -65,22 +75,30 @@ def Qkit_PadOp : Qkit_SelectionOp<"pad"> {
     | `wrap` | `2 3 1 2 3 1 2` |
 
     - (C1) `axis` is an axis of the input.
+    - (C2) No pad is negative, and only zeros pad an empty axis.
 
     ```mlir
-    %y = qkit.pad %x {axis = 1, pads = array<i64: 2, 1>, border = #qkit.border<edge>}
+    %y = qkit.pad %x by [2, 1] {axis = 1, border = #qkit.border<edge>}
         : (tensor<2x4xf32>) -> tensor<2x7xf32>
     ```
   }];
-  let arguments = (ins Qkit_Data:$input, I64Attr:$axis, Qkit_Counts<2, 0>:$pads,
+  let arguments = (ins Qkit_Data:$input, Variadic<Index>:$sizes, I64Attr:$axis,
+                       ConfinedAttr<DenseI64ArrayAttr, [DenseArrayCount<2>]>:$pads,
                        DefaultValuedAttr<Qkit_BorderAttr, "::qkit::Border::Zero">:$border);
+  let extraClassDeclaration = Qkit_SizeList<"Pads">.methods;
+  let assemblyFormat = [{
+    $input custom<Sizes>("\"by\"", $sizes, $pads) attr-dict `:`
+    functional-type($input, $result)
+  }];
 }
 
-def Qkit_ResizeOp : Qkit_GraphOp<"resize", [Qkit_AxisOpInterface]> {
+def Qkit_ResizeOp : Qkit_GraphOp<"resize", [
+    Qkit_Homogeneous, Qkit_QuantizableOpInterface,
+    Qkit_AxisOpInterface, DeclareOpInterfaceMethods<Qkit_SizedOpInterface>]> {
   let summary = "Resamples an axis";
   let description = [{
-    Takes `n` indices to `m`: the length of `like`, or else `size`, or else
-    `floor(n * scale)`. Without a `scale`, it is `m / n`. Index `i` of the result
-    lies at `x` in the input:
+    Takes `n` indices to `m`: its `size`, or else `floor(n * scale)`. Without a
+    `scale`, that is `m / n`. Index `i` of the result lies at `x` in the input:
 
     | `coordinates` | `x` |
     |---|---|
@@ -93,8 +111,11 @@ def Qkit_ResizeOp : Qkit_GraphOp<"resize", [Qkit_AxisOpInterface]> {
 
     The filters `floor`, `ceil`, `round_prefer_floor` and `round_prefer_ceil` have
     one tap, at `x` rounded that way. For them, `x` is an exact fraction unless a
-    `scale` is given. `linear` and `cubic` weigh each index within 1 or 2 of `x`
-    by its distance `d`, with `a` the `cubic_coefficient`:
+    `scale` is given. `linear` has the radius `r = 1`, and `cubic` has `r = 2`. With
+    `antialias` and a scale below 1, `s` is the scale, and otherwise 1. The taps
+    are the `ceil(r / s)` indices up to `floor(x)`, and as many after it. Tap `j`
+    has no weight unless `d = |j - x| * s` is below `r`, and then, with `a` the
+    `cubic_coefficient`:
 
     ```
     linear(d) = 1 - d
@@ -102,9 +123,8 @@ def Qkit_ResizeOp : Qkit_GraphOp<"resize", [Qkit_AxisOpInterface]> {
                        : ((a * d - 5 * a) * d + 8 * a) * d - 4 * a
     ```
 
-    With `antialias` and a scale below 1, distances are multiplied by the scale.
-    A tap outside the input reads its edge, or with `exclude_outside` has no
-    weight. With either of those, weights are divided by their sum. Then:
+    A tap outside the input reads its edge, and with `exclude_outside` has no
+    weight. With that or `antialias`, weights are divided by their sum. Then:
 
     ```
     sum = -0;  for each tap in order: sum = fma(weight, steps(tap), sum)
@@ -114,8 +134,8 @@ def Qkit_ResizeOp : Qkit_GraphOp<"resize", [Qkit_AxisOpInterface]> {
     A filter of one tap on a known size is canonically a `qkit.take`.
 
     - (C1) `axis` is an axis of the input.
-    - (C2) There is a `like`, a `size` or a `scale`. A scale is in
-      `[2^-24, 2^24]`, and `m` in `[1, 2^24]`.
+    - (C2) There is a `size` or a `scale`. A scale is in `[2^-24, 2^24]`, `n` is
+      not 0, and `m` is in `[1, 2^24]`.
     - (C3) A float input has a float result.
 
     ```mlir
@@ -125,7 +145,7 @@ def Qkit_ResizeOp : Qkit_GraphOp<"resize", [Qkit_AxisOpInterface]> {
   }];
   let arguments = (ins
     Qkit_Activations:$input,
-    Optional<TensorRankOf<[I64], [1]>>:$like,
+    Variadic<Index>:$sizes,
     I64Attr:$axis,
     OptionalAttr<I64Attr>:$size,
     OptionalAttr<F32Attr>:$scale,
@@ -146,6 +166,9 @@ def Qkit_ResizeOp : Qkit_GraphOp<"resize", [Qkit_AxisOpInterface]> {
       return getFilter() == Filter::Linear || getFilter() == Filter::Cubic;
     }
   }];
+  let assemblyFormat = [{
+    $input (`to` custom<Size>($sizes, $size)^)? attr-dict `:` functional-type($input, $result)
+  }];
   let hasCanonicalizeMethod = 1;
   let hasVerifier = 1;
 }
@@ -161,6 +184,8 @@ def Qkit_ReduceOp : Qkit_GraphOp<"reduce", [Qkit_AxisOpInterface]> {
     - (C1) `axis` is an axis of the input.
     - (C2) An index is an `i64`. Any other result has the input's element type.
     - (C3) A mean is of floats.
+    - (C4) The axis is not empty for an index. The `max` of nothing is the lowest
+      value of the type, and its `mean` is NaN.
 
     ```mlir
     %y = qkit.reduce %x {axis = 1, combiner = #qkit.combiner<mean>}
@@ -176,22 +201,6 @@ def Qkit_ReduceOp : Qkit_GraphOp<"reduce", [Qkit_AxisOpInterface]> {
     }
   }];
   let hasVerifier = 1;
-}
-
-def Qkit_IotaOp : Qkit_GraphOp<"iota"> {
-  let summary = "Counts the indices of an axis";
-  let description = [{
-    Gives `[0, 1, ..., n - 1]`, and reads no element. This is how a symbolic size
-    becomes data, such as the positions in a sequence.
-
-    - (C1) `axis` is an axis of the input.
-
-    ```mlir
-    %positions = qkit.iota %x {axis = 1} : (tensor<2x4xf32>) -> tensor<4xi64>
-    ```
-  }];
-  let arguments = (ins Qkit_AnyTensor:$like, I64Attr:$axis);
-  let results = (outs TensorRankOf<[I64], [1]>:$result);
 }
 
 #endif // QKIT_DIALECT_IR_AXISOPS_TD

@@ -15,7 +15,7 @@ include "qkit/Dialect/IR/QkitOpBase.td"
 
 def Qkit_TrainedTensor : RankedTensorOf<[F32, F64]>;
 
-def Qkit_StepOp : Qkit_PointwiseOp<"step"> {
+def Qkit_StepOp : Qkit_PointwiseOp<"step", [Qkit_Monotonic, Qkit_Thresholding]> {
   let summary = "Chooses one of two values by a threshold";
   let description = [{
     ```
@@ -35,7 +35,7 @@ def Qkit_StepOp : Qkit_PointwiseOp<"step"> {
   let results = (outs Qkit_FloatTensor:$result);
 }
 
-def Qkit_SignOp : Qkit_PointwiseOp<"sign"> {
+def Qkit_SignOp : Qkit_PointwiseOp<"sign", [Qkit_Monotonic, Qkit_Thresholding]> {
   let summary = "The sign of ONNX and PyTorch, which has three values";
   let description = [{
     ```
@@ -82,6 +82,7 @@ def Qkit_BinarizeWeightsOp : Qkit_GraphOp<"binarize_weights", [
 }
 
 def Qkit_BinarizeActivationsOp : Qkit_GraphOp<"binarize_activations", [
+    Qkit_Thresholding,
     Qkit_Pointwise,
     AllElementTypesMatch<["input", "scale", "thresholds", "result"]>]> {
   let summary = "Replaces activations by 0 or a scale";
@@ -151,6 +152,7 @@ def Qkit_BinarizeActivationsGradOp : Qkit_GraphOp<"binarize_activations_grad", [
 //===----------------------------------------------------------------------===//
 
 def Qkit_PackBitsOp : Qkit_GraphOp<"pack_bits", [
+    Qkit_Monotonic, Qkit_Thresholding,
     Qkit_Pointwise, AllElementTypesMatch<["input", "thresholds"]>]> {
   let summary = "Compares values with thresholds, giving one bit for each";
   let description = [{
@@ -174,6 +176,7 @@ def Qkit_PackBitsOp : Qkit_GraphOp<"pack_bits", [
 }
 
 def Qkit_BinaryConvOp : Qkit_GraphOp<"binary_conv", [
+    DeclareOpInterfaceMethods<Qkit_ContractionOpInterface>,
     Qkit_WindowOpInterface,
     Qkit_BinaryOpInterface]> {
   let summary = "Two-dimensional convolution of bits";
@@ -210,7 +213,9 @@ def Qkit_BinaryConvOp : Qkit_GraphOp<"binary_conv", [
   }];
 }
 
-def Qkit_BinaryMatMulOp : Qkit_GraphOp<"binary_matmul", [Qkit_BinaryOpInterface]> {
+def Qkit_BinaryMatMulOp : Qkit_GraphOp<"binary_matmul", [
+    DeclareOpInterfaceMethods<Qkit_ContractionOpInterface>,
+    Qkit_BinaryOpInterface]> {
   let summary = "Multiplies rows of bits by a matrix of bits";
   let description = [{
     Takes an input `[..., M, K]` and weights `[O, K]` to `[..., M, O]`. The

@@ -41,29 +41,42 @@ def Qkit_ConstantOp : Qkit_Op<"constant", [ConstantLike]> {
   let hasVerifier = 1;
 }
 
-def Qkit_ReshapeOp : Qkit_GraphOp<"reshape", [Qkit_KeepsCodes]> {
+def Qkit_ReshapeOp : Qkit_GraphOp<"reshape", [Qkit_Rearrangement, Qkit_SizedOpInterface]> {
   let summary = "Gives the same row-major elements another shape";
   let description = [{
-    In `shape`, 0 copies the input's dimension at that position, and -1 takes
-    whatever is left.
+    In `shape`, the number 0 copies the input's dimension at that position, and
+    the number -1 takes whatever is left. An `index` stands for itself.
 
     - (C1) `shape` has at most one -1, nothing below it, and a 0 only where the
-      input has a dimension.
-    - (C2) The number of elements stays the same.
+      input has a dimension. No `index` is negative.
+    - (C2) The number of elements stays the same, and settles what -1 takes.
     - (C3) Bits fill whole bytes along the last axis, before and after.
 
     ```mlir
-    %y = qkit.reshape %x {shape = array<i64: 0, -1>} : (tensor<?x2x3xf32>) -> tensor<?x6xf32>
+    %y = qkit.reshape %x to [0, -1] : (tensor<?x2x3xf32>) -> tensor<?x6xf32>
+    %batch = qkit.dim %x, 0 : tensor<?x2x3xf32>
+    %z = qkit.reshape %y to [2, %batch, 3] : (tensor<?x6xf32>) -> tensor<2x?x3xf32>
     ```
   }];
   let arguments = (ins RankedTensorOf<[Qkit_Plain, Qkit_PerTensorCode, I1]>:$input,
-                       DenseI64ArrayAttr:$shape);
+                       Variadic<Index>:$sizes, DenseI64ArrayAttr:$shape);
+  let builders = [
+    OpBuilder<(ins "::mlir::Type":$type, "::mlir::Value":$input,
+                   "::llvm::ArrayRef<int64_t>":$shape), [{
+      build($_builder, $_state, type, input, ::mlir::ValueRange(), shape);
+    }]>
+  ];
+  let extraClassDeclaration = Qkit_SizeList<"Shape">.methods;
+  let assemblyFormat = [{
+    $input custom<Sizes>("\"to\"", $sizes, $shape) attr-dict `:`
+    functional-type($input, $result)
+  }];
   let results = (outs RankedTensorOf<[Qkit_Plain, Qkit_PerTensorCode, I1]>:$result);
   let hasFolder = 1;
   let hasVerifier = 1;
 }
 
-def Qkit_TransposeOp : Qkit_GraphOp<"transpose", [Qkit_KeepsCodes]> {
+def Qkit_TransposeOp : Qkit_GraphOp<"transpose", [Qkit_Rearrangement], ["mixesAxis"]> {
   let summary = "Permutes axes";
   let description = [{
     Axis `i` of the result is axis `permutation[i]` of the input. The axis of a
@@ -87,7 +100,7 @@ def Qkit_TransposeOp : Qkit_GraphOp<"transpose", [Qkit_KeepsCodes]> {
   let hasVerifier = 1;
 }
 
-def Qkit_ConcatOp : Qkit_GraphOp<"concat", [Qkit_KeepsCodes, Qkit_AxisOpInterface]> {
+def Qkit_ConcatOp : Qkit_GraphOp<"concat", [Qkit_DataMovement, Qkit_AxisOpInterface]> {
   let summary = "Joins tensors along an axis";
   let description = [{
     - (C1) There is an input, and `axis` is one of its axes.

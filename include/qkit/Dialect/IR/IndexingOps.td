@@ -34,7 +34,8 @@ def Qkit_CumSumOp : Qkit_GraphOp<"cumsum", [
   let results = (outs RankedTensorOf<[F32, I32, I64]>:$result);
 }
 
-def Qkit_GatherOp : Qkit_GraphOp<"gather", [AllElementTypesMatch<["input", "result"]>]> {
+def Qkit_GatherOp : Qkit_GraphOp<"gather", [AllElementTypesMatch<["input", "result"]>],
+                                ["mixesAxis"]> {
   let summary = "Reads an axis at indices that are data";
   let description = [{
     For three axes and `axis = 1`:

@@ -11,7 +11,8 @@ include "mlir/IR/OpAsmInterface.td"
 include "mlir/Interfaces/ControlFlowInterfaces.td"
 include "qkit/Dialect/IR/QkitOpBase.td"
 
-def Qkit_KernelOp : Qkit_Op<"kernel", [IsolatedFromAbove, OpAsmOpInterface, SingleBlock]> {
+def Qkit_KernelOp : Qkit_Op<"kernel", [
+    AttrSizedOperandSegments, IsolatedFromAbove, OpAsmOpInterface, SingleBlock]> {
   let summary = "Ops that run as one loop nest";
   let description = [{
     The body holds constants and a chain of graph ops. The first op of the
@@ -38,7 +39,7 @@ def Qkit_KernelOp : Qkit_Op<"kernel", [IsolatedFromAbove, OpAsmOpInterface, Sing
     }
     ```
   }];
-  let arguments = (ins Variadic<Qkit_AnyTensor>:$inputs,
+  let arguments = (ins Variadic<Qkit_AnyTensor>:$inputs, Variadic<Index>:$sizes,
                        OptionalAttr<Qkit_ScheduleAttr>:$schedule,
                        OptionalAttr<Qkit_BufferAttr>:$buffer,
                        OptionalAttr<TypedArrayAttrBase<Qkit_BufferAttr, "buffers">>:$side_buffers,
@@ -73,7 +74,8 @@ def Qkit_KernelOp : Qkit_Op<"kernel", [IsolatedFromAbove, OpAsmOpInterface, Sing
                                ::mlir::Value input);
   }];
   let assemblyFormat = [{
-    `(` $inputs `)` attr-dict `:` functional-type($inputs, results) $bodyRegion
+    `(` $inputs `)` (`sizes` `[` $sizes^ `]`)? attr-dict `:`
+    functional-type($inputs, results) $bodyRegion
   }];
   let hasRegionVerifier = 1;
 }

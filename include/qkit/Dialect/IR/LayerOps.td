@@ -12,6 +12,8 @@ include "qkit/Dialect/IR/QkitOpBase.td"
 def Qkit_Sums : RankedTensorOf<[F32, Qkit_Code, I32]>;
 
 def Qkit_ConvOp : Qkit_GraphOp<"conv", [
+    DeclareOpInterfaceMethods<Qkit_ContractionOpInterface>,
+    DeclareOpInterfaceMethods<Qkit_QuantizableOpInterface, ["takesCodes"]>,
     DeclareOpInterfaceMethods<Qkit_WindowOpInterface>,
     DeclareOpInterfaceMethods<Qkit_WeightedOpInterface>]> {
   let summary = "Two-dimensional convolution";
@@ -74,6 +76,8 @@ def Qkit_ConvOp : Qkit_GraphOp<"conv", [
 }
 
 def Qkit_MatMulOp : Qkit_GraphOp<"matmul", [
+    DeclareOpInterfaceMethods<Qkit_ContractionOpInterface>,
+    DeclareOpInterfaceMethods<Qkit_QuantizableOpInterface, ["takesCodes"]>,
     DeclareOpInterfaceMethods<Qkit_WeightedOpInterface>]> {
   let summary = "Multiplies rows by a matrix";
   let description = [{
@@ -94,7 +98,9 @@ def Qkit_MatMulOp : Qkit_GraphOp<"matmul", [
   let hasVerifier = 1;
 }
 
-def Qkit_BatchMatMulOp : Qkit_GraphOp<"batch_matmul"> {
+def Qkit_BatchMatMulOp : Qkit_GraphOp<"batch_matmul", [
+    DeclareOpInterfaceMethods<Qkit_ContractionOpInterface>,
+    DeclareOpInterfaceMethods<Qkit_QuantizableOpInterface, ["takesCodes"]>], ["mixesAxis"]> {
   let summary = "Multiplies computed matrices, as attention does";
   let description = [{
     Takes `[..., M, K]` and `[..., K, N]` to `[..., M, N]`, with the products in
@@ -119,10 +125,6 @@ def Qkit_BatchMatMulOp : Qkit_GraphOp<"batch_matmul"> {
   }];
   let arguments = (ins Qkit_Activations:$lhs, Qkit_Activations:$rhs);
   let results = (outs Qkit_Activations:$result);
-  let extraClassDeclaration = [{
-    /// Returns whether it can multiply codes of these element types.
-    static bool takesCodes(::mlir::Type lhs, ::mlir::Type rhs);
-  }];
   let hasVerifier = 1;
 }
 
@@ -140,7 +142,7 @@ class Qkit_PoolOp<string mnemonic, list<Trait> traits = []>
   let results = (outs Qkit_Activations:$result);
 }
 
-def Qkit_MaxPoolOp : Qkit_PoolOp<"max_pool", [Qkit_KeepsCodes]> {
+def Qkit_MaxPoolOp : Qkit_PoolOp<"max_pool", [Qkit_Homogeneous, Qkit_KeepsCodes]> {
   let summary = "Takes the largest value of each window";
   let description = [{
     Padding takes no part. Among floats, NaN wins and +0 is above -0. Without a
@@ -160,7 +162,8 @@ def Qkit_MaxPoolOp : Qkit_PoolOp<"max_pool", [Qkit_KeepsCodes]> {
   let arguments = poolArguments;
 }
 
-def Qkit_AvgPoolOp : Qkit_PoolOp<"avg_pool"> {
+def Qkit_AvgPoolOp : Qkit_PoolOp<"avg_pool", [
+    Qkit_Homogeneous, DeclareOpInterfaceMethods<Qkit_QuantizableOpInterface, ["takesCodes"]>]> {
   let summary = "Takes the mean of each window";
   let description = [{
     The windows and constraints are those of `qkit.max_pool`. `count` is the
@@ -192,7 +195,8 @@ def Qkit_AvgPoolOp : Qkit_PoolOp<"avg_pool"> {
   let hasVerifier = 1;
 }
 
-def Qkit_SoftmaxOp : Qkit_GraphOp<"softmax", [Qkit_AxisOpInterface]> {
+def Qkit_SoftmaxOp : Qkit_GraphOp<"softmax", [
+    Qkit_AxisOpInterface, Qkit_QuantizableOpInterface]> {
   let summary = "Turns each row along an axis into probabilities";
   let description = [{
     ```

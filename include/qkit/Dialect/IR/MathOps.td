@@ -9,7 +9,7 @@
 
 include "qkit/Dialect/IR/PointwiseOps.td"
 
-def Qkit_SubOp : Qkit_PointwiseOp<"sub"> {
+def Qkit_SubOp : Qkit_PointwiseOp<"sub", [Qkit_Homogeneous, Qkit_Monotonic]> {
   let summary = "Subtracts two float tensors";
   let description = [{
     ```
@@ -122,7 +122,9 @@ def Qkit_IntegerOp : Qkit_PointwiseOp<"integer", [
 
 def Qkit_Ordered : RankedTensorOf<[F32, I32, I64, UI1]>;
 
-def Qkit_CompareOp : Qkit_PointwiseOp<"compare", [AllElementTypesMatch<["lhs", "rhs"]>]> {
+def Qkit_CompareOp : Qkit_PointwiseOp<"compare", [
+    Qkit_Thresholding,
+    AllElementTypesMatch<["lhs", "rhs"]>]> {
   let summary = "Compares two tensors";
   let description = [{
     Gives 1 where `lhs` stands to `rhs` as the `predicate` says, and 0 elsewhere.

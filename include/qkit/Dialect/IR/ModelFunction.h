@@ -11,20 +11,14 @@
 
 namespace qkit {
 
-/// Checks that `function` is a model: one block of graph ops, constants and
-/// kernels, which takes and returns tensors that a caller can hold.
+/// Checks that `function` is a model: one block of graph ops, constants, sizes
+/// and kernels, which takes and returns tensors that a caller can hold.
 LogicalResult verifyModel(FuncOp function);
 
 /// Returns the one op of `module`, if that is a model, or reports why not.
 FailureOr<FuncOp> getModelFunction(ModuleOp module);
 
-/// Returns whether a specialized model takes a batch of any size.
-inline bool hasBatch(FuncOp function) {
-  return isBatch(
-      llvm::cast<RankedTensorType>(function.getResultTypes()[0]).getShape());
-}
-
-/// Returns the arguments of a model and then the results of its ops.
+/// Returns the arguments of a model and then the tensors that its ops give.
 SmallVector<Value> getTensors(FuncOp function);
 
 /// Returns the values that a model returns.

@@ -14,21 +14,23 @@ class Qkit_UnaryOp<string mnemonic, list<Trait> traits = []>
   let hasFolder = 1;
 }
 
-class Qkit_ConversionOp<string mnemonic, list<Type> from, list<Type> to>
-    : Qkit_UnaryOp<mnemonic> {
+class Qkit_ConversionOp<string mnemonic, list<Type> from, list<Type> to,
+                        list<Trait> traits = []>
+    : Qkit_UnaryOp<mnemonic, traits> {
   let arguments = (ins RankedTensorOf<from>:$input);
   let results = (outs RankedTensorOf<to>:$result);
   let assemblyFormat = "$input attr-dict `:` type($input) `to` type($result)";
 }
 
-class Qkit_ClampOp<string mnemonic>
-    : Qkit_UnaryOp<mnemonic, [Qkit_KeepsCodes, AllTypesMatch<["input", "result"]>]> {
+class Qkit_ClampOp<string mnemonic, list<Trait> traits = []>
+    : Qkit_UnaryOp<mnemonic, !listconcat(
+        [Qkit_KeepsCodes, Qkit_Monotonic, AllTypesMatch<["input", "result"]>], traits)> {
   let results = (outs Qkit_Activations:$result);
   let assemblyFormat = "$input attr-dict `:` type($input)";
 }
 
-def Qkit_QuantizeOp
-    : Qkit_ConversionOp<"quantize", [F32], [Qkit_Quantized<[8, 16], "8/16-bit quantized">]> {
+def Qkit_QuantizeOp : Qkit_ConversionOp<
+    "quantize", [F32], [Qkit_Quantized<[8, 16], "8/16-bit quantized">], [Qkit_QuantCast]> {
   let summary = "Rounds floats to codes";
   let description = [{
     ```
@@ -45,7 +47,8 @@ def Qkit_QuantizeOp
   }];
 }
 
-def Qkit_DequantizeOp : Qkit_ConversionOp<"dequantize", [Qkit_AnyCode], [F32]> {
+def Qkit_DequantizeOp
+    : Qkit_ConversionOp<"dequantize", [Qkit_AnyCode], [F32], [Qkit_QuantCast]> {
   let summary = "Turns codes into the floats they stand for";
   let description = [{
     ```
@@ -63,7 +66,7 @@ def Qkit_DequantizeOp : Qkit_ConversionOp<"dequantize", [Qkit_AnyCode], [F32]> {
 }
 
 def Qkit_RequantizeOp
-    : Qkit_ConversionOp<"requantize", [Qkit_PerTensorCode], [Qkit_Narrow]> {
+    : Qkit_ConversionOp<"requantize", [Qkit_PerTensorCode], [Qkit_Narrow], [Qkit_QuantCast]> {
   let summary = "Rescales codes";
   let description = [{
     ```
@@ -98,7 +101,7 @@ def Qkit_RecastOp
   let hasVerifier = 1;
 }
 
-def Qkit_ReluOp : Qkit_ClampOp<"relu"> {
+def Qkit_ReluOp : Qkit_ClampOp<"relu", [Qkit_Homogeneous]> {
   let summary = "Replaces negative values by zero";
   let description = [{
     ```
@@ -133,7 +136,7 @@ def Qkit_ClipOp : Qkit_ClampOp<"clip"> {
   let hasVerifier = 1;
 }
 
-def Qkit_MinimumOp : Qkit_PointwiseOp<"minimum", [Qkit_KeepsCodes]> {
+def Qkit_MinimumOp : Qkit_PointwiseOp<"minimum", [Qkit_KeepsCodes, Qkit_Monotonic]> {
   let summary = "Limits each value by another";
   let description = [{
     ```
@@ -190,7 +193,8 @@ def Qkit_ReluGradOp : Qkit_PointwiseOp<"relu_grad"> {
   let results = (outs Qkit_FloatTensor:$result);
 }
 
-def Qkit_AddOp : Qkit_PointwiseOp<"add"> {
+def Qkit_AddOp : Qkit_PointwiseOp<"add", [
+    Qkit_Homogeneous, Qkit_Monotonic, Qkit_QuantizableOpInterface]> {
   let summary = "Adds two tensors";
   let description = [{
     ```
@@ -210,7 +214,7 @@ def Qkit_AddOp : Qkit_PointwiseOp<"add"> {
   let hasVerifier = 1;
 }
 
-def Qkit_MulOp : Qkit_PointwiseOp<"mul"> {
+def Qkit_MulOp : Qkit_PointwiseOp<"mul", [Qkit_Monotonic]> {
   let summary = "Multiplies two float tensors";
   let description = [{
     ```

@@ -140,6 +140,17 @@ def Qkit_Reduction : Qkit_Enum<"ScatterReduction", "How an update joins an eleme
   I32EnumCase<"Max", 4, "max">]>;
 def Qkit_ReductionAttr : Qkit_EnumAttr<Qkit_Reduction, "reduction">;
 
+// In the order of `SizeOperation`.
+def Qkit_SizeKind : I32EnumAttr<"SizeKind", "An operation on sizes", [
+  I32EnumAttrCase<"Add", 0, "add">,
+  I32EnumAttrCase<"Mul", 1, "mul">,
+  I32EnumAttrCase<"Div", 2, "div">,
+  I32EnumAttrCase<"Min", 3, "min">,
+  I32EnumAttrCase<"Max", 4, "max">,
+  I32EnumAttrCase<"Broadcast", 5, "broadcast">]> {
+  let cppNamespace = "::qkit";
+}
+
 def Qkit_Extent : Qkit_Enum<"Extent", "What an input's first axis counts", [
   I32EnumCase<"Batch", 0, "batch">,
   I32EnumCase<"BatchAndOne", 1, "batch_and_one">,
@@ -148,13 +159,15 @@ def Qkit_ExtentAttr : Qkit_EnumAttr<Qkit_Extent, "extent"> {
   let description = [{
     Most inputs hold the `batch`. The boundaries of bags are one more than that.
     A table, and a list of indices or of their weights, has a length of its `own`.
+    So has every input of a model whose samples do not stay apart.
   }];
 }
 
 def Qkit_Space : Qkit_Enum<"Space", "Memory that a kernel writes", [
   I32EnumCase<"Workspace", 0, "workspace">,
   I32EnumCase<"Result", 1, "result">,
-  I32EnumCase<"Ring", 2, "ring">]>;
+  I32EnumCase<"Ring", 2, "ring">,
+  I32EnumCase<"Slot", 3, "slot">]>;
 
 class Qkit_Attr<string name, string attrMnemonic> : AttrDef<Qkit_Dialect, name> {
   let mnemonic = attrMnemonic;
@@ -310,6 +323,10 @@ def Qkit_BufferAttr : Qkit_Attr<"Buffer", "buffer"> {
     `position`. An NHWC tensor in the workspace may have a `halo` of
     `[top, left, bottom, right]` pixels that hold its zero point, so that a
     convolution reads its padding like any other pixel.
+
+    A tensor whose size is known only at run time lies in `slot` number `position`.
+    The slots follow the rest of the workspace, and each is as large as the largest
+    tensor that it ever holds.
 
     With `channels = [first, total]`, the tensor is part of the last axis of a
     wider one, whose place and halo those are: that of the concat which reads it.

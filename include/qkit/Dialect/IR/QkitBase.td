@@ -31,8 +31,14 @@ def Qkit_Dialect : Dialect {
     - (T1) A scale is a positive, normal `f32`, held exactly.
     - (T2) A zero point lies in the storage range, and is 0 for 32-bit storage.
     - (T3) A per-axis type has one scale for each index of its axis.
-    - (T4) The rank is at most 8, no dimension is 0, and there are at most 2^40
-      elements.
+    - (T4) The rank is at most 8, and the dimensions other than 0 multiply to at
+      most 2^40.
+
+    **Sizes.** A dimension may be 0, and may be known only at run time. It is then
+    `?` in the type, and `qkit.dim` gives it as an `index`. An op that takes sizes
+    takes numbers and `index` values mixed. A result's type may state a dimension
+    that its operands' types leave open, and the model then requires it to be so.
+    What a model requires of its sizes is checked before it runs.
 
     **Arithmetic.** Integer sums are exact. Each float operation that a formula
     writes is one IEEE `f32` operation, rounded to nearest even, with subnormals

@@ -21,15 +21,36 @@ def Qkit_GraphOpInterface : Qkit_Interface<"GraphOp"> {
   }];
   let methods = [
     InterfaceMethod<
-      "Returns the result's shape, or reports why the operands have none.",
-      "::llvm::FailureOr<::qkit::Shape>", "inferShape">,
+      "Returns the result's sizes, or reports why the operands give it none. "
+      "What it requires of sizes that are not static, it tells `analysis`.",
+      "::llvm::FailureOr<::qkit::Sizes>", "inferSizes",
+      (ins "::qkit::SizeAnalysis &":$analysis)>,
     InterfaceMethod<
-      "Checks the constraints on operands and attributes that `inferShape` "
+      "Returns false only if each index along that axis of an operand reaches "
+      "just one index of the result, so that the axis could be taken in pieces.",
+      "bool", "mixesAxis", (ins "::mlir::OpOperand &":$operand, "int64_t":$axis),
+      "", "return ::qkit::detail::mixesAxis(operand, axis);">,
+    InterfaceMethod<
+      "Checks the constraints on operands and attributes that `inferSizes` "
       "takes for granted.",
       "::llvm::LogicalResult", "verifyOperands", (ins),
       "return $_op.verifyInvariantsImpl();">
   ];
   let verify = "return ::qkit::detail::verifyGraphOp($_op);";
+}
+
+def Qkit_SizedOpInterface : Qkit_Interface<"SizedOp"> {
+  let description = [{
+    An op that takes sizes, each a number or an `index`. Its attributes hold
+    `kDynamic` in the place of each `index`, and those are its last operands.
+  }];
+  let methods = [
+    InterfaceMethod<"", "::qkit::Shape", "getStaticSizes">,
+    InterfaceMethod<"", "void", "setStaticSizes", (ins "::llvm::ArrayRef<int64_t>":$sizes)>,
+    InterfaceMethod<"", "::mlir::OperandRange", "getSizes", (ins), "return $_op.getSizes();">,
+    InterfaceMethod<"", "::mlir::MutableOperandRange", "getSizesMutable", (ins),
+                    "return $_op.getSizesMutable();">
+  ];
 }
 
 def Qkit_WindowOpInterface : Qkit_Interface<"WindowOp"> {
@@ -55,13 +76,37 @@ def Qkit_SelectionOpInterface : Qkit_Interface<"SelectionOp", [Qkit_AxisOpInterf
   let methods = [
     InterfaceMethod<
       "Returns the index that an index of the result reads, or -1 for a zero. "
-      "The axis must have a static size.",
+      "The axis and the op's sizes must be static.",
       "int64_t", "getSource", (ins "int64_t":$index)>
   ];
 }
 
-def Qkit_LayerOpInterface : Qkit_Interface<"LayerOp"> {
-  let description = "A convolution or matmul of any kind, which takes a schedule.";
+def Qkit_QuantizableOpInterface : Qkit_Interface<"QuantizableOp"> {
+  let description = [{
+    An op that has an integer form: it can read codes in the place of floats, and
+    then rounds its own result to any activation codes. An op that is neither
+    this nor `KeepsCodes` stays in float.
+  }];
+  let methods = [
+    InterfaceMethod<
+      "Returns whether that operand may have the quantized element type.",
+      "bool", "takesCodes", (ins "unsigned":$operand, "::mlir::Type":$element),
+      "", "return ::qkit::isActivationCode(element);">
+  ];
+}
+
+def Qkit_ContractionOpInterface : Qkit_Interface<"ContractionOp"> {
+  let description = [{
+    A convolution or matmul of any kind: each element of the result is a sum of
+    products of the first two operands.
+  }];
+  let methods = [
+    InterfaceMethod<"Returns the products in one sum, or `kDynamic`.", "int64_t", "getDepth">
+  ];
+}
+
+def Qkit_LayerOpInterface : Qkit_Interface<"LayerOp", [Qkit_ContractionOpInterface]> {
+  let description = "A contraction with weights, which takes a schedule.";
   let methods = [
     InterfaceMethod<"", "::qkit::TensorValue", "getInput">,
     InterfaceMethod<"", "::qkit::TensorValue", "getWeights">,
@@ -115,15 +160,19 @@ def Qkit_BagOpInterface : Qkit_Interface<"BagOp", [Qkit_TableOpInterface]> {
   ];
 }
 
-// Each result element depends only on the operands' elements at its position.
-def Qkit_Pointwise : NativeOpTrait<"Pointwise"> {
+class Qkit_Trait<string name> : NativeOpTrait<name> {
   let cppNamespace = "::qkit";
 }
 
-// The result selects, moves or clamps the operands' elements and keeps their
-// type, so the op commutes with quantization.
-def Qkit_KeepsCodes : NativeOpTrait<"KeepsCodes"> {
-  let cppNamespace = "::qkit";
-}
+// QkitTraits.h says what each of these promises.
+def Qkit_Pointwise : Qkit_Trait<"Pointwise">;
+def Qkit_KeepsCodes : Qkit_Trait<"KeepsCodes">;
+def Qkit_QuantCast : Qkit_Trait<"QuantCast">;
+def Qkit_Monotonic : Qkit_Trait<"Monotonic">;
+def Qkit_Homogeneous : Qkit_Trait<"Homogeneous">;
+def Qkit_Thresholding : Qkit_Trait<"Thresholding">;
+def Qkit_DataMovement
+    : TraitList<[Qkit_Trait<"DataMovement">, Qkit_KeepsCodes, Qkit_Homogeneous]>;
+def Qkit_Rearrangement : TraitList<[Qkit_Trait<"Rearrangement">, Qkit_DataMovement]>;
 
 #endif // QKIT_DIALECT_IR_QKITINTERFACES_TD

@@ -14,9 +14,9 @@ include "qkit/Dialect/IR/QkitInterfaces.td"
 class Qkit_Op<string mnemonic, list<Trait> traits = []>
     : Op<Qkit_Dialect, mnemonic, !listconcat([Pure], traits)>;
 
-class Qkit_GraphOp<string mnemonic, list<Trait> traits = []>
+class Qkit_GraphOp<string mnemonic, list<Trait> traits = [], list<string> overrides = []>
     : Qkit_Op<mnemonic, !listconcat(
-        [DeclareOpInterfaceMethods<Qkit_GraphOpInterface>], traits)> {
+        [DeclareOpInterfaceMethods<Qkit_GraphOpInterface, overrides>], traits)> {
   let assemblyFormat = "operands attr-dict `:` functional-type(operands, results)";
 }
 
@@ -24,7 +24,9 @@ class Qkit_GraphOp<string mnemonic, list<Trait> traits = []>
 class Qkit_PointwiseOp<string mnemonic, list<Trait> traits = []>
     : Qkit_GraphOp<mnemonic, !listconcat([Qkit_Pointwise], traits)> {
   let extraClassDefinition = [{
-    ::llvm::FailureOr<Shape> $cppClass::inferShape() { return inferBroadcast(*this); }
+    ::llvm::FailureOr<Sizes> $cppClass::inferSizes(SizeAnalysis &analysis) {
+      return inferBroadcast(*this, analysis);
+    }
   }];
 }
 
@@ -32,6 +34,12 @@ class Qkit_Counts<int count, int least>
     : ConfinedAttr<DenseI64ArrayAttr, [DenseArrayCount<count>, AttrConstraint<
         CPred<"::qkit::allWithin($_self, " # least # ", 1 << 20)">,
         "whose values are in [" # least # ", 2^20]">]>;
+
+// The methods of a `SizedOp` that has its sizes in the array attribute `name`.
+class Qkit_SizeList<string name> {
+  string methods = "Shape getStaticSizes() { return Shape(get" # name # "()); }\n" #
+      "void setStaticSizes(::llvm::ArrayRef<int64_t> sizes) { set" # name # "(sizes); }\n";
+}
 
 def Qkit_Steps : DefaultValuedAttr<Qkit_Counts<2, 1>, "{1, 1}">;
 def Qkit_Pads : DefaultValuedAttr<Qkit_Counts<4, 0>, "{0, 0, 0, 0}">;

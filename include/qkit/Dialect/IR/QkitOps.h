@@ -8,7 +8,9 @@
 #define QKIT_DIALECT_IR_QKITOPS_H
 
 #include "qkit/Dialect/IR/QkitDialect.h"
+#include "qkit/Dialect/IR/QkitTraits.h"
 #include "qkit/Numerics/Rows.h"
+#include "qkit/Numerics/Size.h"
 #include "qkit/Numerics/Window.h"
 
 #include "mlir/Bytecode/BytecodeOpInterface.h"
@@ -17,32 +19,28 @@
 #include "mlir/Interfaces/SideEffectInterfaces.h"
 
 namespace qkit {
+class SizeAnalysis;
+
 namespace detail {
 LogicalResult verifyGraphOp(Operation *op);
-LogicalResult verifyKeepsCodes(Operation *op);
-/// Returns the shape of the first operand, if `axis` is one of its axes.
-FailureOr<Shape> getShapeWithAxis(Operation *op, uint64_t axis);
+/// Checks that a `SizedOp` has an operand for each size that is no number.
+LogicalResult verifySizes(Operation *op);
+/// Answers `GraphOp::mixesAxis` by an op's traits and interfaces.
+bool mixesAxis(mlir::OpOperand &operand, int64_t axis);
+/// Returns the sizes of the first operand, if `axis` is one of its axes.
+FailureOr<Sizes> getSizesWithAxis(Operation *op, uint64_t axis,
+                                  SizeAnalysis &analysis);
 /// For ops that may read codes and write floats, but not the reverse.
 LogicalResult verifyFloatStaysFloat(Operation *op);
 } // namespace detail
 
-/// Each result element depends only on the operands' elements at its position.
-template <typename Op>
-class Pointwise : public mlir::OpTrait::TraitBase<Op, Pointwise> {};
-
-/// The op selects, moves or clamps elements, and keeps their type. So it
-/// commutes with quantization.
-template <typename Op>
-class KeepsCodes : public mlir::OpTrait::TraitBase<Op, KeepsCodes> {
-public:
-  static LogicalResult verifyTrait(Operation *op) {
-    return detail::verifyKeepsCodes(op);
-  }
-};
-
 /// Returns whether a `DenseI64ArrayAttr` has only values in `[least,
 /// greatest]`.
 bool allWithin(mlir::Attribute values, int64_t least, int64_t greatest);
+
+/// Returns the sizes to which the operands of `op` broadcast, or reports why
+/// there are none.
+FailureOr<Sizes> inferBroadcast(Operation *op, SizeAnalysis &analysis);
 
 /// Returns whether `type` is the LLVM dialect's pointer.
 bool isPointer(Type type);
@@ -56,18 +54,18 @@ bool isPointer(Type type);
 
 namespace qkit {
 
-/// Gives the result of `op` the shape that its operands imply.
-LogicalResult updateResultShape(GraphOp op);
-
 /// Returns the tensor whose elements `tensor` has, before any reshapes.
 Value lookThroughReshapes(Value tensor);
 
-/// Returns the operands whose elements `op` reads. They come first.
+/// Returns whether `op` works on sizes alone, and so runs before any kernel.
+inline bool isSizeOp(Operation *op) {
+  return llvm::isa<DimOp, RequireOp, SizeOp>(op);
+}
+
+/// Returns the operands that are tensors. Any others are sizes, and come last.
 inline mlir::OperandRange getDataOperands(Operation *op) {
-  return op->getOperands().take_front(llvm::isa<IotaOp>(op) ? 0
-                                      : llvm::isa<ResizeOp>(op)
-                                          ? 1
-                                          : op->getNumOperands());
+  return op->getOperands().take_front(
+      llvm::count_if(op->getOperands(), isTensor));
 }
 
 /// Returns the values of `value` if it is a constant.
@@ -97,17 +95,17 @@ inline bool sumsByChannel(Operation *op) {
       op);
 }
 
-/// Returns the products in the whole of a layer or a batch matmul, and 0 for
-/// any other op. An unknown dimension counts as 1.
+/// Returns whether `op` is a contraction without weights, as in attention.
+inline bool multipliesActivations(Operation *op) {
+  return llvm::isa<ContractionOp>(op) && !llvm::isa<LayerOp>(op);
+}
+
+/// Returns the products in the whole of a contraction, and 0 for any other op.
+/// An unknown dimension counts as 1.
 int64_t countMultiplies(Operation *op);
 
-/// Returns the products in one sum of `op`.
-int64_t countTerms(BinaryOp op);
+/// The greatest depth of a `BinaryOp`.
 inline constexpr int64_t kMostBinaryTerms = 1 << 24;
-
-/// Returns the shape to which the operands of `op` broadcast, or reports why
-/// there is none.
-FailureOr<Shape> inferBroadcast(Operation *op);
 
 } // namespace qkit
 

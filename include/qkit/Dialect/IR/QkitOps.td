@@ -15,6 +15,7 @@ include "qkit/Dialect/IR/KernelOps.td"
 include "qkit/Dialect/IR/LayerOps.td"
 include "qkit/Dialect/IR/MathOps.td"
 include "qkit/Dialect/IR/PointwiseOps.td"
+include "qkit/Dialect/IR/SizeOps.td"
 include "qkit/Dialect/IR/TableOps.td"
 
 #endif // QKIT_DIALECT_IR_QKITOPS_TD

@@ -17,6 +17,10 @@ namespace qkit {
 
 inline constexpr int64_t kLargestRank = 8, kMostElements = int64_t{1} << 40;
 
+/// Any other value of a model is an `index`.
+inline bool isTensor(Value value) {
+  return llvm::isa<RankedTensorType>(value.getType());
+}
 inline ArrayRef<int64_t> getShape(Value tensor) {
   return llvm::cast<RankedTensorType>(tensor.getType()).getShape();
 }
@@ -25,7 +29,9 @@ inline Type getElementType(Value tensor) {
   return llvm::cast<RankedTensorType>(tensor.getType()).getElementType();
 }
 
-inline bool isFloat(Value tensor) { return getElementType(tensor).isF32(); }
+inline bool isFloat(Value value) {
+  return isTensor(value) && getElementType(value).isF32();
+}
 inline bool isBoolean(Value tensor) {
   return getElementType(tensor).isUnsignedInteger(1);
 }

@@ -16,7 +16,7 @@ def Qkit_FusedRows : TensorRankOf<[UI8], [2]>;
 def Qkit_Table : TensorRankOf<[UI8, F32, F16], [2]>;
 def Qkit_IndexList : TensorRankOf<[I32, I64], [1]>;
 
-def Qkit_RowwiseQuantizeOp : Qkit_GraphOp<"rowwise_quantize"> {
+def Qkit_RowwiseQuantizeOp : Qkit_GraphOp<"rowwise_quantize", [], ["mixesAxis"]> {
   let summary = "Packs each row of a table with a scale and bias of its own";
   let description = [{
     Takes `[R, D]` floats to `[R, B]` bytes, which are those of PyTorch and
@@ -51,7 +51,7 @@ def Qkit_RowwiseQuantizeOp : Qkit_GraphOp<"rowwise_quantize"> {
 }
 
 def Qkit_RowwiseDequantizeOp : Qkit_GraphOp<"rowwise_dequantize", [
-    Qkit_TableOpInterface]> {
+    Qkit_TableOpInterface], ["mixesAxis"]> {
   let summary = "Unpacks fused rows";
   let description = [{
     ```
@@ -73,7 +73,7 @@ def Qkit_RowwiseDequantizeOp : Qkit_GraphOp<"rowwise_dequantize", [
 }
 
 class Qkit_BagOp<string mnemonic>
-    : Qkit_GraphOp<mnemonic, [Qkit_BagOpInterface]> {
+    : Qkit_GraphOp<mnemonic, [Qkit_BagOpInterface], ["mixesAxis"]> {
   dag bagAttributes = (ins
     OptionalAttr<Qkit_RowBits>:$bits,
     Qkit_RowWidth:$width,
@@ -104,7 +104,7 @@ def Qkit_SparseLengthsReduceOp : Qkit_BagOp<"sparse_lengths_reduce"> {
       constraints of `qkit.rowwise_dequantize`. Only then may it have a `width`.
     - (C2) `weights` has the shape of `indices`.
     - (C3) A mean has no `weights`.
-    - (C4) There are at least two `boundaries`.
+    - (C4) There is at least one of the `boundaries`.
 
     ```mlir
     %sums = qkit.sparse_lengths_reduce %table, %indices, %lengths {bits = 8}

@@ -24,6 +24,11 @@ Value createWeights(OpBuilder &builder, WeightedOp op, const Tensor &values,
 /// it gives `value`.
 QuantizeOp getRounding(Value value);
 
+/// Returns the softmax whose probabilities `tensor` has, if need be reshaped or
+/// with some replaced by a constant. PyTorch zeroes wholly masked rows like
+/// that.
+SoftmaxOp traceToSoftmax(Value tensor);
+
 /// Returns the codes that the input of an integer layer was last rounded to.
 Value getInputCodes(WeightedOp op);
 

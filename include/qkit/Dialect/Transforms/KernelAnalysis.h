@@ -8,6 +8,7 @@
 #define QKIT_DIALECT_TRANSFORMS_KERNELANALYSIS_H
 
 #include "qkit/Dialect/IR/ModelFunction.h"
+#include "qkit/Dialect/Transforms/KernelSizes.h"
 #include "qkit/Schedule/Layer.h"
 
 namespace qkit {
@@ -21,10 +22,10 @@ bool isParameter(mlir::OpOperand &operand);
 
 /// Checks that a fused model, which is well formed, is also one that the back
 /// ends support.
-LogicalResult verifyCompilable(FuncOp function);
+FailureOr<KernelSizes> verifyCompilable(FuncOp function);
 
 /// Checks that a model is compilable, and has a target, a chunk and schedules.
-LogicalResult verifyScheduled(FuncOp function);
+FailureOr<KernelSizes> verifyScheduled(FuncOp function);
 
 /// Returns the target of a scheduled model.
 const Target &getTarget(FuncOp function);
@@ -32,16 +33,14 @@ const Target &getTarget(FuncOp function);
 /// Returns the number of samples that go through a scheduled model at a time.
 int64_t getChunk(FuncOp function);
 
-/// Returns the shape of `tensor` with a whole chunk as its batch, and with
-/// `halo` around its images.
-Shape getStoredShape(Value tensor, int64_t chunk, ArrayRef<int64_t> halo = {});
-
-/// The same for a tensor in the workspace, where bits are packed.
-Shape getWorkspaceShape(Value tensor, int64_t chunk, ArrayRef<int64_t> halo);
-
+/// Returns the shape of a tensor in the workspace, where bits are packed and an
+/// image has `halo` around it.
+Sizes getWorkspaceShape(Value tensor, KernelSizes &sizes,
+                        ArrayRef<int64_t> halo);
 /// Returns the shape of the memory that `buffer` gives `tensor`, which for a
 /// ring is that of whole images.
-Shape getBufferShape(Value tensor, int64_t chunk, BufferAttr buffer);
+Sizes getBufferShape(Value tensor, KernelSizes &sizes, BufferAttr buffer);
+Size getBufferBytes(Value tensor, KernelSizes &sizes, BufferAttr buffer);
 
 /// Returns whether a planned kernel writes its result into that of a concat.
 bool writesIntoConcat(KernelOp kernel);
@@ -63,23 +62,31 @@ inline bool streams(KernelOp kernel) {
 /// The scratch memory of a scheduled `qkit.batch_matmul`. A *step* is one float
 /// along the depth, or two codes less their zero point, as `i16`.
 struct ProductLayout {
-  explicit ProductLayout(BatchMatMulOp op);
+  ProductLayout(BatchMatMulOp op, KernelSizes &sizes);
 
-  int64_t getRowsOffset() const;
-  int64_t getSize() const {
-    return getRowsOffset() + (rows.empty() ? 0 : 2 * countElements(rows));
+  Size getRowsOffset() const;
+  Size getSize() const {
+    return getRowsOffset() + (rows.empty() ? 0 : 2 * multiply(rows));
   }
 
-  int64_t steps, blockColumns;
+  Size steps;
+  int64_t blockColumns;
   /// The right operand in steps, `[..., block, step, column]`, padded with
   /// zeros.
-  Shape panels;
+  Sizes panels;
   /// The left operand in `i16`, or no shape if it is in whole steps as it is.
-  Shape rows;
+  Sizes rows;
 };
 
 /// Returns the bytes that a kernel keeps from one phase to the next.
-int64_t getScratchBytes(KernelOp kernel);
+Size getScratchBytes(KernelOp kernel, KernelSizes &sizes);
+
+/// Returns the bytes that the plan must find for a buffer. They are static if
+/// it has a fixed place, with room for a whole chunk.
+Size getPlannedBytes(const Size &bytes, FuncOp function);
+/// Returns, for each slot of a planned model, the bytes that it must be able to
+/// hold. The last may be only a margin, which kernels read and discard.
+SmallVector<Sizes, 0> getSlots(FuncOp function, KernelSizes &sizes);
 
 /// Returns the bytes of the weights of a kernel's layer, or 0 if it has none.
 int64_t countWeightBytes(KernelOp kernel);
@@ -87,8 +94,10 @@ int64_t countWeightBytes(KernelOp kernel);
 /// Returns the padding that a layer reads from its input's halo, or nothing.
 Shape getNeededHalo(LayerOp op);
 
-/// Describes the anchor of a compilable kernel.
-Layer describeLayer(LayerOp op, int64_t chunk);
+/// Describes the anchor of a compilable kernel, for so many samples at a time.
+Layer describeLayer(LayerOp op, KernelSizes &sizes, int64_t samples);
+/// The same, for a result of that shape.
+Layer describeLayer(LayerOp op, Shape result);
 
 } // namespace qkit
 

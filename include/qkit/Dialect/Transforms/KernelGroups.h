@@ -7,7 +7,7 @@
 #ifndef QKIT_DIALECT_TRANSFORMS_KERNELGROUPS_H
 #define QKIT_DIALECT_TRANSFORMS_KERNELGROUPS_H
 
-#include "qkit/Dialect/IR/ModelFunction.h"
+#include "qkit/Dialect/Transforms/KernelSizes.h"
 
 namespace qkit {
 
@@ -27,7 +27,7 @@ public:
   /// The longest row that stays in a warp, and in four threads of a product.
   static constexpr int64_t kLongestRow = 2048, kLongestProductRow = 256;
 
-  explicit KernelGroups(FuncOp function);
+  KernelGroups(FuncOp function, KernelSizes &sizes);
 
   bool joinsNext(KernelOp kernel) const { return joined.contains(kernel); }
   /// Returns whether only its own group on a GPU reads a kernel's result, which

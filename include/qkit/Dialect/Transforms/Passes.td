@@ -305,20 +305,26 @@ def LayoutPass : Qkit_Pass<"qkit-layout"> {
 }
 
 def SpecializeShapesPass : Qkit_Pass<"qkit-specialize-shapes"> {
-  let summary = "Fix every dimension but the batch and the lengths of lists";
+  let summary = "Fix the sizes that kernels must know";
   let description = [{
-    Gives the inputs the `shapes`, and infers the rest. A symbolic first
-    dimension stays a run-time extent if all inputs agree on it, and if sample
-    `i` of every result depends only on sample `i` of the inputs. After this
-    pass, `?` is always the first dimension. It means that batch, but in an
-    input with a `qkit.extent`: a table or a list that only reduces read.
+    Most kernels take their sizes at run time. Those of images do not, so an
+    input's height and width are fixed to what they are in `shapes`. Two sizes
+    that broadcast are taken to be equal, unless one of them is 1 in `shapes`.
+    What the inputs must obey for all this to hold becomes `qkit.require` ops.
+    Afterwards every size is a number, or comes straight from the inputs.
+
+    The inputs' free first axes are a batch if they agree, and if sample `i` of
+    every result depends only on sample `i` of the inputs. Any other free first
+    axis gets a `qkit.extent` of its own.
 
     Shapes are refused if they give two sizes to one name of `qkit.same_size`.
   }];
   let options = [
     ListOption<"shapes", "shapes", "std::string",
                "One shape for each input, such as 8x3x224x224">,
-    Option<"fixBatch", "fix-batch", "bool", "false", "Fix the batch too">
+    Option<"fixLengths", "fix-lengths", "bool", "false",
+           "Fix all but a batch, and the lengths of tables and lists">,
+    Option<"fixBatch", "fix-batch", "bool", "false", "Fix every size">
   ];
 }
 

@@ -27,14 +27,15 @@ class Executor {
 public:
   /// `weights` has the segments, on the device.
   Executor(Calls &call, EntryFunction<Recording> entry, const char *ptx,
-           std::vector<Memory> weights, size_t workspaceBytes);
+           std::vector<Memory> weights);
   Executor(const Executor &) = delete;
   Executor &operator=(const Executor &) = delete;
   ~Executor();
 
   struct Request {
     std::span<const Buffer> inputs, results;
-    const int64_t *extents;
+    const int64_t *sizes;
+    size_t workspaceBytes;
     Stream stream;
     /// If set, each step adds its time in seconds to its element.
     double *stepSeconds;
@@ -59,7 +60,6 @@ private:
   Owned<Module> module;
   std::vector<Memory> weights;
   std::vector<const void *> weightAddresses;
-  size_t workspaceBytes;
   std::mutex mutex;
   std::vector<std::unique_ptr<Slot>> idleSlots;
 };
