@@ -126,13 +126,13 @@ add_qkit_library(QkitTransforms MLIR
   Dialect/Transforms/MonotonicChain.cpp
   Dialect/Transforms/MoveCodes.cpp
   Dialect/Transforms/NameSteps.cpp
+  Dialect/Transforms/OpFilter.cpp
   Dialect/Transforms/PackBinary.cpp
   Dialect/Transforms/PlanMemory.cpp
   Dialect/Transforms/Promote.cpp
   Dialect/Transforms/Quantize.cpp
   Dialect/Transforms/QuantizeTables.cpp
   Dialect/Transforms/Schedule.cpp
-  Dialect/Transforms/Selection.cpp
   Dialect/Transforms/SinkReshapes.cpp
   Dialect/Transforms/Smooth.cpp
   Dialect/Transforms/SpecializeShapes.cpp
@@ -246,18 +246,18 @@ add_qkit_library(QkitQuantizer MLIR
   Quantizer/Budget.cpp
   Quantizer/Calibrator.cpp
   Quantizer/Comparison.cpp
-  Quantizer/Draft.cpp
-  Quantizer/Judge.cpp
+  Quantizer/Evaluation.cpp
+  Quantizer/Evaluator.cpp
   Quantizer/LayerCost.cpp
   Quantizer/Patches.cpp
-  Quantizer/Plan.cpp
+  Quantizer/PrecisionPlan.cpp
   Quantizer/Promotion.cpp
+  Quantizer/QdqModel.cpp
   Quantizer/Quantizer.cpp
   Quantizer/Refiner.cpp
   Quantizer/Samples.cpp
   Quantizer/Scores.cpp
   Quantizer/Sensitivity.cpp
-  Quantizer/Verdict.cpp
   LINK QkitEngine)
 
 add_qkit_library(QkitTools MLIR

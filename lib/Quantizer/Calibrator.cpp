@@ -70,6 +70,10 @@ DenseSet<Value> qkit::findMasked(FuncOp function) {
         }))
       masked.insert(tensor);
   }
+  // A wholly masked row is NaN until it is replaced.
+  for (Operation *softmax : attention)
+    if (llvm::any_of(softmax->getUsers(), llvm::IsaPred<SelectOp>))
+      masked.insert(softmax->getResult(0));
   masked.insert_range(findFilled(function));
   return masked;
 }
@@ -80,8 +84,7 @@ static DenseSet<Value> findBranches(FuncOp function) {
   DenseSet<Value> branches;
   SmallVector<Value> tensors = getTensors(function);
   for (Value tensor : llvm::reverse(tensors))
-    if (Operation *op = tensor.getDefiningOp();
-        (hasAnyTrait<Pointwise>(op) || isa_and_present<SoftmaxOp>(op)) &&
+    if (hasAnyTrait<Pointwise>(tensor.getDefiningOp()) &&
         isReadOnlyBy(tensor, [&](Operation *user) {
           return user->hasTrait<Thresholding>() || isa<SelectOp>(user) ||
                  givesOneOf(user, branches);

@@ -16,13 +16,14 @@ using namespace qkit;
 
 Expected<Attempt>
 PromotionSearch::attempt(ArrayRef<Promotion> promotions) const {
-  auto draft = Draft::create(equalized, promotions, refiner, options);
-  if (!draft)
-    return draft.takeError();
-  Expected<Verdict> verdict = (*draft)->submitTo(judge, options.threads);
-  if (!verdict)
-    return verdict.takeError();
-  return Attempt{std::move(*draft), std::move(*verdict)};
+  auto qdq = QdqModel::create(equalized, promotions, refiner, options);
+  if (!qdq)
+    return qdq.takeError();
+  Expected<Evaluation> evaluation =
+      (*qdq)->evaluate(evaluator, options.threads);
+  if (!evaluation)
+    return evaluation.takeError();
+  return Attempt{std::move(*qdq), std::move(*evaluation)};
 }
 
 //===----------------------------------------------------------------------===//
@@ -30,13 +31,13 @@ PromotionSearch::attempt(ArrayRef<Promotion> promotions) const {
 //===----------------------------------------------------------------------===//
 
 /// Those come first that take the most noise from some part, for their cost.
-static SmallVector<size_t> rankRoundings(const Plan &plan,
+static SmallVector<size_t> rankRoundings(const PrecisionPlan &plan,
                                          const ErrorShares &shares,
-                                         const Verdict &verdict) {
+                                         const Evaluation &evaluation) {
   std::vector<double> gains(plan.size());
   for (auto [rounding, gain] : llvm::enumerate(gains))
     for (auto [share, part] :
-         llvm::zip_equal(shares.ofRoundings[rounding], verdict.parts))
+         llvm::zip_equal(shares.ofRoundings[rounding], evaluation.parts))
       gain = std::max(gain, share * std::min(part.noise, 1.0) /
                                 plan.getCost(rounding));
   SmallVector<size_t> ranking = plan.getOpen();
@@ -48,35 +49,35 @@ static SmallVector<size_t> rankRoundings(const Plan &plan,
 /// Bisects a ranking, taking it that more promotions do no harm.
 Expected<Attempt> PromotionSearch::meetBudget(const Budget &budget) const {
   std::string shortfall;
-  auto check = [&](Draft &draft) {
-    Expected<Model> model = draft.finish();
+  auto check = [&](QdqModel &qdq) {
+    Expected<Model> model = qdq.finish();
     return model ? budget.findShortfall(*model).moveInto(shortfall)
                  : model.takeError();
   };
   Expected<Attempt> plain = attempt({});
   if (!plain)
     return plain;
-  if (llvm::Error error = check(*plain->draft))
+  if (llvm::Error error = check(*plain->qdq))
     return error;
   if (shortfall.empty())
     return plain;
-  if (!judge.hasScores())
+  if (!evaluator.hasScores())
     return makeError("cannot promote layers, since the model has no float "
                      "output to judge by");
 
-  Expected<Plan> plan = Plan::create(*plain->draft, equalized,
-                                     judge.getInputs(0), /*hasBudget=*/true);
+  Expected<PrecisionPlan> plan = PrecisionPlan::create(
+      *plain->qdq, equalized, evaluator.getInputs(0), /*hasBudget=*/true);
   if (!plan)
     return plan.takeError();
   SmallVector<size_t> ranking;
   if (plan->size() > 0) {
-    auto sensitivity = Sensitivity::create(*plain->draft, *plan, options);
+    auto sensitivity = Sensitivity::create(*plain->qdq, *plan, options);
     if (!sensitivity)
       return sensitivity.takeError();
-    auto shares = sensitivity->measure(*plan, judge, plain->verdict);
+    auto shares = sensitivity->measure(*plan, evaluator, plain->evaluation);
     if (!shares)
       return shares.takeError();
-    ranking = rankRoundings(*plan, *shares, plain->verdict);
+    ranking = rankRoundings(*plan, *shares, plain->evaluation);
   }
   auto promoteFirst = [&](size_t count) {
     for (auto [rank, rounding] : llvm::enumerate(ranking))
@@ -84,9 +85,9 @@ Expected<Attempt> PromotionSearch::meetBudget(const Budget &budget) const {
     return plan->getPromotions();
   };
   auto tryFirst = [&](size_t count) {
-    auto draft =
-        Draft::create(equalized, promoteFirst(count), refiner, options);
-    return draft ? check(**draft) : draft.takeError();
+    auto qdq =
+        QdqModel::create(equalized, promoteFirst(count), refiner, options);
+    return qdq ? check(**qdq) : qdq.takeError();
   };
 
   size_t tooFew = 0, enough = ranking.size();
@@ -109,12 +110,12 @@ Expected<Attempt> PromotionSearch::meetBudget(const Budget &budget) const {
 }
 
 //===----------------------------------------------------------------------===//
-// Avoiding ruin
+// Meeting the quality floor
 //===----------------------------------------------------------------------===//
 
 /// Promotes the cheapest roundings that should take from each part's error the
 /// share that it `needs` to lose, if errors add up, and at least `fewest`.
-static void promoteEnough(Plan &plan, const ErrorShares &shares,
+static void promoteEnough(PrecisionPlan &plan, const ErrorShares &shares,
                           SmallVector<double> needs, size_t fewest) {
   auto getGain = [&](size_t rounding) {
     double gain = 0;
@@ -153,18 +154,18 @@ static void promoteEnough(Plan &plan, const ErrorShares &shares,
   }
 }
 
-/// Promotes so that each ruined part should have `aim` times the error that is
-/// allowed. Where the shares are too rough to tell, it takes the large ones
-/// first, and measures what is left.
+/// Promotes so that each part below the floor should have `aim` times the
+/// error that is allowed. Where the shares are too rough to tell, it takes the
+/// large ones first, and measures what is left.
 static llvm::Error aimFor(double aim, size_t fewest, ErrorShares shares,
-                          const Verdict &verdict, Plan &plan,
+                          const Evaluation &evaluation, PrecisionPlan &plan,
                           function_ref<Expected<ErrorShares>()> measure) {
   // Nothing can be foretold from an infinite error.
   constexpr double kLargestExcess = 1000, kMostDoubt = 0.25;
   SmallVector<double> allowed, needs;
   bool isRough = false;
   for (auto [part, spurious] :
-       llvm::zip_equal(verdict.parts, shares.spurious)) {
+       llvm::zip_equal(evaluation.parts, shares.spurious)) {
     allowed.push_back(
         part.excess > 1 ? aim / std::min(part.excess, kLargestExcess) : 1);
     double doubt = std::min(spurious, kMostDoubt);
@@ -187,11 +188,12 @@ static llvm::Error aimFor(double aim, size_t fewest, ErrorShares shares,
 
 /// Returns whether the worst part's error is mostly not that of an open
 /// rounding, and so that of one which has 16 bits.
-static bool needsFloats(const ErrorShares &shares, const Verdict &verdict) {
+static bool needsFloats(const ErrorShares &shares,
+                        const Evaluation &evaluation) {
   constexpr double kLittle = 0.1;
-  const PartVerdict *worst =
-      std::ranges::max_element(verdict.parts, {}, &PartVerdict::excess);
-  return shares.explained[worst - verdict.parts.begin()] < kLittle;
+  const PartEvaluation *worst =
+      std::ranges::max_element(evaluation.parts, {}, &PartEvaluation::excess);
+  return shares.explained[worst - evaluation.parts.begin()] < kLittle;
 }
 
 static std::vector<Promotion> keepAllInFloat(FuncOp function) {
@@ -203,14 +205,15 @@ static std::vector<Promotion> keepAllInFloat(FuncOp function) {
   return promotions;
 }
 
-Expected<Attempt> PromotionSearch::avoidRuin() const {
+Expected<Attempt> PromotionSearch::meetQualityFloor() const {
   Expected<Attempt> last = attempt({});
-  if (!last || !last->verdict.isRuined() || !options.passes.promote.automatic)
+  if (!last || !last->evaluation.isBelowFloor() ||
+      !options.passes.promote.automatic)
     return last;
 
-  std::unique_ptr<Draft> plain = std::move(last->draft);
-  Expected<Plan> plan =
-      Plan::create(*plain, equalized, judge.getInputs(0), /*hasBudget=*/false);
+  std::unique_ptr<QdqModel> plain = std::move(last->qdq);
+  Expected<PrecisionPlan> plan = PrecisionPlan::create(
+      *plain, equalized, evaluator.getInputs(0), /*hasBudget=*/false);
   if (!plan)
     return plan.takeError();
   Expected<Sensitivity> sensitivity =
@@ -224,9 +227,9 @@ Expected<Attempt> PromotionSearch::avoidRuin() const {
   constexpr double kBolder = 0.88;
   double aim = 1;
   auto measure = [&] {
-    return sensitivity->measure(*plan, judge, last->verdict);
+    return sensitivity->measure(*plan, evaluator, last->evaluation);
   };
-  for (int round = 0; last->verdict.isRuined(); ++round) {
+  for (int round = 0; last->evaluation.isBelowFloor(); ++round) {
     size_t open = plan->getOpen().size(), promoted = plan->size() - open;
     if (open == 0 && plan->prefersFloats())
       return attempt(keepAllInFloat(plain->getIR().getFunction()));
@@ -238,10 +241,10 @@ Expected<Attempt> PromotionSearch::avoidRuin() const {
     size_t fewest =
         1 + (round < kPredictions ? 0 : std::min(promoted, open) / 2);
     if (!shares || (promoted > 0 && !plan->prefersFloats() &&
-                    needsFloats(*shares, last->verdict)))
+                    needsFloats(*shares, last->evaluation)))
       plan->preferFloats();
     else if (llvm::Error error =
-                 aimFor(aim, fewest, *shares, last->verdict, *plan, measure))
+                 aimFor(aim, fewest, *shares, last->evaluation, *plan, measure))
       return error;
     plan->promoteCheapVectors();
     last = attempt(plan->getPromotions());

@@ -8,14 +8,14 @@
 #define QKIT_QUANTIZER_PROMOTION_H
 
 #include "Budget.h"
-#include "Draft.h"
+#include "QdqModel.h"
 
 namespace qkit {
 
-/// A draft, and how it fared.
+/// A QDQ model, and how it fared.
 struct Attempt {
-  std::unique_ptr<Draft> draft;
-  Verdict verdict;
+  std::unique_ptr<QdqModel> qdq;
+  Evaluation evaluation;
 };
 
 /// Quantizes an equalized model, again and again, with other promotions.
@@ -24,14 +24,14 @@ struct PromotionSearch {
   Expected<Attempt> meetBudget(const Budget &budget) const;
 
   /// Promotes, if that is automatic, as little as it finds will leave no part
-  /// of an output ruined.
-  Expected<Attempt> avoidRuin() const;
+  /// of an output below the quality floor that `weighPart` gives.
+  Expected<Attempt> meetQualityFloor() const;
 
   Expected<Attempt> attempt(ArrayRef<Promotion> promotions) const;
 
   const Model &equalized;
   Refiner &refiner;
-  const Judge &judge;
+  const Evaluator &evaluator;
   const QuantizerOptions &options;
 };
 

@@ -82,12 +82,12 @@ static SmallVector<Value> findStale(FuncOp function) {
 
 /// Runs the equalized model on the samples, once for all that is learned from
 /// them: its scores, what its layers read, and the stale distributions.
-static llvm::Error replay(ModelIR &ir, size_t fittedCount, Judge &judge,
+static llvm::Error replay(ModelIR &ir, size_t fittedCount, Evaluator &evaluator,
                           Refiner &refiner, const QuantizerOptions &options) {
   SmallVector<Value> stale = findStale(ir.getFunction());
   SetVector<Value> exposed(llvm::from_range, stale);
   exposed.insert_range(refiner.getInputs());
-  if (exposed.empty() && !judge.hasScores())
+  if (exposed.empty() && !evaluator.hasScores())
     return llvm::Error::success();
   DenseMap<Value, size_t> positions;
   for (auto [position, tensor] : llvm::enumerate(exposed))
@@ -109,7 +109,7 @@ static llvm::Error replay(ModelIR &ir, size_t fittedCount, Judge &judge,
     }));
     options.report("replaying samples", ++done, fittedCount);
   };
-  if (llvm::Error error = judge.record(**session, observe))
+  if (llvm::Error error = evaluator.record(**session, observe))
     return error;
   for (auto [tensor, own] : llvm::zip_equal(stale, observed)) {
     if (own.values.empty())
@@ -129,7 +129,7 @@ struct SampleSets {
                                      const Statistics &statistics,
                                      const QuantizerOptions &options);
 
-  Judge createJudge(FuncOp reference) const {
+  Evaluator createEvaluator(FuncOp reference) const {
     return {reference, fitted, heldOut, extremes};
   }
 
@@ -166,9 +166,10 @@ Expected<SampleSets> SampleSets::choose(const Model &model,
 
 /// Layers are not promoted to make up for tables of 4 or 2 bits, so the search
 /// has compared with a model that has those. The quality must count them.
-static Expected<Verdict> judgeByFloatTables(Draft &draft, const Model &model,
-                                            const SampleSets &sets,
-                                            const QuantizerOptions &options) {
+static Expected<Evaluation>
+evaluateAgainstFloatTables(QdqModel &qdq, const Model &model,
+                           const SampleSets &sets,
+                           const QuantizerOptions &options) {
   QuantizeOptions passes = options.passes;
   passes.tables = std::nullopt;
   ModelIR ir(model);
@@ -177,13 +178,13 @@ static Expected<Verdict> judgeByFloatTables(Draft &draft, const Model &model,
         buildPackingPipeline(pm, passes);
       }))
     return error;
-  Judge judge = sets.createJudge(ir.getFunction());
+  Evaluator evaluator = sets.createEvaluator(ir.getFunction());
   auto session = startScoring(ir, {}, options.threads);
   if (!session)
     return session.takeError();
-  if (llvm::Error error = judge.record(**session))
+  if (llvm::Error error = evaluator.record(**session))
     return error;
-  return draft.submitTo(judge, options.threads);
+  return qdq.evaluate(evaluator, options.threads);
 }
 
 Expected<Model> qkit::quantize(const Model &model, const Statistics &statistics,
@@ -211,28 +212,28 @@ Expected<Model> qkit::quantize(const Model &model, const Statistics &statistics,
         buildEqualizingPipeline(pm, options.passes);
       }))
     return error;
-  Judge judge = sets->createJudge(ir->getFunction());
+  Evaluator evaluator = sets->createEvaluator(ir->getFunction());
   Refiner refiner(ir->getFunction(), std::ssize(sets->fitted), options);
   if (llvm::Error error =
-          replay(*ir, sets->fitted.size(), judge, refiner, options))
+          replay(*ir, sets->fitted.size(), evaluator, refiner, options))
     return error;
   Expected<Model> equalized = ir->freeze();
   if (!equalized)
     return equalized.takeError();
   ir.reset();
 
-  PromotionSearch search = {*equalized, refiner, judge, options};
+  PromotionSearch search = {*equalized, refiner, evaluator, options};
   Expected<Attempt> best =
       options.hasBudget() ? search.meetBudget({model, sets->heldOut, options})
-                          : search.avoidRuin();
+                          : search.meetQualityFloor();
   if (!best)
     return best.takeError();
-  if (options.passes.hasNarrowTables() && judge.hasScores())
+  if (options.passes.hasNarrowTables() && evaluator.hasScores())
     if (llvm::Error error =
-            judgeByFloatTables(*best->draft, model, *sets, options)
-                .moveInto(best->verdict))
+            evaluateAgainstFloatTables(*best->qdq, model, *sets, options)
+                .moveInto(best->evaluation))
       return error;
-  return best->draft->finish(best->verdict.qualities);
+  return best->qdq->finish(best->evaluation.qualities);
 }
 
 Expected<Model> qkit::quantizeWithoutData(const Model &model,

@@ -25,19 +25,19 @@ static Value blend(Excerpt &excerpt, Value exact, Value rounded) {
   return AddOp::create(b, type, exact, MulOp::create(b, type, error, gate));
 }
 
-Expected<Sensitivity> Sensitivity::create(Draft &draft, const Plan &plan,
+Expected<Sensitivity> Sensitivity::create(QdqModel &qdq,
+                                          const PrecisionPlan &plan,
                                           const QuantizerOptions &options) {
-  Excerpt excerpt(draft.getIR());
+  Excerpt excerpt(qdq.getIR());
   excerpt.keepInputs();
   for (size_t rounding = 0; rounding < plan.size(); ++rounding) {
     Value tensor = plan.getTensor(rounding), rounded = excerpt.get(tensor);
-    Value exact =
-        plan.isOfWeights(rounding)
-            ? draft.recomputeUnrounded(tensor.getDefiningOp(), excerpt)
-            : excerpt.get(getRounding(tensor).getInput());
+    Value exact = plan.isOfWeights(rounding)
+                      ? qdq.recomputeUnrounded(tensor.getDefiningOp(), excerpt)
+                      : excerpt.get(getRounding(tensor).getInput());
     excerpt.replace(tensor, blend(excerpt, exact, rounded));
   }
-  addScores(excerpt, draft.getIR().getFunction());
+  addScores(excerpt, qdq.getIR().getFunction());
   auto session = startSession(excerpt.finish(), options.threads);
   if (!session)
     return session.takeError();
@@ -50,24 +50,24 @@ static constexpr double kFewestSamples = 2, kMostSamples = 48;
 
 /// In a single column, each row has one rounding, which is then measured
 /// exactly.
-static size_t countColumns(const Plan &plan) {
+static size_t countColumns(const PrecisionPlan &plan) {
   auto roundings = static_cast<double>(plan.getOpen().size());
   if (roundings * kMostSamples * plan.getFloatCycles() <= kMeasuringCycles)
     return 1;
   return static_cast<size_t>(std::ceil(std::sqrt(roundings)));
 }
 
-Expected<Sensitivity::Errors> Sensitivity::measureSample(const Plan &plan,
-                                                         const Judge &judge,
-                                                         size_t sample) {
+Expected<Sensitivity::Errors>
+Sensitivity::measureSample(const PrecisionPlan &plan,
+                           const Evaluator &evaluator, size_t sample) {
   SmallVector<size_t> grid = plan.getOpen();
   llvm::shuffle(grid.begin(), grid.end(), random);
-  size_t columns = countColumns(plan), parts = judge.getParts().size();
+  size_t columns = countColumns(plan), parts = evaluator.getParts().size();
   std::vector<float> gates(plan.size()), openings(plan.size());
   for (float &opening : openings)
     opening = random() % 2 ? kOpening : -kOpening;
 
-  SmallVector<Tensor> inputs(judge.getInputs(sample));
+  SmallVector<Tensor> inputs(evaluator.getInputs(sample));
   for (const float &gate : gates)
     inputs.push_back(Tensor::borrow(ElementKind::F32, {}, &gate));
   Expected<SmallVector<Tensor>> expected = session->run(inputs);
@@ -81,12 +81,12 @@ Expected<Sensitivity::Errors> Sensitivity::measureSample(const Plan &plan,
     Expected<SmallVector<Tensor>> actual = session->run(inputs);
     if (!actual)
       return actual.takeError();
-    return judge.getErrors(*expected, *actual);
+    return evaluator.getErrors(*expected, *actual);
   };
   auto multiply = [](ArrayRef<float> a, ArrayRef<float> b) {
     // An infinite one must still add up.
-    constexpr double kRuin = 1e100;
-    return std::min(dot(a, b), kRuin) / (kOpening * kOpening);
+    constexpr double kHugeError = 1e100;
+    return std::min(dot(a, b), kHugeError) / (kOpening * kOpening);
   };
 
   Errors errors = {{plan.size(), SmallVector<double>(parts)},
@@ -117,11 +117,11 @@ Expected<Sensitivity::Errors> Sensitivity::measureSample(const Plan &plan,
 
 /// A large model gets few samples. A small one goes through them again, with
 /// another grid.
-static SmallVector<size_t> chooseSamples(const Plan &plan,
-                                         const Verdict &verdict) {
-  std::vector<double> blame(verdict.parts.front().blame.size());
-  for (const PartVerdict &part : verdict.parts)
-    if (part.excess > 1 || !verdict.isRuined())
+static SmallVector<size_t> chooseSamples(const PrecisionPlan &plan,
+                                         const Evaluation &evaluation) {
+  std::vector<double> blame(evaluation.parts.front().blame.size());
+  for (const PartEvaluation &part : evaluation.parts)
+    if (part.excess > 1 || !evaluation.isBelowFloor())
       for (auto [total, own] : llvm::zip_equal(blame, part.blame))
         total += own;
   auto samples = llvm::to_vector(llvm::seq(blame.size()));
@@ -142,19 +142,20 @@ static SmallVector<size_t> chooseSamples(const Plan &plan,
   });
 }
 
-Expected<ErrorShares> Sensitivity::measure(const Plan &plan, const Judge &judge,
-                                           const Verdict &verdict) {
-  size_t parts = verdict.parts.size();
+Expected<ErrorShares> Sensitivity::measure(const PrecisionPlan &plan,
+                                           const Evaluator &evaluator,
+                                           const Evaluation &evaluation) {
+  size_t parts = evaluation.parts.size();
   ErrorShares shares = {{plan.size(), SmallVector<double>(parts)},
                         SmallVector<double>(parts),
                         SmallVector<double>(parts)};
   SmallVector<double> weights(parts);
-  SmallVector<size_t> samples = chooseSamples(plan, verdict);
+  SmallVector<size_t> samples = chooseSamples(plan, evaluation);
   for (auto [index, sample] : llvm::enumerate(samples)) {
-    Expected<Errors> errors = measureSample(plan, judge, sample);
+    Expected<Errors> errors = measureSample(plan, evaluator, sample);
     if (!errors)
       return errors.takeError();
-    for (auto [part, own] : llvm::enumerate(verdict.parts)) {
+    for (auto [part, own] : llvm::enumerate(evaluation.parts)) {
       constexpr double kLeastBlame = 1e-6;
       double weight = own.blame[sample] + kLeastBlame,
              total = errors->total[part];

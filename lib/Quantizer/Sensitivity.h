@@ -7,7 +7,7 @@
 #ifndef QKIT_QUANTIZER_SENSITIVITY_H
 #define QKIT_QUANTIZER_SENSITIVITY_H
 
-#include "Plan.h"
+#include "PrecisionPlan.h"
 
 #include <random>
 
@@ -23,8 +23,8 @@ struct ErrorShares {
   SmallVector<double> spurious;
 };
 
-/// Measures the errors of a draft's roundings. To compile only once, each is
-/// made optional: `x + gate * (round(x) - x)`, where the gate is an input.
+/// Measures the errors of a QDQ model's roundings. To compile only once, each
+/// is made optional: `x + gate * (round(x) - x)`, where the gate is an input.
 ///
 /// A run for each rounding would be slow. So they are laid out in a grid, and
 /// one run opens the gates of a row or of a column, with random signs, and so
@@ -39,13 +39,14 @@ struct ErrorShares {
 /// each.
 class Sensitivity {
 public:
-  static Expected<Sensitivity> create(Draft &draft, const Plan &plan,
+  static Expected<Sensitivity> create(QdqModel &qdq, const PrecisionPlan &plan,
                                       const QuantizerOptions &options);
 
   /// Measures the plan's open roundings, on the samples that are most to blame
-  /// for `verdict`.
-  Expected<ErrorShares> measure(const Plan &plan, const Judge &judge,
-                                const Verdict &verdict);
+  /// for `evaluation`.
+  Expected<ErrorShares> measure(const PrecisionPlan &plan,
+                                const Evaluator &evaluator,
+                                const Evaluation &evaluation);
 
 private:
   /// For each part: what each rounding adds to one sample's error, and the sum.
@@ -57,8 +58,8 @@ private:
   // NOLINTNEXTLINE(bugprone-random-generator-seed): every run must agree.
   Sensitivity(std::unique_ptr<Session> session, const QuantizerOptions &options)
       : session(std::move(session)), options(&options) {}
-  Expected<Errors> measureSample(const Plan &plan, const Judge &judge,
-                                 size_t sample);
+  Expected<Errors> measureSample(const PrecisionPlan &plan,
+                                 const Evaluator &evaluator, size_t sample);
 
   std::unique_ptr<Session> session;
   const QuantizerOptions *options;

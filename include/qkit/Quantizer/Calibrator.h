@@ -54,8 +54,9 @@ Expected<bool> hasSeparateSamples(const Model &model, ArrayRef<Tensor> inputs);
 /// mark of any equalization, whose statistics would be in other units.
 std::string getStatisticsKey(Value tensor);
 
-/// Returns the masks of attention, the scores that they were applied to, and
-/// tensors with an infinite border. None of these is ever rounded.
+/// Returns the masks of attention, the scores that they were applied to,
+/// probabilities that may be NaN, and tensors with infinities filled in. None
+/// of these is ever rounded.
 llvm::DenseSet<Value> findMasked(FuncOp function);
 
 } // namespace qkit

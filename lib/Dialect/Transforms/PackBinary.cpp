@@ -5,8 +5,8 @@
 //===----------------------------------------------------------------------===//
 
 #include "MonotonicChain.h"
+#include "OpFilter.h"
 #include "Rewriting.h"
-#include "Selection.h"
 
 #include "qkit/Dialect/Transforms/FloatLayers.h"
 #include "qkit/Dialect/Transforms/Passes.h"

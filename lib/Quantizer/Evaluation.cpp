@@ -1,10 +1,10 @@
-//===- Verdict.cpp - Whether errors are small enough ----------------------===//
+//===- Evaluation.cpp - Whether errors are small enough -------------------===//
 //
 // SPDX-License-Identifier: Apache-2.0
 //
 //===----------------------------------------------------------------------===//
 
-#include "Verdict.h"
+#include "Evaluation.h"
 
 #include "llvm/ADT/STLExtras.h"
 #include "llvm/ADT/SmallVectorExtras.h"
@@ -102,8 +102,8 @@ static double estimateMargin(ArrayRef<Energies> samples) {
   return std::min(kLeastMargin * deviation * deviation, kMost);
 }
 
-PartVerdict qkit::weighPart(ArrayRef<Energies> samples,
-                            int64_t valuesPerSample) {
+PartEvaluation qkit::weighPart(ArrayRef<Energies> samples,
+                               int64_t valuesPerSample) {
   SmallVector<Energies> ordinary = getOrdinary(samples);
   Energies total = pool(ordinary);
   double margin = estimateMargin(ordinary), noise = getPooledNoise(ordinary);
@@ -123,7 +123,8 @@ PartVerdict qkit::weighPart(ArrayRef<Energies> samples,
   double sampleExcess =
       kLeastMargin * estimateTail(noises, valuesPerSample) / kSampleNoise;
 
-  PartVerdict verdict = {noise, std::max(pooledExcess, sampleExcess), {}, {}};
+  PartEvaluation evaluation = {
+      noise, std::max(pooledExcess, sampleExcess), {}, {}};
   for (auto [signal, error, role] : samples) {
     double blame = 0;
     if (role.isOrdinary()) {
@@ -137,32 +138,32 @@ PartVerdict qkit::weighPart(ArrayRef<Energies> samples,
     if (double excess =
             getNoise(error, std::max(signal, usual)) / kExtremeNoise;
         role.isExtreme) {
-      verdict.excess = std::max(verdict.excess, excess);
+      evaluation.excess = std::max(evaluation.excess, excess);
       blame += excess > 1;
     }
-    verdict.errors.push_back(error);
-    verdict.blame.push_back(blame);
+    evaluation.errors.push_back(error);
+    evaluation.blame.push_back(blame);
   }
-  return verdict;
+  return evaluation;
 }
 
 Quality qkit::measureQuality(ArrayRef<Energies> samples) {
   SmallVector<Energies> all = getOrdinary(samples),
                         heldOut = getHeldOut(samples);
-  ArrayRef<Energies> judged = heldOut.empty() ? all : heldOut;
+  ArrayRef<Energies> counted = heldOut.empty() ? all : heldOut;
   // Fitting only flatters a sample, so if the others do worse, these were
   // lucky.
   auto measure = [&](auto findNoise) {
-    return -10 * std::log10(std::max(findNoise(judged), findNoise(all)));
+    return -10 * std::log10(std::max(findNoise(counted), findNoise(all)));
   };
   double sqnr = measure(getPooledNoise);
   double sampleSqnr = measure([](ArrayRef<Energies> some) {
     return sortNoises(some, /*leastSignal=*/0)[some.size() / 10];
   });
-  return {sqnr, sqnr, sampleSqnr, std::ssize(judged), heldOut.empty()};
+  return {sqnr, sqnr, sampleSqnr, std::ssize(counted), heldOut.empty()};
 }
 
-bool Verdict::isRuined() const {
-  return llvm::any_of(parts,
-                      [](const PartVerdict &part) { return part.excess > 1; });
+bool Evaluation::isBelowFloor() const {
+  return llvm::any_of(
+      parts, [](const PartEvaluation &part) { return part.excess > 1; });
 }

@@ -1,29 +1,30 @@
-//===- Plan.h - Which roundings are promoted, at what cost ----------------===//
+//===- PrecisionPlan.h - What is promoted, at what cost -------------------===//
 //
 // SPDX-License-Identifier: Apache-2.0
 //
 //===----------------------------------------------------------------------===//
 
-#ifndef QKIT_QUANTIZER_PLAN_H
-#define QKIT_QUANTIZER_PLAN_H
+#ifndef QKIT_QUANTIZER_PRECISIONPLAN_H
+#define QKIT_QUANTIZER_PRECISIONPLAN_H
 
-#include "Draft.h"
 #include "LayerCost.h"
+#include "QdqModel.h"
 
 namespace qkit {
 
-/// The 8-bit roundings of a draft, which are numbered, and a choice of them to
-/// promote. A layer that they reach gets 16 bits, or floats if those are
+/// The 8-bit roundings of a QDQ model, which are numbered, and a choice of them
+/// to promote. A layer that they reach gets 16 bits, or floats if those are
 /// faster.
-class Plan {
+class PrecisionPlan {
 public:
   /// The costs are those of inputs like `sample`. A budget is to keep a model
   /// small, so for that no layer gets floats.
-  static Expected<Plan> create(Draft &draft, const Model &equalized,
-                               ArrayRef<Tensor> sample, bool hasBudget);
+  static Expected<PrecisionPlan> create(QdqModel &qdq, const Model &equalized,
+                                        ArrayRef<Tensor> sample,
+                                        bool hasBudget);
 
   size_t size() const { return roundings.size(); }
-  /// Returns the draft's tensor that a rounding changes: its own result, or
+  /// Returns the QDQ model's tensor that a rounding changes: its own result, or
   /// that of the op whose weights or table it rounds.
   Value getTensor(size_t rounding) const { return roundings[rounding].tensor; }
   bool isOfWeights(size_t rounding) const {
@@ -36,7 +37,7 @@ public:
 
   /// Returns the cycles that promoting an open rounding would add.
   double getCost(size_t rounding) const;
-  /// Returns those of the draft's float graph, for one sample.
+  /// Returns those of the QDQ model's float graph, for one sample.
   double getFloatCycles() const { return floatCycles; }
 
   /// Promotes each vector, such as pooled features, that costs next to nothing.
@@ -60,7 +61,7 @@ private:
   struct Reader {
     std::string tensor;
     LayerCost cost;
-    /// Those of the draft, and the roundings that would widen it.
+    /// Those of the QDQ model, and the roundings that would widen it.
     Widths widths;
     SmallVector<size_t, 2> roundings;
     /// For writing and reading its input in float.
@@ -75,7 +76,7 @@ private:
     bool isPromoted = false;
   };
 
-  explicit Plan(Floats policy) : policy(policy) {}
+  explicit PrecisionPlan(Floats policy) : policy(policy) {}
   /// Returns the cycles of a reader, and whether it gets floats, with one more
   /// rounding promoted if `added` is given.
   std::pair<double, bool> decide(const Reader &reader,
@@ -89,4 +90,4 @@ private:
 
 } // namespace qkit
 
-#endif // QKIT_QUANTIZER_PLAN_H
+#endif // QKIT_QUANTIZER_PRECISIONPLAN_H

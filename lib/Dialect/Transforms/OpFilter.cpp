@@ -1,10 +1,10 @@
-//===- Selection.cpp - Ops that a user names ------------------------------===//
+//===- OpFilter.cpp - Which ops the user leaves out -----------------------===//
 //
 // SPDX-License-Identifier: Apache-2.0
 //
 //===----------------------------------------------------------------------===//
 
-#include "Selection.h"
+#include "OpFilter.h"
 
 #include "qkit/Dialect/IR/Origin.h"
 

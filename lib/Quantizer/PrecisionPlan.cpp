@@ -1,10 +1,10 @@
-//===- Plan.cpp - Which roundings are promoted, at what cost --------------===//
+//===- PrecisionPlan.cpp - What is promoted, at what cost -----------------===//
 //
 // SPDX-License-Identifier: Apache-2.0
 //
 //===----------------------------------------------------------------------===//
 
-#include "Plan.h"
+#include "PrecisionPlan.h"
 
 #include "qkit/Dialect/IR/Annotations.h"
 #include "qkit/Dialect/IR/Origin.h"
@@ -25,15 +25,17 @@ static SetVector<Value> followCodes(Value tensor) {
   return tensors;
 }
 
-Expected<Plan> Plan::create(Draft &draft, const Model &equalized,
-                            ArrayRef<Tensor> sample, bool hasBudget) {
+Expected<PrecisionPlan> PrecisionPlan::create(QdqModel &qdq,
+                                              const Model &equalized,
+                                              ArrayRef<Tensor> sample,
+                                              bool hasBudget) {
   ModelIR sized(equalized);
   if (llvm::Error error = sized.run([&](OpPassManager &pm) {
         pm.addNestedPass<FuncOp>(createSpecializeShapesPass(
             {.shapes = spellShapes(sample), .fixLengths = true}));
       }))
     return error;
-  Plan plan(hasBudget ? Floats::Never : Floats::IfFaster);
+  PrecisionPlan plan(hasBudget ? Floats::Never : Floats::IfFaster);
   llvm::StringMap<Value> withSizes;
   for (Value tensor : getTensors(sized.getFunction())) {
     if (tensor.getDefiningOp<ConstantOp>())
@@ -51,7 +53,7 @@ Expected<Plan> Plan::create(Draft &draft, const Model &equalized,
     return match ? match : tensor;
   };
 
-  FuncOp function = draft.getIR().getFunction();
+  FuncOp function = qdq.getIR().getFunction();
   DenseMap<Operation *, size_t> readerOf;
   double total = 0;
   for (Operation &op : function.getOps()) {
@@ -62,9 +64,9 @@ Expected<Plan> Plan::create(Draft &draft, const Model &equalized,
       continue;
     Operation *own = getSized(op.getResult(0)).getDefiningOp();
     Widths widths = {};
-    if (layer && draft.hasRoundedWeights(layer))
+    if (layer && qdq.hasRoundedWeights(layer))
       widths.hasWideInput = countBits(getElementKind(getInputCodes(layer))) > 8;
-    widths.hasWideWeights = layer && !draft.hasRoundedWeights(layer);
+    widths.hasWideWeights = layer && !qdq.hasRoundedWeights(layer);
     readerOf[&op] = plan.readers.size();
     plan.readers.push_back({getTensorName(op.getResult(0)).str(),
                             LayerCost::estimate(own),
@@ -86,7 +88,7 @@ Expected<Plan> Plan::create(Draft &draft, const Model &equalized,
     }
   };
   for (Value tensor : getTensors(function)) {
-    if (Operation *op = tensor.getDefiningOp(); draft.hasRoundedWeights(op)) {
+    if (Operation *op = tensor.getDefiningOp(); qdq.hasRoundedWeights(op)) {
       // A float row is four times as much to fetch.
       bool isTable = isa<BagOp>(op);
       plan.roundings.push_back(
@@ -108,18 +110,18 @@ Expected<Plan> Plan::create(Draft &draft, const Model &equalized,
   return plan;
 }
 
-SmallVector<size_t> Plan::getOpen() const {
+SmallVector<size_t> PrecisionPlan::getOpen() const {
   return llvm::filter_to_vector<6>(llvm::seq(size()), [&](size_t rounding) {
     return !roundings[rounding].isPromoted;
   });
 }
 
-void Plan::setPromoted(size_t rounding, bool isPromoted) {
+void PrecisionPlan::setPromoted(size_t rounding, bool isPromoted) {
   roundings[rounding].isPromoted = isPromoted;
 }
 
-std::pair<double, bool> Plan::decide(const Reader &reader,
-                                     std::optional<size_t> added) const {
+std::pair<double, bool>
+PrecisionPlan::decide(const Reader &reader, std::optional<size_t> added) const {
   Widths widths = reader.widths;
   bool isReached = false;
   for (size_t rounding : reader.roundings) {
@@ -138,7 +140,7 @@ std::pair<double, bool> Plan::decide(const Reader &reader,
   return {getsFloats ? ofFloats : ofCodes, getsFloats};
 }
 
-double Plan::getCost(size_t rounding) const {
+double PrecisionPlan::getCost(size_t rounding) const {
   double cycles = roundings[rounding].cycles;
   for (size_t reader : roundings[rounding].readers)
     cycles += decide(readers[reader], rounding).first -
@@ -146,7 +148,7 @@ double Plan::getCost(size_t rounding) const {
   return std::max(cycles, 0.0) + leastCost;
 }
 
-void Plan::promoteCheapVectors() {
+void PrecisionPlan::promoteCheapVectors() {
   for (size_t rounding : getOpen()) {
     ArrayRef<int64_t> shape = getShape(getTensor(rounding));
     bool isVector = shape.size() > 1 &&
@@ -158,7 +160,7 @@ void Plan::promoteCheapVectors() {
   }
 }
 
-std::vector<Promotion> Plan::getPromotions() const {
+std::vector<Promotion> PrecisionPlan::getPromotions() const {
   std::vector<Promotion> promotions;
   for (const Rounding &rounding : roundings)
     if (rounding.isPromoted)

@@ -1,10 +1,10 @@
-//===- Judge.cpp - Judges a model as its user would -----------------------===//
+//===- Evaluator.cpp - Measures a model against its reference -------------===//
 //
 // SPDX-License-Identifier: Apache-2.0
 //
 //===----------------------------------------------------------------------===//
 
-#include "Judge.h"
+#include "Evaluator.h"
 
 #include "Scores.h"
 
@@ -13,8 +13,8 @@
 using namespace mlir;
 using namespace qkit;
 
-Judge::Judge(FuncOp reference, Samples fitted, Samples heldOut,
-             Samples extremes)
+Evaluator::Evaluator(FuncOp reference, Samples fitted, Samples heldOut,
+                     Samples extremes)
     : outputCount(reference.getNumResults()) {
   for (const Score &score : getScores(reference))
     scores.push_back(
@@ -37,9 +37,9 @@ Judge::Judge(FuncOp reference, Samples fitted, Samples heldOut,
     add(inputs).isExtreme = true;
 }
 
-llvm::Error
-Judge::record(Session &reference,
-              function_ref<void(ArrayRef<Tensor>, ArrayRef<Tensor>)> observe) {
+llvm::Error Evaluator::record(
+    Session &reference,
+    function_ref<void(ArrayRef<Tensor>, ArrayRef<Tensor>)> observe) {
   // Large scores make up for being few.
   constexpr size_t kMostBytes = 64 << 20, kFewest = 4;
   size_t room = SIZE_MAX, fitted = 0, heldOut = 0, extremes = 0;
@@ -74,7 +74,7 @@ Judge::record(Session &reference,
 /// Pieces are alike if their values are of a size. Probabilities have a size of
 /// their own, and those of a detector's rarest level may all be tiny, so they
 /// go by their number of channels.
-bool Judge::areAlike(size_t a, size_t b) const {
+bool Evaluator::areAlike(size_t a, size_t b) const {
   if (scores[a].followsBits != scores[b].followsBits ||
       scores[a].isProbability != scores[b].isProbability ||
       scores[a].centredAxis.has_value() != scores[b].centredAxis.has_value())
@@ -96,7 +96,7 @@ bool Judge::areAlike(size_t a, size_t b) const {
          getPower(b) <= kUnlike * getPower(a);
 }
 
-void Judge::groupScores() {
+void Evaluator::groupScores() {
   for (size_t index = 0; index < scores.size(); ++index) {
     const ScoreInfo &score = scores[index];
     Part *like = llvm::find_if(parts, [&](const Part &part) {
@@ -111,7 +111,7 @@ void Judge::groupScores() {
 }
 
 std::vector<std::vector<float>>
-Judge::getErrors(ArrayRef<Tensor> expected, ArrayRef<Tensor> actual) const {
+Evaluator::getErrors(ArrayRef<Tensor> expected, ArrayRef<Tensor> actual) const {
   std::vector<std::vector<float>> errors(parts.size());
   for (auto [part, own] : llvm::zip_equal(parts, errors))
     for (size_t score : part.scores)
@@ -120,7 +120,7 @@ Judge::getErrors(ArrayRef<Tensor> expected, ArrayRef<Tensor> actual) const {
   return errors;
 }
 
-Expected<Verdict> Judge::judge(Session &session) const {
+Expected<Evaluation> Evaluator::evaluate(Session &session) const {
   std::vector<std::vector<Energies>> energies(parts.size());
   for (const Sample &sample : samples) {
     Expected<SmallVector<Tensor>> actual = session.run(sample.inputs);
@@ -140,17 +140,17 @@ Expected<Verdict> Judge::judge(Session &session) const {
     }
   }
 
-  Verdict verdict;
-  verdict.qualities.resize(outputCount);
+  Evaluation evaluation;
+  evaluation.qualities.resize(outputCount);
   for (auto [part, own] : llvm::zip_equal(parts, energies)) {
     int64_t values = 0;
     for (size_t score : part.scores)
       values += samples.front().expected[score].size();
-    verdict.parts.push_back(weighPart(own, values));
+    evaluation.parts.push_back(weighPart(own, values));
     if (scores[part.scores.front()].followsBits)
-      verdict.parts.back().excess = 0;
+      evaluation.parts.back().excess = 0;
     Quality measured = measureQuality(own);
-    std::optional<Quality> &quality = verdict.qualities[part.output];
+    std::optional<Quality> &quality = evaluation.qualities[part.output];
     double worst =
         std::min(measured.sqnr, quality ? quality->partSqnr : INFINITY);
     // An output that is made of several decisions is as good as the worst.
@@ -158,5 +158,5 @@ Expected<Verdict> Judge::judge(Session &session) const {
       quality = measured;
     quality->partSqnr = worst;
   }
-  return verdict;
+  return evaluation;
 }

@@ -1,11 +1,11 @@
-//===- Selection.h - Ops that a user names --------------------------------===//
+//===- OpFilter.h - Which ops the user leaves out -------------------------===//
 //
 // SPDX-License-Identifier: Apache-2.0
 //
 //===----------------------------------------------------------------------===//
 
-#ifndef QKIT_DIALECT_TRANSFORMS_SELECTION_H
-#define QKIT_DIALECT_TRANSFORMS_SELECTION_H
+#ifndef QKIT_DIALECT_TRANSFORMS_OPFILTER_H
+#define QKIT_DIALECT_TRANSFORMS_OPFILTER_H
 
 #include "qkit/Dialect/IR/QkitOps.h"
 
@@ -21,4 +21,4 @@ FailureOr<OpSet> findLeftOut(FuncOp function, ArrayRef<std::string> include,
 
 } // namespace qkit
 
-#endif // QKIT_DIALECT_TRANSFORMS_SELECTION_H
+#endif // QKIT_DIALECT_TRANSFORMS_OPFILTER_H

@@ -1,11 +1,11 @@
-//===- Verdict.h - Whether errors are small enough ------------------------===//
+//===- Evaluation.h - Whether errors are small enough ---------------------===//
 //
 // SPDX-License-Identifier: Apache-2.0
 //
 //===----------------------------------------------------------------------===//
 
-#ifndef QKIT_QUANTIZER_VERDICT_H
-#define QKIT_QUANTIZER_VERDICT_H
+#ifndef QKIT_QUANTIZER_EVALUATION_H
+#define QKIT_QUANTIZER_EVALUATION_H
 
 #include "qkit/Numerics/Quality.h"
 #include "qkit/Support/LLVM.h"
@@ -29,19 +29,19 @@ struct Energies {
 };
 
 /// How one part of an output fares.
-struct PartVerdict {
+struct PartEvaluation {
   /// The error over the signal, for all ordinary samples together.
   double noise;
-  /// Its error over the most that is allowed. Above 1, the part is ruined.
+  /// Its error over the most that is allowed. Above 1, it is below the floor.
   double excess;
   /// For each sample, its error, and how much it is to blame for the excess.
   std::vector<double> errors, blame;
 };
 
-struct Verdict {
-  bool isRuined() const;
+struct Evaluation {
+  bool isBelowFloor() const;
 
-  SmallVector<PartVerdict, 1> parts;
+  SmallVector<PartEvaluation, 1> parts;
   /// For each output that has a score.
   SmallVector<std::optional<Quality>> qualities;
 };
@@ -49,7 +49,7 @@ struct Verdict {
 /// A part should have 20 dB on inputs that are yet to come, and nine of those
 /// in ten 15 dB. The samples only estimate that, so they must clear both lines
 /// by a margin, which grows with their scatter. An extreme sample needs 10 dB.
-PartVerdict weighPart(ArrayRef<Energies> samples, int64_t valuesPerSample);
+PartEvaluation weighPart(ArrayRef<Energies> samples, int64_t valuesPerSample);
 
 /// Goes by the samples that were held out, or if none was, by the fitted ones.
 /// It is never better than that of both kinds together.
@@ -57,4 +57,4 @@ Quality measureQuality(ArrayRef<Energies> samples);
 
 } // namespace qkit
 
-#endif // QKIT_QUANTIZER_VERDICT_H
+#endif // QKIT_QUANTIZER_EVALUATION_H

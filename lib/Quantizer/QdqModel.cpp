@@ -1,10 +1,10 @@
-//===- Draft.cpp - A model with its roundings placed ----------------------===//
+//===- QdqModel.cpp - A model with its roundings placed -------------------===//
 //
 // SPDX-License-Identifier: Apache-2.0
 //
 //===----------------------------------------------------------------------===//
 
-#include "Draft.h"
+#include "QdqModel.h"
 
 #include "Scores.h"
 
@@ -26,49 +26,51 @@ static void annotate(FuncOp function, ArrayRef<Promotion> promotions,
       raiseBits(tensor, isWeights ? kWeightBitsAttr : kBitsAttr, bits, reason);
 }
 
-Expected<std::unique_ptr<Draft>>
-Draft::create(const Model &equalized, ArrayRef<Promotion> promotions,
-              Refiner &refiner, const QuantizerOptions &options) {
-  std::unique_ptr<Draft> draft(new Draft(equalized));
-  FuncOp function = draft->ir.getFunction();
+Expected<std::unique_ptr<QdqModel>>
+QdqModel::create(const Model &equalized, ArrayRef<Promotion> promotions,
+                 Refiner &refiner, const QuantizerOptions &options) {
+  std::unique_ptr<QdqModel> qdq(new QdqModel(equalized));
+  FuncOp function = qdq->ir.getFunction();
   annotate(function, promotions,
            options.hasBudget() ? "promoted to meet the budget"
                                : "8 bits would leave an output below 20 dB");
   for (BagOp op : function.getOps<BagOp>())
     if (auto table = op.getTable().getDefiningOp<ConstantOp>();
         table && !op.getBitsAttr())
-      draft->floatTables[op] = table->clone();
+      qdq->floatTables[op] = table->clone();
 
-  // The judge knows better than a table's columns whether it needs its floats.
+  // The evaluator knows better than a table's columns whether it needs its
+  // floats.
   QuantizeOptions passes = options.passes;
   if (passes.tables)
     passes.tables->widen = false;
-  if (llvm::Error error = draft->ir.run(
+  if (llvm::Error error = qdq->ir.run(
           [&](OpPassManager &pm) { buildRoundingPipeline(pm, passes); }))
     return error;
 
   for (BagOp op : function.getOps<BagOp>())
     if (!op.getBitsAttr())
-      draft->floatTables.erase(op);
+      qdq->floatTables.erase(op);
   for (WeightedOp op : function.getOps<WeightedOp>())
     if (QuantizeOp rounding = getRounding(op.getWeights());
         rounding && countBits(getElementKind(rounding)) == 8)
-      draft->floatWeights[op] = {rounding.getInput(), op.getBias()};
+      qdq->floatWeights[op] = {rounding.getInput(), op.getBias()};
   if (llvm::Error error = refiner.refine(function))
     return error;
-  return draft;
+  return qdq;
 }
 
-Expected<Verdict> Draft::submitTo(const Judge &judge, int64_t threads) {
-  if (!judge.hasScores())
-    return Verdict();
+Expected<Evaluation> QdqModel::evaluate(const Evaluator &evaluator,
+                                        int64_t threads) {
+  if (!evaluator.hasScores())
+    return Evaluation();
   auto session = startScoring(ir, {}, threads, buildIntegerPipeline);
   if (!session)
     return session.takeError();
-  return judge.judge(**session);
+  return evaluator.evaluate(**session);
 }
 
-Expected<Model> Draft::finish(ArrayRef<std::optional<Quality>> qualities) {
+Expected<Model> QdqModel::finish(ArrayRef<std::optional<Quality>> qualities) {
   OwningOpRef<ModuleOp> copy = ir.getModule().clone();
   FuncOp function = *copy->getOps<FuncOp>().begin();
   for (auto [output, quality] : llvm::enumerate(qualities))
@@ -80,7 +82,7 @@ Expected<Model> Draft::finish(ArrayRef<std::optional<Quality>> qualities) {
   return ir.freeze(*copy);
 }
 
-Value Draft::recomputeUnrounded(Operation *op, Excerpt &excerpt) const {
+Value QdqModel::recomputeUnrounded(Operation *op, Excerpt &excerpt) const {
   if (auto table = floatTables.find(op); table != floatTables.end()) {
     Value floats =
         excerpt.getBuilder().clone(*table->second.get())->getResult(0);

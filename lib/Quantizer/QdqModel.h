@@ -1,13 +1,13 @@
-//===- Draft.h - A model with its roundings placed ------------------------===//
+//===- QdqModel.h - A model with its roundings placed ---------------------===//
 //
 // SPDX-License-Identifier: Apache-2.0
 //
 //===----------------------------------------------------------------------===//
 
-#ifndef QKIT_QUANTIZER_DRAFT_H
-#define QKIT_QUANTIZER_DRAFT_H
+#ifndef QKIT_QUANTIZER_QDQMODEL_H
+#define QKIT_QUANTIZER_QDQMODEL_H
 
-#include "Judge.h"
+#include "Evaluator.h"
 #include "Refiner.h"
 
 #include "qkit/Engine/Excerpt.h"
@@ -24,27 +24,28 @@ struct Promotion {
 
 /// One attempt at quantizing: a float graph with its roundings placed and its
 /// layers refined, which still knows what each layer and table was before.
-class Draft {
+class QdqModel {
 public:
-  static Expected<std::unique_ptr<Draft>>
+  static Expected<std::unique_ptr<QdqModel>>
   create(const Model &equalized, ArrayRef<Promotion> promotions,
          Refiner &refiner, const QuantizerOptions &options);
 
-  /// These leave the draft as it is.
-  Expected<Verdict> submitTo(const Judge &judge, int64_t threads);
+  /// These leave the QDQ model as it is.
+  Expected<Evaluation> evaluate(const Evaluator &evaluator, int64_t threads);
   Expected<Model> finish(ArrayRef<std::optional<Quality>> qualities = {});
 
   ModelIR &getIR() { return ir; }
 
-  /// Returns whether the draft gave 8 bits to the weights or the table of `op`.
+  /// Returns whether the QDQ model gave 8 bits to the weights or the table of
+  /// `op`.
   bool hasRoundedWeights(Operation *op) const {
     return floatWeights.contains(op) || floatTables.contains(op);
   }
-  /// Copies such an op into an excerpt of the draft, with those in float.
+  /// Copies such an op into an excerpt of the QDQ model, with those in float.
   Value recomputeUnrounded(Operation *op, Excerpt &excerpt) const;
 
 private:
-  explicit Draft(const Model &equalized) : ir(equalized) {}
+  explicit QdqModel(const Model &equalized) : ir(equalized) {}
 
   ModelIR ir;
   /// The weights and the bias.
@@ -55,4 +56,4 @@ private:
 
 } // namespace qkit
 
-#endif // QKIT_QUANTIZER_DRAFT_H
+#endif // QKIT_QUANTIZER_QDQMODEL_H

@@ -1,19 +1,19 @@
-//===- Judge.h - Judges a model as its user would -------------------------===//
+//===- Evaluator.h - Measures a model against its reference ---------------===//
 //
 // SPDX-License-Identifier: Apache-2.0
 //
 //===----------------------------------------------------------------------===//
 
-#ifndef QKIT_QUANTIZER_JUDGE_H
-#define QKIT_QUANTIZER_JUDGE_H
+#ifndef QKIT_QUANTIZER_EVALUATOR_H
+#define QKIT_QUANTIZER_EVALUATOR_H
 
+#include "Evaluation.h"
 #include "Samples.h"
-#include "Verdict.h"
 
 namespace qkit {
 
 /// Compares the scores of quantized models with those of one reference.
-class Judge {
+class Evaluator {
 public:
   /// A whole score, or those of its pieces that are alike.
   struct Part {
@@ -23,7 +23,8 @@ public:
   };
 
   /// `extremes` are the rare samples that took some tensor furthest.
-  Judge(FuncOp reference, Samples fitted, Samples heldOut, Samples extremes);
+  Evaluator(FuncOp reference, Samples fitted, Samples heldOut,
+            Samples extremes);
 
   /// Runs `reference`, whose first outputs are its scores, and keeps those. For
   /// each fitted sample, `observe` gets the outputs after them.
@@ -33,7 +34,7 @@ public:
              observe = nullptr);
 
   /// The outputs of `session` are the scores of a model.
-  Expected<Verdict> judge(Session &session) const;
+  Expected<Evaluation> evaluate(Session &session) const;
 
   bool hasScores() const { return !scores.empty(); }
   ArrayRef<Part> getParts() const { return parts; }
@@ -71,4 +72,4 @@ private:
 
 } // namespace qkit
 
-#endif // QKIT_QUANTIZER_JUDGE_H
+#endif // QKIT_QUANTIZER_EVALUATOR_H
