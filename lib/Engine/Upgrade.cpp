@@ -34,12 +34,6 @@ static LogicalResult upgrade(Operation *op) {
   }
   if (auto resize = dyn_cast<ResizeOp>(op); resize && op->getNumOperands() == 2)
     return takeSizeOfAxis(resize, 0);
-  // The lowest number now stands for an operand. The next is as far out.
-  if (isa<SliceOp>(op))
-    for (StringRef name : {"start", "end"})
-      if (Builder builder(op);
-          op->getAttr(name) == builder.getI64IntegerAttr(kDynamic))
-        op->setAttr(name, builder.getI64IntegerAttr(kDynamic + 1));
   return success();
 }
 

@@ -15,7 +15,11 @@ static int64_t getLength(AxisOp op) {
 }
 
 Shape SliceOp::getStaticSizes() {
-  return {getStartAttr().getInt(), getEndAttr().getInt()};
+  Shape bounds = {getStartAttr().getInt(), getEndAttr().getInt()};
+  // The lowest number is a usual bound, and the next is as far out.
+  if (getSizes().empty())
+    llvm::replace(bounds, kDynamic, kDynamic + 1);
+  return bounds;
 }
 
 void SliceOp::setStaticSizes(ArrayRef<int64_t> sizes) {

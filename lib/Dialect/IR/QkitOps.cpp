@@ -45,7 +45,7 @@ parseSize(OpAsmParser &parser,
 
 static void printSize(OpAsmPrinter &printer, Operation *, OperandRange sizes,
                       IntegerAttr size) {
-  if (size.getInt() == kDynamic)
+  if (size.getInt() == kDynamic && !sizes.empty())
     printer << sizes.front();
   else
     printer << size.getInt();

@@ -52,7 +52,6 @@ func.func @reduce_c4_index_of_nothing(%x: tensor<2x0xf32>) {
 
 func.func @missing_index_operand(%x: tensor<2x4xf32>) {
   // expected-error @below {{expects 1 index operands, but got 0}}
-  %0 = qkit.slice %x {axis = 1, start = 0, end = -9223372036854775808}
-      : (tensor<2x4xf32>) -> tensor<2x?xf32>
+  %0 = qkit.iota -9223372036854775808 : tensor<?xi64>
   return
 }

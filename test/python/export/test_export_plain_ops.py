@@ -125,9 +125,10 @@ def test_symbolic_sizes(rng, tmp_path, load_mlir):
     model = load_mlir(f"""
         func.func @main(%x: {any_size} {{qkit.name = "x"}}) -> (tensor<?xi64>, {any_size}) {{
           %t = qkit.transpose %x {{permutation = array<i64: 1, 0>}} : ({any_size}) -> {any_size}
-          %columns = qkit.iota %t {{axis = 0}} : ({any_size}) -> tensor<?xi64>
-          %square = qkit.resize %x, %columns {{axis = 0, filter = #qkit.filter<linear>}}
-              : ({any_size}, tensor<?xi64>) -> {any_size}
+          %width = qkit.dim %t, 0 : {any_size}
+          %columns = qkit.iota %width : tensor<?xi64>
+          %square = qkit.resize %x to %width {{axis = 0, filter = #qkit.filter<linear>}}
+              : ({any_size}) -> {any_size}
           return %columns, %square : tensor<?xi64>, {any_size}
         }}""")
     feeds = {"x": floats(rng, 3, 7)}

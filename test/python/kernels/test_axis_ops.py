@@ -224,13 +224,15 @@ def test_symbolic_sizes(rng, load_mlir, batch, length):
     model = load_mlir(f"""
         func.func @main(%x: {any_size} {{qkit.name = "x"}})
             -> (tensor<?xi64>, tensor<?xi64>, {any_size}, {any_size}, {any_size}) {{
-          %rows = qkit.iota %x {{axis = 0}} : ({any_size}) -> tensor<?xi64>
-          %columns = qkit.iota %x {{axis = 1}} : ({any_size}) -> tensor<?xi64>
+          %height = qkit.dim %x, 0 : {any_size}
+          %width = qkit.dim %x, 1 : {any_size}
+          %rows = qkit.iota %height : tensor<?xi64>
+          %columns = qkit.iota %width : tensor<?xi64>
           %rest = qkit.slice %x {{axis = 0, start = 1, end = 99}} : ({any_size}) -> {any_size}
           %wide = qkit.pad %x {{axis = 1, pads = array<i64: 1, 2>}} : ({any_size}) -> {any_size}
-          %square = qkit.resize %x, %rows {{axis = 1, filter = #qkit.filter<floor>,
+          %square = qkit.resize %x to %height {{axis = 1, filter = #qkit.filter<floor>,
               coordinates = #qkit.coordinates<asymmetric>}}
-              : ({any_size}, tensor<?xi64>) -> {any_size}
+              : ({any_size}) -> {any_size}
           return %rows, %columns, %rest, %wide, %square
               : tensor<?xi64>, tensor<?xi64>, {any_size}, {any_size}, {any_size}
         }}""")
