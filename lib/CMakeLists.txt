@@ -154,6 +154,7 @@ add_qkit_library(QkitConversion MLIR
   Conversion/Kernels/EmitLayer.cpp
   Conversion/Kernels/EmitMap.cpp
   Conversion/Kernels/EmitPool.cpp
+  Conversion/Kernels/EmitResize.cpp
   Conversion/Kernels/EmitRows.cpp
   Conversion/Kernels/EmitSelection.cpp
   Conversion/Kernels/EmitSizes.cpp

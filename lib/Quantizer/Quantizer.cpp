@@ -142,7 +142,7 @@ Expected<SampleSets> SampleSets::choose(const Model &model,
                                         const QuantizerOptions &options) {
   constexpr size_t kFewestForBudget = 4, kFewestToSpare = 12,
                    kShapesOfExtremes = 4;
-  ShapeFilter shapes(model);
+  ShapeFilter shapes(model, statistics.getKept());
   std::vector<ArrayRef<Tensor>> kept =
       shapes.takeCommonest(statistics.getKept(), kFewestToSpare);
   if (kept.empty())

@@ -78,13 +78,17 @@ static Expected<Model> exposeLayerInputs(ModelIR &ir) {
   return excerpt.finish();
 }
 
+static llvm::Error specialize(ModelIR &ir, ArrayRef<Tensor> inputs) {
+  return ir.run([&](OpPassManager &pm) {
+    pm.addNestedPass<FuncOp>(
+        createSpecializeShapesPass({.shapes = spellShapes(inputs)}));
+  });
+}
+
 Expected<bool> qkit::hasSeparateSamples(const Model &model,
                                         ArrayRef<Tensor> inputs) {
   ModelIR specialized(model), ir(model);
-  if (llvm::errorToBool(specialized.run([&](OpPassManager &pm) {
-        pm.addNestedPass<FuncOp>(
-            createSpecializeShapesPass({.shapes = spellShapes(inputs)}));
-      })))
+  if (llvm::errorToBool(specialize(specialized, inputs)))
     return false;
   auto isInBatch = [](Value input) {
     return getExtent(input) == Extent::Batch;
@@ -121,21 +125,29 @@ Expected<bool> qkit::hasSeparateSamples(const Model &model,
   return true;
 }
 
-/// Samples with the same key share a program.
-static SmallVector<std::string> getShapeKey(const Model &model,
-                                            ArrayRef<Tensor> sample) {
-  SmallVector<std::string> shapes = spellShapes(sample);
-  for (auto [port, shape] : llvm::zip(model.getInputs(), shapes))
-    if (port.extent == Extent::Own)
-      shape.clear();
-  return shapes;
+ShapeFilter::ShapeFilter(const Model &model, Samples samples) {
+  ModelIR ir(model);
+  // Whoever runs such samples reports what is wrong with them.
+  if (samples.empty() || llvm::errorToBool(specialize(ir, samples.front())))
+    return;
+  for (Value input : ir.getFunction().getArguments())
+    compiled.emplace_back(getShape(input));
+}
+
+ShapeFilter::Key ShapeFilter::getKey(ArrayRef<Tensor> sample) const {
+  Key key;
+  for (auto [shape, input] : llvm::zip(compiled, sample))
+    for (auto [stated, size] : llvm::zip(shape, input.getShape()))
+      if (stated != kDynamic)
+        key.push_back(size);
+  return key;
 }
 
 std::vector<ArrayRef<Tensor>> ShapeFilter::takeCommonest(Samples samples,
                                                          size_t enough) {
   llvm::MapVector<Key, size_t, std::map<Key, unsigned>> counts;
   for (ArrayRef<Tensor> sample : samples)
-    ++counts[getShapeKey(model, sample)];
+    ++counts[getKey(sample)];
   // Of equals, the one that comes first wins, which is as good as chance.
   for (size_t taken = 0; taken < std::min(enough, samples.size());) {
     auto &[key, count] = *llvm::max_element(counts, llvm::less_second());
@@ -150,7 +162,7 @@ std::vector<ArrayRef<Tensor>> ShapeFilter::takeFirst(Samples samples,
   size_t most = admitted.size() + newShapes;
   std::vector<ArrayRef<Tensor>> taken;
   for (ArrayRef<Tensor> sample : samples) {
-    Key key = getShapeKey(model, sample);
+    Key key = getKey(sample);
     if (admitted.size() < most)
       admitted.insert(key);
     if (admitted.contains(key))

@@ -32,10 +32,12 @@ forEachSample(Session &session, ArrayRef<Tensor> inputs,
               function_ref<llvm::Error(ArrayRef<Tensor>, int64_t)> visit);
 
 /// Limits the shapes among some samples, since each takes a compile for each
-/// attempt. The length of a list does not matter to that.
+/// attempt. Only the sizes that kernels must know matter to that, such as an
+/// image's height.
 class ShapeFilter {
 public:
-  explicit ShapeFilter(const Model &model) : model(model) {}
+  /// Finds those sizes with the first of the `samples`.
+  ShapeFilter(const Model &model, Samples samples);
 
   /// Admits the commonest shapes until they have `enough` of the samples, and
   /// returns all that they have, in order.
@@ -44,9 +46,12 @@ public:
   std::vector<ArrayRef<Tensor>> takeFirst(Samples samples, size_t newShapes);
 
 private:
-  using Key = SmallVector<std::string>;
+  /// Samples with the same key share a program.
+  using Key = Shape;
+  Key getKey(ArrayRef<Tensor> sample) const;
 
-  const Model &model;
+  /// Those of the inputs, with `kDynamic` for what a program leaves free.
+  SmallVector<Shape> compiled;
   std::set<Key> admitted;
 };
 

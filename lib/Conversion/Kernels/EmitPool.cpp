@@ -16,12 +16,13 @@ namespace {
 /// The taps of one window along one axis.
 struct Taps {
   /// A window without a static size is the whole axis.
-  Taps(WindowAxis axis, const Size &imageSize, Index output) {
+  Taps(WindowAxis axis, const Size &imageSize,
+       const std::pair<Size, Size> &pads, Index output) {
     Size size = axis.size == kDynamic ? imageSize : axis.size;
-    Index first = output * axis.stride - axis.padBefore;
+    Index first = output * axis.stride - pads.first;
     begin = first.max(0);
     end = (first + size).min(imageSize);
-    paddedCount = (first + size).min(imageSize + axis.padAfter) - first;
+    paddedCount = (first + size).min(imageSize + pads.second) - first;
   }
 
   /// Those in the image.
@@ -210,8 +211,10 @@ TaskCounter codegen::emitPool(KernelContext &context, WindowOp op) {
   if (context.target.isGpu() && !staysNarrow && !isBits(context.kernel))
     lanes = context.target.lanes;
   context.forEachVector(countTasks, shape, lanes, [&](const Lanes &output) {
-    Taps rows(window.rows, imageShape[1], output.start[1]);
-    Taps columns(window.columns, imageShape[2], output.start[2]);
+    Taps rows(window.rows, imageShape[1],
+              {window.rows.padBefore, window.rows.padAfter}, output.start[1]);
+    Taps columns(window.columns, imageShape[2], context.getColumnPads(op),
+                 output.start[2]);
     if (unrolls) {
       rows.unrolled = window.rows.size;
       columns.unrolled = window.columns.size;

@@ -1,61 +1,16 @@
-//===- EmitSelection.cpp - Slices, pads, takes and resizes ----------------===//
+//===- EmitSelection.cpp - Slices, pads and takes -------------------------===//
 //
 // SPDX-License-Identifier: Apache-2.0
 //
 //===----------------------------------------------------------------------===//
 
-#include "Codes.h"
 #include "Elements.h"
 #include "Emitters.h"
+#include "TableGather.h"
 
 using namespace mlir;
 using namespace qkit;
 using namespace qkit::codegen;
-
-namespace {
-/// Reads an input at the indices that a table lists for each index of an axis.
-struct Gather {
-  /// `sources` has `taps` indices for each index of the result.
-  Gather(KernelContext &context, AxisOp op, Shape sources, int64_t taps)
-      : b(context.b), input(context.getView(op->getOperand(0))) {
-    unit = std::exchange(input.strides[op.getAxis()], 0);
-    if (unit.isStatic()) {
-      for (int64_t &source : sources)
-        source *= unit.getStatic();
-      unit = 1;
-    }
-    offsets = addTable(
-        context, op,
-        Tensor::borrow(ElementKind::I64, std::ssize(sources), sources.data()),
-        taps);
-  }
-
-  /// Returns the view of the first tap's entries, with the result's axes.
-  static View addTable(KernelContext &context, AxisOp op, const Tensor &entries,
-                       int64_t taps) {
-    View view = {context.addParameters(entries.getBytes()), entries.getKind(),
-                 Sizes(getShape(op->getResult(0)).size(), 0)};
-    view.strides[op.getAxis()] = taps * getElementSize(view.kind);
-    return view;
-  }
-
-  Value load(const Lanes &at, Index tap) const {
-    auto loadFrom = [&](const Lanes &lanes) {
-      View moved = input;
-      moved.pointer =
-          b.offset(input.pointer,
-                   b.loadIndex(offsets.locate(b, lanes.start), tap) * unit);
-      return moved.load(b, lanes);
-    };
-    return offsets.strides[at.axis] == 0 ? loadFrom(at) : at.gather(loadFrom);
-  }
-
-  CodeBuilder &b;
-  View input, offsets;
-  /// The bytes for which an entry of `offsets` stands.
-  Size unit;
-};
-} // namespace
 
 static Value loadZero(KernelContext &context, Value tensor) {
   CodeBuilder &b = context.b;
@@ -225,8 +180,8 @@ TaskCounter codegen::emitSelection(KernelContext &context, SelectionOp op) {
     isZero = index < 0;
     index += isZero;
   }
-  Gather gather(context, op, sources, /*taps=*/1);
-  View zeros = Gather::addTable(context, op, flags, /*taps=*/1);
+  TableGather gather(context, op, sources, /*taps=*/1);
+  View zeros = TableGather::addTable(context, op, flags, /*taps=*/1);
   Value zero = loadZero(context, source);
   forEachElement(
       context, countTasks, shape, epilogue,
@@ -237,58 +192,6 @@ TaskCounter codegen::emitSelection(KernelContext &context, SelectionOp op) {
         Value isZero = zeros.load(b, at), padding = b.splatLike(zero, values);
         return b.selectIf(arith::CmpIPredicate::ne, isZero,
                           b.constant(isZero.getType(), 0), padding, values);
-      });
-  return countTasks;
-}
-
-TaskCounter codegen::emitResize(KernelContext &context, ResizeOp op) {
-  CodeBuilder &b = context.b;
-  Sizes shape = context.getLoopShape(op);
-  int64_t count = getShape(op)[op.getAxis()];
-  Shape sources;
-  std::vector<float> factors;
-  for (int64_t i = 0; i < count; ++i) {
-    for (auto [source, weight] : op.getTaps(i)) {
-      sources.push_back(source);
-      factors.push_back(weight);
-    }
-  }
-  int64_t taps = std::ssize(sources) / count;
-  Gather gather(context, op, sources, taps);
-  View weights = Gather::addTable(
-      context, op,
-      Tensor::borrow(ElementKind::F32, std::ssize(factors), factors.data()),
-      taps);
-  Value zeroPoint, ratio;
-  if (!isFloat(op.getInput())) {
-    zeroPoint = context.addParameter(getQuantParams(op.getInput()).zeroPoint);
-    ratio =
-        context.addParameter(getRatio(getQuantParams(op.getInput()).scale, op));
-  }
-  Rounder round(context, op, Rounder::kUnbounded);
-  Epilogue epilogue(context);
-
-  TaskCounter countTasks = context.splitWork(shape, /*cost=*/4 * taps);
-  forEachElement(
-      context, countTasks, shape, epilogue,
-      {&gather.input, &gather.offsets, &weights}, [&](const Lanes &at) {
-        Type floats = CodeBuilder::getVectorType(at.count, b.getF32Type());
-        auto addTap = [&](Index tap, ValueRange sofar) -> Values {
-          Value steps = gather.load(at, tap);
-          if (zeroPoint) {
-            Value codes = widenCodes(b, steps, gather.input.kind);
-            steps = b.emit<arith::SIToFPOp>(
-                floats,
-                b.emit<arith::SubIOp>(codes, b.splatLike(zeroPoint, codes)));
-          }
-          View own = weights;
-          own.pointer = b.offset(own.pointer, tap * 4);
-          return {b.emit<math::FmaOp>(own.load(b, at), steps, sofar[0])};
-        };
-        Value sums = b.reduce(0, taps, 1, b.constant(floats, -0.0), addTap)[0];
-        return ratio ? round(b.emit<arith::MulFOp>(sums,
-                                                   b.splatLike(ratio, sums)))
-                     : sums;
       });
   return countTasks;
 }

@@ -69,6 +69,18 @@ Sizes KernelContext::getLoopShape(Value tensor) const {
   return shape;
 }
 
+std::pair<Size, Size> KernelContext::getColumnPads(WindowOp op) const {
+  WindowAxis columns = op.getWindow().columns;
+  auto rule = op->getAttrOfType<AutoPadAttr>("auto_pad");
+  if (!rule)
+    return {columns.padBefore, columns.padAfter};
+  Size size = sizes.getSizes(op->getOperand(0))[2];
+  Size lastStart = (size - 1).floorDiv(columns.stride) * columns.stride;
+  Size total = (lastStart + columns.getSpan() - size).max(0);
+  Size before = (total + (rule.getValue() == AutoPad::SameLower)).floorDiv(2);
+  return {before, total - before};
+}
+
 Index KernelContext::countEarlier(const Size &count) const {
   return count.dependsOn(KernelSizes::kBatch)
              ? b.index(frame.firstSample) * KernelSizes::withBatch(count, 1)

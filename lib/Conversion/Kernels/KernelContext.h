@@ -58,6 +58,9 @@ public:
 
   /// Returns the sizes of a chunk's part of a tensor.
   Sizes getLoopShape(Value tensor) const;
+  /// Returns the padding before and after a window's columns. With `auto_pad`
+  /// and a stride, it follows their number.
+  std::pair<Size, Size> getColumnPads(WindowOp op) const;
   /// Returns how many of what `count` counts come before this chunk.
   Index countEarlier(const Size &count) const;
 

@@ -22,9 +22,9 @@ WindowWalk::WindowWalk(KernelContext &context, LayerOp op, const Layer &layer)
   // The one row of a signal may have any length.
   rowStride = rows > 1 ? down.dilation * rowBytes.getStatic() : 0;
   runStride = across.dilation * pixelBytes.getStatic();
-  corners.pointer =
-      context.b.offset(corners.pointer, -down.padBefore * rowBytes -
-                                            across.padBefore * pixelBytes);
+  corners.pointer = context.b.offset(
+      corners.pointer, -down.padBefore * rowBytes -
+                           context.getColumnPads(windowed).first * pixelBytes);
   rowBytes = rowBytes * down.stride;
   pixelBytes = pixelBytes * across.stride;
 }

@@ -32,8 +32,9 @@ Size codegen::locateFirstWindow(KernelContext &context, LayerOp op) {
   Shape needed = getNeededHalo(op);
   Sizes strides = context.getView(op.getInput()).strides;
   needed.resize(halo.size());
-  return (halo[0] - needed[0]) * strides[1] +
-         (halo[1] - needed[1]) * strides[2];
+  auto window = dyn_cast<WindowOp>(*op);
+  Size left = window ? context.getColumnPads(window).first : 0;
+  return (halo[0] - needed[0]) * strides[1] + (halo[1] - left) * strides[2];
 }
 
 void RowShare::forEachPass(int64_t rows,

@@ -26,10 +26,10 @@ Window makeWindow(Op op, ArrayRef<int64_t> input, ArrayRef<int64_t> kernel,
     WindowAxis axis = {kernel[i], op.getStrides()[i], dilations[i],
                        op.getPads()[i], op.getPads()[i + 2]};
     int64_t size = input[Axes(op.getLayout()).rows + i];
-    // With a stride of 1, any size has the same padding.
-    if (size == kDynamic && axis.stride == 1)
+    // No size has more padding than this one.
+    if (size == kDynamic)
       size = 1;
-    if (!op.getAutoPad() || size == kDynamic || axis.size == kDynamic)
+    if (!op.getAutoPad() || axis.size == kDynamic)
       return axis;
     int64_t lastStart = (size - 1) / axis.stride * axis.stride;
     int64_t total = std::max<int64_t>(lastStart + axis.getSpan() - size, 0);
@@ -55,6 +55,9 @@ FailureOr<Sizes> countWindows(Op op, bool ceilMode, SizeAnalysis &analysis) {
                              std::pair(axes.columns, window.columns)}) {
     Size &size = sizes[index];
     if (op.getAutoPad()) {
+      if (!analysis.requireAtMost(1, size))
+        return op.emitOpError(
+            "expects the window to fit, but an axis is empty");
       size = size.ceilDiv(axis.stride);
       continue;
     }

@@ -149,7 +149,19 @@ Size ProductLayout::getRowsOffset() const {
   return (4 * multiply(panels)).alignTo(kBufferAlignment);
 }
 
+int64_t qkit::countFreeTaps(ResizeOp op) {
+  if (getShape(op.getInput())[op.getAxis()] != kDynamic &&
+      getShape(op)[op.getAxis()] != kDynamic)
+    return 0;
+  if (!op.interpolates())
+    return 1;
+  return op.getFilter() == Filter::Linear ? 2 : 4;
+}
+
 Size qkit::getScratchBytes(KernelOp kernel, KernelSizes &sizes) {
+  // An i64 and an f32 for each tap.
+  if (auto op = dyn_cast_if_present<ResizeOp>(kernel.getAnchor()))
+    return 12 * countFreeTaps(op) * sizes.getSizes(op)[op.getAxis()];
   if (auto op = dyn_cast_if_present<BatchMatMulOp>(kernel.getAnchor()))
     return isTensorCoreProduct(kernel) ? 0 : ProductLayout(op, sizes).getSize();
   // The i32 sums of each part of the depth.

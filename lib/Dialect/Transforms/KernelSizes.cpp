@@ -18,12 +18,10 @@ using namespace qkit;
 /// has just one row. That is the time axis of a one-dimensional convolution.
 static bool slidesAlongSignal(WindowOp op, int64_t axis) {
   int64_t rows = op.getLayout() == Layout::NHWC ? 1 : 2;
-  auto [down, across] = op.getWindow();
-  // With a stride, automatic padding differs from length to length.
-  bool hasFixedPads = !op->getAttr("auto_pad") || across.stride == 1;
+  WindowAxis down = op.getWindow().rows;
   return axis == rows + 1 && getShape(op->getOperand(0))[rows] == 1 &&
          down.size == 1 && down.padBefore + down.padAfter == 0 &&
-         hasFixedPads && !isa<BinaryOp>(*op);
+         !isa<BinaryOp>(*op);
 }
 
 bool qkit::takesAnySize(Operation *op, Value tensor, int64_t axis) {
@@ -35,8 +33,9 @@ bool qkit::takesAnySize(Operation *op, Value tensor, int64_t axis) {
       .Case([&](WindowOp window) {
         return axis == 0 || slidesAlongSignal(window, axis);
       })
+      // Antialiasing takes more taps the more it shrinks.
       .Case([&](ResizeOp resize) {
-        return axis != resize.getAxisAttr().getInt();
+        return axis != resize.getAxisAttr().getInt() || !resize.getAntialias();
       })
       .Case([&](BagOp bags) {
         bool hasRows = tensor == bags.getTable() || tensor == op->getResult(0);

@@ -234,9 +234,35 @@ def test_layers_along_a_signal(check, rng, element):
     dense = layer("matmul", each, (32, 20), "?x1x?x20")
     window = "{kernel = array<i64: 1, 2>, strides = array<i64: 1, 2>, ceil_mode}"
     pooled = graph.op("max_pool", [dense], dense[1], window)
-    graph.results = [pooled, graph.op("avg_pool", [dense], tensor("?x1x1x20", element))]
+    rest = "{auto_pad = #qkit.auto_pad<same_lower>, strides = array<i64: 1, 3>"
+    thinned = layer("conv", dense, (16, 1, 6, 20), "?x1x?x16", f"{rest}}}")
+    rest += ", kernel = array<i64: 1, 4>, count_pads}"
+    smoothed = graph.op("avg_pool", [dense], dense[1], rest)
+    graph.results = [
+        thinned,
+        smoothed,
+        pooled,
+        graph.op("avg_pool", [dense], tensor("?x1x1x20", element)),
+    ]
     shapes = [[(b, 1, n, 16)] for b, n in BATCHES_AND_LENGTHS if n]
     check(graph, shapes, portable=("amx", "avx512-vnni", "neon-dot"))
+
+
+def test_resizes(check, rng):
+    graph = Graph(tensor("?x3"), tensor("?"))
+    x, like = graph.inputs
+    filters = "floor", "ceil", "round_prefer_floor", "round_prefer_ceil", "linear", "cubic"
+    places = "half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "tf_half_pixel_for_nn"
+    for kind, place in itertools.product(filters, (*places, "align_corners", "asymmetric")):
+        options = (
+            f"axis = 0, filter = #qkit.filter<{kind}>, coordinates = #qkit.coordinates<{place}>"
+        )
+        options += pick(rng, "", ", exclude_outside")
+        scaled = f"{{{options}, scale = {pick(rng, 3.0, 2.0, 0.5)} : f32}}"
+        sized = f"to {graph.dim(like, 0)} {{{options}}}"
+        graph.results.append(graph.op("resize", [x], x[1], pick(rng, scaled, sized, sized)))
+    lengths = (2, 1), (14, 32), (32, 14), (3, 6), (6, 4), (7, 7), (41, 100)
+    check(graph, [[(n, 3), (m,)] for n, m in lengths])
 
 
 def test_a_library_takes_shapes(load_mlir, tmp_path, rng):

@@ -99,30 +99,30 @@ def test_another_build_of_qkit_misses(folder, command):
     assert len(entries(folder)) == 2
 
 
-def test_other_shapes_miss_but_other_batches_hit(rng, folder):
+def test_other_images_miss_but_other_batches_hit(rng, folder):
     graph = Graph()
-    model = graph.model(graph.op("Relu", graph.input("x", ["N", "W"])))
+    model = graph.model(graph.op("GlobalMaxPool", graph.input("x", ["N", 2, "H", "W"])))
     seen = []
-    for shape in (1, 3), (1, 4), (7, 3):
+    for shape in (1, 2, 3, 3), (1, 2, 3, 4), (7, 2, 3, 4):
         x = floats(rng, *shape)
-        assert_same(run(model, {"x": x})[0], np.maximum(x, 0))
+        assert_same(run(model, {"x": x})[0], x.max((2, 3), keepdims=True))
         seen.append(entries(folder))
     assert [len(found) for found in seen] == [1, 2, 2] and seen[1] == seen[2]
 
 
-def test_a_model_that_mixes_its_samples_does_not_take_another_batch(rng, folder):
+def test_a_program_that_does_not_take_the_inputs_is_passed_over(rng, folder):
     graph = Graph()
-    model = graph.model(graph.op("Transpose", graph.input("x", ["N", 3]), perm=[1, 0]))
+    model = graph.model(graph.op("Add", graph.input("x", ["N", 3]), graph.input("y", ["M", 3])))
 
-    def run_both():
-        for batch in 2, 5:
-            x = floats(rng, batch, 3)
-            assert_same(run(model, {"x": x})[0], x.T)
+    def run_all():
+        for batches in (2, 2), (5, 1), (1, 4):
+            x, y = (floats(rng, batch, 3) for batch in batches)
+            assert_same(run(model, {"x": x, "y": y})[0], x + y)
         return entries(folder)
 
-    written = run_both()
-    assert len(written) == 2
-    assert run_both() == written
+    written = run_all()
+    assert len(written) == 3
+    assert run_all() == written
 
 
 def flip(data, position):

@@ -78,6 +78,10 @@ struct ProductLayout {
   Sizes rows;
 };
 
+/// Returns the taps of each index of a resized axis that is not static, which
+/// the kernel lists in its scratch memory. For a static axis, this is 0.
+int64_t countFreeTaps(ResizeOp op);
+
 /// Returns the bytes that a kernel keeps from one phase to the next.
 Size getScratchBytes(KernelOp kernel, KernelSizes &sizes);
 
