@@ -116,6 +116,7 @@ add_qkit_library(QkitTransforms MLIR
   Dialect/Transforms/FoldThresholds.cpp
   Dialect/Transforms/FormBags.cpp
   Dialect/Transforms/FormLuts.cpp
+  Dialect/Transforms/FormSteps.cpp
   Dialect/Transforms/Fuse.cpp
   Dialect/Transforms/FuseTables.cpp
   Dialect/Transforms/ImportPasses.cpp
@@ -132,6 +133,7 @@ add_qkit_library(QkitTransforms MLIR
   Dialect/Transforms/Promote.cpp
   Dialect/Transforms/Quantize.cpp
   Dialect/Transforms/QuantizeTables.cpp
+  Dialect/Transforms/RemoveEstimators.cpp
   Dialect/Transforms/Schedule.cpp
   Dialect/Transforms/SinkReshapes.cpp
   Dialect/Transforms/Smooth.cpp

@@ -24,10 +24,14 @@ using namespace qkit;
 
 void qkit::buildPreparePipeline(OpPassManager &pm) {
   OpPassManager &model = pm.nest<FuncOp>();
+  // Before any folding, since weights have estimators too.
+  model.addPass(createRemoveEstimatorsPass());
   // Weights and biases must be constants, or dequantized ones, to be folded
   // into.
   model.addPass(createFoldConstantsPass({.keepQuantized = true}));
   model.addPass(createSimplifyMovesPass());
+  // For the constants that a broadcast had hidden.
+  model.addPass(createFoldConstantsPass({.keepQuantized = true}));
   model.addPass(createRaiseIdiomsPass());
   model.addPass(createFoldBatchNormPass());
   model.addPass(createFuseTablesPass());

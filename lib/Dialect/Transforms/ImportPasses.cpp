@@ -32,9 +32,14 @@ struct SimplifyMoves : qkit::impl::SimplifyMovesPassBase<SimplifyMoves> {
 
 struct RaiseIdioms : qkit::impl::RaiseIdiomsPassBase<RaiseIdioms> {
   void runOnOperation() override {
-    RewritePatternSet patterns(&getContext());
-    populateFormBagPatterns(patterns);
-    if (failed(applyTopDown(getOperation(), std::move(patterns))))
+    RewritePatternSet selects(&getContext());
+    populateFoldSelectPatterns(selects);
+    // A step would hide its comparison from those, so it comes afterwards.
+    RewritePatternSet idioms(&getContext());
+    populateFormBagPatterns(idioms);
+    populateFormStepPatterns(idioms);
+    if (failed(applyTopDown(getOperation(), std::move(selects))) ||
+        failed(applyTopDown(getOperation(), std::move(idioms))))
       signalPassFailure();
   }
 };

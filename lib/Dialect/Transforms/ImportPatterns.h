@@ -19,7 +19,9 @@ void populateMoveCodesPatterns(mlir::RewritePatternSet &patterns);
 void populateSinkReshapePatterns(mlir::RewritePatternSet &patterns);
 
 // Those of `qkit-raise-idioms`.
+void populateFoldSelectPatterns(mlir::RewritePatternSet &patterns);
 void populateFormBagPatterns(mlir::RewritePatternSet &patterns);
+void populateFormStepPatterns(mlir::RewritePatternSet &patterns);
 
 /// A 1-D layer works on `[N, C, L]` as images of one row, `[N, C, 1, L]`.
 inline constexpr int64_t kRowAxis = 2;

@@ -72,10 +72,7 @@ struct SinkSqueeze : OpInterfaceRewritePattern<GraphOp> {
                                 PatternRewriter &rewriter) const override {
     Value result = op->getResult(0);
     auto cannotReshape = [](Value tensor) {
-      Type element = getElementType(tensor);
-      return !isa<quant::UniformQuantizedType>(element) && !element.isF32() &&
-             !element.isSignlessInteger(32) && !element.isSignlessInteger(64) &&
-             !element.isUnsignedInteger(1);
+      return isBits(tensor) || getQuantizedAxis(getElementType(tensor));
     };
     if (!ignoresUnitAxes(op) || getShape(result).size() != 3 ||
         cannotReshape(result) ||

@@ -17,6 +17,15 @@ class Qkit_Pass<string name> : Pass<name, "::mlir::func::FuncOp"> {
 // Passes that define the model. They may change bits, and run once.
 //===----------------------------------------------------------------------===//
 
+def RemoveEstimatorsPass : Qkit_Pass<"qkit-remove-estimators"> {
+  let summary = "Remove straight-through estimators";
+  let description = [{
+    Replaces `(b - x) + x` by `b`, where `b` comes from a sign or a comparison of
+    `x`, or of what `x` was clipped from. In training this only steers gradients.
+    Taken literally, its two roundings would give `b` more than two values.
+  }];
+}
+
 def SimplifyMovesPass : Qkit_Pass<"qkit-simplify-moves"> {
   let summary = "Remove or shorten the ops that only move elements";
   let description = [{
@@ -31,14 +40,23 @@ def SimplifyMovesPass : Qkit_Pass<"qkit-simplify-moves"> {
       pool, which changes the last bits of a mean.
     - Moves of a dequantized constant are done on its codes. The result is floats
       only if no single axis has the scales.
+    - A chain of reshapes, transposes, slices and takes that changes only one
+      axis, such as a channel shuffle, becomes one `qkit.take` or `qkit.slice`.
+    - A `qkit.broadcast` sinks below pointwise ops, and goes if another operand
+      has its shape.
   }];
 }
 
 def RaiseIdiomsPass : Qkit_Pass<"qkit-raise-idioms"> {
   let summary = "Make one op of the several that exporters write for it";
   let description = [{
-    A sum or a mean of looked-up rows, which may each have a weight, becomes one
-    `qkit.gather_reduce`. That sums in another order, and so changes the last bits.
+    - A sum or a mean of looked-up rows, which may each have a weight, becomes one
+      `qkit.gather_reduce`. That sums in another order, and so changes the last
+      bits.
+    - A comparison of floats that selects floats becomes a `qkit.step`, together
+      with any casts, negations and arithmetic by scalars that follow it.
+    - A `qkit.sub` becomes a `qkit.add` if an operand is constant, or if a layer can
+      absorb the negation. That is the form which later passes fold.
   }];
 }
 
