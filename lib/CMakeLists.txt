@@ -107,6 +107,7 @@ add_qkit_library(QkitTransforms MLIR
   Dialect/Transforms/Binarize.cpp
   Dialect/Transforms/ChannelRescaler.cpp
   Dialect/Transforms/ClipRanges.cpp
+  Dialect/Transforms/ComposeMoves.cpp
   Dialect/Transforms/DescribeLayer.cpp
   Dialect/Transforms/Equalize.cpp
   Dialect/Transforms/FloatLayers.cpp
@@ -134,12 +135,13 @@ add_qkit_library(QkitTransforms MLIR
   Dialect/Transforms/Quantize.cpp
   Dialect/Transforms/QuantizeTables.cpp
   Dialect/Transforms/RemoveEstimators.cpp
+  Dialect/Transforms/Reshapes.cpp
   Dialect/Transforms/Schedule.cpp
+  Dialect/Transforms/SinkBroadcasts.cpp
   Dialect/Transforms/SinkReshapes.cpp
   Dialect/Transforms/Smooth.cpp
   Dialect/Transforms/SpecializeShapes.cpp
   Dialect/Transforms/StreamRows.cpp
-  Dialect/Transforms/UnitAxes.cpp
   Dialect/Transforms/UnsignActivations.cpp
   Dialect/Transforms/VerifyKernels.cpp
   LINK QkitReference)

@@ -5,15 +5,17 @@
 //===----------------------------------------------------------------------===//
 
 #include "ImportPatterns.h"
+#include "Reshapes.h"
 #include "Rewriting.h"
-#include "UnitAxes.h"
 
 using namespace mlir;
 using namespace qkit;
 
 static PadOp matchZeroPad(Value tensor) {
   auto pad = tensor.getDefiningOp<PadOp>();
-  return pad && pad.getBorder() == Border::Zero ? pad : nullptr;
+  return pad && pad.getBorder() == Border::Zero && pad.getSizes().empty()
+             ? pad
+             : nullptr;
 }
 
 /// Returns the `pads` with which `op` could read the input of `pad`.
@@ -85,23 +87,25 @@ static LogicalResult padAfterRecast(RecastOp op, PatternRewriter &rewriter) {
 }
 
 /// Pads the images that a 1-D window reads, rather than the signal.
-static LogicalResult padAfterUnsqueeze(ReshapeOp op,
-                                       PatternRewriter &rewriter) {
-  Value signal = matchUnsqueeze(op, kRowAxis);
+static LogicalResult padAfterUnsqueeze(ReshapeOp op, PatternRewriter &rewriter,
+                                       SizeAnalysis &analysis) {
+  Value signal = matchUnsqueeze(op, kRowAxis, analysis);
   PadOp pad = signal ? matchZeroPad(signal) : nullptr;
   if (!pad || pad.getAxis() != kRowAxis ||
       !llvm::any_of(op->getUsers(), llvm::IsaPred<ConvOp, AvgPoolOp>))
     return failure();
-  Value images = unsqueeze(rewriter, op.getLoc(), pad.getInput(), kRowAxis);
+  Value images =
+      unsqueeze(rewriter, op.getLoc(), pad.getInput(), kRowAxis, analysis);
   Value padded = recreate(rewriter, pad, images, op.getType());
   padded.getDefiningOp<PadOp>().setAxis(kRowAxis + 1);
   rewriter.replaceOp(op, padded);
   return success();
 }
 
-void qkit::populateFoldPadPatterns(RewritePatternSet &patterns) {
+void qkit::populateFoldPadPatterns(RewritePatternSet &patterns,
+                                   SizeAnalysis &analysis) {
   patterns.add(foldIntoConv);
   patterns.add(foldIntoPool);
   patterns.add(padAfterRecast);
-  patterns.add(padAfterUnsqueeze);
+  addPattern(patterns, padAfterUnsqueeze, analysis);
 }

@@ -5,8 +5,8 @@
 //===----------------------------------------------------------------------===//
 
 #include "ImportPatterns.h"
+#include "Reshapes.h"
 #include "Rewriting.h"
-#include "UnitAxes.h"
 
 #include "qkit/Dialect/IR/Origin.h"
 
@@ -49,9 +49,9 @@ static std::optional<Lookup> matchLookup(Value rows) {
 
 /// Takes a lookup's indices or weights to bags along `axis`.
 static Value makeBags(OpBuilder &builder, Location loc, Value tensor,
-                      int64_t axis) {
+                      int64_t axis, SizeAnalysis &analysis) {
   int64_t rank = std::ssize(getShape(tensor)) - 1;
-  tensor = squeeze(builder, loc, tensor, rank);
+  tensor = squeeze(builder, loc, tensor, rank, analysis);
   if (axis == rank - 1)
     return tensor;
   Shape permutation = llvm::to_vector<4>(llvm::seq(rank));
@@ -63,7 +63,8 @@ static Value makeBags(OpBuilder &builder, Location loc, Value tensor,
 /// Replaces `op`, which pools `rows` along `axis`, if those are looked up. Its
 /// result has axes of size 1 in that place.
 static LogicalResult poolLookup(PatternRewriter &rewriter, Operation *op,
-                                Value rows, int64_t axis, Pooling pooling) {
+                                Value rows, int64_t axis, Pooling pooling,
+                                SizeAnalysis &analysis) {
   std::optional<Lookup> lookup = matchLookup(rows);
   Shape shape(getShape(rows));
   if (!lookup || axis + 1 >= std::ssize(shape))
@@ -71,16 +72,17 @@ static LogicalResult poolLookup(PatternRewriter &rewriter, Operation *op,
   // A weighted mean is a sum, divided by a length that must be known.
   int64_t length = shape[axis];
   bool dividesLater = lookup->weights && pooling == Pooling::Mean;
-  if (dividesLater && length == kDynamic)
+  if (dividesLater && length < 1)
     return failure();
 
   // The lookup's node is what has a table to exclude, and an index to blame.
   Location loc = joinOrigins(lookup->op, op);
   SmallVector<Value> operands = {
       lookup->op.getTable(),
-      makeBags(rewriter, loc, lookup->op.getIndices(), axis)};
+      makeBags(rewriter, loc, lookup->op.getIndices(), axis, analysis)};
   if (lookup->weights)
-    operands.push_back(makeBags(rewriter, loc, lookup->weights, axis));
+    operands.push_back(
+        makeBags(rewriter, loc, lookup->weights, axis, analysis));
   shape.erase(shape.begin() + axis);
   auto type = RankedTensorType::get(shape, rewriter.getF32Type());
   Value result = recreate(rewriter, lookup->op, operands, type);
@@ -91,36 +93,39 @@ static LogicalResult poolLookup(PatternRewriter &rewriter, Operation *op,
     result = MulOp::create(
         rewriter, loc, type, result,
         createFloats(rewriter, loc, {}, 1 / static_cast<float>(length)));
-  while (getShape(result).size() < getShape(op->getResult(0)).size())
-    result = unsqueeze(rewriter, loc, result, axis);
-  rewriter.replaceOp(op, result);
+  rewriter.replaceOp(
+      op, reshapeLike(rewriter, loc, result, op->getResult(0), analysis));
   return success();
 }
 
-static LogicalResult formFromReduce(ReduceOp op, PatternRewriter &rewriter) {
+static LogicalResult formFromReduce(ReduceOp op, PatternRewriter &rewriter,
+                                    SizeAnalysis &analysis) {
   bool isMean = op.getCombiner() == Combiner::Mean;
   if (!isMean && op.getCombiner() != Combiner::Sum)
     return failure();
   return poolLookup(rewriter, op, op.getInput(), op.getAxis(),
-                    isMean ? Pooling::Mean : Pooling::Sum);
+                    isMean ? Pooling::Mean : Pooling::Sum, analysis);
 }
 
 /// The importer makes a pool of a mean along a sequence, or along the rows of
 /// images.
-static LogicalResult formFromPool(AvgPoolOp op, PatternRewriter &rewriter) {
+static LogicalResult formFromPool(AvgPoolOp op, PatternRewriter &rewriter,
+                                  SizeAnalysis &analysis) {
   if (!isFloat(op) || op.getAutoPad() || *llvm::max_element(op.getPads()) > 0)
     return failure();
-  if (Value rows = matchUnsqueeze(op.getInput(), kRowAxis);
+  if (Value rows = matchUnsqueeze(op.getInput(), kRowAxis, analysis);
       rows && !op.getKernel() && op.getLayout() == Layout::NHWC)
-    return poolLookup(rewriter, op, rows, /*axis=*/1, Pooling::Mean);
+    return poolLookup(rewriter, op, rows, /*axis=*/1, Pooling::Mean, analysis);
   Shape column = {getShape(op.getInput())[kRowAxis], 1};
   if (op.getLayout() != Layout::NCHW || op.getKernel() != ArrayRef(column) ||
       op.getStrides().back() != 1)
     return failure();
-  return poolLookup(rewriter, op, op.getInput(), kRowAxis, Pooling::Mean);
+  return poolLookup(rewriter, op, op.getInput(), kRowAxis, Pooling::Mean,
+                    analysis);
 }
 
-void qkit::populateFormBagPatterns(RewritePatternSet &patterns) {
-  patterns.add(formFromReduce);
-  patterns.add(formFromPool);
+void qkit::populateFormBagPatterns(RewritePatternSet &patterns,
+                                   SizeAnalysis &analysis) {
+  addPattern(patterns, formFromReduce, analysis);
+  addPattern(patterns, formFromPool, analysis);
 }

@@ -21,11 +21,17 @@ using namespace qkit;
 namespace {
 struct SimplifyMoves : qkit::impl::SimplifyMovesPassBase<SimplifyMoves> {
   void runOnOperation() override {
-    RewritePatternSet patterns(&getContext());
-    populateFoldPadPatterns(patterns);
-    populateMoveCodesPatterns(patterns);
-    populateSinkReshapePatterns(patterns);
-    if (failed(applyTopDown(getOperation(), std::move(patterns))))
+    SizeAnalysis analysis;
+    RewritePatternSet sinking(&getContext());
+    populateFoldPadPatterns(sinking, analysis);
+    populateMoveCodesPatterns(sinking);
+    populateSinkBroadcastPatterns(sinking, analysis);
+    populateSinkReshapePatterns(sinking, analysis);
+    // These would hide a squeeze from those, so they come afterwards.
+    RewritePatternSet composing(&getContext());
+    populateComposeMovePatterns(composing, analysis);
+    if (failed(applyTopDown(getOperation(), std::move(sinking), &analysis)) ||
+        failed(applyTopDown(getOperation(), std::move(composing), &analysis)))
       signalPassFailure();
   }
 };
@@ -35,11 +41,12 @@ struct RaiseIdioms : qkit::impl::RaiseIdiomsPassBase<RaiseIdioms> {
     RewritePatternSet selects(&getContext());
     populateFoldSelectPatterns(selects);
     // A step would hide its comparison from those, so it comes afterwards.
+    SizeAnalysis analysis;
     RewritePatternSet idioms(&getContext());
-    populateFormBagPatterns(idioms);
+    populateFormBagPatterns(idioms, analysis);
     populateFormStepPatterns(idioms);
     if (failed(applyTopDown(getOperation(), std::move(selects))) ||
-        failed(applyTopDown(getOperation(), std::move(idioms))))
+        failed(applyTopDown(getOperation(), std::move(idioms), &analysis)))
       signalPassFailure();
   }
 };

@@ -15,12 +15,15 @@ namespace qkit {
 
 /// Applies `patterns` and all folders from the inputs towards the results, so
 /// that a change travels through a deep model in one sweep.
-inline LogicalResult applyTopDown(FuncOp function,
-                                  mlir::RewritePatternSet &&patterns) {
+inline LogicalResult
+applyTopDown(FuncOp function, mlir::RewritePatternSet &&patterns,
+             mlir::RewriterBase::Listener *listener = nullptr) {
   return mlir::applyPatternsGreedily(
       function, std::move(patterns),
-      mlir::GreedyRewriteConfig().setUseTopDownTraversal().setMaxIterations(
-          mlir::GreedyRewriteConfig::kNoLimit));
+      mlir::GreedyRewriteConfig()
+          .setUseTopDownTraversal()
+          .setListener(listener)
+          .setMaxIterations(mlir::GreedyRewriteConfig::kNoLimit));
 }
 
 /// Creates a copy of `op` with other operands and another result type. It keeps

@@ -13,8 +13,8 @@
 //===----------------------------------------------------------------------===//
 
 #include "ImportPatterns.h"
+#include "Reshapes.h"
 #include "Rewriting.h"
-#include "UnitAxes.h"
 
 #include "llvm/ADT/SmallPtrSet.h"
 
@@ -48,8 +48,8 @@ static bool comesFromImages(Value tensor) {
 }
 
 /// Returns the images of one row that `signal` was squeezed from, or null.
-static Value matchImages(Value signal) {
-  Value images = matchSqueeze(signal, kRowAxis);
+static Value matchImages(Value signal, SizeAnalysis &analysis) {
+  Value images = matchSqueeze(signal, kRowAxis, analysis);
   return images && comesFromImages(images) ? images : Value();
 }
 
@@ -60,37 +60,38 @@ static RankedTensorType getImagesType(Value signal) {
 }
 
 static void replaceBySqueeze(PatternRewriter &rewriter, Operation *op,
-                             Value images) {
-  rewriter.replaceOp(op, squeeze(rewriter, op->getLoc(), images, kRowAxis));
+                             Value images, SizeAnalysis &analysis) {
+  rewriter.replaceOp(
+      op, squeeze(rewriter, op->getLoc(), images, kRowAxis, analysis));
 }
 
 namespace {
 struct SinkSqueeze : OpInterfaceRewritePattern<GraphOp> {
-  using OpInterfaceRewritePattern::OpInterfaceRewritePattern;
+  SinkSqueeze(MLIRContext *context, SizeAnalysis &analysis)
+      : OpInterfaceRewritePattern(context), analysis(analysis) {}
 
   LogicalResult matchAndRewrite(GraphOp op,
                                 PatternRewriter &rewriter) const override {
     Value result = op->getResult(0);
-    auto cannotReshape = [](Value tensor) {
-      return isBits(tensor) || getQuantizedAxis(getElementType(tensor));
-    };
+    auto isSignal = [&](Value data) { return matchImages(data, analysis); };
     if (!ignoresUnitAxes(op) || getShape(result).size() != 3 ||
-        cannotReshape(result) ||
-        llvm::any_of(getDataOperands(op), cannotReshape) ||
-        llvm::none_of(getDataOperands(op), matchImages))
+        !canReshape(result) || !llvm::all_of(getDataOperands(op), canReshape) ||
+        llvm::none_of(getDataOperands(op), isSignal))
       return failure();
 
     SmallVector<Value> operands(op->getOperands());
     for (auto [data, operand] : llvm::zip_first(getDataOperands(op), operands))
       if (int64_t rank = std::ssize(getShape(data)); rank > 1)
-        operand = unsqueeze(rewriter, op.getLoc(), data, rank - 1);
+        operand = unsqueeze(rewriter, op.getLoc(), data, rank - 1, analysis);
     Value images = recreate(rewriter, op, operands, getImagesType(result));
     if (auto alongAxis = images.getDefiningOp<AxisOp>();
         alongAxis && alongAxis.getAxis() == kRowAxis)
       alongAxis.setAxis(kRowAxis + 1);
-    replaceBySqueeze(rewriter, op, images);
+    replaceBySqueeze(rewriter, op, images, analysis);
     return success();
   }
+
+  SizeAnalysis &analysis;
 };
 } // namespace
 
@@ -103,8 +104,9 @@ static Value createGlobalPool(OpBuilder &builder, ReduceOp op, Value images) {
 }
 
 /// Unlike a reduce, a pool can run on codes.
-static LogicalResult poolSignal(ReduceOp op, PatternRewriter &rewriter) {
-  Value images = matchImages(op.getInput());
+static LogicalResult poolSignal(ReduceOp op, PatternRewriter &rewriter,
+                                SizeAnalysis &analysis) {
+  Value images = matchImages(op.getInput(), analysis);
   bool isMean = op.getCombiner() == Combiner::Mean;
   if (!images || !isFloat(images) || op.getAxis() != kRowAxis ||
       (!isMean && op.getCombiner() != Combiner::Max) ||
@@ -112,28 +114,25 @@ static LogicalResult poolSignal(ReduceOp op, PatternRewriter &rewriter) {
     return failure();
   replaceBySqueeze(rewriter, op,
                    isMean ? createGlobalPool<AvgPoolOp>(rewriter, op, images)
-                          : createGlobalPool<MaxPoolOp>(rewriter, op, images));
+                          : createGlobalPool<MaxPoolOp>(rewriter, op, images),
+                   analysis);
   return success();
 }
 
-static LogicalResult cancelReshapes(ReshapeOp op, PatternRewriter &rewriter) {
-  Value input = op.getInput();
-  for (int64_t axis : llvm::seq(kLargestRank)) {
-    Value source = matchUnsqueeze(op, axis) ? matchSqueeze(input, axis)
-                   : matchSqueeze(op, axis) ? matchUnsqueeze(input, axis)
-                                            : Value();
-    if (source) {
-      rewriter.replaceOp(op, source);
-      return success();
-    }
-  }
-  return failure();
+static LogicalResult mergeReshapes(ReshapeOp op, PatternRewriter &rewriter,
+                                   SizeAnalysis &analysis) {
+  if (!op.getInput().getDefiningOp<ReshapeOp>() || !canReshape(op))
+    return failure();
+  rewriter.replaceOp(
+      op, reshapeLike(rewriter, op.getLoc(), op.getInput(), op, analysis));
+  return success();
 }
 
-void qkit::populateSinkReshapePatterns(RewritePatternSet &patterns) {
+void qkit::populateSinkReshapePatterns(RewritePatternSet &patterns,
+                                       SizeAnalysis &analysis) {
   // A batch norm becomes pointwise ops.
   BatchNormOp::getCanonicalizationPatterns(patterns, patterns.getContext());
-  patterns.add<SinkSqueeze>(patterns.getContext());
-  patterns.add(poolSignal, /*benefit=*/2);
-  patterns.add(cancelReshapes);
+  patterns.add<SinkSqueeze>(patterns.getContext(), analysis);
+  addPattern(patterns, poolSignal, analysis, /*benefit=*/2);
+  addPattern(patterns, mergeReshapes, analysis);
 }
