@@ -11,6 +11,11 @@
 
 #include "qkit/Schedule/TensorCores.h"
 
+#include "llvm/ADT/Sequence.h"
+
+#include <algorithm>
+#include <cmath>
+
 using namespace qkit;
 using enum Algorithm;
 
@@ -102,11 +107,18 @@ static SmallVector<Algorithm> findExactAlgorithms(const Layer &layer,
   llvm_unreachable("the last tier computes any layer");
 }
 
-Schedule qkit::chooseSchedule(const Layer &layer, const Target &target,
-                              ArrayRef<Schedule> preferred) {
+static double countSamples(const Layer &layer) {
+  return static_cast<double>(layer.lines) / static_cast<double>(layer.height);
+}
+
+ScheduleChoice qkit::findSchedules(const Layer &layer, const Target &target,
+                                   ArrayRef<Schedule> preferred) {
   SmallVector<Algorithm> algorithms = findExactAlgorithms(layer, target);
-  if (target.isGpu() && !getStepTraits(algorithms.front()).usesTensorCores)
-    return chooseThreadTile(layer, algorithms.front());
+  if (target.isGpu() && !getStepTraits(algorithms.front()).usesTensorCores) {
+    // These have no cost model, and at most two packings.
+    Schedule tile = chooseThreadTile(layer, algorithms.front());
+    return {tile, tile, 0, 0, layer.weights.size()};
+  }
 
   // On tensor cores, most of a schedule shapes the packing.
   auto estimateLike = [&](const Schedule &other) {
@@ -118,19 +130,49 @@ Schedule qkit::chooseSchedule(const Layer &layer, const Target &target,
       target.isGpu()
           ? estimateLike(chooseTensorCoreTiles(layer, target, algorithms))
           : findCheapest(layer, target, algorithms);
-  Estimate shared;
+  Estimate sharing;
   for (const Schedule &other : preferred)
     if (llvm::is_contained(algorithms, other.algorithm))
-      shared.keepIfCheaper(estimateLike(other));
-  constexpr double kMostSlowdown = 1.2;
-  return (shared.cycles <= best.cycles * kMostSlowdown ? shared : best)
-      .schedule;
+      sharing.keepIfCheaper(estimateLike(other));
+  if (std::isinf(sharing.cycles))
+    sharing = best;
+  double samples = target.isGpu() ? 1 : countSamples(layer);
+  return {best.schedule, sharing.schedule, best.cycles * samples,
+          sharing.cycles * samples, layer.weights.size()};
+}
+
+std::vector<Schedule> qkit::chooseSchedules(ArrayRef<ScheduleChoice> choices) {
+  constexpr double kMostSlowdown = 0.1;
+  double spareCycles = 0;
+  std::vector<Schedule> schedules;
+  for (const ScheduleChoice &choice : choices) {
+    spareCycles += kMostSlowdown * choice.fastestCycles;
+    schedules.push_back(choice.fastest);
+  }
+
+  // The layers that lose least for each weight come first.
+  auto getLoss = [&](size_t layer) {
+    return choices[layer].sharingCycles - choices[layer].fastestCycles;
+  };
+  auto layers = llvm::to_vector(llvm::seq(choices.size()));
+  std::ranges::sort(layers, {}, [&](size_t layer) {
+    return std::pair(getLoss(layer) /
+                         static_cast<double>(choices[layer].weightCount),
+                     layer);
+  });
+  for (size_t layer : layers) {
+    if (getLoss(layer) > spareCycles)
+      continue;
+    spareCycles -= getLoss(layer);
+    schedules[layer] = choices[layer].sharing;
+  }
+  return schedules;
 }
 
 double qkit::estimateCycles(const Layer &layer, const Target &target) {
   return findCheapest(layer, target, findExactAlgorithms(layer, target))
              .cycles *
-         static_cast<double>(layer.lines) / static_cast<double>(layer.height);
+         countSamples(layer);
 }
 
 static constexpr int64_t kLargestClass = 1 << 16;

@@ -9,6 +9,8 @@
 
 #include "qkit/Schedule/Algorithm.h"
 
+#include <vector>
+
 namespace qkit {
 
 /// `#qkit.schedule` describes these fields.
@@ -19,13 +21,24 @@ struct Schedule {
   int64_t splits = 1, slots = 3, stageBytes = 64;
 };
 
-/// Returns the fastest schedule known that computes `layer` exactly. Or, if
-/// that costs little, one that packs the weights as one of `preferred` does.
-Schedule chooseSchedule(const Layer &layer, const Target &target,
-                        ArrayRef<Schedule> preferred);
+/// Two schedules that compute a layer exactly, and their estimated cycles.
+struct ScheduleChoice {
+  /// The second is the fastest that packs the weights as a preferred one does,
+  /// so that they can be shared. If there is none, it is the first.
+  Schedule fastest, sharing;
+  double fastestCycles, sharingCycles;
+  int64_t weightCount;
+};
 
-/// Returns the cycles that the whole of `layer` should take with that schedule,
-/// on one core of a CPU.
+ScheduleChoice findSchedules(const Layer &layer, const Target &target,
+                             ArrayRef<Schedule> preferred);
+
+/// Takes the choices of all layers of a model. As many weights are shared as
+/// leave the model at most a tenth slower than it could be.
+std::vector<Schedule> chooseSchedules(ArrayRef<ScheduleChoice> choices);
+
+/// Returns the cycles that the whole of `layer` should take with its fastest
+/// schedule, on one core of a CPU.
 double estimateCycles(const Layer &layer, const Target &target);
 
 /// Fails, saying why, unless a kernel can have the schedule's tile and task.

@@ -72,21 +72,26 @@ struct ScheduleKernels : qkit::impl::SchedulePassBase<ScheduleKernels> {
                                         function, *found, sizes)));
     int64_t samples = countUsualSamples(*found, getChunk(function), batch);
 
+    SmallVector<KernelOp> open;
+    std::vector<ScheduleChoice> choices;
     for (KernelOp kernel : function.getOps<KernelOp>()) {
       auto op = dyn_cast_if_present<LayerOp>(kernel.getAnchor());
       if (!op)
         continue;
       Layer layer = describeLayer(op, sizes, samples);
       ScheduleAttr given = kernel.getScheduleAttr();
-      if (!given)
-        kernel.setScheduleAttr(ScheduleAttr::get(
-            &getContext(),
-            chooseSchedule(layer, *found, getPreferred(kernel))));
-      else if (llvm::Error error =
-                   checkAlgorithm(given.getAlgorithm(), layer, *found))
+      if (!given) {
+        open.push_back(kernel);
+        choices.push_back(findSchedules(layer, *found, getPreferred(kernel)));
+      } else if (llvm::Error error =
+                     checkAlgorithm(given.getAlgorithm(), layer, *found)) {
         return kernel.emitOpError("cannot keep its schedule: ")
                << llvm::toString(std::move(error));
+      }
     }
+    for (auto [kernel, schedule] :
+         llvm::zip_equal(open, chooseSchedules(choices)))
+      kernel.setScheduleAttr(ScheduleAttr::get(&getContext(), schedule));
     function->removeAttr(kPreferredAttr);
     return success();
   }

@@ -29,13 +29,20 @@ func.func @model(%x: !x) -> !x attributes {
   return %2 : !x
 }
 
+// The model may lose a tenth, which is enough for the small layer alone.
 // CHECK-LABEL: @much_slower
 // CHECK: #qkit.schedule<{{pairs|short_sums}},
-func.func @much_slower(%x: tensor<1x1x48x64x!u8>) -> !x
-    attributes {qkit.preferred = {layer = [#widened]}} {
-  %w = qkit.constant dense<1> : tensor<64x64xi8> as tensor<64x64x!s8>
-  %b = qkit.constant dense<0> : tensor<64xi32>
-  %0 = qkit.matmul %x, %w, %b : (tensor<1x1x48x64x!u8>, tensor<64x64x!s8>, tensor<64xi32>) -> !x
-      loc("layer"("MatMul"("y")))
-  return %0 : !x
+// CHECK: #qkit.schedule<widened,
+func.func @much_slower(%x: tensor<1x1x48x64x!u8>) -> (tensor<1x1x48x1024xf32>, !x)
+    attributes {qkit.preferred = {large = [#widened], small = [#widened]}} {
+  %w = qkit.constant dense<1> : tensor<64x1024xi8> as tensor<64x1024x!s8>
+  %b = qkit.constant dense<0> : tensor<1024xi32>
+  %0 = qkit.matmul %x, %w, %b
+      : (tensor<1x1x48x64x!u8>, tensor<64x1024x!s8>, tensor<1024xi32>) -> tensor<1x1x48x1024xf32>
+      loc("large"("MatMul"("y")))
+  %v = qkit.constant dense<1> : tensor<64x64xi8> as tensor<64x64x!s8>
+  %c = qkit.constant dense<0> : tensor<64xi32>
+  %1 = qkit.matmul %x, %v, %c : (tensor<1x1x48x64x!u8>, tensor<64x64x!s8>, tensor<64xi32>) -> !x
+      loc("small"("MatMul"("z")))
+  return %0, %1 : tensor<1x1x48x1024xf32>, !x
 }

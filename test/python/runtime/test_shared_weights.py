@@ -23,7 +23,7 @@ def convolution(rng, channels, outputs, is_quantized):
 def measure_growth(model, channels):
     """Returns the megabytes that four more programs add to a session."""
     session, held = qkit.Session(model, threads=1), []
-    for side in range(4, 9):
+    for side in range(5, 10):
         session.run(None, {"x": np.zeros((1, channels, side, side), np.float32)})
         held.append(read_megabytes("RssAnon"))
     return held[-1] - held[0]

@@ -388,8 +388,8 @@ def SchedulePass : Qkit_Pass<"qkit-schedule"> {
     is proved to be exact for the weights.
 
     The function's `qkit.preferred` lists, by node, the schedules that the model
-    has at other shapes. A layer packs its weights as one of those does, unless
-    that is much slower, so that the programs can share them.
+    has at other shapes. Layers pack their weights as those do, so that programs
+    can share them, as far as that leaves the model at most a tenth slower.
   }];
   let options = [
     Option<"target", "target", "std::string", "\"cpu\"", "The target's name">,
