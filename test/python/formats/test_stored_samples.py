@@ -31,13 +31,20 @@ def test_other_kinds_of_model_of_version_1_give_the_bytes_that_they_gave(kind, t
 # `1/x`. `NAME-static.qkit` is the same graph at the first shape. Release 0.1.0 wrote `ops-1`.
 OP_SAMPLES = sorted(SAMPLES.glob("ops-*/*.qkit"))
 
-OPS_OF_VERSION_1 = """
+# The ops that each version added or changed.
+OPS = {
+    1: """
     add avg_pool batch_matmul batch_norm binarize_activations binarize_activations_grad
     binarize_weights binary_conv binary_matmul cast clip concat constant conv dequantize div
     gather_reduce integer iota lut math matmul max_pool minimum mul pack_bits pad quantize recast
     reduce relu relu_grad requantize reshape resize rowwise_dequantize rowwise_quantize sigmoid sign
     slice softmax sparse_lengths_reduce step take transpose
-"""
+    """,
+    2: """
+    broadcast compare cumsum dim from_sizes gather iota pad require reshape resize scatter select
+    size slice sub
+    """,
+}
 
 
 @pytest.mark.parametrize("target", ["reference", "cpu"])
@@ -52,12 +59,13 @@ def test_every_op_gives_the_bytes_that_it_gave(path, target):
                 assert_same(actual, stored[key], key)
 
 
-def test_the_samples_hold_every_op_of_version_1():
+@pytest.mark.parametrize("version", OPS)
+def test_the_samples_hold_every_op(version):
     # Loading would upgrade the ops, so this looks for their names among the bytecode's strings.
-    files = [path.read_bytes() for path in SAMPLES.glob("ops-1/*.qkit")]
-    assert {content[:16] for content in files} == {b"QKITMODL" + (1).to_bytes(8, "little")}
+    files = [path.read_bytes() for path in SAMPLES.glob(f"ops-{version}/*.qkit")]
+    assert {content[:16] for content in files} == {b"QKITMODL" + version.to_bytes(8, "little")}
     strings = {string for content in files for string in content.split(b"\0")}
-    assert [op for op in OPS_OF_VERSION_1.split() if op.encode() not in strings] == []
+    assert [op for op in OPS[version].split() if op.encode() not in strings] == []
 
 
 @pytest.mark.parametrize("version", [1, 2, 3])
