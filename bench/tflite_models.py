@@ -14,7 +14,7 @@ from onnx import helper, numpy_helper
 from onnx.reference import ReferenceEvaluator
 
 from bench import data, metrics
-from qkit._tflite.graph import Node, Slot
+from qkit._tflite.graph import Node, TensorDecl
 from qkit._tflite.reading import read_graph
 
 OPSET = 13
@@ -83,7 +83,7 @@ class _Writer:
         elif activation != "NONE":
             raise data.UnavailableError(f"cannot convert the activation of {node}")
 
-    def _conv(self, node: Node, x: Slot, weights: NDArray[Any], bias: Slot, result: str) -> None:
+    def _conv(self, node: Node, x: TensorDecl, weights: NDArray[Any], bias: TensorDecl, result: str) -> None:
         source, pads = self._padded.get(x.name, (x.name, [0, 0, 0, 0]))
         groups = len(weights) if node.op_type == "DEPTHWISE_CONV_2D" else 1
         inputs = [source, weights, _values(bias)]
@@ -101,10 +101,10 @@ class _Writer:
         return name
 
 
-def _values(slot: Slot) -> NDArray[Any]:
-    if slot.values is None:
-        raise data.UnavailableError(f"cannot convert {slot.name}, which is no float constant")
-    return slot.values
+def _values(decl: TensorDecl) -> NDArray[Any]:
+    if decl.values is None:
+        raise data.UnavailableError(f"cannot convert {decl.name}, which is no float constant")
+    return decl.values
 
 
 def _strides(node: Node) -> list[int]:

@@ -113,6 +113,8 @@ add_qkit_library(QkitTransforms MLIR
   Dialect/Transforms/FloatLayers.cpp
   Dialect/Transforms/FoldBatchNorm.cpp
   Dialect/Transforms/FoldConstants.cpp
+  Dialect/Transforms/FoldGathers.cpp
+  Dialect/Transforms/Folding.cpp
   Dialect/Transforms/FoldPads.cpp
   Dialect/Transforms/FoldThresholds.cpp
   Dialect/Transforms/FormBags.cpp

@@ -25,14 +25,15 @@ ONNX_PAGE = """\
 # ONNX ops
 
 qkit reads opsets {first} to {last}, and gives each op the meaning of the model's opset. One error
-lists every node that it cannot import, and an attribute that it does not know is refused by name.
+lists each op that it cannot import, with a count and up to three names. An attribute that it does
+not know is refused by name. A model's own functions are inlined.
 
 - A tensor is *computed* if it depends on the values of an input. Arithmetic on such tensors
   depends on [their type](python.md#element-types), and there is none in float64.
-- *Constants and shapes* are worked out at import. A shape may hold
-  [symbolic sizes](python.md#shapes).
+- Constants and shapes are worked out at import, with the same arithmetic. Sizes, pads and bounds
+  may be [symbolic](python.md#shapes), but not computed.
 - The ops on codes have [limits of their own](quantized-models.md).
-- There are no strings, sequences or optionals. Only the ports of a table's bags may be empty.
+- There are no strings, sequences or optionals.
 - The only Loop is [that of `torch.nn.EmbeddingBag`](python.md#models-with-tables).
 
 | Op | Limits and notes |

@@ -6,10 +6,10 @@
 
 #include "qkit/Engine/GraphBuilder.h"
 
-#include "qkit/Dialect/IR/SizeAnalysis.h"
 #include "qkit/Pipelines/Pipelines.h"
 
 #include "mlir/IR/Verifier.h"
+#include "llvm/ADT/StringExtras.h"
 
 using namespace mlir;
 using namespace qkit;
@@ -66,11 +66,23 @@ DictionaryAttr GraphBuilder::describePort(StringRef name,
   return attributes.getDictionary(builder.getContext());
 }
 
-Expected<Value> GraphBuilder::keepIf(bool isValid, Operation *op) {
-  if (isValid)
-    return op->getResult(0);
+void GraphBuilder::erase(Operation *op) {
+  static_cast<RewriterBase::Listener &>(analysis).notifyOperationErased(op);
   op->erase();
-  return ir.takeError();
+}
+
+/// Some exporters call every dimension "?" or "None". So beyond the batch, a
+/// name is trusted only if it is a proper one, and its input has it once.
+static SmallVector<std::string> getTrustedNames(ArrayRef<std::string> names) {
+  auto isLetter = [](char c) {
+    return llvm::isAlnum(c) || c == '_' || !llvm::isASCII(c);
+  };
+  SmallVector<std::string> trusted(names);
+  for (std::string &name : llvm::drop_begin(trusted, !trusted.empty()))
+    if (name.empty() || name == "None" || llvm::isDigit(name.front()) ||
+        !llvm::all_of(name, isLetter) || llvm::count(names, name) > 1)
+      name.clear();
+  return trusted;
 }
 
 Expected<Value> GraphBuilder::addInput(StringRef name, StringRef dtype,
@@ -88,13 +100,18 @@ Expected<Value> GraphBuilder::addInput(StringRef name, StringRef dtype,
   if (!type || failed(verifyTensorType(type, emit)))
     return ir.takeError();
   inputAttributes.push_back(describePort(name, dimNames));
-  return function.front().addArgument(type, loc);
+  Value input = function.front().addArgument(type, loc);
+  analysis.addInput(input, getTrustedNames(dimNames));
+  dependences[input] = Dependence::Elements;
+  return input;
 }
 
-void GraphBuilder::requireSameSize(unsigned input, ArrayRef<int64_t> axes) {
-  NamedAttrList attributes(inputAttributes[input]);
-  attributes.set(kSameSizeAttr, builder.getDenseI64ArrayAttr(axes));
-  inputAttributes[input] = attributes.getDictionary(builder.getContext());
+void GraphBuilder::fixBatch(Value input, int64_t size) {
+  for (auto [other, otherSize] : fixedBatches)
+    if (otherSize == size)
+      std::ignore = analysis.requireEqual(analysis.getSizes(input).front(),
+                                          analysis.getSizes(other).front());
+  fixedBatches.emplace_back(input, size);
 }
 
 void GraphBuilder::setMetadata(
@@ -120,61 +137,149 @@ Expected<Value> GraphBuilder::addConstant(const Tensor &values,
   if (!element)
     return ir.takeError();
   auto op = ConstantOp::create(builder, values, element);
-  return keepIf(succeeded(verify(op)), op);
+  if (succeeded(verify(op)))
+    return op.getResult();
+  erase(op);
+  return ir.takeError();
+}
+
+Type GraphBuilder::chooseElement(OperationName op, ValueRange operands,
+                                 const std::optional<Element> &given) {
+  if (given)
+    return std::visit([&](const auto &form) { return convert(form); }, *given);
+  if (operands.empty())
+    return builder.getI64Type();
+  if (op.getTypeID() == TypeID::get<DequantizeOp>())
+    return builder.getF32Type();
+  if (op.getTypeID() == TypeID::get<CompareOp>())
+    return builder.getIntegerType(1, /*isSigned=*/false);
+  return getElementType(op.getTypeID() == TypeID::get<SelectOp>()
+                            ? operands.back()
+                            : operands.front());
+}
+
+/// Returns the shape of a reshape in numbers alone, if 0 and one -1 can say it.
+static std::optional<Shape> abbreviate(ArrayRef<Size> input,
+                                       ArrayRef<Size> result) {
+  Shape shape;
+  for (auto [axis, size] : llvm::enumerate(result)) {
+    if (size == 0)
+      return std::nullopt;
+    bool isCopied = axis < input.size() && size == input[axis];
+    shape.push_back(size.isStatic() ? size.getStatic() : isCopied ? 0 : -1);
+  }
+  return llvm::count(shape, -1) <= 1 ? std::optional(shape) : std::nullopt;
+}
+
+void GraphBuilder::setSizes(SizedOp op, ArrayRef<Size> sizes) {
+  auto reshape = dyn_cast<ReshapeOp>(*op);
+  if (reshape &&
+      analysis.relyOnEqual(multiply(analysis.getSizes(reshape.getInput())),
+                           multiply(sizes))) {
+    auto result = llvm::map_to_vector<4>(
+        sizes, [&](const Size &size) { return analysis.simplify(size); });
+    if (auto shape = abbreviate(analysis.getSizes(reshape.getInput()), result))
+      return reshape.setShape(*shape);
+  }
+  analysis.setSizeOperands(builder, op, sizes);
+}
+
+/// Returns the result of `op`, or what it folds to.
+FailureOr<Value> GraphBuilder::fold(GraphOp op, Dependence dependence) {
+  Value result = op->getResult(0);
+  if (dependence != Dependence::None) {
+    Value folded = folder.fold(builder, op);
+    return folded ? folded : result;
+  }
+  // Broadcasting lets a small file ask for any amount of memory.
+  constexpr int64_t kMostComputed = int64_t{1} << 28;
+  int64_t count = countElements(getShape(result));
+  if (count > kMostComputed &&
+      llvm::all_of(getDataOperands(op), [&](Value operand) {
+        return countElements(getShape(operand)) < count;
+      }))
+    return emitError(op.getLoc(), "qkit does not compute a constant result as "
+                                  "large as ")
+           << formatShape(getShape(result));
+  if (!SizeFolder::mayHoldSizes(result))
+    return result;
+  if (isFloat(result)) {
+    folder.fold(builder, op);
+    return result;
+  }
+  FailureOr<Tensor> values = evaluateConstant(result);
+  if (failed(values))
+    return failure();
+  return ConstantOp::create(builder, *values, getElementType(result))
+      .getResult();
 }
 
 Expected<Value> GraphBuilder::addOp(StringRef name, ValueRange operands,
+                                    const std::optional<Sizes> &sizes,
                                     const Attributes &attributes,
                                     const std::optional<Element> &given) {
   OperationState state(builder.getLoc(), ("qkit." + name).str());
-  if (!state.name.hasInterface<GraphOp>() || operands.empty())
-    return makeError("'{0}' is not an op with operands",
+  if (!state.name.hasInterface<GraphOp>() ||
+      (sizes ? !state.name.hasInterface<SizedOp>() : operands.empty()))
+    return makeError("'{0}' is not an op with such operands",
                      state.name.getStringRef());
-
-  Type element = getElementType(operands.front());
-  if (given)
-    element =
-        std::visit([&](const auto &form) { return convert(form); }, *given);
-  else if (state.name.getTypeID() == TypeID::get<DequantizeOp>())
-    element = builder.getF32Type();
-  else if (state.name.getTypeID() == TypeID::get<CompareOp>())
-    element = builder.getIntegerType(1, /*isSigned=*/false);
-  else if (state.name.getTypeID() == TypeID::get<SelectOp>())
-    element = getElementType(operands.back());
+  Type element = chooseElement(state.name, operands, given);
   if (!element)
     return ir.takeError();
 
   // The first operand's shape stands in until the op has inferred its own.
-  if (Value like = operands.back();
-      name == "iota" || (name == "resize" && operands.size() == 2)) {
-    int64_t axis =
-        name == "iota" ? std::get<int64_t>(attributes.at("axis")) : 0;
-    state.addOperands(operands.drop_back());
-    if (getShape(like)[axis] == kDynamic)
-      state.addOperands(DimOp::create(builder, like, axis).getResult());
-    state.addAttribute("size", builder.getI64IntegerAttr(getShape(like)[axis]));
-  } else {
-    state.addOperands(operands);
-  }
-  state.addTypes(state.name.getTypeID() == TypeID::get<IotaOp>()
-                     ? RankedTensorType::get(kDynamic, element)
-                     : withElementType(operands.front(), element));
+  state.addOperands(operands);
+  state.addTypes(operands.empty() ? RankedTensorType::get(kDynamic, element)
+                                  : withElementType(operands.front(), element));
   if (state.name.getTypeID() == TypeID::get<BinarizeActivationsGradOp>())
     state.addTypes(operands.drop_front().take_front(2).getTypes());
   for (const auto &[key, value] : attributes)
-    if (Attribute attribute = convert(state.name, key, value);
-        attribute && name != "iota")
-      state.addAttribute(key, attribute == builder.getI64IntegerAttr(kDynamic)
-                                  ? builder.getI64IntegerAttr(kDynamic + 1)
-                                  : attribute);
+    if (Attribute attribute = convert(state.name, key, value))
+      state.addAttribute(key, attribute);
   if (failed(state.name.verifyInherentAttrs(
           state.attributes, [&] { return builder.emitError(); })))
     return ir.takeError();
 
   auto op = cast<GraphOp>(builder.create(state));
-  return keepIf(succeeded(op.verifyOperands()) &&
-                    succeeded(updateResultShape(op)) && succeeded(verify(op)),
-                op);
+  Dependence dependence = Dependence::None;
+  if (sizes) {
+    setSizes(cast<SizedOp>(*op), *sizes);
+    if (!llvm::all_of(*sizes, std::mem_fn(&Size::isStatic)))
+      dependence = Dependence::Sizes;
+  }
+  for (Value operand : operands)
+    dependence = std::max(dependence, getDependence(operand));
+
+  FailureOr<Value> result;
+  if (succeeded(op.verifyOperands()) &&
+      succeeded(analysis.inferResultType(op)) && succeeded(verify(op)))
+    result = fold(op, dependence);
+  if (failed(result)) {
+    erase(op);
+    return ir.takeError();
+  }
+  if (*result != op->getResult(0)) {
+    erase(op);
+    dependence = result->getDefiningOp<ConstantOp>() ? Dependence::None
+                                                     : Dependence::Sizes;
+  }
+  for (Value each : result->getDefiningOp()->getResults())
+    dependences[each] = dependence;
+  return *result;
+}
+
+Sizes GraphBuilder::getElements(Value tensor) {
+  return SizeFolder::mayHoldSizes(tensor) ? folder.getElements(tensor)
+                                          : Sizes{kDynamic};
+}
+
+Expected<Tensor> GraphBuilder::evaluate(Value tensor) {
+  if (getDependence(tensor) != Dependence::None)
+    return makeError("the tensor is not constant");
+  FailureOr<Tensor> values = evaluateConstant(tensor);
+  if (failed(values))
+    return ir.takeError();
+  return *values;
 }
 
 void GraphBuilder::addOutput(StringRef name, Value value,
@@ -183,11 +288,37 @@ void GraphBuilder::addOutput(StringRef name, Value value,
   outputAttributes.push_back(describePort(name, dimNames));
 }
 
+LogicalResult GraphBuilder::applyFixedBatches() {
+  for (auto [input, size] : fixedBatches)
+    if (!analysis.requireEqual(analysis.getSizes(input).front(), size))
+      return function.emitError("the model cannot take a batch of ") << size;
+  for (Value tensor : getTensors(function))
+    tensor.setType(RankedTensorType::get(
+        getStaticShape(analysis.getSizes(tensor)), getElementType(tensor)));
+  for (GraphOp op : function.getOps<GraphOp>()) {
+    auto sized = dyn_cast<SizedOp>(*op);
+    if (!sized || sized.getSizes().empty())
+      continue;
+    Sizes sizes = analysis.getSizeOperands(sized);
+    if (llvm::any_of(sizes, std::mem_fn(&Size::isPoison)))
+      return op.emitOpError("has a size that overflows");
+    analysis.setSizeOperands(builder, sized, sizes);
+  }
+  updateFunctionType(function);
+  return verify(function);
+}
+
 Expected<Model> GraphBuilder::finish() {
   func::ReturnOp::create(builder, builder.getUnknownLoc(), outputs);
   updateFunctionType(function);
+  if (!fixedBatches.empty() && failed(applyFixedBatches()))
+    return ir.takeError();
   function.setAllArgAttrs(inputAttributes);
   function.setAllResultAttrs(outputAttributes);
+  for (BlockArgument input : function.getArguments())
+    if (Shape axes = analysis.getReliedAxes(input); !axes.empty())
+      function.setArgAttr(input.getArgNumber(), kSameSizeAttr,
+                          builder.getDenseI64ArrayAttr(axes));
   if (llvm::Error error = ir.run(buildPreparePipeline))
     return error;
   return ir.freeze();

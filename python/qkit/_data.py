@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from qkit._arguments import to_array
 from qkit._data_items import ArrayFolder, Reader, is_ragged, items, opened, side_by_side
 from qkit._float_mode import default_float_mode
-from qkit._importing.operands import FLOAT_TYPES, INDEX_TYPES
+from qkit._importing.dtypes import FLOAT_TYPES, INDEX_TYPES
 from qkit._native import Error, Model, Port, has_separate_samples
 from qkit._paths import StrPath
 from qkit._ports import format_shape, format_type, has_shape, stated_dtype

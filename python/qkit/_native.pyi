@@ -278,13 +278,44 @@ def read_metadata(model: Model) -> dict[str, str]: ...
 def read_graph(model: Model) -> tuple[list[GraphNode], list[int]]:
     """Returns the nodes in order, the inputs first, and the positions of the outputs."""
 
+class Size:
+    """A dimension that is known only at run time. Arithmetic that cancels it gives an int."""
+
+    def __add__(self, other: int | Size) -> int | Size: ...
+    def __radd__(self, other: int) -> int | Size: ...
+    def __sub__(self, other: int | Size) -> int | Size: ...
+    def __rsub__(self, other: int) -> int | Size: ...
+    def __mul__(self, other: int | Size) -> int | Size: ...
+    def __rmul__(self, other: int) -> int | Size: ...
+    def __floordiv__(self, other: int | Size) -> int | Size: ...
+    def __rfloordiv__(self, other: int) -> int | Size: ...
+    def __neg__(self) -> int | Size: ...
+    def __eq__(self, other: object) -> bool:
+        """If two are equal only by the names of the inputs' axes, a run will check those."""
+    def __hash__(self) -> int: ...
+    def max(self, other: int | Size) -> int | Size: ...
+    def substitute(self, symbol: int | Size, value: int) -> int | Size:
+        """Puts `value` in the place of the size of an input's axis."""
+    @staticmethod
+    def divide_exactly(dividend: int | Size, divisor: int | Size) -> int | Size | None:
+        """One of them is a Size. Returns None unless there is sure to be no remainder."""
+
 class Value:
     """A tensor of a graph that is being built."""
 
     @property
     def dtype(self) -> str: ...
     @property
-    def shape(self) -> list[int | None]: ...
+    def shape(self) -> list[int | Size]: ...
+    @property
+    def is_constant(self) -> bool: ...
+    @property
+    def is_computed(self) -> bool:
+        """Whether it depends on the elements of an input, and not only on sizes."""
+    def array(self) -> NDArray[Any]:
+        """Evaluates a constant, as its type is stored."""
+    def sizes(self) -> list[int | Size | None]:
+        """The elements of a shape, with None where unknown. Any other tensor gives one None."""
     def side_results(self) -> list[Value]:
         """Those of the op whose result this is."""
 
@@ -302,9 +333,8 @@ class GraphBuilder:
     ) -> Value:
         """An input of 8 or 16-bit integers is quantized with scale 1 and zero point 0, unless it
         is plain, as the uint8 of fused rows are. int32 and int64 are always plain."""
-    def require_same_size(self, input: int, axes: Sequence[int]) -> None:
-        """Notes that the graph relies on the names of these axes of an input."""
-
+    def fix_batch(self, input: Value, size: int) -> None:
+        """Has `finish` give a size to the first axis of an input, which is symbolic until then."""
     def set_metadata(self, entries: Mapping[str, str]) -> None: ...
     def set_origin(self, node: str, source_type: str, tensor: str) -> None:
         """Names the ops that follow, and the errors about them: "node 'a' (Add): ...", or
@@ -318,6 +348,7 @@ class GraphBuilder:
         operands: Sequence[Value],
         attributes: Mapping[str, bool | int | float | str | Sequence[int]],
         element: Quantization | str | None,
+        sizes: Sequence[int | Size] | None = None,
     ) -> Value:
         """Adds `qkit.<name>` and infers its shape. True is a unit attribute and False its
         absence; a string is a case of the enum that the key names. The result's `element` type

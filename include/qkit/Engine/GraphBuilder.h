@@ -8,6 +8,7 @@
 #define QKIT_ENGINE_GRAPHBUILDER_H
 
 #include "qkit/Dialect/IR/Origin.h"
+#include "qkit/Dialect/Transforms/Folding.h"
 #include "qkit/Engine/Model.h"
 
 #include <variant>
@@ -16,6 +17,10 @@ namespace qkit {
 
 /// What importers build models with. Each method verifies what it adds, so that
 /// an error names the source node that caused it.
+///
+/// Ranks and axes depend on the values of shapes, so those are folded at once.
+/// Other ops on constants are kept for the patterns of `qkit-prepare` to see,
+/// and `evaluate` computes them on demand.
 class GraphBuilder {
 public:
   /// A quantized element type: per tensor, unless it has an axis.
@@ -33,6 +38,8 @@ public:
   using AttributeValue =
       std::variant<bool, int64_t, float, std::string, std::vector<int64_t>>;
   using Attributes = std::map<std::string, AttributeValue>;
+  /// What of the inputs a tensor depends on.
+  enum class Dependence : uint8_t { None, Sizes, Elements };
 
   GraphBuilder();
 
@@ -41,8 +48,8 @@ public:
   Expected<Value> addInput(StringRef name, StringRef dtype,
                            ArrayRef<int64_t> shape,
                            ArrayRef<std::string> dimNames, bool isPlain);
-  /// Notes that the graph relies on the names of these axes of an input.
-  void requireSameSize(unsigned input, ArrayRef<int64_t> axes);
+  /// Has `finish` fix the first axis of an input, which is symbolic until then.
+  void fixBatch(Value input, int64_t size);
   /// No key may be empty.
   void setMetadata(const std::map<std::string, std::string> &entries);
   /// Names the ops that follow.
@@ -52,12 +59,24 @@ public:
   Expected<Value> addConstant(const Tensor &values,
                               const std::optional<Element> &element);
 
-  /// Adds `qkit.<name>`, and infers its shape. Without an `element` type, the
-  /// result has the first operand's, unless the op allows only another.
+  /// Adds `qkit.<name>`, and infers its shape. `sizes` are those of a
+  /// `SizedOp`. Without an `element` type, the result has the first operand's,
+  /// unless the op allows only another.
   Expected<Value> addOp(StringRef name, ValueRange operands,
+                        const std::optional<Sizes> &sizes,
                         const Attributes &attributes,
                         const std::optional<Element> &element);
   void addOutput(StringRef name, Value value, ArrayRef<std::string> dimNames);
+
+  SizeAnalysis &getAnalysis() { return analysis; }
+  Dependence getDependence(Value tensor) const {
+    return dependences.lookup(tensor);
+  }
+  /// Returns the elements of a shape, with poison for those that are unknown.
+  /// Any other tensor gives one poison.
+  Sizes getElements(Value tensor);
+  /// Computes a constant. The result may share the builder's memory.
+  Expected<Tensor> evaluate(Value tensor);
 
   /// Runs `qkit-prepare`. The builder and its values are then used up.
   Expected<Model> finish();
@@ -69,11 +88,20 @@ private:
                           const AttributeValue &value);
   mlir::DictionaryAttr describePort(StringRef name,
                                     ArrayRef<std::string> dimNames);
-  Expected<Value> keepIf(bool isValid, Operation *op);
+  Type chooseElement(mlir::OperationName op, ValueRange operands,
+                     const std::optional<Element> &given);
+  void setSizes(SizedOp op, ArrayRef<Size> sizes);
+  FailureOr<Value> fold(GraphOp op, Dependence dependence);
+  void erase(Operation *op);
+  LogicalResult applyFixedBatches();
 
   ModelIR ir;
   mlir::ImplicitLocOpBuilder builder;
   FuncOp function;
+  SizeAnalysis analysis{{.trustsNames = true}};
+  SizeFolder folder{analysis, /*trustsCasts=*/true};
+  llvm::DenseMap<Value, Dependence> dependences;
+  SmallVector<std::pair<Value, int64_t>> fixedBatches;
   SmallVector<Value> outputs;
   SmallVector<mlir::DictionaryAttr> inputAttributes, outputAttributes;
 };

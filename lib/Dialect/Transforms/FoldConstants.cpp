@@ -6,6 +6,7 @@
 
 #include "Rewriting.h"
 
+#include "qkit/Dialect/Transforms/Folding.h"
 #include "qkit/Dialect/Transforms/Passes.h"
 #include "qkit/Reference/Interpreter.h"
 
@@ -18,13 +19,17 @@ using namespace mlir;
 using namespace qkit;
 
 /// Replaces `op` by a constant, if it has a static shape and reads only
-/// constants.
-static LogicalResult foldOp(GraphOp op, RewriterBase &rewriter) {
+/// constants, or else by the sizes that it computes.
+static LogicalResult foldOp(GraphOp op, RewriterBase &rewriter,
+                            SizeFolder &sizes) {
   if (ShapedType::isDynamicShape(getShape(op->getResult(0))) ||
       !llvm::all_of(op->getOperands(), [](Value operand) {
         return operand.getDefiningOp<ConstantOp>();
-      }))
+      })) {
+    if (Value folded = sizes.fold(rewriter, op))
+      rewriter.replaceOp(op, folded);
     return success();
+  }
   auto results = evaluate(
       op, llvm::map_to_vector<4>(getDataOperands(op), [](Value operand) {
         return operand.getDefiningOp<ConstantOp>().getTensor();
@@ -64,13 +69,15 @@ struct FoldConstants : qkit::impl::FoldConstantsPassBase<FoldConstants> {
   using Base::Base;
 
   void runOnOperation() override {
-    IRRewriter rewriter(&getContext());
+    SizeAnalysis analysis;
+    SizeFolder sizes(analysis);
+    IRRewriter rewriter(&getContext(), &analysis);
     for (GraphOp op :
          llvm::make_early_inc_range(getOperation().getOps<GraphOp>())) {
       if (keepQuantized && isa<DequantizeOp, RowwiseDequantizeOp>(op))
         continue;
       rewriter.setInsertionPoint(op);
-      if (failed(foldOp(moveCodes(op, rewriter), rewriter)))
+      if (failed(foldOp(moveCodes(op, rewriter), rewriter, sizes)))
         return signalPassFailure();
     }
     // This also erases the operands that are now dead.

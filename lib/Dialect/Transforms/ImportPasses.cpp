@@ -21,6 +21,12 @@ using namespace qkit;
 namespace {
 struct SimplifyMoves : qkit::impl::SimplifyMovesPassBase<SimplifyMoves> {
   void runOnOperation() override {
+    // The others would rearrange the indices that these look for.
+    RewritePatternSet gathers(&getContext());
+    populateFoldGatherPatterns(gathers);
+    if (failed(applyTopDown(getOperation(), std::move(gathers))))
+      return signalPassFailure();
+
     SizeAnalysis analysis;
     RewritePatternSet sinking(&getContext());
     populateFoldPadPatterns(sinking, analysis);

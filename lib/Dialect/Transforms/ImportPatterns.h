@@ -16,6 +16,7 @@ namespace qkit {
 // Those of `qkit-simplify-moves`. An analysis must be the rewriter's listener.
 void populateComposeMovePatterns(mlir::RewritePatternSet &patterns,
                                  SizeAnalysis &analysis);
+void populateFoldGatherPatterns(mlir::RewritePatternSet &patterns);
 void populateFoldPadPatterns(mlir::RewritePatternSet &patterns,
                              SizeAnalysis &analysis);
 void populateMoveCodesPatterns(mlir::RewritePatternSet &patterns);

@@ -1,7 +1,6 @@
 """What the importers of all formats share.
 
-`builder` adds ops on the tensors and arrays of `operands`, whose symbolic sizes `extents` follows.
-`constants` and `symbolic` compute at import, on numbers and on shapes.
-`idioms` has the conversions that several formats need, `lookups` those of embedding tables, and
-`refusals` gathers what is unsupported.
+A converter adds ops through the methods of a `tensor`. The native side of the `builder` infers
+every shape and folds every constant. `refusals` gathers what is unsupported, and the other modules
+compose the dialect's ops into those that several formats have.
 """

@@ -1,16 +1,25 @@
 """Refusing a model that is too large to import."""
 
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from qkit._importing.refusals import UnsupportedError
 from qkit._native import Error
 
 _MOST_NODES = 100_000
+_MOST_INDICES = 2**24
 
 
 def check_node_count(count: int) -> None:
     if count > _MOST_NODES:
         raise Error(f"qkit imports at most {_MOST_NODES:,} nodes, but the graph has {count:,}")
+
+
+def check_index_count(*factors: int) -> None:
+    """For a converter that lists the indices to take."""
+    if math.prod(factors) > _MOST_INDICES:
+        raise UnsupportedError(f"a list of indices as large as {list(factors)}")
 
 
 @contextmanager

@@ -1,4 +1,4 @@
-"""Raising computed tensors to a power."""
+"""Raising tensors to a power."""
 
 import math
 from functools import reduce
@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from qkit._importing.formulas import Numbers
-from qkit._importing.operands import UnsupportedError
+from qkit._importing.refusals import UnsupportedError
+from qkit._importing.tensor import Tensor
 
 # Beyond this, the roundings of the products add up to more than those of exp and log.
 _LARGEST_BY_PRODUCTS = 64
 
 
-def fixed_power(x: Numbers, exponent: float) -> Numbers:
+def fixed_power(x: Tensor, exponent: float) -> Tensor:
     """Of floats."""
     if exponent == 0:
         return x.if_above(0, 1, 1)
@@ -32,7 +32,7 @@ def fixed_power(x: Numbers, exponent: float) -> Numbers:
     return reduce(mul, (square for bit, square in enumerate(squares) if count >> bit & 1))
 
 
-def power(x: Numbers, y: Numbers) -> Numbers:
+def power(x: Tensor, y: Tensor) -> Tensor:
     """Of floats, with the special cases of C's `pow`."""
     logarithm = abs(x).math("log")
     magnitude = y.if_zero(0, logarithm.if_zero(0, logarithm * y)).math("exp")
@@ -46,19 +46,23 @@ def power(x: Numbers, y: Numbers) -> Numbers:
     return whole.if_above(y, signed, root, inclusive=True)
 
 
-def whole_power(x: Numbers, exponents: NDArray[Any]) -> Numbers:
-    """Of integers, which wrap."""
-    if not ((exponents >= 0) & (exponents < 2**31) & (exponents == np.floor(exponents))).all():
+def are_natural(exponents: NDArray[Any], most: int = _LARGEST_BY_PRODUCTS) -> bool:
+    return all(0 <= it <= most and it == int(it) for it in exponents.ravel().tolist())
+
+
+def whole_power(x: Tensor, exponents: NDArray[Any]) -> Tensor:
+    """By products, in which integers wrap."""
+    if not are_natural(exponents, most=2**31 - 1):
         raise UnsupportedError("integers and an exponent that is not a natural number")
-    counts = exponents.astype(np.int64)
-    factors = []
-    for bit, square in enumerate(_squares(x, int(counts.max(initial=1)).bit_length())):
-        is_set = Numbers(x.build, x.build.tensor(np.asarray(counts >> bit & 1, x.dtype)))
-        factors.append((square - 1) * is_set + 1)
+    counts, one = exponents.astype(np.int64), x.like(1)
+    factors = [
+        x.build.constant(counts >> bit & 1, bool).op("select", square, one)
+        for bit, square in enumerate(_squares(x, int(counts.max(initial=1)).bit_length()))
+    ]
     return reduce(mul, factors)
 
 
-def _squares(x: Numbers, count: int) -> list[Numbers]:
+def _squares(x: Tensor, count: int) -> list[Tensor]:
     squares = [x]
     while len(squares) < count:
         squares.append(squares[-1] * squares[-1])

@@ -1,13 +1,18 @@
 """Gathering all that is unsupported in a model into one error."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import islice
 
-from qkit._importing.extents import Extent
-from qkit._importing.operands import UnsupportedError
 from qkit._native import Error
 from qkit._ports import format_names
+
+_MOST_NAMES = 3
+
+
+class UnsupportedError(Exception):
+    """A valid node that qkit cannot express. The message completes "Conv with ..."."""
 
 
 class Refusals:
@@ -16,7 +21,7 @@ class Refusals:
         self._names: defaultdict[str, dict[str, None]] = defaultdict(dict)
         self._open_inputs: dict[str, str] = {}
 
-    def note_input(self, name: str, shape: Sequence[Extent]) -> None:
+    def note_input(self, name: str, shape: Sequence[int | str | None]) -> None:
         """Keeps an input's symbolic sizes, for the hint on how to fix them."""
         if not all(isinstance(size, int) for size in shape):
             sizes = (str(size) if isinstance(size, int) else "?" for size in shape)
@@ -44,7 +49,7 @@ class Refusals:
             if not self._names:
                 raise
         if self._names:
-            lines = [f"  {reason}: {format_names(names)}" for reason, names in self._names.items()]
+            lines = [f"  {reason}: {_sample(names)}" for reason, names in self._names.items()]
             if self._open_inputs and any("symbolic" in reason for reason in self._names):
                 shapes = ", ".join(
                     f"{name!r}: [{sizes}]" for name, sizes in self._open_inputs.items()
@@ -53,3 +58,9 @@ class Refusals:
                     f"Give a size for each ? with qkit.load(model, shapes={{{shapes}}}) or --shape"
                 )
             raise Error("\n".join(["qkit does not support these parts of the model:", *lines]))
+
+
+def _sample(names: Collection[str]) -> str:
+    more = ", ..." if len(names) > _MOST_NAMES else ""
+    count = f" ({len(names):,} in all)" if len(names) > 1 else ""
+    return format_names(islice(names, _MOST_NAMES)) + more + count

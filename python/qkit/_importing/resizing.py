@@ -3,20 +3,19 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from qkit._importing import sizes
-from qkit._importing.builder import Builder
-from qkit._importing.extents import Extent, quotient
-from qkit._importing.operands import Tensor
+from qkit._importing.dims import Dim, quotient
+from qkit._importing.tensor import Tensor
+from qkit._native import Size
 
 
 class Target(NamedTuple):
     """Of one axis. Either follows from the other if it is missing."""
 
-    size: Extent | None = None
+    size: Dim | None = None
     scale: float | None = None
 
 
-def resize(build: Builder, x: Tensor, targets: Mapping[int, Target], **sampling: Any) -> Tensor:
+def resize(x: Tensor, targets: Mapping[int, Target], **sampling: Any) -> Tensor:
     """`sampling` has the other attributes of `qkit.resize`."""
 
     def order(axis: int) -> tuple[bool, int]:
@@ -28,20 +27,16 @@ def resize(build: Builder, x: Tensor, targets: Mapping[int, Target], **sampling:
         return grows, -axis if grows else axis
 
     for axis in sorted(targets, key=order):
-        x = _resize_axis(build, x, axis, targets[axis], sampling)
+        x = _resize_axis(x, axis, targets[axis], sampling)
     return x
 
 
-def _resize_axis(
-    build: Builder, x: Tensor, axis: int, target: Target, sampling: Mapping[str, Any]
-) -> Tensor:
+def _resize_axis(x: Tensor, axis: int, target: Target, sampling: Mapping[str, Any]) -> Tensor:
     size, scale = target
-    size = size and build.batch.size(x, axis, size)
+    size = size and x.build.batch.size(x.shape, axis, size)
     if size in (None, x.shape[axis]) and scale in (None, 1):
         return x
-    if size is None or isinstance(size, int):
-        given = {name: value for name, value in target._asdict().items() if value is not None}
-        return build.op("resize", x, axis=axis, **given, **sampling)
-    if isinstance(multiple := quotient(size, x.shape[axis]), int):
-        return build.op("resize", x, axis=axis, scale=float(multiple), **sampling)
-    return build.op("resize", x, sizes.count(build, size), axis=axis, **sampling)
+    if isinstance(size, Size) and isinstance(multiple := quotient(size, x.shape[axis]), int):
+        size, scale = None, float(multiple)
+    given: dict[str, Any] = {} if scale is None else {"scale": scale}
+    return x.op("resize", sizes=None if size is None else [size], axis=axis, **given, **sampling)

@@ -7,16 +7,16 @@ gets output channels of its own, in the order (group, row phase, column phase, c
 """
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from qkit._importing import constants, idioms, padding, selections
-from qkit._importing.builder import Builder
-from qkit._importing.extents import Extent, product
-from qkit._importing.operands import Operand, Tensor
+from qkit._importing import indexing, padding
+from qkit._importing.dims import product
+from qkit._importing.limits import check_index_count
+from qkit._importing.tensor import Tensor
 
 
 @dataclass(frozen=True)
@@ -87,42 +87,37 @@ class Subpixels:
         dilations = [self.rows.spacing, self.columns.spacing]
         return {"pads": [top, left, bottom, right], "dilations": dilations, "groups": self.groups}
 
-    def filters(self, build: Builder, w: Operand) -> Operand:
+    def filters(self, w: Tensor) -> Tensor:
         """Takes `[C, O / groups, KH, KW]` to `[O * phases, C / groups, KH', KW']`."""
-        axes, counts = (self.rows, self.columns), [it for it in w.shape if isinstance(it, int)]
-        constants.check_size([*counts[:2], *(axis.stride * axis.kernel for axis in axes)])
-        pads = [(0, 0), (0, 0), (1, 0), (1, 0)]
-        w = padding.pad(build, w, pads, "zero") if isinstance(w, Tensor) else np.pad(w, pads)
-        w = selections.gather(build, w, 3, self.columns.sources())
-        w = selections.gather(build, w, 2, self.rows.sources())
-        w = idioms.reshape(build, w, [self.groups, counts[0] // self.groups, *w.shape[1:]])
-        w = idioms.transpose(build, w, [0, 3, 5, 2, 1, 4, 6])
-        return idioms.reshape(build, w, [product(w.shape[:4]), *w.shape[4:]])
+        check_index_count(*(axis.stride * axis.kernel for axis in (self.rows, self.columns)))
+        w = padding.pad(w, [(0, 0), (0, 0), (1, 0), (1, 0)], "zero")
+        w = indexing.gather(w, 3, self.columns.sources())
+        w = indexing.gather(w, 2, self.rows.sources())
+        w = w.reshape([self.groups, w.shape[0] // self.groups, *w.shape[1:]])
+        w = w.transpose([0, 3, 5, 2, 1, 4, 6])
+        return w.reshape([product(w.shape[:4]), *w.shape[4:]])
 
     def by_channel(self, values: NDArray[Any]) -> NDArray[Any]:
         """Repeats what each output channel has, such as a bias, for its phases."""
         phases = self.rows.stride * self.columns.stride
-        constants.check_size([values.size, phases])
+        check_index_count(values.size, phases)
         return values.reshape(self.groups, 1, -1).repeat(phases, axis=1).ravel()
 
-    def interleave(self, build: Builder, sums: Tensor, image: tuple[Extent, ...]) -> Tensor:
-        """Finishes the convolution, in NHWC. `image` is the height and width of its input."""
+    def interleave(self, sums: Tensor) -> Tensor:
+        """Finishes the convolution, in NHWC."""
         n, h, w, total = sums.shape
         down, across = self.rows.stride, self.columns.stride
         assert isinstance(total, int), "weights are constant, so their shape is static"
         channels, y = total // (down * across), sums
         if self.groups > 1 and down * across > 1:
             order = np.arange(total).reshape(self.groups, down * across, -1).swapaxes(0, 1)
-            y = build.op("take", y, axis=3, indices=order.ravel().tolist())
+            y = y.op("take", axis=3, indices=order.ravel().tolist())
         if down > 1:
-            y = build.reshape(y, [n, h, w, down, across * channels])
-            y = build.op("transpose", y, permutation=[0, 1, 3, 2, 4])
-        y = build.reshape(y, [n, product([h, down]), product([w, across]), channels])
+            y = y.reshape([n, h, w, down, across * channels])
+            y = y.transpose([0, 1, 3, 2, 4])
+        y = y.reshape([n, h * down, w * across, channels])
 
         for index, axis in [(1, self.rows), (2, self.columns)]:
             start, end = axis.excess
-            y = build.tensor(selections.slice_axis(build, y, index, start, -end or selections.END))
-            if axis.surplus == 0:  # A later op may need to know that symbolic size.
-                size = product([image[index - 1], axis.stride])
-                y = replace(y, shape=(*y.shape[:index], size, *y.shape[index + 1 :]))
+            y = indexing.slice_axis(y, index, start, -end or indexing.END)
         return y

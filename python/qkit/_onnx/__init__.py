@@ -1,7 +1,7 @@
 """The ONNX importer.
 
-`reading` decodes the file, `nodes` orders its graph, and `walk` hands each node to its converter.
-The converters are in `ops`, one family to a module; `registry` says how to write one.
+`reading` decodes the file, `nodes` orders its graph, and `importer` hands each node to its
+converter. The converters are in `ops`, one family to a module; `registry` says how to write one.
 `bags` makes one node of the many that an EmbeddingBag exports.
 """
 
@@ -15,8 +15,8 @@ from qkit._input_shapes import Shapes
 from qkit._native import Error
 from qkit._onnx.defaults import Defaults, find_defaults
 from qkit._onnx.external import data_files, settle_folder
+from qkit._onnx.importer import convert_model
 from qkit._onnx.reading import read_model
-from qkit._onnx.walk import convert_model
 
 
 def data_files_of(path: Path) -> list[Path]:

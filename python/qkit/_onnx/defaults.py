@@ -15,8 +15,8 @@ from qkit import _native
 from qkit._float_mode import default_float_mode
 from qkit._importing.limits import within_memory
 from qkit._input_shapes import Shapes
+from qkit._onnx.importer import convert_model
 from qkit._onnx.reading import read_text
-from qkit._onnx.walk import convert_model
 
 _FIRST_IR_VERSION = 4  # Before it, every initializer had to be listed.
 

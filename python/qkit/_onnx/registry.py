@@ -1,30 +1,30 @@
 """The converters, and what each accepts.
 
-A converter takes the builder, the node's attributes and then its operands, and returns its first
+A converter takes the node's attributes and then its operands, and returns its first
 output. The attributes include the defaults of the model's opset, and an input that is left out
 is None:
 
     @converter("Softmax", {"axis": anything}, since=13)
-    def softmax(build: Builder, attributes: Attributes, x: Operand) -> Operand: ...
+    def softmax(attributes: Attributes, x: Tensor) -> Tensor: ...
 
 It raises UnsupportedError for what ONNX allows and qkit cannot do, and ValueError for what ONNX
-forbids. The walk adds the node's name to either. Its docstring states its limits to users, in
+forbids. The importer adds the node's name to either. Its docstring states its limits to users, in
 docs/onnx-ops.md. With `several_outputs`, it takes their number as `outputs`, and returns a list.
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeAlias, TypeVar
 
+from numpy.typing import NDArray
 from onnx.defs import OpSchema
 
-from qkit._importing.fills import Fill
-from qkit._importing.operands import Operand
+from qkit._importing.tensor import Tensor
 
 Attributes: TypeAlias = Mapping[str, Any]
 Condition: TypeAlias = Callable[[Any], bool]
-Result: TypeAlias = Operand | Fill | Sequence[Operand | Fill]
+Result: TypeAlias = Tensor | NDArray[Any] | list[Tensor]
 _Function = TypeVar("_Function", bound=Callable[..., Result])
 
 
@@ -34,7 +34,6 @@ class Converter:
     accepts: Mapping[str, Condition]  # Any other attribute or value is refused.
     since: int  # The first opset with this meaning.
     spare_outputs: bool  # Whether a node may name further outputs, so long as nothing uses them.
-    broadcasts: bool  # Whether it is pointwise in all its operands, so that a Fill may be one.
     schema: OpSchema | None  # Of an op outside the default domain, which onnx does not know.
     several_outputs: bool
 
@@ -48,14 +47,11 @@ def converter(
     *,
     since: int = 1,
     spare_outputs: bool = False,
-    broadcasts: bool = False,
     schema: OpSchema | None = None,
     several_outputs: bool = False,
 ) -> Callable[[_Function], _Function]:
     def register(function: _Function) -> _Function:
-        entry = Converter(
-            function, accepts or {}, since, spare_outputs, broadcasts, schema, several_outputs
-        )
+        entry = Converter(function, accepts or {}, since, spare_outputs, schema, several_outputs)
         _converters[op_type].append(entry)
         return function
 

@@ -8,7 +8,7 @@ import onnx
 from onnx import AttributeProto
 from onnx.defs import OpSchema
 
-from qkit._importing.operands import UnsupportedError
+from qkit._importing.refusals import UnsupportedError
 from qkit._onnx.nodes import Node
 from qkit._onnx.reading import read_text
 from qkit._onnx.registry import Attributes, Converter

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from qkit._importing import padding
-from qkit._importing.extents import Extent
+from qkit._importing.dims import Dim
 from qkit._onnx.registry import Attributes, anything, of_length, one_of
 
 AUTO_PAD = one_of("NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER")
@@ -17,8 +17,8 @@ _ROW = {"dilations": 1, "kernel_shape": 1, "output_padding": 0, "output_shape": 
 
 
 def explicit_pads(
-    attributes: Attributes, shape: Sequence[Extent], kernel: Sequence[Extent]
-) -> padding.Pads:
+    attributes: Attributes, shape: Sequence[Dim], kernel: Sequence[Dim]
+) -> list[tuple[int, int]]:
     """Returns those of every axis, with `auto_pad` worked out."""
     count = len(shape) - 2
     steps = [attributes.get(name, [1] * count) for name in ("strides", "dilations")]

@@ -1,7 +1,7 @@
 """The importer of TensorFlow Lite models.
 
-`reading` decodes the file into a `graph`, and `walk` hands each node to its converter, which
-`ops` lists. `codes` has what quantized models need.
+`reading` decodes the file into a `graph`, and `importer` hands each node to its converter, which
+`ops` lists. `quantized` has what quantized models need.
 """
 
 from pathlib import Path
@@ -10,8 +10,8 @@ from qkit import _native
 from qkit._importing.limits import within_memory
 from qkit._input_shapes import Shapes
 from qkit._native import Error
+from qkit._tflite.importer import convert_graph
 from qkit._tflite.reading import read_graph
-from qkit._tflite.walk import convert_graph
 
 
 @within_memory()

@@ -2,11 +2,9 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from numpy.typing import NDArray
-
-from qkit._importing.weights import Meaning
 
 # By the names of the schema's accessors, such as "StrideH". The case of an enum is its name.
 Options: TypeAlias = Mapping[str, Any]
@@ -14,23 +12,29 @@ Options: TypeAlias = Mapping[str, Any]
 CODE_TYPES = ("int8", "uint8", "int16")
 
 
+class QuantParams(NamedTuple):
+    scales: list[float]
+    zero_points: list[int]
+    axis: int | None  # None if there is one scale.
+
+
 @dataclass(frozen=True, eq=False)
-class Slot:
+class TensorDecl:
     """A tensor as the file declares it."""
 
     name: str  # Unique in the graph.
     dtype: str  # NumPy's name for it, if it has one.
     shape: list[int | None]  # None where symbolic.
     values: NDArray[Any] | None  # Those of a dense constant of a type that qkit reads.
-    meaning: Meaning | None  # Of codes.
+    params: QuantParams | None  # Of codes.
     is_sparse: bool
 
 
 @dataclass(frozen=True)
 class Node:
     op_type: str
-    inputs: list[Slot | None]  # None is an optional input that is left out.
-    outputs: list[Slot]
+    inputs: list[TensorDecl | None]  # None is an optional input that is left out.
+    outputs: list[TensorDecl]
     options: Options
 
     @property
@@ -44,6 +48,6 @@ class Node:
 
 @dataclass(frozen=True)
 class Graph:
-    inputs: list[Slot]
-    outputs: list[Slot]
+    inputs: list[TensorDecl]
+    outputs: list[TensorDecl]
     nodes: list[Node]  # Those that the outputs depend on, in the order of execution.

@@ -2,132 +2,122 @@
 
 import numpy as np
 
-from qkit._importing import constants, idioms, padding, resizing, selections, trails
-from qkit._importing.builder import Builder
-from qkit._importing.operands import (
-    Operand,
-    Tensor,
-    UnsupportedError,
-    as_integers,
-    normalize_axes,
-    normalize_axis,
-)
+from qkit._importing import indexing, moves, padding, resizing
+from qkit._importing.dims import normalize_axes, normalize_axis
+from qkit._importing.images import as_images
+from qkit._importing.limits import check_index_count
+from qkit._importing.refusals import UnsupportedError
+from qkit._importing.tensor import Tensor, concat
 from qkit._tflite.graph import Options
 
 
-def reshape(build: Builder, options: Options, x: Operand, shape: Operand | None = None) -> Operand:
+def reshape(options: Options, x: Tensor, shape: Tensor | None = None) -> Tensor:
     # Like the runtime, fall back on the option unless the operand is a vector.
-    sizes = options["NewShape"] if shape is None or shape.ndim != 1 else as_integers(shape, "sizes")
+    sizes = options["NewShape"] if shape is None or shape.ndim != 1 else shape.integers("sizes")
     if sizes.count(-1) > 1 or any(size < 1 and size != -1 for size in sizes):
         raise ValueError(f"cannot reshape {list(x.shape)} to {sizes}")
-    target = idioms.reshape_target(build, x, sizes)
-    return trails.reshaped(build, x, idioms.reshape(build, x, target))
+    return moves.reshape(x, list(sizes))
 
 
-def squeeze(build: Builder, options: Options, x: Operand) -> Operand:
-    return idioms.squeeze(build, x, options["SqueezeDims"])
+def squeeze(options: Options, x: Tensor) -> Tensor:
+    return moves.squeeze(x, options["SqueezeDims"])
 
 
-def transpose(build: Builder, options: Options, x: Operand, order: Operand) -> Operand:
-    permutation = normalize_axes(as_integers(order, "axes"), x.ndim)
-    return trails.transposed(build, x, idioms.transpose(build, x, permutation), permutation)
+def transpose(options: Options, x: Tensor, order: Tensor) -> Tensor:
+    return x.transpose(normalize_axes(order.integers("axes"), x.ndim))
 
 
-def concatenation(build: Builder, options: Options, first: Operand, *rest: Operand) -> Operand:
+def concatenation(options: Options, first: Tensor, *rest: Tensor) -> Tensor:
     axis = normalize_axis(options["Axis"], first.ndim)
-    return build.op("concat", *map(build.floats, (first, *rest)), axis=axis)
+    return concat([*map(Tensor.floats, (first, *rest))], axis)
 
 
-def pad(build: Builder, options: Options, x: Operand, paddings: Operand) -> Operand:
-    return padding.pad(build, x, _pads(x, paddings), "zero")
+def pad(options: Options, x: Tensor, paddings: Tensor) -> Tensor:
+    return padding.pad(x, _pads(x, paddings), "zero")
 
 
-def mirror_pad(build: Builder, options: Options, x: Operand, paddings: Operand) -> Operand:
+def mirror_pad(options: Options, x: Tensor, paddings: Tensor) -> Tensor:
     pads = _pads(x, paddings)
     if options["Mode"] == "REFLECT":
-        return padding.pad(build, x, pads, "reflect")
+        return padding.pad(x, pads, "reflect")
     if options["Mode"] != "SYMMETRIC":
         raise UnsupportedError(options["Mode"])
     for axis, (ends, size) in enumerate(zip(pads, x.shape, strict=True)):
         if isinstance(size, int) and max(ends) > size:
             raise ValueError(f"it cannot mirror {max(ends)} of {size} indices")
         if isinstance(size, int) and any(ends):
-            x = selections.gather(build, x, axis, np.pad(np.arange(size), ends, "symmetric"))
+            x = indexing.gather(x, axis, np.pad(np.arange(size), ends, "symmetric"))
         elif any(ends):
             raise UnsupportedError("SYMMETRIC and a symbolic size")
     return x
 
 
-def slice_by_sizes(
-    build: Builder, options: Options, x: Operand, begin: Operand, sizes: Operand
-) -> Operand:
-    starts, lengths = as_integers(begin, "starts"), as_integers(sizes, "sizes")
+def slice_by_sizes(options: Options, x: Tensor, begin: Tensor, sizes: Tensor) -> Tensor:
+    starts, lengths = begin.integers("starts"), sizes.integers("sizes")
     if not len(starts) == len(lengths) == x.ndim:
         raise ValueError(f"it needs a start and a size for each of {x.ndim} axes")
     for axis, (start, length, size) in enumerate(zip(starts, lengths, x.shape, strict=True)):
         if start < 0 or length < -1 or (isinstance(size, int) and start + length > size):
             raise ValueError(f"it cannot take {lengths} from {starts} of {list(x.shape)}")
-        end = selections.END if length == -1 else start + length
-        x = selections.slice_axis(build, x, axis, start, end)
+        end = indexing.END if length == -1 else start + length
+        x = indexing.slice_axis(x, axis, start, end)
     return x
 
 
 def strided_slice(
-    build: Builder, options: Options, x: Operand, begin: Operand, end: Operand, strides: Operand
-) -> Operand:
+    options: Options, x: Tensor, begin: Tensor, end: Tensor, strides: Tensor
+) -> Tensor:
     for option in ("EllipsisMask", "NewAxisMask", "Offset"):
         if options[option]:
             raise UnsupportedError(f"the option {option}")
-    starts, stops, steps = (as_integers(it, "bounds") for it in (begin, end, strides))
+    starts, stops, steps = (it.integers("bounds") for it in (begin, end, strides))
     if not len(starts) == len(stops) == len(steps) <= x.ndim:
         raise ValueError(f"its starts, ends and strides do not suit {list(x.shape)}")
     for axis in reversed(range(len(starts))):
         start, stop, step = starts[axis], stops[axis], steps[axis]
-        first, last = (0, selections.END) if step > 0 else (-1, -selections.END)
+        first, last = (0, indexing.END) if step > 0 else (-1, -indexing.END)
         start = first if options["BeginMask"] >> axis & 1 else start
         if options["ShrinkAxisMask"] >> axis & 1:
-            x = selections.gather(build, x, axis, np.array(start))
+            x = indexing.gather(x, axis, np.array(start))
         else:
             stop = last if options["EndMask"] >> axis & 1 else stop
-            x = selections.slice_axis(build, x, axis, start, stop, step)
+            x = indexing.slice_axis(x, axis, start, stop, step)
     return x
 
 
-def split(build: Builder, options: Options, axis: Operand, x: Operand) -> list[Operand]:
+def split(options: Options, axis: Tensor, x: Tensor) -> list[Tensor]:
     along, size = _split_axis(x, axis)
     if (count := options["NumSplits"]) < 1 or size % count:
         raise ValueError(f"cannot split a size of {size} into {count}")
-    return selections.split(build, x, along, [size // count] * count)
+    return indexing.split(x, along, [size // count] * count)
 
 
-def split_by_sizes(
-    build: Builder, options: Options, x: Operand, sizes: Operand, axis: Operand
-) -> list[Operand]:
-    (along, size), lengths = _split_axis(x, axis), as_integers(sizes, "sizes")
+def split_by_sizes(options: Options, x: Tensor, sizes: Tensor, axis: Tensor) -> list[Tensor]:
+    (along, size), lengths = _split_axis(x, axis), sizes.integers("sizes")
     if -1 in lengths:
         lengths[lengths.index(-1)] = size - sum(lengths) - 1
-    return selections.split(build, x, along, lengths)
+    return indexing.split(x, along, lengths)
 
 
-def resize_bilinear(build: Builder, options: Options, x: Operand, size: Operand) -> Operand:
-    return _resize(build, options, x, size, "linear", "half_pixel")
+def resize_bilinear(options: Options, x: Tensor, size: Tensor) -> Tensor:
+    return _resize(options, x, size, "linear", "half_pixel")
 
 
-def resize_nearest(build: Builder, options: Options, x: Operand, size: Operand) -> Operand:
+def resize_nearest(options: Options, x: Tensor, size: Tensor) -> Tensor:
     rounding = "round_prefer_ceil" if options["AlignCorners"] else "floor"
-    return _resize(build, options, x, size, rounding, "tf_half_pixel_for_nn")
+    return _resize(options, x, size, rounding, "tf_half_pixel_for_nn")
 
 
-def _pads(x: Operand, paddings: Operand) -> padding.Pads:
-    sizes = as_integers(paddings, "paddings")
+def _pads(x: Tensor, paddings: Tensor) -> list[tuple[int, int]]:
+    sizes = paddings.integers("paddings")
     if paddings.shape != (x.ndim, 2) or min(sizes, default=0) < 0:
         raise ValueError(f"it needs two sizes of 0 or more for each axis, but got {sizes}")
     return list(zip(sizes[::2], sizes[1::2], strict=True))
 
 
-def _split_axis(x: Operand, axis: Operand) -> tuple[int, int]:
+def _split_axis(x: Tensor, axis: Tensor) -> tuple[int, int]:
     """Returns it and its size."""
-    if len(listed := as_integers(axis, "axes")) != 1:
+    if len(listed := axis.integers("axes")) != 1:
         raise ValueError(f"it needs one axis, but got {listed}")
     along = normalize_axis(listed[0], x.ndim)
     if not isinstance(size := x.shape[along], int):
@@ -135,27 +125,25 @@ def _split_axis(x: Operand, axis: Operand) -> tuple[int, int]:
     return along, size
 
 
-def _resize(
-    build: Builder, options: Options, x: Operand, size: Operand, kind: str, centred: str
-) -> Tensor:
-    if len(sizes := as_integers(size, "sizes")) != 2 or min(sizes) < 1:
+def _resize(options: Options, x: Tensor, size: Tensor, kind: str, centred: str) -> Tensor:
+    if len(sizes := size.integers("sizes")) != 2 or min(sizes) < 1:
         raise ValueError(f"it needs a positive height and width, but got {sizes}")
     if options["AlignCorners"] and options["HalfPixelCenters"]:
         raise UnsupportedError("both aligned corners and half-pixel centres")
     coordinates = centred if options["HalfPixelCenters"] else "asymmetric"
-    images = idioms.as_images(build.tensor(x))
+    images = as_images(x)
     targets = {axis: resizing.Target(length) for axis, length in enumerate(sizes, 1)}
     for axis, wanted in reversed(list(enumerate(sizes, 1))):
         if kind != "linear" and isinstance(length := images.shape[axis], int) and length != wanted:
             pixels = _nearest_pixels(options, length, wanted)
-            images = build.op("take", images, axis=axis, indices=pixels)
+            images = images.op("take", axis=axis, indices=pixels)
     coordinates = "align_corners" if options["AlignCorners"] else coordinates
-    return resizing.resize(build, images, targets, filter=kind, coordinates=coordinates)
+    return resizing.resize(images, targets, filter=kind, coordinates=coordinates)
 
 
 def _nearest_pixels(options: Options, length: int, wanted: int) -> list[int]:
     """Unlike ONNX, the runtime multiplies by a scale in float32, which may just miss a pixel."""
-    constants.check_size([wanted, 16])  # A list of Python's integers is that heavy.
+    check_index_count(wanted)
     corner = int(options["AlignCorners"] and wanted > 1)
     scale = np.float32(length - corner) / np.float32(wanted - corner)
     steps = np.arange(wanted, dtype=np.float32) + np.float32(options["HalfPixelCenters"] / 2)

@@ -11,10 +11,9 @@ from numpy.typing import NDArray
 
 from qkit._file_kinds import TFLITE, refuse_other_kinds
 from qkit._importing.limits import check_node_count
-from qkit._importing.weights import Meaning
 from qkit._native import Error
 from qkit._paths import read_file
-from qkit._tflite.graph import CODE_TYPES, Graph, Node, Slot
+from qkit._tflite.graph import CODE_TYPES, Graph, Node, QuantParams, TensorDecl
 from qkit._tflite.options import case_name, read_options
 
 _SCHEMA_VERSION = 3
@@ -51,22 +50,22 @@ def read_graph(path: Path) -> Graph:
 def _read_graph(model: Any, content: bytes) -> Graph:
     subgraph = _element(model, "Subgraphs", 0)
     check_node_count(subgraph.OperatorsLength())
-    slots: list[Slot] = []
+    decls: list[TensorDecl] = []
     names: set[str] = set()
     for index, tensor in enumerate(_vector(subgraph, "Tensors")):
         name = _text(tensor.Name()) or f"tensor_{index}"
         while name in names:
             name += f"_{index}"
         names.add(name)
-        slots.append(_read_slot(name, tensor, model, content))
+        decls.append(_read_decl(name, tensor, model, content))
 
-    nodes = [_read_node(operator, model, slots) for operator in _vector(subgraph, "Operators")]
-    inputs = [_slot(slots, index) for index in _vector(subgraph, "Inputs")]
-    outputs = [_slot(slots, index) for index in _vector(subgraph, "Outputs")]
+    nodes = [_read_node(operator, model, decls) for operator in _vector(subgraph, "Operators")]
+    inputs = [_decl(decls, index) for index in _vector(subgraph, "Inputs")]
+    outputs = [_decl(decls, index) for index in _vector(subgraph, "Outputs")]
     return Graph(inputs, outputs, _needed_nodes(nodes, outputs))
 
 
-def _read_slot(name: str, tensor: Any, model: Any, content: bytes) -> Slot:
+def _read_decl(name: str, tensor: Any, model: Any, content: bytes) -> TensorDecl:
     dtype = case_name(tflite.TensorType, tensor.Type()).lower()
     sizes = _vector(tensor, "Shape")
     signature = _vector(tensor, "ShapeSignature") or sizes
@@ -80,11 +79,11 @@ def _read_slot(name: str, tensor: Any, model: Any, content: bytes) -> Slot:
     if data.size and dtype in _CONSTANT_TYPES and not is_sparse:
         values = data.view(np.dtype(dtype).newbyteorder("<")).reshape(sizes).astype(dtype)
 
-    meaning = _read_meaning(tensor.Quantization(), len(sizes)) if dtype in CODE_TYPES else None
-    return Slot(name, dtype, shape, values, meaning, is_sparse)
+    params = _read_params(tensor.Quantization(), len(sizes)) if dtype in CODE_TYPES else None
+    return TensorDecl(name, dtype, shape, values, params, is_sparse)
 
 
-def _read_meaning(quantization: Any, rank: int) -> Meaning | None:
+def _read_params(quantization: Any, rank: int) -> QuantParams | None:
     if quantization is None or not quantization.ScaleLength():
         return None
     scales, zero_points = _vector(quantization, "Scale"), _vector(quantization, "ZeroPoint")
@@ -93,7 +92,7 @@ def _read_meaning(quantization: Any, rank: int) -> Meaning | None:
     axis = quantization.QuantizedDimension() if len(scales) > 1 else None
     if len(zero_points) != len(scales) or axis not in (None, *range(rank)):
         raise ValueError(f"{len(scales)} scales and {len(zero_points)} zero points on axis {axis}")
-    return Meaning(scales, zero_points, axis)
+    return QuantParams(scales, zero_points, axis)
 
 
 def _read_buffer(buffer: Any, content: bytes) -> NDArray[np.uint8]:
@@ -103,15 +102,15 @@ def _read_buffer(buffer: Any, content: bytes) -> NDArray[np.uint8]:
     return np.asarray(buffer.DataAsNumpy() if buffer.DataLength() else [], np.uint8)
 
 
-def _read_node(operator: Any, model: Any, slots: Sequence[Slot]) -> Node:
+def _read_node(operator: Any, model: Any, decls: Sequence[TensorDecl]) -> Node:
     code = _element(model, "OperatorCodes", operator.OpcodeIndex())
     op_type = case_name(tflite.BuiltinOperator, _builtin_code(code))
     if op_type == "CUSTOM":
         op_type = f"CUSTOM ({_text(code.CustomCode())})"
     inputs = [
-        None if index == _LEFT_OUT else _slot(slots, index) for index in _vector(operator, "Inputs")
+        None if index == _LEFT_OUT else _decl(decls, index) for index in _vector(operator, "Inputs")
     ]
-    outputs = [_slot(slots, index) for index in _vector(operator, "Outputs")]
+    outputs = [_decl(decls, index) for index in _vector(operator, "Outputs")]
     return Node(op_type, inputs, outputs, read_options(op_type, operator))
 
 
@@ -123,8 +122,8 @@ def _builtin_code(code: Any) -> int:
     return int(max(code.DeprecatedBuiltinCode(), newer))
 
 
-def _needed_nodes(nodes: Sequence[Node], outputs: Sequence[Slot]) -> list[Node]:
-    wanted: set[Slot | None] = set(outputs)
+def _needed_nodes(nodes: Sequence[Node], outputs: Sequence[TensorDecl]) -> list[Node]:
+    wanted: set[TensorDecl | None] = set(outputs)
     needed = []
     for node in reversed(nodes):
         if not wanted.isdisjoint(node.outputs):
@@ -143,10 +142,10 @@ def _element(table: Any, field: str, index: int) -> Any:
     return getattr(table, field)(index)
 
 
-def _slot(slots: Sequence[Slot], index: int) -> Slot:
+def _decl(decls: Sequence[TensorDecl], index: int) -> TensorDecl:
     if index < 0:
         raise IndexError(f"there is no tensor {index}")
-    return slots[index]
+    return decls[index]
 
 
 def _text(field: bytes | None) -> str:

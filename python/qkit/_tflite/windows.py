@@ -5,40 +5,30 @@ from typing import Any
 import numpy as np
 
 from qkit._importing import padding
-from qkit._importing.builder import Builder
-from qkit._importing.idioms import as_images
-from qkit._importing.operands import Operand, UnsupportedError, as_array, as_integers
+from qkit._importing.images import as_images
+from qkit._importing.refusals import UnsupportedError
 from qkit._importing.subpixels import Axis, Subpixels
-from qkit._importing.weights import Meaning, Weights
-from qkit._tflite.codes import layer
-from qkit._tflite.graph import Options
+from qkit._importing.tensor import Tensor
+from qkit._tflite.graph import Options, QuantParams
+from qkit._tflite.quantized import Weights, layer
 
 
-def conv(
-    build: Builder, options: Options, x: Operand, w: Weights, b: Operand | None = None
-) -> Operand:
-    return _convolve(build, options, x, of_rank(w, 4), b)
+def conv(options: Options, x: Tensor, w: Weights, b: Tensor | None = None) -> Tensor:
+    return _convolve(options, x, of_rank(w, 4), b)
 
 
-def depthwise_conv(
-    build: Builder, options: Options, x: Operand, w: Weights, b: Operand | None = None
-) -> Operand:
+def depthwise_conv(options: Options, x: Tensor, w: Weights, b: Tensor | None = None) -> Tensor:
     """The shapes give the depth multiplier. The runtime, too, ignores the option of that name."""
     if len(of_rank(w, 4).values) != 1:
         raise ValueError(f"its weights must be [1, H, W, C], but are {list(w.values.shape)}")
-    return _convolve(build, options, x, w.transpose(3, 1, 2, 0), b)
+    return _convolve(options, x, w.transpose(3, 1, 2, 0), b)
 
 
 def transposed_conv(
-    build: Builder,
-    options: Options,
-    shape: Operand,
-    w: Weights,
-    x: Operand,
-    b: Operand | None = None,
-) -> Operand:
-    images, weights = as_images(build.tensor(x)), of_rank(w, 4).transpose(3, 0, 1, 2)
-    sizes, strides = as_integers(shape, "sizes"), _strides(options)
+    options: Options, shape: Tensor, w: Weights, x: Tensor, b: Tensor | None = None
+) -> Tensor:
+    images, weights = as_images(x), of_rank(w, 4).transpose(3, 0, 1, 2)
+    sizes, strides = shape.integers("sizes"), _strides(options)
     if len(sizes) != 4 or weights.values.size == 0:
         raise ValueError(f"it cannot give {sizes} with weights of shape {list(w.values.shape)}")
     is_same, axes = "auto_pad" in _window_geometry(options), []
@@ -54,18 +44,18 @@ def transposed_conv(
         axes.append(Axis(taps, stride, 1, (before, (size - 1) * stride + taps - before - wanted)))
 
     plan = Subpixels(axes[0], axes[1], groups=1)
-    filters = _phase_filters(build, plan, weights).transpose(0, 2, 3, 1)
-    bias = None if b is None else plan.by_channel(as_array(b, "biases"))
-    sums = layer(build, "conv", images, filters, bias, channel_axis=0, **plan.geometry)
-    return plan.interleave(build, sums, images.shape[1:3])
+    filters = _phase_filters(plan, weights, x).transpose(0, 2, 3, 1)
+    bias = None if b is None else b.like(plan.by_channel(b.array("biases")))
+    sums = layer("conv", images, filters, bias, channel_axis=0, **plan.geometry)
+    return plan.interleave(sums)
 
 
-def max_pool(build: Builder, options: Options, x: Operand) -> Operand:
-    return _pool("max_pool", build, options, x)
+def max_pool(options: Options, x: Tensor) -> Tensor:
+    return _pool("max_pool", options, x)
 
 
-def average_pool(build: Builder, options: Options, x: Operand) -> Operand:
-    return _pool("avg_pool", build, options, x)
+def average_pool(options: Options, x: Tensor) -> Tensor:
+    return _pool("avg_pool", options, x)
 
 
 def of_rank(weights: Weights, rank: int) -> Weights:
@@ -74,23 +64,21 @@ def of_rank(weights: Weights, rank: int) -> Weights:
     return weights
 
 
-def _phase_filters(build: Builder, plan: Subpixels, weights: Weights) -> Weights:
-    meaning, (_, zero_points) = weights.meaning, weights.parameters()
-    if meaning and meaning.axis is not None:
-        if meaning.axis != 1:
-            raise UnsupportedError("a scale for each index of an axis other than the filters'")
-        scales, zeros = (plan.by_channel(np.array(it)).tolist() for it in meaning[:2])
-        meaning = Meaning(scales, zeros, 0)
-    # A phase that lacks a tap gets the zero point there.
-    steps = as_array(plan.filters(build, weights.values - zero_points), "weights")
-    codes = steps + plan.by_channel(zero_points[0, :, :1, :1]).reshape(-1, 1, 1, 1)
-    return Weights(codes.astype(weights.values.dtype), meaning)
+def _phase_filters(plan: Subpixels, weights: Weights, x: Tensor) -> Weights:
+    params = weights.params
+    if params:
+        if params.axis not in (None, 1) or len(set(params.zero_points)) > 1:
+            raise UnsupportedError("several zero points, or scales along an axis but the filters'")
+        # A phase that lacks a tap gets the zero point there.
+        weights = Weights(weights.values, QuantParams([1.0], params.zero_points[:1], None))
+    if params and params.axis is not None:
+        scales, zero_points = (plan.by_channel(np.array(it)).tolist() for it in params[:2])
+        params = QuantParams(scales, zero_points, 0)
+    return Weights(plan.filters(weights.beside(x)).array("weights"), params)
 
 
-def _convolve(
-    build: Builder, options: Options, x: Operand, weights: Weights, b: Operand | None
-) -> Operand:
-    images = as_images(build.tensor(x))
+def _convolve(options: Options, x: Tensor, weights: Weights, b: Tensor | None) -> Tensor:
+    images = as_images(x)
     channels, group_channels = images.shape[3], weights.values.shape[3]
     if not isinstance(channels, int):
         raise UnsupportedError("a symbolic number of channels")
@@ -100,7 +88,7 @@ def _convolve(
     geometry = _window_geometry(options)
     geometry["dilations"] = [options["DilationHFactor"], options["DilationWFactor"]]
     geometry["groups"] = channels // group_channels
-    return layer(build, "conv", images, weights, b, channel_axis=0, **geometry)
+    return layer("conv", images, weights, b, channel_axis=0, **geometry)
 
 
 def _strides(options: Options) -> list[int]:
@@ -110,9 +98,9 @@ def _strides(options: Options) -> list[int]:
     return strides
 
 
-def _pool(op: str, build: Builder, options: Options, x: Operand) -> Operand:
+def _pool(op: str, options: Options, x: Tensor) -> Tensor:
     kernel = [options["FilterHeight"], options["FilterWidth"]]
-    return build.op(op, as_images(build.floats(x)), kernel=kernel, **_window_geometry(options))
+    return as_images(x.floats()).op(op, kernel=kernel, **_window_geometry(options))
 
 
 def _window_geometry(options: Options) -> dict[str, Any]:

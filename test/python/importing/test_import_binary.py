@@ -150,7 +150,7 @@ def test_forms_that_do_not_binarize(rng, build):
         (lambda g: g.op("Where", "x", "x", "x"), "must be bool, but is float32"),
         (lambda g: g.op("Where", positive(g), f32(1), np.int64(0)), "must have one type"),
         (lambda g: g.op("ConstantOfShape", [2**20, 2**20]), "a constant result as large as"),
-        (lambda g: g.op("ConstantOfShape", [-1]), "(ConstantOfShape) is invalid"),
+        (lambda g: g.op("ConstantOfShape", [-1]), "cannot broadcast [] to [-1]"),
         (lambda g: g.op("BipolarQuant", "x", domain="onnx.brevitas"), "cannot have 1 inputs"),
         (lambda g: g.op("BipolarQuant", "x", f32(1), domain="other"), "other.BipolarQuant"),
     ],

@@ -43,7 +43,7 @@ def test_nodes_in_any_order(rng):
 def test_unused_nodes_and_outputs_do_not_matter(rng):
     graph = Graph()
     x = graph.input("x", [3])
-    graph.op("Sin", x)
+    graph.op("Asin", x)
     y = graph.op("Dropout", x)
     graph.nodes[-1].output.append("mask")
     assert_like_onnxruntime(graph.model(y), {"x": floats(rng, 3)})
@@ -72,12 +72,12 @@ def test_one_message_lists_all_that_is_unsupported():
     x = graph.input("x", IMAGES.shape)
     tokens = graph.input("tokens", [4], np.complex64)
     square = graph.op("Conv", x, x, name="square")
-    y = graph.op("Sin", graph.op("Sin", square, name="first"))
+    y = graph.op("Asin", graph.op("Asin", square, name="first"))
     y = graph.op("MaxPool", y, kernel_shape=[2, 2], auto_pad="SAME", name="pool")
     y = graph.op("Relu", graph.op("Relu", y), domain="com.example", name="custom")
     assert failure(graph.model(y, tokens)).splitlines() == [
         "qkit does not support these parts of the model:",
-        "  Sin: 'first', 'Sin_2'",
+        "  Asin: 'first', 'Asin_2' (2 in all)",
         "  MaxPool with auto_pad = 'SAME': 'pool'",
         "  com.example.Relu: 'custom'",
         "  Input with complex64 data: 'tokens'",
@@ -93,7 +93,6 @@ def test_one_message_lists_all_that_is_unsupported():
         (single_op("Conv", IMAGES, KERNELS, auto_pad="SAME"), "Conv with auto_pad = 'SAME'"),
         (single_op("Conv", IMAGES[None], KERNELS[None]), "Conv with an input of rank 5"),
         (single_op("Dropout", ONES, np.float32(0.5), True), "Dropout with training_mode on"),
-        (single_op("Reshape", ONES, [0, 2], allowzero=1), "Reshape with allowzero and a size of 0"),
         (
             single_op("BatchNormalization", IMAGES, ONES, ONES, ONES, ONES, training_mode=1),
             "BatchNormalization with training_mode = 1",
@@ -157,6 +156,7 @@ def test_an_invalid_node_is_named(model, problem):
     [
         ("Add", [np.float32([1, 2, 3])], {}),
         ("Reshape", [[5, -1]], {}),
+        ("Reshape", [[0, 32]], {"allowzero": 1}),
         ("Conv", [np.ones((2, 3, 1, 1), np.float32)], {}),
         ("Conv", [np.ones((2, 2, 5, 5), np.float32)], {}),
         ("Conv", [KERNELS], {"strides": [0, 1]}),

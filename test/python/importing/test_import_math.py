@@ -64,11 +64,11 @@ def test_integer_division(rng, dtype):
     [
         ("Div", "uint64", "uint64 data"),
         ("Mod", "uint64", "uint64 data"),
-        ("Mod", "float32", "computed floats"),
+        ("Mod", "float32", "floats"),
         ("Add", "float64", "float64 data"),
         ("Greater", "float64", "float64 data"),
         ("Equal", "float64", "float64 data"),
-        ("Pow", "int32", "integers and computed exponents"),
+        ("Pow", "int32", "computed exponents of integers"),
     ],
 )
 def test_what_would_be_inexact_is_refused(op_type, dtype, reason):

@@ -93,6 +93,10 @@ def halved(graph, rounding, x):
     return as_integer(graph, graph.op(rounding, graph.op("Div", as_float(graph, x), np.float32(2))))
 
 
+def root(graph, x):
+    return as_integer(graph, graph.op("Sqrt", as_float(graph, x)))
+
+
 # Each takes the graph, and the sizes of an input [N, 6, H] that is run as [3, 6, 4].
 SIZES = {
     "product": lambda g, n, c, h: [n, g.op("Mul", c, h)],
@@ -106,6 +110,7 @@ SIZES = {
     "floor": lambda g, n, c, h: [n, halved(g, "Floor", g.op("Add", c, [1])), -1],
     "ceiling": lambda g, n, c, h: [n, halved(g, "Ceil", g.op("Add", c, [1])), -1],
     "symbolic floor": lambda g, n, c, h: [n, 12, halved(g, "Floor", h)],
+    "root": lambda g, n, c, h: [n, 12, root(g, h)],
     "extremes": lambda g, n, c, h: [g.op("Max", n, n), g.op("Min", c, [4]), -1],
     "size": lambda g, n, c, h: [n, g.op("Div", g.op("Size", "x"), g.op("Mul", n, h)), h],
     "reduced": lambda g, n, c, h: [n, g.op("ReduceProd", g.op("Concat", c, h, axis=0))],
@@ -159,18 +164,16 @@ def test_a_fixed_size_is_data(rng):
 @pytest.mark.parametrize(
     ("build", "problem"),
     [
-        (lambda g, n: g.op("Equal", n, [1]), "Equal with a symbolic size, whose value decides"),
-        (lambda g, n: g.op("Equal", g.op("Sub", n, [2]), [-1]), "Equal with a symbolic size"),
-        (lambda g, n: g.op("Equal", g.op("Neg", n), [-1]), "Equal with a symbolic size"),
-        (lambda g, n: g.op("Greater", n, [1]), "Greater with a symbolic size, whose value"),
-        (lambda g, n: g.op("Clip", "x", as_float(g, n)), "Clip with a symbolic size as data"),
+        (lambda g, n: g.op("Squeeze", "x", n), "Squeeze with symbolic axes"),
+        (lambda g, n: g.op("Expand", "x", root(g, n)), "Expand with symbolic sizes"),
+        (lambda g, n: view(g, "x", root(g, n), -1), "Reshape with symbolic sizes"),
+        (lambda g, n: g.op("Tile", "x", g.op("ArgMax", "x")), "Tile with computed repeats"),
         (lambda g, n: g.op("Div", n, [0]), "divides an integer by zero"),
         (lambda g, n: g.op("Mod", [1], [0]), "divides an integer by zero"),
         (lambda g, n: g.op("Range", 0, 5, 0), "cannot count from 0 to 5 by 0"),
-        (lambda g, n: g.op("Range", 0, 2**40, 1), "a constant result as large as"),
-        (lambda g, n: g.op("Tile", [1], [2**40]), "a constant result as large as"),
+        (lambda g, n: g.op("Range", 0, 2**30, 1), "a constant result as large as"),
+        (lambda g, n: g.op("Tile", [1], [2**30]), "a constant result as large as"),
         (lambda g, n: g.op("Split", [1, 2, 3], [2]), "cannot split a size of 3 into [2]"),
-        (lambda g, n: as_integer(g, np.float32(np.nan)), "a value that int64 cannot hold"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
@@ -201,12 +204,54 @@ def test_an_image_that_blocks_do_not_fill(rng):
         run(graph.model(y), {"x": floats(rng, 1, 1, 3, 4)})
 
 
-def test_two_dimensions_that_are_mixed_are_refused():
+def test_two_dimensions_may_be_mixed(rng):
     graph = Graph()
     x = graph.input("x", ["A", "B"])
     model = graph.model(view(graph, x, size(graph, x, 1), size(graph, x, 0)))
-    with pytest.raises(qkit.Error, match=r"Reshape with symbolic .* or mixed: 'view'"):
-        qkit.load(model)
+    assert_like_onnxruntime(model, {"x": floats(rng, 2, 3)})
+
+
+def shifted(graph, n, amount):
+    return graph.op("Add", n, [amount])
+
+
+def counted(graph, *bounds):
+    return graph.op("Range", *(graph.op("Squeeze", bound) for bound in bounds))
+
+
+# Each takes the graph, and the length of its input "x".
+USES = {
+    "equal": lambda g, n: g.op("Equal", shifted(g, n, -2), [-1]),
+    "greater": lambda g, n: g.op("Greater", n, [1]),
+    "clip": lambda g, n: g.op("Clip", "x", g.op("Squeeze", as_float(g, shifted(g, n, -2)))),
+    "quotient": lambda g, n: g.op("Div", shifted(g, n, -4), [3]),
+    "negative quotient": lambda g, n: g.op("Div", shifted(g, n, -4), [-3]),
+    "modulo": lambda g, n: g.op("Mod", shifted(g, n, -4), [3]),
+    "remainder": lambda g, n: g.op("Mod", shifted(g, n, -4), [3], fmod=1),
+    "floor": lambda g, n: halved(g, "Floor", shifted(g, n, -4)),
+    "truncation": lambda g, n: halved(g, "Identity", shifted(g, n, -4)),
+    "range": lambda g, n: counted(g, shifted(g, n, -3), [4], [2]),
+    "falling range": lambda g, n: counted(g, n, [1], [-2]),
+    "range by a size": lambda g, n: counted(g, [0], [12], shifted(g, n, 1)),
+    "range of floats": lambda g, n: counted(g, np.float32([1]), as_float(g, n), np.float32([2])),
+    "slice": lambda g, n: g.op("Slice", "x", shifted(g, n, -3), shifted(g, n, -1)),
+    "slice beyond the end": lambda g, n: g.op("Slice", "x", [1], g.op("Mul", n, [2])),
+    "slice of a constant": lambda g, n: g.op("Slice", np.arange(20), n, g.op("Mul", n, [2])),
+    "pad": lambda g, n: g.op("Pad", "x", g.op("Concat", n, g.op("Sub", [5], n), axis=0)),
+    "pad with sevens": lambda g, n: g.op("Pad", "x", g.op("Tile", n, [2]), np.float32(7)),
+    "fill": lambda g, n: g.op("ConstantOfShape", g.op("Concat", n, shifted(g, n, 2), axis=0)),
+    "tile": lambda g, n: g.op("Tile", "x", n),
+}
+
+
+@pytest.mark.parametrize("name", USES)
+def test_uses_of_a_symbolic_size(rng, name):
+    graph = Graph()
+    proto = graph.model(USES[name](graph, graph.op("Shape", graph.input("x", ["N"]))))
+    session = qkit.Session(proto, "reference")
+    for length in (0, 1, 2, 5, 9):
+        feeds = {"x": floats(rng, length)}
+        assert_same(session.run(None, feeds)[0], run_onnxruntime(proto, feeds)[0], f"N = {length}")
 
 
 def test_a_shape_as_floats(rng):

@@ -15,7 +15,6 @@ from support.checks import (
     run_everywhere,
     run_onnxruntime,
 )
-from support.code_steps import ops_of
 from support.graphs import Graph, classifier, floats, integers
 from support.tflite_graphs import Graph as TfliteGraph
 
@@ -150,7 +149,7 @@ def test_resizing_to_a_symbolic_size(rng, mode, is_doubled):
     shape = graph.op("Concat", sizes(graph, small, 0, 2), image, axis=0)
     model = graph.model(graph.op("Resize", small, "", "", shape, mode=mode))
     assert_like_onnxruntime(model, {"x": floats(rng, 2, 3, 7, 10)})
-    assert ("iota" in ops_of(model)) != is_doubled
+    assert ("scale" in str(qkit.load(model))) == is_doubled
 
 
 @pytest.mark.parametrize("name", ["?", "None"])
@@ -161,20 +160,20 @@ def test_dimensions_without_a_proper_name_are_not_taken_for_equal(rng, name):
     assert_like_onnxruntime(model, {"a": floats(rng, 1, 1, 2, 3), "b": floats(rng, 1, 1, 2, 6)})
 
 
-def all_but_the_last():
+def up_to_the_root():
     graph = Graph()
     x = graph.input("x", [2, "T"])
-    end = graph.op("Sub", sizes(graph, x, 1, 2), [1])
+    end = graph.op("Cast", graph.op("Sqrt", as_floats(graph, sizes(graph, x, 1, 2))), to=7)
     return graph.model(graph.op("Slice", x, [0], end, [1], name="cut"))
 
 
 def test_a_refusal_suggests_fixing_the_shape(rng):
-    proto = all_but_the_last()
+    proto = up_to_the_root()
     with pytest.raises(qkit.Error, match=r"symbolic.*'cut'\n.*shapes=.*--shape"):
         qkit.load(proto)
     x = floats(rng, 2, 5)
-    assert_same(run(qkit.load(proto, shapes={"x": (2, 5)}), {"x": x})[0], x[:, :4])
-    assert proto == all_but_the_last()
+    assert_same(run(qkit.load(proto, shapes={"x": (2, 5)}), {"x": x})[0], x[:, :2])
+    assert proto == up_to_the_root()
 
 
 def test_shapes_replace_those_of_the_file(rng):

@@ -209,7 +209,7 @@ def test_one_message_lists_every_unsupported_node(failure):
     x = graph.op("CUSTOM", x, name="boxes")
     graph.codes[-1]["CustomCode"] = "Detect"
     assert failure(graph.content(x)).splitlines()[1:] == [
-        "  COS: 'first', 'second'",
+        "  COS: 'first', 'second' (2 in all)",
         "  GELU: 'new'",
         "  CUSTOM (Detect): 'boxes'",
         "  ADD with the fused activation TANH: 'sum'",

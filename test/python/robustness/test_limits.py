@@ -101,12 +101,13 @@ def test_tflite_nodes(refusal):
     assert "at most 100,000 nodes, but the graph has 100,001" in refusal(graph.content(y))
 
 
-def test_every_unsupported_node_is_listed_in_time(refusal):
+def test_every_unsupported_node_is_counted_in_time(refusal):
     graph = Graph()
     x = graph.input("x", [1])
     for _ in range(40_000):
         x = graph.op("Unknown", x)
-    assert "'Unknown_39999'" in refusal(graph.model(x))
+    names = "'Unknown_0', 'Unknown_1', 'Unknown_2', ..."
+    assert refusal(graph.model(x)).endswith(f"model:\n  Unknown: {names} (40,000 in all)")
 
 
 def test_ops(refusal):
@@ -128,8 +129,8 @@ def test_arithmetic_on_symbolic_sizes(refusal):
     x = graph.input("x", ["N"], np.int64)
     size = graph.op("Shape", x)
     for _ in range(2000):
-        size = graph.op("Div", size, np.int64(3))
-    assert "symbolic sizes more than 100 deep" in refusal(graph.model(graph.op("Add", x, size)))
+        size = graph.op("Div", graph.op("Mul", size, size), np.int64(3))
+    assert "Expand with symbolic sizes" in refusal(graph.model(graph.op("Expand", x, size)))
 
 
 def test_brackets(refusal):

@@ -42,6 +42,8 @@ def SimplifyMovesPass : Qkit_Pass<"qkit-simplify-moves"> {
       only if no single axis has the scales.
     - A chain of reshapes, transposes, slices and takes that changes only one
       axis, such as a channel shuffle, becomes one `qkit.take` or `qkit.slice`.
+    - A `qkit.gather` that reads a tensor's leading elements in order, as models
+      read their attention masks, becomes a slice.
     - A `qkit.broadcast` sinks below pointwise ops, and goes if another operand
       has its shape.
   }];
@@ -284,7 +286,8 @@ def FoldConstantsPass : Qkit_Pass<"qkit-fold-constants"> {
   let summary = "Evaluate ops whose operands are all constant";
   let description = [{
     Uses the reference interpreter, so a folded op gives the bits that it would
-    have computed.
+    have computed. Moves, integer arithmetic, comparisons and selects of shapes
+    fold to a `qkit.from_sizes`, or to a constant if no symbolic size is left.
   }];
   let options = [
     Option<"keepQuantized", "keep-quantized", "bool", "false",

@@ -7,8 +7,8 @@ the Loop is accounted for, so one that computes anything else is refused.
 
 from dataclasses import dataclass
 
-from qkit._importing.builder import Builder
-from qkit._importing.operands import Operand, UnsupportedError
+from qkit._importing.refusals import UnsupportedError
+from qkit._importing.tensor import Tensor
 from qkit._onnx.bags import conversion, patterns
 from qkit._onnx.nodes import Node
 from qkit._onnx.terms import MismatchError, Scope, Term
@@ -22,13 +22,11 @@ class LoopNode(Node):
 
     bags: patterns.Bags | None  # None for any other Loop.
 
-    def convert(self, build: Builder, *operands: Operand) -> Operand:
+    def convert(self, *operands: Tensor) -> Tensor:
         if self.bags is None:
             raise UnsupportedError(_REFUSAL)
         try:
-            return conversion.convert(
-                build, self.bags, dict(zip(self.inputs, operands, strict=True))
-            )
+            return conversion.convert(self.bags, dict(zip(self.inputs, operands, strict=True)))
         except MismatchError:
             raise UnsupportedError("bags other than those of torch.nn.EmbeddingBag") from None
 

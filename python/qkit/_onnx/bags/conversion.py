@@ -1,12 +1,9 @@
 """Turning the bags of a Loop into a reduce."""
 
-import dataclasses
 from collections.abc import Mapping
 
-from qkit._importing import lookups
-from qkit._importing.builder import Builder
-from qkit._importing.extents import product
-from qkit._importing.operands import Operand, Tensor, as_integers, dtype_of
+from qkit._importing.dims import may_be_equal, product
+from qkit._importing.tensor import Tensor
 from qkit._onnx.bags.patterns import INTEGERS, Bags, unflattened
 from qkit._onnx.bags.sizes import Sizes, is_range, measured, source_of
 from qkit._onnx.terms import Term, expect
@@ -17,14 +14,14 @@ def inputs(bags: Bags) -> list[str]:
     return [term.name for term in _sources(bags)]
 
 
-def convert(build: Builder, bags: Bags, operands: Mapping[str, Operand]) -> Tensor:
-    table = build.table(operands[bags.table.name])
-    indices = build.indices(operands[source_of(bags.indices).name])
+def convert(bags: Bags, operands: Mapping[str, Tensor]) -> Tensor:
+    table = operands[bags.table.name].table
+    indices = operands[source_of(bags.indices).name].indices()
     weights = None
     shapes = {term: operands[term.name].shape for term in _sources(bags)}
     if bags.weights is not None:
-        weights = build.floats(operands[unflattened(bags.weights).name])
-        if lookups.may_be_equal(weights.shape, indices.shape):
+        weights = operands[unflattened(bags.weights).name].floats()
+        if may_be_equal(weights.shape, indices.shape):
             shapes[unflattened(bags.weights)] = indices.shape  # The reduce checks that they are.
     sizes = Sizes(shapes)
     _check_claims(bags, sizes, table)
@@ -32,27 +29,27 @@ def convert(build: Builder, bags: Bags, operands: Mapping[str, Operand]) -> Tens
     offsets, total = _offsets(bags)
     if _are_rows(offsets, total, indices, sizes):
         if indices.ndim == 1:
-            indices = build.reshape(indices, [*indices.shape, 1])
-        if weights is not None and not lookups.may_be_equal(weights.shape, indices.shape):
-            weights = build.reshape(weights, indices.shape)
-        result = lookups.reduce_rows(build, table, indices, weights, bags.pooling)
+            indices = indices.reshape([*indices.shape, 1])
+        if weights is not None and not may_be_equal(weights.shape, indices.shape):
+            weights = weights.reshape(indices.shape)
+        given = [indices] if weights is None else [indices, weights]
+        result = table.op(
+            "gather_reduce", *given, element="float32", pooling=bags.pooling, wraps=True
+        )
     else:
         expect(not is_range(offsets))
-        segments = build.indices(operands[offsets.name])
-        result = build.op(
+        segments = operands[offsets.name].indices()
+        result = table.op(
             "sparse_lengths_reduce",
-            table,
-            _flat(build, indices),
+            _flat(indices),
             segments,
-            *([] if weights is None else [_flat(build, weights)]),
+            *([] if weights is None else [_flat(weights)]),
             element="float32",
             split="boundaries" if total is None else "offsets",
             pooling=bags.pooling,
             wraps=True,
         )
-    if dtype_of(table) == "float32":
-        return result
-    return dataclasses.replace(result, stated_dtype=dtype_of(table))
+    return result.restated(table.dtype)
 
 
 def _sources(bags: Bags) -> list[Term]:
@@ -101,10 +98,10 @@ def _are_rows(offsets: Term, total: Term | None, indices: Tensor, sizes: Sizes) 
         return total is not None and sizes.range(offsets) == (rows, length)
     if not offsets.is_constant:
         return False
-    starts = as_integers(offsets.array(), "offsets")
+    starts = offsets.array().ravel().tolist()
     is_one_each = len(starts) == rows + (total is None)
     return is_one_each and all(start == row * length for row, start in enumerate(starts))
 
 
-def _flat(build: Builder, tensor: Tensor) -> Tensor:
-    return build.reshape(tensor, [product(tensor.shape)])
+def _flat(tensor: Tensor) -> Tensor:
+    return tensor.reshape([product(tensor.shape)])

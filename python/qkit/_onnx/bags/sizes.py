@@ -7,13 +7,13 @@ Those get huge unrelated values, at which two different polynomials do not agree
 import math
 import operator
 import random
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
 from onnx import TensorProto
 
-from qkit._importing.extents import Extent, Symbol
+from qkit._importing.dims import Dim
+from qkit._native import Size
 from qkit._onnx.bags.patterns import INTEGERS, all_but_first, unflattened
 from qkit._onnx.terms import LONGEST_CHAIN, MismatchError, Term, expect
 
@@ -64,15 +64,20 @@ def measured(terms: Iterable[Term]) -> Iterator[Term]:
 
 
 class Sizes:
-    def __init__(self, shapes: Mapping[Term, Sequence[Extent]]) -> None:
+    def __init__(self, shapes: Mapping[Term, Sequence[Dim]]) -> None:
         self._shapes = shapes
-        generator = random.Random(0)
-        self._stand_ins: defaultdict[Symbol, int] = defaultdict(
-            lambda: generator.getrandbits(_STAND_IN_BITS) | 1 << _STAND_IN_BITS
-        )
+        self._generator = random.Random(0)
+        self._stand_ins: list[tuple[Size, int]] = []
 
-    def of_extent(self, extent: Extent) -> int:
-        return self._stand_ins[extent] if isinstance(extent, Symbol) else extent
+    def of_extent(self, extent: Dim) -> int:
+        if isinstance(extent, int):
+            return extent
+        for size, stand_in in self._stand_ins:
+            if isinstance(difference := size - extent, int):  # `==` would rely on names.
+                return stand_in - difference
+        stand_in = self._generator.getrandbits(_STAND_IN_BITS) | 1 << _STAND_IN_BITS
+        self._stand_ins.append((extent, stand_in))
+        return stand_in
 
     def value(self, term: Term) -> int:
         values = self._values(term)

@@ -1,47 +1,7 @@
 """The converters, by family. Importing this package registers them."""
 
-from qkit._onnx.ops import (
-    activations,
-    arithmetic,
-    binary,
-    blocks,
-    casts,
-    convolutions,
-    functions,
-    integers,
-    layers,
-    microsoft,
-    movement,
-    normalizations,
-    pointwise,
-    pools,
-    quantized,
-    reductions,
-    resizes,
-    selections,
-    shapes,
-    transposed,
-)
+import importlib
+import pkgutil
 
-__all__ = [
-    "activations",
-    "arithmetic",
-    "binary",
-    "blocks",
-    "casts",
-    "convolutions",
-    "functions",
-    "integers",
-    "layers",
-    "microsoft",
-    "movement",
-    "normalizations",
-    "pointwise",
-    "pools",
-    "quantized",
-    "reductions",
-    "resizes",
-    "selections",
-    "shapes",
-    "transposed",
-]
+for _family in pkgutil.iter_modules(__path__):
+    importlib.import_module(f"{__name__}.{_family.name}")

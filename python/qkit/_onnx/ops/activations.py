@@ -1,118 +1,47 @@
 """Activations that are formulas of one tensor. Each fuses into one kernel."""
 
 import math
+from collections.abc import Callable
 
-from qkit._importing.builder import Builder
-from qkit._importing.extents import Symbol
-from qkit._importing.formulas import Numbers, floats
-from qkit._importing.operands import Operand
-from qkit._onnx.registry import Attributes, anything, converter, one_of
-
-_ALPHA = {"alpha": anything}
+from qkit._importing.tensor import Tensor
+from qkit._onnx.registry import Attributes, Condition, anything, converter, one_of
 
 
-@converter("Sigmoid")
-def sigmoid(build: Builder, attributes: Attributes, x: Operand) -> Operand:
-    return build.op("sigmoid", build.floats(x))
+def _register(op_type: str, formula: Callable[..., Tensor], **accepts: Condition) -> None:
+    """The formula takes the input's floats, and the attributes by their names."""
+    converter(op_type, accepts)(lambda attributes, x: formula(x.floats(), **attributes))
 
 
-@converter("HardSigmoid", {"alpha": anything, "beta": anything})
-def hard_sigmoid(build: Builder, attributes: Attributes, x: Operand) -> Operand:
-    return _hard_sigmoid(floats(build, x), attributes["alpha"], attributes["beta"]).tensor
+def leaky_relu(x: Tensor, alpha: Tensor | float) -> Tensor:
+    return x.if_above(0, x, x * alpha, inclusive=True)
 
 
-@converter("HardSwish")
-def hard_swish(build: Builder, attributes: Attributes, x: Operand) -> Operand:
-    v = floats(build, x)
-    return (v * _hard_sigmoid(v, 1 / 6, 0.5)).tensor
-
-
-@converter("Swish", _ALPHA)
-def swish(build: Builder, attributes: Attributes, x: Operand) -> Operand:
-    v = floats(build, x)
-    return (v * (v * float(attributes["alpha"])).op("sigmoid")).tensor
-
-
-@converter("Gelu", {"approximate": one_of("none", "tanh")})
-def gelu(build: Builder, attributes: Attributes, x: Operand) -> Operand:
-    v = floats(build, x)
-    if attributes["approximate"] == "tanh":
-        # (1 + tanh(u)) / 2 is sigmoid(2 * u).
-        slope = 2 * math.sqrt(2 / math.pi)
-        return (v * (v * (v * v * (slope * 0.044715) + slope)).op("sigmoid")).tensor
-    return (v * 0.5 * ((v * math.sqrt(0.5)).math("erf") + 1)).tensor
-
-
-@converter("LeakyRelu", _ALPHA)
-def leaky_relu(build: Builder, attributes: Attributes, x: Operand) -> Operand:
-    v = floats(build, x)
-    return v.if_above(0, v, v * attributes["alpha"], inclusive=True).tensor
-
-
-@converter("PRelu")
-def prelu(build: Builder, attributes: Attributes, x: Operand, slope: Operand) -> Operand:
-    """Only floats."""
-    pairs = zip(reversed(x.shape), reversed(slope.shape), strict=False)
-    if slope.ndim > x.ndim or any(a == 1 != b and not isinstance(b, Symbol) for a, b in pairs):
-        raise ValueError(f"a slope of {list(slope.shape)} does not broadcast to {list(x.shape)}")
-    v = floats(build, x)
-    return v.if_above(0, v, v * floats(build, slope), inclusive=True).tensor
-
-
-@converter("ThresholdedRelu", _ALPHA)
-def thresholded_relu(build: Builder, attributes: Attributes, x: Operand) -> Operand:
-    v = floats(build, x)
-    return v.if_above(attributes["alpha"], v, 0).tensor
-
-
-@converter("Elu", _ALPHA)
-def elu(build: Builder, attributes: Attributes, x: Operand) -> Operand:
-    return _elu(floats(build, x), attributes["alpha"]).tensor
-
-
-@converter("Selu", {"alpha": anything, "gamma": anything})
-def selu(build: Builder, attributes: Attributes, x: Operand) -> Operand:
-    return (_elu(floats(build, x), attributes["alpha"]) * float(attributes["gamma"])).tensor
-
-
-@converter("Celu", {"alpha": lambda alpha: alpha != 0})
-def celu(build: Builder, attributes: Attributes, x: Operand) -> Operand:
-    alpha = attributes["alpha"]
-    return _elu(floats(build, x), alpha, width=alpha).tensor
-
-
-@converter("Softplus")
-def softplus(build: Builder, attributes: Attributes, x: Operand) -> Operand:
-    v = floats(build, x)
-    return (v.op("relu") + _log_of_one_plus((-abs(v)).math("exp"))).tensor
-
-
-@converter("Softsign")
-def softsign(build: Builder, attributes: Attributes, x: Operand) -> Operand:
-    v = floats(build, x)
-    return (v / (abs(v) + 1)).tensor
-
-
-@converter("Mish")
-def mish(build: Builder, attributes: Attributes, x: Operand) -> Operand:
-    v = floats(build, x)
-    # tanh(log(1 + e)) is n / (n + 2), which is 1 long before n overflows.
-    e = v.clip(high=20).math("exp")
-    n = e * (e + 2)
-    return (v * (n / (n + 2))).tensor
-
-
-def _hard_sigmoid(x: Numbers, alpha: float, beta: float) -> Numbers:
+def _hard_sigmoid(x: Tensor, alpha: float, beta: float) -> Tensor:
     return (x * alpha + beta).clip(0, 1)
 
 
-def _elu(x: Numbers, alpha: float, width: float = 1) -> Numbers:
+def _gelu(x: Tensor, approximate: str) -> Tensor:
+    if approximate == "tanh":
+        # (1 + tanh(u)) / 2 is sigmoid(2 * u).
+        slope = 2 * math.sqrt(2 / math.pi)
+        return x * (x * (x * x * (slope * 0.044715) + slope)).op("sigmoid")
+    return x * 0.5 * ((x * math.sqrt(0.5)).math("erf") + 1)
+
+
+def _elu(x: Tensor, alpha: float, width: float = 1) -> Tensor:
     # Calibration also sees the side that is not chosen, so that must not overflow.
     negative = x.clip(high=0) if width == 1 else x.clip(high=0) / width
     return x.if_above(0, x, (negative.math("exp") - 1) * alpha)
 
 
-def _log_of_one_plus(x: Numbers) -> Numbers:
+def _mish(x: Tensor) -> Tensor:
+    # tanh(log(1 + e)) is n / (n + 2), which is 1 long before n overflows.
+    e = x.clip(high=20).math("exp")
+    n = e * (e + 2)
+    return x * (n / (n + 2))
+
+
+def _log_of_one_plus(x: Tensor) -> Tensor:
     """For `x` in [0, 1]. Adding 1 would lose a small `x`, so this sums 2 * atanh(x / (x + 2))."""
     ratio = x / (x + 2)
     square = ratio * ratio
@@ -120,3 +49,27 @@ def _log_of_one_plus(x: Numbers) -> Numbers:
     for power in (11, 9, 7, 5, 3):
         total = (total + 2 / power) * square
     return ratio * (total + 2)
+
+
+_register("Celu", lambda x, alpha: _elu(x, alpha, width=alpha), alpha=lambda alpha: alpha != 0)
+_register("Elu", _elu, alpha=anything)
+_register("Gelu", _gelu, approximate=one_of("none", "tanh"))
+_register("HardSigmoid", _hard_sigmoid, alpha=anything, beta=anything)
+_register("HardSwish", lambda x: x * _hard_sigmoid(x, 1 / 6, 0.5))
+_register("LeakyRelu", leaky_relu, alpha=anything)
+_register("Mish", _mish)
+_register("Selu", lambda x, alpha, gamma: _elu(x, alpha) * gamma, alpha=anything, gamma=anything)
+_register("Sigmoid", lambda x: x.op("sigmoid"))
+_register("Softplus", lambda x: x.op("relu") + _log_of_one_plus((-abs(x)).math("exp")))
+_register("Softsign", lambda x: x / (abs(x) + 1))
+_register("Swish", lambda x, alpha: x * (x * alpha).op("sigmoid"), alpha=anything)
+_register("ThresholdedRelu", lambda x, alpha: x.if_above(alpha, x, 0), alpha=anything)
+
+
+@converter("PRelu")
+def prelu(attributes: Attributes, x: Tensor, slope: Tensor) -> Tensor:
+    """Only floats."""
+    pairs = zip(reversed(x.shape), reversed(slope.shape), strict=False)
+    if slope.ndim > x.ndim or any(a == 1 != b and isinstance(b, int) for a, b in pairs):
+        raise ValueError(f"a slope of {list(slope.shape)} does not broadcast to {list(x.shape)}")
+    return leaky_relu(x.floats(), slope.floats())

@@ -1,201 +1,211 @@
-"""Arithmetic that broadcasts. On arrays it runs at import."""
+"""Pointwise arithmetic, casts, and ops that change nothing."""
 
 import operator
 from collections.abc import Callable
 from functools import partial, reduce
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from qkit._importing import choices, constants, conversions, idioms, powers, symbolic
-from qkit._importing.builder import Builder
-from qkit._importing.formulas import Numbers, floats
-from qkit._importing.operands import (
-    FLOAT_TYPES,
-    Operand,
-    Tensor,
-    UnsupportedError,
-    dtype_of,
-    is_constant,
-    is_integer,
-    is_symbolic,
-    restated,
-)
-from qkit._onnx.registry import Attributes, converter, one_of
+from qkit._importing import casts, powers
+from qkit._importing.dtypes import FLOAT_TYPES, is_integer
+from qkit._importing.refusals import UnsupportedError
+from qkit._importing.tensor import Tensor, common_type
+from qkit._onnx.reading import type_name
+from qkit._onnx.registry import Attributes, anything, converter, one_of
+
+_CAST_MODES = {"saturate": one_of(0, 1), "round_mode": anything}  # The latter is for float8e8m0.
+_CLAMPED_CODES = ("int8", "uint8", "int16")
+_LARGEST_FLOAT = float(np.finfo(np.float32).max)
+_DROPOUT = {"ratio": anything, "seed": anything}
 
 
-@converter("Add", broadcasts=True)
-def add(build: Builder, attributes: Attributes, a: Operand, b: Operand) -> Operand:
-    if (folded := _fold(build, np.add, symbolic.add, a, b)) is not None:
-        return folded
-    return _compute(build, operator.add, a, b)
+def _register(op_type: str, formula: Callable[..., Tensor], only_floats: bool = False) -> None:
+    @converter(op_type)
+    def convert(attributes: Attributes, *operands: Tensor) -> Tensor:
+        return _compute(formula, *(map(Tensor.floats, operands) if only_floats else operands))
 
 
-@converter("Sum", broadcasts=True)
-def total(build: Builder, attributes: Attributes, *terms: Operand) -> Operand:
-    return reduce(partial(add, build, attributes), terms)
+def _total(*terms: Tensor) -> Tensor:
+    return reduce(operator.add, terms)
 
 
-@converter("Mean", broadcasts=True)
-def mean(build: Builder, attributes: Attributes, *terms: Operand) -> Operand:
-    result = total(build, attributes, *terms)
-    if is_symbolic(result) or is_integer(dtype_of(result)):
-        raise UnsupportedError(f"{dtype_of(result)} data")
-    return div(build, attributes, result, np.array(len(terms), dtype_of(result)))
-
-
-@converter("Sub", broadcasts=True)
-def sub(build: Builder, attributes: Attributes, a: Operand, b: Operand) -> Operand:
-    if (folded := _fold(build, np.subtract, symbolic.subtract, a, b)) is not None:
-        return folded
-    if dtype_of(b) == "float32":
-        return _compute(build, operator.add, a, idioms.negate(build, b))
-    return _compute(build, operator.sub, a, b)
-
-
-@converter("Neg", broadcasts=True)
-def neg(build: Builder, attributes: Attributes, x: Operand) -> Operand:
-    _refuse_booleans(x)
-    if is_symbolic(x):
-        return mul(build, attributes, x, np.array(-1))
-    folded = choices.fold(build, np.negative, x)
-    return _compute(build, operator.neg, x) if folded is None else folded
+_register("Add", operator.add)
+_register("Sub", operator.sub)
+_register("Mul", operator.mul)
+_register("Neg", operator.neg)
+_register("Sum", _total)
+_register("Mean", lambda *terms: _total(*terms) / len(terms), only_floats=True)
+_register("Reciprocal", lambda x: 1 / x, only_floats=True)
+_register("Ceil", lambda x: -(-x).math("floor"), only_floats=True)
+for _name in ("Cos", "Erf", "Exp", "Floor", "Log", "Round", "Sin", "Sqrt", "Tanh"):
+    _register(_name, partial(Tensor.math, function=_name.lower()), only_floats=True)
 
 
 @converter("Abs")
-def absolute(build: Builder, attributes: Attributes, x: Operand) -> Operand:
-    _refuse_booleans(x)
-    if dtype_of(x).startswith("uint"):
-        return x
-    folded = choices.fold(build, np.abs, x)
-    return _compute(build, abs, x) if folded is None else folded
+def absolute(attributes: Attributes, x: Tensor) -> Tensor:
+    return x if x.dtype.startswith("uint") else _compute(abs, x)
 
 
-@converter("Mul", broadcasts=True)
-def mul(build: Builder, attributes: Attributes, a: Operand, b: Operand) -> Operand:
-    if (folded := _fold(build, np.multiply, symbolic.multiply, a, b)) is not None:
-        return folded
-    return _compute(build, operator.mul, a, b)
-
-
-@converter("Div", broadcasts=True)
-def div(build: Builder, attributes: Attributes, a: Operand, b: Operand) -> Operand:
-    """Not computed uint64. Floats [divide truly](arithmetic.md), wherever that can be told."""
-    if (folded := _fold(build, _divide, symbolic.divide, a, b)) is not None:
-        return folded
-    _check_division(b)
-    return _compute(build, operator.truediv, a, b)
+@converter("Div")
+def div(attributes: Attributes, a: Tensor, b: Tensor) -> Tensor:
+    """Not uint64. Floats [divide truly](arithmetic.md), wherever that can be told."""
+    _check_divisor(b)
+    return _compute(operator.truediv, a, b)
 
 
 @converter("Mod", {"fmod": one_of(0, 1)})
-def mod(build: Builder, attributes: Attributes, a: Operand, b: Operand) -> Operand:
-    """Not computed floats or uint64."""
-
-    def of_arrays(x: NDArray[Any], y: NDArray[Any]) -> Any:
-        _check_divisor(y)
-        return np.fmod(x, y) if attributes["fmod"] else np.mod(x, y)
-
-    def of_integers(x: Numbers, y: Numbers) -> Numbers:
-        rest = x - x / y * y
-        if attributes["fmod"] or dtype_of(a).startswith("uint"):
-            return rest
-        sign = y.maximum(-1).minimum(1)
-        return rest + y * rest.like(0).integer("greater", rest * sign)
-
-    if (folded := _fold(build, of_arrays, symbolic.remainder, a, b)) is not None:
-        return folded
-    if not is_integer(constants.common_type(a, b)):
-        raise UnsupportedError("computed floats")
-    _check_division(b)
-    return _compute(build, of_integers, a, b)
+def mod(attributes: Attributes, a: Tensor, b: Tensor) -> Tensor:
+    """Not floats or uint64."""
+    if not is_integer(common_type(a, b)):
+        raise UnsupportedError("floats")
+    _check_divisor(b)
+    return _compute(lambda x, y: x.integer("rem" if attributes["fmod"] else "mod", y), a, b)
 
 
-@converter("Min", broadcasts=True)
-def minimum(build: Builder, attributes: Attributes, *operands: Operand) -> Operand:
-    return reduce(partial(lesser, build), sorted(operands, key=is_constant))
+@converter("Min")
+def minimum(attributes: Attributes, *operands: Tensor) -> Tensor:
+    return reduce(
+        partial(_by_order, Tensor.minimum), sorted(operands, key=operator.attrgetter("is_constant"))
+    )
 
 
-@converter("Max", broadcasts=True)
-def maximum(build: Builder, attributes: Attributes, *operands: Operand) -> Operand:
-    return reduce(partial(greater, build), sorted(operands, key=is_constant))
+@converter("Max")
+def maximum(attributes: Attributes, *operands: Tensor) -> Tensor:
+    return reduce(partial(_greater), sorted(operands, key=operator.attrgetter("is_constant")))
 
 
 @converter("Pow")
-def power(build: Builder, attributes: Attributes, x: Operand, exponent: Operand) -> Operand:
+def power(attributes: Attributes, x: Tensor, exponent: Tensor) -> Tensor:
     """Integers need constant exponents that are natural numbers. Floats are raised by exp and log,
-    to about 5 digits, unless the exponent is one constant: ±0.5, or a whole number up to 64."""
-    _refuse_booleans(x)
-    exponents = constants.known(exponent)
-    if is_integer(dtype_of(x)):
-        if exponents is None:
-            raise UnsupportedError("integers and computed exponents")
-        return _compute(build, partial(powers.whole_power, exponents=exponents[0]), x)
-    if exponents and (bases := constants.known(x)):
-        # In f64, where the error of the host's libm is far below the last bit of an f32.
-        result = constants.evaluate(np.float_power, *bases, *exponents)
-        return constants.evaluate(bases[0].dtype.type, result)
-    if exponents and exponents[0].size == 1 and exponent.ndim <= x.ndim:
-        return powers.fixed_power(floats(build, x), float(exponents[0].item())).tensor
-    y = floats(build, conversions.convert(build, exponent, "float32"))
-    return powers.power(floats(build, x), y).tensor
+    to about 5 digits, unless the exponent is constant: ±0.5, or a whole number up to 64."""
+    if is_integer(x.dtype):
+        exponents = exponent.array("exponents of integers")
+        return _compute(partial(powers.whole_power, exponents=exponents), x)
+    if (number := _as_number(exponent, x)) is not None:
+        return powers.fixed_power(x.floats(), number)
+    if exponent.is_constant and powers.are_natural(exponents := exponent.array("exponents")):
+        return powers.whole_power(x.floats(), exponents)
+    y = casts.convert(exponent, "float32").floats()
+    return powers.power(x.floats(), y)
 
 
-def lesser(build: Builder, a: Operand, b: Operand) -> Operand:
-    if (folded := _fold(build, np.minimum, symbolic.either, a, b)) is not None:
-        return folded
-    return _by_order(build, Numbers.minimum, a, b)
+@converter("Relu")
+def relu(attributes: Attributes, x: Tensor) -> Tensor:
+    dtype = x.dtype
+    if is_integer(dtype) and dtype not in _CLAMPED_CODES:
+        return _greater(x, x.build.constant(0, dtype))
+    return _clamped(x).op("relu")
 
 
-def greater(build: Builder, a: Operand, b: Operand) -> Operand:
-    if (folded := _fold(build, np.maximum, symbolic.either, a, b)) is not None:
-        return folded
-    dtype, bounds = constants.common_type(a, b), constants.known(b)
-    is_one_float = dtype in FLOAT_TYPES and bounds and bounds[0].size == 1 and b.ndim <= a.ndim
-    if bounds and is_one_float and not np.isnan(bounds[0]):
-        # Unlike a maximum, this fuses with a layer and keeps codes.
-        return restated(floats(build, a).clip(low=bounds[0].item()).tensor, dtype)
-    return _by_order(build, Numbers.maximum, a, b)
+@converter("Clip", {"min": anything, "max": anything})
+def clip_by_attributes(attributes: Attributes, x: Tensor) -> Tensor:
+    # Where the bounds cross, ONNX lets the upper one win.
+    low, high = min(attributes["min"], attributes["max"]), attributes["max"]
+    return _clamped(x).op("clip", min=low, max=high)
 
 
-def _compute(build: Builder, formula: Callable[..., Numbers], *operands: Operand) -> Tensor:
-    terms, dtype = conversions.common_numbers(build, *operands)
-    return conversions.result(formula(*terms), dtype)
-
-
-def _by_order(
-    build: Builder, choose: Callable[[Numbers, Numbers], Numbers], a: Operand, b: Operand
+@converter("Clip", since=11)
+def clip(
+    attributes: Attributes, x: Tensor, low: Tensor | None = None, high: Tensor | None = None
 ) -> Tensor:
-    ordered = partial(conversions.ordered, dtype=dtype_of(a))
-    return _compute(build, lambda x, y: ordered(choose(ordered(x), ordered(y))), a, b)
+    bounds = {name: it for name, it in [("min", low), ("max", high)] if it is not None}
+    dtype = common_type(x, *bounds.values())
+    for bound in bounds.values():
+        if any(size != 1 for size in bound.shape):
+            raise ValueError(f"a bound must be one number, but has shape {list(bound.shape)}")
+    if all(it.is_constant for it in bounds.values()) and dtype in (*FLOAT_TYPES, *_CLAMPED_CODES):
+        given = {name: float(it.array("bounds").item()) for name, it in bounds.items()}
+        return clip_by_attributes({"min": -_LARGEST_FLOAT, "max": _LARGEST_FLOAT} | given, x)
+    if low is not None:
+        x = _greater(x, low.reshape([]))
+    return x if high is None else _by_order(Tensor.minimum, x, high.reshape([]))
 
 
-def _fold(
-    build: Builder, function: Callable[..., Any], rule: symbolic.Rule, a: Operand, b: Operand
-) -> Operand | None:
-    _refuse_booleans(a)
-    folded = symbolic.fold(function, rule, a, b)
-    return choices.fold(build, function, a, b) if folded is None else folded
+@converter("IsNaN")
+def is_nan(attributes: Attributes, x: Tensor) -> Tensor:
+    values = casts.convert(x, "float32")
+    return values.op("compare", values, predicate="ne")
 
 
-def _divide(a: NDArray[Any], b: NDArray[Any]) -> Any:
-    """Integers round towards zero."""
-    _check_divisor(b)
-    return a / b if a.dtype.kind == "f" else (a - np.fmod(a, b)) // b
+@converter("IsInf", {"detect_negative": one_of(0, 1), "detect_positive": one_of(0, 1)})
+def is_inf(attributes: Attributes, x: Tensor) -> Tensor:
+    """Not float64."""
+    if x.dtype == "float64":
+        raise UnsupportedError("float64 data")
+    v = casts.convert(x, "float32").floats()
+    signs = attributes["detect_negative"], attributes["detect_positive"]
+    wanted = {(0, 0): np.nan, (1, 0): -np.inf}.get(signs, np.inf)
+    return (abs(v) if all(signs) else v).op("compare", wanted, predicate="eq")
 
 
-def _check_division(divisor: Operand) -> None:
-    if dtype_of(divisor) == "uint64":
-        raise UnsupportedError("uint64 data")
-    if arrays := constants.known(divisor):
-        _check_divisor(*arrays)
+@converter("Cast", {"to": anything, **_CAST_MODES})
+def cast(attributes: Attributes, x: Tensor) -> Tensor:
+    """Not strings, complex numbers or float8e8m0. A computed float64 converts only to other floats,
+    and no computed integers of 32 or 64 bits convert to it."""
+    return casts.convert(x, type_name(attributes["to"]), attributes.get("saturate", True))
 
 
-def _check_divisor(divisor: NDArray[Any]) -> None:
-    if divisor.dtype.kind != "f" and not divisor.all():
-        raise ValueError("it divides an integer by zero")
+@converter("CastLike", _CAST_MODES)
+def cast_like(attributes: Attributes, x: Tensor, like: Tensor) -> Tensor:
+    """As Cast."""
+    return casts.convert(x, like.dtype, attributes.get("saturate", True))
 
 
-def _refuse_booleans(operand: Operand) -> None:
-    if dtype_of(operand) == "bool":
+@converter("Identity")
+@converter("Dropout", _DROPOUT, spare_outputs=True)
+def identity(attributes: Attributes, x: Tensor) -> Tensor:
+    return x
+
+
+@converter("Dropout", _DROPOUT, since=10, several_outputs=True)
+def dropout(
+    attributes: Attributes,
+    x: Tensor,
+    ratio: Tensor | None = None,
+    training_mode: Tensor | None = None,
+    *,
+    outputs: int,
+) -> list[Tensor]:
+    """No training mode, unless the ratio is 0. No mask before opset 10."""
+    is_training = training_mode is not None and training_mode.array("training_mode").any()
+    if is_training and (ratio is None or ratio.array("ratios").any()):
+        raise UnsupportedError("training_mode on")
+    return [x] if outputs == 1 else [x, x.build.constant(True).broadcast(x.shape)]
+
+
+def _compute(formula: Callable[..., Tensor], *operands: Tensor) -> Tensor:
+    if operands[0].dtype == "bool":
         raise ValueError("it takes numbers, but got bool")
+    terms, dtype = casts.common_numbers(*operands)
+    return casts.result(formula(*terms), dtype)
+
+
+def _by_order(choose: Callable[[Tensor, Tensor], Tensor], a: Tensor, b: Tensor) -> Tensor:
+    ordered = partial(casts.ordered, dtype=a.dtype)
+    return _compute(lambda x, y: ordered(choose(ordered(x), ordered(y))), a, b)
+
+
+def _greater(a: Tensor, b: Tensor) -> Tensor:
+    dtype = common_type(a, b)
+    if dtype in FLOAT_TYPES and (bound := _as_number(b, a)) is not None and not np.isnan(bound):
+        # Unlike a maximum, this fuses with a layer and keeps codes.
+        return a.floats().clip(low=bound).restated(dtype)
+    return _by_order(Tensor.maximum, a, b)
+
+
+def _as_number(operand: Tensor, other: Tensor) -> float | None:
+    """Returns a constant of one element that adds no axes to the other operand."""
+    is_one = operand.is_constant and set(operand.shape) <= {1} and operand.ndim <= other.ndim
+    return float(operand.array("numbers").item()) if is_one else None
+
+
+def _clamped(x: Tensor) -> Tensor:
+    return x.unscaled() if x.dtype in _CLAMPED_CODES else x.floats()
+
+
+def _check_divisor(divisor: Tensor) -> None:
+    if divisor.dtype == "uint64":
+        raise UnsupportedError("uint64 data")
+    is_known = is_integer(divisor.dtype) and divisor.is_constant
+    if is_known and not divisor.array("divisors").all():
+        raise ValueError("it divides an integer by zero")

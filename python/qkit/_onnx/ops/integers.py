@@ -4,127 +4,100 @@ A layer on codes needs a constant zero point. For a computed one, the layer take
 `sum((x - z) * w)` is `sum(x * w) - z * sum(w)`.
 """
 
-from typing import Any
-
-import numpy as np
-from numpy.typing import NDArray
-
-from qkit._importing import conversions, idioms, padding, products, selections
-from qkit._importing.builder import Builder
-from qkit._importing.extents import product
-from qkit._importing.formulas import Numbers, floats
-from qkit._importing.operands import Operand, Tensor, UnsupportedError, as_array, dtype_of
-from qkit._onnx.meanings import as_activations, as_weights, zero_point_of
+from qkit._importing import casts, indexing, padding, products
+from qkit._importing.dims import product
+from qkit._importing.refusals import UnsupportedError
+from qkit._importing.tensor import Tensor
 from qkit._onnx.ops.convolutions import convolve_codes
+from qkit._onnx.quant_params import QuantParams
 from qkit._onnx.registry import Attributes, converter
 from qkit._onnx.windows import CONV_ATTRIBUTES, explicit_pads
 
-_ONE = np.ones((), np.float32)
 _EXACT_DEPTH = 2**24 // 255**2  # So many products of bytes have a sum that float32 holds.
 
 
 @converter("DynamicQuantizeLinear", several_outputs=True)
-def dynamic_quantize_linear(
-    build: Builder, attributes: Attributes, x: Operand, *, outputs: int
-) -> list[Operand]:
+def dynamic_quantize_linear(attributes: Attributes, x: Tensor, *, outputs: int) -> list[Tensor]:
     """The scale of all zeros is 1, as in ONNX Runtime."""
-    values = floats(build, x)
+    values = x.floats()
     high, depth = (_largest(signed).clip(0) for signed in (values, -values))
     spread = high + depth
     scale = spread.if_above(0, spread / 255, 1)
     zero_point = (depth / scale).math("round")
     codes = (values / scale).math("round") + zero_point
-    return [
-        conversions.holding(codes, "uint8"),
-        scale.tensor,
-        conversions.holding(zero_point, "uint8"),
-    ]
+    return [casts.holding(codes, "uint8"), scale, casts.holding(zero_point, "uint8")]
 
 
 @converter("MatMulInteger")
-def matmul_integer(
-    build: Builder,
-    attributes: Attributes,
-    a: Operand,
-    b: Operand,
-    a_zero_point: Operand | None = None,
-    b_zero_point: Operand | None = None,
-) -> Operand:
+def matmul_integer(attributes: Attributes, a: Tensor, b: Tensor, *zeros: Tensor | None) -> Tensor:
     """Fast if the second factor is a constant matrix. Otherwise, rows have a fixed length."""
-    a_zero, b_zero = _zero_point(a, a_zero_point), _zero_point(b, b_zero_point)
+    a_zero, b_zero = map(_zero_point, (a, b), (*zeros, None, None))
     if a_zero.ndim == 1 and a.ndim > 1 and a_zero.shape != (1,):  # One for each row.
-        a_zero = idioms.reshape(build, a_zero, [*a_zero.shape, 1])
-    if isinstance(b, Tensor) or isinstance(b_zero, Tensor) or b.ndim != 2:
-        return _multiply_in_parts(_steps(build, a, a_zero), _steps(build, b, b_zero))
+        a_zero = a_zero.reshape([*a_zero.shape, 1])
+    if not (b.is_constant and b_zero.is_constant and b.ndim == 2):
+        return _multiply_in_parts(_steps(a, a_zero), _steps(b, b_zero))
 
-    weights = as_weights(build, b, _ONE, b_zero, axis=1)
+    weights = _unit(b, b_zero).weights(b, axis=1)
     fixed = _if_fixed(a_zero)
-    sums = products.multiply(build, as_activations(build, a, _ONE, fixed), weights, element="int32")
+    sums = products.multiply(_unit(a, fixed).codes(a), weights, element="int32")
     if fixed is not None:
         return sums
-    return _corrected(build, sums, a_zero, (b.astype(np.int64) - b_zero).sum(axis=0))
+    return sums - casts.numbers(a_zero) * _totals(b, b_zero, axes=[0]).reshape([-1])
 
 
 @converter("ConvInteger", CONV_ATTRIBUTES)
-def conv_integer(
-    build: Builder,
-    attributes: Attributes,
-    x: Operand,
-    w: Operand,
-    x_zero_point: Operand | None = None,
-    w_zero_point: Operand | None = None,
-) -> Operand:
+def conv_integer(attributes: Attributes, x: Tensor, w: Tensor, *zeros: Tensor | None) -> Tensor:
     """1-D or 2-D, with constant weights."""
-    x_zero, w_zero = _zero_point(x, x_zero_point), _zero_point(w, w_zero_point)
+    x_zero, w_zero = map(_zero_point, (x, w), (*zeros, None, None))
     if set(x_zero.shape) - {1}:
         raise ValueError(f"its input must have one zero point, but has {list(x_zero.shape)}")
     fixed = _if_fixed(x_zero)
     if fixed is None:  # The padding is to be the true zero point.
-        x = padding.pad_with(build, x, explicit_pads(attributes, x.shape, w.shape[2:]), x_zero)
+        x = padding.pad_with(x, explicit_pads(attributes, x.shape, w.shape[2:]), x_zero)
         attributes = {**attributes, "auto_pad": "VALID", "pads": [0] * (2 * x.ndim - 4)}
-    sums = convolve_codes(build, attributes, x, _ONE, fixed, w, _ONE, w_zero, None, element="int32")
+    sums = convolve_codes(
+        attributes, _unit(x, fixed).codes(x), w, _unit(w, w_zero), element="int32"
+    )
     if fixed is not None:
         return sums
-    filters = as_array(w, "weights").astype(np.int64)
-    totals = (
-        filters.reshape(len(filters), -1) - as_array(w_zero, "zero points").reshape(-1, 1)
-    ).sum(axis=1)
-    return _corrected(build, sums, x_zero, totals.reshape(-1, *[1] * (x.ndim - 2)))
+    by_filter = w_zero.reshape([-1, *[1] * (w.ndim - 1)])
+    totals = _totals(w, by_filter, axes=list(range(1, w.ndim)))
+    return sums - casts.numbers(x_zero) * totals.reshape([-1, *[1] * (x.ndim - 2)])
 
 
-def _largest(x: Numbers) -> Numbers:
+def _largest(x: Tensor) -> Tensor:
     """Of all elements. The rows come first, since threads can share them out."""
-    rows = x.reduce("max", [x.tensor.ndim - 1] if x.tensor.ndim else []).tensor
-    flat = Numbers(x.build, x.build.reshape(rows, [product(rows.shape)]))
-    return Numbers(x.build, x.build.reshape(flat.reduce("max", [0]).tensor, []))
+    rows = x.reduce("max", [x.ndim - 1] if x.ndim else [])
+    return rows.reshape([product(rows.shape)]).reduce("max", [0]).reshape([])
 
 
-def _zero_point(codes: Operand, zero_point: Operand | None) -> Operand:
-    dtype = dtype_of(codes)
-    if dtype not in ("int8", "uint8"):
-        raise ValueError(f"it takes int8 or uint8, but got {dtype}")
-    return zero_point_of(dtype, zero_point)
+def _unit(codes: Tensor, zero_point: Tensor | None) -> QuantParams:
+    return QuantParams(codes.build.constant(1, "float32"), zero_point)
 
 
-def _if_fixed(zero_point: Operand) -> Operand | None:
-    return None if isinstance(zero_point, Tensor) or zero_point.size != 1 else zero_point
+def _zero_point(codes: Tensor, zero_point: Tensor | None) -> Tensor:
+    if codes.dtype not in ("int8", "uint8"):
+        raise ValueError(f"it takes int8 or uint8, but got {codes.dtype}")
+    return _unit(codes, zero_point).zeros(codes.dtype)
 
 
-def _corrected(build: Builder, sums: Tensor, zero_point: Operand, totals: NDArray[Any]) -> Tensor:
-    weights = Numbers(build, build.constant(totals.astype(np.int32)))
-    return (Numbers(build, sums) - conversions.numbers(build, zero_point) * weights).tensor
+def _if_fixed(zero_point: Tensor) -> Tensor | None:
+    return zero_point if zero_point.is_constant and set(zero_point.shape) <= {1} else None
 
 
-def _steps(build: Builder, codes: Operand, zero_point: Operand) -> Numbers:
+def _totals(weights: Tensor, zero_point: Tensor, axes: list[int]) -> Tensor:
+    steps = casts.numbers(weights) - casts.numbers(zero_point)
+    return steps.to("int64").reduce("sum", axes).to("int32")
+
+
+def _steps(codes: Tensor, zero_point: Tensor) -> Tensor:
     if (fixed := _if_fixed(zero_point)) is not None:
-        return Numbers(build, build.op("dequantize", as_activations(build, codes, _ONE, fixed)))
-    values, zeros = (conversions.convert(build, x, "float32") for x in (codes, zero_point))
-    return floats(build, values) - floats(build, zeros)
+        return _unit(codes, fixed).dequantize(codes)
+    return casts.convert(codes, "float32") - casts.convert(zero_point, "float32")
 
 
-def _multiply_in_parts(a: Numbers, b: Numbers) -> Tensor:
+def _multiply_in_parts(left: Tensor, right: Tensor) -> Tensor:
     """`qkit.batch_matmul` gives floats, so each part of the depth is short enough to be exact."""
-    build, left, right = a.build, a.tensor, b.tensor
     if left.ndim == 0 or right.ndim == 0:
         raise ValueError(f"it cannot multiply {list(left.shape)} by {list(right.shape)}")
     depth, axis = left.shape[-1], max(right.ndim - 2, 0)
@@ -133,10 +106,10 @@ def _multiply_in_parts(a: Numbers, b: Numbers) -> Tensor:
     if depth != right.shape[axis]:
         raise ValueError(f"it cannot multiply {list(left.shape)} by {list(right.shape)}")
     parts = []
-    for start in range(0, depth, _EXACT_DEPTH):
+    for start in range(0, depth or 1, _EXACT_DEPTH):
         rows, columns = (
-            build.tensor(selections.slice_axis(build, x, along, start, start + _EXACT_DEPTH))
+            indexing.slice_axis(x, along, start, start + _EXACT_DEPTH)
             for x, along in [(left, left.ndim - 1), (right, axis)]
         )
-        parts.append(Numbers(build, products.multiply(build, rows, columns)).to("int32"))
-    return sum(parts[1:], parts[0]).tensor
+        parts.append(products.multiply(rows, columns).to("int32"))
+    return sum(parts[1:], parts[0])

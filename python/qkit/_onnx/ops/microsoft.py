@@ -3,32 +3,24 @@
 But for QGemm, each is by definition a float op between a DequantizeLinear and a QuantizeLinear.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import wraps
 from typing import Any, TypeVar
 
-import numpy as np
 from onnx import helper
 from onnx.defs import OpSchema
 
-from qkit._importing import constants
-from qkit._importing.builder import Builder
-from qkit._importing.idioms import as_images
-from qkit._importing.operands import (
-    Operand,
-    Tensor,
-    UnsupportedError,
-    as_array,
-    dtype_of,
-    normalize_axis,
-)
-from qkit._onnx.meanings import as_activations, as_biases, as_weights, per_tensor
+from qkit._importing.dims import normalize_axis
+from qkit._importing.images import as_images
+from qkit._importing.refusals import UnsupportedError
+from qkit._importing.tensor import Tensor, concat
 from qkit._onnx.ops import activations, layers, pools, quantized
+from qkit._onnx.quant_params import QuantParams, as_biases
 from qkit._onnx.registry import Attributes, Condition, anything, converter, of_length, one_of
 from qkit._onnx.windows import AUTO_PAD
 
 _DOMAIN = "com.microsoft"
-_Function = TypeVar("_Function", bound=Callable[..., Operand])
+_Function = TypeVar("_Function", bound=Callable[..., Tensor])
 _Option, _Type = OpSchema.FormalParameterOption, OpSchema.AttrType
 _OPTIONS = {"?": _Option.Optional, "*": _Option.Variadic}
 
@@ -71,68 +63,36 @@ _microsoft("QuantizeLinear", "x scale zero_point?", _AXIS)(quantized.quantize_li
 _microsoft("DequantizeLinear", "x scale zero_point?", _AXIS)(quantized.dequantize_linear)
 
 
-def _floats(build: Builder, x: Operand, scale: Operand, zero_point: Operand | None) -> Tensor:
-    return build.op("dequantize", as_activations(build, x, scale, zero_point))
-
-
-def _rounded(
-    build: Builder, y: Operand, like: Operand, scale: Operand, zero_point: Operand | None
-) -> Tensor:
-    meaning = per_tensor(dtype_of(like), scale, zero_point)
-    return build.op("quantize", build.floats(y), quantization=meaning)
-
-
-def _unary(compute: Callable[[Builder, Attributes, Tensor], Operand]) -> Callable[..., Operand]:
+def _unary(compute: Callable[[Attributes, Tensor], Tensor]) -> Callable[..., Tensor]:
     @wraps(compute)
-    def convert(
-        build: Builder,
-        attributes: Attributes,
-        x: Operand,
-        x_scale: Operand,
-        x_zero_point: Operand | None,
-        y_scale: Operand,
-        y_zero_point: Operand | None = None,
-    ) -> Operand:
-        y = compute(build, attributes, _floats(build, x, x_scale, x_zero_point))
-        return _rounded(build, y, x, y_scale, y_zero_point)
+    def convert(attributes: Attributes, x: Tensor, *params: Tensor) -> Tensor:
+        y = compute(attributes, QuantParams(*params[:2]).dequantize(x))
+        return QuantParams(*params[2:]).quantize(y, x.dtype)
 
     return convert
 
 
-def _binary(op: str) -> Callable[..., Operand]:
-    def convert(
-        build: Builder,
-        attributes: Attributes,
-        a: Operand,
-        a_scale: Operand,
-        a_zero_point: Operand | None,
-        b: Operand,
-        b_scale: Operand,
-        b_zero_point: Operand | None,
-        c_scale: Operand,
-        c_zero_point: Operand | None = None,
-    ) -> Operand:
-        lhs = _floats(build, a, a_scale, a_zero_point)
-        rhs = _floats(build, b, b_scale, b_zero_point)
-        return _rounded(build, build.op(op, lhs, rhs), a, c_scale, c_zero_point)
+def _dequantized(triples: Sequence[Tensor]) -> list[Tensor]:
+    if len(triples) % 3:
+        raise ValueError("each of its tensors needs a scale and a zero point")
+    starts = range(0, len(triples), 3)
+    return [QuantParams(*triples[at + 1 : at + 3]).dequantize(triples[at]) for at in starts]
+
+
+def _binary(op: str) -> Callable[..., Tensor]:
+    def convert(attributes: Attributes, *operands: Tensor) -> Tensor:
+        a, b = _dequantized(operands[:6])
+        return QuantParams(*operands[6:]).quantize(a.op(op, b), operands[0].dtype)
 
     return convert
 
 
 _microsoft("QLinearAdd", _BINARY)(_binary("add"))
 _microsoft("QLinearMul", _BINARY)(_binary("mul"))
-
-
-@_microsoft("QLinearSigmoid", _UNARY)
-@_unary
-def qlinear_sigmoid(build: Builder, attributes: Attributes, x: Tensor) -> Operand:
-    return build.op("sigmoid", x)
-
-
-@_microsoft("QLinearLeakyRelu", _UNARY, (_default("alpha", 0.01), anything))
-@_unary
-def qlinear_leaky_relu(build: Builder, attributes: Attributes, x: Tensor) -> Operand:
-    return activations.leaky_relu(build, attributes, x)
+_microsoft("QLinearSigmoid", _UNARY)(_unary(lambda attributes, x: x.op("sigmoid")))
+_microsoft("QLinearLeakyRelu", _UNARY, (_default("alpha", 0.01), anything))(
+    _unary(lambda attributes, x: activations.leaky_relu(x, attributes["alpha"]))
+)
 
 
 @_microsoft(
@@ -142,18 +102,18 @@ def qlinear_leaky_relu(build: Builder, attributes: Attributes, x: Tensor) -> Ope
     (OpSchema.Attribute("opset", _Type.INT), anything),
 )
 @_unary
-def qlinear_softmax(build: Builder, attributes: Attributes, x: Tensor) -> Operand:
+def qlinear_softmax(attributes: Attributes, x: Tensor) -> Tensor:
     if attributes["opset"] < 13:
-        return layers.softmax_over_trailing_axes(build, attributes, x)
-    return layers.softmax(build, attributes, x)
+        return layers.softmax_over_trailing_axes(attributes, x)
+    return layers.softmax(attributes, x)
 
 
 @_microsoft("QLinearGlobalAveragePool", _UNARY, _CHANNELS_LAST)
 @_unary
-def qlinear_global_average_pool(build: Builder, attributes: Attributes, x: Tensor) -> Operand:
+def qlinear_global_average_pool(attributes: Attributes, x: Tensor) -> Tensor:
     """2-D."""
     layout = "nhwc" if attributes["channels_last"] else "nchw"
-    return build.op("avg_pool", as_images(x), layout=layout)
+    return as_images(x).op("avg_pool", layout=layout)
 
 
 @_microsoft(
@@ -168,16 +128,15 @@ def qlinear_global_average_pool(build: Builder, attributes: Attributes, x: Tenso
     (_default("strides", [1, 1]), of_length(2)),
 )
 @_unary
-def qlinear_average_pool(build: Builder, attributes: Attributes, x: Tensor) -> Operand:
+def qlinear_average_pool(attributes: Attributes, x: Tensor) -> Tensor:
     """2-D. Not `ceil_mode` with `auto_pad` or `count_include_pad`."""
     if attributes["ceil_mode"] and attributes["count_include_pad"]:
         # ONNX Runtime then counts the taps that overhang the padding, unlike AveragePool.
         raise UnsupportedError("both ceil_mode and count_include_pad")
     if not attributes["channels_last"]:
-        return pools.average_pool(build, attributes, as_images(x))
-    images = build.op("transpose", as_images(x), permutation=[0, 3, 1, 2])
-    means = build.floats(pools.average_pool(build, attributes, images))
-    return build.op("transpose", means, permutation=[0, 2, 3, 1])
+        return pools.average_pool(attributes, as_images(x))
+    images = as_images(x).transpose([0, 3, 1, 2])
+    return pools.average_pool(attributes, images).transpose([0, 2, 3, 1])
 
 
 @_microsoft(
@@ -185,14 +144,10 @@ def qlinear_average_pool(build: Builder, attributes: Attributes, x: Tensor) -> O
     "y_scale y_zero_point inputs*",
     (OpSchema.Attribute("axis", _Type.INT), anything),
 )
-def qlinear_concat(
-    build: Builder, attributes: Attributes, y_scale: Operand, y_zero_point: Operand, *rest: Operand
-) -> Operand:
-    if len(rest) % 3:
-        raise ValueError("each of its tensors needs a scale and a zero point")
-    parts = [_floats(build, *rest[first : first + 3]) for first in range(0, len(rest), 3)]
-    y = build.op("concat", *parts, axis=normalize_axis(attributes["axis"], parts[0].ndim))
-    return _rounded(build, y, y_zero_point, y_scale, y_zero_point)
+def qlinear_concat(attributes: Attributes, scale: Tensor, zero: Tensor, *rest: Tensor) -> Tensor:
+    parts = _dequantized(rest)
+    y = concat(parts, normalize_axis(attributes["axis"], parts[0].ndim))
+    return QuantParams(scale, zero).quantize(y, zero.dtype)
 
 
 @_microsoft(
@@ -202,41 +157,23 @@ def qlinear_concat(
     (_default("transA", 0), anything),
     (_default("transB", 0), anything),
 )
-def qgemm(
-    build: Builder,
-    attributes: Attributes,
-    a: Operand,
-    a_scale: Operand,
-    a_zero_point: Operand,
-    b: Operand,
-    b_scale: Operand,
-    b_zero_point: Operand,
-    c: Operand | None = None,
-    y_scale: Operand | None = None,
-    y_zero_point: Operand | None = None,
-) -> Operand:
+def qgemm(attributes: Attributes, *operands: Tensor) -> Tensor:
     """Constant weights, a positive `alpha`, and the same bias for every row."""
+    a, a_scale, a_zero, b, b_scale, b_zero = operands[:6]
+    c, y_scale, y_zero = (*operands[6:], None, None, None)[:3]
     if a.ndim != 2 or b.ndim != 2:
         raise ValueError(f"it takes matrices, but got {list(a.shape)} and {list(b.shape)}")
+    if c is not None and c.shape[:-1] not in ((), (1,)):
+        raise UnsupportedError("a bias for each row")
     # `alpha` scales the bias too.
-    scale = constants.evaluate(
-        np.multiply, as_array(a_scale, "scales"), np.array(attributes["alpha"], np.float32)
-    )
-    rows = as_activations(build, a, scale, a_zero_point)
-    if attributes["transA"]:
-        rows = build.op("transpose", rows, permutation=[1, 0])
-    matrix = as_array(b, "weights")
-    matrix = matrix.T if attributes["transB"] else matrix
-    weights = as_weights(build, matrix, b_scale, b_zero_point, axis=1)
-
-    columns = matrix.shape[1]
-    if c is not None:
-        if c.shape[:-1] not in ((), (1,)):
-            raise UnsupportedError("a bias for each row")
-        c = np.broadcast_to(as_array(c, "biases").ravel(), columns)
-    sums = build.op("matmul", rows, weights, as_biases(build, c, columns), element="float32")
+    rows = QuantParams(a_scale.floats() * float(attributes["alpha"]), a_zero).codes(a)
+    rows = rows.transpose([1, 0]) if attributes["transA"] else rows
+    matrix = b.transpose([1, 0]) if attributes["transB"] else b
+    weights = QuantParams(b_scale, b_zero).weights(matrix, axis=1)
+    bias = as_biases((c or a.build.constant(0, "int32")).reshape([-1]), matrix.shape[1])
+    sums = rows.op("matmul", weights, bias, element="float32")
     if y_scale is None:
         return sums
-    if y_zero_point is None:
+    if y_zero is None:
         raise ValueError("it has a y_scale, but no y_zero_point")
-    return _rounded(build, sums, y_zero_point, y_scale, y_zero_point)
+    return QuantParams(y_scale, y_zero).quantize(sums, y_zero.dtype)

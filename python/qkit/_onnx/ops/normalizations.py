@@ -6,10 +6,10 @@ from functools import partial
 import numpy as np
 from onnx import TensorProto
 
-from qkit._importing import idioms
-from qkit._importing.builder import Builder
-from qkit._importing.formulas import Numbers, floats
-from qkit._importing.operands import Operand, UnsupportedError, normalize_axis
+from qkit._importing.dims import normalize_axis
+from qkit._importing.images import reduce_by_pool
+from qkit._importing.refusals import UnsupportedError
+from qkit._importing.tensor import Tensor
 from qkit._onnx.registry import Attributes, anything, converter, one_of
 
 _STATISTICS = {"epsilon": anything, "stash_type": one_of(TensorProto.FLOAT)}
@@ -18,43 +18,44 @@ _GROUPS = _STATISTICS | {"num_groups": anything}
 
 @converter("LayerNormalization", _STATISTICS | {"axis": anything}, several_outputs=True)
 def layer_normalization(
-    build: Builder,
-    attributes: Attributes,
-    x: Operand,
-    scale: Operand,
-    bias: Operand | None = None,
-    *,
-    outputs: int,
-) -> list[Operand]:
-    average = partial(Numbers.reduce, combiner="mean", axes=_trailing_axes(attributes, x))
-    y, mean, gain = _standardize(floats(build, x), average, attributes["epsilon"])
-    y *= floats(build, scale)
-    return [(y if bias is None else y + floats(build, bias)).tensor, mean.tensor, gain.tensor]
+    attributes: Attributes, x: Tensor, scale: Tensor, bias: Tensor | None = None, *, outputs: int
+) -> list[Tensor]:
+    average = partial(Tensor.reduce, combiner="mean", axes=_trailing_axes(attributes, x))
+    y, mean, gain = _standardize(x.floats(), average, attributes["epsilon"])
+    y *= scale.floats()
+    return [(y if bias is None else y + bias.floats()), mean, gain]
 
 
 @converter("RMSNormalization", _STATISTICS | {"axis": anything})
-def rms_normalization(
-    build: Builder, attributes: Attributes, x: Operand, scale: Operand
-) -> Operand:
-    v = floats(build, x)
+def rms_normalization(attributes: Attributes, x: Tensor, scale: Tensor) -> Tensor:
+    v = x.floats()
     mean_square = (v * v).reduce("mean", _trailing_axes(attributes, x))
-    return (v * _gain(mean_square, attributes["epsilon"]) * floats(build, scale)).tensor
+    return v * _gain(mean_square, attributes["epsilon"]) * scale.floats()
 
 
 @converter("InstanceNormalization", {"epsilon": anything})
 def instance_normalization(
-    build: Builder, attributes: Attributes, x: Operand, scale: Operand, bias: Operand
-) -> Operand:
+    attributes: Attributes, x: Tensor, scale: Tensor, bias: Tensor
+) -> Tensor:
     _check_has_channels(x)
-    y, _, _ = _standardize(floats(build, x), _channel_means, attributes["epsilon"])
-    return _by_channel(y, scale, bias).tensor
+    y, _, _ = _standardize(x.floats(), _channel_means, attributes["epsilon"])
+    return _by_channel(y, scale, bias)
+
+
+@converter("GroupNormalization", _GROUPS)
+def group_normalization_by_group(attributes: Attributes, x: Tensor, *parameters: Tensor) -> Tensor:
+    _check_has_channels(x)
+    groups = attributes["num_groups"]
+    if groups < 1 or any(it.shape != (groups,) for it in parameters):
+        raise ValueError(f"it needs a scale and a bias for each of {groups} groups")
+    shape = [groups, x.shape[1] // groups]
+    repeated = (it.reshape([groups, 1]).broadcast(shape) for it in parameters)
+    return group_normalization(attributes, x, *(it.reshape([-1]) for it in repeated))
 
 
 @converter("GroupNormalization", _GROUPS, since=21)
-def group_normalization(
-    build: Builder, attributes: Attributes, x: Operand, scale: Operand, bias: Operand
-) -> Operand:
-    """From opset 21, with a fixed number of channels."""
+def group_normalization(attributes: Attributes, x: Tensor, scale: Tensor, bias: Tensor) -> Tensor:
+    """A fixed number of channels."""
     _check_has_channels(x)
     channels, groups = x.shape[1], attributes["num_groups"]
     if not isinstance(channels, int):
@@ -62,42 +63,42 @@ def group_normalization(
     if groups < 1 or channels % groups:
         raise ValueError(f"cannot split {channels} channels into {groups} groups")
 
-    def group_means(values: Numbers) -> Numbers:
+    def group_means(values: Tensor) -> Tensor:
         # Only the channels' means are regrouped, so that images keep their layout.
-        means = _channel_means(values).tensor
-        grouped = Numbers(build, build.reshape(means, [x.shape[0], groups, channels // groups]))
-        each = build.reshape(grouped.reduce("mean", [2]).tensor, [x.shape[0], 1, 1, groups])
+        means = _channel_means(values)
+        grouped = means.reshape([x.shape[0], groups, channels // groups])
+        each = grouped.reduce("mean", [2]).reshape([x.shape[0], 1, 1, groups])
         sources = np.arange(groups).repeat(channels // groups).tolist()
-        spread = build.op("take", each, axis=3, indices=sources)
+        spread = each.op("take", axis=3, indices=sources)
         # The transpose lets the layout pass see these as channels-last, like the images.
-        pixels = build.op("transpose", spread, permutation=[0, 3, 1, 2])
-        return Numbers(build, build.reshape(pixels, means.shape))
+        pixels = spread.transpose([0, 3, 1, 2])
+        return pixels.reshape(means.shape)
 
-    y, _, _ = _standardize(floats(build, x), group_means, attributes["epsilon"])
-    return _by_channel(y, scale, bias).tensor
+    y, _, _ = _standardize(x.floats(), group_means, attributes["epsilon"])
+    return _by_channel(y, scale, bias)
 
 
 @converter("LpNormalization", {"axis": anything, "p": one_of(1, 2)})
-def lp_normalization(build: Builder, attributes: Attributes, x: Operand) -> Operand:
-    v, axes = floats(build, x), [normalize_axis(attributes["axis"], x.ndim)]
+def lp_normalization(attributes: Attributes, x: Tensor) -> Tensor:
+    v, axes = x.floats(), [normalize_axis(attributes["axis"], x.ndim)]
     if attributes["p"] == 1:
         norm = abs(v).reduce("sum", axes)
     else:
         norm = (v * v).reduce("sum", axes).math("sqrt")
-    return (v / norm.if_zero(1, norm)).tensor
+    return v / norm.if_zero(1, norm)
 
 
 @converter("LogSoftmax", {"axis": anything})
-def log_softmax_over_trailing_axes(build: Builder, attributes: Attributes, x: Operand) -> Operand:
-    return _log_softmax(floats(build, x), _trailing_axes(attributes, x)).tensor
+def log_softmax_over_trailing_axes(attributes: Attributes, x: Tensor) -> Tensor:
+    return _log_softmax(x.floats(), _trailing_axes(attributes, x))
 
 
 @converter("LogSoftmax", {"axis": anything}, since=13)
-def log_softmax(build: Builder, attributes: Attributes, x: Operand) -> Operand:
-    return _log_softmax(floats(build, x), [normalize_axis(attributes["axis"], x.ndim)]).tensor
+def log_softmax(attributes: Attributes, x: Tensor) -> Tensor:
+    return _log_softmax(x.floats(), [normalize_axis(attributes["axis"], x.ndim)])
 
 
-def _log_softmax(x: Numbers, axes: list[int]) -> Numbers:
+def _log_softmax(x: Tensor, axes: list[int]) -> Tensor:
     shifted = x - x.reduce("max", axes)
     # The peak's own 1 stays out of the sum, or a likely class would round to a log of 0.
     peaks = shifted.if_above(0, 1, 0, inclusive=True).reduce("sum", axes)
@@ -105,15 +106,15 @@ def _log_softmax(x: Numbers, axes: list[int]) -> Numbers:
     return shifted - _log1p(rest + (peaks - 1))
 
 
-def _log1p(x: Numbers) -> Numbers:
+def _log1p(x: Tensor) -> Tensor:
     """Adds back what the sum rounded away, times the slope of the log."""
     rounded = x + 1
     return rounded.math("log") + (x - (rounded - 1)) / rounded
 
 
 def _standardize(
-    x: Numbers, average: Callable[[Numbers], Numbers], epsilon: float
-) -> tuple[Numbers, Numbers, Numbers]:
+    x: Tensor, average: Callable[[Tensor], Tensor], epsilon: float
+) -> tuple[Tensor, Tensor, Tensor]:
     """Also returns the mean, and the reciprocal of the deviation."""
     mean = average(x)
     centred = x - mean
@@ -121,35 +122,35 @@ def _standardize(
     return centred * gain, mean, gain
 
 
-def _gain(variance: Numbers, epsilon: float) -> Numbers:
+def _gain(variance: Tensor, epsilon: float) -> Tensor:
     return 1 / (variance + epsilon).math("sqrt")
 
 
-def _channel_means(x: Numbers) -> Numbers:
-    axes = list(range(2, x.tensor.ndim))
+def _channel_means(x: Tensor) -> Tensor:
+    axes = list(range(2, x.ndim))
     if len(axes) == 2:
-        return Numbers(x.build, idioms.mean(x.build, x.tensor, axes, keeps_axes=True))
+        return reduce_by_pool("avg_pool", x, axes, keeps_axes=True)
     return x.reduce("mean", axes)
 
 
-def _by_channel(x: Numbers, scale: Operand, bias: Operand) -> Numbers:
-    channels = x.tensor.shape[1]
+def _by_channel(x: Tensor, scale: Tensor, bias: Tensor) -> Tensor:
+    channels = x.shape[1]
 
-    def spread(parameter: Operand) -> Numbers:
+    def spread(parameter: Tensor) -> Tensor:
         if parameter.ndim != 1 or (isinstance(channels, int) and parameter.shape[0] != channels):
             raise ValueError(
                 f"it has {channels} channels, but parameters of shape {list(parameter.shape)}"
             )
-        shape = [*parameter.shape, *[1] * (x.tensor.ndim - 2)]
-        return floats(x.build, idioms.reshape(x.build, parameter, shape))
+        shape = [*parameter.shape, *[1] * (x.ndim - 2)]
+        return parameter.reshape(shape).floats()
 
     return x * spread(scale) + spread(bias)
 
 
-def _trailing_axes(attributes: Attributes, x: Operand) -> list[int]:
+def _trailing_axes(attributes: Attributes, x: Tensor) -> list[int]:
     return list(range(normalize_axis(attributes["axis"], x.ndim), x.ndim))
 
 
-def _check_has_channels(x: Operand) -> None:
+def _check_has_channels(x: Tensor) -> None:
     if x.ndim < 2:
         raise ValueError(f"its input must have a batch and channels, but has rank {x.ndim}")

@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from qkit._importing import constants
-from qkit._importing.builder import Builder
-from qkit._importing.extents import product
-from qkit._importing.idioms import as_images, one_row, without_row
-from qkit._importing.operands import Operand, Tensor, UnsupportedError
+from qkit._importing.dims import product
+from qkit._importing.images import as_images, one_row, without_row
+from qkit._importing.limits import check_index_count
+from qkit._importing.refusals import UnsupportedError
+from qkit._importing.tensor import Tensor
 from qkit._onnx.registry import Attributes, anything, converter, one_of
 from qkit._onnx.windows import AUTO_PAD, as_two_dimensional, explicit_pads, window_geometry
 
@@ -21,28 +21,28 @@ _POOL = {
 
 # The storage order is that of the indices, an output that is refused if it is used.
 @converter("MaxPool", _POOL | {"storage_order": anything}, spare_outputs=True)
-def max_pool(build: Builder, attributes: Attributes, x: Operand) -> Operand:
+def max_pool(attributes: Attributes, x: Tensor) -> Tensor:
     """No indices, and not `ceil_mode` with `auto_pad`. With dilation or beyond 2-D, floats of a
     fixed size, and not fast."""
     if _is_plain(attributes, x):
-        return _pool(build, "max_pool", build.tensor(x), **_geometry(attributes, x.ndim))
-    result = build.floats(x)
+        return _pool("max_pool", x, **_geometry(attributes, x.ndim))
+    result = x.floats()
     for axis, taps in _taps(attributes, x).items():
         # A tap in the padding reads another of its window instead.
         is_inside = (taps >= 0) & (taps < x.shape[axis])
         others = np.where(is_inside, taps, 0).max(axis=1, keepdims=True)
-        result = _combine(build, result, axis, np.where(is_inside, taps, others), "max")
+        result = _combine(result, axis, np.where(is_inside, taps, others), "max")
     return result
 
 
 @converter("AveragePool", _POOL | {"count_include_pad": one_of(0, 1)})
-def average_pool(build: Builder, attributes: Attributes, x: Operand) -> Operand:
+def average_pool(attributes: Attributes, x: Tensor) -> Tensor:
     """As MaxPool. With dilation or beyond 2-D, no `count_include_pad` if `ceil_mode` adds a
     window."""
     if _is_plain(attributes, x):
         geometry, count_pads = _geometry(attributes, x.ndim), bool(attributes["count_include_pad"])
-        return _pool(build, "avg_pool", build.floats(x), count_pads=count_pads, **geometry)
-    result, pads = build.floats(x), explicit_pads(attributes, x.shape, attributes["kernel_shape"])
+        return _pool("avg_pool", x.floats(), count_pads=count_pads, **geometry)
+    result, pads = x.floats(), explicit_pads(attributes, x.shape, attributes["kernel_shape"])
     for axis, taps in _taps(attributes, x).items():
         size = x.shape[axis]
         is_inside = (taps >= 0) & (taps < size)
@@ -52,40 +52,40 @@ def average_pool(build: Builder, attributes: Attributes, x: Operand) -> Operand:
         is_counted = is_inside | bool(attributes["count_include_pad"])
         counts = is_counted.sum(axis=1, dtype=np.float32).reshape(-1, *[1] * (x.ndim - 1 - axis))
         # A tap in the padding reads a zero that is put in front.
-        result = build.op("pad", result, axis=axis, pads=[1, 0])
-        sums = _combine(build, result, axis, np.where(is_inside, taps + 1, 0), "sum")
-        result = build.op("div", sums, build.constant(counts))
+        result = result.op("pad", sizes=[1, 0], axis=axis)
+        sums = _combine(result, axis, np.where(is_inside, taps + 1, 0), "sum")
+        result = sums.op("div", counts)
     return result
 
 
 @converter("GlobalMaxPool")
-def global_max_pool(build: Builder, attributes: Attributes, x: Operand) -> Operand:
-    return _global_pool(build, "max_pool", build.floats(x))
+def global_max_pool(attributes: Attributes, x: Tensor) -> Tensor:
+    return _global_pool("max_pool", x.floats())
 
 
 @converter("GlobalAveragePool")
-def global_average_pool(build: Builder, attributes: Attributes, x: Operand) -> Operand:
-    return _global_pool(build, "avg_pool", build.floats(x))
+def global_average_pool(attributes: Attributes, x: Tensor) -> Tensor:
+    return _global_pool("avg_pool", x.floats())
 
 
-def _is_plain(attributes: Attributes, x: Operand) -> bool:
+def _is_plain(attributes: Attributes, x: Tensor) -> bool:
     if attributes.get("ceil_mode") and attributes["auto_pad"] != "NOTSET":
         # ONNX's text and its runtimes disagree on the size of the result.
         raise UnsupportedError("both ceil_mode and auto_pad")
     return x.ndim <= 4 and set(attributes.get("dilations", [1])) == {1}
 
 
-def _global_pool(build: Builder, op: str, x: Tensor) -> Tensor:
+def _global_pool(op: str, x: Tensor) -> Tensor:
     if x.ndim <= 4:
-        return _pool(build, op, x, layout="nchw")
-    images = build.reshape(x, [*x.shape[:3], product(x.shape[3:])])
-    return build.reshape(build.op(op, images, layout="nchw"), [*x.shape[:2], *[1] * (x.ndim - 2)])
+        return _pool(op, x, layout="nchw")
+    images = x.reshape([*x.shape[:3], product(x.shape[3:])])
+    return images.op(op, layout="nchw").reshape([*x.shape[:2], *[1] * (x.ndim - 2)])
 
 
-def _pool(build: Builder, op: str, x: Tensor, **attributes: Any) -> Tensor:
+def _pool(op: str, x: Tensor, **attributes: Any) -> Tensor:
     if x.ndim == 3:
-        return without_row(build, build.op(op, build.tensor(one_row(build, x)), **attributes))
-    return build.op(op, as_images(x), **attributes)
+        return without_row(one_row(x).op(op, **attributes))
+    return as_images(x).op(op, **attributes)
 
 
 def _geometry(attributes: Attributes, rank: int) -> dict[str, Any]:
@@ -94,7 +94,7 @@ def _geometry(attributes: Attributes, rank: int) -> dict[str, Any]:
     return window_geometry(attributes) | {"kernel": kernel, "ceil_mode": ceil_mode}
 
 
-def _taps(attributes: Attributes, x: Operand) -> dict[int, NDArray[Any]]:
+def _taps(attributes: Attributes, x: Tensor) -> dict[int, NDArray[Any]]:
     """Returns, by axis, the indices of each window's taps. Those in the padding lie outside it."""
     kernel, ones = attributes["kernel_shape"], [1] * (x.ndim - 2)
     strides, dilations = attributes.get("strides", ones), attributes.get("dilations", ones)
@@ -109,7 +109,7 @@ def _taps(attributes: Attributes, x: Operand) -> dict[int, NDArray[Any]]:
         room = before + size + after - (count - 1) * dilation - 1
         if room < 0:
             raise ValueError(f"its window does not fit in a size of {size}")
-        constants.check_size([room // stride + 1, count, 16])
+        check_index_count(room // stride + 1, count)
         starts = np.arange(0, room + 1, stride) - before
         if attributes.get("ceil_mode") and room % stride and starts[-1] + stride < size:
             starts = np.append(starts, starts[-1] + stride)
@@ -119,9 +119,9 @@ def _taps(attributes: Attributes, x: Operand) -> dict[int, NDArray[Any]]:
     return result
 
 
-def _combine(build: Builder, x: Tensor, axis: int, taps: NDArray[Any], combiner: str) -> Tensor:
+def _combine(x: Tensor, axis: int, taps: NDArray[Any], combiner: str) -> Tensor:
     before, after = x.shape[:axis], x.shape[axis + 1 :]
-    windows = build.op("take", x, axis=axis, indices=taps.ravel().tolist())
-    windows = build.reshape(windows, [*before, *taps.shape, *after])
-    combined = build.op("reduce", windows, axis=axis + 1, combiner=combiner)
-    return build.reshape(combined, [*before, len(taps), *after])
+    windows = x.op("take", axis=axis, indices=taps.ravel().tolist())
+    windows = windows.reshape([*before, *taps.shape, *after])
+    combined = windows.op("reduce", axis=axis + 1, combiner=combiner)
+    return combined.reshape([*before, len(taps), *after])

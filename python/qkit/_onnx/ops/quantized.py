@@ -6,12 +6,10 @@ A pass turns them into integer ops.
 
 from onnx import TensorProto
 
-from qkit._importing import conversions, products, trails
-from qkit._importing.builder import Builder
-from qkit._importing.operands import Operand, Tensor, dtype_of, is_constant, restated
-from qkit._importing.weights import round_constant
-from qkit._onnx import scaling
-from qkit._onnx.meanings import as_activations, as_codes, as_weights, meaning_of, per_tensor
+from qkit._importing import casts, products
+from qkit._importing.tensor import Tensor
+from qkit._onnx import qdq_arithmetic
+from qkit._onnx.quant_params import QuantParams
 from qkit._onnx.reading import type_name
 from qkit._onnx.registry import Attributes, anything, converter, one_of
 
@@ -31,29 +29,22 @@ _FLOAT_OR_DEFAULT = one_of(
     },
 )
 def quantize_linear(
-    build: Builder,
-    attributes: Attributes,
-    x: Operand,
-    scale: Operand,
-    zero_point: Operand | None = None,
-) -> Operand:
+    attributes: Attributes, x: Tensor, scale: Tensor, zero_point: Tensor | None = None
+) -> Tensor:
     """Divides in float32. Only [some codes](quantized-models.md) reach integer kernels."""
     if attributes.get("output_dtype"):
         dtype = type_name(attributes["output_dtype"])
     else:
-        dtype = "uint8" if zero_point is None else dtype_of(zero_point)
-    scale = scaling.widened(scale)
-    if not scaling.has_quantized_type(attributes, dtype, x, scale, zero_point):
-        return scaling.quantize(build, attributes, dtype, x, scale, zero_point)
-    x = conversions.convert(build, x, "float32")
-    if not isinstance(x, Tensor):
-        return round_constant(
-            x, dtype, meaning_of(dtype, scale, zero_point, attributes.get("axis", 1), x.ndim)
-        )
-    meaning = per_tensor(dtype, scale, zero_point)
-    return trails.converted(
-        x, lambda it: build.op("quantize", build.floats(it), quantization=meaning)
-    )
+        dtype = "uint8" if zero_point is None else zero_point.dtype
+    params = QuantParams(scale, zero_point)
+    if dtype == "int32" or not qdq_arithmetic.has_quantized_type(attributes, dtype, x, params):
+        return qdq_arithmetic.quantize(attributes, dtype, x, params)
+    x = casts.convert(x, "float32")
+    if not x.is_constant:
+        return params.quantize(x, dtype)
+    # The op that reads these codes gives them its own scales.
+    quantization = params.quantization(dtype, attributes.get("axis", 1), x.ndim)
+    return x.build.constant(x.op("quantize", quantization=quantization).array("data"))
 
 
 @converter(
@@ -61,48 +52,24 @@ def quantize_linear(
     {"axis": anything, "block_size": lambda size: size >= 0, "output_dtype": _FLOAT_OR_DEFAULT},
 )
 def dequantize_linear(
-    build: Builder,
-    attributes: Attributes,
-    x: Operand,
-    scale: Operand,
-    zero_point: Operand | None = None,
-) -> Operand:
+    attributes: Attributes, x: Tensor, scale: Tensor, zero_point: Tensor | None = None
+) -> Tensor:
     """As QuantizeLinear."""
     stated = attributes.get("output_dtype")
-    dtype, scale = type_name(stated) if stated else dtype_of(scale), scaling.widened(scale)
-    if not isinstance(x, Tensor):
-        x, zero_point = (
-            scaling.widened(x),
-            None if zero_point is None else scaling.widened(zero_point),
-        )
-    if not scaling.has_quantized_type(attributes, dtype_of(x), x, scale, zero_point):
-        return scaling.dequantize(build, attributes, dtype, x, scale, zero_point)
-
-    def convert(codes: Operand) -> Tensor:
-        meant = as_codes(build, codes, scale, zero_point, attributes.get("axis", 1))
-        return restated(build.op("dequantize", meant), dtype)
-
-    return trails.converted(x, convert) if isinstance(x, Tensor) else convert(x)
+    dtype = type_name(stated) if stated else scale.dtype
+    if x.is_constant:
+        x, zero_point = qdq_arithmetic.widened(x), zero_point and qdq_arithmetic.widened(zero_point)
+    params = QuantParams(scale, zero_point)
+    if not qdq_arithmetic.has_quantized_type(attributes, x.dtype, x, params):
+        return qdq_arithmetic.dequantize(attributes, dtype, x, params)
+    return params.codes(x, attributes.get("axis", 1)).op("dequantize").restated(dtype)
 
 
 @converter("QLinearMatMul")
-def qlinear_matmul(
-    build: Builder,
-    attributes: Attributes,
-    a: Operand,
-    a_scale: Operand,
-    a_zero_point: Operand,
-    b: Operand,
-    b_scale: Operand,
-    b_zero_point: Operand,
-    y_scale: Operand,
-    y_zero_point: Operand,
-) -> Operand:
+def qlinear_matmul(attributes: Attributes, *operands: Tensor) -> Tensor:
     """Only a constant matrix may have a scale for each column."""
-    rows = as_activations(build, a, a_scale, a_zero_point)
-    if is_constant(b) and b.ndim == 2:
-        columns = as_weights(build, b, b_scale, b_zero_point, axis=1)
-    else:
-        columns = as_activations(build, b, b_scale, b_zero_point)
-    meaning = per_tensor(dtype_of(y_zero_point), y_scale, y_zero_point)
-    return products.multiply(build, rows, columns, quantization=meaning)
+    a, a_scale, a_zero, b, b_scale, b_zero, y_scale, y_zero = operands
+    rows = QuantParams(a_scale, a_zero).codes(a)
+    columns = QuantParams(b_scale, b_zero).codes(b, axis=1 if b.ndim == 2 else None)
+    quantization = QuantParams(y_scale, y_zero).quantization(y_zero.dtype)
+    return products.multiply(rows, columns, quantization=quantization)

@@ -5,22 +5,12 @@ from collections.abc import Sequence
 from fractions import Fraction
 
 import numpy as np
-from numpy.typing import NDArray
 
-from qkit._importing import constants, selections
-from qkit._importing.builder import Builder
-from qkit._importing.extents import Extent
-from qkit._importing.operands import (
-    Operand,
-    Tensor,
-    UnsupportedError,
-    as_array,
-    as_extents,
-    dtype_of,
-    is_symbolic,
-    normalize_axes,
-)
+from qkit._importing import indexing
+from qkit._importing.dims import Dim, normalize_axes
+from qkit._importing.refusals import UnsupportedError
 from qkit._importing.resizing import Target, resize
+from qkit._importing.tensor import Tensor
 from qkit._onnx.registry import Attributes, anything, converter, one_of
 
 _OLD_MODES = {"mode": one_of("nearest", "linear", "bilinear")}
@@ -43,39 +33,35 @@ _ATTRIBUTES = {
 
 @converter("Upsample", _OLD_MODES | {"scales": anything})
 @converter("Resize", _OLD_MODES)
-def upsample(
-    build: Builder, attributes: Attributes, x: Operand, scales: Operand | None = None
-) -> Operand:
+def upsample(attributes: Attributes, x: Tensor, scales: Tensor | None = None) -> Tensor:
     """Constant scales."""
-    listed = np.array(attributes["scales"], np.float32) if scales is None else scales
+    listed = scales or x.build.constant(attributes["scales"], "float32")
     targets = _by_scales(listed, range(x.ndim))
-    result = _data(build, x)
+    result = _data(x)
     # Before opset 11, the nearest index is rounded down only where an axis grows.
     for rounding, shrinks in [("ceil", True), ("floor", False)]:
         chosen = {axis: it for axis, it in targets.items() if ((it.scale or 1) < 1) == shrinks}
         kind = rounding if attributes["mode"] == "nearest" else "linear"
-        result = resize(build, result, chosen, filter=kind, coordinates="asymmetric")
+        result = resize(result, chosen, filter=kind, coordinates="asymmetric")
     return result
 
 
 @converter("Resize", _ATTRIBUTES, since=11)
 def resize_by_inputs(
-    build: Builder,
     attributes: Attributes,
-    x: Operand,
-    roi: Operand | None = None,
-    scales: Operand | None = None,
-    sizes: Operand | None = None,
-) -> Operand:
-    """Constant scales, or sizes that are constant or a multiple of some tensor's. With
-    `align_corners`, a scale must give a whole size. `tf_crop_and_resize` is linear, on fixed
-    sizes."""
+    x: Tensor,
+    roi: Tensor | None = None,
+    scales: Tensor | None = None,
+    sizes: Tensor | None = None,
+) -> Tensor:
+    """From opset 11, also sizes that are not computed. With `align_corners`, a scale must give a
+    whole size. `tf_crop_and_resize` is linear, on fixed sizes."""
     axes = normalize_axes(attributes.get("axes", list(range(x.ndim))), x.ndim)
     scales, sizes = (None if it is None or 0 in it.shape else it for it in (scales, sizes))
     if scales is not None and sizes is None:
         targets = _by_scales(scales, axes)
     elif sizes is not None and scales is None:
-        targets = _by_sizes(attributes, x.shape, as_extents(sizes, "sizes"), axes)
+        targets = _by_sizes(attributes, x.shape, sizes.dims("sizes"), axes)
     else:
         raise ValueError("it needs either scales or sizes")
 
@@ -84,13 +70,12 @@ def resize_by_inputs(
         # ONNX goes by the unrounded size there, and its runtimes by the rounded one.
         targets = {axis: _whole(it, x.shape[axis], coordinates) for axis, it in targets.items()}
     if coordinates == _CROP:
-        return _crop_and_resize(build, attributes, build.floats(x), roi, targets)
+        return _crop_and_resize(attributes, x.floats(), roi, targets)
     if mode == "nearest":
         kind = attributes["nearest_mode"]
-        return resize(build, _data(build, x), targets, filter=kind, coordinates=coordinates)
+        return resize(_data(x), targets, filter=kind, coordinates=coordinates)
     return resize(
-        build,
-        _data(build, x),
+        _data(x),
         targets,
         filter=mode,
         coordinates=coordinates,
@@ -100,21 +85,19 @@ def resize_by_inputs(
     )
 
 
-def _data(build: Builder, x: Operand) -> Tensor:
-    return build.tensor(x) if dtype_of(x) in ("int8", "uint8") else build.floats(x)
+def _data(x: Tensor) -> Tensor:
+    return x if x.dtype in ("int8", "uint8") else x.floats()
 
 
-def _by_scales(scales: Operand, axes: Sequence[int]) -> dict[int, Target]:
-    if is_symbolic(scales):
-        raise UnsupportedError("scales that come from symbolic sizes")
-    values = constants.as_floats(as_array(scales, "scales")).ravel().tolist()
+def _by_scales(scales: Tensor, axes: Sequence[int]) -> dict[int, Target]:
+    values = scales.array("scales").astype(float).ravel().tolist()
     if len(values) != len(axes) or not all(0 < value < math.inf for value in values):
         raise ValueError(f"it needs {len(axes)} positive scales, but has {values}")
     return {axis: Target(scale=value) for axis, value in zip(axes, values, strict=True)}
 
 
 def _by_sizes(
-    attributes: Attributes, shape: Sequence[Extent], sizes: list[Extent], axes: list[int]
+    attributes: Attributes, shape: Sequence[Dim], sizes: list[Dim], axes: list[int]
 ) -> dict[int, Target]:
     if len(sizes) != len(axes) or any(isinstance(size, int) and size < 1 for size in sizes):
         raise ValueError(f"it needs {len(axes)} positive sizes, but has {sizes}")
@@ -133,13 +116,13 @@ def _by_sizes(
     }
 
 
-def _fixed(extent: Extent, feature: str) -> int:
-    if not isinstance(extent, int):
+def _fixed(size: Dim, feature: str) -> int:
+    if not isinstance(size, int):
         raise UnsupportedError(f"{feature} and a symbolic size")
-    return extent
+    return size
 
 
-def _whole(target: Target, length: Extent, coordinates: str) -> Target:
+def _whole(target: Target, length: Dim, coordinates: str) -> Target:
     if target.scale is None or (target.scale % 1 == 0 and coordinates != _CROP):
         return target
     size = float(np.float32(target.scale) * np.float32(_fixed(length, coordinates)))
@@ -149,42 +132,30 @@ def _whole(target: Target, length: Extent, coordinates: str) -> Target:
 
 
 def _crop_and_resize(
-    build: Builder,
-    attributes: Attributes,
-    x: Tensor,
-    roi: Operand | None,
-    targets: dict[int, Target],
+    attributes: Attributes, x: Tensor, roi: Tensor | None, targets: dict[int, Target]
 ) -> Tensor:
     if attributes["mode"] != "linear" or attributes.get("antialias"):
         raise UnsupportedError(f"{_CROP} and a filter other than the plain linear one")
     if roi is None or roi.shape != (2 * len(targets),):
         raise ValueError(f"its roi must have a start and an end for each of {len(targets)} axes")
-    bounds = constants.as_floats(as_array(roi, "roi")).astype(np.float32).reshape(2, -1)
+    bounds = roi.array("roi").astype(np.float32).reshape(2, -1)
     if not np.isfinite(bounds).all():
         raise ValueError(f"its roi must be finite, but is {bounds.ravel().tolist()}")
 
-    is_inside = np.ones([1] * x.ndim, bool)
-    for (axis, target), (start, end) in zip(targets.items(), bounds.T, strict=True):
-        if (start, end, target.size) == (0, 1, x.shape[axis]):
+    is_inside = x.build.constant(True)
+    for (axis, target), (low, high) in zip(targets.items(), bounds.T.tolist(), strict=True):
+        if (low, high, target.size) == (0, 1, x.shape[axis]):
             continue
         last, size = _fixed(x.shape[axis], _CROP) - 1, _fixed(target.size or 0, _CROP)
-        constants.check_size([is_inside.size, size])
-        steps = np.arange(size, dtype=np.float32).reshape(-1, *[1] * (x.ndim - 1 - axis))
+        start, end, steps = x.like(low), x.like(high), x.build.iota(size).to("float32")
         if size == 1:
             places = steps + (start + end) * last / 2
         else:
             places = start * last + steps * (end - start) * last / (size - 1)
-        is_inside = is_inside & (places >= 0) & (places <= last)
-        x = _interpolate(build, x, axis, places.clip(0, last))
-    outside = np.array(attributes["extrapolation_value"], np.float32)
-    mask, half = is_inside.astype(np.float32), np.array(0.5, np.float32)
-    return build.op("step", build.floats(mask), build.floats(half), x, build.floats(outside))
-
-
-def _interpolate(build: Builder, x: Tensor, axis: int, places: NDArray[np.float32]) -> Tensor:
-    upper_share = places - np.floor(places)
-    terms = []
-    for neighbours, share in [(np.floor(places), 1 - upper_share), (np.ceil(places), upper_share)]:
-        taps = selections.gather(build, x, axis, neighbours.ravel().astype(np.int64))
-        terms.append(build.op("mul", build.floats(taps), build.floats(share)))
-    return build.op("add", *terms)
+        inside, column = places.clip(0, last), [size, *[1] * (x.ndim - 1 - axis)]
+        is_inside = is_inside.minimum(inside.op("compare", places, predicate="eq").reshape(column))
+        sides = inside.math("floor"), -(-inside).math("floor")
+        lower, upper = (indexing.gather(x, axis, side.to("int64")) for side in sides)
+        share = (inside - sides[0]).reshape(column)
+        x = lower * (1 - share) + upper * share
+    return is_inside.op("select", x, x.like(attributes["extrapolation_value"]))

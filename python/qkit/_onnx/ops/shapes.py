@@ -1,36 +1,26 @@
 """Constants, shapes, and tensors that are made from a shape."""
 
 import math
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from onnx import TensorProto
 
-from qkit._importing import constants, conversions, selections, sizes
-from qkit._importing.builder import Builder
-from qkit._importing.extents import covers, product
-from qkit._importing.fills import Fill, fill
-from qkit._importing.operands import (
-    Operand,
-    Tensor,
-    UnsupportedError,
-    as_extents,
-    as_integers,
-    dtype_of,
-    is_symbolic,
-)
+from qkit._importing import casts
+from qkit._importing.dims import Dim, at_least_zero, product, quotient
+from qkit._importing.tensor import Tensor
 from qkit._onnx.registry import Attributes, anything, converter, one_of
 
 _CONSTANT_TYPES = {
     "value": None,
-    "value_float": np.float32,
-    "value_floats": np.float32,
-    "value_int": np.int64,
-    "value_ints": np.int64,
+    **dict.fromkeys(("value_float", "value_floats"), np.float32),
+    **dict.fromkeys(("value_int", "value_ints"), np.int64),
 }
 
 
 @converter("Constant", dict.fromkeys(_CONSTANT_TYPES, anything))
-def constant(build: Builder, attributes: Attributes) -> Operand:
+def constant(attributes: Attributes) -> NDArray[Any]:
     """Not strings or sparse tensors."""
     if len(attributes) != 1:
         raise ValueError(f"it must have one value, but has {len(attributes)}")
@@ -39,71 +29,53 @@ def constant(build: Builder, attributes: Attributes) -> Operand:
 
 
 @converter("ConstantOfShape", {"value": anything})
-def constant_of_shape(build: Builder, attributes: Attributes, shape: Operand) -> Operand | Fill:
-    """A symbolic size is that of some tensor, or a product of such sizes."""
+def constant_of_shape(attributes: Attributes, shape: Tensor) -> Tensor:
     value = attributes.get("value", np.zeros(1, np.float32))
     if value.size != 1:
         raise ValueError(f"it must have one value, but has {value.size}")
-    return fill(build, value.reshape(()), as_extents(shape, "sizes"))
-
-
-@converter("Expand")
-def expand(build: Builder, attributes: Attributes, x: Operand, shape: Operand) -> Operand | Fill:
-    """As ConstantOfShape."""
-    wanted = as_extents(shape, "sizes")
-    return x if covers(x.shape, wanted) else fill(build, x, wanted)
+    return shape.like(value.reshape(())).broadcast(shape.dims("sizes"))
 
 
 @converter("Shape", {"start": anything, "end": anything})
-def shape(build: Builder, attributes: Attributes, x: Operand) -> Operand:
-    _note_reading(build, x)
-    return np.array(x.shape[attributes.get("start") : attributes.get("end")], dtype=object)
+def shape(attributes: Attributes, x: Tensor) -> Tensor:
+    return x.build.from_sizes(x.shape[attributes.get("start") : attributes.get("end")])
 
 
 @converter("Size")
-def element_count(build: Builder, attributes: Attributes, x: Operand) -> Operand:
-    _note_reading(build, x)
-    return np.array(product(x.shape), dtype=object)
+def element_count(attributes: Attributes, x: Tensor) -> Tensor:
+    return x.build.from_sizes([product(x.shape)]).reshape([])
 
 
 @converter("Range", {"stash_type": one_of(TensorProto.FLOAT)})
-def arange(
-    build: Builder, attributes: Attributes, start: Operand, limit: Operand, delta: Operand
-) -> Operand:
-    """Between constants, or in integers from 0 or more up to a symbolic size."""
-    if is_symbolic(limit):
-        return _up_to_size(build, start, limit, delta)
-    constants.check_same_type(start, limit, delta)
-    if dtype_of(start) in ("float16", "bfloat16"):
-        wide = (conversions.convert(build, x, "float32") for x in (start, limit, delta))
-        return conversions.convert(build, arange(build, attributes, *wide), dtype_of(start))
-    arrays = [constants.as_numbers(x) for x in (start, limit, delta)]
-    dtype = np.result_type(*arrays)
-    first, end, step = (array.item() for array in arrays)
+def arange(attributes: Attributes, *bounds: Tensor) -> Tensor:
+    """No computed bounds. Symbolic ones need whole numbers."""
+    (start, limit, delta), dtype = casts.common_numbers(*(x.reshape([]) for x in bounds))
+    counted = start.build.iota(_count(start, limit, delta)).to(start.dtype)
+    if start.value.sizes() + delta.value.sizes() != [0, 1]:
+        counted = counted * delta + start
+    return casts.result(counted, dtype)
+
+
+@converter("Trilu", {"upper": anything})
+def trilu(attributes: Attributes, x: Tensor, k: Tensor | None = None) -> Tensor:
+    if x.ndim < 2:
+        raise ValueError(f"it takes matrices, but got {list(x.shape)}")
+    rows, columns = x.shape[-2:]
+    downwards = x.build.iota(rows).reshape([rows, 1])
+    distances = x.build.iota(columns) - downwards
+    diagonal = 0 if k is None else k.reshape([])
+    kept = distances.op("compare", diagonal, predicate="ge" if attributes["upper"] else "le")
+    return kept.op("select", x.unscaled(), np.zeros((), x.dtype))
+
+
+def _count(*bounds: Tensor) -> Dim:
+    [start], [limit], [delta] = (x.value.sizes() for x in bounds)
+    if start is not None and limit is not None and delta is not None and delta != 0:
+        for distance, stride in [(limit - start, delta), (start - limit, -delta)]:
+            if at_least_zero(stride) == stride:
+                exact = quotient(at_least_zero(distance), stride)
+                return (at_least_zero(distance) + stride - 1) // stride if exact is None else exact
+    first, end, step = (x.array("bounds").item() for x in bounds)
     if step == 0 or not math.isfinite((end - first) / step):
         raise ValueError(f"cannot count from {first} to {end} by {step}")
-    count = math.ceil((end - first) / step) if dtype.kind == "f" else -((first - end) // step)
-    constants.check_size([count])
-    return np.asarray(dtype.type(first) + np.arange(max(count, 0)).astype(dtype) * dtype.type(step))
-
-
-def _note_reading(build: Builder, x: Operand) -> None:
-    if isinstance(x, Tensor):
-        sizes.note(build, x)
-        build.batch.shapes_are_read = True
-
-
-def _up_to_size(build: Builder, start: Operand, limit: Operand, delta: Operand) -> Operand:
-    if dtype_of(limit) != "int64":
-        raise UnsupportedError("a symbolic size as a float")
-    [first], [end], [step] = (
-        as_integers(start, "starts"),
-        as_extents(limit, "limit"),
-        as_integers(delta, "steps"),
-    )
-    if first < 0 or step < 0:
-        raise UnsupportedError("a symbolic limit, and a negative start or step")
-    numbers = selections.slice_axis(build, sizes.count(build, end), 0, first, selections.END, step)
-    if dtype_of(start) == "int64":
-        return numbers
-    return build.op("cast", build.tensor(numbers), element=dtype_of(start))
+    return max(math.ceil((end - first) / step), 0)

@@ -2,11 +2,12 @@
 
 import numpy as np
 
-from qkit._importing import idioms, selections
-from qkit._importing.builder import Builder
-from qkit._importing.extents import Extent
-from qkit._importing.operands import Operand, UnsupportedError, is_constant
+from qkit._importing import indexing
+from qkit._importing.dims import Dim
+from qkit._importing.images import as_images, one_row, without_row
+from qkit._importing.refusals import UnsupportedError
 from qkit._importing.subpixels import Axis, Subpixels
+from qkit._importing.tensor import Tensor
 from qkit._onnx.registry import Attributes, converter, of_length
 from qkit._onnx.windows import CONV_ATTRIBUTES, as_two_dimensional
 
@@ -17,35 +18,30 @@ _LARGEST_STEP = 2**16
     "ConvTranspose",
     CONV_ATTRIBUTES | {"output_padding": of_length(1, 2), "output_shape": of_length(1, 2)},
 )
-def conv_transpose(
-    build: Builder, attributes: Attributes, x: Operand, w: Operand, b: Operand | None = None
-) -> Operand:
+def conv_transpose(attributes: Attributes, x: Tensor, w: Tensor, b: Tensor | None = None) -> Tensor:
     """1-D or 2-D, with constant weights and biases. `output_shape` needs a fixed input size."""
-    images = build.floats(x)
-    if not is_constant(w):
+    images = x.floats()
+    if not w.is_constant:
         raise UnsupportedError("computed weights")
     if w.ndim != x.ndim:
         raise ValueError(f"its weights must have rank {x.ndim}, but have shape {list(w.shape)}")
     if x.ndim == 3:
-        images, w = build.floats(idioms.one_row(build, images)), idioms.one_row(build, w)
+        images, w = one_row(images), one_row(w)
     shape = [size for size in w.shape if isinstance(size, int)]
-    plan = _plan(as_two_dimensional(attributes, x.ndim), idioms.as_images(images).shape, shape)
+    plan = _plan(as_two_dimensional(attributes, x.ndim), as_images(images).shape, shape)
 
     outputs = plan.groups * shape[1]
-    biases = np.zeros(outputs, np.float32) if b is None else b
+    biases = b or x.build.constant(np.zeros(outputs, np.float32))
     if biases.shape != (outputs,):
         raise ValueError(f"it needs {outputs} biases, but has {list(biases.shape)}")
-    bias = selections.gather(build, biases, 0, plan.by_channel(np.arange(outputs)))
-    parameters = build.floats(plan.filters(build, w)), build.parameters(bias, "biases")
-    sums = build.op("conv", images, *parameters, layout="nchw", **plan.geometry)
-    pixels = build.op("transpose", sums, permutation=[0, 2, 3, 1])
-    y = build.op(
-        "transpose", plan.interleave(build, pixels, images.shape[2:]), permutation=[0, 3, 1, 2]
-    )
-    return idioms.without_row(build, y) if x.ndim == 3 else y
+    bias = indexing.gather(biases, 0, plan.by_channel(np.arange(outputs)))
+    parameters = plan.filters(w).floats(), bias.parameters("biases")
+    sums = images.op("conv", *parameters, layout="nchw", **plan.geometry)
+    y = plan.interleave(sums.transpose([0, 2, 3, 1])).transpose([0, 3, 1, 2])
+    return without_row(y) if x.ndim == 3 else y
 
 
-def _plan(attributes: Attributes, shape: tuple[Extent, ...], weights: list[int]) -> Subpixels:
+def _plan(attributes: Attributes, shape: tuple[Dim, ...], weights: list[int]) -> Subpixels:
     channels, _, *kernel = weights
     groups = attributes["group"]
     if attributes.get("kernel_shape", kernel) != kernel:
@@ -58,7 +54,7 @@ def _plan(attributes: Attributes, shape: tuple[Extent, ...], weights: list[int])
     return Subpixels(rows, columns, groups)
 
 
-def _axis(attributes: Attributes, index: int, taps: int, size: Extent) -> Axis:
+def _axis(attributes: Attributes, index: int, taps: int, size: Dim) -> Axis:
     stride, dilation = (attributes.get(name, [1, 1])[index] for name in ("strides", "dilations"))
     added = attributes.get("output_padding", [0, 0])[index]
     before, after = attributes.get("pads", [0] * 4)[index::2]

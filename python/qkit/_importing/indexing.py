@@ -1,0 +1,62 @@
+"""Slicing and gathering along one axis."""
+
+from collections.abc import Sequence
+from itertools import accumulate, pairwise
+
+from qkit._importing.dims import Dim, at_least_zero, product
+from qkit._importing.dtypes import FLOAT_TYPES
+from qkit._importing.tensor import Tensor, Term
+from qkit._native import Size
+
+END = 2**63 - 1  # Of any axis.
+_BEYOND_ANY_AXIS = 2**31 - 1  # Some exporters write this for the end.
+
+
+def slice_axis(x: Tensor, axis: int, start: Dim, end: Dim, step: int = 1) -> Tensor:
+    """The bounds are those of ONNX."""
+    if step == 0:
+        raise ValueError("a step cannot be 0")
+    end = x.build.batch.size(x.shape, axis, end)
+    if end == x.shape[axis] or (isinstance(end, int) and end >= _BEYOND_ANY_AXIS):
+        end = END
+    if (start, end, step) == (0, END, 1):
+        return x
+    is_of_table = x.is_constant and isinstance(end, Size) and step == 1
+    if is_of_table and all(at_least_zero(size) == size for size in (start, end - start)):
+        # A table of positions must be long enough, so that the result's size is known.
+        indices = x.build.iota(end - start)
+        return gather(x, axis, indices if start == 0 else indices + x.build.from_sizes([start]))
+    bounds = [max(it, -END) if isinstance(it, int) else it for it in (start, end)]
+    return x.op("slice", sizes=bounds, axis=axis, step=step)
+
+
+def split(x: Tensor, axis: int, lengths: Sequence[Dim]) -> list[Tensor]:
+    edges = list(accumulate(lengths, initial=0))
+    numbers = [it for it in lengths if isinstance(it, int)]
+    excess = edges[-1] - x.shape[axis]
+    if min(numbers, default=0) < 0 or (isinstance(excess, int) and excess):
+        raise ValueError(f"cannot split a size of {x.shape[axis]} into {lengths}")
+    return [slice_axis(x, axis, start, end) for start, end in pairwise(edges)]
+
+
+def gather(x: Tensor, axis: int, positions: Term) -> Tensor:
+    """Puts the axes of the indices in the place of `axis`. Negative ones count from its end."""
+    indices = x.like(positions)
+    before, (size, *after) = x.shape[:axis], x.shape[axis:]
+    shape = [*before, *indices.shape, *after]
+    if indices.is_constant:
+        listed = indices.integers("indices")
+        if isinstance(size, int):
+            if outside := [index for index in listed if not -size <= index < size]:
+                raise ValueError(f"index {outside[0]} is out of range for size {size}")
+            listed = [index % size for index in listed]
+        if min(listed, default=0) >= 0:
+            return x.op("take", axis=axis, indices=listed).reshape(shape)
+    elif axis == 0 and x.dtype in FLOAT_TYPES and (x.ndim == 2 or x.is_constant):
+        table = (x if x.ndim == 2 else x.reshape([size, product(after)])).table
+        bags = indices.indices().reshape([*indices.shape, 1])
+        rows = table.op("gather_reduce", bags, element="float32", wraps=True)
+        return rows.reshape(shape).restated(x.dtype)
+    row = [*[1] * axis, product(indices.shape), *[1] * len(after)]
+    along = indices.indices().reshape(row)
+    return x.op("gather", along, axis=axis).reshape(shape)
