@@ -61,8 +61,9 @@ llvm::Error MappedFile::check() {
   if (!isLost && isIntact())
     return llvm::Error::success();
   isLost = true;
-  mmap(const_cast<char *>(region.const_data()), region.size(), PROT_READ,
-       MAP_FIXED | MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  // If even this fails, the error is all that can be done.
+  std::ignore = mmap(const_cast<char *>(region.const_data()), region.size(),
+                     PROT_READ, MAP_FIXED | MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   return makeError("'{0}' was overwritten while a model's weights were mapped "
                    "from it; load it again",
                    path);

@@ -61,7 +61,7 @@ template <typename T>
 static bool consume(StringRef &bytes, T &value) {
   if (bytes.size() < sizeof(T))
     return false;
-  std::memcpy(&value, bytes.data(), sizeof(T));
+  std::memcpy(&value, bytes.begin(), sizeof(T));
   bytes = bytes.drop_front(sizeof(T));
   return true;
 }
