@@ -16,15 +16,16 @@ Pads: TypeAlias = Sequence[tuple[Dim, Dim]]  # Before and after each axis. A neg
 def pad(x: Tensor, pads: Pads, border: str, value: Tensor | None = None) -> Tensor:
     """A border of zeros gives codes their zero point. A `value` takes the place of those."""
     for axis, ends in enumerate(pads):
-        head, tail = (at_least_zero(-size) for size in ends)
-        end = -tail if isinstance(tail, int) and tail else x.shape[axis] - tail
-        x, added = indexing.slice_axis(x, axis, head, end), [*map(at_least_zero, ends)]
+        cut, added = [at_least_zero(-size) for size in ends], [*map(at_least_zero, ends)]
+        if border != "zero":  # Any other border copies what is left of the input.
+            x, cut = _crop(x, axis, *cut), [0, 0]
         if value is None and added != [0, 0]:
             x = x.op("pad", sizes=added, axis=axis, border=border)
         elif value is not None and added != [0, 0]:
             shapes = ([*x.shape[:axis], size, *x.shape[axis + 1 :]] for size in added)
             before, after = ([value.broadcast(it)] if it[axis] else [] for it in shapes)
             x = concat([*before, x, *after], axis)
+        x = _crop(x, axis, *cut)
     return x
 
 
@@ -45,3 +46,8 @@ def same_pads(size: Dim, span: int, stride: int) -> tuple[int, int]:
     room_for_last_window = (size - 1) % stride + 1 if isinstance(size, int) else 1
     missing = max(0, span - room_for_last_window)
     return missing // 2, missing - missing // 2
+
+
+def _crop(x: Tensor, axis: int, head: Dim, tail: Dim) -> Tensor:
+    end = -tail if isinstance(tail, int) and tail else x.shape[axis] - tail
+    return indexing.slice_axis(x, axis, head, end)

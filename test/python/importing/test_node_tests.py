@@ -13,7 +13,7 @@ from support.node_cases import as_in_a_model, collect, listed_ops, on_constants
 LEAST_SHARE = 0.9
 
 REFUSAL = r"qkit does not support these parts of the model:\n|holds strings, which qkit does not"
-EMPTY_INPUT = r"expects from 1 to 2\^40 elements, but got shape"
+EMPTY_INPUT = r"expects from 1 to 2\^23 elements in a window"
 
 
 def passes(case, target):

@@ -66,7 +66,7 @@ def test_rank(refusal):
 
 @pytest.mark.parametrize("shape", [[2**40 + 1], [2**32, 2**32], [2**62] * 8])
 def test_elements(refusal, shape):
-    assert "expects from 1 to 2^40 elements" in refusal(relu_of(shape))
+    assert "expects at most 2^40 elements" in refusal(relu_of(shape))
 
 
 def test_a_constant_that_the_importer_computes(refusal):
