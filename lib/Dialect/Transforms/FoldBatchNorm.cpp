@@ -114,7 +114,7 @@ static bool makesWholeNumbers(Operation *op) {
 static bool showsLastBits(Operation *op) {
   if (auto reduce = dyn_cast<ReduceOp>(op))
     return reduce.givesIndex();
-  return isa<func::ReturnOp, QuantizeOp, SignOp, StepOp>(op);
+  return op->hasTrait<Thresholding>() || isa<func::ReturnOp, QuantizeOp>(op);
 }
 
 /// Returns the divisions whose last bits are lost in the sums of later layers.
@@ -128,7 +128,7 @@ static DenseSet<Operation *> findSummedDivisions(FuncOp function) {
     if (makesWholeNumbers(&op) || hasUserIn(rounded))
       rounded.insert(&op);
     else if (showsLastBits(&op) ||
-             (!isa<WeightedOp, BatchMatMulOp>(op) && hasUserIn(shown)))
+             (!isa<ContractionOp>(op) && hasUserIn(shown)))
       shown.insert(&op);
     else if (isa<DivOp>(op))
       summed.insert(&op);

@@ -91,6 +91,21 @@ func.func @division_for_a_result(%x: tensor<1x1xf32>) -> tensor<1x1xf32> {
   return %1 : tensor<1x1xf32>
 }
 
+// A last bit may decide the comparison, which no later layer sums away.
+// CHECK-LABEL: @division_before_a_comparison
+// CHECK: qkit.div
+func.func @division_before_a_comparison(%x: tensor<1x1xf32>) -> tensor<1x1xf32> {
+  %w = qkit.constant dense<6.0> : tensor<1x1xf32>
+  %c = qkit.constant dense<3.0> : tensor<1xf32>
+  %0 = qkit.div %x, %c : (tensor<1x1xf32>, tensor<1xf32>) -> tensor<1x1xf32>
+  %1 = qkit.compare %0, %w {predicate = #qkit.predicate<gt>}
+      : (tensor<1x1xf32>, tensor<1x1xf32>) -> tensor<1x1xui1>
+  %2 = qkit.select %1, %x, %w
+      : (tensor<1x1xui1>, tensor<1x1xf32>, tensor<1x1xf32>) -> tensor<1x1xf32>
+  %3 = qkit.matmul %2, %w, %c : (tensor<1x1xf32>, tensor<1x1xf32>, tensor<1xf32>) -> tensor<1x1xf32>
+  return %3 : tensor<1x1xf32>
+}
+
 // CHECK-LABEL: @division_by_powers_of_two
 // CHECK: %[[C:.*]] = qkit.constant dense<[1.250000e-01, -2.000000e+00]>
 // CHECK-NEXT: qkit.mul %arg0, %[[C]]
