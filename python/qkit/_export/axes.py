@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from qkit._export.orders import Order
-from qkit._export.pointwise import aligned
+from qkit._export.pointwise import aligned, emit_on_any_type
 from qkit._export.tensors import Tensors, Value, label
 from qkit._native import GraphNode
 
@@ -85,7 +85,8 @@ def pad(tensors: Tensors, node: GraphNode) -> Value:
         inputs = [value.name, inputs[1], tensors.writer.constant(f"{label(node)}_zero", zero)]
         return Value(tensors.emit(node, "Pad", inputs), order, params)
     mode = "constant" if border == "zero" else border
-    return _moved(tensors, node, "Pad", inputs, order, mode=mode)
+    result = emit_on_any_type(tensors, node, "Pad", inputs, slice(1), mode=mode)
+    return tensors.quantize(result, order, tensors.exported_params(node))
 
 
 def cumsum(tensors: Tensors, node: GraphNode) -> Value:

@@ -1,6 +1,7 @@
 """Ops on single elements, which take their operands in any order of axes."""
 
 from collections.abc import Callable
+from typing import Any
 
 from qkit._export import orders
 from qkit._export.orders import Order
@@ -16,6 +17,7 @@ _ARITHMETIC = {
     "sub": "Sub",
 }
 _CLAMPS = {"relu": "Relu", "clip": "Clip", "minimum": "Min"}
+_RARE_INTEGERS = ("bool", "int8", "int16", "uint16", "uint32", "uint64")
 _ORDERINGS = {"lt": "Less", "le": "LessOrEqual", "gt": "Greater", "ge": "GreaterOrEqual"}
 
 
@@ -97,8 +99,24 @@ def integer(tensors: Tensors, node: GraphNode) -> Value:
     return Value(tensors.writer.cast(condition, node.dtype, label(node)), order)
 
 
-def _as_numbers(tensors: Tensors, node: GraphNode, booleans: list[str]) -> list[str]:
-    return [tensors.writer.cast(each, "int32", f"{label(node)}_numbers") for each in booleans]
+def _as_int64(tensors: Tensors, node: GraphNode, integers: list[str]) -> list[str]:
+    return [tensors.writer.cast(each, "int64", f"{label(node)}_wide") for each in integers]
+
+
+def emit_on_any_type(
+    tensors: Tensors,
+    node: GraphNode,
+    op_type: str,
+    inputs: list[str],
+    data: slice,
+    **attributes: Any,
+) -> str:
+    """Adds an op that copies from `inputs[data]`, for which ONNX Runtime knows only some types."""
+    if node.quantization or node.dtype not in _RARE_INTEGERS:
+        return tensors.emit(node, op_type, inputs, **attributes)
+    inputs[data] = _as_int64(tensors, node, inputs[data])
+    wide = tensors.writer.op(op_type, inputs, f"{label(node)}_wide", node.node, **attributes)
+    return tensors.writer.cast(wide, node.dtype, label(node))
 
 
 def compare(tensors: Tensors, node: GraphNode) -> Value:
@@ -110,17 +128,13 @@ def compare(tensors: Tensors, node: GraphNode) -> Value:
         equal = tensors.writer.op("Equal", inputs, f"{label(node)}_equal")
         return Value(tensors.emit(node, "Not", [equal]), order)
     if tensors.operands(node)[0].dtype == "bool":
-        inputs = _as_numbers(tensors, node, inputs)
+        inputs = _as_int64(tensors, node, inputs)
     return Value(tensors.emit(node, _ORDERINGS[predicate], inputs), order)
 
 
 def select(tensors: Tensors, node: GraphNode) -> Value:
-    (condition, *choices), order = aligned(tensors, node)
-    if node.dtype == "bool":  # ONNX Runtime has no Where of those.
-        inputs = [condition, *_as_numbers(tensors, node, choices)]
-        chosen = tensors.writer.op("Where", inputs, f"{label(node)}_chosen", node.node)
-        return Value(tensors.writer.cast(chosen, "bool", label(node)), order)
-    result = tensors.emit(node, "Where", [condition, *choices])
+    inputs, order = aligned(tensors, node)
+    result = emit_on_any_type(tensors, node, "Where", inputs, slice(1, 3))
     return tensors.quantize(result, order, tensors.exported_params(node))
 
 

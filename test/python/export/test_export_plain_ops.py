@@ -87,6 +87,18 @@ def test_comparisons_and_choices(cases, rng, tmp_path):
     assert_exported_alike(cases, tmp_path)
 
 
+def test_moves_of_stored_types(cases, rng, tmp_path):
+    mask = cases.given(rng.random((BATCH, 3, 4)) < 0.5)
+    indices = cases.given(rng.integers(3, size=(BATCH, 3, 4)))
+    for dtype in bool, np.float16, np.float64, np.int8, np.uint16:
+        x = cases.given(rng.integers(3, size=(BATCH, 3, 4)).astype(dtype))
+        cases.expect(cases.concat(x, x, axis=2))
+        cases.expect(cases.op("pad", x, shape=(6, 4), axis=1, pads=[2, 1]))
+        moved = cases.op("gather", x, indices, axis=1)
+        cases.expect(cases.op("select", mask, x, moved, plain=x.plain))
+    assert_exported_alike(cases, tmp_path)
+
+
 @pytest.mark.parametrize("dtype", [np.float32, np.uint8, np.int64])
 def test_indexing(cases, rng, tmp_path, dtype):
     x = cases.transpose(cases.random(dtype, 5, 1, 4)[0], 0, 3, 1, 2)
