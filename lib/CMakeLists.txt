@@ -139,6 +139,7 @@ add_qkit_library(QkitTransforms MLIR
   Dialect/Transforms/RemoveEstimators.cpp
   Dialect/Transforms/Reshapes.cpp
   Dialect/Transforms/Schedule.cpp
+  Dialect/Transforms/SimplifySegments.cpp
   Dialect/Transforms/SinkBroadcasts.cpp
   Dialect/Transforms/SinkReshapes.cpp
   Dialect/Transforms/Smooth.cpp

@@ -33,8 +33,7 @@ not know is refused by name. A model's own functions are inlined.
 - Constants and shapes are worked out at import, with the same arithmetic. Sizes, pads and bounds
   may be [symbolic](python.md#shapes), but not computed.
 - The ops on codes have [limits of their own](quantized-models.md).
-- There are no strings, sequences or optionals.
-- The only Loop is [that of `torch.nn.EmbeddingBag`](python.md#models-with-tables).
+- There are no strings or optionals, and no sequences but the one that a Loop fills.
 
 | Op | Limits and notes |
 |---|---|

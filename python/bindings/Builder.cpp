@@ -8,6 +8,8 @@
 
 #include "qkit/Engine/GraphBuilder.h"
 
+#include "mlir/IR/OperationSupport.h"
+
 #include <nanobind/stl/shared_ptr.h>
 
 using namespace qkit;
@@ -108,6 +110,16 @@ static void bindSize(nb::module_ &module) {
       .def_static("divide_exactly", divideExactly);
 }
 
+static bool isEquivalent(const PyValue &first, const PyValue &second) {
+  using mlir::OperationEquivalence;
+  Operation *lhs = first.value.getDefiningOp(),
+            *rhs = second.value.getDefiningOp();
+  return first.value == second.value ||
+         (lhs && rhs && lhs->getNumResults() == 1 &&
+          OperationEquivalence::isEquivalentTo(
+              lhs, rhs, OperationEquivalence::IgnoreLocations));
+}
+
 static void bindValue(nb::module_ &module) {
   nb::class_<PyValue>(module, "Value")
       .def_prop_ro("dtype",
@@ -146,6 +158,7 @@ static void bindValue(nb::module_ &module) {
                                            : toDim(self.graph, size));
              return dims;
            })
+      .def("is_equivalent", isEquivalent)
       .def("side_results", [](const PyValue &self) {
         std::vector<PyValue> results;
         if (Operation *op = self.value.getDefiningOp())

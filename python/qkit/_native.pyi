@@ -316,6 +316,8 @@ class Value:
         """Evaluates a constant, as its type is stored."""
     def sizes(self) -> list[int | Size | None]:
         """The elements of a shape, with None where unknown. Any other tensor gives one None."""
+    def is_equivalent(self, other: Value) -> bool:
+        """Whether they are one tensor, or come from equal ops on the same operands."""
     def side_results(self) -> list[Value]:
         """Those of the op whose result this is."""
 

@@ -5,6 +5,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "ImportPatterns.h"
+#include "Lookup.h"
 #include "Reshapes.h"
 #include "Rewriting.h"
 
@@ -15,14 +16,6 @@
 using namespace mlir;
 using namespace qkit;
 
-namespace {
-/// `table[indices] * weights`, where both of those end in an axis of size 1.
-struct Lookup {
-  GatherReduceOp op;
-  Value weights;
-};
-} // namespace
-
 static GatherReduceOp matchPlainLookup(Value rows) {
   auto op = rows.getDefiningOp<GatherReduceOp>();
   return op && !op.getWeights() && !op.getBits() &&
@@ -31,7 +24,7 @@ static GatherReduceOp matchPlainLookup(Value rows) {
              : nullptr;
 }
 
-static std::optional<Lookup> matchLookup(Value rows) {
+std::optional<Lookup> Lookup::match(Value rows) {
   if (GatherReduceOp op = matchPlainLookup(rows))
     return Lookup{op, Value()};
   auto mul = rows.getDefiningOp<MulOp>();
@@ -65,7 +58,7 @@ static Value makeBags(OpBuilder &builder, Location loc, Value tensor,
 static LogicalResult poolLookup(PatternRewriter &rewriter, Operation *op,
                                 Value rows, int64_t axis, Pooling pooling,
                                 SizeAnalysis &analysis) {
-  std::optional<Lookup> lookup = matchLookup(rows);
+  std::optional<Lookup> lookup = Lookup::match(rows);
   Shape shape(getShape(rows));
   if (!lookup || axis + 1 >= std::ssize(shape))
     return failure();

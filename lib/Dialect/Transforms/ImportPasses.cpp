@@ -51,6 +51,7 @@ struct RaiseIdioms : qkit::impl::RaiseIdiomsPassBase<RaiseIdioms> {
     RewritePatternSet idioms(&getContext());
     populateFormBagPatterns(idioms, analysis);
     populateFormStepPatterns(idioms);
+    populateSimplifySegmentPatterns(idioms, analysis);
     if (failed(applyTopDown(getOperation(), std::move(selects))) ||
         failed(applyTopDown(getOperation(), std::move(idioms), &analysis)))
       signalPassFailure();

@@ -30,6 +30,8 @@ void populateFoldSelectPatterns(mlir::RewritePatternSet &patterns);
 void populateFormBagPatterns(mlir::RewritePatternSet &patterns,
                              SizeAnalysis &analysis);
 void populateFormStepPatterns(mlir::RewritePatternSet &patterns);
+void populateSimplifySegmentPatterns(mlir::RewritePatternSet &patterns,
+                                     SizeAnalysis &analysis);
 
 /// Like `RewritePatternSet::add`, for a function that needs to know sizes.
 template <typename Op>

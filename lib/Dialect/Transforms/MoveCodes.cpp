@@ -148,8 +148,7 @@ static Value materialize(OpBuilder &builder, Location loc,
 }
 
 static bool isStaticMove(Operation *op) {
-  return isa_and_present<ReshapeOp, TransposeOp, SelectionOp>(op) &&
-         op->getNumOperands() == 1;
+  return hasAnyTrait<DataMovement>(op) && op->getNumOperands() == 1;
 }
 
 namespace {

@@ -46,8 +46,7 @@ static bool binarizes(Value tensor, Value surrogate, int steps) {
   if (steps == 0 || !op || !op->hasTrait<Pointwise>())
     return false;
   return llvm::any_of(op->getOperands(), [&](Value operand) {
-    return (isa<CompareOp, SignOp, StepOp>(op) &&
-            isSourceOf(operand, surrogate)) ||
+    return (op->hasTrait<Thresholding>() && isSourceOf(operand, surrogate)) ||
            binarizes(operand, surrogate, steps - 1);
   });
 }

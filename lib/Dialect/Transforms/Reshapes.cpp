@@ -61,10 +61,9 @@ void qkit::setResultSizes(OpBuilder &builder, SizedOp op, ArrayRef<Size> sizes,
   op.getSizesMutable().assign(operands);
 }
 
-/// `shape` is what the type is to say of `sizes`.
-static Value reshape(OpBuilder &builder, Location loc, Value tensor,
-                     ArrayRef<int64_t> shape, ArrayRef<Size> sizes,
-                     SizeAnalysis &analysis) {
+Value qkit::reshape(OpBuilder &builder, Location loc, Value tensor,
+                    ArrayRef<int64_t> shape, ArrayRef<Size> sizes,
+                    SizeAnalysis &analysis) {
   auto type = RankedTensorType::get(shape, getElementType(tensor));
   for (Value earlier = tensor; earlier;) {
     tensor = earlier;

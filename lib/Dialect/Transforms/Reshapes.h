@@ -21,8 +21,12 @@ inline bool canReshape(Value tensor) {
 Value matchUnsqueeze(Value tensor, int64_t axis, SizeAnalysis &analysis);
 Value matchSqueeze(Value tensor, int64_t axis, SizeAnalysis &analysis);
 
-/// Returns the elements of `tensor` in the shape of `like`. Two reshapes in a
-/// row become one, or none.
+/// Returns the elements of `tensor` with other `sizes`, of which its type says
+/// `shape`. Two reshapes in a row become one, or none.
+Value reshape(OpBuilder &builder, Location loc, Value tensor,
+              ArrayRef<int64_t> shape, ArrayRef<Size> sizes,
+              SizeAnalysis &analysis);
+/// Likewise, in the shape of `like`.
 Value reshapeLike(OpBuilder &builder, Location loc, Value tensor, Value like,
                   SizeAnalysis &analysis);
 /// Likewise, with an axis of size 1 more or less.

@@ -28,10 +28,11 @@ static bool ignoresUnitAxes(Operation *op) {
 /// Returns whether `tensor` comes from images, whose channels `qkit-layout`
 /// will keep last. The squeeze of any other tensor is best left where it is.
 static bool comesFromImages(Value tensor) {
-  SmallVector<Value> pending = {tensor};
+  constexpr size_t kMostSearched = 256;
+  SmallVector<Value> found = {tensor};
   SmallPtrSet<Operation *, 8> seen;
-  while (!pending.empty()) {
-    Value next = pending.pop_back_val();
+  for (size_t i = 0; i < std::min(found.size(), kMostSearched); ++i) {
+    Value next = found[i];
     Operation *op = next.getDefiningOp();
     if (!op || getShape(next).size() != 4 || !seen.insert(op).second)
       continue;
@@ -42,7 +43,7 @@ static bool comesFromImages(Value tensor) {
         transpose && llvm::equal(transpose.getPermutation(), Shape{0, 3, 1, 2}))
       return true;
     if (ignoresUnitAxes(op))
-      llvm::append_range(pending, getDataOperands(op));
+      llvm::append_range(found, getDataOperands(op));
   }
   return false;
 }

@@ -2,7 +2,6 @@
 
 `reading` decodes the file, `nodes` orders its graph, and `importer` hands each node to its
 converter. The converters are in `ops`, one family to a module; `registry` says how to write one.
-`bags` makes one node of the many that an EmbeddingBag exports.
 """
 
 from pathlib import Path

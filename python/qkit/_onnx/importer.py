@@ -18,14 +18,12 @@ from qkit._importing.tensor import Tensor
 from qkit._input_shapes import Shapes, check_names, check_rank
 from qkit._native import Error, Model
 from qkit._onnx import schemas
-from qkit._onnx.bags import LoopNode, with_loops_folded
 from qkit._onnx.functions import with_functions_inlined
 from qkit._onnx.metadata import read_metadata
-from qkit._onnx.nodes import Node, needed_nodes
+from qkit._onnx.nodes import Node, needed_nodes, read_nodes
 from qkit._onnx.reading import read_opset, read_text, type_name
 from qkit._onnx.registry import find_converter
 from qkit._onnx.tensors import read_tensor
-from qkit._onnx.terms import Scope
 
 
 def convert_model(model: onnx.ModelProto, folder: Path | None, shapes: Shapes) -> Model:
@@ -38,7 +36,7 @@ def convert_model(model: onnx.ModelProto, folder: Path | None, shapes: Shapes) -
 class _Call:
     node: Node
     convert: Callable[..., Any]  # Takes the operands, and returns what a converter does.
-    type_sources: Sequence[int | None] = (None,)  # For each output, an input that has its type.
+    type_sources: Sequence[int | None]  # For each output, an input that has its type.
 
 
 class _Importer:
@@ -74,15 +72,11 @@ class _Importer:
     def _check_nodes(self) -> list[_Call]:
         inputs = {read_text(info.name) for info in self._source.input}
         outputs = [read_text(info.name) for info in self._source.output]
-        nodes = with_loops_folded(Scope(self._source, self._folder))
-        nodes = needed_nodes(nodes, outputs, inputs | self._initializers.keys())
+        nodes = needed_nodes(read_nodes(self._source), outputs, inputs | self._initializers.keys())
         used = {*outputs, *(name for node in nodes for name in node.inputs)}
 
         calls = []
         for node in nodes:
-            if isinstance(node, LoopNode):
-                calls.append(_Call(node, node.convert))
-                continue
             converter = find_converter(node.op_type, self._opset)
             schema = schemas.find_schema(node, converter, self._opset) if converter else None
             if converter is None or schema is None:

@@ -67,9 +67,23 @@ def read_nodes(graph: onnx.GraphProto) -> list[Node]:
             taken.add(name)
         given.add(name)
         inputs = [read_text(tensor) for tensor in proto.input]
+        if op_type == "Loop":
+            inputs += [each for it in proto.attribute for each in captured_names(it.g)]
         outputs = [read_text(tensor) for tensor in proto.output]
         nodes.append(Node(name, op_type, inputs, outputs, proto.attribute))
     return nodes
+
+
+def captured_names(graph: onnx.GraphProto) -> list[str]:
+    """Returns what a subgraph reads from outside. Those are further inputs of its node."""
+    read = [read_text(name) for node in graph.node for name in node.input]
+    read += [name for node in graph.node for it in node.attribute for name in captured_names(it.g)]
+    read += [read_text(info.name) for info in graph.output]
+    own = {"", *(read_text(name) for node in graph.node for name in node.output)}
+    own |= {read_text(it.name) for it in graph.input} | {
+        read_text(it.name) for it in graph.initializer
+    }
+    return [name for name in dict.fromkeys(read) if name not in own]
 
 
 def _unused_name(name: str, taken: Collection[str]) -> str:

@@ -65,7 +65,7 @@ class Case:
         )
 
     def expected(self, feeds):
-        """In float32, as qkit does not round the sums of a float16 table."""
+        """In float32, in which qkit sums the rows of a float16 table."""
         return copy.deepcopy(self.network).float()(*self.tensors(feeds)).detach().numpy()
 
 
@@ -92,10 +92,13 @@ def check_export(rng, form, dynamo, opset, is_dynamic):
     case, feeds, proto = exported(form, dynamo, opset, is_dynamic)
     model = qkit.load(proto)
     op = "gather_reduce" if case.is_matrix else "sparse_lengths_reduce"
-    assert [step.op for step in model._handle.steps()] == [op]
+    # Of the two exporters, only this one has a Cast round the sums of a float16 table.
+    is_rounded = dynamo and form == "float16"
+    assert [step.op for step in model._handle.steps()] == [op, *["cast"] * 2 * is_rounded]
     session = qkit.Session(model)
     for batch in [case.feeds(rng, count) for count in (1, 300)] if is_dynamic else [feeds]:
-        assert_close(session.run(None, batch)[0], case.expected(batch))
+        expected = case.expected(batch).astype(np.float16 if is_rounded else np.float32)
+        assert_close(session.run(None, batch)[0], expected.astype(np.float32))
 
 
 @pytest.mark.parametrize("form", SUPPORTED)
@@ -237,3 +240,19 @@ def test_errors_give_node_position_and_value(rng, target, indices, offsets, posi
 def test_a_loop_of_maxima_is_refused(rng):
     with pytest.raises(qkit.Error, match=REFUSAL + ".*: 'bags'$"):
         qkit.load(bag_model(floats(rng, ROWS, WIDTH), "ReduceMax"))
+
+
+def test_bags_that_do_not_end_where_the_next_starts_are_refused(rng):
+    proto = bag_model(floats(rng, ROWS, WIDTH))
+    [ends] = [node for node in proto.graph.node if node.op_type == "Slice"]
+    ends.input[0] = "indices"
+    with pytest.raises(qkit.Error, match=REFUSAL):
+        qkit.load(proto)
+
+
+def test_a_sequence_is_no_output():
+    proto = copy.deepcopy(exported("mean", True, 18, True)[2])
+    [joining] = [node for node in proto.graph.node if node.op_type == "ConcatFromSequence"]
+    proto.graph.output[0].name = joining.input[0]
+    with pytest.raises(qkit.Error, match=joining.input[0]):
+        qkit.load(proto)

@@ -55,6 +55,9 @@ def RaiseIdiomsPass : Qkit_Pass<"qkit-raise-idioms"> {
     - A sum or a mean of looked-up rows, which may each have a weight, becomes one
       `qkit.gather_reduce`. That sums in another order, and so changes the last
       bits.
+    - A `qkit.sparse_lengths_reduce` absorbs the lookup of its rows, and the index
+      arithmetic that makes its boundaries of offsets. If its bags have one
+      length, it becomes a `qkit.gather_reduce`.
     - A comparison of floats that selects floats becomes a `qkit.step`, together
       with any casts, negations and arithmetic by scalars that follow it.
     - A `qkit.sub` becomes a `qkit.add` if an operand is constant, or if a layer can

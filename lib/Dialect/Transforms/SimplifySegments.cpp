@@ -1,0 +1,183 @@
+//===- SimplifySegments.cpp - The index arithmetic around bags ------------===//
+//
+// SPDX-License-Identifier: Apache-2.0
+//
+//===----------------------------------------------------------------------===//
+//
+// The Loop of `torch.nn.EmbeddingBag` is imported as a reduce between
+// boundaries, after whatever ops PyTorch's exporters wrote to prepare its
+// operands. These patterns have it read the model's inputs instead, so that
+// lists of any length share one program.
+//
+//===----------------------------------------------------------------------===//
+
+#include "ImportPatterns.h"
+#include "Lookup.h"
+#include "Reshapes.h"
+
+#include <cmath>
+
+using namespace mlir;
+using namespace qkit;
+
+/// Sizes pass through `i32`, and the dynamo exporter counts in floats.
+static Value lookThroughCasts(Value tensor) {
+  auto isWide = [](Value each) {
+    return isFloat(each) || getElementType(each).isSignlessInteger(32) ||
+           getElementType(each).isSignlessInteger(64);
+  };
+  for (auto cast = tensor.getDefiningOp<CastOp>(); cast && isWide(cast);
+       cast = tensor.getDefiningOp<CastOp>())
+    tensor = cast.getInput();
+  return tensor;
+}
+
+/// Returns the elements of a tensor of sizes or of whole constants.
+static std::optional<Sizes> matchSizes(Value tensor, SizeAnalysis &analysis) {
+  tensor = lookThroughReshapes(lookThroughCasts(lookThroughReshapes(tensor)));
+  if (auto op = tensor.getDefiningOp<FromSizesOp>())
+    return analysis.getSizeOperands(op);
+  std::optional<Tensor> values = matchConstant(tensor);
+  if (!values)
+    return std::nullopt;
+  Sizes sizes;
+  for (int64_t i = 0, e = values->size(); i < e; ++i) {
+    auto value = values->getAs<double>(i);
+    if (value != std::trunc(value) || std::abs(value) >= 0x1p53)
+      return std::nullopt;
+    sizes.emplace_back(static_cast<int64_t>(value));
+  }
+  return sizes;
+}
+
+static std::optional<Size> matchSize(Value tensor, SizeAnalysis &analysis) {
+  std::optional<Sizes> sizes =
+      getShape(tensor).empty() || llvm::equal(getShape(tensor), Shape{1})
+          ? matchSizes(tensor, analysis)
+          : std::nullopt;
+  return sizes ? std::optional(sizes->front()) : std::nullopt;
+}
+
+/// Returns whether `list` is `[0, step, 2 * step, ...]`.
+static bool countsBy(Value list, const Size &step, SizeAnalysis &analysis) {
+  if (std::optional<Sizes> sizes = matchSizes(list, analysis))
+    return llvm::all_of(llvm::enumerate(*sizes), [&](auto entry) {
+      return entry.value() == step * static_cast<int64_t>(entry.index());
+    });
+  Operation *op = lookThroughCasts(list).getDefiningOp();
+  if (isa_and_present<IotaOp>(op))
+    return step == 1;
+  if (!isa_and_present<AddOp, IntegerOp, MulOp>(op))
+    return false;
+  auto is = [&](IntegerOperation kind) {
+    auto integer = dyn_cast<IntegerOp>(op);
+    return integer && integer.getKind() == kind;
+  };
+  std::optional<Size> other = matchSize(op->getOperand(1), analysis), before;
+  if (other == 0 && (isa<AddOp>(op) || is(IntegerOperation::Add)))
+    before = step;
+  else if (other && (isa<MulOp>(op) || is(IntegerOperation::Mul)))
+    before = step.divideExactly(*other);
+  return before && countsBy(op->getOperand(0), *before, analysis);
+}
+
+static bool isAllOnes(Value weights) {
+  while (isa_and_present<BroadcastOp, ReshapeOp>(weights.getDefiningOp()))
+    weights = weights.getDefiningOp()->getOperand(0);
+  std::optional<Tensor> values = matchConstant(weights);
+  return values && llvm::all_of(values->getValues<float>(),
+                                [](float weight) { return weight == 1; });
+}
+
+/// Bags of all the rows of a lookup, in order, can look them up themselves.
+static LogicalResult absorbLookup(SparseLengthsReduceOp op,
+                                  PatternRewriter &rewriter,
+                                  SizeAnalysis &analysis) {
+  std::optional<Lookup> lookup = Lookup::match(op.getTable());
+  if (!lookup || op.getWeights() || !countsBy(op.getIndices(), 1, analysis) ||
+      analysis.getSizes(op.getIndices()).front() !=
+          analysis.getSizes(op.getTable()).front())
+    return failure();
+  bool hasWeights = lookup->weights && !isAllOnes(lookup->weights);
+  if (hasWeights && op.getPooling() == Pooling::Mean)
+    return failure();
+  Location loc = op.getLoc();
+  Value indices = squeeze(rewriter, loc, lookup->op.getIndices(), 1, analysis);
+  Value weights = hasWeights
+                      ? squeeze(rewriter, loc, lookup->weights, 1, analysis)
+                      : Value();
+  rewriter.modifyOpInPlace(op, [&] {
+    op.getTableMutable().assign(lookup->op.getTable());
+    op.getIndicesMutable().assign(indices);
+    if (weights)
+      op.getWeightsMutable().assign(weights);
+    op.setWraps(lookup->op.getWraps());
+  });
+  return success();
+}
+
+/// The op takes `i32` as it is.
+static LogicalResult dropWidening(SparseLengthsReduceOp op,
+                                  PatternRewriter &rewriter) {
+  for (OpOperand *list : {&op.getIndicesMutable(), &op.getSegmentsMutable()}) {
+    auto cast = list->get().getDefiningOp<CastOp>();
+    if (cast && getElementType(cast.getInput()).isSignlessInteger(32)) {
+      rewriter.modifyOpInPlace(op, [&] { list->set(cast.getInput()); });
+      return success();
+    }
+  }
+  return failure();
+}
+
+/// Offsets are boundaries without the last, which is the number of indices.
+static LogicalResult splitByOffsets(SparseLengthsReduceOp op,
+                                    PatternRewriter &rewriter,
+                                    SizeAnalysis &analysis) {
+  auto concat = op.getSegments().getDefiningOp<ConcatOp>();
+  if (op.getSplit() != Split::Boundaries || !concat ||
+      concat.getInputs().size() != 2 ||
+      matchSize(concat.getInputs().back(), analysis) !=
+          analysis.getSizes(op.getIndices()).front())
+    return failure();
+  rewriter.modifyOpInPlace(op, [&] {
+    op.getSegmentsMutable().assign(concat.getInputs().front());
+    op.setSplit(Split::Offsets);
+  });
+  return success();
+}
+
+/// Bags of equal length are the rows of a matrix.
+static LogicalResult formGatherReduce(SparseLengthsReduceOp op,
+                                      PatternRewriter &rewriter,
+                                      SizeAnalysis &analysis) {
+  Size bags = analysis.getSizes(op).front();
+  std::optional<Size> length =
+      analysis.getSizes(op.getIndices()).front().divideExactly(bags);
+  if (op.getSplit() == Split::Lengths || !length || *length == 0 ||
+      !countsBy(op.getSegments(), *length, analysis))
+    return failure();
+
+  Shape shape = {getShape(op).front(), length->getStaticOrDynamic()};
+  auto asMatrix = [&](Value list) {
+    // The run checks that the sizes of the weights are those of the indices.
+    Value source = lookThroughReshapes(list);
+    return list == op.getWeights() && getShape(source) == ArrayRef(shape)
+               ? source
+               : reshape(rewriter, op.getLoc(), list, shape, {bags, *length},
+                         analysis);
+  };
+  Value indices = asMatrix(op.getIndices());
+  Value weights = op.getWeights() ? asMatrix(op.getWeights()) : Value();
+  rewriter.replaceOpWithNewOp<GatherReduceOp>(
+      op, op.getType(), op.getTable(), indices, weights, op.getBitsAttr(),
+      op.getWidthAttr(), op.getPooling(), op.getWraps());
+  return success();
+}
+
+void qkit::populateSimplifySegmentPatterns(RewritePatternSet &patterns,
+                                           SizeAnalysis &analysis) {
+  addPattern(patterns, absorbLookup, analysis, /*benefit=*/2);
+  addPattern(patterns, splitByOffsets, analysis);
+  addPattern(patterns, formGatherReduce, analysis);
+  patterns.add(dropWidening);
+}
