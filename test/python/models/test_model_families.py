@@ -1,0 +1,45 @@
+"""Transformers load as PyTorch exports them, and match ONNX Runtime at any batch and length."""
+
+import os
+
+import pytest
+
+import qkit
+from support.checks import assert_close, assert_same, run, run_onnxruntime
+
+pytest.importorskip("transformers")
+from support.model_families import FAMILIES, TEST_SIZES
+
+PRETRAINED = [name for name, family in FAMILIES.items() if family.make_pretrained]
+
+
+def run_beside_onnxruntime(rng, family, module, path):
+    """Yields the model, feeds and checked outputs of each size. One session serves them all."""
+    family.export(module, path)
+    model = qkit.load(path)
+    session = qkit.Session(model)
+    for sizes in TEST_SIZES:
+        feeds = family.make_feeds(rng, module, *sizes)
+        outputs = session.run(None, feeds)
+        for actual, expected in zip(outputs, run_onnxruntime(path, feeds), strict=True):
+            assert_close(actual, expected)
+        yield model, feeds, outputs
+
+
+@pytest.mark.parametrize("name", FAMILIES)
+def test_a_tiny_random_model(rng, tmp_path, name):
+    family = FAMILIES[name]
+    runs = run_beside_onnxruntime(rng, family, family.tiny(), tmp_path / "model.onnx")
+    for model, feeds, outputs in runs:
+        for actual, expected in zip(outputs, run(model, feeds, "reference"), strict=True):
+            assert_same(actual, expected)
+
+
+@pytest.mark.skipif(
+    not os.environ.get("QKIT_PRETRAINED"), reason="set QKIT_PRETRAINED=1 to download 2 GB of models"
+)
+@pytest.mark.parametrize("name", PRETRAINED)
+def test_a_pretrained_model(rng, tmp_path, name):
+    family = FAMILIES[name]
+    runs = run_beside_onnxruntime(rng, family, family.pretrained(), tmp_path / "model.onnx")
+    assert len(list(runs)) == len(TEST_SIZES)
