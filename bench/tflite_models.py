@@ -83,7 +83,9 @@ class _Writer:
         elif activation != "NONE":
             raise data.UnavailableError(f"cannot convert the activation of {node}")
 
-    def _conv(self, node: Node, x: TensorDecl, weights: NDArray[Any], bias: TensorDecl, result: str) -> None:
+    def _conv(
+        self, node: Node, x: TensorDecl, weights: NDArray[Any], bias: TensorDecl, result: str
+    ) -> None:
         source, pads = self._padded.get(x.name, (x.name, [0, 0, 0, 0]))
         groups = len(weights) if node.op_type == "DEPTHWISE_CONV_2D" else 1
         inputs = [source, weights, _values(bias)]
