@@ -82,5 +82,7 @@ def read_value(proto: AttributeProto, folder: Path | None) -> Any:
             return read_text(proto.s)
         case AttributeProto.TENSOR:
             return read_tensor(proto.t, folder)
+        case AttributeProto.GRAPH:
+            return proto.g, folder  # Its tensors may be external data.
         case _:
             return onnx.helper.get_attribute_value(proto)

@@ -19,6 +19,8 @@ ONLY_DATA = {
     *("Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual", "And", "Or", "Xor"),
 }
 NO_DATA = {"ConstantOfShape", "Range"}
+# These serve only the export of an EmbeddingBag, of which the package has no case.
+ONLY_BAGS = {"ConcatFromSequence", "Loop", "SequenceEmpty"}
 OLDEST_OPSET = 7
 
 
@@ -32,7 +34,7 @@ class Case(NamedTuple):
 
 
 def listed_ops():
-    return [op_type for op_type in all_converters() if onnx.defs.has(op_type)]
+    return [it for it in all_converters() if onnx.defs.has(it) and it not in ONLY_BAGS]
 
 
 def collect(op_type):

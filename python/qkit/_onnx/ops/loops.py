@@ -5,7 +5,8 @@ PyTorch's two exporters writes. In those templates, `$name` is a tensor from out
 """
 
 from collections.abc import Mapping
-from typing import Any
+from pathlib import Path
+from typing import Any, TypeAlias
 
 import numpy as np
 import onnx
@@ -20,6 +21,7 @@ from qkit._onnx.registry import Attributes, anything, converter, one_of
 from qkit._onnx.schemas import read_value
 from qkit._onnx.tensors import read_tensor
 
+_Terms: TypeAlias = tuple[Any, ...]
 _REFUSAL = "a body other than that of torch.nn.EmbeddingBag, in mode sum or mean, no padding_idx"
 _SEQUENCE = "object"  # The type of a sequence, which is held as its tensors joined.
 _DEFAULTS = {"allowzero": 0, "axis": 0, "keepdims": 1, "noop_with_empty_axes": 0, "saturate": 1}
@@ -42,7 +44,7 @@ def concat_from_sequence(attributes: Attributes, sequence: Tensor) -> Tensor:
 @converter("Loop", {"body": anything}, several_outputs=True)
 def loop(attributes: Attributes, *operands: Tensor, outputs: int) -> list[Tensor]:
     """Only [that of `torch.nn.EmbeddingBag`](python.md#models-with-tables)."""
-    body = attributes["body"]
+    body, folder = attributes["body"]
     names = captured_names(body)
     _expect(0 < len(names) <= len(operands) - 2 and None not in operands[1:])
     (count, enters, *carried), captured = operands[: -len(names)], operands[-len(names) :]
@@ -50,7 +52,8 @@ def loop(attributes: Attributes, *operands: Tensor, outputs: int) -> list[Tensor
     scope: dict[str, Any] = dict(zip(names, captured, strict=True))
     inputs = [read_text(info.name) for info in body.input]
     _expect(len(inputs) == len(roles) + 2 and outputs == max(len(roles), 1))
-    results = _read(body, scope | dict(zip(inputs, ["i", "true", *roles], strict=True)), enters)
+    scope |= zip(inputs, ["i", "true", *roles], strict=True)
+    results = _read(body, folder, scope, enters)
     if not carried:
         _expect(count is not None and _same(1, enters))
         return [_torchscript_bags(results, count)]
@@ -62,7 +65,7 @@ def loop(attributes: Attributes, *operands: Tensor, outputs: int) -> list[Tensor
     return [turns if role == "counter" else found["$bags"] for role in roles]
 
 
-def _torchscript_bags(results: tuple[Any, ...], count: Tensor) -> Tensor:
+def _torchscript_bags(results: _Terms, count: Tensor) -> Tensor:
     start, end = (("Unsqueeze", ("Gather", name, "i"), 0) for name in ("$starts", "$ends"))
     rows = ("Gather", "$table", ("Slice", "$indices", start, end, 0))
     weighted = ("Mul", rows, ("Unsqueeze", ("Slice", "$weights", start, end, 0), 1))
@@ -79,7 +82,7 @@ def _torchscript_bags(results: tuple[Any, ...], count: Tensor) -> Tensor:
     return _reduce(table, *lists, is_mean=results[1][0] == "ReduceMean").restated(table.dtype)
 
 
-def _dynamo_bags(results: tuple[Any, ...], roles: list[str]) -> dict[str, Tensor]:
+def _dynamo_bags(results: _Terms, roles: list[str]) -> dict[str, Tensor]:
     at, following = ("Reshape", "counter", -1), ("Add", "counter", 1)
     start = ("Slice", "$starts", at, ("Add", at, 1))
     end = ("Slice", "$starts", ("Add", at, 1), ("Add", at, 2))
@@ -89,7 +92,7 @@ def _dynamo_bags(results: tuple[Any, ...], roles: list[str]) -> dict[str, Tensor
     last = ("If", ("Greater", left, 0), sums, ("Div", sums, ("Cast", left, "to=1")))
     means = ("If", ("Equal", "counter", "$last"), ("ReduceMean", bag, 0), last)
 
-    def template(pooled: tuple[Any, ...]) -> tuple[Any, ...]:
+    def template(pooled: _Terms) -> _Terms:
         appended = ("SequenceInsert", "results", ("If", ("Equal", start, end), pooled, "$zeros"))
         passed_on = (appended if role == "results" else following for role in roles)
         return (("Less", following, "$count"), *passed_on)
@@ -110,16 +113,18 @@ def _reduce(table: Tensor, *lists: Tensor, is_mean: bool) -> Tensor:
     return table.op("sparse_lengths_reduce", *lists, element="float32", wraps=True, **options)
 
 
-def _read(graph: onnx.GraphProto, outer: Mapping[str, Any], x: Tensor) -> tuple[Any, ...]:
+def _read(
+    graph: onnx.GraphProto, folder: Path | None, outer: Mapping[str, Any], x: Tensor
+) -> _Terms:
     """Returns the outputs. What is the same in each turn is a tensor of the graph of `x`."""
-    scope = {**outer, **{it.name: x.like(read_tensor(it, None)) for it in graph.initializer}}
+    scope = {**outer, **{it.name: x.like(read_tensor(it, folder)) for it in graph.initializer}}
     for node in read_nodes(graph):
         _expect(len(node.outputs) == 1 and scope.keys() >= {*node.inputs})
         terms, options = [scope[name] for name in node.inputs], {}
         for proto in sorted(node.attributes, key=lambda it: read_text(it.name)):
-            value = read_value(proto, None)
-            if isinstance(value, onnx.GraphProto):
-                terms += _read(value, scope, x)
+            value = read_value(proto, folder)
+            if proto.type == proto.GRAPH:
+                terms += _read(proto.g, folder, scope, x)
             elif proto.name == "axes" and isinstance(value, list):
                 terms += value
             elif not np.array_equal(value, _DEFAULTS.get(proto.name, [])):
@@ -141,7 +146,7 @@ def _read(graph: onnx.GraphProto, outer: Mapping[str, Any], x: Tensor) -> tuple[
     return tuple(scope.get(read_text(info.name)) for info in graph.output)
 
 
-def _match(results: tuple[Any, ...], *templates: tuple[Any, ...]) -> dict[str, Tensor]:
+def _match(results: _Terms, *templates: _Terms) -> dict[str, Tensor]:
     """Returns the tensors in the first template that fits."""
 
     def fits(wanted: Any, term: Any) -> bool:
