@@ -5,7 +5,8 @@ import os
 import pytest
 
 import qkit
-from support.checks import assert_close, assert_same, run, run_onnxruntime
+from support.checks import assert_close, assert_same, run, run_onnxruntime, sqnr
+from support.exports import export
 
 pytest.importorskip("transformers")
 from support.model_families import FAMILIES, TEST_SIZES
@@ -33,6 +34,18 @@ def test_a_tiny_random_model(rng, tmp_path, name):
     for model, feeds, outputs in runs:
         for actual, expected in zip(outputs, run(model, feeds, "reference"), strict=True):
             assert_same(actual, expected)
+
+
+def test_a_decoder_is_quantized_and_exported(rng, tmp_path):
+    """It has a mask, rotary embeddings, and a past, which in one call is empty."""
+    family = FAMILIES["llama"]
+    runs = run_beside_onnxruntime(rng, family, family.tiny(), tmp_path / "model.onnx")
+    (model, *_), calls, expected = zip(*runs, strict=True)
+    small = qkit.quantize(model, list(calls))
+    session, path = qkit.Session(small), export(small, tmp_path)
+    for feeds, (logits, *_) in zip(calls, expected, strict=True):
+        assert 20 < sqnr(session.run(None, feeds)[0], logits) < 80
+        assert 20 < sqnr(run_onnxruntime(path, feeds)[0], logits) < 80
 
 
 @pytest.mark.skipif(
