@@ -87,7 +87,7 @@ static Size findBatch(FuncOp function) {
 /// Requires what the ops do, and what their kernels take for granted.
 static void checkLimits(Assembler &code, FuncOp function, KernelSizes &sizes,
                         Operand chunk) {
-  for (auto [lhs, rhs, isAtMost] : sizes.getRequirements()) {
+  for (const auto &[lhs, rhs, isAtMost] : sizes.getRequirements()) {
     Operand left = code.compute(lhs);
     code.require(left, code.compute(rhs), isAtMost);
   }

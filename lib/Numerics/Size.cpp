@@ -194,7 +194,7 @@ std::optional<Size> Size::divideExactly(const Size &divisor) const {
 Size Size::floorDivByConstant(int64_t divisor) const {
   Terms whole, rest;
   int64_t common = divisor, offset = 0;
-  for (Term term : getTerms()) {
+  for (const Term &term : getTerms()) {
     if (term.atoms.empty()) {
       offset = llvm::mod(term.coefficient, divisor);
       whole.push_back({llvm::divideFloorSigned(term.coefficient, divisor), {}});

@@ -12,6 +12,7 @@ import traceback
 import warnings
 from collections import Counter
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 
@@ -19,11 +20,12 @@ import qkit
 from qkit._ports import stated_dtype
 from support import seed_models
 from support.caps import CappedWorker
-from support.checks import assert_same, run
+from support.checks import PLAIN, assert_like_onnxruntime, assert_same, run
 from support.graphs import between, pick
 from support.guards import CPU_TARGETS, assert_stays_in_bounds
 from support.mutations import damage_bytes, mutate_onnx, mutate_tflite
 from support.random_networks import BATCH, RandomNetwork
+from support.random_sequences import RandomSequenceNetwork
 
 MOST_INPUT_ELEMENTS = 100_000
 
@@ -87,7 +89,7 @@ def random_model(rng):
 
 
 def can_run(model, target):
-    """The system may withhold AMX from a process."""
+    """The system may withhold AMX from a process, and may have no GPU."""
     try:
         return bool(qkit.Session(model, target, threads=1))
     except qkit.Error:
@@ -113,7 +115,36 @@ def try_guards(rng, folder):
     return "stayed in bounds"
 
 
-CAMPAIGNS = {"mutations": try_mutant, "graphs": try_graph, "guards": try_guards}
+def try_sequences(rng, folder):
+    """One program takes every batch and length, with the interpreter's bytes and within bounds."""
+    network = RandomSequenceNetwork(rng)
+    model = qkit.load(network.model)
+    # A size of 1 may broadcast, so it must not be what the program is made for.
+    all_feeds = [network.feeds(2, 9), *(network.feeds() for _ in range(4))]
+    for feeds in all_feeds:
+        assert_like_onnxruntime(network.model, feeds)
+    if rng.random() < 0.6:
+        model = qkit.quantize(model, all_feeds, **PLAIN, activation_bits=pick(rng, 8, 8, 16))
+
+    target = pick(rng, *[each for each in (*CPU_TARGETS, "cuda") if can_run(model, each)])
+    cache = tempfile.mkdtemp(dir=folder)
+    with mock.patch.dict(os.environ, QKIT_CACHE_DIR=cache):
+        session = qkit.Session(model, target, between(rng, 1, 3))
+        for feeds in all_feeds:
+            outputs = session.run(None, feeds)
+            for actual, wanted in zip(outputs, run(model, feeds, "reference"), strict=True):
+                assert_same(actual, wanted, target)
+    assert len(os.listdir(cache)) == 1
+    assert_stays_in_bounds(folder, model, feeds)
+    return f"compiled once for {target}"
+
+
+CAMPAIGNS = {
+    "mutations": try_mutant,
+    "graphs": try_graph,
+    "guards": try_guards,
+    "sequences": try_sequences,
+}
 
 
 def try_case(campaign, seed, folder):

@@ -118,9 +118,12 @@ Operation *KernelSizes::findSampleMixer(FuncOp function) {
     if (sizes.front() != Size::getSymbol(kBatch) || !holdsSamples(sizes))
       return function;
   }
-  // What must hold of the whole batch need not hold of a chunk.
-  for (auto [lhs, rhs, isAtMost] :
+  // What must hold of the whole batch need not hold of a chunk. But if all the
+  // samples have an element, each has.
+  for (const auto &[lhs, rhs, isAtMost] :
        getRequirements().take_front(ownRequirements)) {
+    if (isAtMost && lhs == 1 && holdsSamples(simplify(rhs)))
+      continue;
     Size slack = simplify(rhs - lhs);
     if (isAtMost ? dependsOnBatch(slack) && !Size().isAtMost(slack)
                  : dependsOnBatch(slack) || (slack.isStatic() && slack != 0))

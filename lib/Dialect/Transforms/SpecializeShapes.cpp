@@ -217,7 +217,7 @@ void Specializer::recordRequirements() {
   OpBuilder builder(&*llvm::find_if_not(function.front(), [](Operation &op) {
     return isSizeOp(&op) || isa<ConstantOp>(op);
   }));
-  for (auto [lhs, rhs, isAtMost] : analysis.getRequirements()) {
+  for (const auto &[lhs, rhs, isAtMost] : analysis.getRequirements()) {
     if (Size slack = substitute(rhs - lhs, implied);
         isAtMost ? Size().isAtMost(slack) : slack == 0)
       continue;
@@ -284,6 +284,7 @@ LogicalResult Specializer::run(bool fixesLengths, bool fixesBatch) {
   auto isInBatch = [](Value input, int64_t axis) {
     return axis == 0 && getExtent(input) != Extent::Own;
   };
+  recordRequirements();
   if (!hasBatch(/*isPlain=*/fixesLengths)) {
     if (fixesLengths &&
         failed(fixInputs(isInBatch, ", as its batch cannot stay free")))
@@ -291,9 +292,10 @@ LogicalResult Specializer::run(bool fixesLengths, bool fixesBatch) {
     for (BlockArgument input : function.getArguments())
       if (hasFreeFirstAxis(input))
         setExtent(input, Extent::Own);
+    // Without a batch, the inputs' first axes no longer agree by themselves.
+    recordRequirements();
   }
 
-  recordRequirements();
   for (GraphOp op : function.getOps<GraphOp>()) {
     auto sized = dyn_cast<SizedOp>(*op);
     if (!sized)

@@ -18,6 +18,7 @@ from support.caps import MOST_BYTES, CappedWorker
         ("mutations", 200, ["refused by load", "ran"]),
         ("graphs", 10, ["generic"]),
         ("guards", 3, ["3 stayed in bounds"]),
+        ("sequences", 12, ["compiled once for generic", "compiled once for cuda"]),
     ],
 )
 def test_no_case_fails(campaign, count, outcomes):
