@@ -134,7 +134,7 @@ def try_sequences(rng, folder):
             outputs = session.run(None, feeds)
             for actual, wanted in zip(outputs, run(model, feeds, "reference"), strict=True):
                 assert_same(actual, wanted, target)
-    assert len(os.listdir(cache)) == 1
+    assert len(list(Path(cache).iterdir())) == 1
     assert_stays_in_bounds(folder, model, feeds)
     return f"compiled once for {target}"
 
