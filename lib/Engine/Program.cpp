@@ -21,7 +21,7 @@ llvm::Error qkit::getError(const cuda::Calls &calls) {
 }
 
 Expected<std::unique_ptr<Program>>
-Program::load(const Model &model, ProgramImage image, WeightPool &pool) {
+Program::load(const Model &model, const ProgramImage &image, WeightPool &pool) {
   Expected<LoadedObject> loaded =
       loadObject(llvm::MemoryBuffer::getMemBufferCopy(image.object));
   if (!loaded)

@@ -199,7 +199,7 @@ Session::getProgram(ArrayRef<Tensor> inputs) {
     return makeError("the inputs are too large: a tensor may have 2^40 "
                      "elements, and on a GPU a layer 2^30 pixels");
   Expected<std::unique_ptr<Program>> program =
-      Program::load(model, std::move(*image), weights);
+      Program::load(model, *image, weights);
   if (!program)
     return program.takeError();
   releaseFreedMemory();

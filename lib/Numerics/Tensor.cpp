@@ -17,6 +17,11 @@
 
 using namespace qkit;
 
+int64_t qkit::countElements(ArrayRef<int64_t> shape) {
+  assert(!llvm::is_contained(shape, kDynamic) && "the shape is not static");
+  return countElements(shape, /*dynamicSize=*/1);
+}
+
 int64_t qkit::countElements(ArrayRef<int64_t> shape, int64_t dynamicSize) {
   uint64_t count = 1;
   for (int64_t size : shape)
@@ -28,8 +33,10 @@ int64_t qkit::countElements(ArrayRef<int64_t> shape, int64_t dynamicSize) {
 
 Shape qkit::getDenseStrides(ArrayRef<int64_t> shape, int64_t elementSize) {
   Shape strides(shape.size(), elementSize);
-  for (size_t axis = shape.size(); axis-- > 1;)
+  for (size_t axis = shape.size(); axis-- > 1;) {
+    assert(shape[axis] != kDynamic && "a stride is not static");
     strides[axis - 1] = strides[axis] * shape[axis];
+  }
   return strides;
 }
 

@@ -137,7 +137,8 @@ static SmallVector<size_t> chooseWatched(ArrayRef<Value> tensors,
   for (const Port &input : inputs) {
     bool isKnown = input.extent == Extent::Batch &&
                    llvm::count(input.shape, kDynamic) == isBatch(input.shape);
-    bytes += isKnown ? countElements(input.shape) * getElementSize(input.kind)
+    bytes += isKnown ? countElements(input.shape, /*dynamicSize=*/1) *
+                           getElementSize(input.kind)
                      : InputSample::kMaxBytes / 32;
   }
   size_t others =

@@ -42,8 +42,9 @@ Expected<PrecisionPlan> PrecisionPlan::create(QdqModel &qdq,
       continue;
     withSizes.try_emplace(getTensorName(tensor), tensor);
     constexpr double kCyclesPerProduct = 0.06, kCyclesPerElement = 1;
-    plan.floatCycles += kCyclesPerElement *
-                        static_cast<double>(countElements(getShape(tensor)));
+    plan.floatCycles +=
+        kCyclesPerElement *
+        static_cast<double>(countElements(getShape(tensor), /*dynamicSize=*/1));
     if (Operation *op = tensor.getDefiningOp())
       plan.floatCycles +=
           kCyclesPerProduct * static_cast<double>(countMultiplies(op));

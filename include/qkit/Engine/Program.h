@@ -22,7 +22,7 @@ public:
   /// Links an image of `model`, and uploads it if it is for a GPU. It shares
   /// the weights that `pool` knows.
   static Expected<std::unique_ptr<Program>>
-  load(const Model &model, ProgramImage image, WeightPool &pool);
+  load(const Model &model, const ProgramImage &image, WeightPool &pool);
 
   /// For a GPU: which tensors' addresses are the device's.
   struct Placement {

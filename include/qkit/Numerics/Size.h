@@ -162,7 +162,8 @@ T Size::compute(const Arithmetic<T> &arithmetic,
       rhs = atom.rhs.compute(arithmetic, atoms);
     return atoms[atom.hash] = arithmetic.apply(*atom.operation, lhs, rhs);
   };
-  auto join = [&](SizeOperation operation, std::optional<T> &sofar, T next) {
+  auto join = [&](SizeOperation operation, std::optional<T> &sofar,
+                  const T &next) {
     sofar = sofar ? arithmetic.apply(operation, *sofar, next) : next;
   };
   std::optional<T> sum;

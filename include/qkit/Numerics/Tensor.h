@@ -21,9 +21,10 @@ using Shape = SmallVector<int64_t, 4>;
 /// A dimension that is not known yet. It equals MLIR's `ShapedType::kDynamic`.
 inline constexpr int64_t kDynamic = std::numeric_limits<int64_t>::min();
 
-/// Returns the product of the dimensions, with `dynamicSize` for unknown ones.
-/// The result saturates.
-int64_t countElements(ArrayRef<int64_t> shape, int64_t dynamicSize = 1);
+/// Returns the product of a static shape's dimensions. The result saturates.
+int64_t countElements(ArrayRef<int64_t> shape);
+/// The same for any shape, with `dynamicSize` for each unknown dimension.
+int64_t countElements(ArrayRef<int64_t> shape, int64_t dynamicSize);
 
 /// Returns the row-major strides of `shape`, whose first dimension is not read.
 Shape getDenseStrides(ArrayRef<int64_t> shape, int64_t elementSize = 1);

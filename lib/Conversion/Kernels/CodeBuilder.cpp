@@ -10,7 +10,7 @@ using namespace mlir;
 using namespace qkit;
 using namespace qkit::codegen;
 
-Index CodeBuilder::index(Index::Operand operand) {
+Index CodeBuilder::index(const Index::Operand &operand) {
   if (const auto *known = std::get_if<int64_t>(&operand))
     return {this, arith::ConstantOp::create(*this, getI64IntegerAttr(*known))};
   if (const auto *size = std::get_if<Size>(&operand))
@@ -81,8 +81,8 @@ Index CodeBuilder::multiply(ArrayRef<Index> factors) {
   return product;
 }
 
-Index CodeBuilder::select(Value condition, Index::Operand ifTrue,
-                          Index::Operand ifFalse) {
+Index CodeBuilder::select(Value condition, const Index::Operand &ifTrue,
+                          const Index::Operand &ifFalse) {
   Values sides = unify({ifTrue, ifFalse});
   return index(emit<arith::SelectOp>(condition, sides[0], sides[1]));
 }
@@ -136,7 +136,7 @@ Value CodeBuilder::storeWords(ValueRange words) {
   return array;
 }
 
-Value CodeBuilder::offset(Value pointer, Index::Operand bytes) {
+Value CodeBuilder::offset(Value pointer, const Index::Operand &bytes) {
   return emit<LLVM::GEPOp>(pointer.getType(), getI8Type(), pointer,
                            ValueRange(index(bytes).value));
 }
@@ -154,7 +154,7 @@ void CodeBuilder::store(Value pointer, Value value) {
   LLVM::StoreOp::create(*this, value, pointer, /*alignment=*/1);
 }
 
-Index CodeBuilder::loadIndex(Value array, Index::Operand position,
+Index CodeBuilder::loadIndex(Value array, const Index::Operand &position,
                              ElementKind kind) {
   Value element =
       load(offset(array, index(position).widen() * getElementSize(kind)),
@@ -256,8 +256,9 @@ Value CodeBuilder::reinterpret(Value vector, Type element) {
       getVectorType(bits / element.getIntOrFloatBitWidth(), element), vector);
 }
 
-Values CodeBuilder::reduce(Index::Operand begin, Index::Operand end,
-                           Index::Operand step, ValueRange initial,
+Values CodeBuilder::reduce(const Index::Operand &begin,
+                           const Index::Operand &end,
+                           const Index::Operand &step, ValueRange initial,
                            function_ref<Values(Index, ValueRange)> body) {
   Values bounds = unify({begin, end, step});
   auto loop =
@@ -270,8 +271,9 @@ Values CodeBuilder::reduce(Index::Operand begin, Index::Operand end,
   return loop.getResults();
 }
 
-void CodeBuilder::loop(Index::Operand begin, Index::Operand end,
-                       Index::Operand step, function_ref<void(Index)> body) {
+void CodeBuilder::loop(const Index::Operand &begin, const Index::Operand &end,
+                       const Index::Operand &step,
+                       function_ref<void(Index)> body) {
   reduce(begin, end, step, {}, [&](Index i, ValueRange) {
     body(i);
     return Values();

@@ -39,24 +39,24 @@ struct Index {
   using Operand = std::variant<Value, int64_t, Size>;
   operator Operand() const { return value; } // NOLINT(*-explicit-*)
 
-  Index operator+(Operand rhs) const;
-  Index operator-(Operand rhs) const;
-  Index operator*(Operand rhs) const;
-  Index operator/(Operand rhs) const;
-  Index operator%(Operand rhs) const;
-  Index operator^(Operand rhs) const;
-  Index min(Operand rhs) const;
-  Index max(Operand rhs) const;
+  Index operator+(const Operand &rhs) const;
+  Index operator-(const Operand &rhs) const;
+  Index operator*(const Operand &rhs) const;
+  Index operator/(const Operand &rhs) const;
+  Index operator%(const Operand &rhs) const;
+  Index operator^(const Operand &rhs) const;
+  Index min(const Operand &rhs) const;
+  Index max(const Operand &rhs) const;
   Index divideUp(int64_t divisor) const {
     return (*this + (divisor - 1)) / divisor;
   }
   /// Narrows it if `bound` says that it will stay far below 2^31.
   Index narrow(int64_t bound = 0) const;
   Index widen() const;
-  Value equals(Operand rhs) const;
-  Value isLess(Operand rhs) const;
+  Value equals(const Operand &rhs) const;
+  Value isLess(const Operand &rhs) const;
   /// Returns whether it is in `[0, end)`.
-  Value isWithin(Operand end) const;
+  Value isWithin(const Operand &end) const;
 };
 
 using Indices = SmallVector<Index, 4>;
@@ -88,7 +88,7 @@ public:
     return createOrFold<Op>(std::forward<Arguments>(arguments)...);
   }
 
-  Index index(Index::Operand operand);
+  Index index(const Index::Operand &operand);
   Indices indices(ArrayRef<Size> sizes);
   /// Gives a symbol its value. Sizes are computed here, and so outside the
   /// loops that come later.
@@ -96,7 +96,8 @@ public:
   /// Returns the operands in one width, as the operators of `Index` take them.
   Values unify(ArrayRef<Index::Operand> operands);
   Index multiply(ArrayRef<Index> factors);
-  Index select(Value condition, Index::Operand ifTrue, Index::Operand ifFalse);
+  Index select(Value condition, const Index::Operand &ifTrue,
+               const Index::Operand &ifFalse);
 
   /// Creates a function at the insertion point, and moves into it.
   mlir::func::FuncOp beginFunction(StringRef name, mlir::TypeRange arguments,
@@ -118,7 +119,7 @@ public:
   Value allocateWords(int64_t count);
   /// Returns such room, filled with `words`.
   Value storeWords(ValueRange words);
-  Value offset(Value pointer, Index::Operand bytes);
+  Value offset(Value pointer, const Index::Operand &bytes);
   /// Neither access needs any alignment.
   Value load(Value pointer, Type type);
   void store(Value pointer, Value value);
@@ -126,7 +127,7 @@ public:
   /// becomes a memory operand and takes no register.
   Value loadAgain(Value pointer, Type type);
   /// Loads element `position` of an array of `i32` or `i64`.
-  Index loadIndex(Value array, Index::Operand position,
+  Index loadIndex(Value array, const Index::Operand &position,
                   ElementKind kind = ElementKind::I64);
   /// Fetches a line into the first cache, or the second. Any address is
   /// allowed.
@@ -163,11 +164,11 @@ public:
 
   /// Emits a loop that carries `initial` through `body`, and returns the
   /// outcome.
-  Values reduce(Index::Operand begin, Index::Operand end, Index::Operand step,
-                ValueRange initial,
+  Values reduce(const Index::Operand &begin, const Index::Operand &end,
+                const Index::Operand &step, ValueRange initial,
                 function_ref<Values(Index, ValueRange)> body);
-  void loop(Index::Operand begin, Index::Operand end, Index::Operand step,
-            function_ref<void(Index)> body);
+  void loop(const Index::Operand &begin, const Index::Operand &end,
+            const Index::Operand &step, function_ref<void(Index)> body);
   void branch(Value condition, function_ref<void()> then,
               function_ref<void()> otherwise = nullptr);
 

@@ -27,7 +27,7 @@ public:
 private:
   Value loadSteps(Value tensor, Value zeroPoint, const Lanes &at);
   Values addSteps(ArrayRef<Value> rows, Value panel, Index first,
-                  Index::Operand count);
+                  const Index::Operand &count);
   Values sumParts(ArrayRef<Value> rows, Value panel, int64_t safeSteps);
   Values sumTile(ArrayRef<Value> rows, Value panel);
 
@@ -118,7 +118,7 @@ TaskCounter ProductEmitter::pack() {
 
 /// Returns the `[row][vector]` sums of `count` steps.
 Values ProductEmitter::addSteps(ArrayRef<Value> rows, Value panel, Index first,
-                                Index::Operand count) {
+                                const Index::Operand &count) {
   int64_t lanes = context.target.lanes, vectors = layout.blockColumns / lanes;
   Type word = hasCodes ? Type(b.getI32Type()) : b.getF32Type();
   VectorType type = CodeBuilder::getVectorType(lanes, word);
@@ -165,8 +165,9 @@ Values ProductEmitter::addSteps(ArrayRef<Value> rows, Value panel, Index first,
 Values ProductEmitter::sumParts(ArrayRef<Value> rows, Value panel,
                                 int64_t safeSteps) {
   Type type = CodeBuilder::getVectorType(context.target.lanes, b.getF64Type());
-  auto addPart = [&](Index first, Index::Operand count, ValueRange sofar) {
-    Values sums = addSteps(rows, panel, first, std::move(count));
+  auto addPart = [&](Index first, const Index::Operand &count,
+                     ValueRange sofar) {
+    Values sums = addSteps(rows, panel, first, count);
     for (auto [sum, total] : llvm::zip_equal(sums, sofar))
       sum = b.emit<arith::AddFOp>(total, b.emit<arith::SIToFPOp>(type, sum));
     return sums;

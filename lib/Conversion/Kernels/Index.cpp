@@ -28,8 +28,10 @@ Index Index::widen() const {
 }
 
 Values CodeBuilder::unify(ArrayRef<Index::Operand> operands) {
-  Values values = llvm::map_to_vector(
-      operands, [&](Index::Operand operand) { return index(operand).value; });
+  Values values =
+      llvm::map_to_vector(operands, [&](const Index::Operand &operand) {
+        return index(operand).value;
+      });
   auto canNarrow = [](Value value) {
     std::optional<int64_t> constant = getConstantIntValue(value);
     return isNarrow(value) || (constant && llvm::isInt<32>(*constant));
@@ -42,54 +44,54 @@ Values CodeBuilder::unify(ArrayRef<Index::Operand> operands) {
 }
 
 template <typename Op>
-static Index apply(Index lhs, Index::Operand rhs) {
+static Index apply(Index lhs, const Index::Operand &rhs) {
   CodeBuilder &b = *lhs.builder;
   Values sides = b.unify({lhs, rhs});
   return b.index(b.emit<Op>(sides[0], sides[1]));
 }
 
 static Value compare(arith::CmpIPredicate predicate, Index lhs,
-                     Index::Operand rhs) {
+                     const Index::Operand &rhs) {
   CodeBuilder &b = *lhs.builder;
   Values sides = b.unify({lhs, rhs});
   return b.emit<arith::CmpIOp>(predicate, sides[0], sides[1]);
 }
 
-Index Index::operator+(Operand rhs) const {
+Index Index::operator+(const Operand &rhs) const {
   return apply<arith::AddIOp>(*this, rhs);
 }
-Index Index::operator-(Operand rhs) const {
+Index Index::operator-(const Operand &rhs) const {
   return apply<arith::SubIOp>(*this, rhs);
 }
-Index Index::operator*(Operand rhs) const {
+Index Index::operator*(const Operand &rhs) const {
   return apply<arith::MulIOp>(*this, rhs);
 }
-Index Index::operator/(Operand rhs) const {
+Index Index::operator/(const Operand &rhs) const {
   return apply<arith::DivUIOp>(*this, rhs);
 }
-Index Index::operator%(Operand rhs) const {
+Index Index::operator%(const Operand &rhs) const {
   return apply<arith::RemUIOp>(*this, rhs);
 }
-Index Index::operator^(Operand rhs) const {
+Index Index::operator^(const Operand &rhs) const {
   return apply<arith::XOrIOp>(*this, rhs);
 }
 
-Index Index::min(Operand rhs) const {
+Index Index::min(const Operand &rhs) const {
   return apply<arith::MinSIOp>(*this, rhs);
 }
-Index Index::max(Operand rhs) const {
+Index Index::max(const Operand &rhs) const {
   return apply<arith::MaxSIOp>(*this, rhs);
 }
 
-Value Index::equals(Operand rhs) const {
+Value Index::equals(const Operand &rhs) const {
   return compare(arith::CmpIPredicate::eq, *this, rhs);
 }
 
-Value Index::isLess(Operand rhs) const {
+Value Index::isLess(const Operand &rhs) const {
   return compare(arith::CmpIPredicate::slt, *this, rhs);
 }
 
-Value Index::isWithin(Operand end) const {
+Value Index::isWithin(const Operand &end) const {
   return compare(arith::CmpIPredicate::ult, *this, end);
 }
 

@@ -79,7 +79,7 @@ LogicalResult ReshapeOp::verify() {
 static bool keepsSamples(ArrayRef<int64_t> from, ArrayRef<int64_t> to) {
   return (ShapedType::isStaticShape(from) && ShapedType::isStaticShape(to)) ||
          (isBatch(from) && isBatch(to) &&
-          countElements(from) == countElements(to));
+          countElements(from.drop_front()) == countElements(to.drop_front()));
 }
 
 OpFoldResult ReshapeOp::fold(FoldAdaptor) {

@@ -64,8 +64,7 @@ int64_t qkit::countMultiplies(Operation *op) {
     return 0;
   Shape factors(getShape(op->getResult(0)));
   factors.push_back(contraction.getDepth());
-  llvm::replace(factors, kDynamic, int64_t{1});
-  return countElements(factors);
+  return countElements(factors, /*dynamicSize=*/1);
 }
 
 bool ConvOp::takesCodes(unsigned operand, Type element) {

@@ -45,7 +45,7 @@ static void binarize(WeightedOp op, Scaling scaling) {
       createFloats(b, b.getLoc(), 1, range && range->max > 0 ? range->max : 1);
   Shape shape(getShape(input).size(), 1);
   int64_t axis = op.getResultChannelAxis();
-  shape[axis] = countElements(getShape(input)[axis]);
+  shape[axis] = countElements(getShape(input)[axis], /*dynamicSize=*/1);
   Value thresholds =
       createFloats(b, b.getLoc(), shape, std::vector(shape[axis], 0.5F));
   op.getInputMutable().set(BinarizeActivationsOp::create(

@@ -82,6 +82,18 @@ static bool hasFreeFirstAxis(Value tensor) {
   return !getShape(tensor).empty() && getShape(tensor).front() == kDynamic;
 }
 
+/// Returns the first free axis whose size a kernel must know, if there is one.
+static std::pair<Value, int64_t> findSizeToFix(FuncOp function) {
+  for (GraphOp op : function.getOps<GraphOp>())
+    for (Value tensor :
+         llvm::concat<Value>(getDataOperands(op), op->getResults()))
+      for (int64_t axis : llvm::seq(std::ssize(getShape(tensor))))
+        if (getShape(tensor)[axis] == kDynamic &&
+            !takesAnySize(op, tensor, axis))
+          return {tensor, axis};
+  return {};
+}
+
 namespace {
 class Specializer {
 public:
@@ -147,19 +159,14 @@ Specializer::fixInputs(function_ref<bool(Value, int64_t)> isWanted,
 LogicalResult Specializer::fixForKernels() {
   // A size that is fixed may make a tensor empty, or an image a signal. So each
   // round fixes one, and the types then show what else is needed.
-  for (size_t seen = -1; seen != analysis.getRequirements().size();) {
-    seen = analysis.getRequirements().size();
+  while (true) {
     refineTypes();
-    for (GraphOp op : function.getOps<GraphOp>())
-      for (Value tensor :
-           llvm::concat<Value>(getDataOperands(op), op->getResults()))
-        for (auto [axis, size] : llvm::enumerate(getShape(tensor)))
-          if (auto index = static_cast<int64_t>(axis);
-              seen == analysis.getRequirements().size() && size == kDynamic &&
-              !takesAnySize(op, tensor, index) && failed(fix(tensor, index)))
-            return failure();
+    auto [tensor, axis] = findSizeToFix(function);
+    if (!tensor)
+      return success();
+    if (failed(fix(tensor, axis)))
+      return failure();
   }
-  return success();
 }
 
 void Specializer::refineTypes() {

@@ -57,8 +57,9 @@ const char *qkit_model_target(const qkit_model_session *session) {
 
 /// The registers of a session's size program, on the caller's stack.
 #define QKIT_ALLOCATE_SIZES(session)                                           \
-  static_cast<int64_t *>(__builtin_alloca(                                     \
-      (session)->variant.program.sizeProgram.registerCount * sizeof(int64_t)))
+  (static_cast<int64_t *>(                                                     \
+      __builtin_alloca((session)->variant.program.sizeProgram.registerCount *  \
+                       sizeof(int64_t))))
 
 static size_t getWorkspaceSize(const qkit_model_session *session,
                                const int64_t *sizes) {
