@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 from onnx import helper, numpy_helper
 
 import qkit
+from qkit._export.metadata import write_metadata
 from qkit._native import Error, Port
-from qkit._onnx.metadata import write_metadata
 from qkit._ports import tensor_info
 
 LARGEST_FILE = 2**31 - 1  # Protobuf's limit.

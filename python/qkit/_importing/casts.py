@@ -50,9 +50,7 @@ def ordered(x: Tensor, dtype: str) -> Tensor:
 
 
 def from_input(port: Tensor) -> Tensor:
-    if port.dtype in (*NARROW_CODE_TYPES, "float64"):
-        return port
-    return holding(port, port.dtype)
+    return port if port.dtype in (*NARROW_CODE_TYPES, "float64") else holding(port, port.dtype)
 
 
 def to_output(x: Tensor) -> Tensor:

@@ -6,12 +6,8 @@ from qkit._importing.tensor import Tensor
 
 # By the rank, and the axes that a pool spans.
 _POOL_LAYOUTS = {
-    (4, (2, 3)): "nchw",
-    (4, (2,)): "nchw",
-    (4, (3,)): "nchw",
-    (4, (1, 2)): "nhwc",
-    (3, (2,)): "nchw",
-    (3, (1,)): "nhwc",
+    **dict.fromkeys([(4, (2, 3)), (4, (2,)), (4, (3,)), (3, (2,))], "nchw"),
+    **dict.fromkeys([(4, (1, 2)), (3, (1,))], "nhwc"),
 }
 
 

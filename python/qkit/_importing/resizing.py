@@ -21,22 +21,18 @@ def resize(x: Tensor, targets: Mapping[int, Target], **sampling: Any) -> Tensor:
     def order(axis: int) -> tuple[bool, int]:
         # Rows are the cheapest to resample, so they are done where the image is largest.
         (size, scale), length = targets[axis], x.shape[axis]
-        if isinstance(size, int) and isinstance(length, int):
-            scale = size / length
         grows = scale is None or scale > 1
+        if isinstance(size, int) and isinstance(length, int):
+            grows = size > length
         return grows, -axis if grows else axis
 
     for axis in sorted(targets, key=order):
-        x = _resize_axis(x, axis, targets[axis], sampling)
+        size, scale = targets[axis]
+        size = size and x.build.batch.size(x.shape, axis, size)
+        if size in (None, x.shape[axis]) and scale in (None, 1):
+            continue
+        if isinstance(size, Size) and isinstance(multiple := quotient(size, x.shape[axis]), int):
+            size, scale = None, float(multiple)
+        given = sampling if scale is None else sampling | {"scale": scale}
+        x = x.op("resize", sizes=None if size is None else [size], axis=axis, **given)
     return x
-
-
-def _resize_axis(x: Tensor, axis: int, target: Target, sampling: Mapping[str, Any]) -> Tensor:
-    size, scale = target
-    size = size and x.build.batch.size(x.shape, axis, size)
-    if size in (None, x.shape[axis]) and scale in (None, 1):
-        return x
-    if isinstance(size, Size) and isinstance(multiple := quotient(size, x.shape[axis]), int):
-        size, scale = None, float(multiple)
-    given: dict[str, Any] = {} if scale is None else {"scale": scale}
-    return x.op("resize", sizes=None if size is None else [size], axis=axis, **given, **sampling)

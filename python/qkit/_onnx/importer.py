@@ -1,13 +1,12 @@
 """Converting a graph node by node, and gathering all that is unsupported into one error."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Mapping
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import onnx
+from onnx.defs import OpSchema
 
 import qkit._onnx.ops  # noqa: F401 (registers the converters)
 from qkit._importing import casts
@@ -19,24 +18,18 @@ from qkit._input_shapes import Shapes, check_names, check_rank
 from qkit._native import Error, Model
 from qkit._onnx import schemas
 from qkit._onnx.functions import with_functions_inlined
-from qkit._onnx.metadata import read_metadata
 from qkit._onnx.nodes import Node, needed_nodes, read_nodes
-from qkit._onnx.reading import read_opset, read_text, type_name
-from qkit._onnx.registry import find_converter
+from qkit._onnx.reading import read_metadata, read_opset, read_text, type_name
+from qkit._onnx.registry import Result, find_converter
 from qkit._onnx.tensors import read_tensor
+
+_Call = tuple[Node, OpSchema, Callable[..., Result]]  # The callable takes the operands.
 
 
 def convert_model(model: onnx.ModelProto, folder: Path | None, shapes: Shapes) -> Model:
     """`folder` is where external data lies, if the model came from a file."""
     opset, graph = read_opset(model), with_functions_inlined(model).graph
     return _Importer(graph, opset, folder, shapes).run(read_metadata(model))
-
-
-@dataclass(frozen=True)
-class _Call:
-    node: Node
-    convert: Callable[..., Any]  # Takes the operands, and returns what a converter does.
-    type_sources: Sequence[int | None]  # For each output, an input that has its type.
 
 
 class _Importer:
@@ -62,36 +55,29 @@ class _Importer:
 
         inputs = [read_text(info.name) for info in self._source.input]
         check_names(self._shapes, [name for name in inputs if name not in self._initializers])
-        calls = self._check_nodes()
+        outputs = [read_text(info.name) for info in self._source.output]
+        nodes = needed_nodes(read_nodes(self._source), outputs, {*inputs, *self._initializers})
+        used = {*outputs, *(name for node in nodes for name in node.inputs)}
+        calls = [call for node in nodes if (call := self._check_node(node, used))]
         with self._refusals.raised_together():
             # Some limits show only in the operands. Build what can be built, to list those too.
             self._build(calls)
         self._graph.set_metadata(metadata)
         return self._graph.finish()
 
-    def _check_nodes(self) -> list[_Call]:
-        inputs = {read_text(info.name) for info in self._source.input}
-        outputs = [read_text(info.name) for info in self._source.output]
-        nodes = needed_nodes(read_nodes(self._source), outputs, inputs | self._initializers.keys())
-        used = {*outputs, *(name for node in nodes for name in node.inputs)}
-
-        calls = []
-        for node in nodes:
-            converter = find_converter(node.op_type, self._opset)
-            schema = schemas.find_schema(node, converter, self._opset) if converter else None
-            if converter is None or schema is None:
-                self._refusals.note(node.op_type, node.name)
-                continue
-            with self._refusals.blaming(node.op_type, node.name, str(node)):
-                attributes = schemas.read_attributes(node, schema, converter, self._folder)
-                schemas.check_inputs(node, schema)
-                schemas.check_outputs(node, converter, used)
-                convert = partial(converter.convert, attributes)
-                if converter.several_outputs:
-                    convert = partial(convert, outputs=len(node.outputs))
-                sources = schemas.type_sources(node, schema)
-                calls.append(_Call(node, convert, sources))
-        return calls
+    def _check_node(self, node: Node, used: Collection[str]) -> _Call | None:
+        converter = find_converter(node.op_type, self._opset)
+        schema = schemas.find_schema(node, converter, self._opset) if converter else None
+        if converter is None or schema is None:
+            self._refusals.note(node.op_type, node.name)
+            return None
+        with self._refusals.blaming(node.op_type, node.name, str(node)):
+            attributes = schemas.read_attributes(node, schema, converter, self._folder)
+            schemas.check_inputs(node, schema)
+            schemas.check_outputs(node, converter, used)
+            count = {"outputs": len(node.outputs)} if converter.several_outputs else {}
+            return node, schema, partial(converter.convert, attributes, **count)
+        return None
 
     def _build(self, calls: list[_Call]) -> None:
         for info in self._source.input:
@@ -100,11 +86,10 @@ class _Importer:
                 with self._refusals.blaming("Input", name, f"input {name!r}"):
                     self._add_input(name, info.type)
 
-        for call in calls:
-            node = call.node
+        for node, schema, convert in calls:
             if all(map(self._is_available, filter(None, node.inputs))):
                 with self._refusals.blaming(node.op_type, node.name, str(node)):
-                    self._add_node(call)
+                    self._add_node(node, schema, convert)
 
         for info in self._source.output:
             name = read_text(info.name)
@@ -136,15 +121,16 @@ class _Importer:
         self._graph.set_origin(name, "Input", f"{name}.held")
         self._operands[name] = casts.from_input(port)
 
-    def _add_node(self, call: _Call) -> None:
-        node = call.node
+    def _add_node(self, node: Node, schema: OpSchema, convert: Callable[..., Result]) -> None:
         self._graph.set_origin(node.name, node.op_type, node.outputs[0])
         operands = [self._operand(name) if name else None for name in node.inputs]
-        result = call.convert(*operands)
+        result = convert(*operands)
         if isinstance(result, np.ndarray):
             result = self._builder.constant(result)
         results = result if isinstance(result, list) else [result]
-        for name, y, source in zip(node.outputs, results, call.type_sources, strict=False):
+        for name, y, source in zip(
+            node.outputs, results, schemas.type_sources(node, schema), strict=False
+        ):
             # Converters compute all floats as float32.
             like = y if source is None else operands[source] or y
             is_widened = y.dtype == HELD_TYPES.get(like.dtype) == "float32" != like.dtype

@@ -63,7 +63,9 @@ def read_nodes(graph: onnx.GraphProto) -> list[Node]:
             op_type = f"{read_text(proto.domain)}.{op_type}"
         name = read_text(proto.name)
         if name in given:
-            name = _unused_name(f"{name or op_type}_{index}", taken)
+            name = f"{name or op_type}_{index}"
+            while name in taken:
+                name += "_"
             taken.add(name)
         given.add(name)
         inputs = [read_text(tensor) for tensor in proto.input]
@@ -80,16 +82,9 @@ def captured_names(graph: onnx.GraphProto) -> list[str]:
     read += [name for node in graph.node for it in node.attribute for name in captured_names(it.g)]
     read += [read_text(info.name) for info in graph.output]
     own = {"", *(read_text(name) for node in graph.node for name in node.output)}
-    own |= {read_text(it.name) for it in graph.input} | {
-        read_text(it.name) for it in graph.initializer
-    }
+    own.update(read_text(it.name) for it in graph.input)
+    own.update(read_text(it.name) for it in graph.initializer)
     return [name for name in dict.fromkeys(read) if name not in own]
-
-
-def _unused_name(name: str, taken: Collection[str]) -> str:
-    while name in taken:
-        name += "_"
-    return name
 
 
 def _find_producers(nodes: Sequence[Node], given: Collection[str]) -> dict[str, int]:

@@ -19,10 +19,9 @@ _BYTE_TYPES = {"int2": "int8", "int4": "int8", "uint2": "uint8", "uint4": "uint8
 
 def widened(operand: Tensor) -> Tensor:
     """Returns constant codes of under 8 bits as bytes, which quantized types take."""
-    dtype = operand.dtype
-    if not operand.is_constant or dtype not in _BYTE_TYPES:
+    if not operand.is_constant or operand.dtype not in _BYTE_TYPES:
         return operand
-    return operand.build.constant(operand.array("codes"), _BYTE_TYPES[dtype])
+    return operand.build.constant(operand.array("codes"), _BYTE_TYPES[operand.dtype])
 
 
 def has_quantized_type(attributes: Attributes, dtype: str, x: Tensor, params: QuantParams) -> bool:
@@ -71,9 +70,8 @@ def _spread(attributes: Attributes, x: Tensor, parameter: Tensor) -> Tensor:
         raise UnsupportedError("several scales along a symbolic axis")
     wanted = (*x.shape[:axis], -(-length // block), *x.shape[axis + 1 :]) if block else (length,)
     if not may_be_equal(values.shape, wanted):
-        raise ValueError(
-            f"its scales and zero points must be {list(wanted)}, but are {list(values.shape)}"
-        )
+        shapes = f"{list(wanted)}, but are {list(values.shape)}"
+        raise ValueError(f"its scales and zero points must be {shapes}")
     if not block:
-        return values.reshape([length, *[1] * (x.ndim - 1 - axis)])
+        return values.unsqueeze(range(1, x.ndim - axis))
     return values.op("take", axis=axis, indices=[index // block for index in range(length)])

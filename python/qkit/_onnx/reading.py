@@ -11,6 +11,7 @@ from qkit._paths import read_file
 
 DEFAULT_DOMAINS = ("", "ai.onnx")
 OPSETS = range(7, 30)
+PROPERTY = "metadata_props."
 
 
 def read_model(path: Path) -> onnx.ModelProto:
@@ -33,6 +34,18 @@ def read_opset(model: onnx.ModelProto) -> int:
     if versions[0] not in OPSETS:
         raise Error(f"qkit reads opsets {OPSETS[0]} to {OPSETS[-1]}, but got opset {versions[0]}")
     return int(versions[0])
+
+
+def read_metadata(model: onnx.ModelProto) -> dict[str, str]:
+    """Returns what a model says of itself, as the flat entries of `qkit.metadata`."""
+    fields = {
+        "doc_string": read_text(model.doc_string),
+        "domain": read_text(model.domain),
+        "graph.doc_string": read_text(model.graph.doc_string),
+        "model_version": str(model.model_version or ""),
+    }
+    properties = {PROPERTY + read_text(it.key): read_text(it.value) for it in model.metadata_props}
+    return {key: text for key, text in fields.items() if text} | properties
 
 
 def read_text(field: str | bytes) -> str:

@@ -19,6 +19,7 @@ from typing import Any, TypeAlias, TypeVar
 
 from numpy.typing import NDArray
 from onnx.defs import OpSchema
+from onnx.helper import make_attribute
 
 from qkit._importing.tensor import Tensor
 
@@ -32,30 +33,55 @@ _Function = TypeVar("_Function", bound=Callable[..., Result])
 class Converter:
     convert: Callable[..., Result]
     accepts: Mapping[str, Condition]  # Any other attribute or value is refused.
-    since: int  # The first opset with this meaning.
-    spare_outputs: bool  # Whether a node may name further outputs, so long as nothing uses them.
-    schema: OpSchema | None  # Of an op outside the default domain, which onnx does not know.
-    several_outputs: bool
+    since: int = 1  # The first opset with this meaning.
+    spare_outputs: bool = False  # Whether a node may name further outputs that nothing uses.
+    several_outputs: bool = False
+    schema: OpSchema | None = None  # Of an op that onnx does not know.
 
 
 _converters: defaultdict[str, list[Converter]] = defaultdict(list)
 
 
 def converter(
-    op_type: str,
-    accepts: Mapping[str, Condition] | None = None,
-    *,
-    since: int = 1,
-    spare_outputs: bool = False,
-    schema: OpSchema | None = None,
-    several_outputs: bool = False,
+    op_type: str, accepts: Mapping[str, Condition] = {}, **options: Any
 ) -> Callable[[_Function], _Function]:
     def register(function: _Function) -> _Function:
-        entry = Converter(function, accepts or {}, since, spare_outputs, schema, several_outputs)
-        _converters[op_type].append(entry)
+        _converters[op_type].append(Converter(function, accepts, **options))
         return function
 
     return register
+
+
+def custom_converter(
+    name: str, inputs: str, **attributes: tuple[Any, Condition]
+) -> Callable[[_Function], _Function]:
+    """For an op of another domain. In `inputs`, ? marks an optional name and * a variadic one. An
+    attribute has its default, or its type if it is required, and then its condition."""
+    kinds = OpSchema.FormalParameterOption
+    options = {"?": kinds.Optional, "*": kinds.Variadic}
+    parameters = [
+        OpSchema.FormalParameter(
+            it.rstrip("?*"), "T", param_option=options.get(it[-1], kinds.Single)
+        )
+        for it in ("y", *inputs.split())
+    ]
+    declared = [
+        OpSchema.Attribute(
+            key, it if isinstance(it, OpSchema.AttrType) else make_attribute(key, it)
+        )
+        for key, (it, _) in attributes.items()
+    ]
+    types = [("T", ["tensor(float)"], "The converter checks the types.")]
+    schema = OpSchema(
+        name,
+        "",
+        1,
+        inputs=parameters[1:],
+        outputs=parameters[:1],
+        type_constraints=types,
+        attributes=declared,
+    )
+    return converter(name, {key: it for key, (_, it) in attributes.items()}, schema=schema)
 
 
 def find_converter(op_type: str, opset: int) -> Converter | None:
@@ -66,8 +92,7 @@ def find_converter(op_type: str, opset: int) -> Converter | None:
 def all_converters() -> dict[str, list[Converter]]:
     """Returns those of each op, the oldest meaning first."""
     return {
-        op_type: sorted(entries, key=lambda entry: entry.since)
-        for op_type, entries in sorted(_converters.items())
+        name: sorted(_converters[name], key=lambda it: it.since) for name in sorted(_converters)
     }
 
 

@@ -42,9 +42,10 @@ class _Importer:
         for decl in self._source.inputs:
             self._declare(decl, "the list of inputs")
             with self._refusals.blaming("Input", decl.name, f"input {decl.name!r}"):
-                tensor = self._add_input(decl)
+                port = self._add_input(decl)
                 self._refusals.note_input(decl.name, self._shapes.get(decl.name, decl.shape))
-                self._operands[decl] = self._with_params(decl, tensor)
+                self._graph.set_origin(decl.name, "Input", decl.name)
+                self._operands[decl] = port.codes(per_tensor(decl)) if decl.params else port
 
         for node in self._source.nodes:
             if node.op_type in CONVERTERS:
@@ -65,13 +66,6 @@ class _Importer:
         check_rank(decl.name, shape, len(decl.shape))
         return self._builder.input(decl.name, decl.dtype, shape, decl.shape)
 
-    def _with_params(self, decl: TensorDecl, port: Tensor) -> Tensor:
-        """The graph takes an integer input as codes of scale 1."""
-        if not decl.params:
-            return port
-        self._graph.set_origin(decl.name, "Input", decl.name)
-        return port.codes(per_tensor(decl))
-
     def _stand_in(self, decl: TensorDecl) -> None:
         """Replaces the result of a refused node by an input, to check the nodes that follow."""
         is_usable = (decl.dtype == "float32" or decl.params) and decl.shape and 0 not in decl.shape
@@ -80,16 +74,12 @@ class _Importer:
     def _add_node(self, node: Node) -> None:
         convert = CONVERTERS[node.op_type]
         inputs = _given_inputs(node, convert)
-        operands = [self._operand(decl) for decl in inputs]
-        if any(operand is None for operand in operands):
+        operands = [x for decl in inputs if (x := self._operand(decl))]
+        if len(operands) < len(inputs):
             return
 
         self._graph.set_origin(node.name, node.op_type, node.name)
-        arguments = [
-            self._argument(node, position, inputs[position], operand)
-            for position, operand in enumerate(operands)
-            if operand is not None
-        ]
+        arguments = [_argument(node, at, inputs[at], x) for at, x in enumerate(operands)]
         result = convert(node.options, *arguments)
         results = result if isinstance(result, list) else [result]
         if len(results) != len(node.outputs):
@@ -97,32 +87,14 @@ class _Importer:
         activation = node.options.get("FusedActivationFunction", "NONE")
         for output, part in zip(node.outputs, results, strict=True):
             self._graph.set_origin(node.name, node.op_type, output.name)
-            stored = self._stored(output, activate(activation, part))
+            y = activate(activation, part)
+            if output.dtype in CODE_TYPES and y.dtype != output.dtype:
+                y = y.floats().op("quantize", quantization=per_tensor(output))
             self._declare(output, str(node))
-            self._operands[output] = stored
-
-    def _argument(
-        self, node: Node, position: int, decl: TensorDecl, operand: Tensor
-    ) -> Tensor | Weights:
-        """Returns an operand in the form that the node's converter takes."""
-        if node.op_type in LAYERS and position == 1:
-            return Weights(operand.array("weights"), decl.params)
-        if not are_codes(operand):
-            return operand
-        keeps_codes = node.op_type in KEEP_CODES and node.outputs[0].dtype == decl.dtype
-        meant = node.outputs[0] if keeps_codes else decl
-        if decl.values is not None or meant.params != decl.params:
-            operand = operand.codes(per_tensor(meant))
-        return operand if node.op_type in READ_CODES else operand.op("dequantize")
-
-    def _stored(self, decl: TensorDecl, result: Tensor) -> Tensor:
-        if decl.dtype not in CODE_TYPES or result.dtype == decl.dtype:
-            return result
-        return result.floats().op("quantize", quantization=per_tensor(decl))
+            self._operands[output] = y
 
     def _add_output(self, decl: TensorDecl) -> None:
-        operand = self._operand(decl)
-        if operand is not None:
+        if operand := self._operand(decl):
             self._graph.set_origin(decl.name, "Constant", decl.name)  # Names a mere array.
             self._graph.output(decl.name, operand.value, [])
 
@@ -141,6 +113,19 @@ class _Importer:
                 raise ValueError(f"it needs the tensor {decl.name!r}, which nothing defines")
             return self._builder.constant(decl.values)
         return self._operands[decl]
+
+
+def _argument(node: Node, position: int, decl: TensorDecl, operand: Tensor) -> Tensor | Weights:
+    """Returns an operand in the form that the node's converter takes."""
+    if node.op_type in LAYERS and position == 1:
+        return Weights(operand.array("weights"), decl.params)
+    if not are_codes(operand):
+        return operand
+    keeps_codes = node.op_type in KEEP_CODES and node.outputs[0].dtype == decl.dtype
+    meant = node.outputs[0] if keeps_codes else decl
+    if decl.values is not None or meant.params != decl.params:
+        operand = operand.codes(per_tensor(meant))
+    return operand if node.op_type in READ_CODES else operand.op("dequantize")
 
 
 def _given_inputs(node: Node, convert: Callable[..., object]) -> Sequence[TensorDecl]:

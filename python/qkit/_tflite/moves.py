@@ -28,8 +28,7 @@ def transpose(options: Options, x: Tensor, order: Tensor) -> Tensor:
 
 
 def concatenation(options: Options, first: Tensor, *rest: Tensor) -> Tensor:
-    axis = normalize_axis(options["Axis"], first.ndim)
-    return concat([*map(Tensor.floats, (first, *rest))], axis)
+    return concat([x.floats() for x in (first, *rest)], normalize_axis(options["Axis"], first.ndim))
 
 
 def pad(options: Options, x: Tensor, paddings: Tensor) -> Tensor:

@@ -44,8 +44,8 @@ def _leaky_relu(options: Options, x: Tensor) -> Tensor:
 
 
 def _prelu(options: Options, x: Tensor, slopes: Tensor) -> Tensor:
-    values = x.floats()
-    return values.if_above(0, values, values * slopes.floats())
+    x = x.floats()
+    return x.if_above(0, x, x * slopes.floats())
 
 
 def _fully_connected(options: Options, x: Tensor, w: Weights, b: Tensor | None = None) -> Tensor:
@@ -93,8 +93,8 @@ SPLITS: dict[str, Callable[..., list[Tensor]]] = {
 # The runtime hands these the codes as they are, even if the result has another scale.
 KEEP_CODES: dict[str, Callable[..., Tensor | list[Tensor]]] = {
     **SPLITS,
-    "AVERAGE_POOL_2D": windows.average_pool,
-    "MAX_POOL_2D": windows.max_pool,
+    "AVERAGE_POOL_2D": partial(windows.pool, "avg_pool"),
+    "MAX_POOL_2D": partial(windows.pool, "max_pool"),
     "MIRROR_PAD": moves.mirror_pad,
     "PAD": moves.pad,
     "RESHAPE": moves.reshape,

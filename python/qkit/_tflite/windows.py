@@ -50,14 +50,6 @@ def transposed_conv(
     return plan.interleave(sums)
 
 
-def max_pool(options: Options, x: Tensor) -> Tensor:
-    return _pool("max_pool", options, x)
-
-
-def average_pool(options: Options, x: Tensor) -> Tensor:
-    return _pool("avg_pool", options, x)
-
-
 def of_rank(weights: Weights, rank: int) -> Weights:
     if len(shape := list(weights.values.shape)) != rank:
         raise ValueError(f"its weights must have rank {rank}, but have shape {shape}")
@@ -85,9 +77,8 @@ def _convolve(options: Options, x: Tensor, weights: Weights, b: Tensor | None) -
     if channels % group_channels:
         raise ValueError(f"its weights take {group_channels} channels, but got {channels}")
 
-    geometry = _window_geometry(options)
+    geometry = _window_geometry(options) | {"groups": channels // group_channels}
     geometry["dilations"] = [options["DilationHFactor"], options["DilationWFactor"]]
-    geometry["groups"] = channels // group_channels
     return layer("conv", images, weights, b, channel_axis=0, **geometry)
 
 
@@ -98,7 +89,7 @@ def _strides(options: Options) -> list[int]:
     return strides
 
 
-def _pool(op: str, options: Options, x: Tensor) -> Tensor:
+def pool(op: str, options: Options, x: Tensor) -> Tensor:
     kernel = [options["FilterHeight"], options["FilterWidth"]]
     return as_images(x.floats()).op(op, kernel=kernel, **_window_geometry(options))
 

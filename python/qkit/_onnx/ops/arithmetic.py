@@ -16,6 +16,7 @@ from qkit._onnx.registry import Attributes, anything, converter, one_of
 _CAST_MODES = {"saturate": one_of(0, 1), "round_mode": anything}  # The latter is for float8e8m0.
 _CLAMPED_CODES = ("int8", "uint8", "int16")
 _LARGEST_FLOAT = float(np.finfo(np.float32).max)
+_IS_CONSTANT = operator.attrgetter("is_constant")
 _DROPOUT = {"ratio": anything, "seed": anything}
 
 
@@ -25,20 +26,26 @@ def _register(op_type: str, formula: Callable[..., Tensor], only_floats: bool = 
         return _compute(formula, *(map(Tensor.floats, operands) if only_floats else operands))
 
 
-def _total(*terms: Tensor) -> Tensor:
-    return reduce(operator.add, terms)
-
-
 _register("Add", operator.add)
 _register("Sub", operator.sub)
 _register("Mul", operator.mul)
 _register("Neg", operator.neg)
-_register("Sum", _total)
-_register("Mean", lambda *terms: _total(*terms) / len(terms), only_floats=True)
+_register("Sum", lambda *terms: sum(terms[1:], terms[0]))
+_register("Mean", lambda *terms: sum(terms[1:], terms[0]) / len(terms), only_floats=True)
 _register("Reciprocal", lambda x: 1 / x, only_floats=True)
 _register("Ceil", lambda x: -(-x).math("floor"), only_floats=True)
 for _name in ("Cos", "Erf", "Exp", "Floor", "Log", "Round", "Sin", "Sqrt", "Tanh"):
     _register(_name, partial(Tensor.math, function=_name.lower()), only_floats=True)
+
+
+@converter("Min")
+def minimum(attributes: Attributes, *operands: Tensor) -> Tensor:
+    return reduce(partial(_by_order, Tensor.minimum), sorted(operands, key=_IS_CONSTANT))
+
+
+@converter("Max")
+def maximum(attributes: Attributes, *operands: Tensor) -> Tensor:
+    return reduce(_greater, sorted(operands, key=_IS_CONSTANT))
 
 
 @converter("Abs")
@@ -62,18 +69,6 @@ def mod(attributes: Attributes, a: Tensor, b: Tensor) -> Tensor:
     return _compute(lambda x, y: x.integer("rem" if attributes["fmod"] else "mod", y), a, b)
 
 
-@converter("Min")
-def minimum(attributes: Attributes, *operands: Tensor) -> Tensor:
-    return reduce(
-        partial(_by_order, Tensor.minimum), sorted(operands, key=operator.attrgetter("is_constant"))
-    )
-
-
-@converter("Max")
-def maximum(attributes: Attributes, *operands: Tensor) -> Tensor:
-    return reduce(partial(_greater), sorted(operands, key=operator.attrgetter("is_constant")))
-
-
 @converter("Pow")
 def power(attributes: Attributes, x: Tensor, exponent: Tensor) -> Tensor:
     """Integers need constant exponents that are natural numbers. Floats are raised by exp and log,
@@ -85,23 +80,20 @@ def power(attributes: Attributes, x: Tensor, exponent: Tensor) -> Tensor:
         return powers.fixed_power(x.floats(), number)
     if exponent.is_constant and powers.are_natural(exponents := exponent.array("exponents")):
         return powers.whole_power(x.floats(), exponents)
-    y = casts.convert(exponent, "float32").floats()
-    return powers.power(x.floats(), y)
+    return powers.power(x.floats(), casts.convert(exponent, "float32"))
 
 
 @converter("Relu")
 def relu(attributes: Attributes, x: Tensor) -> Tensor:
-    dtype = x.dtype
-    if is_integer(dtype) and dtype not in _CLAMPED_CODES:
-        return _greater(x, x.build.constant(0, dtype))
+    if is_integer(x.dtype) and x.dtype not in _CLAMPED_CODES:
+        return _greater(x, x.build.constant(0, x.dtype))
     return _clamped(x).op("relu")
 
 
 @converter("Clip", {"min": anything, "max": anything})
 def clip_by_attributes(attributes: Attributes, x: Tensor) -> Tensor:
     # Where the bounds cross, ONNX lets the upper one win.
-    low, high = min(attributes["min"], attributes["max"]), attributes["max"]
-    return _clamped(x).op("clip", min=low, max=high)
+    return _clamped(x).clip(min(attributes["min"], attributes["max"]), attributes["max"])
 
 
 @converter("Clip", since=11)
@@ -132,7 +124,7 @@ def is_inf(attributes: Attributes, x: Tensor) -> Tensor:
     """Not float64."""
     if x.dtype == "float64":
         raise UnsupportedError("float64 data")
-    v = casts.convert(x, "float32").floats()
+    v = casts.convert(x, "float32")
     signs = attributes["detect_negative"], attributes["detect_positive"]
     wanted = {(0, 0): np.nan, (1, 0): -np.inf}.get(signs, np.inf)
     return (abs(v) if all(signs) else v).op("compare", wanted, predicate="eq")
@@ -158,15 +150,9 @@ def identity(attributes: Attributes, x: Tensor) -> Tensor:
 
 
 @converter("Dropout", _DROPOUT, since=10, several_outputs=True)
-def dropout(
-    attributes: Attributes,
-    x: Tensor,
-    ratio: Tensor | None = None,
-    training_mode: Tensor | None = None,
-    *,
-    outputs: int,
-) -> list[Tensor]:
+def dropout(attributes: Attributes, x: Tensor, *options: Tensor, outputs: int) -> list[Tensor]:
     """No training mode, unless the ratio is 0. No mask before opset 10."""
+    ratio, training_mode = (*options, None, None)[:2]
     is_training = training_mode is not None and training_mode.array("training_mode").any()
     if is_training and (ratio is None or ratio.array("ratios").any()):
         raise UnsupportedError("training_mode on")

@@ -107,9 +107,7 @@ def _multiply_in_parts(left: Tensor, right: Tensor) -> Tensor:
         raise ValueError(f"it cannot multiply {list(left.shape)} by {list(right.shape)}")
     parts = []
     for start in range(0, depth or 1, _EXACT_DEPTH):
-        rows, columns = (
-            indexing.slice_axis(x, along, start, start + _EXACT_DEPTH)
-            for x, along in [(left, left.ndim - 1), (right, axis)]
-        )
+        rows = indexing.slice_axis(left, left.ndim - 1, start, start + _EXACT_DEPTH)
+        columns = indexing.slice_axis(right, axis, start, start + _EXACT_DEPTH)
         parts.append(products.multiply(rows, columns).to("int32"))
     return sum(parts[1:], parts[0])

@@ -43,10 +43,9 @@ def batch_normalization(attributes: Attributes, x: Tensor, *parameters: Tensor) 
 
 @converter("Softmax", {"axis": anything})
 def softmax_over_trailing_axes(attributes: Attributes, x: Tensor) -> Tensor:
-    logits = x.floats()
-    axis = normalize_axis(attributes["axis"], logits.ndim)
-    rows = logits.reshape([*logits.shape[:axis], product(logits.shape[axis:])])
-    return rows.op("softmax", axis=axis).reshape(logits.shape)
+    axis = normalize_axis(attributes["axis"], x.ndim)
+    rows = x.floats().reshape([*x.shape[:axis], product(x.shape[axis:])])
+    return rows.op("softmax", axis=axis).reshape(x.shape)
 
 
 @converter("Softmax", {"axis": anything}, since=13)

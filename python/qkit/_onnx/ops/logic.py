@@ -1,13 +1,11 @@
 """Signs, comparisons, logic and what selects by them. These are the ops that binarize."""
 
-from onnx.defs import OpSchema
+from collections.abc import Callable
 
 from qkit._importing import casts
 from qkit._importing.dtypes import is_integer
 from qkit._importing.tensor import Tensor, common_type
-from qkit._onnx.registry import Attributes, converter
-
-_QONNX_DOMAINS = ("onnx.brevitas", "qonnx.custom_op.general", "finn.custom_op.general")
+from qkit._onnx.registry import Attributes, converter, custom_converter
 
 
 def _register_comparison(op_type: str, predicate: str) -> None:
@@ -19,6 +17,14 @@ def _register_comparison(op_type: str, predicate: str) -> None:
         return a.op("compare", b, predicate=predicate)
 
 
+def _register_logic(op_type: str, formula: Callable[..., Tensor]) -> None:
+    converter(op_type)(lambda attributes, *operands: formula(*map(_boolean, operands)))
+
+
+_register_logic("And", Tensor.minimum)
+_register_logic("Not", lambda x: x.op("compare", False, predicate="eq"))
+_register_logic("Or", Tensor.maximum)
+_register_logic("Xor", lambda a, b: a.op("compare", b, predicate="ne"))
 _register_comparison("Equal", "eq")
 _register_comparison("Greater", "gt")
 _register_comparison("GreaterOrEqual", "ge")
@@ -33,26 +39,6 @@ def sign(attributes: Attributes, x: Tensor) -> Tensor:
         return v.op("sign")
     signs = v.maximum(-1).minimum(1)
     return casts.result(abs(signs) if dtype == "uint64" else signs, dtype)
-
-
-@converter("Not")
-def logical_not(attributes: Attributes, x: Tensor) -> Tensor:
-    return _boolean(x).op("compare", False, predicate="eq")
-
-
-@converter("And")
-def logical_and(attributes: Attributes, a: Tensor, b: Tensor) -> Tensor:
-    return _boolean(a).op("integer", _boolean(b), kind="min")
-
-
-@converter("Or")
-def logical_or(attributes: Attributes, a: Tensor, b: Tensor) -> Tensor:
-    return _boolean(a).op("integer", _boolean(b), kind="max")
-
-
-@converter("Xor")
-def logical_xor(attributes: Attributes, a: Tensor, b: Tensor) -> Tensor:
-    return _boolean(a).op("compare", _boolean(b), predicate="ne")
 
 
 @converter("Where")
@@ -74,10 +60,5 @@ def _boolean(x: Tensor, role: str = "input") -> Tensor:
     return x
 
 
-def _bipolar_quant_schema(domain: str) -> OpSchema:
-    x, scale, y = (OpSchema.FormalParameter(name, "tensor(float)") for name in ("X", "scale", "Y"))
-    return OpSchema("BipolarQuant", domain, 1, inputs=[x, scale], outputs=[y])
-
-
-for _domain in _QONNX_DOMAINS:
-    converter(f"{_domain}.BipolarQuant", schema=_bipolar_quant_schema(_domain))(bipolar_quant)
+for _domain in ("onnx.brevitas", "qonnx.custom_op.general", "finn.custom_op.general"):
+    custom_converter(f"{_domain}.BipolarQuant", "X scale")(bipolar_quant)

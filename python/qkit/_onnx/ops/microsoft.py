@@ -5,9 +5,8 @@ But for QGemm, each is by definition a float op between a DequantizeLinear and a
 
 from collections.abc import Callable, Sequence
 from functools import wraps
-from typing import Any, TypeVar
+from typing import Any
 
-from onnx import helper
 from onnx.defs import OpSchema
 
 from qkit._importing.dims import normalize_axis
@@ -16,51 +15,13 @@ from qkit._importing.refusals import UnsupportedError
 from qkit._importing.tensor import Tensor, concat
 from qkit._onnx.ops import activations, layers, pools, quantized
 from qkit._onnx.quant_params import QuantParams, as_biases
-from qkit._onnx.registry import Attributes, Condition, anything, converter, of_length, one_of
+from qkit._onnx.registry import Attributes, Condition, anything, custom_converter, of_length, one_of
 from qkit._onnx.windows import AUTO_PAD
-
-_DOMAIN = "com.microsoft"
-_Function = TypeVar("_Function", bound=Callable[..., Tensor])
-_Option, _Type = OpSchema.FormalParameterOption, OpSchema.AttrType
-_OPTIONS = {"?": _Option.Optional, "*": _Option.Variadic}
 
 _UNARY = "x x_scale x_zero_point? y_scale y_zero_point?"
 _BINARY = "a a_scale a_zero_point? b b_scale b_zero_point? c_scale c_zero_point?"
 _FLAG = one_of(0, 1)
-
-
-def _default(name: str, value: Any) -> OpSchema.Attribute:
-    return OpSchema.Attribute(name, helper.make_attribute(name, value))
-
-
-def _microsoft(
-    op_type: str, inputs: str, *attributes: tuple[OpSchema.Attribute, Condition]
-) -> Callable[[_Function], _Function]:
-    """Registers a converter. In `inputs`, ? marks an optional name and * a variadic one."""
-    parameters = [
-        OpSchema.FormalParameter(
-            name.rstrip("?*"), "T", param_option=_OPTIONS.get(name[-1], _Option.Single)
-        )
-        for name in inputs.split()
-    ]
-    schema = OpSchema(
-        op_type,
-        _DOMAIN,
-        1,
-        inputs=parameters,
-        outputs=[OpSchema.FormalParameter("y", "T")],
-        type_constraints=[("T", ["tensor(float)"], "The converter checks the types.")],
-        attributes=[attribute for attribute, _ in attributes],
-    )
-    accepts = {attribute.name: condition for attribute, condition in attributes}
-    return converter(f"{_DOMAIN}.{op_type}", accepts, schema=schema)
-
-
-_AXIS = _default("axis", 1), anything
-_CHANNELS_LAST = _default("channels_last", 0), _FLAG
-
-_microsoft("QuantizeLinear", "x scale zero_point?", _AXIS)(quantized.quantize_linear)
-_microsoft("DequantizeLinear", "x scale zero_point?", _AXIS)(quantized.dequantize_linear)
+_INT, _INTS = OpSchema.AttrType.INT, OpSchema.AttrType.INTS
 
 
 def _unary(compute: Callable[[Attributes, Tensor], Tensor]) -> Callable[..., Tensor]:
@@ -87,20 +48,21 @@ def _binary(op: str) -> Callable[..., Tensor]:
     return convert
 
 
-_microsoft("QLinearAdd", _BINARY)(_binary("add"))
-_microsoft("QLinearMul", _BINARY)(_binary("mul"))
-_microsoft("QLinearSigmoid", _UNARY)(_unary(lambda attributes, x: x.op("sigmoid")))
-_microsoft("QLinearLeakyRelu", _UNARY, (_default("alpha", 0.01), anything))(
+def _op(name: str, inputs: str, **attributes: tuple[Any, Condition]) -> Callable[[Any], Any]:
+    return custom_converter(f"com.microsoft.{name}", inputs, **attributes)
+
+
+_op("QuantizeLinear", "x scale zero_point?", axis=(1, anything))(quantized.quantize_linear)
+_op("DequantizeLinear", "x scale zero_point?", axis=(1, anything))(quantized.dequantize_linear)
+_op("QLinearAdd", _BINARY)(_binary("add"))
+_op("QLinearMul", _BINARY)(_binary("mul"))
+_op("QLinearSigmoid", _UNARY)(_unary(lambda attributes, x: x.op("sigmoid")))
+_op("QLinearLeakyRelu", _UNARY, alpha=(0.01, anything))(
     _unary(lambda attributes, x: activations.leaky_relu(x, attributes["alpha"]))
 )
 
 
-@_microsoft(
-    "QLinearSoftmax",
-    _UNARY,
-    (_default("axis", -1), anything),
-    (OpSchema.Attribute("opset", _Type.INT), anything),
-)
+@_op("QLinearSoftmax", _UNARY, axis=(-1, anything), opset=(_INT, anything))
 @_unary
 def qlinear_softmax(attributes: Attributes, x: Tensor) -> Tensor:
     if attributes["opset"] < 13:
@@ -108,24 +70,21 @@ def qlinear_softmax(attributes: Attributes, x: Tensor) -> Tensor:
     return layers.softmax(attributes, x)
 
 
-@_microsoft("QLinearGlobalAveragePool", _UNARY, _CHANNELS_LAST)
+@_op("QLinearGlobalAveragePool", _UNARY, channels_last=(0, _FLAG))
 @_unary
 def qlinear_global_average_pool(attributes: Attributes, x: Tensor) -> Tensor:
     """2-D."""
-    layout = "nhwc" if attributes["channels_last"] else "nchw"
-    return as_images(x).op("avg_pool", layout=layout)
+    return as_images(x).op("avg_pool", layout="nhwc" if attributes["channels_last"] else "nchw")
 
 
-@_microsoft(
+@_op(
     "QLinearAveragePool",
     _UNARY,
-    _CHANNELS_LAST,
-    (_default("auto_pad", "NOTSET"), AUTO_PAD),
-    (_default("ceil_mode", 0), _FLAG),
-    (_default("count_include_pad", 0), _FLAG),
-    (OpSchema.Attribute("kernel_shape", _Type.INTS), of_length(2)),
-    (_default("pads", [0, 0, 0, 0]), of_length(4)),
-    (_default("strides", [1, 1]), of_length(2)),
+    **dict.fromkeys(("ceil_mode", "channels_last", "count_include_pad"), (0, _FLAG)),
+    auto_pad=("NOTSET", AUTO_PAD),
+    kernel_shape=(_INTS, of_length(2)),
+    pads=([0, 0, 0, 0], of_length(4)),
+    strides=([1, 1], of_length(2)),
 )
 @_unary
 def qlinear_average_pool(attributes: Attributes, x: Tensor) -> Tensor:
@@ -139,23 +98,18 @@ def qlinear_average_pool(attributes: Attributes, x: Tensor) -> Tensor:
     return pools.average_pool(attributes, images).transpose([0, 2, 3, 1])
 
 
-@_microsoft(
-    "QLinearConcat",
-    "y_scale y_zero_point inputs*",
-    (OpSchema.Attribute("axis", _Type.INT), anything),
-)
+@_op("QLinearConcat", "y_scale y_zero_point inputs*", axis=(_INT, anything))
 def qlinear_concat(attributes: Attributes, scale: Tensor, zero: Tensor, *rest: Tensor) -> Tensor:
     parts = _dequantized(rest)
     y = concat(parts, normalize_axis(attributes["axis"], parts[0].ndim))
     return QuantParams(scale, zero).quantize(y, zero.dtype)
 
 
-@_microsoft(
+@_op(
     "QGemm",
     "a a_scale a_zero_point b b_scale b_zero_point c? y_scale? y_zero_point?",
-    (_default("alpha", 1.0), lambda alpha: alpha > 0),
-    (_default("transA", 0), anything),
-    (_default("transB", 0), anything),
+    alpha=(1.0, lambda alpha: alpha > 0),
+    **dict.fromkeys(("transA", "transB"), (0, anything)),
 )
 def qgemm(attributes: Attributes, *operands: Tensor) -> Tensor:
     """Constant weights, a positive `alpha`, and the same bias for every row."""

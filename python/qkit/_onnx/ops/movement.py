@@ -1,7 +1,7 @@
 """Ops that rearrange, pick, repeat or add elements, in ways that do not depend on data."""
 
 from qkit._importing import indexing, moves, padding
-from qkit._importing.dims import Dim, normalize_axes, normalize_axis, product, quotient
+from qkit._importing.dims import Dim, normalize_axes, normalize_axis, product
 from qkit._importing.dtypes import INDEX_TYPES
 from qkit._importing.refusals import UnsupportedError
 from qkit._importing.tensor import Tensor, common_type, concat
@@ -90,15 +90,11 @@ def slice_by_inputs(
     return x
 
 
-@converter(
-    "Split", {"axis": anything, "num_outputs": anything, "split": anything}, several_outputs=True
-)
-def split(
-    attributes: Attributes, x: Tensor, sizes: Tensor | None = None, *, outputs: int
-) -> list[Tensor]:
+@converter("Split", dict.fromkeys(("axis", "num_outputs", "split"), anything), several_outputs=True)
+def split(attributes: Attributes, x: Tensor, *sizes: Tensor, outputs: int) -> list[Tensor]:
     axis = normalize_axis(attributes["axis"], x.ndim)
     size = x.shape[axis]
-    lengths = attributes.get("split") if sizes is None else sizes.dims("sizes")
+    lengths = sizes[0].dims("sizes") if any(sizes) else attributes.get("split")
     if lengths is None and "num_outputs" in attributes:
         longest = (size + outputs - 1) // outputs
         lengths = [longest] * (outputs - 1) + [size - longest * (outputs - 1)]
@@ -208,6 +204,6 @@ def _block_size(attributes: Attributes, x: Tensor) -> int:
 
 
 def _divided(size: Dim, divisor: int, role: str) -> Dim:
-    if isinstance(size, int) and quotient(size, divisor) is None:
+    if isinstance(size, int) and size % divisor:
         raise ValueError(f"its {size} {role} are no multiple of {divisor}")
     return size // divisor

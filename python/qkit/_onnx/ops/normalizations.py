@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from functools import partial
 
-import numpy as np
 from onnx import TensorProto
 
 from qkit._importing.dims import normalize_axis
@@ -23,7 +22,7 @@ def layer_normalization(
     average = partial(Tensor.reduce, combiner="mean", axes=_trailing_axes(attributes, x))
     y, mean, gain = _standardize(x.floats(), average, attributes["epsilon"])
     y *= scale.floats()
-    return [(y if bias is None else y + bias.floats()), mean, gain]
+    return [y if bias is None else y + bias.floats(), mean, gain]
 
 
 @converter("RMSNormalization", _STATISTICS | {"axis": anything})
@@ -68,11 +67,11 @@ def group_normalization(attributes: Attributes, x: Tensor, scale: Tensor, bias: 
         means = _channel_means(values)
         grouped = means.reshape([x.shape[0], groups, channels // groups])
         each = grouped.reduce("mean", [2]).reshape([x.shape[0], 1, 1, groups])
-        sources = np.arange(groups).repeat(channels // groups).tolist()
-        spread = each.op("take", axis=3, indices=sources)
+        spread = each.op(
+            "take", axis=3, indices=[it * groups // channels for it in range(channels)]
+        )
         # The transpose lets the layout pass see these as channels-last, like the images.
-        pixels = spread.transpose([0, 3, 1, 2])
-        return pixels.reshape(means.shape)
+        return spread.transpose([0, 3, 1, 2]).reshape(means.shape)
 
     y, _, _ = _standardize(x.floats(), group_means, attributes["epsilon"])
     return _by_channel(y, scale, bias)
@@ -81,10 +80,8 @@ def group_normalization(attributes: Attributes, x: Tensor, scale: Tensor, bias: 
 @converter("LpNormalization", {"axis": anything, "p": one_of(1, 2)})
 def lp_normalization(attributes: Attributes, x: Tensor) -> Tensor:
     v, axes = x.floats(), [normalize_axis(attributes["axis"], x.ndim)]
-    if attributes["p"] == 1:
-        norm = abs(v).reduce("sum", axes)
-    else:
-        norm = (v * v).reduce("sum", axes).math("sqrt")
+    norm = (abs(v) if attributes["p"] == 1 else v * v).reduce("sum", axes)
+    norm = norm if attributes["p"] == 1 else norm.math("sqrt")
     return v / norm.if_zero(1, norm)
 
 
@@ -133,18 +130,12 @@ def _channel_means(x: Tensor) -> Tensor:
     return x.reduce("mean", axes)
 
 
-def _by_channel(x: Tensor, scale: Tensor, bias: Tensor) -> Tensor:
-    channels = x.shape[1]
-
-    def spread(parameter: Tensor) -> Tensor:
-        if parameter.ndim != 1 or (isinstance(channels, int) and parameter.shape[0] != channels):
-            raise ValueError(
-                f"it has {channels} channels, but parameters of shape {list(parameter.shape)}"
-            )
-        shape = [*parameter.shape, *[1] * (x.ndim - 2)]
-        return parameter.reshape(shape).floats()
-
-    return x * spread(scale) + spread(bias)
+def _by_channel(x: Tensor, *parameters: Tensor) -> Tensor:
+    for shape in (list(it.shape) for it in parameters):
+        if len(shape) != 1 or (isinstance(x.shape[1], int) and shape[0] != x.shape[1]):
+            raise ValueError(f"it has {x.shape[1]} channels, but parameters of shape {shape}")
+    scale, bias = (it.floats().unsqueeze(range(1, x.ndim - 1)) for it in parameters)
+    return x * scale + bias
 
 
 def _trailing_axes(attributes: Attributes, x: Tensor) -> list[int]:

@@ -1,5 +1,6 @@
 """Pooling. What the dialect's pools cannot do is composed of takes and reductions."""
 
+import itertools
 from typing import Any
 
 import numpy as np
@@ -7,6 +8,7 @@ from numpy.typing import NDArray
 
 from qkit._importing.dims import product
 from qkit._importing.images import as_images, one_row, without_row
+from qkit._importing.indexing import gather
 from qkit._importing.limits import check_index_count
 from qkit._importing.refusals import UnsupportedError
 from qkit._importing.tensor import Tensor
@@ -54,18 +56,8 @@ def average_pool(attributes: Attributes, x: Tensor) -> Tensor:
         # A tap in the padding reads a zero that is put in front.
         result = result.op("pad", sizes=[1, 0], axis=axis)
         sums = _combine(result, axis, np.where(is_inside, taps + 1, 0), "sum")
-        result = sums.op("div", counts)
+        result = sums / counts
     return result
-
-
-@converter("GlobalMaxPool")
-def global_max_pool(attributes: Attributes, x: Tensor) -> Tensor:
-    return _global_pool("max_pool", x.floats())
-
-
-@converter("GlobalAveragePool")
-def global_average_pool(attributes: Attributes, x: Tensor) -> Tensor:
-    return _global_pool("avg_pool", x.floats())
 
 
 def _is_plain(attributes: Attributes, x: Tensor) -> bool:
@@ -80,6 +72,10 @@ def _global_pool(op: str, x: Tensor) -> Tensor:
         return _pool(op, x, layout="nchw")
     images = x.reshape([*x.shape[:3], product(x.shape[3:])])
     return images.op(op, layout="nchw").reshape([*x.shape[:2], *[1] * (x.ndim - 2)])
+
+
+converter("GlobalMaxPool")(lambda attributes, x: _global_pool("max_pool", x.floats()))
+converter("GlobalAveragePool")(lambda attributes, x: _global_pool("avg_pool", x.floats()))
 
 
 def _pool(op: str, x: Tensor, **attributes: Any) -> Tensor:
@@ -100,9 +96,7 @@ def _taps(attributes: Attributes, x: Tensor) -> dict[int, NDArray[Any]]:
     strides, dilations = attributes.get("strides", ones), attributes.get("dilations", ones)
     pads = explicit_pads(attributes, x.shape, kernel)
     result = {}
-    for axis, (count, stride, dilation) in enumerate(
-        zip(kernel, strides, dilations, strict=True), 2
-    ):
+    for axis, count, stride, dilation in zip(itertools.count(2), kernel, strides, dilations):
         size, (before, after) = x.shape[axis], pads[axis]
         if not isinstance(size, int):
             raise UnsupportedError("a symbolic size, and dilation or more than two dimensions")
@@ -121,7 +115,5 @@ def _taps(attributes: Attributes, x: Tensor) -> dict[int, NDArray[Any]]:
 
 def _combine(x: Tensor, axis: int, taps: NDArray[Any], combiner: str) -> Tensor:
     before, after = x.shape[:axis], x.shape[axis + 1 :]
-    windows = x.op("take", axis=axis, indices=taps.ravel().tolist())
-    windows = windows.reshape([*before, *taps.shape, *after])
-    combined = windows.op("reduce", axis=axis + 1, combiner=combiner)
+    combined = gather(x, axis, taps).op("reduce", axis=axis + 1, combiner=combiner)
     return combined.reshape([*before, len(taps), *after])

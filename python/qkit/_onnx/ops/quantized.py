@@ -16,18 +16,11 @@ from qkit._onnx.registry import Attributes, anything, converter, one_of
 _FLOAT_OR_DEFAULT = one_of(
     TensorProto.UNDEFINED, TensorProto.FLOAT, TensorProto.FLOAT16, TensorProto.BFLOAT16
 )
+_SCALES = {"axis": anything, "block_size": lambda size: size >= 0}
+_ROUNDING = {"precision": _FLOAT_OR_DEFAULT, "saturate": anything}  # Only small floats saturate.
 
 
-@converter(
-    "QuantizeLinear",
-    {
-        "axis": anything,
-        "block_size": lambda size: size >= 0,
-        "output_dtype": anything,
-        "precision": _FLOAT_OR_DEFAULT,
-        "saturate": anything,  # Concerns only the 8-bit float types.
-    },
-)
+@converter("QuantizeLinear", _SCALES | _ROUNDING | {"output_dtype": anything})
 def quantize_linear(
     attributes: Attributes, x: Tensor, scale: Tensor, zero_point: Tensor | None = None
 ) -> Tensor:
@@ -47,10 +40,7 @@ def quantize_linear(
     return x.build.constant(x.op("quantize", quantization=quantization).array("data"))
 
 
-@converter(
-    "DequantizeLinear",
-    {"axis": anything, "block_size": lambda size: size >= 0, "output_dtype": _FLOAT_OR_DEFAULT},
-)
+@converter("DequantizeLinear", _SCALES | {"output_dtype": _FLOAT_OR_DEFAULT})
 def dequantize_linear(
     attributes: Attributes, x: Tensor, scale: Tensor, zero_point: Tensor | None = None
 ) -> Tensor:

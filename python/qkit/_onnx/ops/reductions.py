@@ -58,9 +58,7 @@ def _wide(x: Tensor) -> Tensor:
 def _keys(x: Tensor, dtype: str, is_least: bool) -> Tensor:
     """Returns what is greatest where `x` is greatest, or least. This is its own inverse."""
     keys = casts.ordered(x, dtype)
-    if not is_least:
-        return keys
-    return -keys if keys.are_floats else -1 - keys
+    return (-keys if keys.are_floats else -1 - keys) if is_least else keys
 
 
 def _extreme(x: Tensor, axes: list[int], is_least: bool) -> Tensor:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from fractions import Fraction
+from typing import Any
 
 import numpy as np
 
@@ -71,18 +72,11 @@ def resize_by_inputs(
         targets = {axis: _whole(it, x.shape[axis], coordinates) for axis, it in targets.items()}
     if coordinates == _CROP:
         return _crop_and_resize(attributes, x.floats(), roi, targets)
-    if mode == "nearest":
-        kind = attributes["nearest_mode"]
-        return resize(_data(x), targets, filter=kind, coordinates=coordinates)
-    return resize(
-        _data(x),
-        targets,
-        filter=mode,
-        coordinates=coordinates,
-        cubic_coefficient=attributes["cubic_coeff_a"],
-        antialias=bool(attributes.get("antialias")),
-        exclude_outside=bool(attributes["exclude_outside"]),
-    )
+    sampling: dict[str, Any] = {"filter": attributes["nearest_mode"]}
+    if mode != "nearest":
+        sampling = {name: bool(attributes.get(name)) for name in ("antialias", "exclude_outside")}
+        sampling |= {"filter": mode, "cubic_coefficient": attributes["cubic_coeff_a"]}
+    return resize(_data(x), targets, coordinates=coordinates, **sampling)
 
 
 def _data(x: Tensor) -> Tensor:
@@ -105,9 +99,9 @@ def _by_sizes(
     if policy == "stretch":
         return {axis: Target(size) for axis, size in zip(axes, sizes, strict=True)}
     lengths = [_fixed(shape[axis], policy) for axis in axes]
-    ratios = [
-        Fraction(_fixed(size, policy), length) for size, length in zip(sizes, lengths, strict=True)
-    ]
+    if 0 in lengths:
+        raise ValueError(f"it cannot resize {list(shape)}")
+    ratios = list(map(Fraction, (_fixed(size, policy) for size in sizes), lengths))
     scale = min(ratios) if policy == "not_larger" else max(ratios)
     # Where the scale gives a whole size, that size says it exactly.
     return {

@@ -61,8 +61,7 @@ def trilu(attributes: Attributes, x: Tensor, k: Tensor | None = None) -> Tensor:
     if x.ndim < 2:
         raise ValueError(f"it takes matrices, but got {list(x.shape)}")
     rows, columns = x.shape[-2:]
-    downwards = x.build.iota(rows).reshape([rows, 1])
-    distances = x.build.iota(columns) - downwards
+    distances = x.build.iota(columns) - x.build.iota(rows).unsqueeze([1])
     diagonal = 0 if k is None else k.reshape([])
     kept = distances.op("compare", diagonal, predicate="ge" if attributes["upper"] else "le")
     return kept.op("select", x.unscaled(), np.zeros((), x.dtype))
