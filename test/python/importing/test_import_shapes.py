@@ -15,7 +15,7 @@ from support.checks import (
     run_everywhere,
     run_onnxruntime,
 )
-from support.graphs import Graph, floats
+from support.graphs import Graph, between, floats, pick
 
 
 def size(graph, x, axis):
@@ -272,3 +272,31 @@ def test_auto_pad_follows_each_image_size(rng, tmp_path):
     for shape in [(1, 3, 8, 7), (2, 3, 5, 10), (3, 3, 8, 7)]:
         feeds = {"x": floats(rng, *shape)}
         assert_close(session.run(None, feeds)[0], run_onnxruntime(model, feeds)[0])
+
+
+OPERATORS = ("Add", "Sub", "Mul", "Div", "Mod", "Min", "Max", "Equal", "Less")
+
+
+def random_size(rng, graph, depth):
+    if depth == 0:
+        return pick(rng, size(graph, "x", 0), size(graph, "x", 1), [between(rng, -3, 5)])
+    op_type, first = pick(rng, *OPERATORS), random_size(rng, graph, depth - 1)
+    if op_type in ("Div", "Mod"):
+        return graph.op(op_type, first, [pick(rng, 2, 3, -2)])
+    second = random_size(rng, graph, depth - 1)
+    if op_type in ("Equal", "Less"):
+        return graph.op("Where", graph.op(op_type, first, second), first, [7])
+    return graph.op(op_type, first, second)
+
+
+def test_random_arithmetic_on_sizes(rng):
+    graph = Graph()
+    graph.input("x", ["A", "B"])
+    proto = graph.model(*(random_size(rng, graph, between(rng, 1, 3)) for _ in range(150)))
+    model = qkit.load(proto)
+    assert str(model).count("qkit.from_sizes") > 50
+    for shape in [(0, 0), (1, 4), (3, 3), (8, 1)]:
+        feeds = {"x": floats(rng, *shape)}
+        pairs = zip(run(model, feeds, "reference"), run_onnxruntime(proto, feeds), strict=True)
+        for actual, expected in pairs:
+            assert_same(actual, expected)
