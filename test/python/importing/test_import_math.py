@@ -60,11 +60,27 @@ def test_integer_division(rng, dtype):
 
 
 @pytest.mark.parametrize(
+    ("op_type", "attributes", "a", "b"),
+    [
+        ("Div", {}, np.uint64([2**64 - 1, 7]), np.uint64([3, 2**63])),
+        ("Mod", {}, np.uint64([2**64 - 1, 7]), np.uint64([10, 2**63])),
+        ("Mod", {"fmod": 1}, np.float32([-7.5, 1e30]), np.float32([2, 0.1])),
+        ("Mod", {"fmod": 1}, np.float16([-7.5, 1000]), np.float16([2, 0.1])),
+    ],
+)
+def test_any_constants_divide(op_type, attributes, a, b):
+    graph = Graph()
+    model = graph.model(graph.op(op_type, a, b, **attributes), graph.input("x", [1]))
+    feeds = {"x": np.float32([0])}
+    assert_same(run(model, feeds, "reference")[0], run_onnxruntime(model, feeds)[0])
+
+
+@pytest.mark.parametrize(
     ("op_type", "dtype", "reason"),
     [
-        ("Div", "uint64", "uint64 data"),
-        ("Mod", "uint64", "uint64 data"),
-        ("Mod", "float32", "floats"),
+        ("Div", "uint64", "computed uint64 data"),
+        ("Mod", "uint64", "computed uint64 data"),
+        ("Mod", "float32", "computed float32 data"),
         ("Add", "float64", "float64 data"),
         ("Greater", "float64", "float64 data"),
         ("Equal", "float64", "float64 data"),

@@ -55,17 +55,21 @@ def absolute(attributes: Attributes, x: Tensor) -> Tensor:
 
 @converter("Div")
 def div(attributes: Attributes, a: Tensor, b: Tensor) -> Tensor:
-    """Not uint64. Floats [divide truly](arithmetic.md), wherever that can be told."""
+    """Not computed uint64. Floats [divide truly](arithmetic.md), wherever that can be told."""
     _check_divisor(b)
+    if common_type(a, b) == "uint64":
+        return a.build.constant(a.array("uint64 data") // b.array("uint64 data"))
     return _compute(operator.truediv, a, b)
 
 
 @converter("Mod", {"fmod": one_of(0, 1)})
 def mod(attributes: Attributes, a: Tensor, b: Tensor) -> Tensor:
-    """Not floats or uint64."""
-    if not is_integer(common_type(a, b)):
-        raise UnsupportedError("floats")
+    """Not computed floats or uint64."""
     _check_divisor(b)
+    if (dtype := common_type(a, b)) == "uint64" or not is_integer(dtype):
+        with np.errstate(invalid="ignore"):  # No op takes these, and NumPy's result is exact.
+            remainder = np.fmod if attributes["fmod"] else np.mod
+            return a.build.constant(remainder(a.array(f"{dtype} data"), b.array(f"{dtype} data")))
     return _compute(lambda x, y: x.integer("rem" if attributes["fmod"] else "mod", y), a, b)
 
 
@@ -190,8 +194,6 @@ def _clamped(x: Tensor) -> Tensor:
 
 
 def _check_divisor(divisor: Tensor) -> None:
-    if divisor.dtype == "uint64":
-        raise UnsupportedError("uint64 data")
     is_known = is_integer(divisor.dtype) and divisor.is_constant
     if is_known and not divisor.array("divisors").all():
         raise ValueError("it divides an integer by zero")
