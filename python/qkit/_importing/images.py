@@ -27,9 +27,7 @@ def reduce_by_pool(op: str, x: Tensor, axes: list[int], keeps_axes: bool) -> Ten
     if layout is None:
         raise UnsupportedError(f"axes = {axes}" if axes else "all axes")
     if x.ndim == 3:
-        # Along a row, and not down a column, kernels take any length.
-        row = one_row(x) if layout == "nchw" else x.reshape([x.shape[0], 1, *x.shape[1:]])
-        result = row.op(op, layout=layout)
+        result = one_row(x).op(op, layout=layout)
     elif len(reduced) == 2:
         result = x.op(op, layout=layout)
     elif not isinstance(x.shape[reduced[0]], int):

@@ -16,6 +16,7 @@ def slice_axis(x: Tensor, axis: int, start: Dim, end: Dim, step: int = 1) -> Ten
     """The bounds are those of ONNX."""
     if step == 0:
         raise ValueError("a step cannot be 0")
+    start, end = (max(it, -END) if isinstance(it, int) else it for it in (start, end))
     end = x.build.batch.size(x.shape, axis, end)
     if end == x.shape[axis] or (isinstance(end, int) and end >= _BEYOND_ANY_AXIS):
         end = END
@@ -26,8 +27,7 @@ def slice_axis(x: Tensor, axis: int, start: Dim, end: Dim, step: int = 1) -> Ten
         # A table of positions must be long enough, so that the result's size is known.
         indices = x.build.iota(end - start)
         return gather(x, axis, indices if start == 0 else indices + x.build.from_sizes([start]))
-    bounds = [max(it, -END) if isinstance(it, int) else it for it in (start, end)]
-    return x.op("slice", sizes=bounds, axis=axis, step=step)
+    return x.op("slice", sizes=[start, end], axis=axis, step=step)
 
 
 def split(x: Tensor, axis: int, lengths: Sequence[Dim]) -> list[Tensor]:

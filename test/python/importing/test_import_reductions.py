@@ -75,6 +75,13 @@ def test_log_softmax_has_the_meaning_of_its_opset(rng, opset):
     assert_like_onnxruntime(single_op("LogSoftmax", x, opset=opset, axis=1), {"x": x})
 
 
+def test_the_maximum_of_an_empty_sequence():
+    graph = Graph()
+    model = graph.model(graph.op("ReduceMax", graph.input("x", ["N", "T", 3]), axes=[1]))
+    (largest,) = run_everywhere(model, {"x": np.zeros((2, 0, 3), np.float32)})
+    assert_same(largest, np.full((2, 1, 3), -np.inf, np.float32))
+
+
 def test_features_are_reduced_and_images_are_pooled():
     tokens, images = np.zeros((2, 3, 4), np.float32), np.zeros((2, 3, 4, 5), np.float32)
     assert ops(single_op("ReduceMean", tokens, axes=[-1])) == ["reduce"]

@@ -13,7 +13,6 @@ from support.node_cases import as_in_a_model, collect, listed_ops, on_constants
 LEAST_SHARE = 0.9
 
 REFUSAL = r"qkit does not support these parts of the model:\n|holds strings, which qkit does not"
-EMPTY_INPUT = r"expects from 1 to 2\^23 elements in a window"
 
 
 def passes(case, target):
@@ -21,11 +20,7 @@ def passes(case, target):
     try:
         outputs = run(case.model, case.feeds, target)
     except qkit.Error as error:
-        has_empty_input = any(np.size(array) == 0 for array in case.feeds.values())
-        is_clear = re.search(REFUSAL, str(error)) or (
-            has_empty_input and re.search(EMPTY_INPUT, str(error))
-        )
-        assert is_clear, f"{case.name}: {error}"
+        assert re.search(REFUSAL, str(error)), f"{case.name}: {error}"
         return False
     for actual, expected in zip(outputs, case.expected, strict=True):
         assert actual.dtype == expected.dtype, case.name

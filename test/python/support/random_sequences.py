@@ -164,7 +164,7 @@ class RandomSequenceNetwork:
         other = self.size(pick(self.rng, *self.sequences), 1)
         start, end, step = pick(
             self.rng,
-            *[([0], [END], 2), ([-1], [-END], -1), ([-3], [END], 1), ([0], [5], 1)],
+            *[([0], [END], 2), ([-1], [-END - 1], -1), ([-3], [END], 1), ([0], [5], 1)],
             *[(half, [END], 1), ([0], other, 1)],
         )
         y = self.op("Slice", x.name, start, end, [1], [step])

@@ -39,8 +39,10 @@ def _register(
         )
         if not axes and not attributes.get("noop_with_empty_axes"):
             axes = list(range(x.ndim))
-        # The last axis by itself holds features, as in a transformer.
-        if x.dtype in pooled_types and not (axes == [x.ndim - 1] or x.is_constant or 0 in x.shape):
+        # The last axis by itself holds features, and a pool would compile for each length.
+        is_fixed = all(isinstance(size, int) for size in x.shape[1:])
+        is_plain = len(axes) == 1 and (axes == [x.ndim - 1] or not is_fixed)
+        if x.dtype in pooled_types and not (is_plain or x.is_constant or 0 in x.shape):
             with suppress(UnsupportedError):
                 return images.reduce_by_pool(pool, x, axes, keeps_axes)
         y = casts.result(formula(x.floats() if only_floats else x, axes), x.dtype)
