@@ -8,6 +8,7 @@
 
 #include "qkit/Pipelines/Pipelines.h"
 
+#include "mlir/Dialect/Utils/StaticValueUtils.h"
 #include "mlir/IR/Verifier.h"
 #include "llvm/ADT/StringExtras.h"
 
@@ -112,6 +113,17 @@ void GraphBuilder::fixBatch(Value input, int64_t size) {
       std::ignore = analysis.requireEqual(analysis.getSizes(input).front(),
                                           analysis.getSizes(other).front());
   fixedBatches.emplace_back(input, size);
+}
+
+bool GraphBuilder::require(const Size &lhs, const Size &rhs, bool isAtMost) {
+  Size slack = analysis.simplify(rhs - lhs);
+  if (slack.isStatic() || (isAtMost && Size().isAtMost(slack)))
+    return isAtMost ? Size().isAtMost(slack) : slack == 0;
+  auto [numbers, operands] = decomposeMixedValues(
+      {analysis.materialize(builder, analysis.simplify(lhs)),
+       analysis.materialize(builder, analysis.simplify(rhs))});
+  RequireOp::create(builder, isAtMost, operands, numbers);
+  return true;
 }
 
 void GraphBuilder::setMetadata(

@@ -89,7 +89,7 @@ llvm::Error Model::checkInputs(ArrayRef<Tensor> tensors) const {
   if (tensors.size() != inputs.size())
     return makeError("the model takes {0} inputs, but got {1}", inputs.size(),
                      tensors.size());
-  llvm::StringMap<int64_t> batchSizes;
+  llvm::StringMap<std::pair<StringRef, int64_t>> batchSizes;
   for (auto [port, tensor] : llvm::zip_equal(inputs, tensors)) {
     if (tensor.getKind() != port.kind)
       return makeError("input '{0}' must be {1}, but is {2}", port.name,
@@ -110,12 +110,12 @@ llvm::Error Model::checkInputs(ArrayRef<Tensor> tensors) const {
         port.extent != Extent::Batch || port.dimNames.front().empty())
       continue;
     int64_t size = tensor.getShape().front();
-    int64_t earlier =
-        batchSizes.try_emplace(port.dimNames.front(), size).first->second;
+    auto [first, earlier] =
+        batchSizes.try_emplace(port.dimNames.front(), port.name, size)
+            .first->second;
     if (size != earlier)
-      return makeError(
-          "input '{0}' has {1} = {2}, but an earlier input has {3}", port.name,
-          port.dimNames.front(), size, earlier);
+      return makeError("input '{0}' has {1} = {2}, but input '{3}' has {4}",
+                       port.name, port.dimNames.front(), size, first, earlier);
   }
   return llvm::Error::success();
 }

@@ -212,6 +212,12 @@ void python::bindBuilder(nb::module_ &module) {
           "name"_a, "dtype"_a, "shape"_a, "dim_names"_a, "is_plain"_a = false)
       .def("fix_batch", [](GraphBuilder &self, const PyValue &input,
                            int64_t size) { self.fixBatch(input.value, size); })
+      .def(
+          "require",
+          [](GraphBuilder &self, nb::handle lhs, nb::handle rhs, bool atMost) {
+            return self.require(toSize(lhs), toSize(rhs), atMost);
+          },
+          "lhs"_a, "rhs"_a, "at_most"_a = false)
       .def("set_metadata", &GraphBuilder::setMetadata)
       .def("set_origin",
            [](GraphBuilder &self, const std::string &node,

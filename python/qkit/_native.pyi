@@ -335,6 +335,8 @@ class GraphBuilder:
     ) -> Value:
         """An input of 8 or 16-bit integers is quantized with scale 1 and zero point 0, unless it
         is plain, as the uint8 of fused rows are. int32 and int64 are always plain."""
+    def require(self, lhs: int | Size, rhs: int | Size, at_most: bool = False) -> bool:
+        """Has a run check two sizes. Returns False if no run could pass."""
     def fix_batch(self, input: Value, size: int) -> None:
         """Has `finish` give a size to the first axis of an input, which is symbolic until then."""
     def set_metadata(self, entries: Mapping[str, str]) -> None: ...

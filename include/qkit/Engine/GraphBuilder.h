@@ -50,6 +50,9 @@ public:
                            ArrayRef<std::string> dimNames, bool isPlain);
   /// Has `finish` fix the first axis of an input, which is symbolic until then.
   void fixBatch(Value input, int64_t size);
+  /// Has a run refuse its inputs unless `lhs` is `rhs`, or at most that.
+  /// Returns false if no inputs could pass.
+  bool require(const Size &lhs, const Size &rhs, bool isAtMost);
   /// No key may be empty.
   void setMetadata(const std::map<std::string, std::string> &entries);
   /// Names the ops that follow.

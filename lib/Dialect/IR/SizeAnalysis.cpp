@@ -165,7 +165,9 @@ LogicalResult SizeAnalysis::visit(Operation *op) {
     if (require.getAtMost() ? requireAtMost(sides[0], sides[1])
                             : requireEqual(sides[0], sides[1]))
       return success();
-    return op->emitOpError("fails for ") << formatSizes(sides);
+    return op->emitOpError("expects a size of ")
+           << (require.getAtMost() ? "at most " : "") << sides[1].format()
+           << ", but got " << sides[0].format();
   }
   auto graphOp = dyn_cast<GraphOp>(op);
   if (!graphOp)

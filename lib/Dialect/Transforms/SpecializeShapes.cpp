@@ -13,7 +13,7 @@
 
 #include "mlir/Dialect/Utils/StaticValueUtils.h"
 #include "mlir/IR/TypeUtilities.h"
-#include "llvm/ADT/StringMap.h"
+#include "llvm/ADT/MapVector.h"
 
 namespace qkit {
 #define GEN_PASS_DEF_SPECIALIZESHAPESPASS
@@ -33,27 +33,34 @@ static FailureOr<Shape> readShape(StringRef text, BlockArgument argument) {
   return *shape;
 }
 
-/// Describes the first two axes that have one name, but sizes that neither are
-/// equal nor broadcast. If an op has refused its operands, that is likely why.
-static std::string describeClash(FuncOp function, ArrayRef<Shape> shapes) {
-  llvm::StringMap<std::pair<Value, int64_t>> earliest;
+/// Returns a hint at why an op has refused its operands. Likely, two axes have
+/// one name, but sizes that neither are equal nor broadcast. Otherwise it lists
+/// the named sizes, which the user knows better than those of the op.
+static std::string describeSizes(FuncOp function, ArrayRef<Shape> shapes) {
+  llvm::MapVector<StringRef, std::pair<Value, int64_t>> earliest;
   for (auto [input, shape] : llvm::zip_equal(function.getArguments(), shapes)) {
     auto names = getAnnotation<ArrayAttr>(input, kDimsAttr);
     for (auto [dim, size] :
          llvm::zip(names ? names.getValue() : ArrayRef<Attribute>(), shape)) {
       auto name = dyn_cast<StringAttr>(dim);
-      if (!name || name.empty() || size == 1)
+      if (!name || name.empty())
         continue;
-      if (auto [first, known] =
-              earliest.try_emplace(name, input, size).first->second;
-          known != size)
+      auto &[first, known] = earliest[name];
+      if (!first || known == 1)
+        std::tie(first, known) = std::pair(input, size);
+      else if (size != known && size != 1)
         return llvm::formatv(
             "; input '{0}' has {1} = {2}, but input '{3}' has {4}",
             getTensorName(input), name.getValue(), size, getTensorName(first),
             known);
     }
   }
-  return "";
+  std::string text;
+  for (const auto &[name, axis] : earliest)
+    text +=
+        llvm::formatv("{0} {1} = {2}", text.empty() ? "; the inputs have" : ",",
+                      name, axis.second);
+  return text;
 }
 
 /// Has the ops judge these very shapes, so that an error gives numbers.
@@ -61,7 +68,7 @@ static LogicalResult checkShapes(FuncOp function, ArrayRef<Shape> shapes) {
   ScopedDiagnosticHandler explain(
       function.getContext(), [&](Diagnostic &error) {
         if (error.getLocation() != function.getLoc())
-          error << Twine(describeClash(function, shapes));
+          error << Twine(describeSizes(function, shapes));
         return failure();
       });
   SizeAnalysis analysis;

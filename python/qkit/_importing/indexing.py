@@ -25,6 +25,7 @@ def slice_axis(x: Tensor, axis: int, start: Dim, end: Dim, step: int = 1) -> Ten
     is_of_table = x.is_constant and isinstance(end, Size) and step == 1
     if is_of_table and all(at_least_zero(size) == size for size in (start, end - start)):
         # A table of positions must be long enough, so that the result's size is known.
+        x.build.graph.require(end, x.shape[axis], at_most=True)
         indices = x.build.iota(end - start)
         return gather(x, axis, indices if start == 0 else indices + x.build.from_sizes([start]))
     return x.op("slice", sizes=[start, end], axis=axis, step=step)
@@ -32,9 +33,8 @@ def slice_axis(x: Tensor, axis: int, start: Dim, end: Dim, step: int = 1) -> Ten
 
 def split(x: Tensor, axis: int, lengths: Sequence[Dim]) -> list[Tensor]:
     edges = list(accumulate(lengths, initial=0))
-    numbers = [it for it in lengths if isinstance(it, int)]
-    excess = edges[-1] - x.shape[axis]
-    if min(numbers, default=0) < 0 or (isinstance(excess, int) and excess):
+    require = x.build.graph.require
+    if not require(x.shape[axis], edges[-1]) or not all(require(0, it, True) for it in lengths):
         raise ValueError(f"cannot split a size of {x.shape[axis]} into {lengths}")
     return [slice_axis(x, axis, start, end) for start, end in pairwise(edges)]
 

@@ -65,6 +65,35 @@ def test_moves(rng, shape, dtype, op_type, constants, attributes):
     assert_moves_like_onnxruntime(model, {"x": values(rng, dtype, *IMAGES)})
 
 
+@pytest.mark.parametrize("target", ["reference", "cpu"])
+def test_a_split_takes_all_of_a_free_axis(rng, target):
+    graph = Graph()
+    model = graph.model(*split(graph, graph.input("x", ["N", "T"]), 2, axis=1))
+    assert_moves_like_onnxruntime(model, {"x": floats(rng, 3, 6)})
+    session = qkit.Session(model, target)
+    assert [part.shape for part in session.run(None, {"x": floats(rng, 3, 4)})] == [(3, 2)] * 2
+    with pytest.raises(qkit.Error, match=r"Split.* of 4, but got 5; the inputs have N = 3, T = 5"):
+        session.run(None, {"x": floats(rng, 3, 5)})
+
+
+def test_a_table_of_positions_must_be_long_enough(rng):
+    graph = Graph()
+    x = graph.input("x", ["T", 2])
+    length = graph.op("Shape", x, end=1)
+    model = graph.model(graph.op("Add", x, graph.op("Slice", floats(rng, 8, 2), [0], length)))
+    assert_like_onnxruntime(model, {"x": floats(rng, 8, 2)})
+    with pytest.raises(qkit.Error, match="at most 8, but got 9; the inputs have T = 9"):
+        run(model, {"x": floats(rng, 9, 2)})
+
+
+def test_the_data_of_gather_elements_does_not_broadcast(rng):
+    graph = Graph()
+    x, indices = graph.input("x", ["N", 4]), graph.input("indices", ["M", 2], np.int64)
+    model = graph.model(graph.op("GatherElements", x, indices, axis=1))
+    with pytest.raises(qkit.Error, match="at most 1, but got 3"):
+        run(model, {"x": floats(rng, 1, 4), "indices": np.ones((3, 2), np.int64)})
+
+
 def test_an_empty_slice_drops_out_of_a_concat(rng):
     graph = Graph()
     x = graph.input("x", [2, 3])

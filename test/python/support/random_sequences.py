@@ -183,8 +183,12 @@ class RandomSequenceNetwork:
         return x.of(self.op("Div", sums, self.op("Unsqueeze", counts, [1])))
 
     def place(self, x):
-        places = self.op("Min", self.positions(x), np.int64(LONGEST - 1))
-        rows = self.op("Gather", floats(self.rng, LONGEST, x.width) / 2, places)
+        table = floats(self.rng, LONGEST, x.width) / 2
+        if x.clock == "x":
+            rows = self.op("Slice", table, [0], self.size(x, 1))
+        else:
+            places = self.op("Min", self.positions(x), np.int64(LONGEST - 1))
+            rows = self.op("Gather", table, places)
         return x.of(self.op("Add", x.name, rows))
 
     def hide(self, _):

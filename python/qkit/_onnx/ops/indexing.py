@@ -21,6 +21,8 @@ def gather_elements(attributes: Attributes, x: Tensor, indices: Tensor) -> Tenso
     if indices.ndim != x.ndim:
         raise ValueError(f"its indices must have rank {x.ndim}, but have rank {indices.ndim}")
     for other, size in enumerate(indices.shape):
+        if other != axis and not x.build.graph.require(size, x.shape[other], at_most=True):
+            raise ValueError(f"indices of shape {list(indices.shape)} exceed {list(x.shape)}")
         x = x if other == axis else indexing.slice_axis(x, other, 0, size)
     return x.op("gather", indices.indices(), axis=axis)
 
