@@ -22,8 +22,10 @@ static std::string describeElements(Value tensor) {
 std::string qkit::describePrecision(Operation *op) {
   if (auto table = dyn_cast<TableOp>(op); table && table.getBitsAttr())
     return "int" + std::to_string(table.getBitsAttr().getInt());
-  std::string input = describeElements(
-      getDataOperands(op).empty() ? op->getResult(0) : op->getOperand(0));
+  // The first operand of a select is only its condition.
+  bool goesByResult = getDataOperands(op).empty() || isa<SelectOp>(op);
+  std::string input =
+      describeElements(goesByResult ? op->getResult(0) : op->getOperand(0));
   std::string weights =
       isa<ContractionOp>(op) ? describeElements(op->getOperand(1)) : input;
   return input == weights ? input : input + "/" + weights;

@@ -38,6 +38,9 @@ static llvm::Error attachStatistics(FuncOp function,
           "the statistics are of another model: other weights computed "
           "tensor '{0}'; calibrate again",
           key);
+    // A tensor that was always empty has no range, and so cannot be rounded.
+    if (observed.values.empty())
+      continue;
     setRange(tensor, kObservedAttr, observed.range);
     attachDistribution(tensor, observed);
     if (!observed.channels.empty() && getShape(tensor).size() > 1 &&

@@ -230,7 +230,7 @@ LogicalResult Quantize::roundTensor(Value tensor, const RoundingPlan &plan) {
   if (!range)
     return emitError(loc, "tensor '")
            << getTensorName(tensor)
-           << "' has no range; the statistics must come from this model";
+           << "' has no range; some calibration sample must give it values";
   ElementKind kind = powerOfTwo ? ElementKind::I8 : ElementKind::U8;
   if (getBits(tensor, kBitsAttr) == 16)
     kind = ElementKind::I16;

@@ -16,13 +16,17 @@ def arithmetic(tensors: Tensors, node: GraphNode) -> Value:
 
     kind, (first, *others) = node.attributes["kind"], tensors.sizes(node)
     result = tensors.vector(node, "first", [first])
-    for other in others:
+    for other, source in zip(others, tensors.size_operands(node)[1:], strict=True):
         if kind == "broadcast":
             result = op("Where", op("Equal", result, 1), other, result)
         elif kind == "div":
             # A runtime may trap on a divisor of 0, and its Div rounds towards zero.
-            is_safe = isinstance(other, int) and other != 0
-            divisor = other if is_safe else op("Where", op("Equal", other, 0), 1, other)
+            if isinstance(other, int):
+                divisor: Size = other or 1
+            elif _may_be_negative(tensors, source):
+                divisor = op("Where", op("Equal", other, 0), 1, other)
+            else:
+                divisor = op("Max", other, 1)
             if _may_be_negative(tensors, node):
                 result = op("Sub", result, op("Mod", result, divisor))
             result = op("Div", result, divisor)
@@ -31,17 +35,17 @@ def arithmetic(tensors: Tensors, node: GraphNode) -> Value:
     return Value(result, (0,))
 
 
-def _may_be_negative(tensors: Tensors, node: GraphNode) -> bool:
+def _may_be_negative(tensors: Tensors, size: GraphNode | int) -> bool:
     """Tells whether a negative number enters into a size."""
-    pending, seen = [node], set()
+    pending, seen = [size], set()
     while pending:
-        for operand in tensors.size_operands(pending.pop()):
-            if isinstance(operand, int):
-                if operand < 0:
-                    return True
-            elif operand not in seen:
-                seen.add(operand)
-                pending.append(operand)
+        operand = pending.pop()
+        if isinstance(operand, int):
+            if operand < 0:
+                return True
+        elif operand not in seen:
+            seen.add(operand)
+            pending += tensors.size_operands(operand)
     return False
 
 

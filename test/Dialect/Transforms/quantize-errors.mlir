@@ -1,6 +1,6 @@
 // RUN: qkit-opt %s --qkit-quantize --split-input-file --verify-diagnostics
 
-// expected-error @below {{tensor 'image' has no range; the statistics must come from this model}}
+// expected-error @below {{tensor 'image' has no range; some calibration sample must give it values}}
 func.func @no_range(%x: tensor<1x1xf32> {qkit.name = "image"}) -> tensor<1x1xf32> {
   %w = qkit.constant dense<1.0> : tensor<1x1xf32>
   %b = qkit.constant dense<0.0> : tensor<1xf32>

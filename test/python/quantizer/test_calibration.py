@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import qkit
-from support.checks import run_onnxruntime, saved_bytes
+from support.checks import run, run_onnxruntime, saved_bytes, sqnr
 from support.graphs import Graph, classifier, floats, single_op
 
 
@@ -20,6 +20,27 @@ def model(rng):
 @pytest.fixture
 def samples(rng):
     return floats(rng, 9, 3, 8, 8)
+
+
+@pytest.mark.parametrize("is_projected", [False, True])
+def test_a_past_that_is_empty_in_every_sample(rng, is_projected):
+    graph = Graph()
+
+    def dense(x):
+        return graph.op("MatMul", x, floats(rng, 16, 16) / 4)
+
+    x, past = graph.input("x", ["N", "T", 16]), graph.input("past", ["N", "P", 16])
+    present = graph.op("Concat", dense(past) if is_projected else past, dense(x), axis=1)
+    model = graph.model(dense(present), present)
+    prompts = [{"x": floats(rng, 2, 9, 16), "past": floats(rng, 2, 0, 16)} for _ in range(12)]
+    if is_projected:
+        with pytest.raises(qkit.Error, match="'past' has no range; some calibration sample must"):
+            qkit.quantize(model, prompts)
+        return
+    small = qkit.quantize(model, prompts)
+    feeds = {"x": floats(rng, 2, 3, 16), "past": floats(rng, 2, 5, 16)}
+    assert small.int8_share == 1
+    assert sqnr(run(small, feeds)[0], run_onnxruntime(model, feeds)[0]) > 25
 
 
 def test_ranges_are_those_of_the_source_tensors(rng, samples):
