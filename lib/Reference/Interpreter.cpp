@@ -291,7 +291,8 @@ FailureOr<SmallVector<Tensor>> qkit::interpret(FuncOp function,
     if (auto constant = dyn_cast<ConstantOp>(op))
       result = SmallVector<Tensor, 1>{constant.getTensor()};
     else if (auto graphOp = dyn_cast<GraphOp>(op))
-      result = evaluate(graphOp, llvm::map_to_vector<4>(getDataOperands(&op), use));
+      result =
+          evaluate(graphOp, llvm::map_to_vector<4>(getDataOperands(&op), use));
     else
       op.emitOpError("is not part of a model's graph");
     if (failed(result))
