@@ -202,6 +202,8 @@ Session::getProgram(ArrayRef<Tensor> inputs) {
       Program::load(model, *image, weights);
   if (!program)
     return program.takeError();
+  // Weights that the session had already are in the image a second time.
+  *image = {};
   releaseFreedMemory();
   // Each program has its own code and workspaces.
   constexpr size_t kMostPrograms = 8;
