@@ -203,7 +203,7 @@ Session::getProgram(ArrayRef<Tensor> inputs) {
   if (!program)
     return program.takeError();
   // Weights that the session had already are in the image a second time.
-  *image = {};
+  image->weights = Tensor(ElementKind::U8, 0);
   releaseFreedMemory();
   // Each program has its own code and workspaces.
   constexpr size_t kMostPrograms = 8;
