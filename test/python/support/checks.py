@@ -53,9 +53,9 @@ def assert_same(actual, expected, context=""):
     assert actual.tobytes() == expected.tobytes(), f"a zero or a NaN has other bits: {context}"
 
 
-def assert_close(actual, expected):
+def assert_close(actual, expected, share=1e-4):
     """Checks that floats agree with those of another runtime, which sums in another order."""
-    tolerance = 1e-4 * max(1, np.ptp(expected))
+    tolerance = share * max(1, np.ptp(expected))
     np.testing.assert_allclose(actual, expected, rtol=0, atol=tolerance, strict=True)
 
 
