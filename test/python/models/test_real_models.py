@@ -104,7 +104,8 @@ def assert_imports_and_quantizes(proto, samples, least_sqnr):
     feeds = feed(model, unseen[:1])
     assert_close(run_everywhere(model, feeds)[0], run_onnxruntime(proto, feeds)[0])
 
-    quantized = qkit.quantize(model, calibration)
+    # Promotion would hide a layer that cannot be int8.
+    quantized = qkit.quantize(model, calibration, promote=False)
     assert quantized.int8_share >= 0.95
     run_everywhere(quantized, feeds)
     assert sqnr(run_singly(quantized, unseen), run_singly(model, unseen)) > least_sqnr
@@ -233,5 +234,5 @@ def test_an_unsupported_model_gets_one_message(data_folder):
         qkit.load(path)
     assert str(caught.value).splitlines() == [
         f"{path}: qkit does not support these parts of the model:",
-        f"  GRU: {first!r}, {second!r}",
+        f"  GRU: {first!r}, {second!r} (2 in all)",
     ]
