@@ -54,7 +54,7 @@ def test_an_encoder_takes_any_batch_and_length(rng):
     for shape, runner in [((3, 5), run_everywhere), ((1, 9), run)]:
         feeds = {"words": rng.integers(0, 9, shape), "mask": rng.integers(-3, 1, shape)}
         assert_close(runner(model, feeds)[0], run_onnxruntime(proto, feeds)[0])
-    with pytest.raises(qkit.Error, match=r"index.* 9"):
+    with pytest.raises(qkit.Error, match="at most 9, but got 10"):
         run(model, dict.fromkeys(feeds, np.zeros((1, 10), np.int64)), "reference")
 
 
