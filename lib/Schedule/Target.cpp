@@ -71,10 +71,9 @@ static constexpr Target kAmx = [] {
   return target;
 }();
 
-/// `cpu` is the first that the host supports. The instructions of those after
-/// `generic` have never been executed, and so must be asked for by name.
+/// `cpu` is the first that the host supports.
 static constexpr std::array kTargets = {
-    kAvx512Vnni, kAvx512, kAvx2,
+    kAmx, kAvx512Vnni, kAvxVnni, kAvx512, kAvx2,
     Target{.name = "neon-i8mm",
            .instructions = InstructionSet::NeonI8mm,
            .features = "+neon,+dotprod,+i8mm",
@@ -95,7 +94,6 @@ static constexpr std::array kTargets = {
            .features = "",
            .lanes = 4,
            .registers = 16},
-    kAvxVnni, kAmx,
     // A thread's widest access has 16 bytes. The first has `cp.async`, and the
     // driver compiles its PTX for any later chip.
     Target{.name = "cuda",

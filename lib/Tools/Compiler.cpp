@@ -116,6 +116,9 @@ chooseTargets(const Options &options, Kind kind) {
     if (kind == Kind::Ptx && !target->isGpu())
       return makeError("PTX needs --target=cuda, but got '{0}'", name);
     targets.push_back(&*target);
+    // Even on this host, Linux may refuse a process the matrix registers.
+    if (name == "cpu" && target->hasTiles)
+      targets.push_back(&llvm::cantFail(lookUpTarget("avx512-vnni")));
   }
   return targets;
 }

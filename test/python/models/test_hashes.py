@@ -11,17 +11,16 @@ import numpy as np
 import pytest
 
 import qkit
-from support import gpus, networks
+from support import gpus, hosts, networks
 from support.checks import PLAIN, run
 from support.graphs import floats
-from support.plans import RUN_NATIVELY
 
 HASHES = {"mobilenet_v2": "d360f7c180494a74", "resnet50": "5a5e709d7cf8831c"}
 
 
 @pytest.mark.parametrize("name", HASHES)
 def test_the_logits_of_a_network(name):
-    targets = set(RUN_NATIVELY or ["cpu"])
+    targets = set(hosts.NATIVE or ["cpu"])
     if os.environ.get("QKIT_LARGE"):
         targets.add("reference")
     if not gpus.is_emulator(os.environ[gpus.VARIABLE]):

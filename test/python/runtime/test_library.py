@@ -82,7 +82,9 @@ def test_several_inputs_and_outputs(rng, tmp_path):
 @needs("qemu-x86_64")
 def test_a_library_picks_the_best_target_for_each_cpu(model, feeds, tmp_path, monkeypatch):
     monkeypatch.delenv("QKIT_CPU_TARGET", raising=False)
-    program = Program(model, tmp_path / "model.o", "--target=avx2,avx512-vnni,generic,avx512")
+    program = Program(
+        model, tmp_path / "model.o", "--target=avx2,avx512-vnni,amx,generic,avx-vnni,avx512"
+    )
     expected = run(model, feeds)
     picked = {
         "qemu64": "generic",

@@ -1,5 +1,8 @@
 """A target runs if the system says that the CPU has its instructions, and is otherwise refused."""
 
+import multiprocessing
+import sys
+
 import numpy as np
 import pytest
 
@@ -23,13 +26,7 @@ def test_a_target_runs_or_is_refused(rng, load_mlir, target):
     text, feeds = mixed_network(rng)
     model = load_mlir(text)
     if target in hosts.NATIVE:
-        try:
-            [actual] = run(model, feeds, target)
-        except qkit.Error as error:
-            if target == "amx" and "cannot run target" in str(error):
-                pytest.skip("the system does not let this process use the matrix registers")
-            raise
-        assert_same(actual, run(model, feeds, "reference")[0])
+        assert_same(run(model, feeds, target)[0], run(model, feeds, "reference")[0])
     else:
         with pytest.raises(qkit.Error, match=f"this CPU cannot run target '{target}'; use 'cpu'"):
             qkit.Session(model, target)
@@ -42,11 +39,38 @@ def test_any_host_runs_the_schedules_that_a_target_chooses(rng, write_mlir, targ
     assert "same bytes" in call("qkit-run", write_mlir(text), *flags)
 
 
-def test_cpu_is_the_best_target_that_has_run_on_hardware(rng, write_mlir, monkeypatch):
+def test_cpu_is_the_best_target_of_the_host(rng, write_mlir, monkeypatch):
     monkeypatch.delenv(hosts.VARIABLE)
-    ranked = ["avx512-vnni", "avx512", "avx2", "neon-i8mm", "neon-dot"]
-    best = next((target for target in ranked if target in hosts.NATIVE), "generic")
-    assert qkit.Session(write_mlir(mixed_network(rng)[0])).target == best
+    assert qkit.Session(write_mlir(mixed_network(rng)[0])).target == hosts.BEST
+
+
+SMALL_SIGNAL_STACK = """
+import ctypes, sys, qkit
+memory = ctypes.create_string_buffer(8192)
+stack = (ctypes.c_size_t * 3)(ctypes.addressof(memory), 0, len(memory))
+assert ctypes.CDLL(None).sigaltstack(stack, None) == 0
+print(qkit.Session(sys.argv[1]).target)
+"""
+
+
+@pytest.mark.skipif(hosts.BEST != "amx", reason="needs AMX")
+def test_cpu_does_without_amx_beside_a_small_signal_stack(rng, write_mlir, monkeypatch):
+    monkeypatch.delenv(hosts.VARIABLE)
+    path = write_mlir(mixed_network(rng)[0])
+    assert call(sys.executable, "-c", SMALL_SIGNAL_STACK, path) == "avx512-vnni\n"
+
+
+@pytest.mark.skipif(hosts.BEST != "amx", reason="needs AMX")
+def test_a_forked_child_may_use_amx(rng, load_mlir):
+    text, feeds = mixed_network(rng)
+    session = qkit.Session(load_mlir(text), "amx", threads=1)
+    expected = session.run(None, feeds)[0].tobytes()
+    child = multiprocessing.get_context("fork").Process(
+        target=lambda: sys.exit(session.run(None, feeds)[0].tobytes() != expected)
+    )
+    child.start()
+    child.join()
+    assert child.exitcode == 0
 
 
 def test_the_environment_may_say_what_cpu_is(rng, load_mlir, monkeypatch):

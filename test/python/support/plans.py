@@ -14,8 +14,6 @@ from support.checks import assert_same, run
 
 # A host that lacks these runs their schedules with its baseline instructions.
 PORTABLE = ("avx512", "avx-vnni", "avx512-vnni", "amx", "neon-dot", "neon-i8mm")
-# Instructions that have never run on hardware do so only if they are asked for.
-RUN_NATIVELY = {"avx512", "avx512-vnni", hosts.CPU}.intersection(hosts.NATIVE)
 
 
 class Kernel(NamedTuple):
@@ -54,7 +52,7 @@ def plan(path, target="avx2"):
 def run_file(path, feeds, target, threads=1):
     """The feeds are in the order of the inputs."""
     model = qkit.load(path)
-    if target not in PORTABLE or target in RUN_NATIVELY:
+    if target not in PORTABLE or target in hosts.NATIVE:
         return run(model, feeds, target, threads)
     inputs = [path.with_name(f"{name}.npy") for name in feeds]
     # The tool reads and writes the types that store the ports.
