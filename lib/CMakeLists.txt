@@ -196,8 +196,6 @@ add_qkit_library(QkitConversion MLIR
   Conversion/QkitToCPU/QkitToCPU.cpp
   Conversion/QkitToCPU/SplitWords.cpp
   Conversion/QkitToCPU/StripWalk.cpp
-  Conversion/QkitToGPU/CopyByEngine.cpp
-  Conversion/QkitToGPU/CopyByThreads.cpp
   Conversion/QkitToGPU/EmitBagLocator.cpp
   Conversion/QkitToGPU/EmitProducts.cpp
   Conversion/QkitToGPU/EmitPtx.cpp
@@ -205,9 +203,12 @@ add_qkit_library(QkitConversion MLIR
   Conversion/QkitToGPU/EmitTensorCores.cpp
   Conversion/QkitToGPU/EmitTranspose.cpp
   Conversion/QkitToGPU/EmitWarpRows.cpp
+  Conversion/QkitToGPU/EngineCopier.cpp
   Conversion/QkitToGPU/GpuFunction.cpp
   Conversion/QkitToGPU/GpuKernel.cpp
   Conversion/QkitToGPU/InferAlignment.cpp
+  Conversion/QkitToGPU/LoadByProducer.cpp
+  Conversion/QkitToGPU/LoadInLockstep.cpp
   Conversion/QkitToGPU/LowerGpuOps.cpp
   Conversion/QkitToGPU/LowerLaunches.cpp
   Conversion/QkitToGPU/MatrixTile.cpp
@@ -215,6 +216,7 @@ add_qkit_library(QkitConversion MLIR
   Conversion/QkitToGPU/QkitToGPU.cpp
   Conversion/QkitToGPU/RowChain.cpp
   Conversion/QkitToGPU/StageLoader.cpp
+  Conversion/QkitToGPU/ThreadCopier.cpp
   Conversion/QkitToGPU/TileResults.cpp
   Conversion/QkitToGPU/WarpProduct.cpp
   Conversion/QkitToGPU/WarpRow.cpp

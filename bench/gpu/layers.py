@@ -87,14 +87,15 @@ def candidates(layer: Layer) -> Iterator[Schedule]:
     """Yields the schedules that are worth a trial."""
     is_small = layer.pixels * layer.outputs < 1 << 21
     if is_small:
-        warps = [(16, 4, 1, 1), (16, 4, 2, 1), (16, 4, 2, 2), (32, 4, 2, 2)]
-        groups = [(64, 4, 1, 1), (64, 4, 1, 2), (64, 8, 1, 1), (64, 8, 2, 1)]
-        rings = [(3, 64), (3, 128), (6, 128), (12, 128)]
+        warps = [(16, 4, 2, 1), (16, 4, 2, 2)]
+        groups = [(64, 4, 1, 1), (64, 8, 1, 1), (64, 8, 2, 1)]
+        rings = [(3, 64), (4, 128), (9, 64), (8, 128), (16, 128)]
     else:
-        warps = [(64, 4, 2, 2)]
-        groups = [(64, 8, 1, 1), (64, 16, 1, 1), (128, 8, 1, 1), (64, 8, 2, 1), (64, 16, 2, 1)]
-        groups += [(128, 8, 2, 1), (64, 32, 2, 1), (128, 16, 2, 1), (64, 16, 2, 2)]
-        rings = [(3, 64), (6, 64), (3, 128), (4, 128)]
+        warps = []
+        groups = [(64, 8, 1, 1), (64, 16, 1, 1), (128, 8, 1, 1), (64, 8, 2, 1), (64, 16, 2, 2)]
+        groups += [(128, 8, 2, 1), (64, 24, 2, 1), (64, 32, 2, 1), (128, 16, 1, 1), (64, 16, 4, 1)]
+        groups += [(128, 16, 2, 1)]
+        rings = [(4, 64), (3, 128), (4, 128), (6, 128)] if layer.inputs > 64 else [(3, 64), (5, 64)]
     tiles = [("mma", *tile) for tile in warps] + [("wgmma", *tile) for tile in groups]
     for tile, splits, ring in itertools.product(tiles, [1, 4] if is_small else [1], rings):
         schedule = Schedule(*tile, splits, *ring)
@@ -104,10 +105,10 @@ def candidates(layer: Layer) -> Iterator[Schedule]:
         if (
             channels <= max(layer.outputs, 32)
             and ring_bytes <= (224 if schedule.algorithm == "wgmma" else 96) << 10
-            and schedule.stage_bytes <= max(layer.depth, 64)
+            and (schedule.vectors != 24 or layer.outputs % channels == 0)
+            and (not is_small or schedule.stage_bytes == min(max(layer.inputs, 64), 128))
             and (splits == 1 or layer.depth >= 1024)
-            and (not is_small or schedule.slots <= max(3, 2 * stages))
-            and (not is_small or schedule.slots > 3 or stages <= 9)
+            and (not is_small or schedule.slots <= max(4, 2 * stages))
         ):
             yield schedule
 

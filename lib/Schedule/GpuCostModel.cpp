@@ -16,12 +16,15 @@ using llvm::divideCeilSigned;
 static constexpr int64_t kMultiprocessors = 132;
 /// For one multiprocessor in one cycle.
 static constexpr double kWgmmaProducts = 4096, kMmaProducts = 2400,
-                        kCacheBytes = 44, kOutputs = 12;
-/// In cycles: to start a task, to pass a barrier, to wait for a copy, to finish
-/// one of a thread's sums, and to run one more kernel.
-static constexpr double kTaskLatency = 600, kStageLatency = 150,
-                        kCopyLatency = 800, kSumLatency = 16,
-                        kKernelLatency = 3000;
+                        kCacheBytes = 44, kOutputs = 18;
+/// In cycles: to start a task, to wait for a copy, to finish one of a thread's
+/// sums, and to run one more kernel.
+static constexpr double kTaskLatency = 600, kCopyLatency = 1200,
+                        kSumLatency = 10, kKernelLatency = 3000;
+/// What each stage costs a multiprocessor, and the least that it takes a block
+/// with a producer or in lockstep.
+static constexpr double kStageCycles = 20, kProducerLatency = 100,
+                        kLockstepLatency = 300;
 
 /// The longer of two times hides most of the shorter.
 static double overlap(double first, double second) {
@@ -41,16 +44,19 @@ double qkit::estimateGpuCycles(const Layer &layer, const Target &target,
   double outputs = layout.blockPixels * layout.blockChannels;
   double multiply = outputs * layout.rowBytes /
                     (layout.hasWarpgroups() ? kWgmmaProducts : kMmaProducts);
-  double stage = std::max(multiply, layout.getSlotBytes() / kCacheBytes);
+  double stage =
+      kStageCycles + overlap(multiply, layout.getSlotBytes() / kCacheBytes);
   double epilogue = outputs / kOutputs;
   double busy = overlap(layout.splitStages * stage, epilogue);
 
   double loneStage = std::max(
-      {stage, layout.lag > 0 ? kStageLatency : multiply + kStageLatency,
-       kCopyLatency / layout.ahead});
+      {stage,
+       layout.hasProducer ? kProducerLatency
+                          : kLockstepLatency + (layout.lag > 0 ? 0 : multiply),
+       kCopyLatency / (layout.hasProducer ? layout.slots - 1 : layout.ahead)});
   double lone = kTaskLatency + layout.splitStages * loneStage +
                 std::max(epilogue, kSumLatency * layout.countThreadSums());
-  int64_t resident = std::min(tasks, layout.countResidentBlocks(target));
+  int64_t resident = std::min(tasks, layout.planOccupancy(target).blocks);
   double cycles = tasks * overlap(busy, lone / resident);
   if (schedule.splits == 1)
     return cycles;
@@ -68,14 +74,15 @@ Schedule qkit::chooseTensorCoreTiles(const Layer &layer, const Target &target,
                          {64, 4, 2, 4}};
   const Tiles ofWarpgroups = {{64, 4, 1, 1},  {64, 8, 1, 1},  {64, 16, 1, 1},
                               {64, 8, 2, 1},  {128, 8, 1, 1}, {64, 16, 2, 1},
-                              {128, 8, 2, 1}, {64, 32, 2, 1}};
+                              {128, 8, 2, 1}, {64, 24, 2, 1}, {64, 32, 2, 1},
+                              {128, 16, 1, 1}};
   SmallVector<Schedule, 0> trials;
   for (Algorithm algorithm : algorithms)
     for (int64_t splits : {1, 2, 4, 8})
       for (auto [pixels, vectors, tiles, blocks] :
            algorithm == Algorithm::Wgmma ? ofWarpgroups : ofWarps)
         for (int64_t stageBytes : {64, 128})
-          for (int64_t slots : {3, 4, 6, 8})
+          for (int64_t slots : {3, 4, 6, 8, 12})
             trials.push_back({algorithm, pixels, vectors, 1, tiles, blocks,
                               splits, slots, stageBytes});
   llvm::erase_if(trials, [](const Schedule &trial) {

@@ -18,6 +18,17 @@ static int64_t countTileThreads(Algorithm algorithm) {
   return MmaLayout::kWarpThreads * (algorithm == Algorithm::Wgmma ? 4 : 1);
 }
 
+/// Returns whether the copy engine could gather a stage of pixels at once.
+static bool fitsTensorMap(const Layer &layer, const MmaLayout &layout) {
+  constexpr int64_t kMostRows = 256;
+  int64_t taps =
+      layer.window ? layer.window->rows.size * layer.window->columns.size : 1;
+  // A stage must lie within one tap.
+  int64_t unit = taps == 1 ? MmaLayout::kChunkBytes : layout.rowBytes;
+  return layer.groups == 1 && layer.getDepth() / taps % unit == 0 &&
+         layout.blockPixels <= kMostRows;
+}
+
 MmaLayout::MmaLayout(const Layer &layer, const Schedule &schedule)
     : ChannelBlocks(layer.getChannels(), layer.groups,
                     kMmaChannels * schedule.vectors * schedule.taskBlocks),
@@ -30,18 +41,56 @@ MmaLayout::MmaLayout(const Layer &layer, const Schedule &schedule)
       chunks(layer.getRuns() * runChunks),
       splitStages(divideCeilSigned(chunks, stageChunks * schedule.splits)),
       stages(splitStages * schedule.splits), slots(schedule.slots),
-      lag(hasWarpgroups() && slots > 3 ? 1 : 0), ahead(slots - 1 - lag) {}
+      lag(hasWarpgroups() && slots > 3 ? 1 : 0), ahead(slots - 1 - lag),
+      hasProducer(hasWarpgroups() && fitsTensorMap(layer, *this)) {}
 
-int64_t MmaLayout::countResidentBlocks(const Target &target) const {
-  constexpr int64_t kRegisters = 64 << 10, kReservedBytes = 1 << 10;
+/// Returns the registers that each of a multiprocessor's threads can have. Each
+/// of its four parts has a quarter of the warps, and hands them out in eights.
+static int64_t shareRegisters(int64_t threads) {
+  constexpr int64_t kOfLane = 512, kMostOfThread = 248;
+  int64_t warps = divideCeilSigned(threads, 4 * MmaLayout::kWarpThreads);
+  return std::min(kOfLane / warps / 8 * 8, kMostOfThread);
+}
+
+/// Returns the best use of the registers for so many blocks, if it has enough.
+static Occupancy shareMultiprocessor(const MmaLayout &layout, int64_t blocks) {
+  int64_t sums = layout.countThreadSums();
+  if (!layout.hasProducer) {
+    // Only `mma` has operands in registers, and all keep their windows.
+    int64_t registers = shareRegisters(blocks * layout.threads);
+    int64_t needed = sums * 5 / 4 + (layout.hasWarpgroups() ? 44 : 96) +
+                     layout.blockPixels * layout.stageChunks / layout.threads;
+    return {blocks, 0, registers, registers - needed};
+  }
+
+  // Besides the sums: what an epilogue needs, and what the assembler wants for
+  // a `wgmma` even before a trade.
+  constexpr int64_t kLeastOthers = 44, kBeforeTrade = 26;
+  int64_t group = layout.tileThreads;
+  int64_t plain =
+      shareRegisters(blocks * (layout.threads + MmaLayout::kWarpThreads));
+  int64_t before = shareRegisters(blocks * (layout.threads + group));
+  int64_t given = (before - Occupancy::kProducerRegisters) * group;
+  int64_t traded =
+      std::min<int64_t>(before + given / layout.threads / 8 * 8, 248);
+  // A block that trades holds all its registers, and so keeps the next kernel
+  // from starting early.
+  if (plain >= std::min(traded, 2 * sums + kLeastOthers) ||
+      before < layout.tileChannels / 2 + kBeforeTrade)
+    return {blocks, MmaLayout::kWarpThreads, plain,
+            plain - sums - kLeastOthers};
+  return {blocks, group, traded, traded - sums - kLeastOthers};
+}
+
+Occupancy MmaLayout::planOccupancy(const Target &target) const {
+  constexpr int64_t kReservedBytes = 1 << 10;
   int64_t sharedBytes = (target.isHopper ? 228 : 164) << 10;
-  // A residual takes a byte for each sum. Only `mma` has operands in registers.
-  int64_t registers = countThreadSums() * 5 / 4 +
-                      blockPixels * stageChunks / threads +
-                      (hasWarpgroups() ? 44 : 96);
-  return std::clamp<int64_t>(
-      kRegisters / (threads * registers), 1,
-      std::max<int64_t>(1, sharedBytes / (getSharedBytes() + kReservedBytes)));
+  for (int64_t blocks = sharedBytes / (getSharedBytes() + kReservedBytes);
+       blocks > 1; --blocks)
+    if (Occupancy each = shareMultiprocessor(*this, blocks);
+        each.spareRegisters >= 0)
+      return each;
+  return shareMultiprocessor(*this, 1);
 }
 
 static int64_t getRow(const MmaLayout &layout, int64_t stripChannels,
@@ -131,12 +180,13 @@ static llvm::Error checkTile(Algorithm algorithm, int64_t pixels,
                      pixels, vectors);
   }
   if (llvm::is_contained({64, 128}, pixels) &&
-      llvm::is_contained({4, 8, 16, 32}, vectors) &&
+      llvm::is_contained({4, 8, 16, 24, 32}, vectors) &&
       pixels * vectors <= 64 * 32)
     return llvm::Error::success();
-  return makeError("expects a warpgroup's tile of 64 pixels by 4, 8, 16 or 32 "
-                   "vectors, or of 128 by up to 16, but got {0} by {1}",
-                   pixels, vectors);
+  return makeError(
+      "expects a warpgroup's tile of 64 pixels by 4, 8, 16, 24 or 32 "
+      "vectors, or of 128 by up to 16, but got {0} by {1}",
+      pixels, vectors);
 }
 
 llvm::Error qkit::checkTensorCoreTiles(const Schedule &schedule) {

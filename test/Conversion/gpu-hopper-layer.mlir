@@ -8,27 +8,43 @@
 !u8 = !quant.uniform<u8:f32, 0.5:3>
 !s8 = !quant.uniform<i8:f32, 0.25>
 
-// The first weights are on their way before the kernel waits for the one before it.
 // CHECK-LABEL: gpu.func @conv_1(
 // CHECK: nvvm.mbarrier.init
-// CHECK: nvvm.cp.async.bulk.shared.cluster.global
-// CHECK: nvvm.griddepcontrol wait
 
-// The copy engine gathers the pixels, if each stage lies within one tap. What threads copy needs a
-// fence before `wgmma` may read it.
+// If each stage lies within one tap, the copy engine gathers the pixels. The consumers wait only
+// for their slot, and release the one before while they multiply.
+// ENGINE: gpu.barrier
+// ENGINE-NOT: gpu.barrier
+// ENGINE: nvvm.griddepcontrol wait
+// ENGINE: nvvm.mbarrier.try_wait.parity
+// ENGINE-COUNT-4: nvvm.wgmma.mma_async
+// ENGINE-NEXT: nvvm.wgmma.commit.group
+// ENGINE-NEXT: nvvm.wgmma.wait.group.sync.aligned 1
+// ENGINE: nvvm.mbarrier.arrive %
+// ENGINE: nvvm.wgmma.wait.group.sync.aligned 0
+// ENGINE: nvvm.mbarrier.arrive %
+// ENGINE: llvm.store {{.*}} : vector<16xi8>
+
+// The first weights are on their way before the producer waits for the kernel before it.
+// ENGINE: nvvm.elect.sync
+// ENGINE: nvvm.cp.async.bulk.shared.cluster.global
+// ENGINE: nvvm.griddepcontrol wait
+// ENGINE: nvvm.mbarrier.try_wait.parity
 // ENGINE: nvvm.cp.async.bulk.tensor.shared.cluster.global {{.*}} im2col
+
+// Otherwise all threads copy. What they copy needs a fence before `wgmma` may read it.
+// THREADS: nvvm.cp.async.bulk.shared.cluster.global
+// THREADS: nvvm.griddepcontrol wait
 // THREADS: nvvm.cp.async.shared.global
 // THREADS: nvvm.fence.proxy
-
-// With four slots, one stage is still being multiplied when the next starts.
-// CHECK: nvvm.mbarrier.try_wait.parity
-// CHECK-NEXT: gpu.barrier
-// CHECK-COUNT-4: nvvm.wgmma.mma_async
-// CHECK-NEXT: nvvm.wgmma.commit.group
-// CHECK: nvvm.wgmma.wait.group.sync.aligned 1
-// CHECK: scf.yield
-// CHECK: nvvm.wgmma.wait.group.sync.aligned 0
-// CHECK: llvm.store {{.*}} : vector<16xi8>
+// THREADS: nvvm.mbarrier.try_wait.parity
+// THREADS-NEXT: gpu.barrier
+// THREADS-COUNT-4: nvvm.wgmma.mma_async
+// THREADS-NEXT: nvvm.wgmma.commit.group
+// THREADS: nvvm.wgmma.wait.group.sync.aligned 1
+// THREADS: scf.yield
+// THREADS: nvvm.wgmma.wait.group.sync.aligned 0
+// THREADS: llvm.store {{.*}} : vector<16xi8>
 
 // ENGINE: gpu.launch_func @kernels::@conv_1 {{.*}} {launch_flags = 7 : i32}
 // THREADS: gpu.launch_func @kernels::@conv_1 {{.*}} {launch_flags = 3 : i32}

@@ -105,9 +105,24 @@ static Action decodeVote(Statement &statement) {
   };
 }
 
+/// The manual leaves the choice open, so this takes the least likely lane.
+static Action decodeElection(Statement &statement) {
+  statement.requireTarget(90, 80);
+  std::array<Register, 2> results = statement.takeResultPair();
+  Register members = peekMembers(statement);
+  return [=](Warp &warp, LaneMask lanes) {
+    warp.forEachLane(lanes, [&](unsigned lane) {
+      unsigned leader = std::bit_width(lanes & warp[members][lane]) - 1;
+      warp[results[0]][lane] = leader;
+      warp[results[1]][lane] = lane == leader;
+    });
+  };
+}
+
 Action emulator::decodeExchange(Statement &statement) {
   auto *decoder = statement.is("shfl")    ? decodeShuffle
                   : statement.is("redux") ? decodeReduction
+                  : statement.is("elect") ? decodeElection
                   : statement.is("vote")  ? decodeVote
                                           : nullptr;
   if (!decoder)

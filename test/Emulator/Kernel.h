@@ -99,6 +99,8 @@ struct Kernel {
   unsigned line = 0;
   std::vector<Parameter> parameters;
   std::optional<Shape> maxBlock, requiredBlock;
+  /// What `.minnctapersm` asks for.
+  unsigned residentBlocks = 0;
   uint64_t parameterBytes = 0, localBytes = 0;
   /// Includes the padding that aligns dynamic shared memory.
   uint64_t staticSharedBytes = 0;

@@ -78,7 +78,9 @@ void KernelParser::parseLaunchBounds() {
       shape.z = lexer.takeIf(",") ? lexer.takeNumber() : 1;
       (directive == ".maxntid" ? kernel.maxBlock : kernel.requiredBlock) =
           shape;
-    } else if (directive == ".minnctapersm" || directive == ".maxnreg") {
+    } else if (directive == ".minnctapersm") {
+      kernel.residentBlocks = lexer.takeNumber();
+    } else if (directive == ".maxnreg") {
       lexer.takeNumber();
     } else {
       refuse("unknown directive ", directive);

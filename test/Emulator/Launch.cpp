@@ -128,6 +128,10 @@ static void checkEnd(const std::vector<Warp> &warps, const Block &block) {
         warps[warp.index / 4 * 4].products.getSignature())
       warp.fault({CUDA_ERROR_ILLEGAL_INSTRUCTION,
                   "the warps of a warpgroup did not all run the same wgmma"});
+  if (block.borrowedRegisters > 0)
+    warps.front().fault(
+        {CUDA_ERROR_LAUNCH_TIMEOUT,
+         "setmaxnreg waits for registers that no warp gives up"});
   try {
     block.mbarriers.checkCopiesAreOver();
   } catch (const Error &cause) {
@@ -158,6 +162,7 @@ void Launch::run(DeviceMemory &memory, Overlap overlap) const {
     state.ordering.reset(warps.size());
     state.shared.reset(sharedBytes, block.count());
     state.mbarriers.reset();
+    state.borrowedRegisters = 0;
     for (Warp &warp : warps)
       warp.restart();
     while (runToBarrier(warps, state.mbarriers))

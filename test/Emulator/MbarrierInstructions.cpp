@@ -192,7 +192,37 @@ static Action decodeTensorCopy(Statement &statement, const SharedAddress &to) {
   };
 }
 
+/// Returns the address and the size of the global memory that a bulk copy
+/// reads.
+static std::pair<Word, uint32_t>
+locateBulk(Warp &warp, unsigned lane, const Address &from, Register size) {
+  constexpr unsigned unit = SharedMemory::chunkSize;
+  uint32_t count = warp[size][lane];
+  if (count % unit)
+    fail(CUDA_ERROR_ILLEGAL_INSTRUCTION, "a bulk copy of ", count,
+         " bytes is not a multiple of ", unit);
+  Word source = from.compute(warp[from.base][lane]);
+  checkAlignment(source, unit);
+  return {source, count};
+}
+
+static Action decodeBulkPrefetch(Statement &statement) {
+  statement.requireTarget(90, 80);
+  for (std::string_view modifier : {"async", "L2", "global"})
+    statement.require(modifier);
+  Address from = statement.takeAddress();
+  Register size = statement.takeSource();
+  return [=](Warp &warp, LaneMask lanes) {
+    warp.forEachLane(lanes, [&](unsigned lane) {
+      auto [source, count] = locateBulk(warp, lane, from, size);
+      accessGlobal(warp, source, count, Access::Read);
+    });
+  };
+}
+
 static Action decodeBulkCopy(Statement &statement) {
+  if (statement.take("prefetch"))
+    return decodeBulkPrefetch(statement);
   bool namesBlock = statement.requireAny({"shared::cluster", "shared::cta"});
   statement.requireTarget(90, namesBlock ? 86 : 80);
   for (std::string_view modifier :
@@ -208,16 +238,10 @@ static Action decodeBulkCopy(Statement &statement) {
     statement.takeSource();
   return [=](Warp &warp, LaneMask lanes) {
     warp.forEachLane(lanes, [&](unsigned lane) {
-      constexpr unsigned unit = SharedMemory::chunkSize;
-      uint32_t count = warp[size][lane];
-      if (count % unit)
-        fail(CUDA_ERROR_ILLEGAL_INSTRUCTION, "a bulk copy of ", count,
-             " bytes is not a multiple of ", unit);
-      Word source = from.compute(warp[from.base][lane]);
-      checkAlignment(source, unit);
+      auto [source, count] = locateBulk(warp, lane, from, size);
       warp.block.mbarriers.copy(
           mbarrier.compute(warp, lane), warp.getThread(lane),
-          to.compute(warp, lane, unit),
+          to.compute(warp, lane, SharedMemory::chunkSize),
           accessGlobal(warp, source, count, Access::Read), count);
     });
   };

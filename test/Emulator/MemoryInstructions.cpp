@@ -224,8 +224,9 @@ Action emulator::decodeMemory(Statement &statement) {
   if (statement.is("fence") && statement.take("proxy"))
     return decodeProxyFence(statement);
   if (statement.is("prefetch")) {
-    statement.take("global");
-    statement.requireAny({"L1", "L2", "L2::evict_last", "L2::evict_normal"});
+    statement.takeAny({"global", "param"});
+    statement.requireAny(
+        {"L1", "L2", "L2::evict_last", "L2::evict_normal", "tensormap"});
     statement.takeAddress();
   } else if (statement.is("fence") && statement.take("mbarrier_init")) {
     statement.requireTarget(90, 80);

@@ -39,6 +39,8 @@ struct Block {
   SharedMemory shared{ordering};
   Mbarriers mbarriers{shared, ordering};
   Shape position;
+  /// What `setmaxnreg` has taken from the block's pool, less what it gave back.
+  int borrowedRegisters = 0;
 };
 
 class Warp {

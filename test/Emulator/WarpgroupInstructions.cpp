@@ -103,7 +103,34 @@ static Action decodeMultiply(Statement &statement) {
   };
 }
 
+/// A warp starts with all the registers that the kernel's directives allow.
+static Action decodeRegisterTrade(Statement &statement) {
+  statement.requireSpecificTarget(90);
+  statement.require("sync");
+  statement.require("aligned");
+  statement.require("u32");
+  bool increases = statement.requireAny({"dec", "inc"});
+  Word count = statement.takeLiteral();
+  if (count < 24 || count > 256 || count % 8 != 0)
+    refuse("a thread cannot have ", count, " registers");
+  return [=](Warp &warp, LaneMask) {
+    const Kernel &kernel = warp.block.kernel;
+    if (!kernel.maxBlock || !kernel.residentBlocks)
+      fail(CUDA_ERROR_ILLEGAL_INSTRUCTION,
+           "setmaxnreg needs .maxntid and .minnctapersm");
+    Word first =
+        (64 << 10) / (kernel.maxBlock->count() * kernel.residentBlocks) / 8 * 8;
+    if (increases ? count < first : count > first)
+      fail(CUDA_ERROR_ILLEGAL_INSTRUCTION,
+           "setmaxnreg goes the wrong way from ", first, " registers");
+    warp.products.sign(count);
+    warp.block.borrowedRegisters += static_cast<int>(count - first);
+  };
+}
+
 Action emulator::decodeWarpgroup(Statement &statement) {
+  if (statement.is("setmaxnreg"))
+    return decodeRegisterTrade(statement);
   if (!statement.is("wgmma"))
     return {};
   statement.requireSpecificTarget(90);

@@ -12,6 +12,20 @@
 
 namespace qkit {
 
+/// How the blocks of a kernel share a multiprocessor.
+struct Occupancy {
+  static constexpr int64_t kProducerRegisters = 24;
+
+  /// A producer is one warp, or a whole warpgroup that gives most of its
+  /// registers to the others.
+  bool tradesRegisters() const { return producerThreads > 32; }
+
+  int64_t blocks, producerThreads;
+  /// Those of a thread that multiplies, and how many of them it could do
+  /// without.
+  int64_t registers, spareRegisters;
+};
+
 /// A layer as an implicit matrix product, in the form that a thread block takes
 /// through its shared memory.
 ///
@@ -50,26 +64,31 @@ struct MmaLayout : ChannelBlocks {
   int64_t getSlotBytes() const {
     return (blockPixels + blockChannels) * rowBytes;
   }
-  /// The ring, and a barrier for each of its slots.
+  /// The ring, and two barriers for each of its slots.
   int64_t getSharedBytes() const {
-    return slots * (getSlotBytes() + kBarrierBytes);
+    return slots * (getSlotBytes() + 2 * kBarrierBytes);
   }
-  int64_t getPanelBytes() const { return stages * blockChannels * rowBytes; }
+  /// The weights of one stage, and of all.
+  int64_t getWeightBytes() const { return blockChannels * rowBytes; }
+  int64_t getPanelBytes() const { return stages * getWeightBytes(); }
   bool hasWarpgroups() const { return tileThreads > kWarpThreads; }
   int64_t countThreadSums() const {
     return blockPixels * blockChannels / threads;
   }
-  /// Estimates how many blocks a multiprocessor can hold without spills.
-  int64_t countResidentBlocks(const Target &target) const;
+  /// Fits as many blocks as should need no spills.
+  Occupancy planOccupancy(const Target &target) const;
 
   /// A tile is the work of a warp, or for `wgmma` of four.
   int64_t tileThreads, threads, tileChannels, blockPixels;
   int64_t rowBytes, stageChunks, runChunks, chunks;
   /// Those of one split, and those of all. Weights past the depth are 0.
   int64_t splitStages, stages;
-  /// The multiplies of `lag` stages may go on while the next stage starts, and
-  /// the copies of `ahead` stages are on their way.
+  /// Without a producer, the multiplies of `lag` stages may go on while the
+  /// next stage starts, and the copies of `ahead` stages are on their way.
   int64_t slots, lag, ahead;
+  /// Whether a block has a producer, which drives the copy engine. Some
+  /// layouts in memory rule that out too, and the emitter then clears this.
+  bool hasProducer;
 };
 
 /// Writes the weights into `packed`, which holds `blocks` panels of zeros.

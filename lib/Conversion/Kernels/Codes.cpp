@@ -67,6 +67,8 @@ Rescaler::Rescaler(KernelContext &context, Value input, Value result)
   QuantParams params = getQuantParams(input);
   float factor = getRatio(params.scale, result);
   bound = (static_cast<double>(params.max) - params.min) * factor;
+  fuses =
+      params.zeroPoint == 0 && factor > 0 && std::isfinite(factor * 0x1p23F);
   zeroPoint = context.addParameter(params.zeroPoint);
   ratio = context.addParameter(factor);
 }
@@ -116,6 +118,12 @@ Value Rescaler::operator()(Value codes) const {
   Value ratios = b->splatLike(ratio, codes);
   // A GPU does integer arithmetic at half the rate of float's.
   if (isOnGpu && fillsWordsWithBytes(kind, codes)) {
+    if (fuses) {
+      Value excess =
+          b->emit<arith::MulFOp>(ratio, b->constant(ratio.getType(), -0x1p23));
+      return b->emit<math::FmaOp>(spreadIntoFloats(*b, codes), ratios,
+                                  b->splatLike(excess, codes));
+    }
     Value zero = b->emit<arith::SIToFPOp>(
         b->getF32Type(), (b->index(zeroPoint) + (1 << 23)).value);
     Value steps = b->emit<arith::SubFOp>(spreadIntoFloats(*b, codes),
@@ -130,7 +138,8 @@ Value Rescaler::operator()(Value codes) const {
 
 Rounder::Rounder(KernelContext &context, Value result, double bound)
     : b(&context.b), kind(getElementKind(result)),
-      isOnGpu(context.target.isGpu()), needsGuards(!(bound < kLargestRounded)) {
+      isOnGpu(context.target.isGpu()), isOnHopper(context.target.isHopper),
+      needsGuards(!(bound < kLargestRounded)) {
   if (kind == ElementKind::F32)
     return;
   params = getQuantParams(result);
@@ -139,9 +148,38 @@ Rounder::Rounder(KernelContext &context, Value result, double bound)
                                   params.zeroPoint);
 }
 
+/// Hopper rounds, clamps and packs two floats in one instruction, which turns
+/// NaN into 0.
+Value Rounder::convertToBytes(Value values) const {
+  Type floats = values.getType();
+  if (params.zeroPoint != 0) {
+    if (needsGuards)
+      values = b->selectIf(arith::CmpFPredicate::ORD, values, values, values,
+                           b->constant(floats, 0));
+    values = b->emit<arith::AddFOp>(values, b->constant(floats, kRoundingBias));
+    values = b->emit<arith::SubFOp>(
+        values,
+        b->reinterpret(b->splatLike(biasBits, values), b->getF32Type()));
+  }
+  Type i32 = b->getI32Type();
+  StringAttr round = b->getStringAttr("llvm.nvvm.f2i.rn");
+  Values codes;
+  for (int64_t lane = 0; lane < CodeBuilder::countLanes(values); ++lane)
+    codes.push_back(
+        LLVM::CallIntrinsicOp::create(*b, i32, round,
+                                      b->emit<vector::ExtractOp>(values, lane))
+            .getResult(0));
+  return saturateToBytes(
+      *b, b->emit<vector::FromElementsOp>(
+              CodeBuilder::getVectorType(std::ssize(codes), i32), codes));
+}
+
 Value Rounder::operator()(Value values) const {
   if (kind == ElementKind::F32)
     return values;
+  if (isOnHopper && fillsWordsWithBytes(kind, values) && params.min == 0 &&
+      params.max == UINT8_MAX)
+    return convertToBytes(values);
   Type floats = values.getType();
   auto keepIf = [&](arith::CmpFPredicate predicate, double limit) {
     Value limits = b->constant(floats, limit);

@@ -43,6 +43,8 @@ private:
   CodeBuilder *b;
   ElementKind kind;
   bool isOnGpu;
+  /// Whether one fused multiply-add can also take 2^23 off each code.
+  bool fuses;
   Value zeroPoint, ratio;
 };
 
@@ -56,11 +58,13 @@ public:
   Value operator()(Value values) const;
 
 private:
+  Value convertToBytes(Value values) const;
+
   CodeBuilder *b;
   ElementKind kind;
   QuantParams params = {};
   Value biasBits;
-  bool isOnGpu, needsGuards;
+  bool isOnGpu, isOnHopper, needsGuards;
 };
 
 } // namespace qkit::codegen

@@ -4,7 +4,7 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "StageLoader.h"
+#include "EngineCopier.h"
 #include "TileResults.h"
 
 using namespace mlir;
@@ -21,15 +21,8 @@ static Layer describeStoredLayer(GpuKernel &context, LayerOp op) {
   return stored == channels ? layer : padInputChannels(layer, channels, stored);
 }
 
-/// Emits the work of one thread block, which stays for many tasks:
-///
-///     start the copies of the first few stages
-///     for each task
-///       for each stage
-///         wait for it, and for all warps to be done with an earlier one
-///         start to multiply
-///         start the copies of a later stage, into that one's slot
-///       take the sums through the epilogue
+/// Emits the work of one thread block, which stays for many tasks. It takes
+/// each through its stages, and then its sums through the epilogue.
 ///
 /// With splits, a task takes only part of the depth, and leaves its sums for a
 /// second phase to add. Integer sums are the same in any order.
@@ -39,8 +32,14 @@ static TaskCounter emitProduct(GpuKernel &context, LayerOp op) {
   Layer layer = describeStoredLayer(context, op);
   Schedule schedule = context.kernel.getScheduleAttr().getValue();
   MmaLayout layout(layer, schedule);
+  std::optional<cuda::PixelMap> map =
+      describePixels(context, op, layer, layout);
+  layout.hasProducer = map.has_value();
   function.blockThreads = layout.threads;
-  function.residentBlocks = layout.countResidentBlocks(context.target);
+  Occupancy occupancy = layout.planOccupancy(context.target);
+  function.extraThreads = occupancy.producerThreads;
+  function.expectedBlocks = occupancy.blocks;
+  function.isPersistent = true;
 
   ProductTasks tasks(context, op, layout);
   std::unique_ptr<MatrixTile> tile =
@@ -54,57 +53,27 @@ static TaskCounter emitProduct(GpuKernel &context, LayerOp op) {
   Value masks;
   if (layer.isBinary())
     masks = context.addParameters(makeDepthMask(layer, layout));
-  StageLoader loader(context, op, layer, layout, tasks, weights,
-                     results.getResidual());
+  StageLoader::Product product = {context, op,    layer,
+                                  layout,  tasks, *tile,
+                                  weights, masks, results.getResidual()};
+  std::unique_ptr<StageLoader> loader =
+      map ? loadByProducer(product, *map) : loadInLockstep(product);
 
-  // The loops carry the loader's cursor, the ring's turn and then the sums.
-  Values state = loader.start();
-  size_t cursorSize = state.size();
-  Index zero = b.index(0).narrow();
-  state.push_back(zero.value);
-  if (context.ownsHalo())
-    context.fillHalo(tasks.getThreadCounter());
-
-  auto emitStage = [&](Index number, Index stage, ValueRange sofar) {
-    Index turn = b.index(sofar[cursorSize]);
-    Value slot = loader.await(turn);
-    Value mask = masks ? b.offset(masks, stage * layout.rowBytes) : Value();
-    Values next;
-    auto load = [&] {
-      next = loader.load({number, stage + layout.ahead, turn + layout.ahead},
-                         sofar.take_front(cursorSize));
-    };
-    // Only `wgmma` leaves the threads free meanwhile.
-    if (!layout.hasWarpgroups())
-      load();
-    Values sums = tile->multiply(slot, mask, sofar.drop_front(cursorSize + 1));
-    if (layout.hasWarpgroups())
-      load();
-    tile->await(layout.lag);
-    next.push_back(
-        b.select(turn.equals(2 * layout.slots - 1), 0, turn + 1).value);
-    next.append(sums);
-    return next;
-  };
   auto emitTask = [&](Index number, ValueRange before) {
     ProductTasks::Task task = tasks.get(number);
     Value firstSums = results.loadFirstSums(task);
     TileResults::Operands operands = results.loadOperands(task);
-    Values after(before);
-    after.append(tile->start(firstSums));
-    after = b.reduce(zero, layout.splitStages, 1, after,
-                     [&](Index stage, ValueRange sofar) {
-                       return emitStage(number, stage, sofar);
-                     });
-    results.emit(
-        task,
-        tile->finish(ArrayRef(after).drop_front(before.size()), firstSums),
-        operands);
-    after.resize(before.size());
-    return after;
+    Values state(before);
+    Values sums = loader->multiply(number, state, tile->start(firstSums));
+    results.emit(task, tile->finish(sums, firstSums), operands);
+    return state;
   };
-  b.reduce(function.block.narrow(), tasks.count, function.getBlocks().narrow(),
-           state, emitTask);
+  loader->run([&](ValueRange state) {
+    if (context.ownsHalo())
+      context.fillHalo(tasks.getThreadCounter());
+    b.reduce(function.block.narrow(), tasks.count,
+             function.getBlocks().narrow(), state, emitTask);
+  });
   return tasks.getThreadCounter();
 }
 

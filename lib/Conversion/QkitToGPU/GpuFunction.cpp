@@ -95,10 +95,10 @@ void GpuFunction::report(Value record, Fault::Kind kind, Index position,
 
 gpu::GPUFuncOp GpuFunction::finish() {
   gpu::ReturnOp::create(b);
-  op.setKnownBlockSize(
-      ArrayRef<int32_t>{static_cast<int32_t>(blockThreads), 1, 1});
-  if (int64_t blocks = std::max(residentBlocks, expectedBlocks))
+  op.setKnownBlockSize(ArrayRef<int32_t>{
+      static_cast<int32_t>(blockThreads + extraThreads), 1, 1});
+  if (expectedBlocks > 0)
     op->setAttr(NVVM::NVVMDialect::getMinctasmAttrName(),
-                b.getI32IntegerAttr(static_cast<int32_t>(blocks)));
+                b.getI32IntegerAttr(static_cast<int32_t>(expectedBlocks)));
   return op;
 }

@@ -31,7 +31,7 @@ public:
   void report(Value record, Fault::Kind kind, Index position, Index value,
               Index limit);
 
-  /// Lets the next kernel start, and waits for the one before to end. Before
+  /// Waits for the kernel before to end, and lets the next one start. Before
   /// this, a kernel may only read its parameters.
   void awaitPredecessor();
 
@@ -54,13 +54,15 @@ public:
   Index thread, block;
   /// Change this first, if at all.
   int64_t blockThreads = 128;
+  /// A block has this many more, which take no share of the work.
+  int64_t extraThreads = 0;
   int64_t sharedBytes = 0;
-  /// If set, the blocks loop over their tasks, and this many of them are to fit
-  /// a multiprocessor.
-  int64_t residentBlocks = 0;
-  /// The same number for other blocks. The assembler then spends the registers
-  /// that this leaves on starting loads early, where it would have saved them.
+  /// If set, this many blocks are to fit a multiprocessor. The assembler spends
+  /// the registers that this leaves on starting loads early, where it would
+  /// have saved them.
   int64_t expectedBlocks = 0;
+  /// Whether the blocks loop over their tasks.
+  bool isPersistent = false;
   /// Whether it has called `awaitPredecessor`.
   bool isDependent = false;
   /// What `addPixelMap` got, and the number of that argument.

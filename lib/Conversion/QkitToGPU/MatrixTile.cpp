@@ -6,6 +6,8 @@
 
 #include "MatrixTile.h"
 
+#include "mlir/Dialect/LLVMIR/NVVMDialect.h"
+
 using namespace mlir;
 using namespace qkit;
 using namespace qkit::codegen;
@@ -28,6 +30,15 @@ Value codegen::gatherPixel(CodeBuilder &b, ValueRange sums, int64_t pixel) {
   return b.emit<vector::FromElementsOp>(
       CodeBuilder::getVectorType(std::ssize(elements), b.getI32Type()),
       elements);
+}
+
+Index codegen::makeUniform(Index index) {
+  CodeBuilder &b = *index.builder;
+  Type i32 = b.getI32Type();
+  Value wholeWarp = b.constant(i32, -1), first = b.constant(i32, 0),
+        last = b.constant(i32, MmaLayout::kWarpThreads - 1);
+  return b.index(NVVM::ShflOp::create(b, i32, wholeWarp, index.value, first,
+                                      last, NVVM::ShflKind::idx, nullptr));
 }
 
 Type codegen::getWordsType(CodeBuilder &b, int64_t count) {

@@ -31,7 +31,8 @@ public:
   virtual Values multiply(Value slot, Value mask, ValueRange sums) const = 0;
   /// Waits until at most `pending` stages are still being multiplied.
   virtual void await(int64_t /*pending*/) const {}
-  /// Returns a vector for each of the thread's pixels.
+  /// Returns a vector for each of the thread's pixels, once no stage is
+  /// pending.
   virtual Values finish(ValueRange sums, Value firstSums) const = 0;
 
   /// Those pixels, and the tile's first channel, within the block's.
@@ -50,6 +51,9 @@ std::unique_ptr<MatrixTile> makeWarpgroupTile(const Schedule &schedule,
 /// among them.
 Values spreadFirstSums(CodeBuilder &b, Value firstSums);
 Value gatherPixel(CodeBuilder &b, ValueRange sums, int64_t pixel);
+
+/// Tells the assembler that all lanes of a warp have the same narrow `index`.
+Index makeUniform(Index index);
 
 /// NVVM's ops take and give several `i32`s as a structure.
 Type getWordsType(CodeBuilder &b, int64_t count);

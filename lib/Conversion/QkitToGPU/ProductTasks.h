@@ -35,6 +35,12 @@ public:
   Indices locate(Index pixel) const {
     return delinearize(pixel.min(pixels - 1), extents);
   }
+  /// The same, as if the first line went on through all pixels.
+  Indices locateInOneLine(Index pixel) const {
+    Indices at(extents.size(), pixel.builder->index(0));
+    at.back() = pixel.min(pixels - 1);
+    return at;
+  }
   /// Returns a counter of the threads that would take one task each.
   TaskCounter getThreadCounter() const;
 

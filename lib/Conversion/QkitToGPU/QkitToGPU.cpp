@@ -70,7 +70,8 @@ void GpuModelEmitter::emitLaunch(GpuFunction &function, int64_t step,
   Value one = b.index(1).value;
   gpu::KernelDim3 grid = {threads.divideUp(function.blockThreads).value, one,
                           one};
-  gpu::KernelDim3 block = {b.index(function.blockThreads).value, one, one};
+  gpu::KernelDim3 block = {
+      b.index(function.blockThreads + function.extraThreads).value, one, one};
   Values operands(words);
   if (function.pixelMap) {
     auto [map, base, outermost] = *function.pixelMap;
@@ -86,7 +87,7 @@ void GpuModelEmitter::emitLaunch(GpuFunction &function, int64_t step,
   auto launch = gpu::LaunchFuncOp::create(
       b, kernel, grid, block, b.constant(b.getI32Type(), function.sharedBytes),
       operands);
-  if (int32_t flags = (function.residentBlocks > 0 ? cuda::kPersistent : 0) |
+  if (int32_t flags = (function.isPersistent ? cuda::kPersistent : 0) |
                       (function.isDependent ? cuda::kDependent : 0) |
                       (function.pixelMap ? cuda::kHasPixelMap : 0))
     launch->setAttr(cuda::kLaunchFlagsAttr, b.getI32IntegerAttr(flags));

@@ -18,12 +18,36 @@ View codegen::getPartialSums(GpuKernel &context, Index split) {
           ElementKind::I32, getStrides(stored, 4)};
 }
 
+/// Returns whether the result, and all that the epilogue reads, have one stride
+/// from each pixel to the next.
+static bool hasEvenPixels(GpuKernel &context, LayerOp op) {
+  Sizes shape = context.getLoopShape(context.kernel);
+  auto isEven = [&](const View &view) {
+    return llvm::all_of(
+        llvm::seq<size_t>(1, shape.size() - 1), [&](size_t axis) {
+          return view.strides[axis - 1] == view.strides[axis] * shape[axis];
+        });
+  };
+  Values operands;
+  if (auto conv = dyn_cast<ConvOp>(*op); conv && conv.getResidual())
+    operands.push_back(conv.getResidual());
+  for (Operation *each : llvm::drop_begin(context.kernel.getChain()))
+    llvm::copy_if(each->getOperands(), std::back_inserter(operands),
+                  llvm::IsaPred<BlockArgument>);
+  // What a binary layer's padding adds depends on the row and the column.
+  return !isa<BinaryOp>(*op) && isEven(context.getResultView()) &&
+         llvm::all_of(operands, [&](Value operand) {
+           return isEven(context.getView(operand).broadcast(getShape(operand),
+                                                            shape.size()));
+         });
+}
+
 TileResults::TileResults(GpuKernel &context, LayerOp op, const Layer &layer,
                          const MmaLayout &layout, const ProductTasks &tasks,
                          const MatrixTile &tile)
     : context(context), b(context.b), layout(layout), tasks(tasks), tile(tile),
-      firstSums(
-          context.addParameters(packFirstSums(layer, layout).getBytes())) {
+      firstSums(context.addParameters(packFirstSums(layer, layout).getBytes())),
+      mergesPixels(hasEvenPixels(context, op)) {
   if (layout.stages == layout.splitStages)
     results.emplace(context, op, layer);
   // A strip is a thread's widest store.
@@ -46,7 +70,9 @@ Index TileResults::locateStrip(int64_t strip) const {
 
 Lanes TileResults::getLanes(const Task &task, Index pixel, Index inGroup,
                             int64_t count) const {
-  Indices start = tasks.locate(task.firstPixel + pixel);
+  pixel = task.firstPixel + pixel;
+  Indices start =
+      mergesPixels ? tasks.locateInOneLine(pixel) : tasks.locate(pixel);
   start.push_back(task.group * layout.groupChannels + inGroup);
   return Lanes::alongLastAxis(start, count);
 }
@@ -77,14 +103,19 @@ Value TileResults::loadFirstSums(const Task &task) const {
 }
 
 TileResults::Operands TileResults::loadOperands(const Task &task) const {
-  constexpr int64_t kFewSums = 32;
   Operands operands(strips * tile.pixels.size());
-  if (!results || wholeChannels == 0)
+  // A residual takes a byte for each sum.
+  int64_t spare = layout.planOccupancy(context.target).spareRegisters;
+  if (layout.hasProducer)
+    spare -= getResidual() ? layout.countThreadSums() / 4 : 0;
+  else
+    spare = std::max<int64_t>(spare, 0);
+  if (!results || wholeChannels == 0 || spare < 0)
     return operands;
   LayerResults::Operands *next = operands.data();
   for (int64_t strip = 0; strip < strips; ++strip) {
     Value ratios;
-    if (layout.countThreadSums() <= kFewSums)
+    if (strips * stripChannels <= spare)
       ratios = results->loadRatios(getSafeLanes(task, tile.pixels[0], strip));
     for (Index pixel : tile.pixels)
       *next++ = {ratios,
@@ -106,9 +137,12 @@ void TileResults::emit(const Task &task, ValueRange sums,
     Value ratios = own.front().ratios;
     if (!ratios)
       ratios = results->loadRatios(getSafeLanes(task, tile.pixels[0], strip));
-    for (auto [pixel, each] : llvm::zip_equal(tile.pixels, own))
-      each = {ratios, each.residual,
-              results->loadOthers(getSafeLanes(task, pixel, strip))};
+    for (auto [pixel, each] : llvm::zip_equal(tile.pixels, own)) {
+      Lanes lanes = getSafeLanes(task, pixel, strip);
+      each = {ratios,
+              each.residual ? each.residual : results->loadResidual(lanes),
+              results->loadOthers(lanes)};
+    }
   };
 
   const LayerResults::Operands *next = operands.data();

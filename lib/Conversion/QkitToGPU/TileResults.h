@@ -55,6 +55,8 @@ private:
   const ProductTasks &tasks;
   const MatrixTile &tile;
   Value firstSums;
+  /// Whether all pixels can be addressed as one line, with no division.
+  bool mergesPixels;
   /// Null with splits.
   std::optional<LayerResults> results;
   /// A thread's strips, and the channels of a group that are in whole ones.

@@ -43,14 +43,8 @@ WarpgroupTile::WarpgroupTile(const Schedule &schedule, const MmaLayout &layout,
                              Index thread)
     : b(*thread.builder), layout(layout) {
   Index tile = b.index(0).narrow();
-  // A shuffle tells the assembler that all lanes have the same descriptors.
-  if (layout.threads > layout.tileThreads) {
-    Type i32 = b.getI32Type();
-    tile = b.index(NVVM::ShflOp::create(
-        b, i32, b.constant(i32, -1), (thread / layout.tileThreads).value,
-        b.constant(i32, 0), b.constant(i32, MmaLayout::kWarpThreads - 1),
-        NVVM::ShflKind::idx, nullptr));
-  }
+  if (layout.threads > layout.tileThreads)
+    tile = makeUniform(thread / layout.tileThreads);
   firstPixel = tile / schedule.taskBlocks * schedule.pixels;
   firstChannel = tile % schedule.taskBlocks * layout.tileChannels;
   Index warp = thread % layout.tileThreads / MmaLayout::kWarpThreads;
@@ -124,8 +118,6 @@ Values WarpgroupTile::multiply(Value slot, Value, ValueRange sums) const {
 }
 
 Values WarpgroupTile::finish(ValueRange sums, Value) const {
-  if (layout.lag > 0)
-    await(0);
   Values results;
   for (Value words : sums) {
     Values own = unpackWords(b, pin(b, unpackWords(b, words)));

@@ -39,7 +39,7 @@ WARP_TILES = [
 ]
 WARPGROUP_TILES = [
     tile
-    for tile in all_tiles("wgmma", [64, 128], [4, 8, 16, 32])
+    for tile in all_tiles("wgmma", [64, 128], [4, 8, 16, 24, 32])
     if math.prod(tile[1:3]) <= 2048
     and math.prod(tile[3:]) <= (2 if math.prod(tile[1:3]) > 1024 else 4)
 ]

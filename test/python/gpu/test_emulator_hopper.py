@@ -1,7 +1,7 @@
 """What the emulator knows of Hopper: what it computes, and that each of its checks can fail."""
 
 import subprocess
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
 from ctypes import byref, c_uint8, c_void_p
 
 import numpy as np
@@ -160,6 +160,10 @@ def expect(size, state="_"):
     return f"@%first mbarrier.arrive.expect_tx.shared::cta.b64 {state}, [full], {size};"
 
 
+def trade(way, count):
+    return f"setmaxnreg.{way}.sync.aligned.u32 {count};"
+
+
 @pytest.mark.parametrize(
     ("body", "target", "version", "cause"),
     [
@@ -175,6 +179,9 @@ def expect(size, state="_"):
         ("fence.mbarrier_init.release.cluster;", "sm_80", "8.0", "needs sm_90"),
         ("cvta.to.shared::cluster.u64 %d0, %d1;", "sm_80", "8.0", "needs sm_90"),
         ("max.u16x2 %r0, %r1, %r2;", "sm_80", "8.0", "needs sm_90"),
+        ("elect.sync _|%p, -1;", "sm_80", "8.0", "needs sm_90"),
+        (trade("dec", 24), "sm_90", "8.0", "needs sm_90a"),
+        (trade("dec", 28), "sm_90a", "8.0", "cannot have 28 registers"),
         (multiply(40), "sm_90a", "8.0", "lacks a shape"),
         ("{ inner: } bra inner;", "sm_90a", "8.0", "unknown label inner"),
     ],
@@ -225,6 +232,41 @@ def test_prefetch_takes_any_address(run):
       ld.volatile.global.b32 %r0, [%mine]; add.u32 %r0, %r0, 1; st.b32 [%mine], %r0;
     """
     assert (run(body)[:128, 0] == 2).all()
+
+
+@pytest.mark.parametrize(("start", "size", "cause"), [(8, 16, "aligned"), (0, 24, "of 16")])
+def test_bulk_prefetch_takes_whole_chunks(run, start, size, cause):
+    body = "mov.b32 %r0, {1}; cp.async.bulk.prefetch.L2.global [%data+{0}], %r0;"
+    run(body.format(16, 32))
+    with fails(cause):
+        run(body.format(start, size))
+
+
+# Instructions of a warp or a warpgroup.
+
+
+def test_each_warp_elects_one_lane(run):
+    body = "elect.sync %r0|%p, -1; selp.b32 %r1, 1, 0, %p; st.v2.b32 [%mine], {%r0, %r1};"
+    for leaders, is_leader in run(body)[:128, :2].reshape(4, 32, 2).transpose(0, 2, 1):
+        assert (is_leader == (np.arange(32) == leaders)).all()
+        assert is_leader.sum() == 1
+
+
+@pytest.mark.parametrize(
+    ("kept", "wanted", "cause"),
+    [(24, 232, None), (32, 232, "no warp gives up"), (24, 120, "wrong way from 128")],
+)
+def test_warpgroups_trade_registers(upload, cleanup, kept, wanted, cause):
+    body = f"""
+      setp.lt.u32 %p, %thread, 128; @%p bra consume;
+      {trade("dec", kept)} ret; consume: {trade("inc", wanted)}
+    """
+    module = emulator.load_module(module_text(body).replace("ctapersm 1", "ctapersm 2"))
+    cleanup.callback(call, "cuModuleUnload", module)
+    with fails(cause) if cause else nullcontext():
+        kernel = emulator.get_function(module, "test")
+        emulator.launch(kernel, [upload(np.zeros(1))], block=(256, 1, 1))
+        call("cuCtxSynchronize")
 
 
 # mbarrier and bulk copies.

@@ -1,14 +1,10 @@
-//===- CopyByThreads.cpp - Gathering pixels with cp.async -----------------===//
+//===- ThreadCopier.cpp - Gathering pixels with cp.async ------------------===//
 //
 // SPDX-License-Identifier: Apache-2.0
 //
 //===----------------------------------------------------------------------===//
 
-#include "PixelCopier.h"
-
-#include "../Kernels/WindowWalk.h"
-
-#include <numeric>
+#include "ThreadCopier.h"
 
 using namespace mlir;
 using namespace qkit;
@@ -16,26 +12,6 @@ using namespace qkit::codegen;
 using NVVM::NVVMMemorySpace;
 
 static constexpr int64_t kChunkBytes = MmaLayout::kChunkBytes;
-
-Value codegen::castTo(CodeBuilder &b, NVVMMemorySpace space, Value pointer) {
-  return LLVM::AddrSpaceCastOp::create(
-      b, b.getType<LLVM::LLVMPointerType>(static_cast<unsigned>(space)),
-      pointer);
-}
-
-Size codegen::locateFirstWindow(KernelContext &context, LayerOp op) {
-  auto writer =
-      context.kernel.getInputFor(op.getInput()).getDefiningOp<KernelOp>();
-  Shape halo(writer ? writer.getBufferAttr().getHalo() : ArrayRef<int64_t>());
-  if (halo.empty())
-    return 0;
-  Shape needed = getNeededHalo(op);
-  Sizes strides = context.getView(op.getInput()).strides;
-  needed.resize(halo.size());
-  auto window = dyn_cast<WindowOp>(*op);
-  Size left = window ? context.getColumnPads(window).first : 0;
-  return (halo[0] - needed[0]) * strides[1] + (halo[1] - left) * strides[2];
-}
 
 void RowShare::forEachPass(int64_t rows,
                            function_ref<void(int64_t)> body) const {
@@ -62,40 +38,15 @@ void codegen::copyChunk(CodeBuilder &b, Value to, Value from,
                             /*cpSize=*/Value());
 }
 
-namespace {
-/// A task's location is the offset of each of the thread's windows.
-class ThreadCopier : public PixelCopier {
-public:
-  ThreadCopier(GpuKernel &context, LayerOp op, const Layer &layer,
-               const MmaLayout &layout, const ProductTasks &tasks);
-
-  Values locate(const ProductTasks::Task &task) const override;
-  Values getPlaceholders() const override {
-    return Values(llvm::divideCeilSigned(layout.blockPixels, share.passRows),
-                  fit(b.index(0)).value);
-  }
-  void copy(ValueRange windows, Index stage, Value slot,
-            Value barrier) const override;
-
-private:
-  /// Gives an index the width of the input's offsets.
-  Index fit(Index index) const { return index.widen().narrow(inputBytes); }
-  Index locateInWindow(Index chunk) const;
-
-  CodeBuilder &b;
-  const MmaLayout &layout;
-  const ProductTasks &tasks;
-  RowShare share;
-  WindowWalk walk;
-  int64_t groupBytes, inputBytes, alignment;
-};
-} // namespace
-
-ThreadCopier::ThreadCopier(GpuKernel &context, LayerOp op, const Layer &layer,
-                           const MmaLayout &layout, const ProductTasks &tasks)
-    : b(context.b), layout(layout), tasks(tasks),
-      share(layout, context.function.thread.narrow()), walk(context, op, layer),
-      alignment(locateFirstWindow(context, op).getAlignment(kChunkBytes)) {
+ThreadCopier::ThreadCopier(const StageLoader::Product &product)
+    : b(product.context.b), layout(product.layout), tasks(product.tasks),
+      share(layout, product.context.function.thread.narrow()),
+      walk(product.context, product.op, product.layer),
+      alignment(locateFirstWindow(product.context, product.op)
+                    .getAlignment(kChunkBytes)) {
+  GpuKernel &context = product.context;
+  LayerOp op = product.op;
+  const Layer &layer = product.layer;
   Sizes input = getWorkspaceShape(op.getInput(), context.sizes, {});
   groupBytes = layer.groups > 1 ? input.back().getStatic() / layer.groups : 0;
   Size most = KernelSizes::withBatch(input.front(), context.chunk) *
@@ -133,8 +84,7 @@ Index ThreadCopier::locateInWindow(Index chunk) const {
   return offset;
 }
 
-void ThreadCopier::copy(ValueRange windows, Index stage, Value slot,
-                        Value) const {
+void ThreadCopier::copy(ValueRange windows, Index stage, Value slot) const {
   Value tap =
       b.offset(walk.corners.pointer,
                locateInWindow(stage * layout.stageChunks + share.chunk));
@@ -145,10 +95,4 @@ void ThreadCopier::copy(ValueRange windows, Index stage, Value slot,
     copyChunk(b, b.offset(to, first / 8 * 8 * layout.rowBytes),
               b.offset(tap, windows[first / share.passRows]), alignment);
   });
-}
-
-std::unique_ptr<PixelCopier>
-codegen::copyByThreads(GpuKernel &context, LayerOp op, const Layer &layer,
-                       const MmaLayout &layout, const ProductTasks &tasks) {
-  return std::make_unique<ThreadCopier>(context, op, layer, layout, tasks);
 }

@@ -1,47 +1,38 @@
-//===- CopyByEngine.cpp - Gathering pixels with a tensor map --------------===//
+//===- EngineCopier.cpp - Gathering pixels with a tensor map --------------===//
 //
 // SPDX-License-Identifier: Apache-2.0
 //
 //===----------------------------------------------------------------------===//
 
-#include "PixelCopier.h"
+#include "EngineCopier.h"
 
 using namespace mlir;
 using namespace qkit;
 using namespace qkit::codegen;
 using cuda::PixelMap;
 
-namespace {
-/// A task's location is the coordinates of its first window, from the innermost
-/// axis out. In images, the engine goes on from there to the next lines and
-/// samples by itself, and one copy takes one tap of all those windows.
-class EngineCopier : public PixelCopier {
-public:
-  EngineCopier(GpuKernel &context, Value input, const PixelMap &map,
-               const Size &outermost, const Layer &layer,
-               const MmaLayout &layout, const ProductTasks &tasks)
-      : b(context.b), map(map), window(layer.window), layout(layout),
-        tasks(tasks),
-        encoded(context.function.addPixelMap(input, map, outermost)) {
-    usesCopyEngine = true;
-  }
+/// Returns the size of a map's last axis: its pixels, or its images.
+static Size countOutermost(KernelContext &context, LayerOp op, bool isMatrix) {
+  Sizes shape = context.getLoopShape(op->getResult(0));
+  return isMatrix ? multiply(ArrayRef(shape).drop_back()) : shape.front();
+}
 
-  Values locate(const ProductTasks::Task &task) const override;
-  Values getPlaceholders() const override {
-    return Values(map.rank - 1, b.index(0).narrow().value);
-  }
-  void copy(ValueRange location, Index stage, Value slot,
-            Value barrier) const override;
+EngineCopier::EngineCopier(const StageLoader::Product &product,
+                           const PixelMap &map)
+    : b(product.context.b), map(map), window(product.layer.window),
+      layout(product.layout), tasks(product.tasks) {
+  GpuKernel &context = product.context;
+  LayerOp op = product.op;
+  unsigned operand = cast<BlockArgument>(op.getInput()).getArgNumber();
+  encoded =
+      context.function.addPixelMap(context.frame.tensors[1 + operand], map,
+                                   countOutermost(context, op, map.rank == 2));
+}
 
-private:
-  CodeBuilder &b;
-  PixelMap map;
-  std::optional<Window> window;
-  const MmaLayout &layout;
-  const ProductTasks &tasks;
-  Value encoded;
-};
-} // namespace
+void EngineCopier::prefetchMap() const {
+  NVVM::PrefetchOp::create(b, /*cacheLevel=*/nullptr, /*evictPriority=*/nullptr,
+                           encoded, /*predicate=*/Value(), /*tensormap=*/true);
+}
 
 Values EngineCopier::locate(const ProductTasks::Task &task) const {
   if (map.rank == 2)
@@ -75,16 +66,16 @@ void EngineCopier::copy(ValueRange location, Index stage, Value slot,
       /*isCTAOnly=*/false, /*group=*/nullptr, /*predicate=*/Value());
 }
 
-/// Returns nothing where the layer is past the limits of a tensor map.
-static std::optional<PixelMap> describePixels(KernelContext &context,
-                                              LayerOp op, const Layer &layer,
-                                              const MmaLayout &layout) {
-  constexpr int64_t kMostRows = 256, kMostStep = 8, kMostReach = 128;
+std::optional<PixelMap> codegen::describePixels(KernelContext &context,
+                                                LayerOp op, const Layer &layer,
+                                                const MmaLayout &layout) {
+  constexpr int64_t kMostStep = 8, kMostReach = 128;
   Shape strides = getStaticShape(context.getView(op.getInput()).strides);
   int64_t channels = strides.end()[-2];
-  if (layer.isBinary() || layer.groups > 1 ||
-      channels % MmaLayout::kChunkBytes != 0 ||
-      layout.blockPixels > kMostRows ||
+  // The coordinates have 32 bits.
+  Size pixels = countOutermost(context, op, /*isMatrix=*/true);
+  if (!layout.hasProducer || channels % MmaLayout::kChunkBytes != 0 ||
+      (pixels.isStatic() && !pixels.isAtMost(INT32_MAX)) ||
       (layer.window && ShapedType::isDynamicShape(strides)))
     return std::nullopt;
 
@@ -103,9 +94,6 @@ static std::optional<PixelMap> describePixels(KernelContext &context,
   if (hasOneTap && rows.stride * columns.stride == 1 &&
       strides[0] == layer.height * layer.width * channels)
     return map;
-  // A stage must lie within one tap.
-  if (!hasOneTap && channels % layout.rowBytes != 0)
-    return std::nullopt;
 
   map.rank = 4;
   map.strides = {word(strides[2]), word(strides[1]), word(strides[0])};
@@ -119,22 +107,4 @@ static std::optional<PixelMap> describePixels(KernelContext &context,
     map.steps[index] = word(axis.stride);
   }
   return map;
-}
-
-std::unique_ptr<PixelCopier>
-codegen::copyByEngine(GpuKernel &context, LayerOp op, const Layer &layer,
-                      const MmaLayout &layout, const ProductTasks &tasks) {
-  std::optional<PixelMap> map = describePixels(context, op, layer, layout);
-  if (!map)
-    return nullptr;
-  unsigned operand = cast<BlockArgument>(op.getInput()).getArgNumber();
-  Sizes shape = context.getLoopShape(op->getResult(0));
-  Size outermost =
-      map->rank == 2 ? multiply(ArrayRef(shape).drop_back()) : shape.front();
-  // Its coordinates have 32 bits.
-  if (outermost.isStatic() && !outermost.isAtMost(INT32_MAX))
-    return nullptr;
-  return std::make_unique<EngineCopier>(context,
-                                        context.frame.tensors[1 + operand],
-                                        *map, outermost, layer, layout, tasks);
 }
