@@ -31,9 +31,10 @@ static bool hasEvenPixels(GpuKernel &context, LayerOp op) {
   Values operands;
   if (auto conv = dyn_cast<ConvOp>(*op); conv && conv.getResidual())
     operands.push_back(conv.getResidual());
-  for (Operation *each : llvm::drop_begin(context.kernel.getChain()))
-    llvm::copy_if(each->getOperands(), std::back_inserter(operands),
-                  llvm::IsaPred<BlockArgument>);
+  for (Operation *each : context.kernel.getChain())
+    if (each != op)
+      llvm::copy_if(each->getOperands(), std::back_inserter(operands),
+                    llvm::IsaPred<BlockArgument>);
   // What a binary layer's padding adds depends on the row and the column.
   return !isa<BinaryOp>(*op) && isEven(context.getResultView()) &&
          llvm::all_of(operands, [&](Value operand) {

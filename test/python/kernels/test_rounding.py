@@ -31,6 +31,12 @@ from support.graphs import Graph, codes, floats, random_codes, single_op
             id="the zero point comes after rounding",
         ),
         pytest.param([np.nan, -np.inf], codes(1, 9), [9, 0], id="NaN gives the zero point"),
+        pytest.param(
+            [np.nan, -np.inf, np.inf, -0.5, 0.5, 1.5, 254.5, 255.5],
+            codes(1, 0),
+            [0, 0, 255, 0, 0, 2, 254, 255],
+            id="a zero point of 0",
+        ),
     ],
 )
 def test_quantize(values, meaning, expected):

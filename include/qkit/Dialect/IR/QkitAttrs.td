@@ -281,8 +281,8 @@ def Qkit_ScheduleAttr : Qkit_Attr<"Schedule", "schedule"> {
     On tensor cores a tile is a warp's: 16, 32 or 64 pixels by 4 or 8 vectors of
     8 channels. All pixels form one line, and a task is a thread block of at
     most 8 warps. For `wgmma` a tile is that of four warps: 64 or 128 pixels by
-    4, 8, 16 or 32 vectors, with at most 128 sums for each thread. A task then
-    has at most 4 tiles.
+    4, 8, 16, 24 or 32 vectors, with at most 128 sums for each thread. A task
+    then has at most 4 tiles.
 
     Such a task takes the depth in stages of `stage_bytes`, which is 64 or 128,
     through a ring of 2 to 32 `slots` in shared memory. The ring may take 96 KiB,
