@@ -126,6 +126,7 @@ add_qkit_library(QkitTransforms MLIR
   Dialect/Transforms/KernelAnalysis.cpp
   Dialect/Transforms/KernelGroups.cpp
   Dialect/Transforms/KernelSizes.cpp
+  Dialect/Transforms/KnownElements.cpp
   Dialect/Transforms/Layout.cpp
   Dialect/Transforms/MonotonicChain.cpp
   Dialect/Transforms/MoveCodes.cpp
@@ -136,6 +137,7 @@ add_qkit_library(QkitTransforms MLIR
   Dialect/Transforms/Promote.cpp
   Dialect/Transforms/Quantize.cpp
   Dialect/Transforms/QuantizeTables.cpp
+  Dialect/Transforms/RaiseLoops.cpp
   Dialect/Transforms/RemoveEstimators.cpp
   Dialect/Transforms/Reshapes.cpp
   Dialect/Transforms/Schedule.cpp
@@ -234,6 +236,7 @@ add_qkit_library(QkitEngine MLIR
   Engine/DiskCache.cpp
   Engine/Excerpt.cpp
   Engine/GraphBuilder.cpp
+  Engine/GraphRegions.cpp
   Engine/Jit.cpp
   Engine/Library.cpp
   Engine/LibraryModel.cpp

@@ -8,8 +8,7 @@
 
 #include "qkit/Engine/GraphBuilder.h"
 
-#include "mlir/IR/OperationSupport.h"
-
+#include <nanobind/stl/pair.h>
 #include <nanobind/stl/shared_ptr.h>
 
 using namespace qkit;
@@ -31,7 +30,13 @@ struct PySize {
   Graph graph;
   Size size;
 };
+struct PyBlock {
+  Graph graph;
+  mlir::Block *block;
+};
 } // namespace
+
+using PyValues = std::vector<PyValue>;
 
 /// Takes a `Size` or an integer.
 static Size toSize(nb::handle dim) {
@@ -110,16 +115,6 @@ static void bindSize(nb::module_ &module) {
       .def_static("divide_exactly", divideExactly);
 }
 
-static bool isEquivalent(const PyValue &first, const PyValue &second) {
-  using mlir::OperationEquivalence;
-  Operation *lhs = first.value.getDefiningOp(),
-            *rhs = second.value.getDefiningOp();
-  return first.value == second.value ||
-         (lhs && rhs && lhs->getNumResults() == 1 &&
-          OperationEquivalence::isEquivalentTo(
-              lhs, rhs, OperationEquivalence::IgnoreLocations));
-}
-
 static void bindValue(nb::module_ &module) {
   nb::class_<PyValue>(module, "Value")
       .def_prop_ro("dtype",
@@ -158,7 +153,6 @@ static void bindValue(nb::module_ &module) {
                                            : toDim(self.graph, size));
              return dims;
            })
-      .def("is_equivalent", isEquivalent)
       .def("side_results", [](const PyValue &self) {
         std::vector<PyValue> results;
         if (Operation *op = self.value.getDefiningOp())
@@ -168,16 +162,65 @@ static void bindValue(nb::module_ &module) {
       });
 }
 
+static GraphBuilder::Values toValues(const PyValues &values) {
+  return llvm::map_to_vector(values, std::mem_fn(&PyValue::value));
+}
+
+static PyValues wrap(const Graph &graph, ValueRange values) {
+  PyValues wrapped;
+  for (Value value : values)
+    wrapped.push_back({graph, value});
+  return wrapped;
+}
+
+static void bindBodies(nb::module_ &module, nb::class_<GraphBuilder> &builder) {
+  using Body = std::pair<PyBlock, PyValues>;
+  static constexpr auto toBody = [](const Body &body) {
+    return GraphBuilder::Body{body.first.block, toValues(body.second)};
+  };
+  nb::class_<PyBlock>(module, "Block")
+      .def_prop_ro("arguments", [](const PyBlock &self) {
+        return wrap(self.graph, self.block->getArguments());
+      });
+  builder
+      .def("begin_body",
+           [](const Graph &self, const PyValues &carried) {
+             return PyBlock{self, self->beginBody(toValues(carried))};
+           })
+      .def("end_body", &GraphBuilder::endBody)
+      .def("computed_slice",
+           [](const Graph &self, const PyValue &input, int64_t axis,
+              const PyValue &start, const PyValue &end) {
+             return PyValue{
+                 self, unwrap(self->addComputedSlice(input.value, axis,
+                                                     start.value, end.value))};
+           })
+      .def("branch",
+           [](const Graph &self, const PyValue &condition, const Body &then,
+              const Body &otherwise) {
+             auto results =
+                 self->addIf(condition.value, toBody(then), toBody(otherwise));
+             return results ? std::optional(wrap(self, *results))
+                            : std::nullopt;
+           })
+      .def("loop", [](const Graph &self, const PyValues &initial,
+                      const Body &body, const PyValues &appended) {
+        auto results =
+            self->addLoop(toValues(initial), toBody(body), toValues(appended));
+        return results ? std::optional(wrap(self, *results)) : std::nullopt;
+      });
+}
+
 static PyValue addOp(const Graph &self, const std::string &name,
-                     const std::vector<PyValue> &operands,
+                     const PyValues &operands,
                      const GraphBuilder::Attributes &attributes,
                      const std::optional<GraphBuilder::Element> &element,
                      const std::optional<std::vector<nb::handle>> &dims) {
   std::optional<Sizes> sizes;
   if (dims)
     sizes = llvm::map_to_vector<4>(*dims, toSize);
-  auto values = llvm::map_to_vector(operands, std::mem_fn(&PyValue::value));
-  return {self, unwrap(self->addOp(name, values, sizes, attributes, element))};
+  return {self, unwrap(self->addOp(name, toValues(operands), sizes, attributes,
+                                   element))};
 }
 
 void python::bindBuilder(nb::module_ &module) {
@@ -198,8 +241,9 @@ void python::bindBuilder(nb::module_ &module) {
   bindSize(module);
   bindValue(module);
 
-  nb::class_<GraphBuilder>(module, "GraphBuilder")
-      .def(nb::init<>())
+  nb::class_<GraphBuilder> builder(module, "GraphBuilder");
+  bindBodies(module, builder);
+  builder.def(nb::init<>())
       .def(
           "input",
           [](const Graph &self, const std::string &name,

@@ -316,10 +316,14 @@ class Value:
         """Evaluates a constant, as its type is stored."""
     def sizes(self) -> list[int | Size | None]:
         """The elements of a shape, with None where unknown. Any other tensor gives one None."""
-    def is_equivalent(self, other: Value) -> bool:
-        """Whether they are one tensor, or come from equal ops on the same operands."""
     def side_results(self) -> list[Value]:
         """Those of the op whose result this is."""
+
+class Block:
+    """The ops of a branch, or of a loop's turn."""
+
+    @property
+    def arguments(self) -> list[Value]: ...
 
 class GraphBuilder:
     """Builds a model op by op. Each method verifies what it adds, or raises Error."""
@@ -358,6 +362,27 @@ class GraphBuilder:
         absence; a string is a case of the enum that the key names. The result's `element` type
         is quantized, or plain and given by NumPy's name. Without one it is the first operand's,
         unless the op allows only another."""
+    def begin_body(self, carried: Sequence[Value]) -> Block:
+        """Has later ops go into a new block, with an argument like each of `carried`."""
+    def end_body(self) -> None: ...
+    def computed_slice(self, input: Value, axis: int, start: Value, end: Value) -> Value:
+        """The bounds are scalars of int64. Only a loop may have one."""
+    def branch(
+        self,
+        condition: Value,
+        then: tuple[Block, Sequence[Value]],
+        otherwise: tuple[Block, Sequence[Value]],
+    ) -> list[Value] | None:
+        """Takes blocks and their results. Returns None if those differ in type."""
+    def loop(
+        self,
+        initial: Sequence[Value],
+        body: tuple[Block, Sequence[Value]],
+        appended: Sequence[Value],
+    ) -> list[Value] | None:
+        """The first of `initial` and of the body's results says whether to go on, and the others
+        are carried. Returns those, and then each of `appended` as all turns gave it, joined along
+        its first axis. Returns None unless an op can replace the loop."""
     def output(self, name: str, value: Value, dim_names: Sequence[str]) -> None: ...
     def finish(self) -> Model:
         """Runs the qkit-prepare pipeline."""

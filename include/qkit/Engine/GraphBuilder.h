@@ -41,6 +41,13 @@ public:
   /// What of the inputs a tensor depends on.
   enum class Dependence : uint8_t { None, Sizes, Elements };
 
+  using Values = SmallVector<Value>;
+  /// The ops of a branch or of a loop's turn, and what they give.
+  struct Body {
+    mlir::Block *block;
+    Values results;
+  };
+
   GraphBuilder();
 
   /// An input of 8 or 16-bit integers is quantized with scale 1 and zero point
@@ -70,6 +77,24 @@ public:
                         const Attributes &attributes,
                         const std::optional<Element> &element);
   void addOutput(StringRef name, Value value, ArrayRef<std::string> dimNames);
+
+  /// Later ops go into a new block, which has an argument like each of
+  /// `carried`.
+  mlir::Block *beginBody(ValueRange carried);
+  /// Moves the ops that do not depend on those arguments in front of it.
+  void endBody();
+  /// Adds a slice between two `tensor<i64>`s. Only a loop may have one.
+  Expected<Value> addComputedSlice(Value input, int64_t axis, Value start,
+                                   Value end);
+  /// Adds an `scf.if` to a loop, unless its results would have two types.
+  std::optional<Values> addIf(Value condition, const Body &then,
+                              const Body &otherwise);
+  /// Adds an `scf.while`. The first of `initial` and of the body's results says
+  /// whether to go on, and the others are carried. Returns those, and then each
+  /// of `appended` as all turns gave it, joined along its first axis.
+  ///
+  /// No target runs loops, so this fails unless an op can replace it.
+  std::optional<Values> addLoop(Values initial, Body body, ValueRange appended);
 
   SizeAnalysis &getAnalysis() { return analysis; }
   Dependence getDependence(Value tensor) const {
@@ -101,6 +126,9 @@ private:
   ModelIR ir;
   mlir::ImplicitLocOpBuilder builder;
   FuncOp function;
+  /// Those that are in no op, and the blocks around those that are open.
+  mlir::Region bodies;
+  SmallVector<mlir::Block *> outerBlocks;
   SizeAnalysis analysis{{.trustsNames = true}};
   SizeFolder folder{analysis, /*trustsCasts=*/true};
   llvm::DenseMap<Value, Dependence> dependences;

@@ -170,8 +170,13 @@ LogicalResult SizeAnalysis::visit(Operation *op) {
            << ", but got " << sides[0].format();
   }
   auto graphOp = dyn_cast<GraphOp>(op);
-  if (!graphOp)
+  if (!graphOp) {
+    // Any other index depends on elements, and so has no formula.
+    for (Value result : op->getResults())
+      if (result.getType().isIndex())
+        entries[result] = {{kDynamic}, 0};
     return success();
+  }
 
   FailureOr<Sizes> sizes = infer(graphOp);
   if (failed(sizes))
@@ -436,7 +441,8 @@ static Value findOrInsert(OpBuilder &builder, Block *block, Operation *fresh) {
   // Only a size that no formula gives is read from a computed tensor.
   bool isLate = llvm::any_of(fresh->getOperands(), [&](Value operand) {
     Operation *op = operand.getDefiningOp();
-    return op && place != block->end() && !op->isBeforeInBlock(&*place);
+    return op && op->getBlock() == block && place != block->end() &&
+           !op->isBeforeInBlock(&*place);
   });
   OpBuilder::InsertionGuard guard(builder);
   if (!isLate)

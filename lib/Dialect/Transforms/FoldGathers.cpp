@@ -135,66 +135,58 @@ static bool isBatch(const Size &size, Block *body, SizeAnalysis &analysis) {
          });
 }
 
-namespace {
-struct SliceForGather : OpRewritePattern<GatherOp> {
-  using Base::Base;
-
-  LogicalResult matchAndRewrite(GatherOp op,
-                                PatternRewriter &rewriter) const override {
-    Value numbers = lookThroughReshapes(op.getIndices());
-    if (op.getAxis() != 1 || op.getType().getRank() != 3 ||
-        getShape(op.getInput()).front() != 1 ||
-        getShape(op.getIndices()).front() != 1 ||
-        getShape(op.getIndices()).back() != 1 ||
-        !numbers.getDefiningOp<IntegerOp>())
-      return failure();
-    SizeAnalysis analysis;
-    if (failed(analysis.analyze(op->getParentOfType<FuncOp>())))
-      return failure();
-    auto counters = matchCounters(numbers, analysis);
-    if (!counters)
-      return failure();
-    Sizes indexShape = analysis.getSizes(numbers), lengths, counts;
-    for (const Counter &counter : *counters) {
-      lengths.push_back(counter.length);
-      counts.push_back(std::exchange(indexShape[counter.axis], 1));
-    }
-    Sizes rows = analysis.getSizes(op.getInput());
-    if (multiply(indexShape) != 1 || multiply(lengths) != rows[1])
-      return failure();
-
-    auto create = [&]<typename Op>(Op sized, ArrayRef<Size> sizes) -> Value {
-      analysis.setSizeOperands(rewriter, sized, sizes);
-      std::ignore = analysis.inferResultType(sized);
-      return sized;
-    };
-    auto reshape = [&](Value tensor, ArrayRef<Size> sizes) {
-      return create(ReshapeOp::create(rewriter, op.getLoc(), tensor.getType(),
-                                      tensor, ValueRange(), Shape()),
-                    sizes);
-    };
-    lengths.push_back(rows[2]);
-    Value result = reshape(op.getInput(), lengths);
-    for (auto [axis, count] : llvm::enumerate(counts)) {
-      if (count == lengths[axis])
-        continue;
-      if (!isBatch(count, op->getBlock(), analysis) ||
-          !isBatch(lengths[axis], op->getBlock(), analysis))
-        result = create(SliceOp::create(rewriter, op.getLoc(), result.getType(),
-                                        result, ValueRange(), axis, 0, 0),
-                        {0, count});
-      // This fails the run if the axis is too short, as the gather would.
-      lengths[axis] = count;
-      result = reshape(result, lengths);
-    }
-    result = reshape(result, {1, multiply(counts), rows[2]});
-    result.setType(op.getType());
-    rewriter.replaceOp(op, result);
-    return success();
+static LogicalResult sliceForGather(GatherOp op, PatternRewriter &rewriter,
+                                    SizeAnalysis &analysis) {
+  Value numbers = lookThroughReshapes(op.getIndices());
+  if (op.getAxis() != 1 || op.getType().getRank() != 3 ||
+      getShape(op.getInput()).front() != 1 ||
+      getShape(op.getIndices()).front() != 1 ||
+      getShape(op.getIndices()).back() != 1 ||
+      !numbers.getDefiningOp<IntegerOp>())
+    return failure();
+  auto counters = matchCounters(numbers, analysis);
+  if (!counters)
+    return failure();
+  Sizes indexShape = analysis.getSizes(numbers), lengths, counts;
+  for (const Counter &counter : *counters) {
+    lengths.push_back(counter.length);
+    counts.push_back(std::exchange(indexShape[counter.axis], 1));
   }
-};
-} // namespace
+  Sizes rows = analysis.getSizes(op.getInput());
+  if (multiply(indexShape) != 1 || multiply(lengths) != rows[1])
+    return failure();
 
-void qkit::populateFoldGatherPatterns(RewritePatternSet &patterns) {
-  patterns.add<SliceForGather>(patterns.getContext());
+  auto create = [&]<typename Op>(Op sized, ArrayRef<Size> sizes) -> Value {
+    analysis.setSizeOperands(rewriter, sized, sizes);
+    std::ignore = analysis.inferResultType(sized);
+    return sized;
+  };
+  auto reshape = [&](Value tensor, ArrayRef<Size> sizes) {
+    return create(ReshapeOp::create(rewriter, op.getLoc(), tensor.getType(),
+                                    tensor, ValueRange(), Shape()),
+                  sizes);
+  };
+  lengths.push_back(rows[2]);
+  Value result = reshape(op.getInput(), lengths);
+  for (auto [axis, count] : llvm::enumerate(counts)) {
+    if (count == lengths[axis])
+      continue;
+    if (!isBatch(count, op->getBlock(), analysis) ||
+        !isBatch(lengths[axis], op->getBlock(), analysis))
+      result = create(SliceOp::create(rewriter, op.getLoc(), result.getType(),
+                                      result, ValueRange(), axis, 0, 0),
+                      {0, count});
+    // This fails the run if the axis is too short, as the gather would.
+    lengths[axis] = count;
+    result = reshape(result, lengths);
+  }
+  result = reshape(result, {1, multiply(counts), rows[2]});
+  result.setType(op.getType());
+  rewriter.replaceOp(op, result);
+  return success();
+}
+
+void qkit::populateFoldGatherPatterns(RewritePatternSet &patterns,
+                                      SizeAnalysis &analysis) {
+  addPattern(patterns, sliceForGather, analysis);
 }

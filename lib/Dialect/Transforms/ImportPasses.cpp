@@ -21,10 +21,13 @@ using namespace qkit;
 namespace {
 struct SimplifyMoves : qkit::impl::SimplifyMovesPassBase<SimplifyMoves> {
   void runOnOperation() override {
-    // The others would rearrange the indices that these look for.
+    // The others would rearrange the indices that these look for. They rely on
+    // all that the model requires of its sizes.
     RewritePatternSet gathers(&getContext());
-    populateFoldGatherPatterns(gathers);
-    if (failed(applyTopDown(getOperation(), std::move(gathers))))
+    SizeAnalysis required;
+    populateFoldGatherPatterns(gathers, required);
+    if (failed(required.analyze(getOperation())) ||
+        failed(applyTopDown(getOperation(), std::move(gathers), &required)))
       return signalPassFailure();
 
     SizeAnalysis analysis;
@@ -51,6 +54,7 @@ struct RaiseIdioms : qkit::impl::RaiseIdiomsPassBase<RaiseIdioms> {
     RewritePatternSet idioms(&getContext());
     populateFormBagPatterns(idioms, analysis);
     populateFormStepPatterns(idioms);
+    populateRaiseLoopPatterns(idioms, analysis);
     populateSimplifySegmentPatterns(idioms, analysis);
     if (failed(applyTopDown(getOperation(), std::move(selects))) ||
         failed(applyTopDown(getOperation(), std::move(idioms), &analysis)))

@@ -16,7 +16,8 @@ namespace qkit {
 // Those of `qkit-simplify-moves`. An analysis must be the rewriter's listener.
 void populateComposeMovePatterns(mlir::RewritePatternSet &patterns,
                                  SizeAnalysis &analysis);
-void populateFoldGatherPatterns(mlir::RewritePatternSet &patterns);
+void populateFoldGatherPatterns(mlir::RewritePatternSet &patterns,
+                                SizeAnalysis &analysis);
 void populateFoldPadPatterns(mlir::RewritePatternSet &patterns,
                              SizeAnalysis &analysis);
 void populateMoveCodesPatterns(mlir::RewritePatternSet &patterns);
@@ -30,6 +31,8 @@ void populateFoldSelectPatterns(mlir::RewritePatternSet &patterns);
 void populateFormBagPatterns(mlir::RewritePatternSet &patterns,
                              SizeAnalysis &analysis);
 void populateFormStepPatterns(mlir::RewritePatternSet &patterns);
+void populateRaiseLoopPatterns(mlir::RewritePatternSet &patterns,
+                               SizeAnalysis &analysis);
 void populateSimplifySegmentPatterns(mlir::RewritePatternSet &patterns,
                                      SizeAnalysis &analysis);
 

@@ -4,7 +4,7 @@
 //
 //===----------------------------------------------------------------------===//
 //
-// The Loop of `torch.nn.EmbeddingBag` is imported as a reduce between
+// The Loop of `torch.nn.EmbeddingBag` is raised to a reduce between
 // boundaries, after whatever ops PyTorch's exporters wrote to prepare its
 // operands. These patterns have it read the model's inputs instead, so that
 // lists of any length share one program.
@@ -12,51 +12,12 @@
 //===----------------------------------------------------------------------===//
 
 #include "ImportPatterns.h"
+#include "KnownElements.h"
 #include "Lookup.h"
 #include "Reshapes.h"
 
-#include <cmath>
-
 using namespace mlir;
 using namespace qkit;
-
-/// Sizes pass through `i32`, and the dynamo exporter counts in floats.
-static Value lookThroughCasts(Value tensor) {
-  auto isWide = [](Value each) {
-    return isFloat(each) || getElementType(each).isSignlessInteger(32) ||
-           getElementType(each).isSignlessInteger(64);
-  };
-  for (auto cast = tensor.getDefiningOp<CastOp>(); cast && isWide(cast);
-       cast = tensor.getDefiningOp<CastOp>())
-    tensor = cast.getInput();
-  return tensor;
-}
-
-/// Returns the elements of a tensor of sizes or of whole constants.
-static std::optional<Sizes> matchSizes(Value tensor, SizeAnalysis &analysis) {
-  tensor = lookThroughReshapes(lookThroughCasts(lookThroughReshapes(tensor)));
-  if (auto op = tensor.getDefiningOp<FromSizesOp>())
-    return analysis.getSizeOperands(op);
-  std::optional<Tensor> values = matchConstant(tensor);
-  if (!values)
-    return std::nullopt;
-  Sizes sizes;
-  for (int64_t i = 0, e = values->size(); i < e; ++i) {
-    auto value = values->getAs<double>(i);
-    if (value != std::trunc(value) || std::abs(value) >= 0x1p53)
-      return std::nullopt;
-    sizes.emplace_back(static_cast<int64_t>(value));
-  }
-  return sizes;
-}
-
-static std::optional<Size> matchSize(Value tensor, SizeAnalysis &analysis) {
-  std::optional<Sizes> sizes =
-      getShape(tensor).empty() || llvm::equal(getShape(tensor), Shape{1})
-          ? matchSizes(tensor, analysis)
-          : std::nullopt;
-  return sizes ? std::optional(sizes->front()) : std::nullopt;
-}
 
 /// Returns whether `list` is `[0, step, 2 * step, ...]`.
 static bool countsBy(Value list, const Size &step, SizeAnalysis &analysis) {
@@ -64,7 +25,7 @@ static bool countsBy(Value list, const Size &step, SizeAnalysis &analysis) {
     return llvm::all_of(llvm::enumerate(*sizes), [&](auto entry) {
       return entry.value() == step * static_cast<int64_t>(entry.index());
     });
-  Operation *op = lookThroughCasts(list).getDefiningOp();
+  Operation *op = lookThroughWideCasts(list).getDefiningOp();
   if (isa_and_present<IotaOp>(op))
     return step == 1;
   if (!isa_and_present<AddOp, IntegerOp, MulOp>(op))
@@ -81,14 +42,6 @@ static bool countsBy(Value list, const Size &step, SizeAnalysis &analysis) {
   return before && countsBy(op->getOperand(0), *before, analysis);
 }
 
-static bool isAllOnes(Value weights) {
-  while (isa_and_present<BroadcastOp, ReshapeOp>(weights.getDefiningOp()))
-    weights = weights.getDefiningOp()->getOperand(0);
-  std::optional<Tensor> values = matchConstant(weights);
-  return values && llvm::all_of(values->getValues<float>(),
-                                [](float weight) { return weight == 1; });
-}
-
 /// Bags of all the rows of a lookup, in order, can look them up themselves.
 static LogicalResult absorbLookup(SparseLengthsReduceOp op,
                                   PatternRewriter &rewriter,
@@ -98,7 +51,7 @@ static LogicalResult absorbLookup(SparseLengthsReduceOp op,
       analysis.getSizes(op.getIndices()).front() !=
           analysis.getSizes(op.getTable()).front())
     return failure();
-  bool hasWeights = lookup->weights && !isAllOnes(lookup->weights);
+  bool hasWeights = lookup->weights && !isFilledWith(lookup->weights, 1);
   if (hasWeights && op.getPooling() == Pooling::Mean)
     return failure();
   Location loc = op.getLoc();

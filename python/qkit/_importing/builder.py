@@ -1,6 +1,7 @@
 """The graph being built, and the tensors that come from no other."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ from numpy.typing import ArrayLike
 from qkit._importing.batches import FreedBatch
 from qkit._importing.dims import Dim
 from qkit._importing.tensor import Tensor
-from qkit._native import GraphBuilder
+from qkit._native import Block, GraphBuilder, Value
 
 
 class Builder:
@@ -17,6 +18,7 @@ class Builder:
         self.graph = GraphBuilder()
         self.batch = FreedBatch()
         self.has_rounded_float64 = False
+        self.is_in_loop = False
 
     def input(
         self, name: str, dtype: str, shape: Sequence[int | str | None], stated: Sequence[object]
@@ -36,6 +38,20 @@ class Builder:
         with np.errstate(over="ignore"):
             array = np.asarray(values, dtype)
         return Tensor(self, array, array.dtype.name)
+
+    @contextmanager
+    def body(self, carried: Sequence[Tensor] = ()) -> Iterator[tuple[Block, list[Tensor]]]:
+        """Collects the ops of a loop or of a branch in one, and gives its arguments."""
+        block = self.graph.begin_body([x.value for x in carried])
+        was_in_loop, self.is_in_loop = self.is_in_loop, True
+        try:
+            yield block, self.tensors(block.arguments, carried)
+        finally:
+            self.is_in_loop = was_in_loop
+            self.graph.end_body()
+
+    def tensors(self, values: Sequence[Value], likes: Sequence[Tensor]) -> list[Tensor]:
+        return [Tensor(self, value, x.dtype) for value, x in zip(values, likes, strict=True)]
 
     def iota(self, size: Dim) -> Tensor:
         return Tensor(self, self.graph.op("iota", [], {}, None, [size]), "int64")

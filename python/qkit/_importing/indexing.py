@@ -31,6 +31,12 @@ def slice_axis(x: Tensor, axis: int, start: Dim, end: Dim, step: int = 1) -> Ten
     return x.op("slice", sizes=[start, end], axis=axis, step=step)
 
 
+def slice_between(x: Tensor, axis: int, start: Tensor, end: Tensor) -> Tensor:
+    """Takes computed bounds, as only a loop can."""
+    first, last = (it.indices().to("int64").reshape([]).value for it in (start, end))
+    return Tensor(x.build, x.build.graph.computed_slice(x.value, axis, first, last), x.dtype)
+
+
 def split(x: Tensor, axis: int, lengths: Sequence[Dim]) -> list[Tensor]:
     edges = list(accumulate(lengths, initial=0))
     require = x.build.graph.require

@@ -12,7 +12,7 @@ _MOST_NAMES = 3
 
 
 class UnsupportedError(Exception):
-    """A valid node that qkit cannot express. The message completes "Conv with ..."."""
+    """A valid node that qkit cannot express. A message, if any, completes "Conv with ..."."""
 
 
 class Refusals:
@@ -36,7 +36,7 @@ class Refusals:
         try:
             yield
         except UnsupportedError as reason:
-            self.note(f"{kind} with {reason}", name)
+            self.note(f"{kind} with {reason}" if reason.args else kind, name)
         except ValueError as cause:
             raise Error(f"{subject} is invalid: {cause}") from cause
 

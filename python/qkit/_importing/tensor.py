@@ -114,6 +114,11 @@ class Tensor:
             raise UnsupportedError(f"{self.dtype} indices")
         return self
 
+    def scalar(self, dtype: str) -> Tensor:
+        if self.dtype != dtype:
+            raise ValueError(f"it needs a scalar of {dtype}, but got {self.dtype}")
+        return self.reshape([])
+
     def codes(self, quantization: Quantization) -> Tensor:
         """Gives integers the scale and zero point that the current node assigns to them."""
         if self.is_constant:

@@ -1,8 +1,9 @@
 """Converting a graph node by node, and gathering all that is unsupported into one error."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import onnx
@@ -18,12 +19,17 @@ from qkit._input_shapes import Shapes, check_names, check_rank
 from qkit._native import Error, Model
 from qkit._onnx import schemas
 from qkit._onnx.functions import with_functions_inlined
-from qkit._onnx.nodes import Node, needed_nodes, read_nodes
+from qkit._onnx.nodes import Node, captured_names, needed_nodes, read_nodes
 from qkit._onnx.reading import read_metadata, read_opset, read_text, type_name
-from qkit._onnx.registry import Result, find_converter
+from qkit._onnx.registry import Attributes, Converter, find_converter
 from qkit._onnx.tensors import read_tensor
 
-_Call = tuple[Node, OpSchema, Callable[..., Result]]  # The callable takes the operands.
+
+class _Call(NamedTuple):
+    node: Node
+    schema: OpSchema
+    converter: Converter
+    attributes: Attributes
 
 
 def convert_model(model: onnx.ModelProto, folder: Path | None, shapes: Shapes) -> Model:
@@ -57,27 +63,26 @@ class _Importer:
         check_names(self._shapes, [name for name in inputs if name not in self._initializers])
         outputs = [read_text(info.name) for info in self._source.output]
         nodes = needed_nodes(read_nodes(self._source), outputs, {*inputs, *self._initializers})
-        used = {*outputs, *(name for node in nodes for name in node.inputs)}
-        calls = [call for node in nodes if (call := self._check_node(node, used))]
+        used = {*outputs, *(name for node in nodes for name in node.needs)}
+        calls = []
+        for node in nodes:
+            with self._refusals.blaming(node.op_type, node.name, str(node)):
+                calls.append(self._read_node(node, used))
         with self._refusals.raised_together():
             # Some limits show only in the operands. Build what can be built, to list those too.
             self._build(calls)
         self._graph.set_metadata(metadata)
         return self._graph.finish()
 
-    def _check_node(self, node: Node, used: Collection[str]) -> _Call | None:
+    def _read_node(self, node: Node, used: Collection[str]) -> _Call:
         converter = find_converter(node.op_type, self._opset)
         schema = schemas.find_schema(node, converter, self._opset) if converter else None
-        if converter is None or schema is None:
-            self._refusals.note(node.op_type, node.name)
-            return None
-        with self._refusals.blaming(node.op_type, node.name, str(node)):
-            attributes = schemas.read_attributes(node, schema, converter, self._folder)
-            schemas.check_inputs(node, schema)
-            schemas.check_outputs(node, converter, used)
-            count = {"outputs": len(node.outputs)} if converter.several_outputs else {}
-            return node, schema, partial(converter.convert, attributes, **count)
-        return None
+        if not converter or not schema or (converter.only_in_loop and not self._builder.is_in_loop):
+            raise UnsupportedError
+        attributes = schemas.read_attributes(node, schema, converter, self._folder)
+        schemas.check_inputs(node, schema)
+        schemas.check_outputs(node, converter, used)
+        return _Call(node, schema, converter, attributes)
 
     def _build(self, calls: list[_Call]) -> None:
         for info in self._source.input:
@@ -86,10 +91,12 @@ class _Importer:
                 with self._refusals.blaming("Input", name, f"input {name!r}"):
                     self._add_input(name, info.type)
 
-        for node, schema, convert in calls:
-            if all(map(self._is_available, filter(None, node.inputs))):
+        for call in calls:
+            node = call.node
+            if all(map(self._is_available, node.needs)):
                 with self._refusals.blaming(node.op_type, node.name, str(node)):
-                    self._add_node(node, schema, convert)
+                    self._graph.set_origin(node.name, node.op_type, node.outputs[0])
+                    self._add_node(call, self._operands)
 
         for info in self._source.output:
             name = read_text(info.name)
@@ -121,10 +128,15 @@ class _Importer:
         self._graph.set_origin(name, "Input", f"{name}.held")
         self._operands[name] = casts.from_input(port)
 
-    def _add_node(self, node: Node, schema: OpSchema, convert: Callable[..., Result]) -> None:
-        self._graph.set_origin(node.name, node.op_type, node.outputs[0])
-        operands = [self._operand(name) if name else None for name in node.inputs]
-        result = convert(*operands)
+    def _add_node(self, call: _Call, scope: dict[str, Tensor]) -> None:
+        node, schema, converter, attributes = call
+        operands = [self._operand(name, scope) if name else None for name in node.inputs]
+        attributes = {
+            name: partial(self._add_subgraph, it, scope) if isinstance(it, onnx.GraphProto) else it
+            for name, it in attributes.items()
+        }
+        count = {"outputs": len(node.outputs)} if converter.several_outputs else {}
+        result = converter.convert(attributes, *operands, **count)
         if isinstance(result, np.ndarray):
             result = self._builder.constant(result)
         results = result if isinstance(result, list) else [result]
@@ -134,7 +146,25 @@ class _Importer:
             # Converters compute all floats as float32.
             like = y if source is None else operands[source] or y
             is_widened = y.dtype == HELD_TYPES.get(like.dtype) == "float32" != like.dtype
-            self._operands[name] = y.restated(like.dtype) if is_widened else y
+            scope[name] = y.restated(like.dtype) if is_widened else y
+
+    def _add_subgraph(
+        self, graph: onnx.GraphProto, outer: Mapping[str, Tensor], inputs: Sequence[Tensor]
+    ) -> list[Tensor]:
+        """Its ops have the origin of the node that holds it."""
+        if len(graph.input) != len(inputs):
+            raise ValueError(f"its subgraph needs {len(inputs)} inputs, but has {len(graph.input)}")
+        scope = {} if outer is self._operands else dict(outer)
+        for tensor in graph.initializer:
+            values = read_tensor(tensor, self._folder)
+            scope[read_text(tensor.name)] = self._builder.constant(values)
+        scope |= zip((read_text(info.name) for info in graph.input), inputs, strict=True)
+        outputs, nodes = [read_text(info.name) for info in graph.output], read_nodes(graph)
+        nodes = needed_nodes(nodes, outputs, {*scope, *captured_names(graph)})
+        used = {*outputs, *(name for node in nodes for name in node.needs)}
+        for node in nodes:
+            self._add_node(self._read_node(node, used), scope)
+        return [self._operand(name, scope) for name in outputs]
 
     def _add_output(self, name: str, declared: onnx.TypeProto.Tensor) -> None:
         self._graph.set_origin(name, "Constant", name)  # Names an output that is a mere array.
@@ -148,7 +178,9 @@ class _Importer:
         """A tensor is not available if it depends on something that was refused."""
         return name in self._operands or name in self._initializers
 
-    def _operand(self, name: str) -> Tensor:
+    def _operand(self, name: str, scope: Mapping[str, Tensor] = {}) -> Tensor:
+        if name in scope:
+            return scope[name]
         if name not in self._operands:
             values = read_tensor(self._initializers[name], self._folder)
             self._operands[name] = self._builder.constant(values)

@@ -3,6 +3,7 @@
 import heapq
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
 
 import onnx
@@ -19,6 +20,14 @@ class Node:
     inputs: list[str]  # An empty name is an optional input that is left out.
     outputs: list[str]
     attributes: Sequence[onnx.AttributeProto]
+
+    @cached_property
+    def needs(self) -> list[str]:
+        """Its inputs, and what its subgraphs read from outside."""
+        captured = (
+            name for it in self.attributes if it.HasField("g") for name in captured_names(it.g)
+        )
+        return [*filter(None, self.inputs), *captured]
 
     def __str__(self) -> str:
         return f"node {self.name!r} ({self.op_type})"
@@ -42,7 +51,7 @@ def needed_nodes(
         index = pending.pop()
         if index not in dependencies:
             node = nodes[index]
-            dependencies[index] = producers_of(list(filter(None, node.inputs)), str(node))
+            dependencies[index] = producers_of(node.needs, str(node))
             pending += dependencies[index]
 
     try:
@@ -69,15 +78,13 @@ def read_nodes(graph: onnx.GraphProto) -> list[Node]:
             taken.add(name)
         given.add(name)
         inputs = [read_text(tensor) for tensor in proto.input]
-        if op_type == "Loop":
-            inputs += [each for it in proto.attribute for each in captured_names(it.g)]
         outputs = [read_text(tensor) for tensor in proto.output]
         nodes.append(Node(name, op_type, inputs, outputs, proto.attribute))
     return nodes
 
 
 def captured_names(graph: onnx.GraphProto) -> list[str]:
-    """Returns what a subgraph reads from outside. Those are further inputs of its node."""
+    """Returns what a subgraph reads from outside."""
     read = [read_text(name) for node in graph.node for name in node.input]
     read += [name for node in graph.node for it in node.attribute for name in captured_names(it.g)]
     read += [read_text(info.name) for info in graph.output]

@@ -10,6 +10,7 @@ is None:
 It raises UnsupportedError for what ONNX allows and qkit cannot do, and ValueError for what ONNX
 forbids. The importer adds the node's name to either. Its docstring states its limits to users, in
 docs/onnx-ops.md. With `several_outputs`, it takes their number as `outputs`, and returns a list.
+An attribute that is a graph comes as a function, which converts it for the given inputs.
 """
 
 from collections import defaultdict
@@ -36,6 +37,7 @@ class Converter:
     since: int = 1  # The first opset with this meaning.
     spare_outputs: bool = False  # Whether a node may name further outputs that nothing uses.
     several_outputs: bool = False
+    only_in_loop: bool = False
     schema: OpSchema | None = None  # Of an op that onnx does not know.
 
 

@@ -55,7 +55,7 @@ def read_attributes(
 ) -> Attributes:
     declared = schema.attributes
     attributes = {
-        name: read_value(declaration.default_value, folder)
+        name: _read_value(declaration.default_value, folder)
         for name, declaration in declared.items()
         if declaration.default_value.type != AttributeProto.UNDEFINED
     }
@@ -66,7 +66,7 @@ def read_attributes(
         kind: Any = declared[name].type  # An enum, which the stubs of onnx do not say.
         if proto.type != kind.value:
             raise ValueError(f"its attribute {name!r} must be of type {kind.name}")
-        attributes[name] = read_value(proto, folder)
+        attributes[name] = _read_value(proto, folder)
         if not converter.accepts[name](attributes[name]):
             raise UnsupportedError(f"{name} = {attributes[name]!r}")
 
@@ -76,13 +76,11 @@ def read_attributes(
     return attributes
 
 
-def read_value(proto: AttributeProto, folder: Path | None) -> Any:
+def _read_value(proto: AttributeProto, folder: Path | None) -> Any:
     match proto.type:
         case AttributeProto.STRING:
             return read_text(proto.s)
         case AttributeProto.TENSOR:
             return read_tensor(proto.t, folder)
-        case AttributeProto.GRAPH:
-            return proto.g, folder  # Its tensors may be external data.
         case _:
             return onnx.helper.get_attribute_value(proto)

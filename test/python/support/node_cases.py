@@ -20,7 +20,7 @@ ONLY_DATA = {
 }
 NO_DATA = {"ConstantOfShape", "Range"}
 # These serve only the export of an EmbeddingBag, of which the package has no case.
-ONLY_BAGS = {"ConcatFromSequence", "Loop", "SequenceEmpty"}
+ONLY_BAGS = {"ConcatFromSequence", "If", "Loop", "SequenceEmpty", "SequenceInsert"}
 OLDEST_OPSET = 7
 
 

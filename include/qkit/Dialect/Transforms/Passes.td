@@ -55,6 +55,8 @@ def RaiseIdiomsPass : Qkit_Pass<"qkit-raise-idioms"> {
     - A sum or a mean of looked-up rows, which may each have a weight, becomes one
       `qkit.gather_reduce`. That sums in another order, and so changes the last
       bits.
+    - An `scf.while` that pools one bag of rows in each turn, as PyTorch exports an
+      `EmbeddingBag`, becomes a `qkit.sparse_lengths_reduce`. An empty bag then gives 0.
     - A `qkit.sparse_lengths_reduce` absorbs the lookup of its rows, and the index
       arithmetic that makes its boundaries of offsets. If its bags have one
       length, it becomes a `qkit.gather_reduce`.

@@ -80,6 +80,12 @@ def slice_by_inputs(
     steps: Tensor | None = None,
 ) -> Tensor:
     """No computed bounds. In a constant, a symbolic end must not exceed the axis."""
+    if x.build.is_in_loop and starts.is_computed:
+        has_several = any(isinstance(size, int) and size != 1 for size in starts.shape)
+        if has_several or (steps is not None and steps.integers("steps") != [1]):
+            raise starts.unknown("starts")
+        axis = normalize_axes(read_axes({}, axes) or [0], x.ndim)[0]
+        return indexing.slice_between(x, axis, starts, ends)
     firsts, lasts = starts.dims("starts"), ends.dims("ends")
     along = normalize_axes(read_axes({}, axes) or list(range(len(firsts))), x.ndim)
     strides = [1] * len(firsts) if steps is None else steps.integers("steps")
