@@ -177,6 +177,8 @@ add_qkit_library(QkitConversion MLIR
   Conversion/Kernels/Math.cpp
   Conversion/Kernels/ModelEmitter.cpp
   Conversion/Kernels/PairedTapsTile.cpp
+  Conversion/Kernels/ProductPacker.cpp
+  Conversion/Kernels/ProductTile.cpp
   Conversion/Kernels/Row.cpp
   Conversion/Kernels/RowPacker.cpp
   Conversion/Kernels/RowReader.cpp
@@ -191,6 +193,7 @@ add_qkit_library(QkitConversion MLIR
   Conversion/PackCodes.cpp
   Conversion/QkitToCPU/CpuKernel.cpp
   Conversion/QkitToCPU/EmitBags.cpp
+  Conversion/QkitToCPU/EmitBands.cpp
   Conversion/QkitToCPU/EmitChain.cpp
   Conversion/QkitToCPU/EmitPacking.cpp
   Conversion/QkitToCPU/EmitTiles.cpp

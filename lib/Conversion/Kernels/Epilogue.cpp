@@ -74,14 +74,16 @@ static Function bindOp(KernelContext &context, ClipOp op) {
 }
 
 static Function bindOp(KernelContext &context, QuantizeOp op) {
-  bool multiplies = context.target.isGpu() && hasModerateScale(op);
-  return [&b = context.b, multiplies,
+  // A core with AMX divides a vector in the time of 20 multiplies.
+  bool multiplies = (context.target.isGpu() || context.target.hasTiles) &&
+                    hasModerateScale(op);
+  return [&b = context.b, &target = context.target, multiplies,
           scale = context.addParameter(getQuantParams(op).scale),
           round = Rounder(context, op,
                           multiplies ? kMostSteps : Rounder::kUnbounded)](
              ValueRange operands) {
     Value x = operands[0];
-    return round(multiplies ? emitSteps(b, x, scale)
+    return round(multiplies ? emitSteps(b, target, x, scale)
                             : b.emit<arith::DivFOp>(x, b.splatLike(scale, x)));
   };
 }

@@ -49,7 +49,8 @@ View KernelContext::makeView(Value tensor, Value pointer) {
   Sizes strides = getStrides(buffer ? getBufferShape(tensor, sizes, buffer)
                                     : sizes.getSizes(tensor),
                              getElementSize(kind));
-  if (buffer && buffer.getSpace() == Space::Ring)
+  // A ring's rows are of one sample, unless they are the samples.
+  if (buffer && buffer.getSpace() == Space::Ring && strides.size() > 2)
     strides.front() = 0;
   if (buffer && !buffer.getChannels().empty())
     pointer = b.offset(pointer, buffer.getChannels().front() * strides.back());

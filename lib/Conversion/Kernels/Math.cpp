@@ -211,13 +211,30 @@ bool codegen::hasModerateScale(Value codes) {
   return scale >= 0x1p-30F && scale <= 0x1p30F;
 }
 
-Value codegen::emitSteps(CodeBuilder &b, Value x, Value scale) {
-  Value most =
-      b.emit<arith::MulFOp>(scale, b.constant(b.getF32Type(), kMostSteps));
-  Floats input = {b, x}, limits = {b, b.splatLike(most, x)};
+Value codegen::emitSteps(CodeBuilder &b, const Target &target, Value x,
+                         Value scale) {
+  auto findLimit = [&] {
+    return b.emit<arith::MulFOp>(scale, b.constant(b.getF32Type(), kMostSteps));
+  };
   // A quotient that is too small to be exact still rounds to 0.
-  return emitQuotients(
-      b, input.choose(ORD, x, x, 0.F).clampByExtremes(limits).value, scale);
+  Floats input = {b, x};
+  if (target.isGpu()) {
+    Floats limits = {b, b.splatLike(findLimit(), x)};
+    return emitQuotients(
+        b, input.choose(ORD, x, x, 0.F).clampByExtremes(limits).value, scale);
+  }
+
+  // LLVM would not hoist these out of a branch.
+  OpBuilder::InsertPoint here = b.saveInsertionPoint();
+  b.setInsertionPointAfterValue(scale);
+  Floats most = {b, findLimit()}, one = {b, most.get(1.F)};
+  Value high = b.splatLike(most.value, x), low = b.splatLike((-most).value, x);
+  Floats divisor = {b, b.splatLike(scale, x)},
+         reciprocal = {b, b.splatLike((one / scale).value, x)};
+  b.restoreInsertionPoint(here);
+  Floats raised = input.choose(ORD, x, input.choose(OGT, low, x, low), 0.F);
+  return divide(raised.choose(OLT, high, raised, high), divisor, reciprocal)
+      .value;
 }
 
 Value codegen::emitMath(CodeBuilder &b, const Target &target,

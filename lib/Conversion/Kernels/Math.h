@@ -26,7 +26,7 @@ Value emitQuotients(CodeBuilder &b, Value x, Value divisor);
 bool hasModerateScale(Value codes);
 /// Emits in that way what rounds to the same codes as `x / scale`, for any `x`.
 /// It is no NaN, and within `kMostSteps`.
-Value emitSteps(CodeBuilder &b, Value x, Value scale);
+Value emitSteps(CodeBuilder &b, const Target &target, Value x, Value scale);
 inline constexpr float kMostSteps = 0x1p20F;
 
 /// These emit `qkit.math`, `qkit.sigmoid`, `qkit.binarize_activations` and

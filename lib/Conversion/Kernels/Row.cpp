@@ -61,10 +61,14 @@ RowFunction::RowFunction(KernelContext &context, AxisOp op)
   inputScale = loadScale(op->getOperand(0));
   resultScale = loadScale(result);
   round.emplace(context, result, Rounder::kUnbounded);
-  if (int64_t length = getShape(result)[op.getAxis()];
-      length <= kMostKept && !context.target.isGpu())
-    kept = b.allocateWords(
-        llvm::divideCeilSigned(length == kDynamic ? kMostKept : length, 2));
+}
+
+Value RowFunction::allocatePowers() const {
+  int64_t length = getShape(op->getResult(0))[op.getAxis()];
+  if (length > kMostKept || context.target.isGpu())
+    return {};
+  return b.allocateWords(
+      llvm::divideCeilSigned(length == kDynamic ? kMostKept : length, 2));
 }
 
 /// Returns whether probabilities only become codes, so that the last bits of
@@ -76,65 +80,77 @@ static bool losesTinyShares(Value shares) {
   return !isFloat(shares) && hasModerateScale(shares);
 }
 
-void RowFunction::emitSoftmax(const Row &row, Row::Terms load,
-                              Yield yield) const {
-  Type f32 = b.getF32Type();
-  Value input = op->getOperand(0);
-  bool isGpu = context.target.isGpu();
-  auto loadFloats = [&](const Piece &piece) {
-    Value values = load(piece);
-    if (isFloat(input))
-      return values;
-    return b.emit<arith::SIToFPOp>(
-        CodeBuilder::getVectorType(piece.count, f32),
-        widenCodes(b, values, getElementKind(input)));
-  };
+Value RowFunction::loadFloats(Row::Terms load, const Piece &piece) const {
+  Value input = op->getOperand(0), values = load(piece);
+  if (isFloat(input))
+    return values;
+  return b.emit<arith::SIToFPOp>(
+      CodeBuilder::getVectorType(piece.count, b.getF32Type()),
+      widenCodes(b, values, getElementKind(input)));
+}
+
+Value RowFunction::findLargest(const Row &row, Row::Terms load) const {
   // A NaN need not win here, since it reaches every result through the sum. So
   // each target takes the form that is one instruction for it.
-  Value largest = row.fold(
-      f32, -Rounder::kUnbounded, Any, loadFloats, [&](Value lhs, Value rhs) {
-        return isGpu
+  return row.fold(
+      b.getF32Type(), -Rounder::kUnbounded, Any,
+      [&](const Piece &piece) { return loadFloats(load, piece); },
+      [&](Value lhs, Value rhs) {
+        return context.target.isGpu()
                    ? b.emit<arith::MaximumFOp>(lhs, rhs)
                    : b.selectIf(arith::CmpFPredicate::OGT, lhs, rhs, lhs, rhs);
       });
-  auto getPowers = [&](const Piece &piece) {
-    Value values = loadFloats(piece);
-    Value below =
-        b.emit<arith::SubFOp>(values, spread(b, largest, piece.count));
-    return emitExponential(
-        b, b.emit<arith::MulFOp>(below, b.splat(inputScale, piece.count)));
-  };
-  auto isKept = [&](const Piece &piece) {
-    return row.length.isStatic() ? Value() : piece.start.isLess(kMostKept);
-  };
-  auto getKeptPowers = [&](const Piece &piece) {
-    Type type = CodeBuilder::getVectorType(piece.count, f32);
-    auto load = [&]() -> Values {
-      return {b.load(b.offset(kept, piece.start * 4), type)};
-    };
-    Value condition = isKept(piece);
-    return condition
-               ? b.choose(condition, type, load,
-                          [&]() -> Values { return {getPowers(piece)}; })[0]
-               : load()[0];
-  };
-  Value sum = fold<arith::AddFOp>(row, f32, 0, [&](const Piece &piece) {
-    Value powers = getPowers(piece);
-    if (kept)
-      row.where(isKept(piece),
-                [&] { b.store(b.offset(kept, piece.start * 4), powers); });
+}
+
+Value RowFunction::getPowers(Row::Terms load, const Piece &piece,
+                             Value largest) const {
+  Value values = loadFloats(load, piece);
+  Value below = b.emit<arith::SubFOp>(values, spread(b, largest, piece.count));
+  return emitExponential(
+      b, b.emit<arith::MulFOp>(below, b.splat(inputScale, piece.count)));
+}
+
+/// Returns null if all pieces are.
+static Value isKept(const Row &row, const Piece &piece) {
+  return row.length.isStatic() ? Value() : piece.start.isLess(kMostKept);
+}
+
+Value RowFunction::addPowers(const Row &row, Row::Terms load,
+                             Softmax sofar) const {
+  return fold<arith::AddFOp>(row, b.getF32Type(), 0, [&](const Piece &piece) {
+    Value powers = getPowers(load, piece, sofar.largest);
+    if (sofar.kept)
+      row.where(isKept(row, piece), [&] {
+        b.store(b.offset(sofar.kept, piece.start * 4), powers);
+      });
     return powers;
   });
+}
 
-  bool multiplies = isGpu && losesTinyShares(op->getResult(0));
+void RowFunction::dividePowers(const Row &row, Row::Terms load, Softmax sofar,
+                               Yield yield) const {
+  auto findPowers = [&](const Piece &piece) {
+    Type type = CodeBuilder::getVectorType(piece.count, b.getF32Type());
+    auto compute = [&]() -> Values {
+      return {getPowers(load, piece, sofar.largest)};
+    };
+    auto reload = [&]() -> Values {
+      return {b.load(b.offset(sofar.kept, piece.start * 4), type)};
+    };
+    if (!sofar.kept)
+      return compute();
+    Value condition = isKept(row, piece);
+    return condition ? b.choose(condition, type, reload, compute) : reload();
+  };
+  bool multiplies = context.target.isGpu() && losesTinyShares(op->getResult(0));
   row.forEachPiece([&](const Piece &piece) {
-    Value shares = kept ? getKeptPowers(piece) : getPowers(piece);
+    Value shares = findPowers(piece)[0];
     auto divide = [&](Value divisor) {
       shares = multiplies ? emitQuotients(b, shares, divisor)
                           : b.emit<arith::DivFOp>(shares,
                                                   b.splatLike(divisor, shares));
     };
-    divide(b.emit<vector::ExtractOp>(sum, 0));
+    divide(b.emit<vector::ExtractOp>(sofar.sum, 0));
     if (!isFloat(op->getResult(0)))
       divide(resultScale);
     yield(piece, (*round)(shares));
@@ -193,8 +209,11 @@ static Value reduceRow(const Row &row, Row::Terms load, ReduceOp op,
 
 void RowFunction::emit(const Row &row, Row::Terms load, Yield yield) const {
   auto reduce = dyn_cast<ReduceOp>(*op);
-  if (!reduce)
-    return emitSoftmax(row, load, yield);
+  if (!reduce) {
+    Softmax softmax = {allocatePowers(), findLargest(row, load)};
+    softmax.sum = addPowers(row, load, softmax);
+    return dividePowers(row, load, softmax, yield);
+  }
   Value result =
       isFloat(reduce.getInput())
           ? reduceRow<arith::AddFOp, arith::MulFOp, arith::MaximumFOp>(

@@ -83,16 +83,30 @@ public:
   /// The same, from the input's memory to the result's.
   void emit(const Row &row, const Epilogue &epilogue) const;
 
+  /// What the passes of a softmax hand on. `largest` and `sum` have one lane.
+  struct Softmax {
+    /// From `allocatePowers`.
+    Value kept;
+    Value largest, sum;
+  };
+  /// Returns room for the first powers of a row, or null if none are kept.
+  Value allocatePowers() const;
+  /// The three passes of a softmax, for a caller that overlaps its rows.
+  Value findLargest(const Row &row, Row::Terms load) const;
+  Value addPowers(const Row &row, Row::Terms load, Softmax sofar) const;
+  void dividePowers(const Row &row, Row::Terms load, Softmax sofar,
+                    Yield yield) const;
+
 private:
-  void emitSoftmax(const Row &row, Row::Terms load, Yield yield) const;
+  Value loadFloats(Row::Terms load, const Row::Piece &piece) const;
+  Value getPowers(Row::Terms load, const Row::Piece &piece,
+                  Value largest) const;
 
   KernelContext &context;
   CodeBuilder &b;
   mutable AxisOp op;
   Value inputScale, resultScale;
   std::optional<Rounder> round;
-  /// Room for the first powers of a row, if there is any.
-  Value kept;
 };
 
 } // namespace qkit::codegen

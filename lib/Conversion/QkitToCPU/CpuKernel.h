@@ -49,7 +49,7 @@ private:
   ThreadMemory &memory;
 };
 
-/// A kernel of a chain, in the function that runs them all.
+/// A phase of a kernel of a group, in the function that runs them all.
 struct Stage {
   Phase phase;
   Frame frame;
@@ -57,6 +57,12 @@ struct Stage {
 
 /// Emits kernels that pass their rows through rings.
 TaskCounter emitChain(ArrayRef<Stage> stages, Index task, ThreadMemory &memory);
+
+/// These emit any other of the `KernelGroups`. If it has products, a launch of
+/// its own first packs their operands. Both take all phases of all its kernels.
+TaskCounter emitBandOperands(ArrayRef<Stage> stages, Index task,
+                             ThreadMemory &memory);
+TaskCounter emitBands(ArrayRef<Stage> stages, Index task, ThreadMemory &memory);
 
 TaskCounter emitWinograd(CpuKernel &context, LayerOp op);
 TaskCounter emitTiles(CpuKernel &context, LayerOp op);

@@ -11,6 +11,7 @@
 
 #include "qkit/Conversion/Passes.h"
 #include "qkit/Dialect/IR/ModelFunction.h"
+#include "qkit/Dialect/Transforms/KernelGroups.h"
 #include "qkit/Runtime/Abi.h"
 
 namespace qkit {
@@ -25,7 +26,8 @@ using namespace qkit::codegen;
 namespace {
 class CpuModelEmitter : public ModelEmitter {
 public:
-  using ModelEmitter::ModelEmitter;
+  CpuModelEmitter(FuncOp model, KernelSizes &sizes)
+      : ModelEmitter(model, sizes), groups(model, sizes) {}
 
   ThreadMemory memory;
 
@@ -35,8 +37,13 @@ private:
   Value prepareFaults(int64_t) override { return runContext; }
   Value getStatus() override { return b.load(runContext, b.getI32Type()); }
 
-  /// The kernels that wait for the end of their chain.
-  SmallVector<Stage, 0> chain;
+  using Emitter =
+      function_ref<TaskCounter(ArrayRef<Stage>, Index task, ThreadMemory &)>;
+  void emitLaunch(StringRef name, SmallVector<Stage, 0> stages, Emitter emit);
+
+  KernelGroups groups;
+  /// The phases that wait for the last of their group.
+  SmallVector<Stage, 0> waiting;
 };
 } // namespace
 
@@ -55,22 +62,47 @@ static TaskCounter emitKernel(CpuKernel &context) {
   return emitGenericKernel(context);
 }
 
+/// Emits a phase that has a launch to itself, or a chain.
+static TaskCounter emitKernels(ArrayRef<Stage> stages, Index task,
+                               ThreadMemory &memory) {
+  CpuKernel context(stages.back().phase, stages.back().frame, task, memory);
+  TaskCounter countTasks =
+      stages.size() > 1 ? emitChain(stages, task, memory) : emitKernel(context);
+  if (context.ownsHalo())
+    context.fillHalo(countTasks);
+  return countTasks;
+}
+
 void CpuModelEmitter::launch(const Phase &phase, const Frame &frame) {
-  chain.push_back({phase, frame});
-  if (streams(phase.kernel))
+  auto hasScratch = [](const Stage &stage) -> bool {
+    return stage.frame.scratch != nullptr;
+  };
+  waiting.push_back({phase, frame});
+  bool awaitsSecondPhase =
+      waiting.size() > 1 && frame.scratch && !phase.isSecond;
+  if (groups.joinsNext(phase.kernel) || awaitsSecondPhase)
     return;
 
+  SmallVector<Stage, 0> stages = std::exchange(waiting, {});
+  if (stages.size() == 1 || isa<WindowOp>(KernelOp(phase.kernel).getAnchor()))
+    return emitLaunch(phase.getName(), stages, emitKernels);
+  if (llvm::any_of(stages, hasScratch))
+    emitLaunch(phase.getName() + "_operands", stages, emitBandOperands);
+  emitLaunch(phase.getName(), stages, emitBands);
+}
+
+void CpuModelEmitter::emitLaunch(StringRef name, SmallVector<Stage, 0> stages,
+                                 Emitter emit) {
+  Stage last = stages.back();
   CodeBuilder inner(b.getLoc(), entry);
   FuncOp function = inner.beginFunction(
-      phase.getName(), {b.getPointerType(), b.getI64Type(), b.getPointerType()},
-      {});
+      name, {b.getPointerType(), b.getI64Type(), b.getPointerType()}, {});
   memory.pointer = function.getArgument(2);
   function.setPrivate();
   function->setAttr("llvm.linkage",
                     b.getAttr<LLVM::LinkageAttr>(LLVM::Linkage::Internal));
 
   Values words;
-  SmallVector<Stage, 0> stages = std::exchange(chain, {});
   for (Stage &stage : stages) {
     Values own = stage.frame.getWords();
     for (Value &word : own) {
@@ -81,20 +113,16 @@ void CpuModelEmitter::launch(const Phase &phase, const Frame &frame) {
     stage.frame = stage.frame.rebind(inner, own);
   }
 
-  Index task = inner.index(function.getArgument(1));
-  CpuKernel context(phase, stages.back().frame, task, memory);
   TaskCounter countTasks =
-      stages.size() > 1 ? emitChain(stages, task, memory) : emitKernel(context);
-  if (context.ownsHalo())
-    context.fillHalo(countTasks);
+      emit(stages, inner.index(function.getArgument(1)), memory);
   func::ReturnOp::create(inner);
 
   function = cast<FuncOp>(deduplicate(function));
   b.callRuntime(kLaunchSymbol,
-                {runContext, b.index(phase.step).value,
+                {runContext, b.index(last.phase.step).value,
                  func::ConstantOp::create(b, function.getFunctionType(),
                                           function.getName()),
-                 b.storeWords(words), countTasks(frame).value});
+                 b.storeWords(words), countTasks(last.frame).value});
 }
 
 Value CpuModelEmitter::locateBags(int64_t step, const List &list) {

@@ -125,7 +125,11 @@ bool qkit::canStream(KernelOp kernel) {
 static bool liesInWorkspace(Value argument) {
   Value input = cast<KernelOp>(argument.getParentBlock()->getParentOp())
                     .getInputFor(argument);
-  return input.getDefiningOp<KernelOp>() && input.hasOneUse();
+  auto writer = input.getDefiningOp<KernelOp>();
+  // A CPU's product reads through a transpose, whose input may lie anywhere.
+  return writer && input.hasOneUse() &&
+         (getTarget(writer->getParentOfType<FuncOp>()).isGpu() ||
+          !isa_and_present<TransposeOp>(writer.getAnchor()));
 }
 
 ProductLayout::ProductLayout(BatchMatMulOp op, KernelSizes &sizes)

@@ -32,6 +32,27 @@ bool qkit::isTensorCoreProduct(KernelOp kernel) {
          isStaticUpTo(getShape(op.getLhs()).back(), kDeepestExactSum);
 }
 
+/// A CPU launches no kernel with an empty result, and so no group with one.
+static bool keepsOutOfGroups(KernelOp kernel) {
+  auto isEmpty = [](Value x) { return llvm::is_contained(getShape(x), 0); };
+  return hasBits(kernel) ||
+         (!isOnGpu(kernel) &&
+          (isEmpty(kernel) || llvm::any_of(kernel.getInputs(), isEmpty)));
+}
+
+static bool isGroupProduct(KernelOp kernel) {
+  if (isOnGpu(kernel))
+    return isTensorCoreProduct(kernel);
+  return isa_and_present<BatchMatMulOp>(kernel.getAnchor()) &&
+         !keepsOutOfGroups(kernel);
+}
+
+/// A GPU holds a product's rows in registers, and a CPU in memory.
+static bool canHoldRows(KernelOp product, const Size &length) {
+  return !isOnGpu(product) ||
+         isStaticUpTo(length, KernelGroups::kLongestProductRow);
+}
+
 bool qkit::foldsRows(KernelOp kernel) {
   Operation *anchor = kernel.getAnchor();
   if (!isa_and_present<ReduceOp, SoftmaxOp>(anchor) || hasBits(kernel))
@@ -65,7 +86,7 @@ static SmallVector<KernelOp, 2> getOperandTransposes(KernelOp product) {
 
 void qkit::moveTransposesToProducts(FuncOp function) {
   for (KernelOp kernel : function.getOps<KernelOp>())
-    if (isTensorCoreProduct(kernel))
+    if (isGroupProduct(kernel))
       for (KernelOp transpose : getOperandTransposes(kernel))
         transpose->moveBefore(kernel);
 }
@@ -108,7 +129,7 @@ private:
 /// Returns the next kernel but for its own transposes, if it is a product.
 KernelOp GroupFinder::peekProduct() const {
   ArrayRef<KernelOp> next = kernels.drop_front(size).take_front(3);
-  const KernelOp *product = llvm::find_if(next, isTensorCoreProduct);
+  const KernelOp *product = llvm::find_if(next, isGroupProduct);
   if (product == next.end())
     return {};
   SmallVector<KernelOp, 2> transposes = getOperandTransposes(*product);
@@ -120,7 +141,8 @@ KernelOp GroupFinder::peekProduct() const {
 }
 
 bool GroupFinder::continuesRows(KernelOp kernel) const {
-  if (hasBits(kernel) || llvm::any_of(kernel.getInputs(), [&](Value input) {
+  if (keepsOutOfGroups(kernel) ||
+      llvm::any_of(kernel.getInputs(), [&](Value input) {
         return isFromGroup(input) && !llvm::is_contained(held, input);
       }))
     return false;
@@ -147,7 +169,7 @@ bool GroupFinder::takesRowsOnLeft(KernelOp product) const {
   Sizes shape = sizes.getSizes(product);
   return lhs.hasOneUse() && llvm::is_contained(held, input) &&
          sizes.getSizes(input) == rows && hasSameRows(shape) &&
-         isStaticUpTo(shape.back(), KernelGroups::kLongestProductRow) &&
+         canHoldRows(product, shape.back()) &&
          llvm::count_if(product.getInputs(),
                         [&](Value x) { return isFromGroup(x); }) == 1;
 }
@@ -155,15 +177,14 @@ bool GroupFinder::takesRowsOnLeft(KernelOp product) const {
 void GroupFinder::takeProducts(KernelOp first) {
   takeUpTo(first);
   rows = sizes.getSizes(first);
-  if (rows.back() != 1 &&
-      isStaticUpTo(rows.back(), KernelGroups::kLongestProductRow)) {
+  if (rows.back() != 1 && canHoldRows(first, rows.back())) {
     held.push_back(first);
     takeRows();
     if (KernelOp second = peekProduct(); second && takesRowsOnLeft(second))
       takeUpTo(second);
   }
   KernelOp last = kernels[size - 1];
-  if (size < kernels.size() && isTensorCoreProduct(last) && last->hasOneUse() &&
+  if (size < kernels.size() && isGroupProduct(last) && last->hasOneUse() &&
       *last->user_begin() == kernels[size] && keepsRowsWithin(kernels[size], 1))
     ++size;
 }
@@ -176,7 +197,11 @@ ArrayRef<KernelOp> GroupFinder::find() {
   KernelOp first = kernels.front();
   rows = sizes.getSizes(foldsRows(first) ? first.getAnchor()->getOperand(0)
                                          : first);
-  if (!rows.empty() && isStaticUpTo(rows.back(), KernelGroups::kLongestRow))
+  // A CPU's maps would rather merge short rows, to fill their vectors.
+  constexpr int64_t kLongestShortRow = 31;
+  if (!rows.empty() && isStaticUpTo(rows.back(), KernelGroups::kLongestRow) &&
+      (isOnGpu(first) ||
+       (rows.size() > 1 && !rows.back().isAtMost(kLongestShortRow))))
     takeRows();
   // Maps alone are faster with all threads across their elements.
   ArrayRef<KernelOp> group = kernels.take_front(size);
@@ -185,16 +210,20 @@ ArrayRef<KernelOp> GroupFinder::find() {
 
 KernelGroups::KernelGroups(FuncOp function, KernelSizes &sizes) {
   SmallVector<KernelOp> kernels(function.getOps<KernelOp>());
-  if (!getTarget(function).isGpu()) {
+  bool isGpu = getTarget(function).isGpu();
+  if (!isGpu)
     joined.insert_range(llvm::make_filter_range(kernels, streams));
-    return;
-  }
+  auto fitsRing = [&](KernelOp kernel) {
+    return isGpu || isa<TransposeOp>(kernel.getAnchor()) ||
+           isStaticUpTo(sizes.getSizes(kernel).back(), kLongestRow);
+  };
   for (ArrayRef<KernelOp> rest = kernels; !rest.empty();) {
     ArrayRef<KernelOp> group = GroupFinder(rest, sizes).find();
     rest = rest.drop_front(group.size());
     for (KernelOp kernel : group.drop_back()) {
       joined.insert(kernel);
-      if (llvm::all_of(kernel->getUsers(), [&](Operation *user) {
+      if (fitsRing(kernel) &&
+          llvm::all_of(kernel->getUsers(), [&](Operation *user) {
             return llvm::is_contained(group, dyn_cast<KernelOp>(user));
           }))
         inner.insert(kernel);

@@ -11,43 +11,14 @@ from support.emulator import find_ptxas
 from support.graphs import codes, floats, integers, random_codes
 from support.op_cases import BATCH, FLOAT_CORNERS
 from support.plans import call, plan
+from support.row_cases import PROBABILITIES, attend, normalize, product, reduce
 
 TARGETS = ("cpu", *gpus.list_targets())
-PROBABILITIES = codes(1 / 255)
 
 
 def count_launches(path):
     flags = "--qkit-to-kernels=target=cuda", "--qkit-kernels-to-gpu"
     return len(re.findall(r"gpu\.launch_func", call("qkit-opt", path, *flags)))
-
-
-def reduce(cases, x, combiner):
-    shape = *x.shape[:-1], 1
-    return cases.op("reduce", x, shape=shape, axis=len(x.shape), combiner=combiner)
-
-
-def normalize(cases, x, gains):
-    centered = cases.op("add", x, cases.op("mul", reduce(cases, x, "mean"), cases.scalar(-1)))
-    variance = reduce(cases, cases.op("mul", centered, centered), "mean")
-    return cases.op("mul", cases.op("div", centered, cases.math("sqrt", variance)), gains)
-
-
-def product(cases, a, b, codes=None):
-    return cases.op("batch_matmul", a, b, shape=(*a.shape[:-1], b.shape[-1]), codes=codes)
-
-
-def attend(cases, tokens, width, dtype=np.uint8, heads=2):
-    """Returns the scores and the result, with the transposes and the mask of an exported model."""
-    queries, keys, values = (cases.random(dtype, tokens, heads, width)[0] for _ in range(3))
-    values = cases.transpose(values, 0, 2, 1, 3)
-    queries, keys = cases.transpose(queries, 0, 2, 1, 3), cases.transpose(keys, 0, 2, 3, 1)
-    scores = cases.op("mul", product(cases, queries, keys), cases.scalar(0.02 / width**0.5))
-    mask = cases.rng.choice(np.float32([0, 0, -80, -1e30]), (BATCH, 1, 1, tokens))
-    shares = cases.softmax(cases.add(scores, cases.given(mask)))
-    mixed = product(
-        cases, cases.unary("quantize", shares, codes=PROBABILITIES), values, values.codes
-    )
-    return scores, cases.transpose(mixed, 0, 2, 1, 3)
 
 
 # Each share of a row among threads, with and without a tail, and then a loop.
@@ -163,7 +134,7 @@ def test_a_product_feeds_either_side_of_another(cases):
 
 
 def test_quotients_near_a_tie(cases, rng):
-    """A GPU multiplies by the scale's reciprocal, and must still round as a division does."""
+    """A GPU and `amx` multiply by the reciprocal, and must still round as a division does."""
     scales = [*rng.uniform(0.001, 3, 6), np.nextafter(np.float32(2), 0), 2**-30, 2**30, 1e-35, 1e30]
     for scale in np.float32(scales):
         ties = (rng.integers(-32768, 32768, (BATCH, 1, 400)) + 0.5) * scale
@@ -174,7 +145,7 @@ def test_quotients_near_a_tie(cases, rng):
         with np.errstate(all="ignore"):
             expected = oracle.quantize(x, meaning)
         cases.expect(cases.unary("quantize", cases.given(x), codes=meaning), expected)
-    cases.check(TARGETS[:2])
+    cases.check((*TARGETS[:2], "amx"))
 
 
 def test_scalars_overtake_a_reshape(cases):

@@ -207,6 +207,8 @@ def test_attention_to_a_past(check, codes):
 
     # 16-bit shares are summed in parts beyond a depth of about 480.
     sizes = [(1, 1, 0), (2, 7, 3), (0, 5, 1), (2, 0, 0), (1, 16, 16), (1, 1, 1030), (2, 13, 36)]
+    # A thread holds rows of up to 2,048 scores, and a softmax up to 4,096 powers.
+    sizes += [(1, 9, 2039), (1, 9, 2040), (1, 3, 4100)]
     check(graph, [[(b, n, 8), (b, p, 8)] for b, n, p in sizes], None if codes else oracle)
 
 

@@ -13,15 +13,17 @@ namespace qkit {
 
 /// The runs of neighbouring kernels that share a launch in a scheduled model.
 ///
-/// On a CPU, those are the kernels that rings join. On a GPU, a few threads can
-/// keep a row of the last axis in their registers, and so take it through
+/// A few threads of a GPU can keep a row of the last axis in their registers,
+/// and a core of a CPU a few rows in its cache. They so take it through
 ///
 /// - maps, reductions and softmaxes, as in a normalization;
-/// - a product on tensor cores, then those, and then a product with the row on
-///   its left, as in attention.
+/// - a product, then those, and then a product with the row on its left, as in
+///   attention. On a GPU, products must be on tensor cores.
 ///
 /// A product also takes in the transposes of its operands and of its result,
 /// which only change its strides. No kernel's arithmetic changes.
+///
+/// On a CPU, the kernels that stream their rows are groups too.
 class KernelGroups {
 public:
   /// The longest row that stays in a warp, and in four threads of a product.
@@ -30,15 +32,15 @@ public:
   KernelGroups(FuncOp function, KernelSizes &sizes);
 
   bool joinsNext(KernelOp kernel) const { return joined.contains(kernel); }
-  /// Returns whether only its own group on a GPU reads a kernel's result, which
-  /// then needs no memory.
+  /// Returns whether a kernel's result needs no place in the workspace, since
+  /// its group keeps it in registers or in a thread's own memory.
   bool staysInside(KernelOp kernel) const { return inner.contains(kernel); }
 
 private:
   llvm::DenseSet<Operation *> joined, inner;
 };
 
-/// Moves each transpose that a GPU's product could take in to just before it.
+/// Moves each transpose that a product could take in to just before it.
 void moveTransposesToProducts(FuncOp function);
 
 /// Returns whether a scheduled kernel is a `qkit.batch_matmul` for a GPU's
