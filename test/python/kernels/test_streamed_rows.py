@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from support import hosts
 from support.graphs import between, pick
 from support.network_texts import Network, pair_safe_weights, schedule
 from support.plans import assert_like_interpreter, plan
@@ -18,8 +19,10 @@ def large_image(rng, pixel_bytes, least_height=45):
 
 
 @pytest.fixture
-def check(rng, write_mlir):
+def check(rng, write_mlir, monkeypatch):
     """`streamed` names the anchors of the kernels that must write rings."""
+    if hosts.CPU == "amx":  # Its cache is larger, and its matrix registers take whole images.
+        monkeypatch.setenv(hosts.VARIABLE, "avx512-vnni")
 
     def check(network, result, streamed, target="cpu", batch=1, chunk=None):
         path = write_mlir(network.text(result, chunk=chunk))
