@@ -128,8 +128,7 @@ struct LowerDot : qkit::impl::LowerDotPassBase<LowerDot> {
       return signalPassFailure();
     }
     lowerTiles(getOperation(), *found);
-    // Any AVX-512 target could, once these instructions have run on hardware.
-    if (found->hasTiles)
+    if (found->features.contains("+avx512bw"))
       getOperation()->walk(packCodes);
     getOperation()->walk([&](LookupOp op) {
       ImplicitLocOpBuilder b(op.getLoc(), op);

@@ -1,5 +1,5 @@
 // LLVM evaluates the packing instructions, so any host checks the order of their lanes.
-// RUN: qkit-opt %s --qkit-lower-dot=target=amx \
+// RUN: qkit-opt %s --qkit-lower-dot=target=avx512 \
 // RUN:   | mlir-opt --convert-vector-to-llvm --convert-to-llvm \
 // RUN:   | mlir-translate --mlir-to-llvmir -o %t.ll
 // RUN: FileCheck %s --check-prefix=PACKS < %t.ll
