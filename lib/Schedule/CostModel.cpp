@@ -224,9 +224,13 @@ static Strips estimateStrips(const Layer &layer, int64_t rows) {
           rows};
 }
 
-/// The matrix unit and the epilogue mostly overlap.
+/// These cycles are fitted to ResNet-50 and MobileNetV2 on a Sapphire Rapids.
+/// A multiply waits for its loads, which take longer the more steps they hold.
+/// The epilogue's time adds to that, as the core has only one of its two float
+/// units while the matrix unit is in use.
 Estimate CostModel::planTiles(ArrayRef<int64_t> choices) const {
-  constexpr int64_t kMostRows = 16, kMultiplyCycles = 16;
+  constexpr int64_t kMostRows = 16;
+  constexpr double kMultiply = 12, kLoadedStep = 0.75, kPixel = 2, kVector = 4;
   Strips strips = estimateStrips(layer, kMostRows);
   bool hasWords = layer.inputKind == ElementKind::I16;
   int64_t tiles = divideCeilSigned(strips.count, hasWords ? 1 : 2);
@@ -238,11 +242,10 @@ Estimate CostModel::planTiles(ArrayRef<int64_t> choices) const {
     PanelLayout panels(layer, target, schedule);
     int64_t steps = layer.getRuns() * panels.runSteps / panels.tileSteps;
     // A vector with no partner waits for its loads.
-    double matrix =
-        kMultiplyCycles * (steps * (2 * vectors + vectors % 2) + 3.0 * vectors);
-    double epilogue = pixels * (2 * kPixelEnd + vectors * kVectorEnd);
-    double tileCycles = std::max(matrix, epilogue) +
-                        0.25 * std::min(matrix, epilogue) + 3 * kTileStart;
+    double multiplies = steps * (2 * vectors + 0.5 * (vectors % 2));
+    double tileCycles =
+        multiplies * (kMultiply + kLoadedStep * panels.tileSteps) +
+        pixels * (kPixel + vectors * kVector) + 3 * kTileStart;
     TaskGrid grid = {.pieces = tiles,
                      .blocks = panels.blocks,
                      .cycles = tileCycles,

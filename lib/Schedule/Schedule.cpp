@@ -187,8 +187,9 @@ int64_t qkit::chooseChunk(const Target &target, Footprint footprint) {
   // A chunk stays in the second cache. But each chunk reads all weights, so
   // where they are the larger traffic, it may grow into the third.
   constexpr int64_t kMostSamples = 64, kMostBytes = 4 << 20;
-  int64_t bytes =
-      std::clamp(footprint.weightBytes / 8, target.secondCache / 2, kMostBytes);
+  // Beside a matrix unit's arithmetic, that traffic counts twice as much.
+  int64_t bytes = std::clamp(footprint.weightBytes / (target.hasTiles ? 4 : 8),
+                             target.secondCache / 2, kMostBytes);
   return std::clamp<int64_t>(bytes / footprint.sampleBytes, 1, kMostSamples);
 }
 

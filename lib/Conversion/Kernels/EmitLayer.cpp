@@ -27,6 +27,7 @@ public:
   TaskCounter emit();
 
 private:
+  Indices findTask() const;
   void emitLine(Index block, Index line, Index firstTile, Index tilesBefore);
   void emitTile(int64_t pixels, Index block, Indices start, Index ordinal);
 
@@ -76,9 +77,21 @@ static Indices getTaskGrid(CodeBuilder &b, ArrayRef<Size> shape,
           b.index(blocks).divideUp(schedule.taskBlocks)};
 }
 
+/// Neighbouring tasks share their input. But where a layer is cut up for many
+/// cores, few cores would then fetch large weights again for each band.
+Indices LayerEmitter::findTask() const {
+  const Layer &layer = plan.layer;
+  int64_t room = context.target.secondCache / 2;
+  Indices grid = getTaskGrid(b, shape, schedule, panels.blocks);
+  if (context.target.cores == 1 || panels.getSize() <= room ||
+      layer.height * layer.width * layer.inputBytesPerPixel > room)
+    return delinearize(context.task, grid);
+  Indices task = delinearize(context.task, {grid[2], grid[0], grid[1]});
+  return {task[1], task[2], task[0]};
+}
+
 TaskCounter LayerEmitter::emit() {
-  Indices task =
-      delinearize(context.task, getTaskGrid(b, shape, schedule, panels.blocks));
+  Indices task = findTask();
   Index firstLine = task[0] * schedule.taskLines;
   Index firstTile = task[1] * schedule.taskTiles;
   Index firstBlock = task[2] * schedule.taskBlocks;

@@ -207,8 +207,9 @@ void TilesEmitter::finishRows(const StripTile &tile, Index begin, Index end,
 /// late as it can, since it waits for the last multiply that read its register.
 void TilesEmitter::emitStep(ValueRange inputs, Value weights,
                             int64_t halves) const {
-  // Such a panel would only push the inputs out of the first cache.
-  bool isLarge = panels.panelBytes > context.target.firstCache;
+  // Beside the inputs and the sums, such a panel would not stay in the first
+  // cache, and only push those out.
+  bool isLarge = panels.panelBytes > context.target.firstCache / 3;
   for (int64_t strip : {0, 1}) {
     if (!inputs.empty())
       LoadTileOp::create(b, kInputTiles + strip, inputs[strip],
