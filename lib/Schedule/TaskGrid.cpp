@@ -14,9 +14,9 @@ using namespace qkit;
 using llvm::divideCeilSigned;
 
 static constexpr int64_t kLineBytes = 64;
-/// Estimated cycles for starting a task, and for fetching a byte of input from
-/// another core or one of weights from the third cache.
-static constexpr double kTaskStart = 500, kInput = 0.2, kWeight = 0.15;
+/// Cycles on a Sapphire Rapids for starting a task, and for fetching a byte of
+/// input from another core or one of weights from the third cache.
+static constexpr double kTaskStart = 500, kInput = 0.5, kWeight = 0.15;
 /// The slowdown of threads that keep taking cache lines from each other.
 static constexpr double kSharedLines = 1.5;
 

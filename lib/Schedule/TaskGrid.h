@@ -21,7 +21,7 @@ struct TaskGrid {
 
   /// Returns the task of at most these extents with which `cores` threads
   /// finish first. What a thread must fetch from other caches costs as much as
-  /// its arithmetic, so tasks tend to read as many inputs as weights.
+  /// its arithmetic, and an input more than a weight.
   Task chooseTask(int64_t cores, int64_t mostPieces, int64_t mostBlocks) const;
 
   int64_t pieces, blocks;

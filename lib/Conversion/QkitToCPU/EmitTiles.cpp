@@ -64,7 +64,7 @@ struct Prefetch {
 ///
 /// So the matrix unit and the vector units work at the same time.
 ///
-/// The thread's memory holds a line that says whether it has had a task, the
+/// The thread's memory holds a line that counts its tasks, the
 /// sums of two tiles, and the task's planes of split words.
 class TilesEmitter {
 public:
@@ -79,7 +79,7 @@ private:
   void finishRows(const StripTile &tile, Index begin, Index end,
                   ValueRange nextResults) const;
   void emitStep(ValueRange inputs, Value weights, int64_t halves) const;
-  Prefetch planPrefetch(Index block, Index number, Value isFirstTask) const;
+  Prefetch planPrefetch(Index block, Index number) const;
   void emitTile(const StripTile &tile, const StripTile &before,
                 ValueRange inputs, Prefetch prefetch) const;
   void findTask();
@@ -94,8 +94,9 @@ private:
   LayerResults results;
   std::optional<SplitWords> words;
   int64_t tileStrips = 2;
-  /// The steps of a tile, and the bytes of one pixel's sums.
-  int64_t steps, pixelBytes;
+  /// The steps of a tile, the bytes of one pixel's sums, and the tasks of a
+  /// band.
+  int64_t steps, pixelBytes, parts;
   /// `offsets` has each step's offset in the input.
   Value packed, offsets, memory;
 
@@ -103,6 +104,8 @@ private:
   bool sharesWeights = false;
   /// The tiles of the launch, and the task's part of those and of the blocks.
   Index tiles, firstTile, endTile, firstBlock, endBlock;
+  /// The tasks that this thread has had in the launch.
+  Index earlierTasks;
 };
 } // namespace
 
@@ -115,6 +118,7 @@ TilesEmitter::TilesEmitter(CpuKernel &context, LayerOp op)
       results(context, op, layer),
       steps(layer.getRuns() * panels.runSteps / panels.tileSteps),
       pixelBytes(4 * panels.blockChannels),
+      parts(llvm::divideCeilSigned(panels.blocks, schedule.taskBlocks)),
       packed(addPanels(context, layer, schedule)),
       memory(
           context.getThreadMemory(kLineBytes + 4 * strips.rows * pixelBytes)) {
@@ -225,22 +229,24 @@ void TilesEmitter::emitStep(ValueRange inputs, Value weights,
 }
 
 /// The tiles that read one panel each prefetch a part of another. That is one
-/// of the next task's if tasks share their weights, and else the next block's.
-/// But a thread's first task is often its only one, and looks no further.
-Prefetch TilesEmitter::planPrefetch(Index block, Index number,
-                                    Value isFirstTask) const {
+/// of the next task's if tasks share their weights, and else the next block's,
+/// until the thread has met them all. But a thread's first task is often its
+/// only one, and looks no further.
+Prefetch TilesEmitter::planPrefetch(Index block, Index number) const {
   if (panels.getSize() <= context.target.firstCache)
     return {Value(), b.index(0)};
   int64_t slots = steps * llvm::divideCeilSigned(schedule.vectors, 2);
   int64_t all = llvm::divideCeilSigned(panels.panelBytes, kLineBytes * slots);
   int64_t own = llvm::divideCeilSigned(all, schedule.taskTiles);
+  Value isFirstTask = earlierTasks.equals(0);
   Index lines =
       b.select(isFirstTask, b.select((block + 1).isLess(endBlock), own, 0),
                sharesWeights ? (tiles + (all - 1)) / tiles
-                             : b.select(firstTile.equals(0), own, 0));
+                             : b.select(earlierTasks.isLess(parts), own, 0));
   Index ahead =
       b.select(isFirstTask, 1, sharesWeights ? schedule.taskBlocks : 1);
-  Index ordinal = number - b.select(isFirstTask, firstTile, 0);
+  Index ordinal = number - b.select(isFirstTask, firstTile,
+                                    sharesWeights ? b.index(0) : firstTile);
   return {b.offset(packed, (block + ahead) * panels.panelBytes +
                                ordinal * lines * (slots * kLineBytes)),
           lines};
@@ -297,15 +303,18 @@ void TilesEmitter::emitTile(const StripTile &tile, const StripTile &before,
   }
 }
 
-/// If all input stays in the second cache, each part of the weights is fetched
-/// once, and all arithmetic with it hides the fetching of the next.
+/// If all input stays in the second cache, tasks can share their weights. Each
+/// part of those is then fetched once, and all arithmetic with it hides the
+/// fetching of the next. But threads would then split the channels, and a line
+/// from another core takes as long as six of weights.
 void TilesEmitter::findTask() {
-  int64_t cache = context.target.secondCache;
-  int64_t parts = llvm::divideCeilSigned(panels.blocks, schedule.taskBlocks);
+  int64_t room = context.target.secondCache / 2, weights = panels.getSize();
+  int64_t activations = layer.height * layer.width *
+                        (layer.inputBytesPerPixel + layer.getChannels());
   sharesWeights =
       parts > 1 &&
-      layer.lines * layer.width * layer.inputBytesPerPixel <= cache / 2 &&
-      panels.getSize() >= cache / 16;
+      layer.lines * layer.width * layer.inputBytesPerPixel <= room &&
+      weights >= std::clamp(6 * activations, room / 8, room);
   tiles = strips.countStrips(b).divideUp(tileStrips);
   Index task = context.task, bands = tiles.divideUp(schedule.taskTiles);
   firstTile =
@@ -318,8 +327,8 @@ void TilesEmitter::findTask() {
 
 TaskCounter TilesEmitter::emit() {
   findTask();
-  Value isFirstTask = b.loadIndex(memory, 0).equals(0);
-  b.store(memory, b.index(1).value);
+  earlierTasks = b.loadIndex(memory, 0);
+  b.store(memory, (earlierTasks + 1).value);
   auto scope = WithTilesOp::create(b, strips.rows, panels.tileSteps);
   b.setInsertionPointToStart(&scope.getRegion().emplaceBlock());
 
@@ -333,8 +342,7 @@ TaskCounter TilesEmitter::emit() {
     Value first = words ? splitInput(tile, number) : locateInput(tile, 0);
     Value second = words ? b.offset(first, strips.rows * kLineBytes)
                          : locateInput(tile, 1);
-    emitTile(tile, before, {first, second},
-             planPrefetch(block, number, isFirstTask));
+    emitTile(tile, before, {first, second}, planPrefetch(block, number));
     return tile.getValues();
   };
   // If the task's weights stay in the first cache, it can write its results in
@@ -358,8 +366,7 @@ TaskCounter TilesEmitter::emit() {
   b.setInsertionPointAfter(scope);
 
   return [strips = strips, bandStrips = tileStrips * schedule.taskTiles,
-          parts = llvm::divideCeilSigned(panels.blocks, schedule.taskBlocks)](
-             const Frame &frame) {
+          parts = parts](const Frame &frame) {
     return strips.countStrips(*frame.batch.builder).divideUp(bandStrips) *
            parts;
   };
