@@ -72,6 +72,13 @@ public:
   TaskCounter emit();
 
 private:
+  /// Whether the epilogue adds the first sums. Loading them into the registers
+  /// takes long if the core's other thread is busy, and so pays only where the
+  /// epilogue is most of the work.
+  bool startsFromZero() const { return words || steps >= 4; }
+  Value locatePanel(const StripTile &tile) const {
+    return b.offset(packed, tile.block * panels.panelBytes);
+  }
   StripTile findTile(Index block, Index number, Index side) const;
   Value locateSums(const StripTile &tile, int64_t strip, Index row) const;
   Value locateInput(const StripTile &tile, int64_t strip) const;
@@ -200,6 +207,8 @@ void TilesEmitter::finishRows(const StripTile &tile, Index begin, Index end,
           if (words)
             sums = words->join(channel, sums,
                                b.load(locateSums(tile, 1, row), type));
+          else if (startsFromZero())
+            sums = b.emit<arith::AddIOp>(sums, b.load(locatePanel(tile), type));
           results.emit(Lanes::alongLastAxis(at, count), sums);
         });
       }
@@ -254,7 +263,7 @@ Prefetch TilesEmitter::planPrefetch(Index block, Index number) const {
 
 void TilesEmitter::emitTile(const StripTile &tile, const StripTile &before,
                             ValueRange inputs, Prefetch prefetch) const {
-  Value panel = b.offset(packed, tile.block * panels.panelBytes);
+  Value panel = locatePanel(tile);
   Values ownResults;
   for (const Strip &strip : tile.strips) {
     Indices at = strips.findPixel(strip, b.index(0)).first;
@@ -271,10 +280,11 @@ void TilesEmitter::emitTile(const StripTile &tile, const StripTile &before,
 
     for (int64_t strip : {0, 1})
       for (int64_t half = 0; half < halves; ++half)
-        LoadTileOp::create(
-            b, 2 * strip + half,
-            words ? Value() : b.offset(panel, (vector + half) * kLineBytes),
-            /*stride=*/0);
+        LoadTileOp::create(b, 2 * strip + half,
+                           startsFromZero()
+                               ? Value()
+                               : b.offset(panel, (vector + half) * kLineBytes),
+                           /*stride=*/0);
     b.loop(0, steps, 1, [&](Index step) {
       Index offset = words ? step * (2 * strips.rows * kLineBytes)
                            : b.loadIndex(offsets, step);

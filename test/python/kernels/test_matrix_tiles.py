@@ -48,7 +48,7 @@ def test_an_operand_of_the_epilogue(rng, check, shape):
     check(network, network.add(y, other), chunk=2)
 
 
-@pytest.mark.parametrize("depth", [3, 24, 64, 65, 144, 200])
+@pytest.mark.parametrize("depth", [3, 24, 64, 65, 144, 192, 200])
 def test_depths_that_fill_no_register(rng, check, depth):
     network = Network(rng)
     x = network.input(21, depth)
