@@ -8,7 +8,6 @@
 
 #include "qkit/Pipelines/Pipelines.h"
 
-#include "mlir/Dialect/Utils/StaticValueUtils.h"
 #include "mlir/IR/Verifier.h"
 #include "llvm/ADT/StringExtras.h"
 
@@ -119,10 +118,8 @@ bool GraphBuilder::require(const Size &lhs, const Size &rhs, bool isAtMost) {
   Size slack = analysis.simplify(rhs - lhs);
   if (slack.isStatic() || (isAtMost && Size().isAtMost(slack)))
     return isAtMost ? Size().isAtMost(slack) : slack == 0;
-  auto [numbers, operands] = decomposeMixedValues(
-      {analysis.materialize(builder, analysis.simplify(lhs)),
-       analysis.materialize(builder, analysis.simplify(rhs))});
-  RequireOp::create(builder, isAtMost, operands, numbers);
+  createRequirement(builder, builder.getLoc(), analysis, analysis.simplify(lhs),
+                    analysis.simplify(rhs), isAtMost);
   return true;
 }
 

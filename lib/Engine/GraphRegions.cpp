@@ -40,6 +40,8 @@ Block *GraphBuilder::beginBody(ValueRange carried) {
   return body;
 }
 
+/// An op that can fail then does so even if the body would not have run. That
+/// is harmless only because no loop stays in the model.
 void GraphBuilder::endBody() {
   Block *body = builder.getBlock(), *outer = outerBlocks.pop_back_val();
   for (Operation &op : llvm::make_early_inc_range(*body))
@@ -89,12 +91,12 @@ static void carryParts(ImplicitLocOpBuilder &builder, Value part,
                        GraphBuilder::Values &initial,
                        GraphBuilder::Body &body) {
   Shape shape(getShape(part));
-  shape.front() = 0;
-  initial.push_back(ConstantOp::create(
-      builder, Tensor(getElementKind(part), shape), getElementType(part)));
   shape.front() = kDynamic;
   Type type = RankedTensorType::get(shape, getElementType(part));
-  initial.back() = tensor::CastOp::create(builder, type, initial.back());
+  llvm::replace(shape, kDynamic, int64_t{0});
+  Value empty = ConstantOp::create(builder, Tensor(getElementKind(part), shape),
+                                   getElementType(part));
+  initial.push_back(tensor::CastOp::create(builder, type, empty));
   OpBuilder::InsertionGuard guard(builder);
   builder.setInsertionPointToEnd(body.block);
   Value sofar = body.block->addArgument(type, builder.getLoc());
@@ -104,13 +106,9 @@ static void carryParts(ImplicitLocOpBuilder &builder, Value part,
 
 std::optional<GraphBuilder::Values>
 GraphBuilder::addLoop(Values initial, Body body, ValueRange appended) {
-  auto canGrow = [](Value part) {
-    return !getShape(part).empty() &&
-           ShapedType::isStaticShape(getShape(part).drop_front());
-  };
   if (!llvm::equal(ValueRange(initial).getTypes(),
                    ValueRange(body.results).getTypes()) ||
-      !llvm::all_of(appended, canGrow))
+      llvm::any_of(appended, [](Value part) { return getShape(part).empty(); }))
     return std::nullopt;
   for (Value part : appended)
     carryParts(builder, part, initial, body);

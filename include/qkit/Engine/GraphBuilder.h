@@ -126,8 +126,9 @@ private:
   ModelIR ir;
   mlir::ImplicitLocOpBuilder builder;
   FuncOp function;
-  /// Those that are in no op, and the blocks around those that are open.
+  /// Owns the bodies that belong to no op.
   mlir::Region bodies;
+  /// Where to go on after each body that is still open.
   SmallVector<mlir::Block *> outerBlocks;
   SizeAnalysis analysis{{.trustsNames = true}};
   SizeFolder folder{analysis, /*trustsCasts=*/true};

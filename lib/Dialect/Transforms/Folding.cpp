@@ -8,7 +8,9 @@
 
 #include "qkit/Reference/Interpreter.h"
 
+#include "mlir/Analysis/TopologicalSortUtils.h"
 #include "mlir/Dialect/Utils/IndexingUtils.h"
+#include "mlir/Dialect/Utils/StaticValueUtils.h"
 #include "llvm/ADT/SetVector.h"
 #include "llvm/ADT/TypeSwitch.h"
 
@@ -24,8 +26,10 @@ FailureOr<Tensor> qkit::evaluateConstant(Value tensor) {
   for (size_t i = 0; i < found.size(); ++i)
     for (Value operand : getDataOperands(found[i]))
       found.insert(operand.getDefiningOp());
+  // They may lie in several blocks, if one is a loop's body.
   auto ops = found.takeVector();
-  llvm::sort(ops, std::mem_fn(&Operation::isBeforeInBlock));
+  std::ranges::reverse(ops);
+  computeTopologicalSorting(ops);
 
   DenseMap<Value, Tensor> known;
   for (Operation *op : ops) {
@@ -49,6 +53,14 @@ FailureOr<Tensor> qkit::evaluateConstant(Value tensor) {
 //===----------------------------------------------------------------------===//
 // Ops on sizes
 //===----------------------------------------------------------------------===//
+
+void qkit::createRequirement(OpBuilder &builder, Location loc,
+                             SizeAnalysis &analysis, const Size &lhs,
+                             const Size &rhs, bool isAtMost) {
+  auto [numbers, operands] = decomposeMixedValues(
+      {analysis.materialize(builder, lhs), analysis.materialize(builder, rhs)});
+  RequireOp::create(builder, loc, isAtMost, operands, numbers);
+}
 
 static Size getUnknown() { return kDynamic; }
 

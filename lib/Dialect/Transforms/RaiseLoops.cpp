@@ -56,7 +56,8 @@ public:
   bool matchTurns();
   /// Returns whether a value that the loop carries is the number of its turn.
   bool isCounter(BlockArgument carried) const;
-  /// Matches one to which each turn appends a bag, and finds `boundaries`.
+  /// Matches a carried tensor that grows by one bag in each turn, and finds
+  /// `boundaries`.
   std::optional<Bags> matchResults(BlockArgument carried);
 
   Value count, boundaries;
@@ -140,7 +141,8 @@ matchBranch(Value tensor, ComparePredicate predicate) {
 
 bool BagMatcher::isCounter(BlockArgument carried) const {
   IntegerOp next = findInteger(getNext(carried), IntegerOperation::Add);
-  return next && lookThroughReshapes(next.getLhs()) == carried &&
+  return next && getElementType(next).isInteger(64) &&
+         lookThroughReshapes(next.getLhs()) == carried &&
          holds(next.getRhs(), 1) && holds(getInitial(carried), 0);
 }
 
@@ -171,7 +173,7 @@ bool BagMatcher::matchTurns() {
     return false;
   count = next.getRhs();
   std::optional<Size> known = matchSize(count, analysis);
-  if (!known)
+  if (!known || !getElementType(count).isInteger(64))
     return false;
   turns = *known;
 
@@ -212,8 +214,13 @@ bool BagMatcher::isTail(Value list) const {
   if (auto slice = list.getDefiningOp<SliceOp>())
     return slice.getInput() == boundaries && slice.getStep() == 1 &&
            slice.resolve(analysis) == std::pair(Size(1), turns);
-  std::optional<Sizes> all = matchSizes(boundaries, analysis),
-                       tail = matchSizes(list, analysis);
+  std::optional<Sizes> tail = matchSizes(list, analysis);
+  // With one bag, the slice has folded to what was put after its offset.
+  if (auto concat = boundaries.getDefiningOp<ConcatOp>())
+    return tail && turns == 1 && concat.getInputs().size() == 2 &&
+           getLength(concat.getInputs().front()) == 1 &&
+           matchSizes(concat.getInputs().back(), analysis) == tail;
+  std::optional<Sizes> all = matchSizes(boundaries, analysis);
   return all && tail && llvm::equal(llvm::drop_begin(*all), *tail);
 }
 
@@ -248,7 +255,7 @@ Value BagMatcher::matchSegment(Value part) {
 }
 
 std::optional<Bags> BagMatcher::matchRows(Value rows) {
-  if (getShape(rows).size() != 2 || getShape(rows).back() == kDynamic)
+  if (getShape(rows).size() != 2)
     return std::nullopt;
   if (Value table = matchSegment(rows))
     return Bags{table, Value(), Value()};

@@ -16,6 +16,8 @@
 #include "Lookup.h"
 #include "Reshapes.h"
 
+#include "qkit/Dialect/Transforms/Folding.h"
+
 using namespace mlir;
 using namespace qkit;
 
@@ -40,6 +42,15 @@ static bool countsBy(Value list, const Size &step, SizeAnalysis &analysis) {
   else if (other && (isa<MulOp>(op) || is(IntegerOperation::Mul)))
     before = step.divideExactly(*other);
   return before && countsBy(op->getOperand(0), *before, analysis);
+}
+
+/// Returns the `step` that `countsBy` might accept for a computed `list`.
+static std::optional<Size> guessStep(Value list, SizeAnalysis &analysis) {
+  Operation *op = lookThroughWideCasts(list).getDefiningOp();
+  if (!isa_and_present<AddOp, IntegerOp, MulOp>(op))
+    return std::nullopt;
+  std::optional<Size> other = matchSize(op->getOperand(1), analysis);
+  return other == 0 ? guessStep(op->getOperand(0), analysis) : other;
 }
 
 /// Bags of all the rows of a lookup, in order, can look them up themselves.
@@ -104,11 +115,17 @@ static LogicalResult formGatherReduce(SparseLengthsReduceOp op,
                                       PatternRewriter &rewriter,
                                       SizeAnalysis &analysis) {
   Size bags = analysis.getSizes(op).front();
-  std::optional<Size> length =
-      analysis.getSizes(op.getIndices()).front().divideExactly(bags);
+  Size count = analysis.getSizes(op.getIndices()).front();
+  std::optional<Size> length = count.divideExactly(bags);
+  // An exporter may take the sizes from other inputs, which it knows are alike.
+  if (!length || !countsBy(op.getSegments(), *length, analysis))
+    length = guessStep(op.getSegments(), analysis);
   if (op.getSplit() == Split::Lengths || !length || *length == 0 ||
       !countsBy(op.getSegments(), *length, analysis))
     return failure();
+  if (bags * *length != count)
+    createRequirement(rewriter, op.getLoc(), analysis, count, bags * *length,
+                      /*isAtMost=*/false);
 
   Shape shape = {getShape(op).front(), length->getStaticOrDynamic()};
   auto asMatrix = [&](Value list) {

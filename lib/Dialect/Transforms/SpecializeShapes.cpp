@@ -8,10 +8,10 @@
 #include "qkit/Dialect/IR/Extents.h"
 #include "qkit/Dialect/IR/ModelFunction.h"
 #include "qkit/Dialect/IR/Origin.h"
+#include "qkit/Dialect/Transforms/Folding.h"
 #include "qkit/Dialect/Transforms/KernelSizes.h"
 #include "qkit/Dialect/Transforms/Passes.h"
 
-#include "mlir/Dialect/Utils/StaticValueUtils.h"
 #include "mlir/IR/TypeUtilities.h"
 #include "llvm/ADT/MapVector.h"
 
@@ -235,11 +235,9 @@ void Specializer::recordRequirements() {
     if (Size slack = substitute(rhs - lhs, implied);
         isAtMost ? Size().isAtMost(slack) : slack == 0)
       continue;
-    OpFoldResult left = analysis.materialize(builder, substitute(lhs, stated));
-    auto [numbers, operands] = decomposeMixedValues(
-        {left, analysis.materialize(builder, substitute(rhs, stated))});
-    RequireOp::create(builder, builder.getUnknownLoc(), isAtMost, operands,
-                      numbers);
+    createRequirement(builder, builder.getUnknownLoc(), analysis,
+                      substitute(lhs, stated), substitute(rhs, stated),
+                      isAtMost);
   }
 }
 

@@ -17,6 +17,12 @@ _MIXING = "a batch other than the file's 1, whose samples it would mix"
 class FreedBatch:
     def __init__(self) -> None:
         self.stated: list[tuple[Dim, int]] = []  # Each such input's batch, and the file's.
+        self.kept: set[object] = set()  # The first axes that are as in the file.
+
+    def check_follows(self, size: Dim) -> None:
+        """Refuses a first axis that stayed at the file's batch."""
+        if size not in self.kept and any(size == stated for _, stated in self.stated):
+            raise UnsupportedError(f"a batch other than the file's {size}, which is built into it")
 
     def check_unused(self, shape: Sequence[Dim], axis: int) -> None:
         """Refuses work along the batch. A model of one sample cannot have meant to mix them."""

@@ -27,6 +27,7 @@ class Builder:
         sizes = [size if isinstance(size, int) else None for size in shape]
         names = [size if isinstance(size, str) else "" for size in shape]
         if not stated or not isinstance(stated[0], int) or stated[0] == shape[0]:
+            self.batch.kept.update(shape[:1])
             return Tensor(self, self.graph.input(name, dtype, sizes, names), dtype)
         value = self.graph.input(name, dtype, [None, *sizes[1:]], names)
         if sizes[0] is not None:

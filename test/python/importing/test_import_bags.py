@@ -8,12 +8,12 @@ from functools import cache
 import numpy as np
 import onnx
 import pytest
-from onnx import numpy_helper
+from onnx import helper, numpy_helper
 
 import qkit
-from support.bag_graphs import ROWS, WIDTH, bag_model, random_bags, reduces
+from support.bag_graphs import ROWS, WIDTH, bag_loop, bag_model, random_bags, reduces
 from support.checks import assert_close, assert_same, run, run_everywhere, run_onnxruntime
-from support.graphs import floats
+from support.graphs import Graph, floats
 
 REFUSAL = r"Loop with .* other than .* torch\.nn\.EmbeddingBag"
 FORMS = {
@@ -22,6 +22,7 @@ FORMS = {
     "weighted": {"is_weighted": True},
     "boundaries": {"mode": "mean", "include_last_offset": True},
     "int32": {"dtype": np.int32},
+    "int32 mean": {"dtype": np.int32, "mode": "mean"},
     "matrix": {"is_matrix": True, "mode": "mean"},
     "weighted int32 matrix": {"is_matrix": True, "is_weighted": True, "dtype": np.int32},
     "float16": {"is_half": True},
@@ -112,6 +113,7 @@ def test_torchscript_exports(rng, form, opset, is_dynamic):
     [
         ("mean", 18, True),
         ("weighted", 21, True),
+        ("int32 mean", 18, True),
         ("boundaries", 18, False),
         ("matrix", 20, False),
         ("weighted int32 matrix", 18, True),
@@ -127,6 +129,46 @@ def test_other_modes_are_refused_in_one_line(form, dynamo):
     with pytest.raises(qkit.Error, match=REFUSAL + ".*sum or mean.*padding_idx") as failure:
         qkit.load(exported(form, dynamo, 18, True)[2])
     assert len(str(failure.value).splitlines()) == 2
+
+
+@pytest.mark.parametrize("dynamo", [False, True])
+@pytest.mark.parametrize("bags", [1, 4])
+def test_a_free_batch_can_be_fixed(rng, dynamo, bags):
+    case, _, proto = exported("mean", dynamo, 18 if dynamo else 20, True)
+    feeds = case.feeds(rng, bags)
+    model = qkit.load(proto, shapes={"offsets": [bags]})
+    assert_close(run(model, feeds)[0], case.expected(feeds))
+
+
+def test_a_batch_that_is_built_into_the_offsets_cannot_change():
+    proto = exported("matrix", False, 17, False)[2]
+    with pytest.raises(qkit.Error, match="Loop with a batch other than the file's 5"):
+        qkit.load(proto, shapes={"indices": [9, 4]})
+
+
+def test_bags_that_are_counted_by_another_input(rng):
+    """The dynamo exporter reads a size from the first input that has it."""
+    graph, table = Graph(), floats(rng, ROWS, WIDTH)
+    dense, matrix = graph.input("dense", ["N", 2]), graph.input("matrix", ["N", 3], np.int64)
+    listed = graph.op("Mul", graph.op("Gather", graph.op("Shape", dense), 0), 3)
+    indices, offsets = graph.op("Reshape", matrix, [-1]), graph.op("Range", 0, listed, 3)
+    session = qkit.Session(graph.model(bag_loop(graph, table, indices, offsets)))
+    feeds = {"dense": floats(rng, 4, 2), "matrix": rng.integers(ROWS, size=(4, 3))}
+    assert_close(session.run(None, feeds)[0], table[feeds["matrix"]].sum(1))
+    with pytest.raises(qkit.Error, match="'matrix' has N = 4, but input 'dense' has 3"):
+        session.run(None, {**feeds, "dense": floats(rng, 3, 2)})
+
+
+def test_a_table_of_any_width(rng):
+    proto = bag_model(table := floats(rng, ROWS, WIDTH))
+    [stored] = [it for it in proto.graph.initializer if it.dims == [ROWS, WIDTH]]
+    proto.graph.input.append(
+        helper.make_tensor_value_info(stored.name, stored.data_type, ["R", "W"])
+    )
+    feeds = random_bags(rng, 5)
+    expected, name = run_onnxruntime(bag_model(table), feeds)[0], stored.name
+    proto.graph.initializer.remove(stored)
+    assert_close(run(proto, {**feeds, name: table})[0], expected)
 
 
 def test_either_order_of_the_carried_values():

@@ -15,6 +15,11 @@ namespace qkit {
 /// stays as it is.
 FailureOr<Tensor> evaluateConstant(Value tensor);
 
+/// Creates the op by which a run refuses its inputs unless `lhs` is `rhs`, or
+/// at most that.
+void createRequirement(OpBuilder &builder, Location loc, SizeAnalysis &analysis,
+                       const Size &lhs, const Size &rhs, bool isAtMost);
+
 /// Follows sizes through the small tensors in which exporters compute shapes.
 /// PyTorch writes the target of `x.view(x.size(0) * 2, -1)` as
 ///

@@ -166,6 +166,8 @@ def dropout(attributes: Attributes, x: Tensor, *options: Tensor, outputs: int) -
 def _compute(formula: Callable[..., Tensor], *operands: Tensor) -> Tensor:
     if operands[0].dtype == "bool":
         raise ValueError("it takes numbers, but got bool")
+    if operands[0].build.is_in_loop and {x.dtype for x in operands} == {"int32", "int64"}:
+        operands = tuple(x.to("int64") for x in operands)  # PyTorch's EmbeddingBag mixes them.
     terms, dtype = casts.common_numbers(*operands)
     return casts.result(formula(*terms), dtype)
 

@@ -4,7 +4,6 @@ A sequence is held as its tensors joined. Inside a loop, those are only the turn
 """
 
 from collections.abc import Callable
-from contextlib import suppress
 from typing import Any, Literal, TypeVar
 
 import numpy as np
@@ -60,10 +59,13 @@ def branch(attributes: Attributes, condition: Tensor, *, outputs: int) -> list[T
 @converter("Loop", {"body": anything}, several_outputs=True)
 def loop(attributes: Attributes, *operands: Tensor, outputs: int) -> list[Tensor]:
     """Only [that of `torch.nn.EmbeddingBag`](python.md#models-with-tables)."""
-    with suppress(UnsupportedError):
+    try:
         results = _convert_loop(attributes["body"], *operands)
-        return _expect(len(results) == outputs and results)
-    raise UnsupportedError(_REFUSAL)
+    except UnsupportedError:
+        raise UnsupportedError(_REFUSAL) from None
+    for bags in (x for x in results if x.ndim == 2):
+        bags.build.batch.check_follows(bags.shape[0])
+    return _expect(len(results) == outputs and results)
 
 
 def _convert_loop(
