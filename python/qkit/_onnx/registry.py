@@ -55,7 +55,7 @@ def converter(
 
 
 def custom_converter(
-    name: str, inputs: str, **attributes: tuple[Any, Condition]
+    name: str, inputs: str, several_outputs: bool = False, /, **attributes: tuple[Any, Condition]
 ) -> Callable[[_Function], _Function]:
     """For an op of another domain. In `inputs`, ? marks an optional name and * a variadic one. An
     attribute has its default, or its type if it is required, and then its condition."""
@@ -83,7 +83,14 @@ def custom_converter(
         type_constraints=types,
         attributes=declared,
     )
-    return converter(name, {key: it for key, (_, it) in attributes.items()}, schema=schema)
+    accepts = {key: it for key, (_, it) in attributes.items()}
+    return converter(name, accepts, schema=schema, several_outputs=several_outputs)
+
+
+def microsoft_converter(
+    name: str, inputs: str, several_outputs: bool = False, /, **attributes: tuple[Any, Condition]
+) -> Callable[[_Function], _Function]:
+    return custom_converter(f"com.microsoft.{name}", inputs, several_outputs, **attributes)
 
 
 def find_converter(op_type: str, opset: int) -> Converter | None:

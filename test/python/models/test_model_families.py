@@ -2,6 +2,7 @@
 
 import os
 
+import onnx
 import pytest
 
 import qkit
@@ -14,9 +15,9 @@ from support.model_families import FAMILIES, TEST_SIZES
 PRETRAINED = [name for name, family in FAMILIES.items() if family.make_pretrained]
 
 
-def run_beside_onnxruntime(rng, family, module, path, share=1e-4):
+def run_beside_onnxruntime(rng, family, module, path, share=1e-4, **options):
     """Yields the model, feeds and checked outputs of each size. One session serves them all."""
-    family.export(module, path)
+    family.export(module, path, **options)
     model = qkit.load(path)
     session = qkit.Session(model)
     for sizes in TEST_SIZES:
@@ -34,6 +35,13 @@ def test_a_tiny_random_model(rng, tmp_path, name):
     for model, feeds, outputs in runs:
         for actual, expected in zip(outputs, run(model, feeds, "reference"), strict=True):
             assert_same(actual, expected)
+
+
+def test_an_export_with_the_attention_op(rng, tmp_path):
+    family, path = FAMILIES["distilbert"], tmp_path / "model.onnx"
+    runs = run_beside_onnxruntime(rng, family, family.tiny(), path, opset_version=23)
+    assert len(list(runs)) == len(TEST_SIZES)
+    assert "Attention" in {node.op_type for node in onnx.load(path).graph.node}
 
 
 def test_a_decoder_is_quantized_and_exported(rng, tmp_path):
@@ -54,7 +62,8 @@ def test_a_decoder_is_quantized_and_exported(rng, tmp_path):
 @pytest.mark.parametrize("name", PRETRAINED)
 def test_a_pretrained_model(rng, tmp_path, name):
     family = FAMILIES[name]
-    # On noise, DETR magnifies the last bits of its backbone's sums a hundredfold.
+    # On padded noise, DETR magnifies the last bits of its backbone's sums a hundredfold. Even its
+    # results in float64 can be further than 1e-4 from ONNX Runtime's.
     share = 5e-4 if name == "detr" else 1e-4
     runs = run_beside_onnxruntime(rng, family, family.pretrained(), tmp_path / "model.onnx", share)
     assert len(list(runs)) == len(TEST_SIZES)

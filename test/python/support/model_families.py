@@ -118,7 +118,7 @@ class Family:
     def pretrained(self):
         return self.make_pretrained().eval()
 
-    def export(self, model, path):
+    def export(self, model, path, **options):
         feeds = self.make_feeds(np.random.default_rng(0), model, *EXAMPLE_SIZES)
         inputs = {name: torch.from_numpy(array) for name, array in feeds.items()}
         if isinstance(model, CachedDecoder):
@@ -134,7 +134,7 @@ class Family:
             axes = {name: FREE_AXES[name] for name in inputs}
             arguments = {"args": (), "kwargs": inputs, "dynamic_shapes": axes}
         with warnings.catch_warnings(action="ignore"):
-            torch.onnx.export(model, f=path, verbose=False, **arguments)
+            torch.onnx.export(model, f=path, verbose=False, **arguments, **options)
 
 
 def hub_family(make_feeds, hub_name, model_type, tiny, auto=AutoModel, wrap=lambda x: x, **both):

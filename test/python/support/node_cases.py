@@ -16,6 +16,7 @@ from qkit._onnx.registry import all_converters
 # Every input of these is data. In any other op, those after the first are weights, shapes or axes.
 ONLY_DATA = {
     *("Add", "Sub", "Mul", "Div", "Mod", "Sum", "Mean", "Min", "Max", "Concat", "Where"),
+    "Attention",
     *("Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual", "And", "Or", "Xor"),
 }
 NO_DATA = {"ConstantOfShape", "Range"}

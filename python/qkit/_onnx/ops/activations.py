@@ -20,12 +20,16 @@ def _hard_sigmoid(x: Tensor, alpha: float, beta: float) -> Tensor:
     return (x * alpha + beta).clip(0, 1)
 
 
-def _gelu(x: Tensor, approximate: str) -> Tensor:
+def gelu(x: Tensor, approximate: str) -> Tensor:
     if approximate == "tanh":
         # (1 + tanh(u)) / 2 is sigmoid(2 * u).
         slope = 2 * math.sqrt(2 / math.pi)
         return x * (x * (x * x * (slope * 0.044715) + slope)).op("sigmoid")
     return x * 0.5 * ((x * math.sqrt(0.5)).math("erf") + 1)
+
+
+def swish(x: Tensor, alpha: float) -> Tensor:
+    return x * (x * alpha).op("sigmoid")
 
 
 def _elu(x: Tensor, alpha: float, width: float = 1) -> Tensor:
@@ -53,7 +57,7 @@ def _log_of_one_plus(x: Tensor) -> Tensor:
 
 _register("Celu", lambda x, alpha: _elu(x, alpha, width=alpha), alpha=lambda alpha: alpha != 0)
 _register("Elu", _elu, alpha=anything)
-_register("Gelu", _gelu, approximate=one_of("none", "tanh"))
+_register("Gelu", gelu, approximate=one_of("none", "tanh"))
 _register("HardSigmoid", _hard_sigmoid, alpha=anything, beta=anything)
 _register("HardSwish", lambda x: x * _hard_sigmoid(x, 1 / 6, 0.5))
 _register("LeakyRelu", leaky_relu, alpha=anything)
@@ -62,7 +66,7 @@ _register("Selu", lambda x, alpha, gamma: _elu(x, alpha) * gamma, alpha=anything
 _register("Sigmoid", lambda x: x.op("sigmoid"))
 _register("Softplus", lambda x: x.op("relu") + _log_of_one_plus((-abs(x)).math("exp")))
 _register("Softsign", lambda x: x / (abs(x) + 1))
-_register("Swish", lambda x, alpha: x * (x * alpha).op("sigmoid"), alpha=anything)
+_register("Swish", swish, alpha=anything)
 _register("ThresholdedRelu", lambda x, alpha: x.if_above(alpha, x, 0), alpha=anything)
 
 

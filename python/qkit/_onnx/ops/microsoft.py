@@ -5,7 +5,6 @@ But for QGemm, each is by definition a float op between a DequantizeLinear and a
 
 from collections.abc import Callable, Sequence
 from functools import wraps
-from typing import Any
 
 from onnx.defs import OpSchema
 
@@ -15,7 +14,7 @@ from qkit._importing.refusals import UnsupportedError
 from qkit._importing.tensor import Tensor, concat
 from qkit._onnx.ops import activations, layers, pools, quantized
 from qkit._onnx.quant_params import QuantParams, as_biases
-from qkit._onnx.registry import Attributes, Condition, anything, custom_converter, of_length, one_of
+from qkit._onnx.registry import Attributes, anything, microsoft_converter, of_length, one_of
 from qkit._onnx.windows import AUTO_PAD
 
 _UNARY = "x x_scale x_zero_point? y_scale y_zero_point?"
@@ -48,21 +47,21 @@ def _binary(op: str) -> Callable[..., Tensor]:
     return convert
 
 
-def _op(name: str, inputs: str, **attributes: tuple[Any, Condition]) -> Callable[[Any], Any]:
-    return custom_converter(f"com.microsoft.{name}", inputs, **attributes)
-
-
-_op("QuantizeLinear", "x scale zero_point?", axis=(1, anything))(quantized.quantize_linear)
-_op("DequantizeLinear", "x scale zero_point?", axis=(1, anything))(quantized.dequantize_linear)
-_op("QLinearAdd", _BINARY)(_binary("add"))
-_op("QLinearMul", _BINARY)(_binary("mul"))
-_op("QLinearSigmoid", _UNARY)(_unary(lambda attributes, x: x.op("sigmoid")))
-_op("QLinearLeakyRelu", _UNARY, alpha=(0.01, anything))(
+microsoft_converter("QuantizeLinear", "x scale zero_point?", axis=(1, anything))(
+    quantized.quantize_linear
+)
+microsoft_converter("DequantizeLinear", "x scale zero_point?", axis=(1, anything))(
+    quantized.dequantize_linear
+)
+microsoft_converter("QLinearAdd", _BINARY)(_binary("add"))
+microsoft_converter("QLinearMul", _BINARY)(_binary("mul"))
+microsoft_converter("QLinearSigmoid", _UNARY)(_unary(lambda attributes, x: x.op("sigmoid")))
+microsoft_converter("QLinearLeakyRelu", _UNARY, alpha=(0.01, anything))(
     _unary(lambda attributes, x: activations.leaky_relu(x, attributes["alpha"]))
 )
 
 
-@_op("QLinearSoftmax", _UNARY, axis=(-1, anything), opset=(_INT, anything))
+@microsoft_converter("QLinearSoftmax", _UNARY, axis=(-1, anything), opset=(_INT, anything))
 @_unary
 def qlinear_softmax(attributes: Attributes, x: Tensor) -> Tensor:
     if attributes["opset"] < 13:
@@ -70,14 +69,14 @@ def qlinear_softmax(attributes: Attributes, x: Tensor) -> Tensor:
     return layers.softmax(attributes, x)
 
 
-@_op("QLinearGlobalAveragePool", _UNARY, channels_last=(0, _FLAG))
+@microsoft_converter("QLinearGlobalAveragePool", _UNARY, channels_last=(0, _FLAG))
 @_unary
 def qlinear_global_average_pool(attributes: Attributes, x: Tensor) -> Tensor:
     """2-D."""
     return as_images(x).op("avg_pool", layout="nhwc" if attributes["channels_last"] else "nchw")
 
 
-@_op(
+@microsoft_converter(
     "QLinearAveragePool",
     _UNARY,
     **dict.fromkeys(("ceil_mode", "channels_last", "count_include_pad"), (0, _FLAG)),
@@ -98,14 +97,14 @@ def qlinear_average_pool(attributes: Attributes, x: Tensor) -> Tensor:
     return pools.average_pool(attributes, images).transpose([0, 2, 3, 1])
 
 
-@_op("QLinearConcat", "y_scale y_zero_point inputs*", axis=(_INT, anything))
+@microsoft_converter("QLinearConcat", "y_scale y_zero_point inputs*", axis=(_INT, anything))
 def qlinear_concat(attributes: Attributes, scale: Tensor, zero: Tensor, *rest: Tensor) -> Tensor:
     parts = _dequantized(rest)
     y = concat(parts, normalize_axis(attributes["axis"], parts[0].ndim))
     return QuantParams(scale, zero).quantize(y, zero.dtype)
 
 
-@_op(
+@microsoft_converter(
     "QGemm",
     "a a_scale a_zero_point b b_scale b_zero_point c? y_scale? y_zero_point?",
     alpha=(1.0, lambda alpha: alpha > 0),
