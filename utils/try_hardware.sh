@@ -55,7 +55,7 @@ config.test_exec_root = "$scratch/lit"
 config.environment["PYTHONPATH"] = "$scratch"
 lit_config.load_config(config, "$PWD/test/lit.cfg.py")
 END
-  local tests=(test/python/kernels/test_{axis_ops,batch_matmul,cpu_schedules,epilogues,\
+  local tests=(test/python/kernels/test_{axis_ops,bands,batch_matmul,cpu_schedules,epilogues,\
 float_products,fused_moves,int16_products,integer_products,math_ops,matrix_tiles,movement,\
 overflow_bounds,pointwise,pools,rounding,softmax,streamed_rows}.py
     test/python/binary/test_{binarize,binary_layers,binary_models}.py
