@@ -135,5 +135,5 @@ GraphBuilder::addLoop(Values initial, Body body, ValueRange appended) {
   loop->dropAllReferences();
   for (Value empty : ArrayRef(initial).take_back(appended.size()))
     empty.getDefiningOp()->erase();
-  return *results;
+  return results;
 }

@@ -365,11 +365,11 @@ FailureOr<SmallVector<Value>> qkit::raiseBagLoop(OpBuilder &builder,
   SmallVector<Value> results;
   for (BlockArgument carried : loop.getAfterArguments()) {
     bool counts = matcher.isCounter(carried);
-    if (!counts && (bags || !(bags = matcher.matchResults(carried))))
-      return failure();
+    if (!counts)
+      bags = matcher.matchResults(carried);
     results.push_back(counts ? carried : Value());
   }
-  if (!bags)
+  if (!bags || llvm::count(results, Value()) != 1)
     return failure();
   for (Value &result : results)
     result = result ? reshapeLike(builder, loop.getLoc(), matcher.count, result,
