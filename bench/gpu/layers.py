@@ -94,7 +94,7 @@ def candidates(layer: Layer) -> Iterator[Schedule]:
         warps = []
         groups = [(64, 8, 1, 1), (64, 16, 1, 1), (128, 8, 1, 1), (64, 8, 2, 1), (64, 16, 2, 2)]
         groups += [(128, 8, 2, 1), (64, 24, 2, 1), (64, 32, 2, 1), (128, 16, 1, 1), (64, 16, 4, 1)]
-        groups += [(128, 16, 2, 1)]
+        groups += [(64, 16, 2, 1), (128, 16, 2, 1)]
         rings = [(4, 64), (3, 128), (4, 128), (6, 128)] if layer.inputs > 64 else [(3, 64), (5, 64)]
     tiles = [("mma", *tile) for tile in warps] + [("wgmma", *tile) for tile in groups]
     for tile, splits, ring in itertools.product(tiles, [1, 4] if is_small else [1], rings):
