@@ -15,7 +15,7 @@ SUITES = {
     "quality": "what the default quantizer promises, beside what unseen inputs get, and its time",
     "foreign": "latency of a network that ONNX Runtime quantized, beside its exact mode",
     "wild": "accuracy and latency of detectors and other deployed networks, beside ONNX Runtime",
-    "sentences": "accuracy and latency of a text encoder, beside ONNX Runtime and OpenVINO",
+    "transformers": "accuracy and latency of encoders, beside ONNX Runtime and OpenVINO",
     "lengths": "what a free batch and length cost: in first runs, in memory and in speed",
     "export": "accuracy of exported networks in ONNX Runtime and OpenVINO, and their kernels",
     "embedding": "lookups and packing of tables, beside FBGEMM",

@@ -6,6 +6,7 @@ imagenet/labels.csv                their classes, in the columns file and class_
 classifiers/mobilenetv2.onnx       MobileNetV2, on pictures normalized as for ImageNet
 classifiers/squeezenet1_1.onnx     SqueezeNet 1.1, likewise
 classifiers/resnet{18,50}.onnx     likewise, in place of timm's from Hugging Face
+deployed/{,noisy_}speech.wav       two recordings of speech: mono, 16 bits and 16 kHz
 deployed/yolox_nano.onnx           YOLOX-nano at 416x416, a detector
 greenwaves/visual_wake.tflite      GreenWaves' visual wake words, on pixels from -1 to 1
 mlperf_tiny/kws_dscnn.onnx         MLPerf Tiny's DS-CNN, which spots keywords
@@ -15,6 +16,8 @@ mlperf_tiny/cifar10_test_1000.npz  x: uint8 [N, 32, 32, 3]; y: classes [N]
 mlperf_tiny/vww_96.onnx            MLPerf Tiny's visual wake words, on pixels from 0 to 1
 mnist/mnist-8.onnx                 the ONNX model zoo's MNIST, on pixels from 0 to 1
 mnist/mnist_test_3000.npz          x: uint8 [N, 28, 28]; y: classes [N]
+text/sst2_dev.tsv                  SST-2's development set: a sentence, a tab, and 0 or 1
+text/stsb_en_dev.csv               STS-B's: two sentences and their similarity
 wild/espcn_float.onnx              ESPCN, which enlarges pictures, from QONNX
 wild/fastestdet.onnx               FastestDet, a detector
 wild/ppocr_cls.onnx                PaddleOCR's classifier of text direction, mobile v2.0

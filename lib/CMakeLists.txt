@@ -36,6 +36,7 @@ add_qkit_library(QkitNumerics
   Numerics/ErrorFeedback.cpp
   Numerics/Histogram.cpp
   Numerics/InputSample.cpp
+  Numerics/Levelling.cpp
   Numerics/MappedFile.cpp
   Numerics/ModelFile.cpp
   Numerics/Parameters.cpp
@@ -89,6 +90,7 @@ add_qkit_library(QkitIR MLIR
   Dialect/IR/SizeAnalysis.cpp
   Dialect/IR/SizeOps.cpp
   Dialect/IR/TableOps.cpp
+  Dialect/IR/TransformerOps.cpp
   LINK QkitSchedule)
 
 add_qkit_library(QkitReference MLIR
@@ -100,16 +102,19 @@ add_qkit_library(QkitReference MLIR
   Reference/Math.cpp
   Reference/Resize.cpp
   Reference/Tables.cpp
+  Reference/Transformers.cpp
   LINK QkitIR)
 
 add_qkit_library(QkitTransforms MLIR
   Dialect/Transforms/AbsorbQDQ.cpp
+  Dialect/Transforms/ApproximateGelu.cpp
   Dialect/Transforms/Binarize.cpp
   Dialect/Transforms/ChannelRescaler.cpp
   Dialect/Transforms/ClipRanges.cpp
   Dialect/Transforms/ComposeMoves.cpp
   Dialect/Transforms/DescribeLayer.cpp
   Dialect/Transforms/Equalize.cpp
+  Dialect/Transforms/ExpandAttention.cpp
   Dialect/Transforms/FloatLayers.cpp
   Dialect/Transforms/FoldBatchNorm.cpp
   Dialect/Transforms/FoldConstants.cpp
@@ -119,15 +124,19 @@ add_qkit_library(QkitTransforms MLIR
   Dialect/Transforms/FoldThresholds.cpp
   Dialect/Transforms/FormBags.cpp
   Dialect/Transforms/FormLuts.cpp
+  Dialect/Transforms/FormNormalize.cpp
   Dialect/Transforms/FormSteps.cpp
   Dialect/Transforms/Fuse.cpp
   Dialect/Transforms/FuseTables.cpp
+  Dialect/Transforms/HoistSlices.cpp
   Dialect/Transforms/ImportPasses.cpp
   Dialect/Transforms/KernelAnalysis.cpp
   Dialect/Transforms/KernelGroups.cpp
   Dialect/Transforms/KernelSizes.cpp
+  Dialect/Transforms/KeyLengths.cpp
   Dialect/Transforms/KnownElements.cpp
   Dialect/Transforms/Layout.cpp
+  Dialect/Transforms/MergeProjections.cpp
   Dialect/Transforms/MonotonicChain.cpp
   Dialect/Transforms/MoveCodes.cpp
   Dialect/Transforms/NameSteps.cpp
@@ -137,21 +146,27 @@ add_qkit_library(QkitTransforms MLIR
   Dialect/Transforms/Promote.cpp
   Dialect/Transforms/Quantize.cpp
   Dialect/Transforms/QuantizeTables.cpp
+  Dialect/Transforms/RaiseAttention.cpp
   Dialect/Transforms/RaiseLoops.cpp
   Dialect/Transforms/RemoveEstimators.cpp
   Dialect/Transforms/Reshapes.cpp
+  Dialect/Transforms/ScaleTokens.cpp
   Dialect/Transforms/Schedule.cpp
   Dialect/Transforms/SimplifySegments.cpp
   Dialect/Transforms/SinkBroadcasts.cpp
   Dialect/Transforms/SinkReshapes.cpp
+  Dialect/Transforms/SkipPadding.cpp
   Dialect/Transforms/Smooth.cpp
   Dialect/Transforms/SpecializeShapes.cpp
   Dialect/Transforms/StreamRows.cpp
+  Dialect/Transforms/Tokens.cpp
   Dialect/Transforms/UnsignActivations.cpp
   Dialect/Transforms/VerifyKernels.cpp
   LINK QkitReference)
 
 add_qkit_library(QkitConversion MLIR
+  Conversion/Kernels/Attention.cpp
+  Conversion/Kernels/AttentionTile.cpp
   Conversion/Kernels/BagReader.cpp
   Conversion/Kernels/Casts.cpp
   Conversion/Kernels/CodeBuilder.cpp
@@ -274,6 +289,7 @@ add_qkit_library(QkitQuantizer MLIR
   Quantizer/Samples.cpp
   Quantizer/Scores.cpp
   Quantizer/Sensitivity.cpp
+  Quantizer/TokenScales.cpp
   LINK QkitEngine)
 
 add_qkit_library(QkitTools MLIR

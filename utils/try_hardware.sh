@@ -57,10 +57,10 @@ lit_config.load_config(config, "$PWD/test/lit.cfg.py")
 END
   local tests=(test/python/kernels/test_{axis_ops,bands,batch_matmul,cpu_schedules,epilogues,\
 float_products,fused_moves,int16_products,integer_products,math_ops,matrix_tiles,movement,\
-overflow_bounds,pointwise,pools,rounding,softmax,streamed_rows}.py
+overflow_bounds,pointwise,pools,rounding,softmax,streamed_rows,transformer_ops}.py
     test/python/binary/test_{binarize,binary_layers,binary_models}.py
     test/python/gpu/test_cuda_{libraries,rows,schedules,session}.py
-    test/python/models/test_{hashes,random_graphs}.py
+    test/python/models/test_{encoders,hashes,random_graphs}.py
     test/python/{quantizer/test_executors,runtime/test_targets,tables/test_table_vectors}.py)
   # Tests name the other targets themselves.
   local best
@@ -112,14 +112,14 @@ cpu() {
   (($(nproc) < 16)) || threads+=(16)
   local speed=(python3 -m bench speed --quick --target "$target" --samples 2 --rounds 9
     --conditions 1-thread 16-threads)
-  local sentences=(python3 -m bench sentences --quick --target "$target" --rounds 7
-    --shapes 1x128 --threads "${threads[@]}")
+  local encoder=(python3 -m bench transformers --quick --models random --target "$target"
+    --rounds 7 --threads "${threads[@]}")
   # Only the races need the machine to themselves. They report what fails here.
   for model in "${models[@]}"; do "${speed[@]}" --only-prepare --models "$model" &>/dev/null & done
-  "${sentences[@]}" --only-prepare &>/dev/null
+  "${encoder[@]}" --only-prepare &>/dev/null
   wait
   attempt "speed of networks on $target" "${speed[@]}" --models "${models[@]}"
-  attempt "speed of an encoder on $target" "${sentences[@]}"
+  attempt "speed of an encoder on $target" "${encoder[@]}"
 }
 
 for part in $parts; do "$part"; done

@@ -81,6 +81,8 @@ static Step describeStep(KernelOp kernel, const KernelGroups &groups) {
       isa_and_present<ContractionOp>(anchor)) {
     Value input = anchor->getOperand(0);
     step.inputBits = isBits(input) ? 1 : countBits(getElementKind(input));
+    if (isa<AttentionOp>(anchor))
+      step.inputBits = 8;
   }
   ScheduleAttr schedule = kernel.getScheduleAttr();
   if (!schedule)

@@ -114,6 +114,11 @@ static Size countProducts(KernelOp kernel, KernelSizes &sizes) {
   if (!isa_and_present<ContractionOp>(anchor))
     return 0;
   Sizes factors = sizes.getSizes(anchor->getResult(0));
+  if (auto attention = dyn_cast<AttentionOp>(anchor)) {
+    Sizes keys = sizes.getSizes(attention.getKey());
+    factors.back() = factors.back() + keys[3];
+    return multiply(factors) * keys[1];
+  }
   factors.push_back(sizes.getSizes(anchor->getOperand(0)).back());
   llvm::erase_if(factors, std::mem_fn(&Size::isStatic));
   return multiply(factors) * qkit::countMultiplies(anchor);

@@ -22,6 +22,9 @@ static std::string describeElements(Value tensor) {
 std::string qkit::describePrecision(Operation *op) {
   if (auto table = dyn_cast<TableOp>(op); table && table.getBitsAttr())
     return "int" + std::to_string(table.getBitsAttr().getInt());
+  if (auto attention = dyn_cast<AttentionOp>(op);
+      attention && attention.getRounds())
+    return "int8";
   // The first operand of a select is only its condition.
   bool goesByResult = getDataOperands(op).empty() || isa<SelectOp>(op);
   std::string input =

@@ -39,6 +39,8 @@ void qkit::buildPreparePipeline(OpPassManager &pm) {
   model.addPass(createAbsorbQDQPass({.keepBiases = true}));
   // Moves that had roundings between them have now met.
   model.addPass(createSimplifyMovesPass());
+  // After absorbing, since a product of codes keeps its roundings.
+  model.addPass(createRaiseAttentionPass());
   model.addPass(createLayoutPass());
   model.addPass(createFoldConstantsPass({.keepQuantized = true}));
   model.addPass(createNameStepsPass());
@@ -70,13 +72,21 @@ void qkit::buildPackingPipeline(OpPassManager &pm,
 
 void qkit::buildEqualizingPipeline(OpPassManager &pm,
                                    const QuantizeOptions &options) {
-  if (!options.equalize)
-    return;
+  OpPassManager &model = pm.nest<FuncOp>();
+  model.addPass(createScaleTokensPass(
+      {options.quantize.include, options.quantize.exclude}));
   // Weights with a scale for each channel are level already. Those without
   // could not take the factors that would level the activations.
+  if (options.equalize)
+    model.addPass(options.quantize.perChannel ? createSmoothPass()
+                                              : createEqualizePass());
+  model.addPass(createNameStepsPass());
+}
+
+void qkit::buildExpansionPipeline(OpPassManager &pm) {
   OpPassManager &model = pm.nest<FuncOp>();
-  model.addPass(options.quantize.perChannel ? createSmoothPass()
-                                            : createEqualizePass());
+  model.addPass(createExpandAttentionPass());
+  model.addPass(createLayoutPass());
   model.addPass(createNameStepsPass());
 }
 
@@ -94,6 +104,7 @@ void qkit::buildRoundingPipeline(OpPassManager &pm,
 
 void qkit::buildIntegerPipeline(OpPassManager &pm) {
   OpPassManager &model = pm.nest<FuncOp>();
+  model.addPass(createApproximateGeluPass());
   model.addPass(createFoldConstantsPass({.keepQuantized = true}));
   model.addPass(createAbsorbQDQPass());
   // For the limits of a minimum, which absorbing has quantized.
@@ -110,13 +121,19 @@ void qkit::buildKernelPipeline(OpPassManager &pm,
   // A graph that was written by hand has not been prepared.
   model.addPass(createFoldConstantsPass());
   model.addPass(createCanonicalizerPass());
+  // Exporters compute the mask again for each layer.
+  model.addPass(createCSEPass());
+  model.addPass(createHoistSlicesPass());
+  model.addPass(createExpandAttentionPass());
   model.addPass(createLayoutPass({.reorderColumns = false}));
   model.addPass(createUnsignActivationsPass());
   model.addPass(createFoldConstantsPass());
+  model.addPass(createMergeProjectionsPass());
   model.addPass(createFormLutsPass());
   model.addPass(createFusePass());
   model.addPass(
       createSchedulePass({.target = options.target, .batch = options.batch}));
+  model.addPass(createSkipPaddingPass());
   if (options.streamRows)
     model.addPass(createStreamRowsPass());
   model.addPass(createPlanMemoryPass());

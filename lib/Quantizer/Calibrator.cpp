@@ -65,6 +65,8 @@ DenseSet<Value> qkit::findMasked(FuncOp function) {
     bool appliesMask = isa_and_present<AddOp, SelectOp, StepOp, SubOp>(op);
     if (!isa_and_present<ContractionOp>(op) &&
         isReadOnlyBy(tensor, [&](Operation *user) {
+          if (auto whole = dyn_cast<AttentionOp>(user))
+            return llvm::is_contained(whole.getBiases(), tensor);
           return isa<SoftmaxOp>(user) ? appliesMask && attention.contains(user)
                                       : givesOneOf(user, masked);
         }))

@@ -105,7 +105,9 @@ static std::optional<double> measureHeadroom(WeightedOp op) {
       conv && conv.getLayout() != Layout::NHWC)
     return std::nullopt;
   // No sum depends on how many pixels there are.
-  Layer layer = describeLayer(op, Shape(getShape(op->getResult(0)).size(), 1));
+  Shape shape(getShape(op->getResult(0)));
+  std::fill(shape.begin(), shape.end() - 1, 1);
+  Layer layer = describeLayer(op, shape);
   double bound = 1;
   for (int64_t channel = 0; channel < layer.getChannels(); ++channel)
     bound = std::max(bound, layer.boundSum(channel));
@@ -123,7 +125,7 @@ static std::string explainPrecision(Operation *op) {
                                 : "its table has fewer bits";
   if (precision != "float")
     return "it reads 16-bit codes";
-  if (!isa<QuantizableOp>(op) && !op->hasTrait<KeepsCodes>())
+  if (!isa<AttentionOp, QuantizableOp>(op) && !op->hasTrait<KeepsCodes>())
     return "the op has no integer form";
   return isa<ContractionOp>(op)
              ? "it was not quantized"
@@ -194,6 +196,9 @@ Comparison::create(const Model &reference, const Model &quantized) {
   ModelIR referenceIR(reference), quantizedIR(quantized);
   if (llvm::Error error = referenceIR.run(buildPreparePipeline))
     return error;
+  if (quantizedIR.getFunction().getOps<AttentionOp>().empty())
+    if (llvm::Error error = referenceIR.run(buildExpansionPipeline))
+      return error;
   llvm::MapVector<Value, Value> matches =
       matchTensors(quantizedIR.getFunction(), referenceIR.getFunction());
   if (matches.empty())

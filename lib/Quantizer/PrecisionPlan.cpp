@@ -89,7 +89,12 @@ Expected<PrecisionPlan> PrecisionPlan::create(QdqModel &qdq,
     }
   };
   for (Value tensor : getTensors(function)) {
-    if (Operation *op = tensor.getDefiningOp(); qdq.hasRoundedWeights(op)) {
+    Operation *op = tensor.getDefiningOp();
+    if (qdq.hasRoundedWeights(op) && isa<AttentionOp>(op)) {
+      plan.roundings.push_back({tensor,
+                                {getTensorName(tensor).str(), true, kFloatBits},
+                                plan.readers[readerOf.at(op)].cost.ofFloats});
+    } else if (qdq.hasRoundedWeights(op)) {
       // A float row is four times as much to fetch.
       bool isTable = isa<BagOp>(op);
       plan.roundings.push_back(

@@ -199,7 +199,8 @@ static bool needsFloats(const ErrorShares &shares,
 static std::vector<Promotion> keepAllInFloat(FuncOp function) {
   std::vector<Promotion> promotions;
   for (Operation &op : function.getOps())
-    if ((isa<ContractionOp>(op) && isa<QuantizableOp>(op)) || isa<BagOp>(op))
+    if ((isa<ContractionOp>(op) && isa<QuantizableOp>(op)) ||
+        isa<AttentionOp, BagOp>(op))
       promotions.push_back(
           {getTensorName(op.getResult(0)).str(), true, kFloatBits});
   return promotions;

@@ -39,6 +39,9 @@ QdqModel::create(const Model &equalized, ArrayRef<Promotion> promotions,
         table && !op.getBitsAttr())
       qdq->floatTables[op] = table->clone();
 
+  for (AttentionOp op : function.getOps<AttentionOp>())
+    if (!op.getRounds())
+      qdq->attentions.insert(op);
   // The evaluator knows better than a table's columns whether it needs its
   // floats.
   QuantizeOptions passes = options.passes;
@@ -51,6 +54,9 @@ QdqModel::create(const Model &equalized, ArrayRef<Promotion> promotions,
   for (BagOp op : function.getOps<BagOp>())
     if (!op.getBitsAttr())
       qdq->floatTables.erase(op);
+  for (AttentionOp op : function.getOps<AttentionOp>())
+    if (!op.getRounds())
+      qdq->attentions.erase(op);
   for (WeightedOp op : function.getOps<WeightedOp>())
     if (QuantizeOp rounding = getRounding(op.getWeights());
         rounding && countBits(getElementKind(rounding)) == 8)
@@ -83,6 +89,13 @@ Expected<Model> QdqModel::finish(ArrayRef<std::optional<Quality>> qualities) {
 }
 
 Value QdqModel::recomputeUnrounded(Operation *op, Excerpt &excerpt) const {
+  if (attentions.contains(op)) {
+    auto copy =
+        excerpt.recompute(op->getResult(0)).getDefiningOp<AttentionOp>();
+    copy.setRounds(false);
+    copy.getLengthsMutable().clear();
+    return copy;
+  }
   if (auto table = floatTables.find(op); table != floatTables.end()) {
     Value floats =
         excerpt.getBuilder().clone(*table->second.get())->getResult(0);

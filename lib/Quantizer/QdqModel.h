@@ -37,9 +37,10 @@ public:
   ModelIR &getIR() { return ir; }
 
   /// Returns whether the QDQ model gave 8 bits to the weights or the table of
-  /// `op`.
+  /// `op`, or to the operands of an attention.
   bool hasRoundedWeights(Operation *op) const {
-    return floatWeights.contains(op) || floatTables.contains(op);
+    return floatWeights.contains(op) || floatTables.contains(op) ||
+           attentions.contains(op);
   }
   /// Copies such an op into an excerpt of the QDQ model, with those in float.
   Value recomputeUnrounded(Operation *op, Excerpt &excerpt) const;
@@ -52,6 +53,7 @@ private:
   llvm::DenseMap<Operation *, std::pair<Value, Value>> floatWeights;
   /// Packing erases the original.
   llvm::DenseMap<Operation *, mlir::OwningOpRef<Operation *>> floatTables;
+  llvm::DenseSet<Operation *> attentions;
 };
 
 } // namespace qkit

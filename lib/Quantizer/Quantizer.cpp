@@ -8,6 +8,7 @@
 
 #include "Promotion.h"
 #include "Scores.h"
+#include "TokenScales.h"
 
 #include "qkit/Dialect/IR/Annotations.h"
 #include "qkit/Dialect/IR/Origin.h"
@@ -72,14 +73,26 @@ static llvm::Error prepare(ModelIR &ir) {
   return ir.run(buildPreparePipeline);
 }
 
-/// Equalization keeps the ranges of all the data, but not the distributions of
-/// the tensors that it rescales.
-static SmallVector<Value> findStale(FuncOp function) {
+/// Returns whether a tensor may get a rounding, or be exported with one.
+static bool needsRange(Value tensor) {
   // A tensor on its way into a relu is never rounded, and pooled features on
   // their way into a reshape keep their whole range.
+  if (tensor.hasOneUse() && tensor.user_begin()->hasTrait<KeepsCodes>())
+    return false;
+  return !getRescaling(tensor).gains.empty() ||
+         llvm::any_of(tensor.getUsers(), [](Operation *user) {
+           return user->hasTrait<KeepsCodes>() || isa<LayerOp>(user) ||
+                  (isa<QuantizableOp>(user) &&
+                   !user->getOperands().back().getDefiningOp<ConstantOp>());
+         });
+}
+
+/// Equalization keeps the ranges of all the data, but not the distributions of
+/// the tensors that it rescales. The parts of attention have neither.
+static SmallVector<Value> findStale(FuncOp function) {
   return llvm::filter_to_vector<6>(getObservable(function), [](Value tensor) {
     return !getAnnotation(tensor, kDistributionAttr) &&
-           !(tensor.hasOneUse() && tensor.user_begin()->hasTrait<KeepsCodes>());
+           !getAnnotation(tensor, kRangeAttr) && needsRange(tensor);
   });
 }
 
@@ -210,8 +223,12 @@ Expected<Model> qkit::quantize(const Model &model, const Statistics &statistics,
   if (llvm::Error error = attachStatistics(
           ir->getFunction(), withoutHeldOut ? *withoutHeldOut : statistics))
     return error;
+  if (llvm::Error error = ir->run(
+          [&](OpPassManager &pm) { buildPackingPipeline(pm, options.passes); }))
+    return error;
+  if (llvm::Error error = chooseTokenScales(*ir, sets->fitted, options))
+    return error;
   if (llvm::Error error = ir->run([&](OpPassManager &pm) {
-        buildPackingPipeline(pm, options.passes);
         buildEqualizingPipeline(pm, options.passes);
       }))
     return error;

@@ -29,19 +29,6 @@ void reference::forEachRow(
   });
 }
 
-/// Combines `terms` in the order of the sum of `qkit.softmax`.
-template <typename T, typename Combine>
-static T combineInOrder(ArrayRef<T> terms, T identity, Combine combine) {
-  std::array<T, 32> partial;
-  partial.fill(identity);
-  for (auto [i, term] : llvm::enumerate(terms))
-    partial[i % partial.size()] = combine(partial[i % partial.size()], term);
-  for (size_t half = partial.size() / 2; half > 0; half /= 2)
-    for (size_t i = 0; i < half; ++i)
-      partial[i] = combine(partial[i], partial[i + half]);
-  return partial[0];
-}
-
 /// Gives index `i` of each row the element at `getSource(i)`, or a zero if that
 /// is outside the row.
 static void pick(uint64_t axis, const Operand &input, Operand &result,
@@ -129,6 +116,11 @@ void reference::compute(ReduceOp op, Operands operands, Operand &result) {
         }
         auto row = llvm::map_to_vector(
             from, [&](int64_t i) { return input.getFloat(i); });
+        if (combiner == Combiner::MaxAbs)
+          return result.set(to[0],
+                            std::transform_reduce(
+                                row.begin(), row.end(), 0.0F, maximum,
+                                [](float value) { return std::abs(value); }));
         float largest =
             std::accumulate(row.begin(), row.end(), -INFINITY, maximum);
         if (op.givesIndex())

@@ -216,13 +216,14 @@ FailureOr<SmallVector<Tensor, 1>> qkit::evaluate(GraphOp op,
 
   Fault fault;
   llvm::TypeSwitch<Operation *>(op)
-      .Case<AddOp, AvgPoolOp, BatchMatMulOp, BatchNormOp, BinarizeActivationsOp,
-            BinarizeWeightsOp, BinaryConvOp, BinaryMatMulOp, BroadcastOp,
-            CastOp, ClipOp, CompareOp, ConcatOp, ConvOp, CumSumOp, DequantizeOp,
-            DivOp, FromSizesOp, IntegerOp, IotaOp, LutOp, MathOp, MatMulOp,
-            MaxPoolOp, MinimumOp, MulOp, PackBitsOp, PadOp, QuantizeOp,
-            RecastOp, ReduceOp, ReluGradOp, ReluOp, RequantizeOp, ReshapeOp,
-            ResizeOp, RowwiseDequantizeOp, SelectOp, SigmoidOp, SignOp, SliceOp,
+      .Case<AddOp, AttentionOp, AvgPoolOp, BatchMatMulOp, BatchNormOp,
+            BinarizeActivationsOp, BinarizeWeightsOp, BinaryConvOp,
+            BinaryMatMulOp, BroadcastOp, CastOp, ClipOp, CompareOp, ConcatOp,
+            ConvOp, CumSumOp, DequantizeOp, DivOp, FromSizesOp, HadamardOp,
+            IntegerOp, IotaOp, LutOp, MathOp, MatMulOp, MaxPoolOp, MinimumOp,
+            MulOp, NormalizeOp, PackBitsOp, PadOp, QuantizeOp, RecastOp,
+            ReduceOp, ReluGradOp, ReluOp, RequantizeOp, ReshapeOp, ResizeOp,
+            RowwiseDequantizeOp, SelectOp, SigmoidOp, SignOp, SliceOp,
             SoftmaxOp, StepOp, SubOp, TakeOp, TransposeOp>(
           [&](auto concrete) { compute(concrete, typed, results.front()); })
       .Case([&](BinarizeActivationsGradOp concrete) {

@@ -98,6 +98,14 @@ static float apply(MathFunction function, float x) {
     return std::floor(x);
   case MathFunction::Log:
     return logarithm(x);
+  case MathFunction::RoughGelu: {
+    float t = std::min(std::abs(x), 5.F);
+    float p =
+        poly(t, {5.37604047e-3F, -0.0406673513F, -0.0865338296F, 0.916176677F});
+    for (int i = 0; i < 3; ++i)
+      p *= p;
+    return std::fma(-t, p, x < 0 ? 0 : x);
+  }
   case MathFunction::Round:
     return std::nearbyint(x);
   case MathFunction::Sin:

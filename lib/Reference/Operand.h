@@ -135,6 +135,19 @@ inline float maximum(float a, float b) {
   return a < b || (a == b && std::signbit(a)) ? b : a;
 }
 
+/// Combines `terms` in the order of the sum of `qkit.softmax`.
+template <typename T, size_t Partials = 32, typename Combine>
+T combineInOrder(ArrayRef<T> terms, T identity, Combine combine) {
+  std::array<T, Partials> partial;
+  partial.fill(identity);
+  for (auto [i, term] : llvm::enumerate(terms))
+    partial[i % Partials] = combine(partial[i % Partials], term);
+  for (size_t half = Partials / 2; half > 0; half /= 2)
+    for (size_t i = 0; i < half; ++i)
+      partial[i] = combine(partial[i], partial[i + half]);
+  return partial[0];
+}
+
 using Operands = ArrayRef<Operand>;
 
 void compute(ConvOp op, Operands operands, Operand &result);
@@ -149,6 +162,9 @@ void compute(PadOp op, Operands operands, Operand &result);
 void compute(ResizeOp op, Operands operands, Operand &result);
 void compute(ReduceOp op, Operands operands, Operand &result);
 void compute(SoftmaxOp op, Operands operands, Operand &result);
+void compute(NormalizeOp op, Operands operands, Operand &result);
+void compute(HadamardOp op, Operands operands, Operand &result);
+void compute(AttentionOp op, Operands operands, Operand &result);
 void compute(IotaOp op, Operands operands, Operand &result);
 void compute(CumSumOp op, Operands operands, Operand &result);
 void compute(MathOp op, Operands operands, Operand &result);

@@ -97,11 +97,15 @@ struct Keywords : QuantizerOptions {
   bool embeddingSearch = false;
   int signOfZero = 0;
   std::string clip = "auto";
+  std::optional<std::string> scales;
   std::vector<std::string> include, exclude;
 
   /// Needs the GIL, to copy the callbacks.
   QuantizerOptions getOptions() const {
     QuantizerOptions options = *this;
+    if (scales)
+      options.activationScales = scales == "static" ? ActivationScales::Static
+                                                    : ActivationScales::Dynamic;
     options.metric = NativeCall::pausingFor(metric);
     options.progress = NativeCall::pausingFor(progress);
     options.passes = {
@@ -126,6 +130,7 @@ static void bindQuantization(nb::module_ &module) {
   nb::class_<Keywords>(module, "QuantizeOptions")
       .def(nb::init<>())
       .def_rw("activation_bits", &Keywords::activationBits)
+      .def_rw("activation_scales", &Keywords::scales, orNone)
       .def_rw("weight_bits", &Keywords::weightBits)
       .def_rw("embedding_bits", &Keywords::embeddingBits, orNone)
       .def_rw("embedding_search", &Keywords::embeddingSearch)

@@ -16,7 +16,7 @@ from qkit._lazy_imports import IMPORTING
 from qkit._model import PROFILES, to_export_path, to_model_path
 from qkit._paths import check_output_paths, to_path
 from qkit._ports import format_names
-from qkit._quantizer import BITS, CLIPS, SIGNS
+from qkit._quantizer import BITS, CLIPS, SCALES, SIGNS
 from qkit._report import report_format, save_report
 from qkit._summary import float_layers, qualities, summary, totals, unpacked
 from qkit._terminal import printable
@@ -86,6 +86,7 @@ def _quantize(options: argparse.Namespace) -> str:
         _load(options),
         data,
         activation_bits=options.activation_bits,
+        activation_scales=options.activation_scales,
         weight_bits=options.weight_bits,
         embedding_bits=_EMBEDDING_BITS[options.embedding_bits],
         embedding_search=options.embedding_search,
@@ -197,6 +198,7 @@ def _add_quantize(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("-o", "--output", metavar="OUT.qkit", required=True, help="the file to write")
     add("--activation-bits", type=int, choices=BITS, default=8, help="default: 8")
+    add("--activation-scales", choices=SCALES, help="dynamic gives each token its own scale")
     add("--weight-bits", type=int, choices=BITS, default=8, help="default: 8")
     add("--embedding-bits", choices=_EMBEDDING_BITS, default="8", help="of tables; default: 8")
     add("--embedding-search", action="store_true", help=_SEARCH_HELP)

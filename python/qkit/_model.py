@@ -83,7 +83,12 @@ class Model:
     def _share(self, precision: str) -> float:
         steps = self._handle.steps()
         total = sum(step.multiplies for step in steps)
-        chosen = sum(step.multiplies for step in steps if step.precision == precision)
+        chosen = sum(
+            # The second of attention's two products has weights of 15 bits.
+            step.multiplies / (2 if step.op == "attention" else 1)
+            for step in steps
+            if step.precision == precision
+        )
         return chosen / total if total else 0.0
 
 

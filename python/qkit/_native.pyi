@@ -140,6 +140,7 @@ class QuantizeOptions:
     def __init__(self) -> None: ...
 
     activation_bits: int  # 8 or 16
+    activation_scales: str | None  # "static" or "dynamic"; None chooses for each layer
     weight_bits: int
     embedding_bits: int | None  # 8, 4 or 2; None leaves tables in float
     embedding_search: bool

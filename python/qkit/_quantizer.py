@@ -28,6 +28,7 @@ Clip: TypeAlias = Literal[
 CLIPS: tuple[str, ...] = get_args(Clip)
 BITS = (8, 16)
 SIGNS = (1, -1)
+SCALES = ("static", "dynamic")
 
 
 def quantize(
@@ -36,6 +37,7 @@ def quantize(
     *,
     samples: Data | None = None,
     activation_bits: int = 8,
+    activation_scales: Literal["static", "dynamic"] | None = None,
     weight_bits: int = 8,
     embedding_bits: int | None = 8,
     embedding_search: bool = False,
@@ -65,6 +67,9 @@ def quantize(
         samples: Some real inputs to fit and check the layers on, if `data` is Statistics. Those
             that were loaded from a file usually hold none.
         activation_bits, weight_bits: 8 or 16.
+        activation_scales: "dynamic" gives each token of a matmul's input its own scale, found at
+            run time. "static" gives each tensor one. With None, each layer of a model with
+            attention gets what adds less noise, and other models are static.
         embedding_bits: 8, 4 or 2 for the rows of embedding tables, or None to keep them in float.
         embedding_search: Search for each row's best range, at 4 or 2 bits.
         sign_of_zero: 1 or -1, for what a Sign before a binary layer is to make of 0. With None
@@ -95,6 +100,7 @@ def quantize(
     options.sign_of_zero = _to_sign(sign_of_zero)
     options.per_channel = to_flag("per_channel", per_channel)
     options.power_of_two = to_flag("power_of_two", power_of_two)
+    _set_scales(options, activation_scales)
     options.clip = to_choice("clip", clip, CLIPS)
     options.equalize = to_flag("equalize", equalize)
     options.promote = to_flag("promote", promote)
@@ -152,6 +158,13 @@ def _to_sign(sign_of_zero: object) -> int:
     if sign_of_zero is not None and as_integer(sign_of_zero) not in SIGNS:
         raise wrong("sign_of_zero", "1, -1 or None", sign_of_zero)
     return as_integer(sign_of_zero) or 0
+
+
+def _set_scales(options: _native.QuantizeOptions, scales: str | None) -> None:
+    if scales is not None:
+        options.activation_scales = to_choice("activation_scales", scales, SCALES)
+    if scales == "dynamic" and (options.activation_bits != 8 or options.power_of_two):
+        raise Error("dynamic activation_scales need activation_bits=8, and no power_of_two")
 
 
 def _set_embeddings(options: _native.QuantizeOptions, bits: int | None, search: bool) -> None:

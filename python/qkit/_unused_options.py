@@ -6,6 +6,7 @@ from qkit._native import Error, QuantizeOptions, Step
 
 _FOR_LAYERS = (
     "activation_bits",
+    "activation_scales",
     "weight_bits",
     "per_channel",
     "power_of_two",
@@ -38,5 +39,9 @@ def refuse_unused_options(options: QuantizeOptions, steps: Sequence[Step], has_d
         refuse([*for_layers, *_BUDGETS, *choices], reason)
     if not tables and options.embedding_bits is not None:
         refuse(["embedding_bits"], "the model has no embedding table")
+    if options.activation_scales == "dynamic" and all(
+        step.op not in ("matmul", "attention") for step in steps
+    ):
+        refuse(["activation_scales"], "the model has no matmul")
     if all(step.op != "sign" for step in steps):
         refuse(["sign_of_zero"], "the model has no Sign")

@@ -51,6 +51,9 @@ struct CompileOptions : mlir::PassPipelineOptions<CompileOptions> {
 /// saved.
 void buildPreparePipeline(mlir::OpPassManager &pm);
 
+/// Takes attention apart, for its products to get static scales.
+void buildExpansionPipeline(mlir::OpPassManager &pm);
+
 /// Packs all that needs no data: tables and binary layers.
 void buildDataFreePipeline(mlir::OpPassManager &pm,
                            const QuantizeOptions &options);

@@ -15,8 +15,17 @@
 
 namespace qkit {
 
+/// Whether a matmul's input has one scale, or one for each token.
+enum class ActivationScales : uint8_t {
+  /// In a model with attention, whichever adds less noise. Otherwise static.
+  Chosen,
+  Static,
+  Dynamic
+};
+
 struct QuantizerOptions {
   QuantizeOptions passes;
+  ActivationScales activationScales = ActivationScales::Chosen;
   bool biasCorrection = true, errorFeedback = true;
   /// Zero means one for each available core. It changes no byte of the result.
   int64_t threads = 0;

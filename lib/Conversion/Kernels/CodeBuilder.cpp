@@ -304,10 +304,6 @@ Values CodeBuilder::choose(Value condition, TypeRange types,
     branch(condition, [&] { then(); }, [&] { otherwise(); });
     return {};
   }
-  if (types.empty()) {
-    branch(condition, [&] { then(); }, [&] { otherwise(); });
-    return {};
-  }
   auto op = scf::IfOp::create(*this, types, condition,
                               /*withElseRegion=*/true);
   InsertionGuard guard(*this);
@@ -374,10 +370,14 @@ void CodeBuilder::forEachSpan(const Size &length, int64_t lanes,
   });
 }
 
-Value CodeBuilder::keepLanes(Value vector, Value valid, Value filler) {
-  int64_t lanes = countLanes(vector);
+Value CodeBuilder::maskLanes(int64_t lanes, Value valid) {
   Value numbers = arith::ConstantOp::create(
       *this, getI32VectorAttr(llvm::to_vector(llvm::seq<int32_t>(lanes))));
-  return selectIf(arith::CmpIPredicate::slt, numbers,
-                  splat(index(valid).narrow().value, lanes), vector, filler);
+  return emit<arith::CmpIOp>(arith::CmpIPredicate::slt, numbers,
+                             splat(index(valid).narrow().value, lanes));
+}
+
+Value CodeBuilder::keepLanes(Value vector, Value valid, Value filler) {
+  return emit<arith::SelectOp>(maskLanes(countLanes(vector), valid), vector,
+                               filler);
 }

@@ -192,6 +192,9 @@ public:
   Values reduceSpans(Index length, int64_t multiple, int64_t lanes,
                      ValueRange initial,
                      function_ref<Values(const Span &, ValueRange)> body);
+  /// Returns which of so many lanes are among the first `valid`.
+  Value maskLanes(int64_t lanes, Value valid);
+
   /// Returns `vector` in its first `valid` lanes, and `filler` in the rest.
   Value keepLanes(Value vector, Value valid, Value filler);
 

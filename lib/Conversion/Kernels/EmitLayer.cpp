@@ -28,6 +28,7 @@ public:
 
 private:
   Indices findTask() const;
+  Index countPixels(Index line) const;
   void emitLine(Index block, Index line, Index firstTile, Index tilesBefore);
   void emitTile(int64_t pixels, Index block, Indices start, Index ordinal);
 
@@ -39,6 +40,9 @@ private:
   Sizes shape;
   LayerResults results;
   TileFunction emitSums;
+  /// The kernel has `used_rows`, which count the pixels of each line.
+  bool skipsRows = context.kernel.getUsedRows() && shape.size() == 3;
+  PanelPrefetch prefetch = {};
 };
 } // namespace
 
@@ -101,9 +105,27 @@ TaskCounter LayerEmitter::emit() {
 
   if (auto forced = context.getForcedLines())
     std::tie(firstLine, endLine) = *forced;
+  // It counts the tiles as it goes.
+  auto forEachLine = [&](function_ref<void(Index, Index)> body) {
+    return b.index(b.reduce(
+        firstLine, endLine, 1, b.index(0).value,
+        [&](Index line, ValueRange sofar) {
+          Index before = b.index(sofar[0]),
+                tiles = countPixels(line).divideUp(schedule.pixels) - firstTile;
+          body(line, before);
+          return Values{
+              (before + tiles.max(0).min(schedule.taskTiles)).widen().value};
+        })[0]);
+  };
+  if (shape.end()[-2].isStatic() && plan.layer.window)
+    prefetch = {PanelPrefetch::findPace(b.index(static_cast<int64_t>(
+        llvm::bit_floor<uint64_t>(schedule.taskLines * schedule.taskTiles))))};
+  else // A sequence may be short.
+    prefetch = {PanelPrefetch::findPace(forEachLine([](Index, Index) {})),
+                /*fewestSharers=*/4};
   b.loop(firstBlock, endBlock, 1, [&](Index block) {
-    b.loop(firstLine, endLine, 1, [&](Index line) {
-      emitLine(block, line, firstTile, (line - firstLine) * schedule.taskTiles);
+    forEachLine([&](Index line, Index tilesBefore) {
+      emitLine(block, line, firstTile, tilesBefore);
     });
   });
   return [shape = shape, schedule = schedule,
@@ -113,11 +135,16 @@ TaskCounter LayerEmitter::emit() {
   };
 }
 
+Index LayerEmitter::countPixels(Index line) const {
+  Index width = b.index(shape.end()[-2]);
+  return skipsRows ? context.countUsedRows(line, width) : width;
+}
+
 void LayerEmitter::emitLine(Index block, Index line, Index firstTile,
                             Index tilesBefore) {
-  Indices extents = b.indices(ArrayRef(shape).drop_back());
-  Index width = extents.pop_back_val();
-  Indices coordinates = delinearize(line, extents);
+  Index width = countPixels(line);
+  Indices coordinates =
+      delinearize(line, b.indices(ArrayRef(shape).drop_back(2)));
   auto emitAt = [&](int64_t pixels, Index x, Index tileIndex) {
     Indices start = coordinates;
     start.push_back(x);
@@ -133,13 +160,14 @@ void LayerEmitter::emitLine(Index block, Index line, Index firstTile,
   // What is left is one narrower tile, or if that varies at run time, one for
   // each bit of its width.
   Index done = wholeTiles * schedule.pixels,
-        end = (endTile * schedule.pixels).min(width);
+        end = b.select(wholeTiles.isLess(firstTile), 0,
+                       (endTile * schedule.pixels).min(width));
   auto emitTail = [&](int64_t pixels) {
     Value fits = (done + (pixels - 1)).isLess(end);
     b.branch(fits, [&] { emitAt(pixels, done, wholeTiles); });
     done = done + b.select(fits, pixels, 0);
   };
-  if (const Size &known = shape.end()[-2]; !known.isStatic())
+  if (const Size &known = shape.end()[-2]; !known.isStatic() || skipsRows)
     for (auto pixels = llvm::bit_floor<uint64_t>(schedule.pixels - 1); pixels;
          pixels /= 2)
       emitTail(static_cast<int64_t>(pixels));
@@ -166,8 +194,8 @@ void LayerEmitter::emitTile(int64_t pixels, Index block, Indices start,
       }
     });
   };
-  emitSums(
-      {pixels, plan.walk.corners.locate(b, firstTap), block, ordinal, finish});
+  emitSums({pixels, plan.walk.corners.locate(b, firstTap), block, ordinal,
+            prefetch, finish});
 }
 
 TaskCounter codegen::emitLayer(KernelContext &context, LayerOp op) {

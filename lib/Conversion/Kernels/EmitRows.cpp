@@ -5,6 +5,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Emitters.h"
+#include "Math.h"
 #include "WholeRow.h"
 
 using namespace mlir;
@@ -26,5 +27,21 @@ TaskCounter codegen::emitRows(KernelContext &context, AxisOp op) {
       countTasks, context.b.indices(rows), [&](const Indices &first) {
         function.emit(WholeRow(first, op.getAxis(), length), epilogue);
       });
+  return countTasks;
+}
+
+TaskCounter codegen::emitHadamard(KernelContext &context, HadamardOp op) {
+  CodeBuilder &b = context.b;
+  Epilogue epilogue(context);
+  View input = context.getView(op.getInput());
+  int64_t block = op.getBlockAttr().getInt();
+  Sizes grid = context.getLoopShape(op);
+  TaskCounter countTasks = context.splitWork(grid, /*cost=*/4);
+  grid.back() = grid.back().floorDiv(block);
+  context.forEachInShare(countTasks, b.indices(grid), [&](Indices first) {
+    first.back() = first.back() * block;
+    Lanes lanes = Lanes::alongLastAxis(first, block);
+    epilogue.emit(lanes, emitButterflies(b, input.load(b, lanes), block));
+  });
   return countTasks;
 }

@@ -27,7 +27,9 @@ TaskCounter codegen::emitGenericKernel(KernelContext &context) {
       .Case([&](GatherOp op) { return emitGather(context, op); })
       .Case([&](ScatterOp op) { return emitScatter(context, op); })
       .Case([&](CumSumOp op) { return emitCumSum(context, op); })
-      .Case<ReduceOp, SoftmaxOp>(
+      .Case([&](AttentionOp op) { return emitAttention(context, op); })
+      .Case([&](HadamardOp op) { return emitHadamard(context, op); })
+      .Case<NormalizeOp, ReduceOp, SoftmaxOp>(
           [&](AxisOp op) { return emitRows(context, op); })
       .Case([&](ConcatOp op) { return emitConcat(context, op); })
       .Case([&](BinarizeWeightsOp op) {

@@ -27,7 +27,10 @@ TaskCounter emitResize(KernelContext &context, ResizeOp op);
 TaskCounter emitGather(KernelContext &context, GatherOp op);
 TaskCounter emitScatter(KernelContext &context, ScatterOp op);
 TaskCounter emitCumSum(KernelContext &context, CumSumOp op);
-/// Emits a softmax or a `qkit.reduce`.
+TaskCounter emitAttention(KernelContext &context, AttentionOp op);
+TaskCounter emitHadamard(KernelContext &context, HadamardOp op);
+
+/// Emits a softmax, a `qkit.normalize` or a `qkit.reduce`.
 TaskCounter emitRows(KernelContext &context, AxisOp op);
 TaskCounter emitBinarizeWeights(KernelContext &context, BinarizeWeightsOp op);
 TaskCounter emitBinarizeGradients(KernelContext &context,

@@ -74,6 +74,17 @@ static Function bindOp(KernelContext &context, ClipOp op) {
 }
 
 static Function bindOp(KernelContext &context, QuantizeOp op) {
+  // The reciprocal of a power of two is exact.
+  if (APFloat factor(0.0F);
+      APFloat(getQuantParams(op).scale).getExactInverse(&factor))
+    return
+        [&b = context.b, factor = context.addParameter(factor.convertToFloat()),
+         round =
+             Rounder(context, op, Rounder::kUnbounded)](ValueRange operands) {
+          return round(b.emit<arith::MulFOp>(operands[0],
+                                             b.splatLike(factor, operands[0])));
+        };
+
   // A core with AMX divides a vector in the time of 20 multiplies.
   bool multiplies = (context.target.isGpu() || context.target.hasTiles) &&
                     hasModerateScale(op);

@@ -88,6 +88,13 @@ Index KernelContext::countEarlier(const Size &count) const {
              : b.index(0);
 }
 
+Index KernelContext::countUsedRows(Index sample, Index rows) const {
+  std::optional<uint64_t> number = KernelOp(kernel).getUsedRows();
+  if (!number)
+    return rows;
+  return b.loadIndex(views[1 + *number].locate(b, sample), 0).max(1).min(rows);
+}
+
 Value KernelContext::addWeights(
     int64_t size, function_ref<void(MutableArrayRef<char>)> fill) {
   assert(weights && "only a layer has weights");

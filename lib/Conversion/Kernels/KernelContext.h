@@ -64,6 +64,13 @@ public:
   /// Returns how many of what `count` counts come before this chunk.
   Index countEarlier(const Size &count) const;
 
+  /// Returns how many of a sample's `rows`, along axis 1 of the result, are
+  /// worth computing.
+  Index countUsedRows(Index sample, Index rows) const;
+
+  /// Returns memory of that size, which a task has to itself.
+  virtual Value getThreadMemory(int64_t bytes) = 0;
+
   /// Returns a counter that gives each task a fitting amount of work, when each
   /// element of `shape` costs `cost` simple operations.
   virtual TaskCounter splitWork(ArrayRef<Size> shape, int64_t cost) const = 0;

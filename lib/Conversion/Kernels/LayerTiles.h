@@ -7,6 +7,7 @@
 #ifndef QKIT_CONVERSION_KERNELS_LAYERTILES_H
 #define QKIT_CONVERSION_KERNELS_LAYERTILES_H
 
+#include "Tile.h"
 #include "WindowWalk.h"
 
 #include "qkit/Schedule/Packing.h"
@@ -20,12 +21,6 @@ struct TilePlan {
   Schedule schedule;
   PanelLayout panels;
   WindowWalk walk;
-
-  /// The tiles of a task that read one panel. Each prefetches a part of the
-  /// next.
-  int64_t countSharers() const {
-    return schedule.taskLines * schedule.taskTiles;
-  }
 };
 
 /// One tile to emit.
@@ -35,6 +30,7 @@ struct TileSite {
   Value input;
   /// The block of channels, and the tile's place among those that share it.
   Index block, ordinal;
+  PanelPrefetch prefetch;
   /// Takes the `[pixel][vector]` sums of some pixels from `first` on.
   function_ref<void(int64_t first, ArrayRef<Value> sums)> finish;
 };

@@ -175,6 +175,14 @@ static Floats apply(MathFunction function, Floats x, const Target &target) {
   }
   case MathFunction::Log:
     return logarithm(x);
+  case MathFunction::RoughGelu: {
+    Floats size = x.abs(), t = size.choose(OLT, 5.F, size, 5.F);
+    Floats p =
+        t.poly({5.37604047e-3F, -0.0406673513F, -0.0865338296F, 0.916176677F});
+    for (int i = 0; i < 3; ++i)
+      p.value = (p * p).value;
+    return (-t).fma(p, x.choose(OLT, 0.F, 0.F, x));
+  }
   case MathFunction::Round:
     return roundToEven(x);
   case MathFunction::Sin: {
@@ -196,6 +204,24 @@ static Floats apply(MathFunction function, Floats x, const Target &target) {
 
 Value codegen::emitExponential(CodeBuilder &b, Value d) {
   return exponential({b, d}).value;
+}
+
+Value codegen::emitMagnitudeBits(CodeBuilder &b, Value x) {
+  return b.reinterpret(Floats{b, x}.abs().value, b.getI32Type());
+}
+
+Value codegen::emitButterflies(CodeBuilder &b, Value x, int64_t block) {
+  for (int64_t distance = 1; distance < block; distance *= 2) {
+    Shape partners;
+    SmallVector<float> signs;
+    for (int64_t lane : llvm::seq(CodeBuilder::countLanes(x))) {
+      partners.push_back(lane ^ distance);
+      signs.push_back(lane & distance ? -1 : 1);
+    }
+    Value factors = arith::ConstantOp::create(b, b.getF32VectorAttr(signs));
+    x = b.emit<math::FmaOp>(x, factors, b.shuffle(x, partners));
+  }
+  return x;
 }
 
 Value codegen::emitQuotients(CodeBuilder &b, Value x, Value divisor) {

@@ -17,6 +17,13 @@ namespace qkit::codegen {
 /// Emits the `exp` that `qkit.softmax` defines, for `d <= 88`.
 Value emitExponential(CodeBuilder &b, Value d);
 
+/// Returns the magnitudes of floats as `i32`. Those are in the same order, with
+/// NaN above all else, so one instruction finds the larger.
+Value emitMagnitudeBits(CodeBuilder &b, Value x);
+
+/// Emits `qkit.hadamard` on a vector of whole blocks.
+Value emitButterflies(CodeBuilder &b, Value x, int64_t block);
+
 /// Divides a vector by a scalar without a division for each lane, which on a
 /// GPU is a branch that no other work overlaps. The bits are those of a
 /// division if no magnitude is beyond 2^100 or, but for 0, below 2^-100.

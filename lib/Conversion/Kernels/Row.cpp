@@ -6,6 +6,7 @@
 
 #include "Row.h"
 
+#include "Floats.h"
 #include "Math.h"
 
 using namespace mlir;
@@ -51,6 +52,8 @@ static constexpr int64_t kMostKept = 4096;
 
 RowFunction::RowFunction(KernelContext &context, AxisOp op)
     : context(context), b(context.b), op(op) {
+  if (auto normalize = dyn_cast<NormalizeOp>(*op))
+    epsilon = context.addParameter(normalize.getEpsilon().convertToFloat());
   if (!isa<SoftmaxOp>(op))
     return;
   auto loadScale = [&](Value tensor) {
@@ -181,6 +184,34 @@ static Value findIndex(const Row &row, Row::Terms load, Value largest,
              : fold<arith::MinSIOp>(row, b.getI64Type(), none, getIndices);
 }
 
+static Value findMean(const Row &row, Row::Terms load) {
+  CodeBuilder &b = row.b;
+  Value sum = fold<arith::AddFOp>(row, b.getF32Type(), 0, load);
+  Value count =
+      b.emit<arith::SIToFPOp>(b.getF32Type(), b.index(row.length).value);
+  return b.emit<arith::DivFOp>(sum, b.splatLike(count, sum));
+}
+
+void RowFunction::normalize(const Row &row, Row::Terms load,
+                            Yield yield) const {
+  Value mean =
+      cast<NormalizeOp>(*op).getCentres() ? findMean(row, load) : Value();
+  auto centre = [&](const Piece &piece) {
+    Floats values = {b, load(piece)};
+    return mean ? values - spread(b, mean, piece.count) : values;
+  };
+  Floats variance = {b, findMean(row, [&](const Piece &piece) {
+                       Floats centred = centre(piece);
+                       return (centred * centred).value;
+                     })};
+  Floats deviation = (variance + b.splat(epsilon, 1)).apply<math::SqrtOp>();
+  Value gain = b.emit<arith::DivFOp>(deviation.get(1.F), deviation.value);
+  row.forEachPiece([&](const Piece &piece) {
+    Floats centred = centre(piece);
+    yield(piece, (centred * spread(b, gain, piece.count)).value);
+  });
+}
+
 template <typename Add, typename Multiply, typename Maximum>
 static Value reduceRow(const Row &row, Row::Terms load, ReduceOp op,
                        double lowest) {
@@ -189,12 +220,15 @@ static Value reduceRow(const Row &row, Row::Terms load, ReduceOp op,
   switch (op.getCombiner()) {
   case Combiner::Sum:
     return fold<Add>(row, type, 0, load);
-  case Combiner::Mean: {
-    Value sum = fold<Add>(row, type, 0, load);
-    Value count =
-        b.emit<arith::SIToFPOp>(b.getF32Type(), b.index(row.length).value);
-    return b.emit<arith::DivFOp>(sum, b.splatLike(count, sum));
-  }
+  case Combiner::Mean:
+    return findMean(row, load);
+  case Combiner::MaxAbs:
+    return b.reinterpret(fold<arith::MaxSIOp>(row, b.getI32Type(), 0,
+                                              [&](const Piece &piece) {
+                                                return emitMagnitudeBits(
+                                                    b, load(piece));
+                                              }),
+                         type);
   case Combiner::Product:
     return fold<Multiply>(row, type, 1, load);
   case Combiner::Max:
@@ -208,6 +242,8 @@ static Value reduceRow(const Row &row, Row::Terms load, ReduceOp op,
 }
 
 void RowFunction::emit(const Row &row, Row::Terms load, Yield yield) const {
+  if (isa<NormalizeOp>(op))
+    return normalize(row, load, yield);
   auto reduce = dyn_cast<ReduceOp>(*op);
   if (!reduce) {
     Softmax softmax = {allocatePowers(), findLargest(row, load)};

@@ -71,7 +71,8 @@ protected:
   Value foldLanes(Value partials, Combine combine) const;
 };
 
-/// A softmax or a reduction. Construction loads the parameters.
+/// A softmax, a normalization or a reduction. Construction loads the
+/// parameters.
 class RowFunction {
 public:
   using Yield = function_ref<void(const Row::Piece &, Value)>;
@@ -98,6 +99,7 @@ public:
                     Yield yield) const;
 
 private:
+  void normalize(const Row &row, Row::Terms load, Yield yield) const;
   Value loadFloats(Row::Terms load, const Row::Piece &piece) const;
   Value getPowers(Row::Terms load, const Row::Piece &piece,
                   Value largest) const;
@@ -105,7 +107,7 @@ private:
   KernelContext &context;
   CodeBuilder &b;
   mutable AxisOp op;
-  Value inputScale, resultScale;
+  Value inputScale, resultScale, epsilon;
   std::optional<Rounder> round;
 };
 

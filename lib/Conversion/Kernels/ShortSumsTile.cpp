@@ -93,11 +93,8 @@ void ShortSumsTile::operator()(const TileSite &site) const {
         b.load(b.offset(panel, i % plan.schedule.vectors * panels.lanes * 4),
                getVectorOf(32)));
 
-  // Each step takes the prefetch on by its share of a step of the next panel.
-  int64_t sharers = std::min<int64_t>(
-      llvm::bit_floor<uint64_t>(plan.countSharers()), panels.stepBytes / 4);
-  Value ahead = b.offset(panel, site.ordinal * (grouped.panelBytes / sharers) +
-                                    grouped.panelBytes);
+  PanelPrefetch prefetch = site.prefetch.share(
+      b.offset(panel, grouped.panelBytes), grouped.panelBytes, site.ordinal);
   int64_t offsetBytes = getElementSize(grouped.offsetKind);
   Value offsets = b.offset(allOffsets, site.block * grouped.offsetsStride);
   Index begin = b.index(0);
@@ -108,8 +105,7 @@ void ShortSumsTile::operator()(const TileSite &site) const {
     Index end = begin + groups * size;
     sums = b.reduce(begin, end, size, sums, [&](Index step, ValueRange sofar) {
       if (!plan.context.target.isGpu())
-        b.prefetch(b.offset(ahead, step * (panels.stepBytes / sharers)),
-                   /*level=*/2);
+        prefetch.emit(step * panels.stepBytes, size * panels.stepBytes);
       Values inputs;
       for (int64_t i = 0; i < size; ++i)
         inputs.push_back(

@@ -18,7 +18,8 @@ using namespace qkit::codegen;
 namespace {
 class TileEmitter {
 public:
-  TileEmitter(const Tile &tile, int64_t pixels, Value panel, Value prefetch)
+  TileEmitter(const Tile &tile, int64_t pixels, Value panel,
+              const PanelPrefetch &prefetch)
       : tile(tile), b(tile.b), step(getStepTraits(tile.schedule.algorithm)),
         pixels(pixels), panel(panel), prefetch(prefetch) {}
 
@@ -47,9 +48,31 @@ private:
   CodeBuilder &b;
   const StepTraits &step;
   int64_t pixels;
-  Value panel, prefetch;
+  Value panel;
+  const PanelPrefetch &prefetch;
 };
 } // namespace
+
+static constexpr int64_t kFullPace = 1 << 12;
+
+Index PanelPrefetch::findPace(Index sharers) {
+  return sharers.builder->index(kFullPace) / sharers.max(1);
+}
+
+PanelPrefetch PanelPrefetch::share(Value next, int64_t bytes,
+                                   Index ordinal) const {
+  return {pace, fewestSharers,
+          pace.builder->offset(next, ordinal * bytes * pace / kFullPace)};
+}
+
+void PanelPrefetch::emit(Index first, int64_t count) const {
+  if (!start)
+    return;
+  CodeBuilder &b = *first.builder;
+  Value own = b.offset(start, first * pace / kFullPace);
+  for (int64_t i = 0; i < count; i += kBufferAlignment * fewestSharers)
+    b.prefetch(b.offset(own, pace * i / kFullPace), /*level=*/2);
+}
 
 Values TileEmitter::loadVectors(Value pointer, VectorType type) const {
   int64_t bytes =
@@ -212,9 +235,8 @@ Values TileEmitter::emitLoops(ArrayRef<TapLoop> loops, Value input,
           return addPartialSums(
               TapLoop{count, loop.inputStride, loop.weightStride}, firstInput,
               firstWeights, sofar);
-        if (isInnermost && prefetch)
-          b.prefetch(b.offset(prefetch, firstWeights / tile.sharers),
-                     /*level=*/2);
+        if (isInnermost)
+          prefetch.emit(firstWeights, count * loop.weightStride);
         Values next(sofar);
         for (int64_t i = 0; i < count; ++i)
           next = emitLoops(loops.drop_front(),
@@ -226,13 +248,11 @@ Values TileEmitter::emitLoops(ArrayRef<TapLoop> loops, Value input,
 
 Tile::Tile(KernelContext &context, const Layer &layer, const Schedule &schedule,
            const PanelLayout &panels, ElementKind inputKind,
-           int64_t pixelStride, SmallVector<TapLoop> loops, int64_t sharers)
+           int64_t pixelStride, SmallVector<TapLoop> loops)
     : b(context.b), schedule(schedule), panels(panels), inputKind(inputKind),
       sumBytes(getStepTraits(schedule.algorithm).sumBytes),
       safeSteps(countSafeSteps(layer, schedule.algorithm)),
-      pixelStride(pixelStride), loops(std::move(loops)),
-      // A power of two, so that the inner loop divides by shifting.
-      sharers(static_cast<int64_t>(llvm::bit_floor<uint64_t>(sharers))) {
+      pixelStride(pixelStride), loops(std::move(loops)) {
   llvm::erase_if(this->loops, [](TapLoop loop) { return loop.count == 1; });
   if (layer.isBinary() && layer.getDepth() * 8 > UINT16_MAX)
     sumBytes = 4;
@@ -241,7 +261,7 @@ Tile::Tile(KernelContext &context, const Layer &layer, const Schedule &schedule,
 }
 
 Values Tile::emit(int64_t pixels, Value input, Value panel,
-                  Value prefetch) const {
+                  const PanelPrefetch &prefetch) const {
   TileEmitter emitter(*this, pixels, panel, prefetch);
   return emitter.emitLoops(loops, input, b.index(panels.headerBytes),
                            emitter.loadFirstSums());
@@ -265,15 +285,15 @@ TileFunction codegen::bindPanelTile(const TilePlan &plan) {
   Tile tile(context, layer, schedule, panels, kind, walk.getPixelStride(),
             {{walk.rows, walk.rowStride, walk.rowRuns * runBytes},
              {walk.rowRuns, walk.runStride, runBytes},
-             {panels.runSteps, stepBytes, panels.stepBytes}},
-            plan.countSharers());
+             {panels.runSteps, stepBytes, panels.stepBytes}});
   return [tile, packed = addPanels(context, layer, schedule),
           prefetches = !context.target.isGpu()](const TileSite &site) {
     int64_t bytes = tile.panels.panelBytes;
-    Value panel = tile.b.offset(packed, site.block * bytes), prefetch;
+    Value panel = tile.b.offset(packed, site.block * bytes);
+    PanelPrefetch prefetch = site.prefetch;
     if (prefetches)
       prefetch =
-          tile.b.offset(panel, site.ordinal * (bytes / tile.sharers) + bytes);
+          prefetch.share(tile.b.offset(panel, bytes), bytes, site.ordinal);
     site.finish(0, tile.emit(site.pixels, site.input, panel, prefetch));
   };
 }

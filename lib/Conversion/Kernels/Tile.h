@@ -20,6 +20,24 @@ struct TapLoop {
   int64_t inputStride, weightStride;
 };
 
+/// Reading a panel takes a tile too little time for memory to keep up. So the
+/// tiles that read one panel each prefetch a part of the next.
+struct PanelPrefetch {
+  /// Returns the `pace` for so many tiles.
+  static Index findPace(Index sharers);
+  /// Returns the part of the `bytes` at `next` that is for one of those.
+  PanelPrefetch share(Value next, int64_t bytes, Index ordinal) const;
+  /// Fetches what goes with some bytes of this panel.
+  void emit(Index first, int64_t count) const;
+
+  /// One tile's part of the whole, in fixed point.
+  Index pace;
+  /// With fewer tiles than these, lines are left out.
+  int64_t fewestSharers = 32;
+  /// Null for no prefetch.
+  Value start = nullptr;
+};
+
 /// Emits the innermost loops of a convolution or matmul.
 ///
 /// Output channels are in the lanes. In each step the tile loads one vector of
@@ -29,15 +47,12 @@ struct TapLoop {
 struct Tile {
   Tile(KernelContext &context, const Layer &layer, const Schedule &schedule,
        const PanelLayout &panels, ElementKind inputKind, int64_t pixelStride,
-       SmallVector<TapLoop> loops, int64_t sharers);
+       SmallVector<TapLoop> loops);
 
   /// Returns `[pixel][vector]` sums. `input` points at the first tap of the
   /// first pixel, and `panel` at the block's packed weights.
-  ///
-  /// Reading a panel takes a tile too little time for memory to keep up. So the
-  /// `sharers` tiles that read one panel each prefetch a part of the next. This
-  /// tile's part starts at `prefetch`, if that is set.
-  Values emit(int64_t pixels, Value input, Value panel, Value prefetch) const;
+  Values emit(int64_t pixels, Value input, Value panel,
+              const PanelPrefetch &prefetch) const;
 
   CodeBuilder &b;
   Schedule schedule;
@@ -50,7 +65,6 @@ struct Tile {
   int64_t pixelStride;
   /// From the outermost inwards.
   SmallVector<TapLoop> loops;
-  int64_t sharers;
   /// For `nibbles`: points at those of `makeNibbleTables`.
   Value nibbleTables;
 };

@@ -31,8 +31,8 @@ public:
             ThreadMemory &memory)
       : KernelContext(phase, frame, task), memory(memory) {}
 
-  /// Returns memory of that size, as `KernelFunction` describes it.
-  Value getThreadMemory(int64_t bytes) { return memory.take(bytes); }
+  /// It is as `KernelFunction` describes.
+  Value getThreadMemory(int64_t bytes) override { return memory.take(bytes); }
 
   TaskCounter splitWork(ArrayRef<Size> shape, int64_t cost) const override;
   /// Returns the first and the end of this task's even share of `count` items.

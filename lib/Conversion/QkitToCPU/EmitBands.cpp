@@ -6,6 +6,7 @@
 
 #include "CpuKernel.h"
 
+#include "../Kernels/Math.h"
 #include "../Kernels/Product.h"
 #include "../Kernels/WholeRow.h"
 
@@ -44,6 +45,10 @@ public:
   TaskCounter emitBands();
 
 private:
+  /// A few bands of floats fit the first cache.
+  static constexpr int64_t kBandElements = 2048;
+
+  Index countRows(Index matrix);
   CpuKernel *findContext(Operation *kernel);
   CpuKernel *findTranspose(Operation *kernel);
   void readThroughTransposes(KernelContext &context, ProductPhase &product);
@@ -85,6 +90,10 @@ BandEmitter::BandEmitter(ArrayRef<Stage> all, Index task, ThreadMemory &memory)
                                                        : anchor->getOperand(0));
   if (isProduct(leader.kernel))
     bandRows = ProductTile::countRows(leader.target, shape.end()[-2]);
+  else if (shape.back().isStatic())
+    bandRows = std::clamp<int64_t>(
+        kBandElements / std::max<int64_t>(shape.back().getStatic(), 1), 1,
+        bandRows);
 }
 
 /// Returns null for what is no kernel of the group.
@@ -245,7 +254,7 @@ void BandEmitter::emitKernel(KernelContext &context, const Band &band) {
     return emitSoftmax(context, op, band);
 
   Epilogue epilogue(context);
-  if (auto op = dyn_cast<ReduceOp>(anchor)) {
+  if (auto op = dyn_cast<AxisOp>(anchor)) {
     RowFunction function(context, op);
     return b.loop(0, band.count, 1, [&](Index i) {
       Indices first = band.getRow(i);
@@ -253,19 +262,37 @@ void BandEmitter::emitKernel(KernelContext &context, const Band &band) {
       function.emit(WholeRow(first, op.getAxis(), shape.back()), epilogue);
     });
   }
+  // Four vectors of floats fill one of codes.
+  auto hadamard = dyn_cast<HadamardOp>(anchor);
+  int64_t block = hadamard ? hadamard.getBlockAttr().getInt() : 1,
+          lanes = std::max(4 * context.target.lanes, block);
   b.loop(0, band.count, 1, [&](Index i) {
-    // Four vectors of floats fill one of codes.
-    b.forEachSpan(context.getLoopShape(context.kernel).back(),
-                  4 * context.target.lanes, [&](const Span &span) {
-                    epilogue.emit(Lanes::after(band.getRow(i), span), {});
+    b.forEachSpan(context.getLoopShape(context.kernel).back(), lanes,
+                  [&](const Span &span) {
+                    Lanes at = Lanes::after(band.getRow(i), span);
+                    if (!hadamard)
+                      return epilogue.emit(at, {});
+                    Value values =
+                        context.getView(hadamard.getInput()).load(b, at);
+                    epilogue.emit(at, emitButterflies(b, values, block));
                   });
   });
 }
 
+/// Returns how many rows of a matrix are worth computing.
+Index BandEmitter::countRows(Index matrix) {
+  Index rows = b.index(shape.end()[-2]);
+  if (shape.size() != 3)
+    return rows;
+  Index used = b.index(0);
+  for (CpuKernel &context : contexts)
+    used = used.max(context.countUsedRows(matrix, rows));
+  return used;
+}
+
 TaskCounter BandEmitter::emitBands() {
   Sizes grid(ArrayRef(shape).drop_back()), work = shape;
-  Size height = grid.back();
-  grid.back() = height.ceilDiv(bandRows);
+  grid.back() = grid.back().ceilDiv(bandRows);
   // An empty row has a sum too.
   work.back() = work.back().max(1);
   constexpr int64_t kElementCost = 16;
@@ -277,7 +304,8 @@ TaskCounter BandEmitter::emitBands() {
 
   auto emitBand = [&](Indices first) {
     first.back() = first.back() * bandRows;
-    Band band = {first, (b.index(height) - first.back()).min(bandRows)};
+    Band band = {first,
+                 (countRows(first.front()) - first.back()).min(bandRows)};
     for (auto [stage, planned] : llvm::zip_equal(stages, contexts)) {
       KernelOp kernel = planned.kernel;
       if (isTranspose(kernel))

@@ -187,8 +187,10 @@ void WinogradEmitter::multiply(Value panel, Index patches) const {
   int64_t pointBytes = panels.runSteps * panels.stepBytes;
   Tile tile(context, points, schedule, panels, ElementKind::I16,
             inputs.strides[1].getStatic(),
-            {{panels.runSteps, 4, panels.stepBytes}},
-            bandPatches / schedule.pixels);
+            {{panels.runSteps, 4, panels.stepBytes}});
+  PanelPrefetch prefetch = {
+      PanelPrefetch::findPace(b.index(static_cast<int64_t>(
+          llvm::bit_floor<uint64_t>(bandPatches / schedule.pixels))))};
   // Far enough ahead for main memory.
   constexpr int64_t kLeastLead = 4096;
   int64_t lead = std::max(pointBytes, kLeastLead);
@@ -198,7 +200,7 @@ void WinogradEmitter::multiply(Value panel, Index patches) const {
       Index slot = ordinal * schedule.pixels;
       Values sums = tile.emit(
           schedule.pixels, inputs.locate(b, {point, slot}), weights,
-          b.offset(weights, ordinal * (pointBytes / tile.sharers) + lead));
+          prefetch.share(b.offset(weights, lead), pointBytes, ordinal));
       Value first = products.locate(b, {slot, point});
       for (int64_t i = 0; i < std::ssize(sums); ++i)
         b.store(b.offset(first, i / schedule.vectors * products.strides[0] +

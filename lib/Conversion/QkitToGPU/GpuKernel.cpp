@@ -10,6 +10,13 @@ using namespace mlir;
 using namespace qkit;
 using namespace qkit::codegen;
 
+Value GpuKernel::getThreadMemory(int64_t bytes) {
+  OpBuilder::InsertionGuard guard(b);
+  b.setInsertionPointToStart(&function.op.front());
+  return LLVM::AllocaOp::create(b, b.getPointerType(), b.getI8Type(),
+                                b.index(bytes).value, cuda::kAlignment);
+}
+
 TaskCounter GpuKernel::splitWork(ArrayRef<Size> shape, int64_t) const {
   return [shape = Sizes(shape)](const Frame &frame) {
     // Short rows give short vectors, and an idle thread costs little.

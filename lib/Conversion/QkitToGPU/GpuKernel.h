@@ -22,6 +22,8 @@ public:
       : KernelContext(phase, frame, function.getGridThread()),
         function(function), step(phase.step) {}
 
+  Value getThreadMemory(int64_t bytes) override;
+
   TaskCounter splitWork(ArrayRef<Size> shape, int64_t cost) const override;
   /// Returns a counter that has a thread for each point of `grid`.
   static TaskCounter giveEachAThread(ArrayRef<Size> grid);

@@ -103,6 +103,9 @@ int64_t Divisors::compute(Value value) {
             op, address.getGlobalNameAttr());
         return global ? global.getAlignment().value_or(1) : 1;
       })
+      .Case([](LLVM::AllocaOp room) -> int64_t {
+        return static_cast<int64_t>(room.getAlignment().value_or(1));
+      })
       .Default(otherwise);
 }
 

@@ -150,7 +150,8 @@ LogicalResult ReduceOp::verify() {
     return emitOpError("expects element type ")
            << expected << ", but got " << getElementType(getResult());
   // reduce (C3)
-  if (getCombiner() == Combiner::Mean && !isFloat(getInput()))
-    return emitOpError("expects floats for a mean");
+  if (llvm::is_contained({Combiner::Mean, Combiner::MaxAbs}, getCombiner()) &&
+      !isFloat(getInput()))
+    return emitOpError("expects floats for a ") << stringifyEnum(getCombiner());
   return success();
 }

@@ -105,6 +105,12 @@ LogicalResult KernelOp::verifyRegions() {
   // kernel (C3)
   if (getSchedule() && !isa_and_present<LayerOp>(getAnchor()))
     return emitOpError("has a schedule, but no convolution or matmul");
+  // kernel (C6)
+  if (std::optional<uint64_t> number = getUsedRows();
+      number && (*number >= getInputs().size() || getType().getRank() < 3 ||
+                 !countsTokens(getInputs()[*number], getResult())))
+    return emitOpError("expects 'used_rows' to name an input with an i64 for "
+                       "each sample of a sequence");
   return success();
 }
 

@@ -49,3 +49,10 @@ StringRef qkit::getTensorName(Value value) {
   auto name = getAnnotation<StringAttr>(value, kNameAttr);
   return name ? name.getValue() : "";
 }
+
+Location qkit::addSuffix(Operation *op, StringRef suffix) {
+  Origin origin = Origin::get(op->getLoc());
+  std::string name = (origin.tensor + suffix).str();
+  origin.tensor = name;
+  return origin.toLocation(op->getContext());
+}

@@ -247,3 +247,16 @@ LogicalResult BufferAttr::verify(function_ref<InFlightDiagnostic()> emitError,
            << "expects a first channel and a total in the workspace";
   return success();
 }
+
+LogicalResult
+LevellingAttr::verify(function_ref<InFlightDiagnostic()> emitError,
+                      DenseF32ArrayAttr, DenseF32ArrayAttr gains,
+                      int64_t block) {
+  if (block < 1 || block > 64 || !llvm::isPowerOf2_64(block))
+    return emitError()
+           << "expects a block that is a power of 2 up to 64, but got "
+           << block;
+  if (gains && llvm::is_contained(gains.asArrayRef(), 0))
+    return emitError() << "expects gains other than 0";
+  return success();
+}

@@ -93,6 +93,18 @@ static bool isByChannel(Attribute value, Type type, int64_t perChannel) {
                       [](float x) { return std::isfinite(x); });
 }
 
+static bool levelsChannels(Attribute value, Type type) {
+  auto levelling = dyn_cast<LevellingAttr>(value);
+  auto tensor = dyn_cast_if_present<RankedTensorType>(type);
+  auto fits = [&](Attribute floats) {
+    return !floats || isByChannel(floats, type, 1);
+  };
+  return levelling && tensor && tensor.getRank() > 0 &&
+         tensor.getShape().back() > 0 &&
+         tensor.getShape().back() % levelling.getBlock() == 0 &&
+         fits(levelling.getCentres()) && fits(levelling.getGains());
+}
+
 static bool arePairsInOrder(ArrayRef<float> bounds) {
   for (; !bounds.empty(); bounds = bounds.drop_front(2))
     if (bounds[0] > bounds[1])
@@ -154,6 +166,9 @@ static LogicalResult verifyAnnotation(Operation *op, Type type,
     return expect(isa<DistributionAttr>(value), "a #qkit.distribution");
   if (name == kQualityAttr)
     return expect(isa<QualityAttr>(value), "a #qkit.quality");
+  if (name == kTokenScalesAttr)
+    return expect(levelsChannels(value, type),
+                  "a #qkit.levelling that fits the tensor's channels");
   if (name == kChannelsAttr)
     return expect(isByChannel(value, type, 2) &&
                       arePairsInOrder(cast<DenseF32ArrayAttr>(value)),

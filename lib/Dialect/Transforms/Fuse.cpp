@@ -47,7 +47,7 @@ static bool canOvertake(Operation *user, ReshapeOp op) {
   auto isPlain = [](Value tensor) {
     return !isBits(tensor) && !getQuantizedAxis(getElementType(tensor));
   };
-  if (!isa_and_present<LayerOp>(source) &&
+  if (!isa_and_present<AttentionOp, LayerOp>(source) &&
       !(source && source->hasTrait<Pointwise>()))
     return false;
   if (!op.getInput().hasOneUse() || !user->hasTrait<Pointwise>() ||

@@ -53,6 +53,7 @@ struct RaiseIdioms : qkit::impl::RaiseIdiomsPassBase<RaiseIdioms> {
     SizeAnalysis analysis;
     RewritePatternSet idioms(&getContext());
     populateFormBagPatterns(idioms, analysis);
+    populateFormNormalizePatterns(idioms);
     populateFormStepPatterns(idioms);
     populateRaiseLoopPatterns(idioms, analysis);
     populateSimplifySegmentPatterns(idioms, analysis);

@@ -30,6 +30,7 @@ void populateSinkReshapePatterns(mlir::RewritePatternSet &patterns,
 void populateFoldSelectPatterns(mlir::RewritePatternSet &patterns);
 void populateFormBagPatterns(mlir::RewritePatternSet &patterns,
                              SizeAnalysis &analysis);
+void populateFormNormalizePatterns(mlir::RewritePatternSet &patterns);
 void populateFormStepPatterns(mlir::RewritePatternSet &patterns);
 void populateRaiseLoopPatterns(mlir::RewritePatternSet &patterns,
                                SizeAnalysis &analysis);

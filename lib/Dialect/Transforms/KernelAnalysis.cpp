@@ -18,7 +18,8 @@ bool qkit::canFollow(Operation *anchor, Operation *op) {
     return false;
   // The vectors of these anchors may start in the middle of a byte of bits.
   if (isa<PackBitsOp>(op))
-    return !isa<WeightedOp, AxisOp, BatchMatMulOp>(anchor);
+    return !isa<WeightedOp, AxisOp, AttentionOp, BatchMatMulOp, HadamardOp>(
+        anchor);
   // A lookup is fast only in vectors that are wider than a tile's.
   if (isa<LutOp>(op))
     return !isa<ContractionOp>(anchor);
@@ -153,6 +154,29 @@ Size ProductLayout::getRowsOffset() const {
   return (4 * multiply(panels)).alignTo(kBufferAlignment);
 }
 
+AttentionLayout::AttentionLayout(AttentionOp op, KernelSizes &sizes)
+    : depth(getTarget(op->getParentOfType<FuncOp>()).byteDotIntrinsic.empty()
+                ? 2
+                : 4) {
+  auto describe = [&](AttentionOp::Role role, Part steps, Part codes) {
+    Sizes own = sizes.getSizes(op.getOperand(role));
+    shapes[steps] = {own[0], op.countHeads(role), own[1].alignTo(kBlock), 1};
+    shapes[codes] = shapes[steps];
+    shapes[codes].back() = role == AttentionOp::Keys
+                               ? own[3].ceilDiv(depth)
+                               : own[3].alignTo(kBlock).floorDiv(2);
+  };
+  describe(AttentionOp::Keys, KeySteps, KeyCodes);
+  describe(AttentionOp::Values, ValueSteps, ValueCodes);
+}
+
+Size AttentionLayout::getOffset(Part part) const {
+  Size words = 0;
+  for (const Sizes &shape : ArrayRef(shapes).take_front(part))
+    words = words + multiply(shape);
+  return 4 * words;
+}
+
 int64_t qkit::countFreeTaps(ResizeOp op) {
   if (getShape(op.getInput())[op.getAxis()] != kDynamic &&
       getShape(op)[op.getAxis()] != kDynamic)
@@ -168,6 +192,9 @@ Size qkit::getScratchBytes(KernelOp kernel, KernelSizes &sizes) {
     return 12 * countFreeTaps(op) * sizes.getSizes(op)[op.getAxis()];
   if (auto op = dyn_cast_if_present<BatchMatMulOp>(kernel.getAnchor()))
     return isTensorCoreProduct(kernel) ? 0 : ProductLayout(op, sizes).getSize();
+  // Even with no key, it has two phases.
+  if (auto op = dyn_cast_if_present<AttentionOp>(kernel.getAnchor()))
+    return AttentionLayout(op, sizes).getOffset(AttentionLayout::End) + 1;
   // The i32 sums of each part of the depth.
   if (ScheduleAttr schedule = kernel.getScheduleAttr();
       schedule && schedule.getSplits() > 1)

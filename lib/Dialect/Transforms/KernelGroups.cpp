@@ -19,6 +19,11 @@ static bool isStaticUpTo(const Size &size, int64_t most) {
   return size.isStatic() && size.getStatic() <= most;
 }
 
+static bool isShortEnough(KernelOp kernel, const Size &row) {
+  return isStaticUpTo(row, isOnGpu(kernel) ? KernelGroups::kLongestRow
+                                           : KernelGroups::kLongestBandRow);
+}
+
 static bool hasBits(KernelOp kernel) {
   return isBits(kernel) ||
          llvm::any_of(kernel.getInputs(), [](Value x) { return isBits(x); });
@@ -55,7 +60,8 @@ static bool canHoldRows(KernelOp product, const Size &length) {
 
 bool qkit::foldsRows(KernelOp kernel) {
   Operation *anchor = kernel.getAnchor();
-  if (!isa_and_present<ReduceOp, SoftmaxOp>(anchor) || hasBits(kernel))
+  if (!isa_and_present<NormalizeOp, ReduceOp, SoftmaxOp>(anchor) ||
+      hasBits(kernel))
     return false;
   ArrayRef<int64_t> shape = getShape(anchor->getOperand(0));
   return cast<AxisOp>(anchor).getAxis() + 1 == shape.size() &&
@@ -147,7 +153,8 @@ bool GroupFinder::continuesRows(KernelOp kernel) const {
       }))
     return false;
   Operation *anchor = kernel.getAnchor();
-  if (foldsRows(kernel))
+  if (foldsRows(kernel) ||
+      (isa_and_present<HadamardOp>(anchor) && !isOnGpu(kernel)))
     return sizes.getSizes(anchor->getOperand(0)) == rows;
   Sizes shape = sizes.getSizes(kernel);
   return anchor && anchor->hasTrait<Pointwise>() && !shape.empty() &&
@@ -199,7 +206,7 @@ ArrayRef<KernelOp> GroupFinder::find() {
                                          : first);
   // A CPU's maps would rather merge short rows, to fill their vectors.
   constexpr int64_t kLongestShortRow = 31;
-  if (!rows.empty() && isStaticUpTo(rows.back(), KernelGroups::kLongestRow) &&
+  if (!rows.empty() && isShortEnough(first, rows.back()) &&
       (isOnGpu(first) ||
        (rows.size() > 1 && !rows.back().isAtMost(kLongestShortRow))))
     takeRows();
@@ -215,7 +222,7 @@ KernelGroups::KernelGroups(FuncOp function, KernelSizes &sizes) {
     joined.insert_range(llvm::make_filter_range(kernels, streams));
   auto fitsRing = [&](KernelOp kernel) {
     return isGpu || isa<TransposeOp>(kernel.getAnchor()) ||
-           isStaticUpTo(sizes.getSizes(kernel).back(), kLongestRow);
+           isShortEnough(kernel, sizes.getSizes(kernel).back());
   };
   for (ArrayRef<KernelOp> rest = kernels; !rest.empty();) {
     ArrayRef<KernelOp> group = GroupFinder(rest, sizes).find();

@@ -43,9 +43,10 @@ bool qkit::takesAnySize(Operation *op, Value tensor, int64_t axis) {
       })
       .Case<RowwiseQuantizeOp, RowwiseDequantizeOp>(
           [&](Operation *) { return axis == 0; })
-      .Case<BatchMatMulOp, BroadcastOp, ConcatOp, CumSumOp, GatherOp, IotaOp,
-            LayerOp, ReduceOp, ReshapeOp, ScatterOp, SelectionOp, SoftmaxOp,
-            TransposeOp>([](Operation *) { return true; })
+      .Case<AttentionOp, BatchMatMulOp, BroadcastOp, ConcatOp, CumSumOp,
+            GatherOp, HadamardOp, IotaOp, LayerOp, NormalizeOp, ReduceOp,
+            ReshapeOp, ScatterOp, SelectionOp, SoftmaxOp, TransposeOp>(
+          [](Operation *) { return true; })
       .Default([&](Operation *) { return op->hasTrait<Pointwise>(); });
 }
 

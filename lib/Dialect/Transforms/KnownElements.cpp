@@ -48,6 +48,28 @@ std::optional<Size> qkit::matchSize(Value tensor, SizeAnalysis &analysis) {
   return sizes ? std::optional(sizes->front()) : std::nullopt;
 }
 
+std::optional<float> qkit::matchScalar(Value tensor) {
+  std::optional<Tensor> values = matchConstant(tensor);
+  if (!values || !isFloat(tensor) || values->size() != 1)
+    return std::nullopt;
+  return values->getAs<float>(0);
+}
+
+Value qkit::matchScaling(Value tensor, float &scale) {
+  Operation *op = tensor.getDefiningOp();
+  if (!isa_and_present<DivOp, MulOp>(op))
+    return {};
+  Value input = op->getOperand(0), other = op->getOperand(1);
+  if (isa<MulOp>(op) && matchScalar(input))
+    std::swap(input, other);
+  float factor = matchScalar(other).value_or(0);
+  float product = isa<MulOp>(op) ? scale * factor : scale / factor;
+  if (!std::isnormal(product) || input.getType() != tensor.getType())
+    return {};
+  scale = product;
+  return input;
+}
+
 bool qkit::isFilledWith(Value tensor, float value) {
   while (isa_and_present<BroadcastOp, ReshapeOp>(tensor.getDefiningOp()))
     tensor = tensor.getDefiningOp()->getOperand(0);

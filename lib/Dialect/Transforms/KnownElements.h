@@ -19,6 +19,12 @@ std::optional<Sizes> matchSizes(Value tensor, SizeAnalysis &analysis);
 /// The same for a tensor of one element.
 std::optional<Size> matchSize(Value tensor, SizeAnalysis &analysis);
 
+/// Returns the value of a constant that is one float.
+std::optional<float> matchScalar(Value tensor);
+
+/// If `tensor` is another times a constant, returns that and updates `scale`.
+Value matchScaling(Value tensor, float &scale);
+
 /// Returns whether a tensor of floats is sure to hold only `value`.
 bool isFilledWith(Value tensor, float value);
 

@@ -112,6 +112,27 @@ struct SinkTranspose : OpInterfaceRewritePattern<GraphOp> {
 };
 } // namespace
 
+/// Cancels a transpose that moves the channels to axis 1 against one that moves
+/// them back, where only the pixels were reshaped in between. Patches become
+/// tokens in this way.
+static LogicalResult cancelAroundReshape(TransposeOp back,
+                                         PatternRewriter &rewriter) {
+  auto flatten = back.getInput().getDefiningOp<ReshapeOp>();
+  auto forth =
+      flatten ? flatten.getInput().getDefiningOp<TransposeOp>() : nullptr;
+  if (!forth || forth.getPermutation() != ArrayRef<int64_t>{0, 3, 1, 2} ||
+      back.getPermutation() != ArrayRef<int64_t>{0, 2, 1})
+    return failure();
+  ArrayRef<int64_t> image = getShape(forth), tokens = getShape(back);
+  if (ShapedType::isDynamicShape(image.drop_front()) ||
+      llvm::is_contained(image, 0) || tokens[0] != image[0] ||
+      tokens[1] != image[2] * image[3] || tokens[2] != image[1])
+    return failure();
+  rewriter.replaceOpWithNewOp<ReshapeOp>(back, back.getType(), forth.getInput(),
+                                         Shape{0, tokens[1], tokens[2]});
+  return success();
+}
+
 /// Returns whether `op` leaves every element at its row-major position.
 static bool keepsOrder(TransposeOp op) {
   ArrayRef<int64_t> shape = getShape(op.getInput());
@@ -181,6 +202,7 @@ struct ConvertLayout : qkit::impl::LayoutPassBase<ConvertLayout> {
     sinking.add(convertToNHWC<ConvOp>);
     sinking.add(convertToNHWC<MaxPoolOp>);
     sinking.add(convertToNHWC<AvgPoolOp>);
+    sinking.add(cancelAroundReshape);
     sinking.add<SinkTranspose>(&getContext());
 
     // These would hide a transpose from its inverse, so they come afterwards.

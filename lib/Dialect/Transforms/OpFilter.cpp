@@ -24,8 +24,12 @@ findMatching(FuncOp function, ArrayRef<std::string> patterns, StringRef verb) {
     bool isUsed = false;
     for (Operation *op : function.getOps<GraphOp>()) {
       Origin origin = Origin::get(op->getLoc());
-      for (StringRef name : {origin.node, origin.tensor, origin.type,
-                             op->getName().stripDialect()}) {
+      origin.tensor.consume_back(kUnscaledSuffix);
+      SmallVector<StringRef> names = {origin.node, origin.tensor, origin.type,
+                                      op->getName().stripDialect()};
+      if (isa<AttentionOp>(op))
+        names.append({"Softmax", "softmax", "batch_matmul"});
+      for (StringRef name : names) {
         if (name == pattern || (glob && glob->match(name))) {
           matching.insert(op);
           isUsed = true;

@@ -13,6 +13,10 @@ namespace qkit {
 
 using OpSet = llvm::DenseSet<Operation *>;
 
+/// Ends the name of a layer's sums, where `qkit-scale-tokens` has left the name
+/// itself to a later op. Patterns match both.
+inline constexpr llvm::StringLiteral kUnscaledSuffix = ".unscaled";
+
 /// Returns the ops that `exclude` matches, and if `include` has any patterns,
 /// those that it does not. Notes on each why it is left out. A pattern is a
 /// glob for a node, a tensor or an op type, and must match something.

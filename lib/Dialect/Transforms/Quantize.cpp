@@ -4,6 +4,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "KeyLengths.h"
 #include "OpFilter.h"
 
 #include "qkit/Dialect/IR/Annotations.h"
@@ -203,7 +204,15 @@ struct Quantize : qkit::impl::QuantizePassBase<Quantize> {
         excluded->insert(op);
     excludeThresholds(function, *excluded);
     excludeBypasses(function, *excluded);
-    RoundingPlan plan(function, std::move(*excluded));
+    RoundingPlan plan(function, *excluded);
+    SmallVector<AttentionOp> attentions;
+    for (AttentionOp op : function.getOps<AttentionOp>()) {
+      if (op.getRounds() || excluded->contains(op))
+        continue;
+      op.setRounds(true);
+      attentions.push_back(op);
+    }
+    addKeyLengths(function, attentions);
     for (WeightedOp op : function.getOps<WeightedOp>())
       if (Value sums = op->getResult(0);
           plan.isInteger(op) && plan.isLeftUnrounded(sums))

@@ -7,7 +7,7 @@
 #ifndef QKIT_DIALECT_TRANSFORMS_REWRITING_H
 #define QKIT_DIALECT_TRANSFORMS_REWRITING_H
 
-#include "qkit/Dialect/IR/QkitOps.h"
+#include "qkit/Dialect/IR/SizeAnalysis.h"
 
 #include "mlir/Transforms/GreedyPatternRewriteDriver.h"
 
@@ -24,6 +24,24 @@ applyTopDown(FuncOp function, mlir::RewritePatternSet &&patterns,
           .setUseTopDownTraversal()
           .setListener(listener)
           .setMaxIterations(mlir::GreedyRewriteConfig::kNoLimit));
+}
+
+inline void eraseDeadOps(FuncOp function) {
+  for (Operation &op :
+       llvm::make_early_inc_range(llvm::reverse(function.front())))
+    if (mlir::isOpTriviallyDead(&op))
+      op.erase();
+}
+
+/// Creates an op whose result has such elements, in the shape that its operands
+/// imply. They must suit it.
+template <typename Op, typename... Arguments>
+Value createInferred(OpBuilder &builder, Location loc, Type element,
+                     Arguments &&...arguments) {
+  auto op = Op::create(builder, loc, RankedTensorType::get({}, element),
+                       std::forward<Arguments>(arguments)...);
+  std::ignore = updateResultShape(op);
+  return op;
 }
 
 /// Creates a copy of `op` with other operands and another result type. It keeps

@@ -35,6 +35,12 @@ static int64_t chooseChunkFor(FuncOp function, const Target &target,
         count.dependsOn(KernelSizes::kBatch))
       largest = std::max(largest, KernelSizes::estimate(count, 1) *
                                       getElementSize(getElementKind(tensor)));
+  // Most sentences are far shorter than the estimate, and share the weights.
+  if (llvm::any_of(function.getOps<KernelOp>(), [](KernelOp kernel) {
+        auto op = dyn_cast_if_present<AttentionOp>(kernel.getAnchor());
+        return op && op.getLengths();
+      }))
+    largest = llvm::divideCeilSigned(largest, 2);
   int64_t weights = 0;
   for (KernelOp kernel : function.getOps<KernelOp>())
     weights += countWeightBytes(kernel);

@@ -14,6 +14,9 @@ static LogicalResult verifyCompilableOp(Operation *op) {
   auto refuse = [&] { return op->emitOpError("cannot be compiled: "); };
   if (isa<BatchNormOp>(op))
     return refuse() << "its parameters are not constants";
+  if (auto attention = dyn_cast<AttentionOp>(op);
+      attention && !attention.getRounds())
+    return refuse() << "it is in float; run qkit-expand-attention first";
   if (isa<ReshapeOp>(op))
     return refuse() << "a reshape belongs outside kernels";
   if (auto window = dyn_cast<WindowOp>(op);

@@ -99,6 +99,8 @@ def cumsum(tensors: Tensors, node: GraphNode) -> Value:
 def reduce(tensors: Tensors, node: GraphNode) -> Value:
     inputs, order, axis = _along(tensors, node)
     combiner = node.attributes["combiner"]
+    if combiner == "max_abs":
+        combiner, inputs = "max", [tensors.formula(node, "magnitudes", "Abs", *inputs)]
     if combiner in _REDUCTIONS:
         return Value(emit_reduction(tensors, node, combiner, inputs[0], axis, keepdims=1), order)
     is_last = int(combiner == "last_argmax")

@@ -6,7 +6,18 @@ from dataclasses import replace
 import onnx
 
 from qkit import _native
-from qkit._export import axes, indexing, layers, lookups, orders, pointwise, resizes, sizes, windows
+from qkit._export import (
+    axes,
+    indexing,
+    layers,
+    lookups,
+    orders,
+    pointwise,
+    resizes,
+    sizes,
+    transformers,
+    windows,
+)
 from qkit._export.quant_params import params_of
 from qkit._export.tensors import Tensors, Value, label, refusal
 from qkit._export.writer import Writer
@@ -120,6 +131,7 @@ _CONVERTERS: dict[str, Callable[[Tensors, GraphNode], Value]] = {
     **dict.fromkeys(("quantize", "dequantize", "requantize"), _round),
     **dict.fromkeys(("max_pool", "avg_pool"), windows.pool),
     **pointwise.CONVERTERS,
+    "attention": transformers.attention,
     "batch_matmul": layers.batch_matmul,
     "broadcast": sizes.broadcast,
     "concat": axes.concat,
@@ -129,9 +141,11 @@ _CONVERTERS: dict[str, Callable[[Tensors, GraphNode], Value]] = {
     "from_sizes": sizes.from_sizes,
     "gather": indexing.gather,
     "gather_reduce": lookups.gather_reduce,
+    "hadamard": transformers.hadamard,
     "input": _input,
     "iota": sizes.iota,
     "matmul": layers.matmul,
+    "normalize": transformers.normalize,
     "pad": axes.pad,
     "recast": _recast,
     "reduce": axes.reduce,

@@ -8,6 +8,7 @@ from qkit._export.orders import Order
 from qkit._export.tensors import Tensors, Value, label
 from qkit._native import GraphNode
 
+_OPSET_OF_GELU = 20
 _ARITHMETIC = {
     "add": "Add",
     "div": "Div",
@@ -81,7 +82,10 @@ def step(tensors: Tensors, node: GraphNode) -> Value:
 
 def math(tensors: Tensors, node: GraphNode) -> Value:
     inputs, order = aligned(tensors, node)
-    return Value(tensors.emit(node, node.attributes["function"].capitalize(), inputs), order)
+    op_type = node.attributes["function"].removeprefix("rough_").capitalize()
+    if op_type == "Gelu":
+        tensors.writer.require_opset(_OPSET_OF_GELU)
+    return Value(tensors.emit(node, op_type, inputs), order)
 
 
 def integer(tensors: Tensors, node: GraphNode) -> Value:

@@ -74,3 +74,14 @@ func.func @transposed_batch_stays(%x: tensor<2x2x3xf32>, %b: tensor<1xf32>) -> t
   %2 = qkit.matmul %1, %w, %b : (tensor<2x6xf32>, tensor<6x1xf32>, tensor<1xf32>) -> tensor<2x1xf32>
   return %2 : tensor<2x1xf32>
 }
+
+// CHECK-LABEL: @patches_become_tokens
+// CHECK-NEXT: qkit.reshape %arg0 to [0, 6, 4]
+// CHECK-NEXT: return
+func.func @patches_become_tokens(%x: tensor<?x2x3x4xf32>) -> tensor<?x6x4xf32> {
+  %0 = qkit.transpose %x {permutation = array<i64: 0, 3, 1, 2>}
+      : (tensor<?x2x3x4xf32>) -> tensor<?x4x2x3xf32>
+  %1 = qkit.reshape %0 to [0, 4, 6] : (tensor<?x4x2x3xf32>) -> tensor<?x4x6xf32>
+  %2 = qkit.transpose %1 {permutation = array<i64: 0, 2, 1>} : (tensor<?x4x6xf32>) -> tensor<?x6x4xf32>
+  return %2 : tensor<?x6x4xf32>
+}

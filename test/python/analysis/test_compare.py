@@ -70,7 +70,8 @@ def test_layers_say_how_they_run(proto, samples):
     assert "exclude" in second.reason
     assert first.kernel
     assert first.seconds > 0
-    assert 0 < first.headroom < 31 - np.log2(127 * 127)
+    # Its 27 products are each at most 255 * 127, and the bias is small.
+    assert 30 - np.log2(27 * 255 * 127) < first.headroom < 31 - np.log2(127 * 127)
 
 
 def test_a_model_equals_itself(proto, samples):

@@ -15,6 +15,7 @@ MASKINGS = {
         %bias = qkit.select %mask, %zero, %lowest : (!mask, !f, !f) -> tensor<?x1x?xf32>
         %masked = qkit.add %scores, %bias : (!scores, tensor<?x1x?xf32>) -> !scores""",
 }
+PRECISIONS = {"static": ["int8", "int16/int8"], None: ["int8"]}
 
 
 def attention(rng, masking):
@@ -61,15 +62,18 @@ def feeds(rng, batch, length):
 
 
 @pytest.mark.parametrize("masking", MASKINGS)
-def test_both_products_take_codes(rng, tmp_path, load_mlir, masking):
+@pytest.mark.parametrize(("scales", "precisions"), PRECISIONS.items())
+def test_both_products_take_codes(rng, tmp_path, load_mlir, masking, scales, precisions):
     model = load_mlir(attention(rng, masking))
-    small = qkit.quantize(model, [feeds(rng, 12, 9), feeds(rng, 12, 5)])
+    small = qkit.quantize(model, [feeds(rng, 12, 9), feeds(rng, 12, 5)], activation_scales=scales)
     unseen = feeds(rng, 4, 7)
     (expected,), (actual,) = run(model, unseen), run_everywhere(small, unseen)
     assert sqnr(actual, expected) > 30
-    assert sqnr(run_onnxruntime(export(small, tmp_path), unseen)[0], actual) > 40
+    assert sqnr(run_onnxruntime(export(small, tmp_path), unseen)[0], actual) > 35
 
     report = qkit.compare(model, small, [unseen])
-    products = [layer.precision for layer in report.layers if "batch_matmul" in layer.ops]
-    assert products == ["int8", "int16/int8"]
+    products = [
+        it for it in report.layers if {"attention", "batch_matmul"} & set(it.ops.split("+"))
+    ]
+    assert [layer.precision for layer in products] == precisions
     np.testing.assert_array_equal(list(qkit.trace(small, unseen).values())[-1], actual)

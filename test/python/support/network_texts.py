@@ -184,7 +184,7 @@ class Network:
         """Adds an op that is written with one type, or with `to` if there are `changes`."""
         head = f"qkit.{op} {x.name} {{{attributes}}} : {x.type}"
         like = x._replace(**changes)
-        return self._define(like, lambda y: f"{head} to {y.type}" if changes else head)
+        return self.define(like, lambda y: f"{head} to {y.type}" if changes else head)
 
     def math(self, function, x):
         return self.unary("math", x, _attribute("function", function))
@@ -193,7 +193,7 @@ class Network:
         zero_point = np.iinfo(dtype).min + between(self.rng, 60, 195)
         return codes(size / STEPS * self.rng.uniform(0.9, 1.1), zero_point, dtype)
 
-    def _define(self, like, describe):
+    def define(self, like, describe):
         y = like._replace(name=f"%v{len(self.lines)}")
         self.lines.append(f"{y.name} = {describe(y)}")
         return y
@@ -203,7 +203,7 @@ class Network:
         pairs = [(x.name, x.type) for x in operands]
         names, types = map(", ".join, zip(pairs[0], *constants, *pairs[1:], strict=True))
         head = f"qkit.{op} {names} {{{', '.join(attributes)}}} : ({types})"
-        return self._define(operands[0]._replace(**changes), lambda y: f"{head} -> {y.type}")
+        return self.define(operands[0]._replace(**changes), lambda y: f"{head} -> {y.type}")
 
     def _constant(self, array, element=None):
         name, value = f"%v{len(self.lines)}", dense(array)

@@ -113,15 +113,54 @@ def exp(d):
     return np.where(d < -87, f32(0), np.ldexp(series, n.astype(np.int32)))
 
 
-def tree(combine, x, axis):
+def tree(combine, x, axis, partials=32):
     """Combines an axis in the order of softmax's sum, and keeps it with size 1."""
     rows = np.moveaxis(x, axis, 0)
-    partial = np.full((32, *rows.shape[1:]), combine.identity, x.dtype)
+    partial = np.full((partials, *rows.shape[1:]), combine.identity, x.dtype)
     for index, row in enumerate(rows):
-        partial[index % 32] = combine(partial[index % 32], row)
+        partial[index % partials] = combine(partial[index % partials], row)
     while len(partial) > 1:
         partial = combine(*np.split(partial, 2))
     return np.moveaxis(partial, 0, axis)
+
+
+def attention_floats(q, k, v, scale, biases=()):
+    """Takes `[B, tokens, H, channels]`, and works in float64."""
+    q, k, v = (x.astype(np.float64) for x in _by_head(q, k, v))
+    scores = q @ k.mT * scale + sum(biases)
+    powers = np.exp(scores - scores.max(3, keepdims=True))
+    return (powers / powers.sum(3, keepdims=True) @ v).swapaxes(1, 2)
+
+
+def attention_codes(q, k, v, scale, biases=(), lengths=np.inf):
+    (q, q_steps), (k, k_steps), (v, v_steps) = map(_round_heads, _by_head(q, k, v))
+    scores = (q @ k.mT).astype(f32) * k_steps.mT * (q_steps * scale)
+    for bias in biases:
+        scores += bias
+    is_visible = np.arange(k.shape[2]) < lengths
+    top = scores.max(3, keepdims=True, where=is_visible, initial=np.finfo(f32).min)
+    d = np.where(is_visible, scores - top, f32(-99))
+    n = np.rint(d * np.float64(f32(1.44269502))).astype(f32)
+    series = f32(0.0550089292)
+    for coefficient in f32([0.242210969, 0.693282962, 1]):
+        series = fma(series, fma(d, f32(1.44269502), -n), coefficient)
+    powers = np.where(d < -20, f32(0), np.ldexp(series, n.astype(np.int32)))
+
+    most = np.where(is_visible, v_steps.mT, f32(0)).max(3, keepdims=True, initial=2.0**-70)
+    weights = np.rint(powers.astype(np.float64) * (v_steps.mT * (32767 / most)))
+    stretches = (slice(first, first + 512) for first in range(0, k.shape[2], 512))
+    total = sum((weights[..., each] @ v[:, :, each]).astype(f32) for each in stretches)
+    factor = most * f32(1 / 32767) / tree(np.add, powers, 3, 16).clip(1)
+    return (total * factor).swapaxes(1, 2)
+
+
+def _by_head(*parts):
+    return [x.repeat(parts[0].shape[2] // x.shape[2], 2).swapaxes(1, 2) for x in parts]
+
+
+def _round_heads(x):
+    top = np.abs(x).max(3, keepdims=True)
+    return np.rint(x.astype(np.float64) * (127 / top)), top * f32(1 / 127)
 
 
 def _conv_taps(x, weights, strides=(1, 1), pads=(0, 0, 0, 0), dilations=(1, 1), group=1):

@@ -179,11 +179,12 @@ def Qkit_ReduceOp : Qkit_GraphOp<"reduce", [Qkit_AxisOpInterface]> {
     The axis stays, with size 1. `sum` and `product` combine in the order of the
     sum of `qkit.softmax`, from 0 or 1, and integers wrap. `mean` is `sum / n`.
     For `max`, NaN wins and +0 is above -0. `argmax` is the first index that
-    holds a NaN or equals `max`, and `last_argmax` the last.
+    holds a NaN or equals `max`, and `last_argmax` the last. `max_abs` is the `max`
+    of 0 and the magnitudes.
 
     - (C1) `axis` is an axis of the input.
     - (C2) An index is an `i64`. Any other result has the input's element type.
-    - (C3) A mean is of floats.
+    - (C3) A `mean` and a `max_abs` are of floats.
     - (C4) The axis is not empty for an index. The `max` of nothing is the lowest
       value of the type, and its `mean` is NaN.
 

@@ -21,6 +21,10 @@ def Qkit_KernelOp : Qkit_Op<"kernel", [
     The anchor's side results follow the result, and pass no epilogue. A kernel
     that works in two phases has `scratch` memory between them.
 
+    `used_rows` is the number of an input of shape `[B, 1, 1, 1]`, which holds a count
+    for each sample. Along axis 1 of the result, only that many indices matter, and at
+    least one. The kernel may leave anything in the rest.
+
     - (C1) The block's arguments have the operands' types, and it yields the
       results' types.
     - (C2) Each op of the epilogue is pointwise. The last op has the anchor's
@@ -29,6 +33,7 @@ def Qkit_KernelOp : Qkit_Op<"kernel", [
     - (C3) Only a convolution or matmul has a `schedule`.
     - (C4) Only images have a halo.
     - (C5) `side_buffers` has a buffer with no halo for each side result.
+    - (C6) `used_rows` names such an input of `i64`, and the result has 3 axes or more.
 
     ```mlir
     %y = qkit.kernel(%a, %b) : (tensor<4xf32>, tensor<4xf32>) -> tensor<4xf32> {
@@ -43,7 +48,8 @@ def Qkit_KernelOp : Qkit_Op<"kernel", [
                        OptionalAttr<Qkit_ScheduleAttr>:$schedule,
                        OptionalAttr<Qkit_BufferAttr>:$buffer,
                        OptionalAttr<TypedArrayAttrBase<Qkit_BufferAttr, "buffers">>:$side_buffers,
-                       OptionalAttr<Qkit_BufferAttr>:$scratch);
+                       OptionalAttr<Qkit_BufferAttr>:$scratch,
+                       OptionalAttr<I64Attr>:$used_rows);
   let results = (outs Qkit_AnyTensor:$result, Variadic<Qkit_AnyTensor>:$side_results);
   let regions = (region SizedRegion<1>:$bodyRegion);
   let extraClassDeclaration = [{

@@ -46,7 +46,8 @@ def Qkit_DivOp : Qkit_PointwiseOp<"div"> {
 def Qkit_MathOp : Qkit_UnaryOp<"math", [AllTypesMatch<["input", "result"]>]> {
   let summary = "Applies a function of one float";
   let description = [{
-    `abs`, `floor`, `round` (to nearest even) and `sqrt` are those of IEEE 754. The
+    `abs`, `floor`, `round` (to nearest even) and `sqrt` are those of IEEE 754. `rough_gelu`
+    is within 2e-4 of GELU, for results that become 8-bit codes. The
     others are within 4e-7 of the true value, times that value if it is above 1.
     `poly` takes coefficients from the highest power down, by Horner's rule with
     `fma`, and `E` is the `exp` of `qkit.softmax`.
@@ -68,6 +69,10 @@ def Qkit_MathOp : Qkit_UnaryOp<"math", [AllTypesMatch<["input", "result"]>]> {
     q       = poly(c * c; 3.74202282e-5, 1.18558272e-3, 0.0152073372,
                           0.115350403, 0.504858255, 1)
     erf(x)  = clamp(c * p / q, -1, 1)
+
+    t       = min(|x|, 5)
+    p       = poly(t; 5.37604047e-3, -0.0406673513, -0.0865338296, 0.916176677)
+    rough_gelu(x) = fma(-t, ((p^2)^2)^2, x < 0 ? 0 : x)
 
     // |x| is k quarter turns and r radians. Below 1, k = 0 and r = |x|. Otherwise,
     // for |x| = m * 2^n with an integer m in [2^23, 2^24), in exact integers:

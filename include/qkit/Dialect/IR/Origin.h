@@ -28,6 +28,9 @@ struct Origin {
 /// `last`: the node of the one, and the tensor of the other.
 Location joinOrigins(Operation *first, Operation *last);
 
+/// Returns the location of a new op that belongs to the same node as `op`.
+Location addSuffix(Operation *op, StringRef suffix);
+
 /// Returns the source model's name for an op's result or a function's argument.
 StringRef getTensorName(Value value);
 

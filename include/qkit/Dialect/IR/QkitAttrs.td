@@ -94,7 +94,8 @@ def Qkit_Combiner : Qkit_Enum<"Combiner", "What a reduce computes", [
   I32EnumCase<"Product", 2, "product">,
   I32EnumCase<"Max", 3, "max">,
   I32EnumCase<"ArgMax", 4, "argmax">,
-  I32EnumCase<"LastArgMax", 5, "last_argmax">]>;
+  I32EnumCase<"LastArgMax", 5, "last_argmax">,
+  I32EnumCase<"MaxAbs", 6, "max_abs">]>;
 def Qkit_CombinerAttr : Qkit_EnumAttr<Qkit_Combiner, "combiner">;
 
 def Qkit_Function : Qkit_Enum<"MathFunction", "A function of one float", [
@@ -107,7 +108,8 @@ def Qkit_Function : Qkit_Enum<"MathFunction", "A function of one float", [
   I32EnumCase<"Sqrt", 6, "sqrt">,
   I32EnumCase<"Tanh", 7, "tanh">,
   I32EnumCase<"Sin", 8, "sin">,
-  I32EnumCase<"Cos", 9, "cos">]>;
+  I32EnumCase<"Cos", 9, "cos">,
+  I32EnumCase<"RoughGelu", 10, "rough_gelu">]>;
 def Qkit_FunctionAttr : Qkit_EnumAttr<Qkit_Function, "function">;
 
 def Qkit_Operation : Qkit_Enum<"IntegerOperation", "An operation on two integers", [
@@ -238,6 +240,22 @@ def Qkit_QualityAttr : Qkit_Attr<"Quality", "quality"> {
   let extraClassDeclaration = [{
     Quality getValue() const;
   }];
+  let assemblyFormat = "`<` struct(params) `>`";
+}
+
+def Qkit_LevellingAttr : Qkit_Attr<"Levelling", "levelling"> {
+  let summary = "How a token's channels are levelled before it is rounded";
+  let description = [{
+    Each channel loses its entry of `centres`, and is multiplied by that of `gains`.
+    Either may be absent. A `qkit.hadamard` follows, unless `block` is 1.
+
+    ```mlir
+    #qkit.levelling<centres = [0.5, -3.0], gains = [2.0, -0.25], block = 2>
+    ```
+  }];
+  let parameters = (ins OptionalParameter<"::mlir::DenseF32ArrayAttr">:$centres,
+                        OptionalParameter<"::mlir::DenseF32ArrayAttr">:$gains,
+                        "int64_t":$block);
   let assemblyFormat = "`<` struct(params) `>`";
 }
 

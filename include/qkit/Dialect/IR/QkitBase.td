@@ -72,6 +72,7 @@ def Qkit_Dialect : Dialect {
     | `qkit.range` | a tensor | the `#qkit.range` that its codes are to cover |
     | `qkit.unrounded` | an integer layer | the `#qkit.range` of its own sums, if it does not round them |
     | `qkit.bits` | a tensor | the width of those codes: 8, the default, or 16 |
+    | `qkit.token_scales` | a tensor | matmuls are to read it with a scale for each token, after this `#qkit.levelling` |
     | `qkit.gains`, `qkit.offsets` | a tensor | the source model's value is `gain * value + offset`, by channel |
     | `qkit.weight_bits` | a layer, or a table's reduce | 8, the default, 16, or 32 to stay in float |
     | `qkit.reason` | an op | why it is not in int8 |

@@ -35,30 +35,20 @@ mlir::Attribute symbolizeEnumAttr(mlir::OperationName op, mlir::StringAttr name,
 StringRef stringifyEnumAttr(mlir::Attribute attribute);
 
 /// The names of the dialect's discardable attributes.
-inline constexpr llvm::StringLiteral kNameAttr = "qkit.name",
-                                     kDimsAttr = "qkit.dims",
-                                     kSameSizeAttr = "qkit.same_size",
-                                     kMetadataAttr = "qkit.metadata",
-                                     kExtentAttr = "qkit.extent",
-                                     kObservedAttr = "qkit.observed",
-                                     kChannelsAttr = "qkit.channels",
-                                     kDistributionAttr = "qkit.distribution",
-                                     kRangeAttr = "qkit.range",
-                                     kUnroundedAttr = "qkit.unrounded",
-                                     kBitsAttr = "qkit.bits",
-                                     kGainsAttr = "qkit.gains",
-                                     kOffsetsAttr = "qkit.offsets",
-                                     kWeightBitsAttr = "qkit.weight_bits",
-                                     kReasonAttr = "qkit.reason",
-                                     kQualityAttr = "qkit.quality",
-                                     kScheduleAttr = "qkit.schedule",
-                                     kPreferredAttr = "qkit.preferred",
-                                     kTargetAttr = "qkit.target",
-                                     kChunkAttr = "qkit.chunk",
-                                     kWorkspaceAttr = "qkit.workspace",
-                                     kThreadMemoryAttr = "qkit.thread_memory",
-                                     kSegmentsAttr = "qkit.segments",
-                                     kWeightsAttr = "qkit.weights";
+inline constexpr llvm::StringLiteral
+    kNameAttr = "qkit.name",
+    kDimsAttr = "qkit.dims", kSameSizeAttr = "qkit.same_size",
+    kMetadataAttr = "qkit.metadata", kExtentAttr = "qkit.extent",
+    kObservedAttr = "qkit.observed", kChannelsAttr = "qkit.channels",
+    kDistributionAttr = "qkit.distribution", kRangeAttr = "qkit.range",
+    kUnroundedAttr = "qkit.unrounded", kBitsAttr = "qkit.bits",
+    kTokenScalesAttr = "qkit.token_scales", kGainsAttr = "qkit.gains",
+    kOffsetsAttr = "qkit.offsets", kWeightBitsAttr = "qkit.weight_bits",
+    kReasonAttr = "qkit.reason", kQualityAttr = "qkit.quality",
+    kScheduleAttr = "qkit.schedule", kPreferredAttr = "qkit.preferred",
+    kTargetAttr = "qkit.target", kChunkAttr = "qkit.chunk",
+    kWorkspaceAttr = "qkit.workspace", kThreadMemoryAttr = "qkit.thread_memory",
+    kSegmentsAttr = "qkit.segments", kWeightsAttr = "qkit.weights";
 
 } // namespace qkit
 

@@ -97,11 +97,12 @@ def Qkit_QuantizableOpInterface : Qkit_Interface<"QuantizableOp"> {
 
 def Qkit_ContractionOpInterface : Qkit_Interface<"ContractionOp"> {
   let description = [{
-    A convolution or matmul of any kind: each element of the result is a sum of
-    products of the first two operands.
+    A convolution, a matmul or an attention: each element of the result is a sum of
+    products.
   }];
   let methods = [
-    InterfaceMethod<"Returns the products in one sum, or `kDynamic`.", "int64_t", "getDepth">
+    InterfaceMethod<"Returns the products for each element of the result, or `kDynamic`.",
+                    "int64_t", "getDepth">
   ];
 }
 

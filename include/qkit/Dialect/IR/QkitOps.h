@@ -100,6 +100,12 @@ inline bool multipliesActivations(Operation *op) {
   return llvm::isa<ContractionOp>(op) && !llvm::isa<LayerOp>(op);
 }
 
+/// Returns whether `lengths` has one number for each sample of `tensor`.
+inline bool countsTokens(Value lengths, Value tensor) {
+  return getElementType(lengths).isSignlessInteger(64) &&
+         llvm::equal(getShape(lengths), Shape{getShape(tensor)[0], 1, 1, 1});
+}
+
 /// Returns the products in the whole of a contraction, and 0 for any other op.
 /// An unknown dimension counts as 1.
 int64_t countMultiplies(Operation *op);

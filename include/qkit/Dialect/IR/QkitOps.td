@@ -17,5 +17,6 @@ include "qkit/Dialect/IR/MathOps.td"
 include "qkit/Dialect/IR/PointwiseOps.td"
 include "qkit/Dialect/IR/SizeOps.td"
 include "qkit/Dialect/IR/TableOps.td"
+include "qkit/Dialect/IR/TransformerOps.td"
 
 #endif // QKIT_DIALECT_IR_QKITOPS_TD

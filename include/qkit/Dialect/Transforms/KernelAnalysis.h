@@ -78,6 +78,27 @@ struct ProductLayout {
   Sizes rows;
 };
 
+/// The scratch memory of a scheduled `qkit.attention`, which has its keys and
+/// values as codes. Each part has the shape `[B, heads, keys, words]`, with the
+/// keys padded to whole blocks.
+struct AttentionLayout {
+  static constexpr int64_t kBlock = 16;
+
+  /// A step is a float. Within a block, the keys' codes are in the order
+  /// `[word, key]`. Those of the values are `[pair of keys, channel, key]`, as
+  /// `i16`, with the channels padded to a whole block too.
+  enum Part : uint8_t { KeySteps, KeyCodes, ValueSteps, ValueCodes, End };
+
+  AttentionLayout(AttentionOp op, KernelSizes &sizes);
+
+  Size getOffset(Part part) const;
+
+  /// The codes in a word of a key or a query: 4 if the target multiplies bytes,
+  /// and otherwise 2.
+  int64_t depth;
+  std::array<Sizes, End> shapes;
+};
+
 /// Returns the taps of each index of a resized axis that is not static, which
 /// the kernel lists in its scratch memory. For a static axis, this is 0.
 int64_t countFreeTaps(ResizeOp op);

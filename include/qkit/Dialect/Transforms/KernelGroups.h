@@ -16,7 +16,8 @@ namespace qkit {
 /// A few threads of a GPU can keep a row of the last axis in their registers,
 /// and a core of a CPU a few rows in its cache. They so take it through
 ///
-/// - maps, reductions and softmaxes, as in a normalization;
+/// - maps, reductions, normalizations and softmaxes, and on a CPU Hadamard
+///   transforms, as in the rounding of a token;
 /// - a product, then those, and then a product with the row on its left, as in
 ///   attention. On a GPU, products must be on tensor cores.
 ///
@@ -28,6 +29,8 @@ class KernelGroups {
 public:
   /// The longest row that stays in a warp, and in four threads of a product.
   static constexpr int64_t kLongestRow = 2048, kLongestProductRow = 256;
+  /// The same for a core, if the length is static.
+  static constexpr int64_t kLongestBandRow = 16384;
 
   KernelGroups(FuncOp function, KernelSizes &sizes);
 
@@ -47,7 +50,8 @@ void moveTransposesToProducts(FuncOp function);
 /// tensor cores.
 bool isTensorCoreProduct(KernelOp kernel);
 
-/// Returns whether a kernel is a softmax or a reduction of the last axis.
+/// Returns whether a kernel is a softmax, a normalization or a reduction of the
+/// last axis.
 bool foldsRows(KernelOp kernel);
 
 } // namespace qkit

@@ -60,10 +60,26 @@ def RaiseIdiomsPass : Qkit_Pass<"qkit-raise-idioms"> {
     - A `qkit.sparse_lengths_reduce` absorbs the lookup of its rows, and the index
       arithmetic that makes its boundaries of offsets. If its bags have one
       length, it becomes a `qkit.gather_reduce`.
+    - The reductions and arithmetic of a layer or RMS normalization along one axis
+      become a `qkit.normalize`.
     - A comparison of floats that selects floats becomes a `qkit.step`, together
       with any casts, negations and arithmetic by scalars that follow it.
     - A `qkit.sub` becomes a `qkit.add` if an operand is constant, or if a layer can
       absorb the negation. That is the form which later passes fold.
+  }];
+}
+
+def RaiseAttentionPass : Qkit_Pass<"qkit-raise-attention"> {
+  let summary = "Make a qkit.attention of two float products and the softmax between them";
+  let description = [{
+    The scores may have three axes or four. On their way they may be scaled by
+    constants, have biases added, and have some replaced by a very low constant. The
+    op absorbs those, a scale on the queries or keys, the repetition of grouped
+    heads, and the test with which PyTorch zeroes wholly masked rows. A mask
+    that was spread over the queries gets its own shape back. Anything else,
+    such as a soft cap or probabilities that the model also returns, stays as it is.
+
+    Gathering the scales changes the last bits.
   }];
 }
 
@@ -225,6 +241,37 @@ def SmoothPass : Qkit_Pass<"qkit-smooth"> {
   }];
 }
 
+def ScaleTokensPass : Qkit_Pass<"qkit-scale-tokens"> {
+  let summary = "Give each token of a matmul's input a scale of its own";
+  let description = [{
+    Consumes `qkit.token_scales`. Where a float matmul reads such a tensor `x`,
+
+    ```
+    r    = hadamard((x - centres) * gains)
+    peak = max(max_abs(r), 2^-60)            // for each token
+    y    = matmul(r * (127 / peak), w') * peak + bias'
+    ```
+
+    where `w'` and `bias'` undo all the rest. The model's function stays the same, but
+    for the last bits. The matmul's input now has a known range, whatever the
+    data, and is rounded like any other tensor.
+  }];
+  let options = [
+    ListOption<"include", "include", "std::string", "As for qkit-quantize">,
+    ListOption<"exclude", "exclude", "std::string", "As for qkit-quantize">
+  ];
+}
+
+def ApproximateGeluPass : Qkit_Pass<"qkit-approximate-gelu"> {
+  let summary = "Use rough_gelu where the result becomes 8-bit codes";
+  let description = [{
+    Replaces `x * (erf(x / sqrt(2)) + 1)`, with any constant factors, if only levelling
+    lies between it and an 8-bit `qkit.quantize`. The new function takes half the
+    instructions, and its error is far below that of the rounding. Where `x` is
+    made of codes, a table does better.
+  }];
+}
+
 def PromotePass : Qkit_Pass<"qkit-promote"> {
   let summary = "Choose the tensors and weights that get more than 8 bits";
   let description = [{
@@ -270,6 +317,11 @@ def QuantizePass : Qkit_Pass<"qkit-quantize"> {
     not rounded on its own. The ops between a layer and a step or a sign stay in
     float, since a small error there flips a whole bit. So do those on a path from
     an input to an output that meets no layer, along which a state comes back.
+
+    A `qkit.attention` rounds its own operands. It gets as `lengths` the end of the keys
+    that its masks leave: a key is masked if its bias is 8,192 below the largest.
+    A sum of tokens that are weighed by the same mask, as in mean pooling, gets zeros past those
+    lengths.
   }];
   let options = [
     Option<"perChannel", "per-channel", "bool", "true",
@@ -318,7 +370,8 @@ def LayoutPass : Qkit_Pass<"qkit-layout"> {
   let summary = "Convert NCHW to NHWC, and push transposes to the model's edges";
   let description = [{
     Puts transposes around each NCHW op, then sinks them through pointwise ops,
-    and those that work along one axis, until they cancel. One that moves only axes of
+    and those that work along one axis, until they cancel, even around the reshape that makes
+    tokens of patches. One that moves only axes of
     size 1 becomes a reshape.
 
     With `reorder-columns`, a transpose in front of a flattening matmul moves
@@ -352,6 +405,32 @@ def SpecializeShapesPass : Qkit_Pass<"qkit-specialize-shapes"> {
            "Fix all but a batch, and the lengths of tables and lists">,
     Option<"fixBatch", "fix-batch", "bool", "false", "Fix every size">
   ];
+}
+
+def HoistSlicesPass : Qkit_Pass<"qkit-hoist-slices"> {
+  let summary = "Compute only the tokens that a model goes on to read";
+  let description = [{
+    A classifier reads the first token of its last layer. In a specialized model with
+    attention, such a slice moves up through the ops that treat each token by
+    itself, and into the attention's queries.
+  }];
+}
+
+def ExpandAttentionPass : Qkit_Pass<"qkit-expand-attention"> {
+  let summary = "Replace float attention by the ops that define it";
+  let description = [{
+    Each `qkit.attention` without `rounds` becomes transposes, two `qkit.batch_matmul` ops
+    and a `qkit.softmax`, which the back ends run as one group.
+  }];
+}
+
+def MergeProjectionsPass : Qkit_Pass<"qkit-merge-projections"> {
+  let summary = "Compute queries, keys and values in one product";
+  let description = [{
+    Where a `qkit.attention` with `rounds` reads matmuls of one input, with like
+    pointwise ops after them, those become one matmul. Where it reads slices of one
+    tensor, it reads that tensor. Its `heads` then tell the parts apart.
+  }];
 }
 
 def UnsignActivationsPass : Qkit_Pass<"qkit-unsign-activations"> {
@@ -403,6 +482,16 @@ def SchedulePass : Qkit_Pass<"qkit-schedule"> {
     Option<"target", "target", "std::string", "\"cpu\"", "The target's name">,
     Option<"batch", "batch", "int64_t", "1", "For a GPU, the batch size to expect">
   ];
+}
+
+def SkipPaddingPass : Qkit_Pass<"qkit-skip-padding"> {
+  let summary = "Tell kernels which tokens nothing reads";
+  let description = [{
+    Attention reads no key past its `lengths`, a classifier only the first token, and
+    mean pooling none past those lengths. So in such a model no result depends on the padding, and each kernel that
+    treats the tokens by themselves gets those lengths as its `used_rows`. A model that
+    returns the states of all tokens computes them all. A GPU's kernels get none.
+  }];
 }
 
 def StreamRowsPass : Qkit_Pass<"qkit-stream-rows"> {

@@ -1,4 +1,4 @@
-"""The float ops that ONNX Runtime's transformer optimizer writes, in its domain com.microsoft."""
+"""The ops that ONNX Runtime's transformer optimizer writes, in its domain com.microsoft."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -6,9 +6,10 @@ from typing import Any
 from onnx.defs import OpSchema
 
 from qkit._importing import attention, indexing, products
+from qkit._importing.dims import Dim
 from qkit._importing.refusals import UnsupportedError
 from qkit._importing.tensor import Tensor, concat
-from qkit._onnx.ops import activations, normalizations
+from qkit._onnx.ops import activations, integers, normalizations
 from qkit._onnx.registry import Attributes, anything, microsoft_converter, of_length, one_of
 
 _EPSILON = (1e-12, anything)
@@ -18,6 +19,9 @@ _ATTENTION = {
     "scale": (0.0, anything),
     "unidirectional": (0, one_of(0, 1)),
 }
+_SELF_ATTENTION = _ATTENTION | dict.fromkeys(
+    ("do_rotary", "past_present_share_buffer"), (0, one_of(0))
+)
 
 
 @microsoft_converter("Gelu", "x")
@@ -87,30 +91,57 @@ def embed_layer_normalization(
     "Attention",
     "x weights bias? mask? past? attention_bias?",
     True,
-    **_ATTENTION,
-    do_rotary=(0, one_of(0)),
-    past_present_share_buffer=(0, one_of(0)),
+    **_SELF_ATTENTION,
     qkv_hidden_sizes=([0, 0, 0], of_length(3)),
 )
 def self_attention(
     attributes: Attributes, x: Tensor, weights: Tensor, *operands: Tensor, outputs: int
 ) -> list[Tensor]:
     """No rotary embedding, and no past that shares its buffer with the present."""
-    bias, mask, past, attention_bias = _padded(operands, 4)
-    if weights.ndim != 2 or (past and past.ndim != 5):
-        raise ValueError("its weights must be a matrix, and its past must have rank 5")
-    widths = attributes["qkv_hidden_sizes"]
-    widths = widths if any(widths) else [weights.shape[1] // 3] * 3
+    bias, *others = _padded(operands, 4)
+    widths = _widths(weights, attributes["qkv_hidden_sizes"])
     biases = indexing.split(bias, 0, widths) if bias else [None] * 3
     # Three products, so that each result gets a range of its own.
-    heads = [
-        attention.split_heads(
-            _plus(products.multiply(x.floats(), own), own_bias), attributes["num_heads"]
-        )
+    parts = [
+        _plus(products.multiply(x.floats(), own), own_bias)
         for own, own_bias in zip(indexing.split(weights.floats(), 1, widths), biases, strict=True)
     ]
-    pasts = [indexing.gather(past, 0, x.build.constant(it)) if past else None for it in (0, 1)]
-    y, keys, values = _attend(attributes, heads, pasts, mask, attention_bias)
+    return _attend_to_self(attributes, parts, *others, outputs=outputs)
+
+
+@microsoft_converter(
+    "QAttention", "x w bias x_scale w_scale mask? x_zero? w_zero? past?", True, **_SELF_ATTENTION
+)
+def quantized_self_attention(
+    attributes: Attributes, *operands: Tensor, outputs: int
+) -> list[Tensor]:
+    """As Attention."""
+    x, w, bias, x_scale, w_scale, mask, x_zero, w_zero, past = _padded(operands, 9)
+    joined = integers.matmul_to_float({}, x, w, x_scale, w_scale, x_zero, w_zero, bias)
+    parts = indexing.split(joined, joined.ndim - 1, _widths(w, []))
+    return _attend_to_self(attributes, parts, mask, past, outputs=outputs)
+
+
+def _widths(weights: Tensor, stated: list[int]) -> Sequence[Dim]:
+    if weights.ndim != 2:
+        raise ValueError("its weights must be a matrix")
+    return stated if any(stated) else [weights.shape[1] // 3] * 3
+
+
+def _attend_to_self(
+    attributes: Attributes,
+    parts: Sequence[Tensor],
+    mask: Tensor | None,
+    past: Tensor | None,
+    bias: Tensor | None = None,
+    *,
+    outputs: int,
+) -> list[Tensor]:
+    if past and past.ndim != 5:
+        raise ValueError("its past must have rank 5")
+    heads = [attention.split_heads(part, attributes["num_heads"]) for part in parts]
+    pasts = [indexing.gather(past, 0, past.build.constant(it)) if past else None for it in (0, 1)]
+    y, keys, values = _attend(attributes, heads, pasts, mask, bias)
     if outputs < 2:
         return [y]
     return [y, concat([keys.unsqueeze([0]), values.unsqueeze([0])], 0)]

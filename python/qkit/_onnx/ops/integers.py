@@ -10,7 +10,7 @@ from qkit._importing.refusals import UnsupportedError
 from qkit._importing.tensor import Tensor
 from qkit._onnx.ops.convolutions import convolve_codes
 from qkit._onnx.quant_params import QuantParams
-from qkit._onnx.registry import Attributes, converter
+from qkit._onnx.registry import Attributes, converter, microsoft_converter
 from qkit._onnx.windows import CONV_ATTRIBUTES, explicit_pads
 
 _EXACT_DEPTH = 2**24 // 255**2  # So many products of bytes have a sum that float32 holds.
@@ -43,6 +43,32 @@ def matmul_integer(attributes: Attributes, a: Tensor, b: Tensor, *zeros: Tensor 
     if fixed is not None:
         return sums
     return sums - casts.numbers(a_zero) * _totals(b, b_zero, axes=[0]).reshape([-1])
+
+
+@microsoft_converter("MatMulIntegerToFloat", "a b a_scale b_scale a_zero? b_zero? bias?")
+def matmul_to_float(
+    attributes: Attributes,
+    a: Tensor,
+    b: Tensor,
+    a_scale: Tensor,
+    b_scale: Tensor,
+    a_zero: Tensor | None = None,
+    b_zero: Tensor | None = None,
+    bias: Tensor | None = None,
+) -> Tensor:
+    """As MatMulInteger."""
+    sums = casts.convert(matmul_integer(attributes, a, b, a_zero, b_zero), "float32")
+    y = sums * (a_scale.floats() * b_scale.floats())
+    return y if bias is None else y + bias.floats()
+
+
+@microsoft_converter("DynamicQuantizeMatMul", "a b b_scale b_zero? bias?")
+def dynamic_quantize_matmul(
+    attributes: Attributes, a: Tensor, b: Tensor, b_scale: Tensor, *others: Tensor | None
+) -> Tensor:
+    """As MatMulInteger."""
+    codes, scale, zero_point = dynamic_quantize_linear(attributes, a, outputs=3)
+    return matmul_to_float(attributes, codes, b, scale, b_scale, zero_point, *others)
 
 
 @converter("ConvInteger", CONV_ATTRIBUTES)
