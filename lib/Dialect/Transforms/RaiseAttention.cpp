@@ -32,8 +32,9 @@ struct Scores {
   BatchMatMulOp product;
   float scale = 1;
   SmallVector<Bias, 2> biases;
-  /// Replaces some scores before any bias is added.
+  /// Replaces some scores before the `biases` are added, but after `masked`.
   SelectOp mask;
+  std::optional<Bias> masked;
 };
 
 /// Each tensor here is a stack of matrices.
@@ -50,6 +51,9 @@ private:
     sizes.pop_back_n(std::min<size_t>(sizes.size(), 2));
     return sizes;
   }
+  bool isWhole(Bias bias) {
+    return analysis.getSizes(bias.term) == analysis.getSizes(bias.sum);
+  }
   Value matchRestacking(Value tensor);
   Value skipRestacking(Value tensor);
   std::optional<Scores> matchScores(Value tensor);
@@ -57,8 +61,8 @@ private:
 
   Value reshapeTo(Value tensor, ArrayRef<Size> sizes);
   Value arrangeHeads(Value tensor, bool isTransposed, float *scale);
-  Value convertMask(SelectOp mask);
-  Value dropRepeats(Value tensor, int effort = 6);
+  Value convertMask(SelectOp mask, std::optional<Bias> masked);
+  Value dropRepeats(Value tensor, int effort = 8);
   void addBias(Bias bias, SmallVectorImpl<Value> &biases);
 
   PatternRewriter &rewriter;
@@ -111,7 +115,7 @@ std::optional<Scores> Raiser::matchScores(Value tensor) {
   if (!op || !tensor.hasOneUse() || !llvm::all_of(op->getResults(), isFloat))
     return std::nullopt;
   if (auto product = dyn_cast<BatchMatMulOp>(op))
-    return Scores{product, 1, {}, nullptr};
+    return Scores{product, 1, {}, nullptr, std::nullopt};
   if (!isa<AddOp, DivOp, MulOp, SelectOp>(op))
     return std::nullopt;
 
@@ -125,6 +129,9 @@ std::optional<Scores> Raiser::matchScores(Value tensor) {
       scores->biases.push_back({term, tensor});
       return isFloat(term) ? scores : std::nullopt;
     }
+    if (isa<SelectOp>(op) && scores->biases.size() == 1 &&
+        (scores->biases[0].sum == operand.get() || isWhole(scores->biases[0])))
+      scores->masked = scores->biases.pop_back_val();
     if (scores->mask || !scores->biases.empty())
       return std::nullopt;
     scores->mask = dyn_cast<SelectOp>(op);
@@ -190,11 +197,13 @@ Value Raiser::arrangeHeads(Value tensor, bool isTransposed, float *scale) {
                                                          : Shape{0, 2, 1, 3});
 }
 
-Value Raiser::convertMask(SelectOp mask) {
+Value Raiser::convertMask(SelectOp mask, std::optional<Bias> masked) {
   // Where all keys are masked, none may stand out.
   Value first =
       createFloats(rewriter, loc, {}, std::min(*matchPenalty(mask), -1e30F));
-  Value second = createFloats(rewriter, loc, {}, 0.0F);
+  Value second = masked ? masked->term : createFloats(rewriter, loc, {}, 0.0F);
+  if (masked && isWhole(*masked))
+    second = reshapeLike(rewriter, loc, second, mask, analysis);
   if (!matchScalar(mask.getOnTrue()))
     std::swap(first, second);
   Value condition = mask.getCondition();
@@ -218,6 +227,15 @@ Value Raiser::dropRepeats(Value tensor, int effort) {
     return ConstantOp::create(rewriter, op->getLoc(),
                               Tensor::borrow(ElementKind::U8, {}, &kTrue),
                               getElementType(tensor));
+  }
+  auto reduce = dyn_cast<ReduceOp>(op);
+  if (reduce && reduce.getCombiner() == Combiner::Max) {
+    Value input = dropRepeats(reduce.getInput(), effort - 1);
+    if (input == reduce.getInput() || getShape(input).size() != getShape(tensor).size() ||
+        getShape(input)[reduce.getAxis()] == 1)
+      return tensor;
+    return createInferred<ReduceOp>(rewriter, op->getLoc(), getElementType(tensor),
+                                    input, reduce.getAxis(), Combiner::Max);
   }
   if (!op->hasTrait<Pointwise>() || isBits(tensor))
     return tensor;
@@ -298,7 +316,7 @@ LogicalResult Raiser::raise(BatchMatMulOp second) {
   Value values = arrangeHeads(second.getRhs(), false, nullptr);
   SmallVector<Value> biases;
   if (scores->mask)
-    addBias({convertMask(scores->mask), scores->mask}, biases);
+    addBias({convertMask(scores->mask, scores->masked), scores->mask}, biases);
   for (Bias bias : scores->biases)
     addBias(bias, biases);
   Value result = createInferred<AttentionOp>(

@@ -99,3 +99,20 @@ func.func @a_scale_after_a_bias(%x: !x) -> !x {
   %y = qkit.batch_matmul %3, %x : (!x, !x) -> !x
   return %y : !x
 }
+
+// -----
+
+!x = tensor<2x1x5x5xf32>
+
+// CHECK-LABEL: @a_mask_after_a_bias
+// CHECK: %[[BIAS:.*]] = qkit.select %arg2, %{{.*}}, %arg1
+// CHECK: qkit.attention {{.*}} biases[%[[BIAS]]]
+func.func @a_mask_after_a_bias(%x: !x, %bias: !x, %hide: tensor<5xui1>) -> !x {
+  %low = qkit.constant dense<-1.0e9> : tensor<f32>
+  %0 = qkit.batch_matmul %x, %x : (!x, !x) -> !x
+  %1 = qkit.add %0, %bias : (!x, !x) -> !x
+  %2 = qkit.select %hide, %low, %1 : (tensor<5xui1>, tensor<f32>, !x) -> !x
+  %3 = qkit.softmax %2 {axis = 3} : (!x) -> !x
+  %y = qkit.batch_matmul %3, %x : (!x, !x) -> !x
+  return %y : !x
+}

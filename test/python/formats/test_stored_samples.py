@@ -41,8 +41,8 @@ OPS = {
     slice softmax sparse_lengths_reduce step take transpose
     """,
     2: """
-    broadcast compare cumsum dim from_sizes gather iota pad require reshape resize scatter select
-    size slice sub
+    attention broadcast compare cumsum dim from_sizes gather hadamard iota normalize pad require
+    reshape resize scatter select size slice sub
     """,
 }
 

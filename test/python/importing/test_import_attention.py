@@ -185,3 +185,17 @@ def test_multi_head_attention_with_a_past(check):
 def test_refusals(op_type, operands, attributes, message):
     with pytest.raises(qkit.Error, match=message):
         qkit.load(build(op_type, operands, [0], attributes)[0])
+
+
+def test_dynamic_quantize_matmul(rng, check):
+    """These weights are too small for ONNX Runtime's sums to saturate."""
+    weights, scales = rng.integers(-64, 64, (HIDDEN, 9), np.int8), floats(rng, 9) ** 2
+    check("com.microsoft.DynamicQuantizeMatMul", STATES, weights, scales, "", floats(rng, 9))
+
+
+def test_quantized_self_attention(rng, check):
+    x = integers(0, 256, "N", "S", HIDDEN, dtype=np.uint8)
+    weights = rng.integers(-64, 64, (HIDDEN, 3 * HIDDEN), np.int8)
+    scales, zeros = np.float32([0.01, 0.005]), (np.uint8(120), np.int8(0))
+    operands = x, weights, floats(rng, 3 * HIDDEN), *scales, flags("N", "S"), *zeros
+    check("com.microsoft.QAttention", *operands, num_heads=HEADS)

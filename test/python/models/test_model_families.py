@@ -10,6 +10,8 @@ from support.checks import assert_close, assert_same, run, run_onnxruntime, sqnr
 from support.exports import export
 
 pytest.importorskip("transformers")
+import torch
+
 from support.model_families import FAMILIES, TEST_SIZES
 
 PRETRAINED = [name for name, family in FAMILIES.items() if family.make_pretrained]
@@ -28,11 +30,16 @@ def run_beside_onnxruntime(rng, family, module, path, share=1e-4, **options):
         yield model, feeds, outputs
 
 
+def assert_attention_is_found(model):
+    assert "softmax" not in {step.op for step in model._handle.steps()}
+
+
 @pytest.mark.parametrize("name", FAMILIES)
 def test_a_tiny_random_model(rng, tmp_path, name):
     family = FAMILIES[name]
     runs = run_beside_onnxruntime(rng, family, family.tiny(), tmp_path / "model.onnx")
     for model, feeds, outputs in runs:
+        assert_attention_is_found(model)
         for actual, expected in zip(outputs, run(model, feeds, "reference"), strict=True):
             assert_same(actual, expected)
 
@@ -40,8 +47,24 @@ def test_a_tiny_random_model(rng, tmp_path, name):
 def test_an_export_with_the_attention_op(rng, tmp_path):
     family, path = FAMILIES["distilbert"], tmp_path / "model.onnx"
     runs = run_beside_onnxruntime(rng, family, family.tiny(), path, opset_version=23)
-    assert len(list(runs)) == len(TEST_SIZES)
+    (model, *_), *others = runs
+    assert len(others) + 1 == len(TEST_SIZES)
+    assert_attention_is_found(model)
     assert "Attention" in {node.op_type for node in onnx.load(path).graph.node}
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_an_export_by_torchscript(rng, tmp_path):
+    """At opset 14, it writes each normalization as arithmetic."""
+    family, path = FAMILIES["encoder-layer"], tmp_path / "model.onnx"
+    layer = family.tiny()
+    feeds, module = family.make_feeds(rng, layer, 2, 5), torch.nn.Sequential(layer).eval()
+    example = (torch.from_numpy(feeds["src"]),)
+    torch.onnx.export(module, example, path, input_names=["src"], opset_version=14, dynamo=False)
+    model = qkit.load(path)
+    ops = [step.op for step in model._handle.steps()]
+    assert (ops.count("attention"), ops.count("normalize")) == (1, 2)
+    assert_close(run(model, feeds)[0], run_onnxruntime(path, feeds)[0])
 
 
 def test_a_decoder_is_quantized_and_exported(rng, tmp_path):

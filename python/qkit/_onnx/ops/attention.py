@@ -9,6 +9,7 @@ from qkit._importing.dims import Dim, at_least_zero
 from qkit._importing.tensor import Tensor, concat
 from qkit._onnx.registry import Attributes, anything, converter, one_of
 
+_SWAP = [0, 2, 1, 3]
 _ATTRIBUTES = {
     **dict.fromkeys(("kv_num_heads", "q_num_heads", "scale", "softcap"), anything),
     **dict.fromkeys(("left_window_size", "right_window_size"), lambda size: size >= -1),
@@ -62,7 +63,11 @@ def attend(
         is_blind = bias.reduce("max", [bias.ndim - 1]).op("compare", -np.inf, predicate="eq")
         weighed = capped + _cleared(bias, is_blind)
     weights = weighed.op("softmax", axis=3)
-    y = _cleared(attention.mix(weights, values), is_blind)
+    y = attention.mix(weights, values)
+    if is_blind:
+        # With the tokens first, this lies outside what becomes `qkit.attention`.
+        rows = is_blind.unsqueeze(range(4 - is_blind.ndim)).transpose(_SWAP)
+        y = _cleared(y.transpose(_SWAP), rows).transpose(_SWAP)
     stages = [raw, capped, biased, _cleared(weights, is_blind)]
     y = attention.merge_heads(y) if has_merged_heads else y
     return [y, keys, values, stages[attributes["qk_matmul_output_mode"]]]
