@@ -40,7 +40,7 @@ from PIL import Image, ImageOps
 Floats = NDArray[np.float32]
 Labels = NDArray[np.int64]
 Feed = Mapping[str, NDArray[Any]]  # Arrays by input name. The first axis counts samples.
-Draw = TypeVar("Draw", Floats, list[Path], list[str])
+Draw = TypeVar("Draw", Floats, list[Path], list[Feed])
 Workload = TypeVar("Workload")
 
 CALIBRATION_DRAWS = 3

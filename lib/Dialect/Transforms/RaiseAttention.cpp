@@ -231,11 +231,13 @@ Value Raiser::dropRepeats(Value tensor, int effort) {
   auto reduce = dyn_cast<ReduceOp>(op);
   if (reduce && reduce.getCombiner() == Combiner::Max) {
     Value input = dropRepeats(reduce.getInput(), effort - 1);
-    if (input == reduce.getInput() || getShape(input).size() != getShape(tensor).size() ||
+    if (input == reduce.getInput() ||
+        getShape(input).size() != getShape(tensor).size() ||
         getShape(input)[reduce.getAxis()] == 1)
       return tensor;
-    return createInferred<ReduceOp>(rewriter, op->getLoc(), getElementType(tensor),
-                                    input, reduce.getAxis(), Combiner::Max);
+    return createInferred<ReduceOp>(rewriter, op->getLoc(),
+                                    getElementType(tensor), input,
+                                    reduce.getAxis(), Combiner::Max);
   }
   if (!op->hasTrait<Pointwise>() || isBits(tensor))
     return tensor;

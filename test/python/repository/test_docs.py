@@ -10,6 +10,7 @@ The blocks of a page run in order, in one folder that has `examples/`:
 import contextlib
 import doctest
 import io
+import os
 import re
 import subprocess
 import sys
@@ -50,6 +51,8 @@ def test_examples(page, tmp_path, monkeypatch):
     text = page.read_text()
     if re.search(r"^import torch$", text, re.MULTILINE):
         pytest.importorskip("torch")
+    if "from_pretrained" in text and not os.environ.get("QKIT_PRETRAINED"):
+        pytest.skip("set QKIT_PRETRAINED=1 to download this page's model")
     (tmp_path / "examples").symlink_to(REPOSITORY / "examples")
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", sys.path.copy())
