@@ -127,7 +127,7 @@ Levelling NoiseModel::propose(int roots, int64_t block) const {
 
   // Without signs, channels that rise together would all meet in one. The
   // standard fixes this engine's numbers.
-  std::minstd_rand random; // NOLINT(cert-msc*)
+  std::minstd_rand random; // NOLINT(*-random-generator-seed)
   for (auto [energy, variance] : llvm::zip_equal(
            compareWithMedian(energies), compareWithMedian(variances))) {
     // Square roots, unlike powers, have the same bits on every host.

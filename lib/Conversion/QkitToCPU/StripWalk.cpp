@@ -33,7 +33,8 @@ StripWalk::StripWalk(KernelContext &context, LayerOp op, const View &corners,
   shape.pop_back();
   SmallVector<View> views = {corners, context.getResultView()};
   for (Value operand : context.kernel.getBody()->getArguments())
-    if (operand != op.getInput() || !operand.hasOneUse())
+    if (!operand.use_empty() &&
+        (operand != op.getInput() || !operand.hasOneUse()))
       views.push_back(context.getView(operand).broadcast(getShape(operand),
                                                          shape.size() + 1));
   auto areInOrder = [&](size_t axes) {

@@ -152,6 +152,11 @@ static LogicalResult verifyAnnotation(Operation *op, Type type,
 
   if (name == kNameAttr || name == kReasonAttr)
     return expect(isa<StringAttr>(value), "a string");
+  if (name == kPartsAttr)
+    return expect(
+        isa<ArrayAttr>(value) &&
+            llvm::all_of(cast<ArrayAttr>(value), llvm::IsaPred<LocationAttr>),
+        "an array of locations");
   if (name == kDimsAttr)
     return expect(isa<ArrayAttr>(value), "an array of names");
   if (name == kSameSizeAttr)

@@ -35,12 +35,14 @@ static void expand(AttentionOp op) {
   Value queries = arrange(AttentionOp::Queries, {0, 2, 1, 3});
   Value keys = arrange(AttentionOp::Keys, {0, 2, 3, 1});
   Value scores = createInferred<BatchMatMulOp>(b, loc, f32, queries, keys);
+  Operation *first = scores.getDefiningOp();
   if (float scale = op.getScale().convertToFloat(); scale != 1)
     scores = createInferred<MulOp>(b, loc, f32, scores,
                                    createFloats(b, loc, {}, scale));
   for (Value bias : op.getBiases())
     scores = createInferred<AddOp>(b, loc, f32, scores, bias);
   Value shares = createInferred<SoftmaxOp>(b, loc, f32, scores, 3);
+  Operation *softmax = shares.getDefiningOp();
   if (op.getZeroesNans()) {
     Value isNan =
         createInferred<CompareOp>(b, loc, b.getIntegerType(1, false), shares,
@@ -52,6 +54,12 @@ static void expand(AttentionOp op) {
   Value mixed = createInferred<BatchMatMulOp>(b, loc, f32, shares, values);
   mixed.getDefiningOp()->setDiscardableAttrs(
       op->getDiscardableAttrDictionary());
+  if (auto parts = op->getAttrOfType<ArrayAttr>(kPartsAttr))
+    for (auto [part, place] : llvm::zip(std::array{first, softmax},
+                                        parts.getAsRange<LocationAttr>()))
+      part->setLoc(place);
+  for (Operation *part : {first, softmax, mixed.getDefiningOp()})
+    part->setAttr(kPartsAttr, b.getArrayAttr({}));
   auto result = TransposeOp::create(b, loc, mixed, {0, 2, 1, 3});
   result.getResult().setType(op.getType());
   b.replaceOp(op, result);

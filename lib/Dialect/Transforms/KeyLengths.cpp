@@ -28,7 +28,7 @@ static bool mayMask(Value bias) {
   std::optional<Tensor> values = matchConstant(bias);
   std::optional<qkit::Range> range =
       values ? findRange(values->getValues<float>()) : std::nullopt;
-  return !range || range->max - range->min > kMaskDepth;
+  return !range || range->max - range->min > kMaskDepth / 8;
 }
 
 namespace {
@@ -89,19 +89,19 @@ Value LengthBuilder::findEnds(Value positions, Value isHidden) {
 }
 
 Value LengthBuilder::findKeyLengths(AttentionOp op) {
-  Value lengths;
-  for (Value bias : op.getBiases()) {
-    if (getShape(bias).empty() || getShape(bias).back() == 1 || !mayMask(bias))
-      continue;
-    Value limit = createInferred<ReduceOp>(
-        b, loc, f32, bias, getShape(bias).size() - 1, Combiner::Max);
-    limit = createInferred<AddOp>(b, loc, f32, limit,
-                                  createFloats(b, loc, {}, -kMaskDepth));
-    Value positions = countAlong(op.getKey(), kTokenAxis);
-    Value own = findEnds(positions, compare(bias, limit, ComparePredicate::Lt));
-    lengths = lengths ? combine(lengths, own, IntegerOperation::Min) : own;
-  }
-  return lengths;
+  // One mask may hide all the keys that another leaves, so their sum decides.
+  Value sum;
+  for (Value bias : op.getBiases())
+    if (!getShape(bias).empty() && getShape(bias).back() != 1 && mayMask(bias))
+      sum = sum ? createInferred<AddOp>(b, loc, f32, sum, bias) : bias;
+  if (!sum)
+    return {};
+  Value limit = createInferred<ReduceOp>(
+      b, loc, f32, sum, getShape(sum).size() - 1, Combiner::Max);
+  limit = createInferred<AddOp>(b, loc, f32, limit,
+                                createFloats(b, loc, {}, -kMaskDepth));
+  Value positions = countAlong(op.getKey(), kTokenAxis);
+  return findEnds(positions, compare(sum, limit, ComparePredicate::Lt));
 }
 
 Value LengthBuilder::cover(Value lengths, Value mask) {

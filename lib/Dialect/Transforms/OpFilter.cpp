@@ -13,6 +13,23 @@
 using namespace mlir;
 using namespace qkit;
 
+static SmallVector<StringRef> listNames(Operation *op) {
+  SmallVector<StringRef> names = {op->getName().stripDialect()};
+  auto add = [&](Location loc) {
+    Origin origin = Origin::get(loc);
+    origin.tensor.consume_back(kUnscaledSuffix);
+    names.append({origin.node, origin.tensor, origin.type});
+  };
+  add(op->getLoc());
+  if (auto parts = op->getAttrOfType<ArrayAttr>(kPartsAttr)) {
+    names.push_back("attention");
+    llvm::for_each(parts.getAsRange<LocationAttr>(), add);
+  }
+  if (isa<AttentionOp>(op))
+    names.append({"softmax", "batch_matmul"});
+  return names;
+}
+
 /// `verb` says what the patterns are for.
 static FailureOr<OpSet>
 findMatching(FuncOp function, ArrayRef<std::string> patterns, StringRef verb) {
@@ -23,13 +40,7 @@ findMatching(FuncOp function, ArrayRef<std::string> patterns, StringRef verb) {
         llvm::expectedToOptional(llvm::GlobPattern::create(pattern));
     bool isUsed = false;
     for (Operation *op : function.getOps<GraphOp>()) {
-      Origin origin = Origin::get(op->getLoc());
-      origin.tensor.consume_back(kUnscaledSuffix);
-      SmallVector<StringRef> names = {origin.node, origin.tensor, origin.type,
-                                      op->getName().stripDialect()};
-      if (isa<AttentionOp>(op))
-        names.append({"Softmax", "softmax", "batch_matmul"});
-      for (StringRef name : names) {
+      for (StringRef name : listNames(op)) {
         if (name == pattern || (glob && glob->match(name))) {
           matching.insert(op);
           isUsed = true;
@@ -53,7 +64,7 @@ FailureOr<OpSet> qkit::findLeftOut(FuncOp function,
   if (failed(included) || failed(excluded))
     return failure();
   if (!include.empty() &&
-      llvm::none_of(*included, llvm::IsaPred<LayerOp, BagOp>))
+      llvm::none_of(*included, llvm::IsaPred<ContractionOp, BagOp>))
     return emitError(function.getLoc(), "cannot include '")
            << include.front()
            << "': it matches no convolution or matmul, nor a table's reduce";

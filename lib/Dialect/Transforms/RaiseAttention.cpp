@@ -32,9 +32,10 @@ struct Scores {
   BatchMatMulOp product;
   float scale = 1;
   SmallVector<Bias, 2> biases;
-  /// Replaces some scores before the `biases` are added, but after `masked`.
+  /// Replaces some scores by a penalty, before the `biases` are added.
   SelectOp mask;
-  std::optional<Bias> masked;
+  /// One that is added before the mask.
+  std::optional<Bias> earlyBias;
 };
 
 /// Each tensor here is a stack of matrices.
@@ -58,10 +59,11 @@ private:
   Value skipRestacking(Value tensor);
   std::optional<Scores> matchScores(Value tensor);
   void chooseStack(BatchMatMulOp first, BatchMatMulOp second);
+  bool canArrange(BatchMatMulOp first, BatchMatMulOp second);
 
   Value reshapeTo(Value tensor, ArrayRef<Size> sizes);
   Value arrangeHeads(Value tensor, bool isTransposed, float *scale);
-  Value convertMask(SelectOp mask, std::optional<Bias> masked);
+  Value convertMask(SelectOp mask, std::optional<Bias> earlyBias);
   Value dropRepeats(Value tensor, int effort = 8);
   void addBias(Bias bias, SmallVectorImpl<Value> &biases);
 
@@ -131,7 +133,7 @@ std::optional<Scores> Raiser::matchScores(Value tensor) {
     }
     if (isa<SelectOp>(op) && scores->biases.size() == 1 &&
         (scores->biases[0].sum == operand.get() || isWhole(scores->biases[0])))
-      scores->masked = scores->biases.pop_back_val();
+      scores->earlyBias = scores->biases.pop_back_val();
     if (scores->mask || !scores->biases.empty())
       return std::nullopt;
     scores->mask = dyn_cast<SelectOp>(op);
@@ -197,12 +199,13 @@ Value Raiser::arrangeHeads(Value tensor, bool isTransposed, float *scale) {
                                                          : Shape{0, 2, 1, 3});
 }
 
-Value Raiser::convertMask(SelectOp mask, std::optional<Bias> masked) {
+Value Raiser::convertMask(SelectOp mask, std::optional<Bias> earlyBias) {
   // Where all keys are masked, none may stand out.
   Value first =
       createFloats(rewriter, loc, {}, std::min(*matchPenalty(mask), -1e30F));
-  Value second = masked ? masked->term : createFloats(rewriter, loc, {}, 0.0F);
-  if (masked && isWhole(*masked))
+  Value second =
+      earlyBias ? earlyBias->term : createFloats(rewriter, loc, {}, 0.0F);
+  if (earlyBias && isWhole(*earlyBias))
     second = reshapeLike(rewriter, loc, second, mask, analysis);
   if (!matchScalar(mask.getOnTrue()))
     std::swap(first, second);
@@ -285,6 +288,27 @@ void Raiser::addBias(Bias bias, SmallVectorImpl<Value> &biases) {
   biases.push_back(reshapeTo(term, merged));
 }
 
+/// Keys and values may be shared among heads, but the queries must have all.
+bool Raiser::canArrange(BatchMatMulOp first, BatchMatMulOp second) {
+  auto isWholeStack = [&](Value tensor) {
+    return multiply(getStack(tensor)) == multiply(stack);
+  };
+  auto suits = [&](Value operand, BatchMatMulOp reader) {
+    return isFloat(operand) &&
+           (isWholeStack(operand) || getStack(reader) == stack);
+  };
+  for (int64_t width :
+       {getShape(first.getLhs()).back(), getShape(second).back()})
+    if (width < 1 || width > AttentionOp::kWidestHead)
+      return false;
+  Sizes queries = getStack(first.getLhs());
+  bool hasAllHeads = isWholeStack(first.getLhs()) ||
+                     (!queries.empty() && queries.back() == stack[1]);
+  return isFloat(second) && isWholeStack(first) && hasAllHeads &&
+         suits(first.getLhs(), first) && suits(first.getRhs(), first) &&
+         suits(second.getRhs(), second);
+}
+
 LogicalResult Raiser::raise(BatchMatMulOp second) {
   Value shares = skipRestacking(second.getLhs());
   Value guarded = matchNanGuard(shares);
@@ -298,19 +322,7 @@ LogicalResult Raiser::raise(BatchMatMulOp second) {
 
   BatchMatMulOp first = scores->product;
   chooseStack(first, second);
-  auto suits = [&](Value operand, BatchMatMulOp reader, int64_t width) {
-    return isFloat(operand) && width > 0 && width <= AttentionOp::kWidestHead &&
-           (multiply(getStack(operand)) == multiply(stack) ||
-            getStack(reader) == stack);
-  };
-  int64_t depth = getShape(first.getLhs()).back();
-  if (!isFloat(second) || multiply(getStack(first)) != multiply(stack) ||
-      (getStack(first) == stack && getShape(first.getLhs()).size() > 2 &&
-       getStack(first.getLhs()).back() != stack[1]) ||
-      getStack(first.getLhs()).size() != getStack(first).size() ||
-      !suits(first.getLhs(), first, depth) ||
-      !suits(first.getRhs(), first, depth) ||
-      !suits(second.getRhs(), second, getShape(second).back()))
+  if (!canArrange(first, second))
     return failure();
 
   Value queries = arrangeHeads(first.getLhs(), false, &scores->scale);
@@ -318,13 +330,16 @@ LogicalResult Raiser::raise(BatchMatMulOp second) {
   Value values = arrangeHeads(second.getRhs(), false, nullptr);
   SmallVector<Value> biases;
   if (scores->mask)
-    addBias({convertMask(scores->mask, scores->masked), scores->mask}, biases);
+    addBias({convertMask(scores->mask, scores->earlyBias), scores->mask},
+            biases);
   for (Bias bias : scores->biases)
     addBias(bias, biases);
   Value result = createInferred<AttentionOp>(
       rewriter, loc, rewriter.getF32Type(), queries, keys, values, biases,
       /*lengths=*/Value(), APFloat(scores->scale), /*rounds=*/false,
       /*zeroes_nans=*/guarded != nullptr, /*heads=*/nullptr);
+  result.getDefiningOp()->setAttr(
+      kPartsAttr, rewriter.getArrayAttr({first.getLoc(), softmax.getLoc()}));
   result = TransposeOp::create(rewriter, loc, result, {0, 2, 1, 3});
   rewriter.replaceOp(second,
                      reshapeLike(rewriter, loc, result, second, analysis));

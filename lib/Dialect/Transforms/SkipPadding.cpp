@@ -91,7 +91,7 @@ static Value matchLengths(SelectOp op) {
 Demand Demands::getDemand(OpOperand &operand) {
   Operation *op = operand.getOwner();
   if (takesFirstToken(op))
-    return {};
+    return {.isAll = false, .lengths = nullptr};
   if (auto attention = dyn_cast<AttentionOp>(op);
       attention && attention.getLengths() &&
       llvm::is_contained({AttentionOp::Keys, AttentionOp::Values},
@@ -153,7 +153,8 @@ static bool canComeBefore(Value tensor, Operation *op, int &effort) {
   Operation *source = tensor.getDefiningOp();
   if (!source || source->isBeforeInBlock(op))
     return true;
-  return source != op && effort-- > 0 &&
+  --effort;
+  return source != op && effort >= 0 &&
          llvm::all_of(source->getOperands(), [&](Value operand) {
            return canComeBefore(operand, op, effort);
          });

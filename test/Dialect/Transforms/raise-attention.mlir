@@ -7,7 +7,7 @@
 
 // CHECK-LABEL: @scales_and_biases
 // CHECK-SAME: (%[[X:[^:]*]]: {{.*}}, %[[MASK:[^:]*]]: {{.*}}, %[[PLACES:[^:]*]]:
-// CHECK-NEXT: qkit.attention %[[X]], %[[X]], %[[X]] biases[%[[MASK]], %[[PLACES]]] {scale = 1.250000e-01 : f32}
+// CHECK-NEXT: qkit.attention %[[X]], %[[X]], %[[X]] biases[%[[MASK]], %[[PLACES]]] {qkit.parts = [{{.*}}], scale = 1.250000e-01 : f32}
 // CHECK-NEXT: return
 func.func @scales_and_biases(%x: !tokens, %mask: tensor<2x1x1x5xf32>, %places: tensor<4x5x5xf32>) -> !tokens {
   %half = qkit.constant dense<0.5> : !f
@@ -34,7 +34,7 @@ func.func @scales_and_biases(%x: !tokens, %mask: tensor<2x1x1x5xf32>, %places: t
 
 // CHECK-LABEL: @grouped_heads_and_a_spread_mask
 // CHECK: %[[BIAS:.*]] = qkit.select {{.*}} -> tensor<2x1x1x5xf32>
-// CHECK: qkit.attention {{.*}} biases[%[[BIAS]]] {scale = 1.000000e+00 : f32, zeroes_nans}
+// CHECK: qkit.attention {{.*}} biases[%[[BIAS]]] {{.*}} scale = 1.000000e+00 : f32, zeroes_nans}
 // CHECK-SAME: (tensor<2x5x4x8xf32>, tensor<2x5x2x8xf32>, tensor<2x5x2x8xf32>,
 func.func @grouped_heads_and_a_spread_mask(%q: !heads, %groups: tensor<2x2x1x5x8xf32>,
                                            %keep: tensor<2x1x1x5xui1>) -> !heads {

@@ -13,7 +13,7 @@ from support.checks import assert_same, run, run_everywhere, run_onnxruntime, sq
 from support.encoders import encoder, sentences
 from support.exports import export
 from support.graphs import Graph, between, floats
-from support.plans import call
+from support.plans import call, run_file
 
 HEADS = ("states", "first", "mean")
 
@@ -48,14 +48,15 @@ def test_a_sentence_has_the_same_bytes_in_any_batch(rng, head):
 
 
 @pytest.mark.parametrize("head", HEADS[1:])
-def test_any_mask_gives_the_same_bytes_on_a_gpu(rng, head):
+def test_any_mask_gives_the_same_bytes_on_any_target(rng, tmp_path, head):
     """One has a gap, one is padded on the left, and one hides all."""
     proto, model = quantized(head)
     batch = sentences(rng, [5, 7, 7, 0])
     batch["mask"][1, 2] = batch["mask"][2, :3] = 0
     (expected,) = run(model, batch, "reference")
-    for target in ("cpu", gpus.list_targets()[0]):
-        assert_same(run(model, batch, target)[0], expected)
+    model.save(path := tmp_path / "model.qkit")
+    for target in ("cpu", "amx", gpus.list_targets()[0]):
+        assert_same(run_file(path, batch, target)[0], expected, target)
     assert sqnr(expected[:3], run_onnxruntime(proto, batch)[0][:3]) > 26
 
 
@@ -86,10 +87,27 @@ def test_dynamic_scales_serve_tokens_of_any_size(rng):
     np.testing.assert_allclose(actual[3], 0, atol=0.05)
 
 
-@pytest.mark.parametrize("name", ["attention", "Softmax"])
-def test_attention_can_stay_in_float(name):
-    steps = quantized("first", exclude=name)[1]._handle.steps()
-    assert {step.precision for step in steps if step.op == "attention"} == {"float"}
+@pytest.mark.parametrize(
+    ("name", "scales"), [("attention", "static"), ("attention", None), ("Softmax_17", None)]
+)
+def test_attention_can_stay_in_float(name, scales):
+    steps = quantized("first", exclude=name, activation_scales=scales)[1]._handle.steps()
+    assert next(it for it in steps if it.op in ("attention", "batch_matmul")).precision == "float"
+
+
+def test_one_mask_may_hide_all_that_another_leaves(rng):
+    graph = Graph()
+    op, x = graph.op, graph.input("x", ["B", 6, 8])
+    window = np.where(np.eye(6), 0, -np.inf).astype(np.float32)
+    scores = op("Add", op("MatMul", x, op("Transpose", x, perm=[0, 2, 1])), window)
+    scores = op("Add", scores, graph.input("padding", ["B", 1, 6]))
+    mixed = op("MatMul", op("Softmax", scores, axis=-1), x)
+    proto = graph.model(op("MatMul", mixed, floats(rng, 8, 8)))
+    feeds = {"x": floats(rng, 4, 6, 8), "padding": np.zeros((4, 1, 6), np.float32)}
+    model = qkit.quantize(proto, feeds)
+    feeds["padding"][..., 3:] = -1e4
+    assert "attention" in list_ops(model)
+    assert sqnr(run(model, feeds)[0], run_onnxruntime(proto, feeds)[0]) > 30
 
 
 def test_an_export_is_near_its_model(rng, tmp_path):

@@ -76,6 +76,7 @@ def Qkit_Dialect : Dialect {
     | `qkit.gains`, `qkit.offsets` | a tensor | the source model's value is `gain * value + offset`, by channel |
     | `qkit.weight_bits` | a layer, or a table's reduce | 8, the default, 16, or 32 to stay in float |
     | `qkit.reason` | an op | why it is not in int8 |
+    | `qkit.parts` | attention | the locations of its first product and its softmax, by whose names it also goes. It is empty on the ops that attention was expanded into |
     | `qkit.schedule` | a layer | a `#qkit.schedule` to use |
     | `qkit.quality` | a result | the `#qkit.quality` that the quantizer measured |
     | `qkit.extent` | an argument | the `#qkit.extent` of its first axis, if that is not the batch |

@@ -44,11 +44,12 @@ inline constexpr llvm::StringLiteral
     kUnroundedAttr = "qkit.unrounded", kBitsAttr = "qkit.bits",
     kTokenScalesAttr = "qkit.token_scales", kGainsAttr = "qkit.gains",
     kOffsetsAttr = "qkit.offsets", kWeightBitsAttr = "qkit.weight_bits",
-    kReasonAttr = "qkit.reason", kQualityAttr = "qkit.quality",
-    kScheduleAttr = "qkit.schedule", kPreferredAttr = "qkit.preferred",
-    kTargetAttr = "qkit.target", kChunkAttr = "qkit.chunk",
-    kWorkspaceAttr = "qkit.workspace", kThreadMemoryAttr = "qkit.thread_memory",
-    kSegmentsAttr = "qkit.segments", kWeightsAttr = "qkit.weights";
+    kReasonAttr = "qkit.reason", kPartsAttr = "qkit.parts",
+    kQualityAttr = "qkit.quality", kScheduleAttr = "qkit.schedule",
+    kPreferredAttr = "qkit.preferred", kTargetAttr = "qkit.target",
+    kChunkAttr = "qkit.chunk", kWorkspaceAttr = "qkit.workspace",
+    kThreadMemoryAttr = "qkit.thread_memory", kSegmentsAttr = "qkit.segments",
+    kWeightsAttr = "qkit.weights";
 
 } // namespace qkit
 

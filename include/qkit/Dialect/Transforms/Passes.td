@@ -319,7 +319,7 @@ def QuantizePass : Qkit_Pass<"qkit-quantize"> {
     an input to an output that meets no layer, along which a state comes back.
 
     A `qkit.attention` rounds its own operands. It gets as `lengths` the end of the keys
-    that its masks leave: a key is masked if its bias is 8,192 below the largest.
+    that its masks leave: a key is masked if its biases sum to 8,192 below the largest.
     A sum of tokens that are weighed by the same mask, as in mean pooling, gets zeros past those
     lengths.
   }];
