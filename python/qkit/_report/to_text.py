@@ -1,5 +1,6 @@
 """A report for a terminal."""
 
+import re
 import textwrap
 from collections import defaultdict
 from collections.abc import Sequence
@@ -53,7 +54,7 @@ def _table(layers: Sequence[Layer]) -> list[str]:
 
 def _row(layer: Layer) -> tuple[str, ...]:
     return (
-        elided(layer.ops, _OPS_WIDTH),
+        _abridge_ops(layer.ops),
         layer.precision,
         elided(layer.kernel, _KERNEL_WIDTH),
         formatting.decibels(layer.own.sqnr),
@@ -84,3 +85,11 @@ def _section(title: str, items: Sequence[str]) -> list[str]:
     )
     lines = [line for item in items for line in wrapper.wrap(printable(item))]
     return [f"{title}:", *lines] if lines else []
+
+
+def _abridge_ops(ops: str) -> str:
+    """A product in the middle of a long chain says more than its ends."""
+    found = re.search(r"\+(attention|matmul)\b(\+)?", ops)
+    if found and len(ops) > _OPS_WIDTH:
+        return f"..{found[1]}{'..' if found[2] else ''}"
+    return elided(ops, _OPS_WIDTH)

@@ -76,4 +76,5 @@ def test_both_products_take_codes(rng, tmp_path, load_mlir, masking, scales, pre
         it for it in report.layers if {"attention", "batch_matmul"} & set(it.ops.split("+"))
     ]
     assert [layer.precision for layer in products] == precisions
+    assert scales or "..attention" in str(report)
     np.testing.assert_array_equal(list(qkit.trace(small, unseen).values())[-1], actual)
