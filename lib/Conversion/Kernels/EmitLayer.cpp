@@ -118,8 +118,8 @@ TaskCounter LayerEmitter::emit() {
         })[0]);
   };
   if (shape.end()[-2].isStatic() && plan.layer.window)
-    prefetch = {PanelPrefetch::findPace(b.index(static_cast<int64_t>(
-        llvm::bit_floor<uint64_t>(schedule.taskLines * schedule.taskTiles))))};
+    prefetch = {
+        PanelPrefetch::findPace(b, schedule.taskLines * schedule.taskTiles)};
   else // A sequence may be short.
     prefetch = {PanelPrefetch::findPace(forEachLine([](Index, Index) {})),
                 /*fewestSharers=*/4};

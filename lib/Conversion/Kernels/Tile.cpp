@@ -59,6 +59,11 @@ Index PanelPrefetch::findPace(Index sharers) {
   return sharers.builder->index(kFullPace) / sharers.max(1);
 }
 
+Index PanelPrefetch::findPace(CodeBuilder &b, int64_t sharers) {
+  return findPace(
+      b.index(static_cast<int64_t>(llvm::bit_floor<uint64_t>(sharers))));
+}
+
 PanelPrefetch PanelPrefetch::share(Value next, int64_t bytes,
                                    Index ordinal) const {
   return {pace, fewestSharers,

@@ -25,6 +25,8 @@ struct TapLoop {
 struct PanelPrefetch {
   /// Returns the `pace` for so many tiles.
   static Index findPace(Index sharers);
+  /// Rounds them down to a power of two, so that the inner loop only shifts.
+  static Index findPace(CodeBuilder &b, int64_t sharers);
   /// Returns the part of the `bytes` at `next` that is for one of those.
   PanelPrefetch share(Value next, int64_t bytes, Index ordinal) const;
   /// Fetches what goes with some bytes of this panel.

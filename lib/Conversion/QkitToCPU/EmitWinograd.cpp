@@ -189,8 +189,7 @@ void WinogradEmitter::multiply(Value panel, Index patches) const {
             inputs.strides[1].getStatic(),
             {{panels.runSteps, 4, panels.stepBytes}});
   PanelPrefetch prefetch = {
-      PanelPrefetch::findPace(b.index(static_cast<int64_t>(
-          llvm::bit_floor<uint64_t>(bandPatches / schedule.pixels))))};
+      PanelPrefetch::findPace(b, bandPatches / schedule.pixels)};
   // Far enough ahead for main memory.
   constexpr int64_t kLeastLead = 4096;
   int64_t lead = std::max(pointBytes, kLeastLead);

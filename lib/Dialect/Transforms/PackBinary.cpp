@@ -4,6 +4,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "KnownElements.h"
 #include "MonotonicChain.h"
 #include "OpFilter.h"
 #include "Rewriting.h"
@@ -22,13 +23,6 @@ namespace qkit {
 
 using namespace mlir;
 using namespace qkit;
-
-static std::optional<float> matchScalar(Value value) {
-  std::optional<Tensor> constant = matchConstant(value);
-  if (!constant || constant->size() != 1)
-    return std::nullopt;
-  return constant->getAs<float>(0);
-}
 
 /// Returns whether all sums of `op` have the parity of their number of terms.
 static bool keepsParity(BinaryOp op) {

@@ -221,10 +221,7 @@ static void addMultiplications(FuncOp function) {
         llvm::none_of(tensor.getUses(), isLayerInput) ||
         (scalesChannels(op) && llvm::all_of(tensor.getUses(), isLayerInput)))
       continue;
-    Origin origin = Origin::get(op->getLoc());
-    std::string name = (origin.tensor + ".smoothed").str();
-    origin.tensor = name;
-    Location loc = origin.toLocation(op->getContext());
+    Location loc = addSuffix(op, ".smoothed");
     OpBuilder builder(op->getNextNode());
     auto mul = MulOp::create(builder, loc, tensor.getType(), tensor,
                              createFloats(builder, loc, {}, 1.0F));

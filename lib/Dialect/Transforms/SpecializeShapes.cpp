@@ -4,6 +4,8 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Rewriting.h"
+
 #include "qkit/Dialect/IR/Annotations.h"
 #include "qkit/Dialect/IR/Extents.h"
 #include "qkit/Dialect/IR/ModelFunction.h"
@@ -324,10 +326,7 @@ LogicalResult Specializer::run(bool fixesLengths, bool fixesBatch) {
   // The interpreter takes the ops as they are.
   if (!fixesBatch)
     replaceEmptyTensors(function);
-  for (Operation &op :
-       llvm::make_early_inc_range(llvm::reverse(function.front())))
-    if (isOpTriviallyDead(&op))
-      op.erase();
+  eraseDeadOps(function);
   return success();
 }
 
