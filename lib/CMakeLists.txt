@@ -41,6 +41,7 @@ add_qkit_library(QkitNumerics
   Numerics/Levelling.cpp
   Numerics/MappedFile.cpp
   Numerics/ModelFile.cpp
+  Numerics/PackedWeights.cpp
   Numerics/Parameters.cpp
   Numerics/Quantization.cpp
   Numerics/Reductions.cpp
@@ -50,6 +51,7 @@ add_qkit_library(QkitNumerics
   Numerics/StatisticsFile.cpp
   Numerics/TableFile.cpp
   Numerics/Tensor.cpp
+  Numerics/WeightGrid.cpp
   LINK QkitRuntime QkitSupport)
 
 add_qkit_library(QkitSchedule
@@ -87,6 +89,7 @@ add_qkit_library(QkitIR MLIR
   Dialect/IR/MathOps.cpp
   Dialect/IR/ModelFunction.cpp
   Dialect/IR/Origin.cpp
+  Dialect/IR/PackedOps.cpp
   Dialect/IR/PointwiseOps.cpp
   Dialect/IR/QkitAttrs.cpp
   Dialect/IR/QkitDialect.cpp
@@ -108,6 +111,7 @@ add_qkit_library(QkitReference MLIR
   Reference/Interpreter.cpp
   Reference/Layers.cpp
   Reference/Math.cpp
+  Reference/Packed.cpp
   Reference/Ranking.cpp
   Reference/Recurrence.cpp
   Reference/Resize.cpp
@@ -119,6 +123,7 @@ add_qkit_library(QkitTransforms MLIR
   Dialect/Transforms/AbsorbQDQ.cpp
   Dialect/Transforms/ApproximateGelu.cpp
   Dialect/Transforms/Binarize.cpp
+  Dialect/Transforms/Caches.cpp
   Dialect/Transforms/ChannelRescaler.cpp
   Dialect/Transforms/ClipRanges.cpp
   Dialect/Transforms/ComposeMoves.cpp
@@ -154,6 +159,7 @@ add_qkit_library(QkitTransforms MLIR
   Dialect/Transforms/OpFilter.cpp
   Dialect/Transforms/OutlineStages.cpp
   Dialect/Transforms/PackBinary.cpp
+  Dialect/Transforms/PackedLayers.cpp
   Dialect/Transforms/PlanMemory.cpp
   Dialect/Transforms/Promote.cpp
   Dialect/Transforms/Quantize.cpp
@@ -178,6 +184,7 @@ add_qkit_library(QkitTransforms MLIR
 
 add_qkit_library(QkitConversion MLIR
   Conversion/Kernels/Attention.cpp
+  Conversion/Kernels/AttentionKeys.cpp
   Conversion/Kernels/AttentionTile.cpp
   Conversion/Kernels/BagReader.cpp
   Conversion/Kernels/Casts.cpp
@@ -189,6 +196,7 @@ add_qkit_library(QkitConversion MLIR
   Conversion/Kernels/EmitIndexing.cpp
   Conversion/Kernels/EmitLayer.cpp
   Conversion/Kernels/EmitMap.cpp
+  Conversion/Kernels/EmitPacked.cpp
   Conversion/Kernels/EmitPool.cpp
   Conversion/Kernels/EmitRanking.cpp
   Conversion/Kernels/EmitRecurrence.cpp
@@ -205,10 +213,14 @@ add_qkit_library(QkitConversion MLIR
   Conversion/Kernels/LayerResults.cpp
   Conversion/Kernels/Math.cpp
   Conversion/Kernels/ModelEmitter.cpp
+  Conversion/Kernels/PackedCodes.cpp
+  Conversion/Kernels/PackedOperands.cpp
+  Conversion/Kernels/PackedScales.cpp
   Conversion/Kernels/PanelPrefetch.cpp
   Conversion/Kernels/PanelTile.cpp
   Conversion/Kernels/ProductPacker.cpp
   Conversion/Kernels/ProductTile.cpp
+  Conversion/Kernels/RoundedRows.cpp
   Conversion/Kernels/Row.cpp
   Conversion/Kernels/RowPacker.cpp
   Conversion/Kernels/RowReader.cpp
@@ -282,6 +294,7 @@ add_qkit_library(QkitEngine MLIR
   Engine/Model.cpp
   Engine/ModelIR.cpp
   Engine/Nesting.cpp
+  Engine/Positions.cpp
   Engine/Program.cpp
   Engine/Session.cpp
   Engine/Signature.cpp
@@ -302,6 +315,7 @@ add_qkit_library(QkitQuantizer MLIR
   Quantizer/Evaluation.cpp
   Quantizer/Evaluator.cpp
   Quantizer/LayerCost.cpp
+  Quantizer/Layerwise.cpp
   Quantizer/Patches.cpp
   Quantizer/PrecisionPlan.cpp
   Quantizer/Promotion.cpp
@@ -312,10 +326,14 @@ add_qkit_library(QkitQuantizer MLIR
   Quantizer/Scores.cpp
   Quantizer/Sensitivity.cpp
   Quantizer/Sequences.cpp
+  Quantizer/SiteRounder.cpp
+  Quantizer/Sites.cpp
   Quantizer/StageCalibration.cpp
   Quantizer/StageComparison.cpp
   Quantizer/StageJudge.cpp
   Quantizer/StageQuantizer.cpp
+  Quantizer/Sweep.cpp
+  Quantizer/TiedTables.cpp
   Quantizer/TokenScales.cpp
   Quantizer/UnseenStages.cpp
   LINK QkitEngine)

@@ -56,6 +56,12 @@ SmallVector<Tensor, 0> ProgramImage::getSegments() const {
   return segments;
 }
 
+SmallVector<Tensor, 0> ProgramImage::getShared(const Model &model) const {
+  return llvm::map_to_vector<0>(info.sharedBlobs, [&](const std::string &name) {
+    return model.getStored().blobs.at(name).bytes;
+  });
+}
+
 static void setPreferred(FuncOp function, const NamedSchedules &schedules) {
   Builder builder(function);
   llvm::StringMap<llvm::SmallSetVector<Attribute, 2>> byNode;
@@ -84,6 +90,8 @@ static Step describeStep(KernelOp kernel, const KernelGroups &groups) {
     step.inputBits = isBits(input) ? 1 : countBits(getElementKind(input));
     if (isa<AttentionOp>(anchor))
       step.inputBits = 8;
+    if (findPackedWeights(anchor))
+      step.schedule = "packed";
   }
   ScheduleAttr schedule = kernel.getScheduleAttr();
   if (!schedule)
@@ -181,6 +189,9 @@ Expected<LoweredModel> qkit::lowerModel(const Model &model,
   info.threadBytes = getBytes(module, kThreadMemoryAttr);
   info.segmentBytes =
       cast<DenseI64ArrayAttr>(module->removeAttr(kSegmentsAttr)).asArrayRef();
+  if (auto shared = cast_if_present<ArrayAttr>(module->removeAttr(kSharedAttr)))
+    for (auto resource : shared.getAsRange<DenseResourceElementsAttr>())
+      info.sharedBlobs.push_back(resource.getRawHandle().getKey().str());
   ProgramImage image = {std::move(info), "", isGpu ? takePtx(module) : "",
                         takeWeights(module)};
 

@@ -11,6 +11,7 @@
 #include "Lowering.h"
 #include "MachineCode.h"
 
+#include "qkit/Engine/State.h"
 #include "qkit/Runtime/Abi.h"
 
 #include "llvm/ADT/StringExtras.h"
@@ -98,10 +99,11 @@ addVariants(llvm::Module &code, const Model &model,
   });
   targets.erase(llvm::unique(targets), targets.end());
 
-  // Code reaches its data by 32-bit offsets.
-  constexpr int64_t kMostWeightBytes = 2'000'000'000;
+  // On Arm, code reaches its data by 32-bit offsets, and a linker puts the
+  // weights between them.
+  constexpr int64_t kMostArmBytes = 2'000'000'000;
   int64_t weightBytes = 0;
-  std::vector<LibraryVariant> variants;
+std::vector<LibraryVariant> variants;
   for (const Target *target : targets) {
     Expected<LoweredModel> lowered =
         lowerModel(model,
@@ -113,18 +115,23 @@ addVariants(llvm::Module &code, const Model &model,
     if (!lowered)
       return lowered.takeError();
     weightBytes += lowered->image.weights.size();
-    if (weightBytes > kMostWeightBytes)
-      return makeError("a library holds at most {0} bytes of weights, but this "
-                       "one needs {1}; each target has its own",
-                       kMostWeightBytes, weightBytes);
-    std::string entry = llvm::formatv("{0}_{1}", kEntrySymbol, variants.size());
+    SmallVector<Tensor, 0> segments = lowered->image.getShared(model);
+    for (const Tensor &segment : segments)
+      weightBytes += variants.empty() ? segment.size() : 0;
+    segments.append(lowered->image.getSegments());
+    if (code.getTargetTriple().isAArch64() && weightBytes > kMostArmBytes)
+      return makeError("a library for aarch64 holds at most {0} bytes of "
+                       "weights, but this one needs {1}",
+                       kMostArmBytes, weightBytes);
+
+std::string entry = llvm::formatv("{0}_{1}", kEntrySymbol, variants.size());
     lowered->code->getFunction(kEntrySymbol)->setName(entry);
     lowered->code->setTargetTriple(code.getTargetTriple());
     lowered->code->setDataLayout(code.getDataLayout());
     if (llvm::Linker::linkModules(code, std::move(lowered->code)))
       return makeError("cannot link target '{0}' with the runtime",
                        target->name);
-    variants.push_back({target, std::move(lowered->image), entry});
+    variants.push_back({target, std::move(lowered->image.info), entry, segments});
   }
   return variants;
 }
@@ -153,13 +160,20 @@ static llvm::Error exportApi(llvm::Module &code, StringRef name) {
   return llvm::Error::success();
 }
 
-Expected<Library> qkit::compileLibrary(const Model &model,
+Expected<Library> qkit::compileLibrary(const Model &source,
                                        const LibraryRequest &request) {
   if (llvm::Error error = checkName(request.name))
     return error;
   Expected<std::string> architecture = chooseArchitecture(request);
   if (!architecture)
     return architecture.takeError();
+
+  // Given shapes are those of the source's inputs.
+  Expected<std::optional<Model>> rounded =
+      request.shapes.empty() ? roundCaches(source) : std::nullopt;
+  if (!rounded)
+    return rounded.takeError();
+  Model model = rounded->value_or(source);
 
   llvm::LLVMContext context;
   StringRef core = *architecture == "aarch64"
@@ -171,7 +185,7 @@ Expected<Library> qkit::compileLibrary(const Model &model,
   if (!variants)
     return variants.takeError();
 
-  const ProgramInfo &info = variants->front().image.info;
+  const ProgramInfo &info = variants->front().info;
   std::vector<Port> inputs = model.getInputs(), outputs = model.getOutputs();
   for (auto [port, shape] : llvm::zip_equal(inputs, info.signature.getInputs()))
     port.shape = shape;

@@ -26,7 +26,7 @@ public:
   Constant *join(ArrayRef<Constant *> fields) {
     return llvm::ConstantStruct::getAnon(code.getContext(), fields);
   }
-  Constant *address(Constant *data, StringRef name, size_t alignment = 8) {
+  llvm::GlobalVariable *address(Constant *data, StringRef name, size_t alignment = 8) {
     auto *global = new llvm::GlobalVariable(
         code, data->getType(), /*isConstant=*/true,
         llvm::GlobalValue::InternalLinkage, data, name);
@@ -38,14 +38,19 @@ public:
                    "text", 1);
   }
   /// Returns the table of segments. Targets that pack one alike share it.
-  Constant *weights(const ProgramImage &image) {
+  Constant *weights(ArrayRef<Tensor> segments) {
     SmallVector<Constant *> table;
-    for (const Tensor &segment : image.getSegments()) {
+    for (const Tensor &segment : segments) {
       Constant *data = llvm::ConstantDataArray::getString(
           code.getContext(), segment.getBytes(), /*AddNull=*/false);
-      Constant *&global = weightGlobals[data];
+      llvm::GlobalVariable *&global = weightGlobals[data];
       if (!global)
         global = address(data, "weights", kBufferAlignment);
+
+      // Only the table refers to it. So on x86 it can lie past all that code
+      // reaches by 32-bit offsets.
+      if (code.getTargetTriple().isX86())
+        global->setCodeModel(llvm::CodeModel::Large);
       table.push_back(global);
     }
     return address(join(table), "segments");
@@ -53,7 +58,7 @@ public:
 
 private:
   llvm::Module &code;
-  llvm::DenseMap<Constant *, Constant *> weightGlobals;
+  llvm::DenseMap<Constant *, llvm::GlobalVariable *> weightGlobals;
 };
 } // namespace
 
@@ -80,7 +85,7 @@ static SmallVector<Constant *> defineTies(DataBuilder &b,
                 b.number(static_cast<int64_t>(port.tie->output)),
                 defineShape(b, shape),
                 port.tie->initial ? b.text(port.tie->initial->getBytes())
-                                  : b.number(0)}));
+                                  : b.number(0), b.number(port.tie->appends)}));
   }
   return ties;
 }
@@ -116,13 +121,13 @@ void qkit::defineLibraryModel(llvm::Module &code, ArrayRef<Port> inputs,
   DataBuilder b(code);
   auto programs =
       llvm::map_to_vector(variants, [&](const LibraryVariant &variant) {
-        const auto &[target, image, entry] = variant;
+        const auto &[target, info, entry, segments] = variant;
         return b.join({b.text(target->name),
                        b.number(static_cast<int64_t>(target->instructions)),
-                       code.getFunction(entry), b.weights(image),
-                       b.number(image.info.threadBytes),
-                       defineSizeProgram(b, image.info.signature.getProgram()),
-                       b.number(image.info.signature.getFixedWorkspace())});
+                       code.getFunction(entry), b.weights(segments),
+                       b.number(info.threadBytes),
+                       defineSizeProgram(b, info.signature.getProgram()),
+                       b.number(info.signature.getFixedWorkspace())});
       });
   SmallVector<Constant *> ties = defineTies(b, inputs);
   Constant *model = b.address(

@@ -16,9 +16,10 @@ namespace qkit {
 /// A model, compiled for one of a library's targets.
 struct LibraryVariant {
   const Target *target;
-  ProgramImage image;
+  ProgramInfo info;
   /// The name of its `EntryFunction`.
   std::string entry;
+  SmallVector<Tensor, 0> segments;
 };
 
 /// Defines the `LibraryModel` that `code` declares, and the weights.

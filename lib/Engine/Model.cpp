@@ -66,6 +66,9 @@ static Tie describeTie(BlockArgument input, ArrayRef<int64_t> shape) {
   Tie tie = {static_cast<size_t>(
                  getAnnotation<IntegerAttr>(input, kFedByAttr).getInt()),
              Shape(shape)};
+  auto concat = getFeeder(input).getDefiningOp<ConcatOp>();
+  tie.appends =
+      concat && concat.getAxis() == 0 && concat.getInputs().front() == input;
   if (auto elements = getAnnotation<DenseElementsAttr>(input, kInitialAttr)) {
     Tensor &initial = tie.initial.emplace(getElementKind(input), tie.shape);
     // A splat has just one element.

@@ -31,12 +31,19 @@ Program::load(const Model &model, const ProgramImage &image, WeightPool &pool) {
   program->results = model.getOutputs();
   program->weightBytes = image.weights.size();
   program->code = std::move(loaded->owner);
+  SmallVector<Tensor, 0> shared = image.getShared(model);
+  for (const Tensor &segment : shared)
+    program->weightBytes += segment.size();
   if (image.ptx.empty()) {
     if (llvm::Error error =
             pool.intern(image,
                         [](const Tensor &block) { return block.getMemory(); })
                 .moveInto(program->weights))
       return error;
+    if (!shared.empty())
+      program->source = model;
+    for (const Tensor &segment : shared)
+      program->weightAddresses.push_back(segment.data());
     for (const Memory &segment : program->weights)
       program->weightAddresses.push_back(segment.get());
     program->cpuProgram = {loaded->entry.toPtr<EntryFunction<RunContext>>(),
@@ -53,6 +60,10 @@ Program::load(const Model &model, const ProgramImage &image, WeightPool &pool) {
       });
   if (!weights)
     return weights.takeError();
+  std::vector<Memory> uploaded;
+  for (const Tensor &segment : shared)
+    uploaded.push_back(call.upload(segment.data(), segment.size()));
+  weights->insert(weights->begin(), uploaded.begin(), uploaded.end());
   program->executor.emplace(
       call, loaded->entry.toPtr<EntryFunction<cuda::Recording>>(),
       image.ptx.c_str(), std::move(*weights));
@@ -98,6 +109,10 @@ Program::Workspace Program::takeWorkspace(size_t bytes) {
 }
 
 llvm::Error Program::runOnCpu(const Call &call, ThreadPool &pool) {
+  if (source)
+    if (llvm::Error error = checkMappedFile(source->getStored().blobs))
+      return error;
+
   SmallVector<void *, 32> buffers;
   for (ArrayRef<Tensor> tensors : {call.inputs, call.outputs})
     for (const Tensor &tensor : tensors)
@@ -172,12 +187,6 @@ static llvm::Error checkOutputs(ArrayRef<Port> results, ArrayRef<Tensor> inputs,
   return llvm::Error::success();
 }
 
-static bool isReusable(const Tensor &tensor, ElementKind kind,
-                       ArrayRef<int64_t> shape) {
-  return tensor.getMemory().use_count() == 1 && tensor.getKind() == kind &&
-         tensor.getShape() == shape;
-}
-
 Expected<SmallVector<Tensor>> Program::run(ArrayRef<Tensor> inputs,
                                            ThreadPool &pool,
                                            const RunOptions &options) {
@@ -191,13 +200,10 @@ Expected<SmallVector<Tensor>> Program::run(ArrayRef<Tensor> inputs,
     outputs.reserve(results.size());
     for (auto [number, result, shape] :
          llvm::enumerate(results, info.signature.getResultShapes(sizes))) {
-      if (number < options.spare.size() &&
-          isReusable(options.spare[number], result.kind, shape)) {
-        outputs.push_back(options.spare[number]);
-        continue;
-      }
-      Expected<Tensor> output = Tensor::tryCreate(result.kind, shape);
-      if (!output)
+      Expected<Tensor> output =
+          options.allocate ? options.allocate(number, result.kind, shape)
+                           : Tensor::tryCreate(result.kind, shape);
+if (!output)
         return output.takeError();
       outputs.push_back(std::move(*output));
     }

@@ -11,6 +11,7 @@
 
 #include "qkit/Dialect/Transforms/Passes.h"
 #include "qkit/Engine/Stages.h"
+#include "qkit/Engine/State.h"
 #include "qkit/Reference/Interpreter.h"
 #include "qkit/Runtime/Host.h"
 #include "qkit/Runtime/SharedPool.h"
@@ -59,6 +60,21 @@ Expected<std::unique_ptr<Session>> Session::create(Model model,
   if (session->model.hasStages())
     if (llvm::Error error = session->startStages())
       return error;
+  if (!options.isHasty) {
+    Expected<std::optional<Model>> rounded = roundCaches(session->model);
+    if (!rounded)
+      return rounded.takeError();
+    if (*rounded)
+      session->stateful = session->withSameOptions(std::move(**rounded));
+  }
+  return session;
+}
+
+std::unique_ptr<Session> Session::withSameOptions(Model other) const {
+  std::unique_ptr<Session> session = withModel(std::move(other));
+  session->usesCache = usesCache;
+  session->streamsRows = streamsRows;
+  session->isHasty = isHasty;
   return session;
 }
 
@@ -67,13 +83,9 @@ llvm::Error Session::startStages() {
   if (!models)
     return models.takeError();
   driver.emplace(model);
-  for (Model &stage : *models) {
-    Session &own = *stages.emplace_back(withModel(std::move(stage)));
-    own.usesCache = usesCache;
-    own.streamsRows = streamsRows;
-    own.isHasty = isHasty;
-  }
-  return llvm::Error::success();
+  for (Model &stage : *models)
+    stages.push_back(withSameOptions(std::move(stage)));
+return llvm::Error::success();
 }
 
 Expected<SmallVector<Tensor>> Session::runStages(ArrayRef<Tensor> inputs,

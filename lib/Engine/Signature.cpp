@@ -115,7 +115,8 @@ static Size countProducts(KernelOp kernel, KernelSizes &sizes) {
     return 0;
   Sizes factors = sizes.getSizes(anchor->getResult(0));
   if (auto attention = dyn_cast<AttentionOp>(anchor)) {
-    Sizes keys = sizes.getSizes(attention.getKey());
+    Sizes keys = attention.toHeadsSizes(AttentionOp::Keys,
+                                        sizes.getSizes(attention.getKey()));
     factors.back() = factors.back() + keys[3];
     return multiply(factors) * keys[1];
   }

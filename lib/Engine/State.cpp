@@ -7,6 +7,7 @@
 #include "qkit/Engine/State.h"
 
 #include "qkit/Dialect/IR/Annotations.h"
+#include "qkit/Dialect/Transforms/Passes.h"
 
 using namespace mlir;
 using namespace qkit;
@@ -64,28 +65,102 @@ void State::advance(const Model &model, ArrayRef<Tensor> outputs) {
       tensors.push_back(outputs[port.tie->output]);
 }
 
-Expected<SmallVector<Tensor>> State::run(Session &session,
+/// Returns a tensor of that shape whose memory starts with a tensor of the
+/// state. If that has no room or is shared, it first moves.
+Expected<Tensor> State::grow(size_t number, ArrayRef<int64_t> shape) {
+  Tensor &present = tensors[number];
+  size_t bytes = countElements(shape) * getElementSize(present.getKind());
+
+  // The call's inputs have the other share.
+  if (bytes > rooms[number] || present.getMemory().use_count() > 2) {
+    size_t room = llvm::alignTo(bytes + bytes / 4 + 1, kBufferAlignment);
+
+    // Unlike a huge page, such memory costs nothing until it is written.
+    Memory larger(
+        static_cast<std::byte *>(std::aligned_alloc(kBufferAlignment, room)),
+        std::free);
+    if (!larger)
+      return makeError("not enough memory for a state of {0} bytes", room);
+    llvm::copy(present.getBytes(), reinterpret_cast<char *>(larger.get()));
+    present = Tensor(present.getKind(), present.getShape(), larger);
+    rooms[number] = room;
+  }
+  return Tensor(present.getKind(), shape, present.getMemory());
+}
+
+static bool isReusable(const Tensor &tensor, ElementKind kind,
+                       ArrayRef<int64_t> shape) {
+  return tensor.getMemory().use_count() == 1 && tensor.getKind() == kind &&
+         tensor.getShape() == shape;
+}
+
+Expected<SmallVector<Tensor>> State::run(Session &whole,
                                          ArrayRef<Tensor> given) {
+  Session &session = whole.getStateful();
   const Model &model = session.getModel();
   Expected<SmallVector<Tensor>> inputs = complete(model, given);
   if (!inputs)
     return inputs;
+
+  // By output: its tie, and the places of that among the ties and the inputs.
+  struct Use {
+    const Tie *tie;
+    size_t number, input;
+  };
+  SmallVector<Use> uses(model.getOutputs().size());
+  size_t count = 0;
+  for (auto [input, port] : llvm::enumerate(model.getInputs()))
+    if (port.tie)
+      uses[port.tie->output] = {&*port.tie, count++, input};
+
+  SmallVector<size_t> nextRooms(rooms.size());
+  auto allocate = [&](size_t output, ElementKind kind,
+                      ArrayRef<int64_t> shape) -> Expected<Tensor> {
+    auto [tie, number, input] = uses[output];
+    if (tie && tie->appends) {
+      Expected<Tensor> grown = grow(number, shape);
+      (*inputs)[input] = tensors[number];
+      nextRooms[number] = rooms[number];
+      return grown;
+    }
+    if (tie && !spare.empty() && isReusable(spare[number], kind, shape))
+      return spare[number];
+    return Tensor::tryCreate(kind, shape);
+  };
   Expected<SmallVector<Tensor>> outputs =
-      session.run(*inputs, {.spare = spare});
+      session.run(*inputs, {.allocate = allocate});
   if (!outputs)
     return outputs;
   advance(model, *outputs);
+  rooms = nextRooms;
 
-  SmallVector<bool> isTied(outputs->size());
-  for (const Port &port : model.getInputs())
-    if (port.tie)
-      isTied[port.tie->output] = true;
   SmallVector<Tensor> others;
-  for (auto [output, stays] : llvm::zip_equal(*outputs, isTied))
-    if (!stays)
+  spare = std::exchange(last, tensors);
+  for (auto [output, use] : llvm::zip_equal(*outputs, uses)) {
+    if (!use.tie)
       others.push_back(std::move(output));
-  spare = std::exchange(last, std::move(*outputs));
+    else if (use.tie->appends)
+      last[use.number] = Tensor(ElementKind::U8, 0, nullptr);
+  }
   return others;
+}
+
+Expected<std::optional<Model>> qkit::roundCaches(const Model &model) {
+  auto mayBeCache = [](const Port &port) {
+    return port.tie && port.kind == ElementKind::F32 &&
+           port.shape.size() == 4 && llvm::is_contained(port.tie->shape, 0);
+  };
+  if (model.hasStages() || llvm::none_of(model.getInputs(), mayBeCache))
+    return std::nullopt;
+  ModelIR ir(model);
+  Type before = ir.getFunction().getFunctionType();
+  if (llvm::Error error = ir.run([](OpPassManager &pm) {
+        pm.addNestedPass<FuncOp>(createRoundCachesPass());
+      }))
+    return error;
+  if (ir.getFunction().getFunctionType() == before)
+    return std::nullopt;
+  return ir.freeze();
 }
 
 Expected<Model> qkit::tieInputs(const Model &model,

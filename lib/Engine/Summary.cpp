@@ -25,6 +25,13 @@ std::string qkit::describePrecision(Operation *op) {
   if (auto attention = dyn_cast<AttentionOp>(op);
       attention && attention.getRounds())
     return "int8";
+  if (PackedOp packed = findPackedWeights(op)) {
+    std::string weights = "int" + std::to_string(getShape(packed.getCodes())[2]),
+                input = describeElements(op->getOperand(0));
+    return !isa<ContractionOp>(op) || input == weights ? weights
+                                                       : input + "/" + weights;
+  }
+
   // The first operand of a select is only its condition.
   bool goesByResult = getDataOperands(op).empty() || isa<SelectOp>(op);
   std::string input =

@@ -15,6 +15,7 @@
 
 #include <cmath>
 #include <cstring>
+#include <numeric>
 
 using namespace qkit;
 
@@ -34,6 +35,9 @@ QKIT_WIDEST_VECTORS static void addScaled(float *__restrict sums,
 
 /// Patches are correlated in slabs of so many, and inputs in tiles of 2 by 4.
 static constexpr int64_t kSlab = 128, kTileRows = 2, kTileColumns = 4;
+
+/// Their targets fill half of the first cache.
+static constexpr int64_t kChannelsAtOnce = 4;
 
 static int64_t locateRow(int64_t row) { return row * (row + 1) / 2; }
 
@@ -67,37 +71,6 @@ QKIT_WIDEST_VECTORS static void addProducts(float *matrix, const float *inputs,
     }
   }
 }
-
-namespace {
-/// One output channel's codes, as they are decided.
-class ChannelCodes {
-public:
-  ChannelCodes(MutableArrayRef<int32_t> codes, QuantParams params,
-               Pairing pairing)
-      : codes(codes), params(params), pairing(pairing) {}
-
-  /// Sets a code to the nearest that its neighbours allow, and returns its
-  /// value. A code that is not decided yet is 0, which allows any.
-  float decide(int64_t position, float target) {
-    QuantParams allowed = params;
-    for (int64_t other : {position - 1, position + 1}) {
-      bool isPair = pairing == Pairing::Sliding ||
-                    (pairing == Pairing::Aligned && other == (position ^ 1));
-      if (!isPair || other < 0 || other >= std::ssize(codes))
-        continue;
-      allowed.min = std::max(allowed.min, -kLargestPairSum - codes[other]);
-      allowed.max = std::min(allowed.max, kLargestPairSum - codes[other]);
-    }
-    codes[position] = allowed.quantize(target);
-    return static_cast<float>(codes[position]) * params.scale;
-  }
-
-private:
-  MutableArrayRef<int32_t> codes;
-  QuantParams params;
-  Pairing pairing;
-};
-} // namespace
 
 /// A block has all taps of some input channels, which are the most correlated.
 ErrorFeedback::ErrorFeedback(const FloatLayer &layer, bool centres)
@@ -251,36 +224,54 @@ void ErrorFeedback::factor(ThreadPool &pool) {
   }
 }
 
-Tensor ErrorFeedback::round(const FloatLayer &layer,
-                            ArrayRef<QuantParams> params, ElementKind kind,
-                            Pairing pairing, ThreadPool &pool) const {
-  Tensor wide(ElementKind::I32, layer.weights.getShape());
-  llvm::fill(wide.getValues<int32_t>(), 0);
-  int64_t groupOutputs = layer.getOutputs() / layer.groups;
-  int64_t depth = layer.weights.size() / layer.getOutputs();
-  ArrayRef<float> allWeights = layer.weights.getValues<float>();
-  MutableArrayRef<int32_t> allCodes = wide.getValues<int32_t>();
-  for (int64_t index = 0; index < groupBlocks && !isInterrupted(); ++index) {
-    pool.forEach(layer.getOutputs(), [&](int64_t output) {
-      const Block &block = blocks[output / groupOutputs * groupBlocks + index];
-      ArrayRef<float> weights = allWeights.slice(output * depth, depth);
-      ChannelCodes codes(allCodes.slice(output * depth, depth), params[output],
-                         pairing);
-      std::vector<float> targets(block.size());
-      for (auto [target, column] : llvm::zip_equal(targets, block.columns))
-        target = weights[column.weight];
-      for (int64_t k = block.size(); k-- > 0;) {
-        int64_t position = block.columns[k].weight;
-        float error = weights[position] - codes.decide(position, targets[k]);
-        addScaled(targets.data(), &block.matrix[locateRow(k)], error, k);
+/// Takes a few channels of one group, which share each read of a matrix.
+void ErrorFeedback::roundChannels(const FloatLayer &layer,
+                                  const WeightGrid &grid, int64_t first,
+                                  int64_t count, Tensor &all) const {
+  int64_t depth = layer.weights.size() / layer.getOutputs(),
+          group = first / (layer.getOutputs() / layer.groups);
+  const float *weights = layer.weights.slice(first, 1).getValues<float>().data();
+  std::vector<int16_t> codes(count * depth);
+  std::vector<float> targets;
+  for (const Block &block :
+       ArrayRef(blocks).slice(group * groupBlocks, groupBlocks)) {
+    targets.clear();
+    for (int64_t i = 0; i < count; ++i)
+      for (Block::Column column : block.columns)
+        targets.push_back(weights[i * depth + column.weight]);
+    for (int64_t k = block.size(); k-- > 0;) {
+      int64_t position = block.columns[k].weight;
+      std::array<float, kChannelsAtOnce> errors = {};
+      for (int64_t i = 0; i < count; ++i) {
+        int32_t code =
+            grid.findNearest(first + i, position, targets[i * block.size() + k],
+                             ArrayRef(codes).slice(i * depth, depth));
+        codes[i * depth + position] = static_cast<int16_t>(code);
+        errors[i] = weights[i * depth + position] -
+                    static_cast<float>(code) * grid.params[first + i].scale;
       }
-    });
+      for (int64_t i = 0; i < count; ++i)
+        addScaled(&targets[i * block.size()], &block.matrix[locateRow(k)],
+                  errors[i], k);
+    }
   }
+  for (int64_t i = 0; i < count; ++i)
+    grid.store(ArrayRef(codes).slice(i * depth, depth), first + i, all);
+}
 
-  Tensor codes(kind, wide.getShape());
-  visitKind(kind, [&]<typename T>(T) {
-    llvm::transform(wide.getValues<int32_t>(), codes.getValues<T>().begin(),
-                    [](int32_t code) { return static_cast<T>(code); });
-  });
-  return codes;
+Tensor ErrorFeedback::round(const FloatLayer &layer, const WeightGrid &grid,
+                            ThreadPool &pool) const {
+  Tensor all(grid.kind, layer.weights.getShape());
+  std::fill_n(all.data(), all.getBytes().size(), std::byte{0});
+  int64_t count = std::gcd(layer.getOutputs() / layer.groups, kChannelsAtOnce);
+
+  // Each thread gets a moment's work, and then an interruption is heard.
+  auto batch = static_cast<int64_t>(64 * count * pool.countThreads());
+  for (int64_t first = 0; first < layer.getOutputs() && !isInterrupted();
+       first += batch)
+    pool.forEach(std::min(batch, layer.getOutputs() - first) / count,
+                 [&](int64_t task) {
+                   roundChannels(layer, grid, first + task * count, count, all);
+                 });
+  return all;
 }

@@ -56,7 +56,7 @@ namespace {
 /// A rounding error is taken to be uniform, and independent of all else.
 class NoiseModel {
 public:
-  NoiseModel(const Tensor &tokens, ArrayRef<FloatLayer> readers);
+  NoiseModel(const Tensor &tokens, ArrayRef<FloatLayer> readers, int weightBits);
 
   /// Each of the `roots` halves the share of a channel's imbalance that moves
   /// into the weights. With 0, none does.
@@ -70,6 +70,7 @@ public:
 
 private:
   const Tensor &tokens;
+  int weightBits;
   int64_t count, channels;
   /// Some of the readers' outputs, which stand for all.
   FloatLayer layer;
@@ -94,8 +95,8 @@ static FloatLayer sampleOutputs(ArrayRef<FloatLayer> readers) {
   return layer;
 }
 
-NoiseModel::NoiseModel(const Tensor &tokens, ArrayRef<FloatLayer> readers)
-    : tokens(tokens), count(tokens.getShape()[0]),
+NoiseModel::NoiseModel(const Tensor &tokens, ArrayRef<FloatLayer> readers, int weightBits)
+    : tokens(tokens), weightBits(weightBits), count(tokens.getShape()[0]),
       channels(tokens.getShape()[1]), layer(sampleOutputs(readers)),
       means(channels), variances(channels), energies(channels) {
   auto share = 1 / static_cast<double>(count);
@@ -167,6 +168,10 @@ double NoiseModel::estimate(const Levelling &levelling,
   for (float weight : levelled.weights.getValues<float>())
     weights += square(weight);
 
+  // A group's steps are 16 times as large, less what its own range saves.
+  if (constexpr double kCoarser = 8; weightBits == 4)
+    weightSteps *= square(kCoarser);
+
   // Error feedback cancels about half of the weights' noise.
   double noise = (inputSteps * weights + weightSteps * inputs / 2) /
                  static_cast<double>(12 * count);
@@ -191,8 +196,8 @@ double NoiseModel::estimateStatic(ArrayRef<Range> ranges) const {
 
 std::optional<Levelling> qkit::chooseLevelling(const Tensor &tokens,
                                                ArrayRef<FloatLayer> readers,
-                                               ArrayRef<Range> ranges) {
-  NoiseModel model(tokens, readers);
+                                               ArrayRef<Range> ranges, int weightBits) {
+  NoiseModel model(tokens, readers, weightBits);
   std::optional<Levelling> best;
   double least = ranges.empty() ? INFINITY : model.estimateStatic(ranges);
   auto consider = [&](Levelling levelling) {

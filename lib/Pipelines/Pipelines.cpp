@@ -95,6 +95,8 @@ void qkit::buildRoundingPipeline(OpPassManager &pm,
   OpPassManager &model = pm.nest<FuncOp>();
   if (options.tables && !options.hasNarrowTables())
     packTables(model, *options.tables);
+  model.addPass(createRotateHeadsPass());
+
   // The best range depends on the number of bits.
   model.addPass(createPromotePass(options.promote));
   model.addPass(createClipRangesPass(
@@ -118,6 +120,8 @@ void qkit::buildKernelPipeline(OpPassManager &pm,
   model.addPass(
       createSpecializeShapesPass({.shapes = llvm::to_vector(options.shapes),
                                   .fixLengths = options.fixLengths}));
+  model.addPass(createUnpackWeightsPass({.target = options.target}));
+
   // A graph that was written by hand has not been prepared.
   model.addPass(createFoldConstantsPass());
   model.addPass(createCanonicalizerPass());

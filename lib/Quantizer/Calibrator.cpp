@@ -192,7 +192,25 @@ Expected<Calibrator> Calibrator::create(const Model &model, int64_t threads) {
   return calibrator;
 }
 
+Calibrator Calibrator::createForSamples(const Model &model) {
+  Calibrator calibrator;
+  calibrator.sampled = model;
+  return calibrator;
+}
+
 llvm::Error Calibrator::observe(ArrayRef<Tensor> inputs) {
+  if (sampled) {
+    ArrayRef<Tensor> first = inputs.take_front(sampled->getInputs().size());
+    if (llvm::Error error = sampled->checkInputs(first))
+      return error;
+    statistics.sampleCount += countSamples(*sampled, first);
+    if (sampled->countTies() > 0)
+      statistics.keep(inputs);
+    else
+      for (ArrayRef<Tensor> sample : splitBatch(*sampled, inputs))
+        statistics.keep(sample);
+    return llvm::Error::success();
+  }
   if (session->getModel().hasStages())
     return observeStages(inputs);
   if (session->getModel().countTies() > 0)

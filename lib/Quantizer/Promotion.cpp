@@ -26,6 +26,42 @@ PromotionSearch::attempt(ArrayRef<Promotion> promotions) const {
   return Attempt{std::move(*qdq), std::move(*evaluation)};
 }
 
+Expected<std::optional<Attempt>>
+PromotionSearch::narrow(const Budget *budget) const {
+  auto isGood = [&](Attempt &made) -> Expected<bool> {
+    constexpr double kMostExcess = 10;
+    if (!budget)
+      return !options.passes.promote.automatic ||
+             llvm::all_of(made.evaluation.parts, [](const PartEvaluation &it) {
+               return it.excess <= kMostExcess;
+             });
+    Expected<Model> model = made.qdq->finish();
+    auto shortfall = model ? budget->findShortfall(*model) : model.takeError();
+    if (!shortfall)
+      return shortfall.takeError();
+    return shortfall->empty();
+  };
+
+  // It first tries them all, and then bisects.
+  std::optional<Attempt> best;
+  size_t least = 0, enough = refiner.countNarrowable();
+  for (size_t count = 0; least < enough; count = (least + enough) / 2) {
+    refiner.keepWide(count);
+    Expected<Attempt> made = attempt({});
+    Expected<bool> suffices = made ? isGood(*made) : made.takeError();
+    if (!suffices)
+      return suffices.takeError();
+    if (*suffices) {
+      best = std::move(*made);
+      enough = count;
+    } else {
+      least = count + 1;
+    }
+  }
+  refiner.keepWide(refiner.countNarrowable());
+  return best;
+}
+
 //===----------------------------------------------------------------------===//
 // Meeting a budget
 //===----------------------------------------------------------------------===//

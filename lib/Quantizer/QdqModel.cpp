@@ -30,6 +30,7 @@ Expected<std::unique_ptr<QdqModel>>
 QdqModel::create(const Model &equalized, ArrayRef<Promotion> promotions,
                  Refiner &refiner, const QuantizerOptions &options) {
   std::unique_ptr<QdqModel> qdq(new QdqModel(equalized));
+  qdq->hasNibbles = options.hasNibbles;
   FuncOp function = qdq->ir.getFunction();
   annotate(function, promotions,
            options.hasBudget() ? "promoted to meet the budget"
@@ -83,7 +84,12 @@ Expected<Model> QdqModel::finish(ArrayRef<std::optional<Quality>> qualities) {
     if (quality)
       function.setResultAttr(output, kQualityAttr,
                              QualityAttr::get(ir.getContext(), *quality));
-  if (llvm::Error error = ir.run(buildIntegerPipeline, *copy))
+  auto build = [&](OpPassManager &pm) {
+    buildIntegerPipeline(pm);
+    if (hasNibbles)
+      pm.addNestedPass<FuncOp>(createPackWeightsPass());
+  };
+  if (llvm::Error error = ir.run(build, *copy))
     return error;
   return ir.freeze(*copy);
 }

@@ -49,6 +49,7 @@ private:
   explicit QdqModel(const Model &equalized) : ir(equalized) {}
 
   ModelIR ir;
+  bool hasNibbles = false;
   /// The weights and the bias.
   llvm::DenseMap<Operation *, std::pair<Value, Value>> floatWeights;
   /// Packing erases the original.

@@ -6,6 +6,7 @@
 
 #include "qkit/Quantizer/Quantizer.h"
 
+#include "Layerwise.h"
 #include "Promotion.h"
 #include "Scores.h"
 #include "StageQuantizer.h"
@@ -240,17 +241,33 @@ Expected<Model> qkit::quantize(const Model &model, const Statistics &statistics,
     return sets.takeError();
   // A range that has seen a sample flatters it too. Among few samples, that
   // would hide all clipping from a budget.
-  std::optional<Statistics> withoutHeldOut;
+  std::optional<Statistics> recalibrated;
   if (options.minSqnr && statistics.sampleCount <= 3 * std::ssize(sets->fitted))
     if (llvm::Error error =
-            calibrate(model, sets->fitted, options).moveInto(withoutHeldOut))
+            calibrate(model, sets->fitted, options).moveInto(recalibrated))
       return error;
 
   auto ir = std::make_unique<ModelIR>(model);
   if (llvm::Error error = prepare(*ir))
     return error;
+  if (suitsLayerwise(ir->getFunction(), options)) {
+    Expected<std::optional<Model>> result =
+        quantizeLayerwise(*ir, model, sets->fitted, sets->heldOut, options);
+    if (!result)
+      return result.takeError();
+    if (*result)
+      return std::move(**result);
+
+    // Promotion needs the ranges of all tensors.
+    ir = std::make_unique<ModelIR>(model);
+    if (llvm::Error error = prepare(*ir))
+      return error;
+    if (llvm::Error error =
+            calibrate(model, statistics.getKept(), options).moveInto(recalibrated))
+      return error;
+  }
   if (llvm::Error error = attachStatistics(
-          ir->getFunction(), withoutHeldOut ? *withoutHeldOut : statistics))
+          ir->getFunction(), recalibrated ? *recalibrated : statistics))
     return error;
   keepUnseenStateInFloat(ir->getFunction(), sets->sequences);
   if (llvm::Error error = ir->run(
@@ -273,11 +290,16 @@ Expected<Model> qkit::quantize(const Model &model, const Statistics &statistics,
   ir.reset();
 
   PromotionSearch search = {*equalized, refiner, evaluator, options};
-  Expected<Attempt> best =
-      options.hasBudget()
-          ? search.meetBudget({model, sets->sequences, sets->heldOut, options})
-          : search.meetQualityFloor();
-  if (!best)
+  std::optional<Budget> budget;
+  if (options.hasBudget())
+    budget.emplace(model, sets->sequences, sets->heldOut, options);
+  auto narrow = search.narrow(budget ? &*budget : nullptr);
+  if (!narrow)
+    return narrow.takeError();
+  Expected<Attempt> best = *narrow  ? std::move(**narrow)
+                           : budget ? search.meetBudget(*budget)
+                                    : search.meetQualityFloor();
+if (!best)
     return best.takeError();
   if (options.passes.hasNarrowTables() && evaluator.hasScores())
     if (llvm::Error error =
@@ -285,6 +307,19 @@ Expected<Model> qkit::quantize(const Model &model, const Statistics &statistics,
                 .moveInto(best->evaluation))
       return error;
   return best->qdq->finish(best->evaluation.qualities);
+}
+
+Expected<bool> qkit::quantizesLayerwise(const Model &model,
+                                        const QuantizerOptions &options) {
+  if (model.hasStages())
+    return false;
+  ModelIR ir(model);
+  if (ir.getFunction().getOps<AttentionOp>().empty() &&
+      ir.getFunction().getOps<SoftmaxOp>().empty())
+    return false;
+  if (llvm::Error error = prepare(ir))
+    return error;
+  return suitsLayerwise(ir.getFunction(), options);
 }
 
 Expected<Model> qkit::quantizeWithoutData(const Model &model,

@@ -8,6 +8,7 @@
 
 #include "qkit/Dialect/IR/Origin.h"
 #include "qkit/Dialect/Transforms/FloatLayers.h"
+#include "qkit/Dialect/Transforms/PackedLayers.h"
 #include "qkit/Runtime/Host.h"
 #include "qkit/Support/Interruption.h"
 
@@ -18,18 +19,26 @@ Refiner::Refiner(FuncOp function, int64_t sampleCount,
                  const QuantizerOptions &options)
     : options(options),
       pool(options.threads ? options.threads : countAvailableCores()) {
-  if (!options.biasCorrection && !options.errorFeedback)
+  if (!options.biasCorrection && !options.errorFeedback && !options.hasNibbles)
     return;
   for (WeightedOp op : function.getOps<WeightedOp>()) {
     std::optional<FloatLayer> layer = readFloatLayer(op);
     if (!layer || op.getInput().getDefiningOp<ConstantOp>())
       continue;
     indices[getTensorName(op->getResult(0))] = records.size();
+    if (options.hasNibbles && suitsPacking(op))
+      narrowable.emplace_back(layer->weights.size(), records.size());
     inputs.push_back(op.getInput());
     records.push_back({Patches(op, sampleCount), std::nullopt, std::nullopt});
     if (options.errorFeedback)
       records.back().feedback.emplace(*layer, options.biasCorrection);
   }
+  llvm::sort(narrowable);
+}
+
+void Refiner::keepWide(size_t count) {
+  for (auto [rank, layer] : llvm::enumerate(narrowable))
+    records[layer.second].mayBeNarrow = rank >= count;
 }
 
 void Refiner::observe(ArrayRef<Tensor> values) {
@@ -84,26 +93,29 @@ const Refiner::Fit &Refiner::fit(WeightedOp op, Record &record) {
   FloatLayer layer = *readFloatLayer(op);
   Type element = getElementType(getRounding(op.getWeights()));
   ElementKind kind = getElementKind(element);
-  Fit next = {{},
-              kind,
-              layer.getPairing(countBits(getElementKind(getInputCodes(op))),
-                               countBits(kind))};
-  std::vector<QuantParams> params;
-  for (int64_t output = 0; output < layer.getOutputs(); ++output) {
-    params.push_back(getQuantParams(element, output));
-    next.scales.push_back(params.back().scale);
-  }
+  Value input = getInputCodes(op);
+  int inputBits = countBits(getElementKind(input));
+  WeightGrid grid = {{}, kind, layer.getPairing(inputBits, countBits(kind))};
+  for (int64_t output = 0; output < layer.getOutputs(); ++output)
+    grid.params.push_back(getQuantParams(element, output));
+  Fit next = {grid.getScales(), kind, grid.pairing,
+              record.mayBeNarrow && inputBits == 8 && countBits(kind) == 8};
   if (const std::optional<Fit> &last = record.lastFit;
       last && last->scales == next.scales && last->kind == kind &&
-      last->pairing == next.pairing)
+      last->pairing == next.pairing && last->isNarrow == next.isNarrow)
     return *last;
 
+  if (next.isNarrow) {
+    grid = WeightGrid::ofNibbles(layer, getQuantParams(input).scale, pool);
+    next.ownScales = grid.getScales();
+  }
   if (record.feedback)
-    next.codes =
-        record.feedback->round(layer, params, kind, next.pairing, pool);
-  if (options.biasCorrection)
+    next.codes = record.feedback->round(layer, grid, pool);
+  else if (next.isNarrow)
+    next.codes = grid.round(layer, pool);
+if (options.biasCorrection)
     next.bias =
-        correctBias(layer, params, next.codes, record.patches.getMean());
+        correctBias(layer, grid.params, next.codes, record.patches.getMean());
   return record.lastFit.emplace(std::move(next));
 }
 
@@ -115,10 +127,15 @@ llvm::Error Refiner::refine(FuncOp rounded) {
       continue;
     const Fit &fitted = fit(op, records[index->second]);
     OpBuilder builder(op);
+    Type element = getElementType(rounding);
+    if (fitted.isNarrow)
+      element = getQuantizedType(op.getLoc(), fitted.kind, fitted.ownScales,
+                                 Shape(fitted.ownScales.size(), 0),
+                                 op.getWeightsChannelAxis());
     if (fitted.codes)
       op.getWeightsMutable().set(DequantizeOp::create(
           builder, op.getLoc(), op.getWeights().getType(),
-          createWeights(builder, op, *fitted.codes, getElementType(rounding))));
+          createWeights(builder, op, *fitted.codes, element)));
     if (options.biasCorrection)
       op.getBiasMutable().set(createFloats(
           builder, op.getLoc(), std::ssize(fitted.bias), fitted.bias));

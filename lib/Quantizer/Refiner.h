@@ -33,6 +33,13 @@ public:
   void observe(ArrayRef<Tensor> values);
   llvm::Error finishObserving();
 
+  /// Returns how many layers could have 4-bit weights.
+  size_t countNarrowable() const { return narrowable.size(); }
+
+  /// Has so many of those keep 8 bits, the smallest first. They cost the least,
+  /// and have the fewest weights to make up for an error.
+  void keepWide(size_t count);
+
   /// Takes the same function, as `qkit-quantize` has left it.
   llvm::Error refine(FuncOp rounded);
 
@@ -42,6 +49,8 @@ private:
     std::vector<float> scales;
     ElementKind kind;
     Pairing pairing;
+    bool isNarrow;
+    std::vector<float> ownScales = {};
     std::optional<Tensor> codes = std::nullopt;
     std::vector<float> bias = {};
   };
@@ -50,6 +59,7 @@ private:
     std::optional<ErrorFeedback> feedback;
     /// Most layers keep their format from one attempt to the next.
     std::optional<Fit> lastFit;
+    bool mayBeNarrow = false;
   };
 
   const Fit &fit(WeightedOp op, Record &record);
@@ -58,6 +68,9 @@ private:
   ThreadPool pool;
   SmallVector<Value> inputs;
   std::vector<Record> records;
+
+  /// The number of weights and of the record, in ascending order.
+  std::vector<std::pair<int64_t, size_t>> narrowable;
   /// By the name of the layer's result.
   llvm::StringMap<size_t> indices;
 };

@@ -35,6 +35,16 @@ int64_t qkit::countSamples(const Model &model, ArrayRef<Tensor> inputs) {
   return 1;
 }
 
+static SmallVector<Tensor> takeSample(const Model &model,
+                                      ArrayRef<Tensor> inputs, int64_t sample) {
+  SmallVector<Tensor> slices;
+  for (auto [port, input] : llvm::zip_equal(model.getInputs(), inputs)) {
+    bool isSliced = !port.shape.empty() && port.shape.front() == kDynamic;
+    slices.push_back(isSliced ? input.slice(sample, 1) : input);
+  }
+  return slices;
+}
+
 llvm::Error qkit::forEachSample(
     Session &session, ArrayRef<Tensor> inputs,
     function_ref<llvm::Error(ArrayRef<Tensor>, int64_t)> visit) {
@@ -47,17 +57,11 @@ llvm::Error qkit::forEachSample(
   }
 
   int64_t batch = (*program)->measure(inputs)[KernelSizes::kBatch];
-  for (int64_t sample = 0; sample < batch; ++sample) {
-    SmallVector<Tensor> slices;
-    for (auto [port, input] :
-         llvm::zip_equal(session.getModel().getInputs(), inputs)) {
-      bool isSliced = !port.shape.empty() && port.shape.front() == kDynamic;
-      slices.push_back(isSliced ? input.slice(sample, 1) : input);
-    }
-    if (llvm::Error error = visit(slices, 1))
+  for (int64_t sample = 0; sample < batch; ++sample)
+    if (llvm::Error error =
+            visit(takeSample(session.getModel(), inputs, sample), 1))
       return error;
-  }
-  return llvm::Error::success();
+return llvm::Error::success();
 }
 
 /// Returns a hash that adds up over any parts of a float tensor, in any order.
@@ -85,6 +89,30 @@ static llvm::Error specialize(ModelIR &ir, ArrayRef<Tensor> inputs) {
   });
 }
 
+static bool showsSeparateSamples(FuncOp specialized) {
+  return KernelSizes::compute(specialized)->hasBatch() &&
+         llvm::all_of(specialized.getArguments(), [](Value input) {
+           return getExtent(input) == Extent::Batch;
+         });
+}
+
+std::vector<SmallVector<Tensor>> qkit::splitBatch(const Model &model,
+                                                  ArrayRef<Tensor> inputs) {
+  int64_t count = countSamples(model, inputs);
+  if (count == 1)
+    return {SmallVector<Tensor>(inputs)};
+
+  // Whoever runs such samples reports what is wrong with them.
+  ModelIR ir(model);
+  if (llvm::errorToBool(specialize(ir, inputs)) ||
+      !showsSeparateSamples(ir.getFunction()))
+    return {SmallVector<Tensor>(inputs)};
+  std::vector<SmallVector<Tensor>> samples;
+  for (int64_t sample : llvm::seq(count))
+    samples.push_back(takeSample(model, inputs, sample));
+  return samples;
+}
+
 Expected<bool> qkit::hasSeparateSamples(const Model &model,
                                         ArrayRef<Tensor> inputs) {
   // A branch may depend on all of them.
@@ -93,13 +121,8 @@ Expected<bool> qkit::hasSeparateSamples(const Model &model,
   ModelIR specialized(model), ir(model);
   if (llvm::errorToBool(specialize(specialized, inputs)))
     return false;
-  auto isInBatch = [](Value input) {
-    return getExtent(input) == Extent::Batch;
-  };
-  FuncOp function = specialized.getFunction();
-  if ((KernelSizes::compute(function)->hasBatch() &&
-       llvm::all_of(function.getArguments(), isInBatch)) ||
-      llvm::none_of(ir.getFunction().getOps<WeightedOp>(),
+  if (showsSeparateSamples(specialized.getFunction()) ||
+llvm::none_of(ir.getFunction().getOps<WeightedOp>(),
                     [](WeightedOp op) { return isFloat(op.getInput()); }))
     return true;
 

@@ -31,6 +31,11 @@ llvm::Error
 forEachSample(Session &session, ArrayRef<Tensor> inputs,
               function_ref<llvm::Error(ArrayRef<Tensor>, int64_t)> visit);
 
+/// Returns each sample of a batch as a call, or if the graph does not show that
+/// they stay apart, the whole. It compiles nothing.
+std::vector<SmallVector<Tensor>> splitBatch(const Model &model,
+                                            ArrayRef<Tensor> inputs);
+
 /// Limits the shapes among some samples, since each takes a compile for each
 /// attempt. Only the sizes that kernels must know matter to that, such as an
 /// image's height.

@@ -215,19 +215,19 @@ FailureOr<SmallVector<Tensor, 1>> qkit::evaluate(GraphOp op,
   llvm::TypeSwitch<Operation *>(op)
       .Case<AddOp, AttentionOp, AvgPoolOp, BatchMatMulOp, BatchNormOp,
             BinarizeActivationsOp, BinarizeWeightsOp, BinaryConvOp,
-            BinaryMatMulOp, BroadcastOp, CastOp, ClipOp, CompareOp, ConcatOp,
+            BinaryMatMulOp, BlockMatMulOp, BroadcastOp, CastOp, ClipOp, CompareOp, ConcatOp,
             ConvOp, CumSumOp, DequantizeOp, DivOp, FromSizesOp, HadamardOp,
             IntegerOp, IotaOp, LutOp, MathOp, MatMulOp, MaxPoolOp, MinimumOp,
             MulOp, NormalizeOp, PackBitsOp, PadOp, QuantizeOp, RecastOp,
             RecurrenceOp, ReduceOp, ReluGradOp, ReluOp, RequantizeOp, ReshapeOp,
-            ResizeOp, RowwiseDequantizeOp, SelectOp, SigmoidOp, SignOp, SliceOp,
-            SoftmaxOp, StepOp, SubOp, SuppressOp, TakeOp, TopKOp, TransposeOp>(
+            ResizeOp, RoundRowsOp, RowwiseDequantizeOp, SelectOp, SigmoidOp, SignOp, SliceOp,
+            SoftmaxOp, StepOp, SubOp, SuppressOp, TakeOp, TopKOp, TransposeOp, UnpackOp>(
           [&](auto concrete) { compute(concrete, typed, results.front()); })
       .Case([&](BinarizeActivationsGradOp concrete) {
         compute(concrete, typed, results);
       })
       .Case<GatherOp, GatherReduceOp, RowwiseQuantizeOp, ScatterOp,
-            SparseLengthsReduceOp>([&](auto concrete) {
+            SparseLengthsReduceOp, UnpackColumnsOp>([&](auto concrete) {
         fault = compute(concrete, typed, results.front());
       })
       .DefaultUnreachable("a graph op has no reference");

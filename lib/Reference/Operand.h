@@ -139,17 +139,32 @@ inline float maximum(float a, float b) {
 }
 
 /// Combines `terms` in the order of the sum of `qkit.softmax`.
-template <typename T, size_t Partials = 32, typename Combine>
+template <typename T, typename Combine>
 T combineInOrder(ArrayRef<T> terms, T identity, Combine combine) {
-  std::array<T, Partials> partial;
+  constexpr size_t kPartials = 32;
+  std::array<T, kPartials> partial;
   partial.fill(identity);
   for (auto [i, term] : llvm::enumerate(terms))
-    partial[i % Partials] = combine(partial[i % Partials], term);
-  for (size_t half = Partials / 2; half > 0; half /= 2)
+    partial[i % kPartials] = combine(partial[i % kPartials], term);
+  for (size_t half = kPartials / 2; half > 0; half /= 2)
     for (size_t i = 0; i < half; ++i)
       partial[i] = combine(partial[i], partial[i + half]);
   return partial[0];
 }
+
+/// A row of `qkit.round_rows`.
+struct RoundedRow {
+  static RoundedRow round(ArrayRef<float> row);
+  static RoundedRow read(ArrayRef<int8_t> bytes);
+
+  std::vector<int64_t> codes;
+  float step;
+};
+
+/// Returns the place that the index at `position` names, as in `qkit.gather`. If
+/// there is none, it notes a fault.
+std::optional<int64_t> readIndex(const Operand &indices, int64_t position,
+                                 int64_t size, Fault &earliest);
 
 using Operands = ArrayRef<Operand>;
 
@@ -167,6 +182,9 @@ void compute(ReduceOp op, Operands operands, Operand &result);
 void compute(SoftmaxOp op, Operands operands, Operand &result);
 void compute(NormalizeOp op, Operands operands, Operand &result);
 void compute(HadamardOp op, Operands operands, Operand &result);
+void compute(RoundRowsOp op, Operands operands, Operand &result);
+void compute(UnpackOp op, Operands operands, Operand &result);
+void compute(BlockMatMulOp op, Operands operands, Operand &result);
 void compute(AttentionOp op, Operands operands, Operand &result);
 void compute(RecurrenceOp op, Operands operands, Operand &result);
 void compute(TopKOp op, Operands operands, Operand &result);
@@ -190,6 +208,7 @@ void compute(BinarizeActivationsGradOp op, Operands operands,
 
 // These can fail.
 Fault compute(GatherOp op, Operands operands, Operand &result);
+Fault compute(UnpackColumnsOp op, Operands operands, Operand &result);
 Fault compute(ScatterOp op, Operands operands, Operand &result);
 Fault compute(RowwiseQuantizeOp op, Operands operands, Operand &result);
 Fault compute(SparseLengthsReduceOp op, Operands operands, Operand &result);

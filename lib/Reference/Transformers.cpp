@@ -49,13 +49,67 @@ void reference::compute(HadamardOp op, Operands operands, Operand &result) {
   }
 }
 
-using Head = ArrayRef<float>;
+/// A double holds the product exactly.
+static double roundProduct(float lhs, float rhs) {
+  return std::nearbyint(double{lhs} * rhs);
+}
+
+RoundedRow RoundedRow::round(ArrayRef<float> row) {
+  float top = 0x1p-60F;
+  for (float value : row)
+    top = maximum(top, std::abs(value));
+  if (!std::isfinite(top))
+    return {std::vector<int64_t>(row.size()), NAN};
+  RoundedRow rounded = {{}, top * (1 / 127.F)};
+  for (float value : row)
+    rounded.codes.push_back(
+        static_cast<int64_t>(roundProduct(value, 127 / top)));
+  return rounded;
+}
+
+RoundedRow RoundedRow::read(ArrayRef<int8_t> bytes) {
+  RoundedRow row = {{bytes.begin(), bytes.end() - sizeof(float)}, 0};
+  std::memcpy(&row.step, bytes.end() - sizeof(float), sizeof(float));
+  return row;
+}
+
+void reference::compute(RoundRowsOp, Operands operands, Operand &result) {
+  int64_t width = operands[0].getShape().back();
+  int8_t *next = result.tensor.getValues<int8_t>().data();
+  for (int64_t first = 0; first < operands[0].size(); first += width) {
+    RoundedRow row = RoundedRow::round(
+        operands[0].tensor.getValues<float>().slice(first, width));
+    for (int64_t code : row.codes)
+      *next++ = static_cast<int8_t>(code);
+    std::memcpy(next, &row.step, sizeof(float));
+    next += sizeof(float);
+  }
+}
 
 namespace {
+/// One head of one token, in floats or rounded.
+struct Head {
+  ArrayRef<float> getFloats() const {
+    return heads->tensor.getValues<float>().slice(start,
+                                                  heads->getShape().back());
+  }
+
+  RoundedRow getRounded() const {
+    if (heads->isFloat())
+      return RoundedRow::round(getFloats());
+    return RoundedRow::read(heads->tensor.getValues<int8_t>().slice(
+        start, heads->getShape().back()));
+  }
+
+  const Operand *heads;
+  int64_t start;
+};
+
 /// What one query meets.
 struct Query {
   Head own;
   std::vector<Head> keys, values;
+
   /// For each bias, an entry for each key.
   std::vector<Floats> biases;
 
@@ -65,37 +119,14 @@ struct Query {
     return score;
   }
 };
-
-struct RoundedHead {
-  explicit RoundedHead(Head head);
-
-  std::vector<int64_t> codes;
-  float step;
-};
 } // namespace
-
-/// A double holds the product exactly.
-static double roundProduct(float lhs, float rhs) {
-  return std::nearbyint(double{lhs} * rhs);
-}
-
-RoundedHead::RoundedHead(Head head) {
-  float top = 0x1p-60F;
-  for (float value : head)
-    top = maximum(top, std::abs(value));
-  step = std::isfinite(top) ? top * (1 / 127.F) : NAN;
-  for (float value : head)
-    codes.push_back(std::isfinite(top)
-                        ? static_cast<int64_t>(roundProduct(value, 127 / top))
-                        : 0);
-}
 
 static void attendInFloats(AttentionOp op, const Query &query,
                            MutableArrayRef<float> result) {
   Floats scores, powers;
   for (auto [j, key] : llvm::enumerate(query.keys)) {
     float sum = 0;
-    for (auto [x, y] : llvm::zip_equal(query.own, key))
+    for (auto [x, y] : llvm::zip_equal(query.own.getFloats(), key.getFloats()))
       sum = std::fma(x, y, sum);
     scores.push_back(query.addBiases(sum * op.getScale().convertToFloat(), j));
   }
@@ -110,15 +141,13 @@ static void attendInFloats(AttentionOp op, const Query &query,
     float share = power / sum;
     if (op.getZeroesNans() && std::isnan(share))
       share = 0;
-    for (auto [total, x] : llvm::zip_equal(result, value))
+    for (auto [total, x] : llvm::zip_equal(result, value.getFloats()))
       total = std::fma(share, x, total);
   }
 }
 
 static float getRoughPower(float d) {
   constexpr float kLog2E = 1.44269502F;
-  if (d < -20 || std::isnan(d))
-    return d < -20 ? 0 : NAN;
   auto n = static_cast<float>(roundProduct(d, kLog2E));
   float rest = std::fma(d, kLog2E, -n), series = 0.0550089292F;
   for (float coefficient : {0.242210969F, 0.693282962F, 1.F})
@@ -128,10 +157,10 @@ static float getRoughPower(float d) {
 
 static void attendInIntegers(AttentionOp op, const Query &query,
                              MutableArrayRef<float> result) {
-  RoundedHead own(query.own);
+  RoundedRow own = query.own.getRounded();
   Floats scores, powers;
   for (auto [j, head] : llvm::enumerate(query.keys)) {
-    RoundedHead key(head);
+    RoundedRow key = head.getRounded();
     int64_t sum = std::inner_product(own.codes.begin(), own.codes.end(),
                                      key.codes.begin(), int64_t{0});
     scores.push_back(
@@ -142,28 +171,27 @@ static void attendInIntegers(AttentionOp op, const Query &query,
   float largest =
       std::accumulate(scores.begin(), scores.end(),
                       std::numeric_limits<float>::lowest(), maximum);
-  for (float score : scores)
-    powers.push_back(getRoughPower(score - largest));
-
-  std::vector<RoundedHead> values(query.values.begin(), query.values.end());
+  std::vector<RoundedRow> values;
   float most = 0x1p-70F;
-  for (const RoundedHead &value : values)
-    most = maximum(most, value.step);
-  float factor = most * (1 / 32767.F) /
-                 maximum(combineInOrder<float, 16>(powers, 0, std::plus()), 1);
-  if (std::isnan(factor))
-    return llvm::fill(result, NAN);
+  double mass = 0;
+  for (auto [score, value] : llvm::zip_equal(scores, query.values)) {
+    if (std::isnan(score - largest))
+      return llvm::fill(result, NAN);
+    if (score - largest < -20)
+      continue;
+    powers.push_back(getRoughPower(score - largest));
+    mass += roundProduct(powers.back(), 0x1p20F);
+    most = maximum(most, values.emplace_back(value.getRounded()).step);
+  }
 
+  float factor =
+      most * (1 / 32767.F) / maximum(static_cast<float>(mass) * 0x1p-20F, 1);
   for (auto [channel, element] : llvm::enumerate(result)) {
-    float total = 0;
-    for (size_t first = 0; first < values.size(); first += 512) {
-      double sum = 0;
-      for (size_t j = first; j < std::min(first + 512, values.size()); ++j)
-        sum += roundProduct(powers[j], values[j].step * (32767 / most)) *
-               static_cast<double>(values[j].codes[channel]);
-      total += static_cast<float>(sum);
-    }
-    element = total * factor;
+    double sum = 0;
+    for (auto [power, value] : llvm::zip_equal(powers, values))
+      sum += roundProduct(power, value.step * (32767 / most)) *
+             static_cast<double>(value.codes[channel]);
+    element = static_cast<float>(sum) * factor;
   }
 }
 
@@ -175,12 +203,13 @@ void reference::compute(AttentionOp op, Operands operands, Operand &result) {
     auto read = [&](AttentionOp::Role role, int64_t at) -> Head {
       const Operand &heads = operands[role];
       int64_t own = head * op.countHeads(role) / op.countHeads(Queries);
-      return heads.tensor.getValues<float>().slice(
-          heads.locate({sample, at, op.getFirstHead(role) + own, 0}),
-          heads.getShape().back());
+      Shape place = {sample, at, op.getFirstHead(role) + own, 0};
+      if (!heads.isFloat())
+        std::swap(place[0], place[1]);
+      return {&heads, heads.locate(place)};
     };
 
-    int64_t length = operands[Keys].getShape()[1];
+    int64_t length = operands[Keys].getShape()[op.readsCache() ? 0 : 1];
     if (const Operand &lengths = operands.back(); op.getLengths())
       length = std::clamp<int64_t>(
           lengths.getInteger(lengths.locate({sample, head, token, 0})), 0,

@@ -70,6 +70,7 @@ static void bindCalibration(nb::module_ &module) {
       .def(nb::new_([](const Model &model, int64_t threads) {
         return unwrap(Calibrator::create(model, threads));
       }))
+      .def_static("for_samples", &Calibrator::createForSamples)
       .def("observe", observe<Calibrator>, "inputs"_a.noconvert(), WithoutGIL())
       .def("take", &Calibrator::take)
       .def("finish", [](Calibrator &self) {
@@ -106,11 +107,12 @@ struct Keywords : QuantizerOptions {
     if (scales)
       options.activationScales = scales == "static" ? ActivationScales::Static
                                                     : ActivationScales::Dynamic;
+    options.hasNibbles = weightBits == 4;
     options.metric = NativeCall::pausingFor(metric);
     options.progress = NativeCall::pausingFor(progress);
     options.passes = {
         equalize,
-        {activationBits, weightBits, promote},
+        {activationBits, std::max(weightBits, 8), promote},
         toClipMethod(clip),
         {perChannel, powerOfTwo, llvm::to_vector(include),
          llvm::to_vector(exclude)},
@@ -156,6 +158,12 @@ static void bindQuantization(nb::module_ &module) {
     NativeCall withoutGIL;
     return unwrap(quantize(model, statistics, options));
   });
+  module.def("quantizes_layerwise",
+             [](const Model &model, const Keywords &keywords) {
+               QuantizerOptions options = keywords.getOptions();
+               NativeCall withoutGIL;
+               return unwrap(quantizesLayerwise(model, options));
+             });
   module.def("quantize_without_data",
              [](const Model &model, const Keywords &keywords) {
                QuantizeOptions options = keywords.getOptions().passes;

@@ -1,11 +1,16 @@
 """Gathering statistics from a float model."""
 
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from numpy.typing import NDArray
+
 from qkit import _native
 from qkit._arguments import to_thread_count
 from qkit._blank_samples import unless_all_blank
 from qkit._data import Data, watched_batches
 from qkit._distributed import AnyExecutor, calibrate_on_workers
-from qkit._model import ModelSource, load
+from qkit._model import Model, ModelSource, load
 from qkit._native import Error
 from qkit._progress import Progress
 from qkit._statistics import Statistics
@@ -51,7 +56,19 @@ def calibrate(
         batches = unless_all_blank(watched_batches(data, model._handle, progress, "calibrating"))
         if executor is not None:
             return calibrate_on_workers(model, batches, executor)
-        calibrator = _native.Calibrator(model._handle, count)
-        for batch in batches:
-            calibrator.observe(batch)
-        return Statistics(calibrator.finish())
+        return _observe(_native.Calibrator(model._handle, count), batches)
+
+
+def keep_samples(model: Model, data: Data) -> Statistics:
+    """As `calibrate`, but it runs nothing and records no tensor."""
+    with Progress() as progress:
+        batches = unless_all_blank(watched_batches(data, model._handle, progress, "reading"))
+        return _observe(_native.Calibrator.for_samples(model._handle), batches)
+
+
+def _observe(
+    calibrator: _native.Calibrator, batches: Iterable[Sequence[NDArray[Any]]]
+) -> Statistics:
+    for batch in batches:
+        calibrator.observe(batch)
+    return Statistics(calibrator.finish())

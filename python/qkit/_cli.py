@@ -17,7 +17,7 @@ from qkit._lazy_imports import IMPORTING
 from qkit._model import PROFILES, to_export_path, to_model_path
 from qkit._paths import check_output_paths, to_path
 from qkit._ports import format_names
-from qkit._quantizer import BITS, CLIPS, SCALES, SIGNS
+from qkit._quantizer import ACTIVATION_BITS, CLIPS, SCALES, SIGNS, WEIGHT_BITS
 from qkit._report import report_format, save_report
 from qkit._state import parse_ties
 from qkit._summary import float_layers, qualities, summary, totals, unpacked
@@ -220,9 +220,9 @@ def _add_quantize(parser: argparse.ArgumentParser) -> None:
     add_data_arguments(parser, required=False)
     add = parser.add_argument
     add("-o", "--output", metavar="OUT.qkit", required=True, help="the file to write")
-    add("--activation-bits", type=int, choices=BITS, default=8, help="default: 8")
+    add("--activation-bits", type=int, choices=ACTIVATION_BITS, default=8, help="default: 8")
     add("--activation-scales", choices=SCALES, help="dynamic gives each token its own scale")
-    add("--weight-bits", type=int, choices=BITS, default=8, help="default: 8")
+    add("--weight-bits", type=int, choices=WEIGHT_BITS, default=8, help="default: 8")
     add("--embedding-bits", choices=_EMBEDDING_BITS, default="8", help="of tables; default: 8")
     add("--embedding-search", action="store_true", help=_SEARCH_HELP)
     add("--sign-of-zero", type=int, choices=SIGNS, help="let a Sign give this for 0, to be packed")

@@ -37,8 +37,9 @@ class Model:
 
     @property
     def int8_share(self) -> float:
-        """The share of the multiplies that are done in int8, from 0 to 1."""
-        return self._share("int8")
+        """The share of the multiplies that are done in int8, from 0 to 1. Those of 4-bit
+        weights are among them."""
+        return self._share("int8", "int8/int4")
 
     @property
     def binary_share(self) -> float:
@@ -56,6 +57,15 @@ class Model:
         """The output that feeds each tied input."""
         inputs, outputs = self._handle.inputs, self._handle.outputs
         return {it.name: outputs[it.fed_by].name for it in inputs if it.fed_by is not None}
+
+    def with_positions(self) -> "Model":
+        """Returns this model with one more input, which picks the tokens to give results for.
+
+        `positions` is int64 of shape `[1, P]` or `[batch, P]`, and -1 is the last token. Each
+        output of shape `[batch, tokens, channels]` then has just those `P`, with the same bytes.
+        A language model's last layers are computed for no others.
+        """
+        return Model(_native.select_positions(self._handle))
 
     def save(self, path: StrPath) -> None:
         """Writes a .qkit file. If that fails, whatever was at `path` stays as it was."""
@@ -88,14 +98,14 @@ class Model:
         binary = f"{share:.0%} binary, " if (share := self.binary_share) else ""
         return f"<qkit.Model ({inputs}) -> ({outputs}), {binary}{self.int8_share:.0%} int8>"
 
-    def _share(self, precision: str) -> float:
+    def _share(self, *precisions: str) -> float:
         steps = self._handle.steps()
         total = sum(step.multiplies for step in steps)
         chosen = sum(
             # The second of attention's two products has weights of 15 bits.
             step.multiplies / (2 if step.op == "attention" else 1)
             for step in steps
-            if step.precision == precision
+            if step.precision in precisions
         )
         return chosen / total if total else 0.0
 

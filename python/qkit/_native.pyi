@@ -96,6 +96,7 @@ class State:
     def arrays(self) -> list[NDArray[Any]]:
         """Those of the tied inputs, in order. They must not be written to."""
 
+def select_positions(model: Model) -> Model: ...
 def tie_inputs(model: Model, ties: Mapping[int, tuple[int, NDArray[Any] | None]]) -> Model:
     """Takes for the number of each input that of its output, and its first value unless zeros."""
 
@@ -115,6 +116,7 @@ class Session:
         self, inputs: Sequence[NDArray[Any]]
     ) -> dict[int, list[NDArray[Any]]]:
         """Runs a model with stages. The results may borrow from `inputs`."""
+    def new_state(self, batch: int) -> State: ...
     def run_with_state(self, inputs: Sequence[NDArray[Any]], state: State) -> list[NDArray[Any]]:
         """Like `run`, without the tied inputs and outputs."""
     def run_on_stream(
@@ -149,6 +151,9 @@ def has_separate_samples(model: Model, inputs: Sequence[NDArray[Any]]) -> bool: 
 
 class Calibrator:
     def __init__(self, model: Model, threads: int) -> None: ...
+    @staticmethod
+    def for_samples(model: Model) -> Calibrator:
+        """Runs nothing, and only keeps samples."""
     def take(self, next_sample: int) -> Statistics:
         """Returns what has been observed, if only nothing, and starts afresh. Errors count the
         samples from `next_sample` on."""
@@ -185,6 +190,9 @@ class QuantizeOptions:
     progress: Callable[[str, int, int], None] | None  # stage, done, total; likewise
 
 def quantize(model: Model, statistics: Statistics, options: QuantizeOptions) -> Model: ...
+def quantizes_layerwise(model: Model, options: QuantizeOptions) -> bool:
+    """Returns whether `quantize` needs only the samples of its statistics."""
+
 def quantize_without_data(model: Model, options: QuantizeOptions) -> Model:
     """Quantizes tables and packs binary layers, which needs no statistics. Raises if the model
     has neither."""

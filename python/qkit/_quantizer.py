@@ -1,6 +1,7 @@
 """Quantization and equalization."""
 
 from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Literal, TypeAlias, get_args
 
 from qkit import _native
@@ -13,7 +14,7 @@ from qkit._arguments import (
     to_thread_count,
     wrong,
 )
-from qkit._calibration import calibrate
+from qkit._calibration import calibrate, keep_samples
 from qkit._data import Data
 from qkit._model import Model, ModelSource, load
 from qkit._native import Error
@@ -26,7 +27,8 @@ Clip: TypeAlias = Literal[
     "auto", "minmax", "average", "stddev", "gauss", "laplace", "percentile", "entropy", "mse"
 ]
 CLIPS: tuple[str, ...] = get_args(Clip)
-BITS = (8, 16)
+ACTIVATION_BITS = (8, 16)
+WEIGHT_BITS = (4, 8, 16)
 SIGNS = (1, -1)
 SCALES = ("static", "dynamic")
 
@@ -66,7 +68,8 @@ def quantize(
             embedding tables are quantized, and the rest stays in float.
         samples: Some real inputs to fit and check the layers on, if `data` is Statistics. Those
             that were loaded from a file usually hold none.
-        activation_bits, weight_bits: 8 or 16.
+        activation_bits: 8 or 16.
+        weight_bits: 4, 8 or 16. With 4, the layers that need them keep 8.
         activation_scales: "dynamic" gives each token of a matmul's input its own scale, found at
             run time. "static" gives each tensor one. With None, each layer of a model with
             attention gets what adds less noise, and other models are static.
@@ -94,13 +97,15 @@ def quantize(
     """
     # Checked before calibrating, which takes long and may use up the data.
     options = _native.QuantizeOptions()
-    options.activation_bits = to_choice("activation_bits", activation_bits, BITS)
-    options.weight_bits = to_choice("weight_bits", weight_bits, BITS)
+    options.activation_bits = to_choice("activation_bits", activation_bits, ACTIVATION_BITS)
+    options.weight_bits = to_choice("weight_bits", weight_bits, WEIGHT_BITS)
     _set_embeddings(options, embedding_bits, embedding_search)
     options.sign_of_zero = _to_sign(sign_of_zero)
     options.per_channel = to_flag("per_channel", per_channel)
     options.power_of_two = to_flag("power_of_two", power_of_two)
     _set_scales(options, activation_scales)
+    if weight_bits == 4 and (activation_bits != 8 or power_of_two or not per_channel):
+        raise Error("weight_bits=4 needs activation_bits=8 and per_channel, and no power_of_two")
     options.clip = to_choice("clip", clip, CLIPS)
     options.equalize = to_flag("equalize", equalize)
     options.promote = to_flag("promote", promote)
@@ -122,7 +127,9 @@ def quantize(
     refuse_unused_options(options, model._handle.steps(), has_data=data is not None)
     if data is None:
         return Model(_native.quantize_without_data(model._handle, options))
-    statistics = _gather(model, data, samples, threads)
+    is_layerwise = _native.quantizes_layerwise(model._handle, options)
+    gather = keep_samples if is_layerwise else partial(calibrate, threads=threads)
+    statistics = _gather(data, samples, partial(gather, model))
     with Progress() as progress:
         options.progress = progress.show
         return Model(_native.quantize(model._handle, statistics, options))
@@ -140,12 +147,12 @@ def equalize(model: ModelSource, threshold: float = 0.01) -> Model:
 
 
 def _gather(
-    model: Model, data: Data | Statistics, samples: Data | None, threads: int | None
+    data: Data | Statistics, samples: Data | None, observe: Callable[[Data], Statistics]
 ) -> _native.Statistics:
     if not isinstance(data, Statistics):
-        return calibrate(model, data, threads=threads)._handle
+        return observe(data)._handle
     if samples is not None:
-        return data._handle.with_samples_of(calibrate(model, samples, threads=threads)._handle)
+        return data._handle.with_samples_of(observe(samples)._handle)
     if not data._handle.holds_samples:
         raise Error(
             "the statistics hold no inputs to fit and check the layers on: pass some as "

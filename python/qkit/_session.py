@@ -136,7 +136,9 @@ class Session:
         """Returns the state in which a stream starts, or `batch` streams that run together."""
         if not 0 < (count := as_integer(batch) or 0) <= _LARGEST_BATCH:
             raise wrong("batch", "a positive integer", batch)
-        return State(_native.State(load(self._arguments[0])._handle, count))
+        if self._by_settings:
+            load(self._arguments[0])  # Says which inputs it needs as constants.
+        return State(self._handle.new_state(count))
 
     def run(
         self, output_names: Sequence[str] | None, input_feed: _Feed, *, state: State | None = None

@@ -38,11 +38,14 @@ struct ProgramInfo {
   NamedSchedules schedules;
   /// The sizes of the parts of the weights, which `qkit.segments` gave.
   std::vector<int64_t> segmentBytes;
+
+  /// The names of the model's blobs whose addresses come before those.
+  std::vector<std::string> sharedBlobs;
   int64_t threadBytes = 0;
 
   template <typename Archive>
   void archive(Archive &fields) {
-    fields(signature, steps, schedules, segmentBytes, threadBytes);
+    fields(signature, steps, schedules, segmentBytes, sharedBlobs, threadBytes);
   }
 };
 
@@ -50,6 +53,9 @@ struct ProgramInfo {
 struct ProgramImage {
   /// Returns the parts of `weights`, not copied.
   SmallVector<Tensor, 0> getSegments() const;
+
+  /// Returns the segments that come before those, which are the model's own.
+  SmallVector<Tensor, 0> getShared(const Model &model) const;
 
   ProgramInfo info;
   /// The host's relocatable object, and for a GPU the kernels.

@@ -24,6 +24,10 @@ struct Tie {
   Shape shape;
   /// Its elements at the start, unless they are zeros.
   std::optional<Tensor> initial;
+
+  /// Whether its next value is itself with more rows at the end. Those can be
+  /// written in place.
+  bool appends = false;
 };
 
 /// An input or output of a model.

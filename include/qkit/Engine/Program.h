@@ -39,10 +39,12 @@ public:
     /// row, for a fault.
     int64_t firstRow;
     std::optional<Placement> placement;
-    /// The outputs of an earlier run. Those that nothing else shares may be
-    /// written again.
-    ArrayRef<Tensor> spare;
-  };
+    /// If set, it gives the memory of each output. That of a tie which `appends`
+    /// may start with the tied input.
+    function_ref<Expected<Tensor>(size_t number, ElementKind kind,
+                                  ArrayRef<int64_t> shape)>
+        allocate;
+};
   /// All calls must have pools of one size.
   Expected<SmallVector<Tensor>> run(ArrayRef<Tensor> inputs, ThreadPool &pool,
                                     const RunOptions &options);
@@ -80,6 +82,9 @@ private:
   /// For a GPU. All that follows is for a CPU.
   std::optional<cuda::Executor> executor;
   std::vector<Memory> weights;
+
+  /// Set if kernels read some of its blobs, which may be mapped from a file.
+  std::optional<Model> source;
   std::vector<const void *> weightAddresses;
   CpuProgram cpuProgram = {};
   std::mutex mutex;

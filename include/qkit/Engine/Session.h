@@ -44,6 +44,10 @@ public:
   /// target and threads.
   std::unique_ptr<Session> withModel(Model other) const;
 
+  /// Returns the session that runs calls with a `State`. It is another one if
+  /// the model has caches that can be rounded.
+  Session &getStateful() { return stateful ? *stateful : *this; }
+
   bool isOnGpu() const { return device != nullptr; }
   const Model &getModel() const { return model; }
   StringRef getTargetName() const {
@@ -87,6 +91,7 @@ private:
   std::shared_ptr<Program> findProgram(ArrayRef<Tensor> inputs);
   llvm::Error checkGpu() const;
   llvm::Error startStages();
+  std::unique_ptr<Session> withSameOptions(Model other) const;
 
   Model model;
   /// Null for the interpreter.
@@ -99,6 +104,8 @@ private:
   /// For a model with stages, which has no programs of its own.
   std::optional<Driver> driver;
   std::vector<std::unique_ptr<Session>> stages;
+
+  std::unique_ptr<Session> stateful;
 
   /// One thread compiles at a time, while the others may run what there is.
   std::atomic<uint64_t> compilingThread = 0;

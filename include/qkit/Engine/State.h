@@ -13,13 +13,15 @@ namespace qkit {
 
 /// The values of a model's tied inputs, for one stream of calls. It belongs to
 /// no session, and serves one call at a time. Copies share their elements,
-/// and no call writes to those.
+/// and no call writes to memory that is shared.
 class State {
 public:
-  /// Returns the state in which `model` starts.
+  /// Returns the state in which `model` starts. For `run`, that must be the
+  /// model of `Session::getStateful`.
   static Expected<State> create(const Model &model, int64_t batch);
   /// Takes one tensor for each tied input, in order.
-  explicit State(ArrayRef<Tensor> tensors) : tensors(tensors) {}
+  explicit State(ArrayRef<Tensor> tensors)
+ : tensors(tensors), rooms(tensors.size()) {}
 
   ArrayRef<Tensor> getTensors() const { return tensors; }
 
@@ -34,10 +36,19 @@ public:
   Expected<SmallVector<Tensor>> run(Session &session, ArrayRef<Tensor> given);
 
 private:
+    Expected<Tensor> grow(size_t number, ArrayRef<int64_t> shape);
+
   SmallVector<Tensor> tensors;
-  /// The tied outputs of the last two calls, whose memory takes turns.
+
+  /// For each of those that grows in place, the bytes that it has room for.
+  SmallVector<size_t> rooms;
+
+  /// The other tied outputs of the last two calls, whose memory takes turns.
   SmallVector<Tensor> last, spare;
 };
+
+/// Returns `model` as `qkit-round-caches` leaves it, if that changes anything.
+Expected<std::optional<Model>> roundCaches(const Model &model);
 
 /// Returns `model` with more ties, by the numbers of their inputs. The shapes
 /// in `ties` are not read.

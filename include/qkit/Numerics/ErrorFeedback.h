@@ -7,8 +7,7 @@
 #ifndef QKIT_NUMERICS_ERRORFEEDBACK_H
 #define QKIT_NUMERICS_ERRORFEEDBACK_H
 
-#include "qkit/Numerics/Quantization.h"
-#include "qkit/Runtime/ThreadPool.h"
+#include "qkit/Numerics/WeightGrid.h"
 
 namespace qkit {
 
@@ -38,11 +37,10 @@ public:
   /// Comes once, after the last patch. It stops early if it is interrupted.
   void factor(ThreadPool &pool);
 
-  /// `params` has an element for each output channel. The result has the shape
-  /// of the weights, holds `kind`, and obeys `pairing`. If this is interrupted,
-  /// the codes that it has not reached are 0.
-  Tensor round(const FloatLayer &layer, ArrayRef<QuantParams> params,
-               ElementKind kind, Pairing pairing, ThreadPool &pool) const;
+  /// Takes any layer of the same input. The result has the shape of its weights.
+  /// If this is interrupted, the codes that it has not reached are 0.
+  Tensor round(const FloatLayer &layer, const WeightGrid &grid,
+               ThreadPool &pool) const;
 
 private:
   /// Some of a group's weights, whose errors may make up for each other.
@@ -60,6 +58,8 @@ private:
     void factor(int64_t patchCount);
   };
 
+  void roundChannels(const FloatLayer &layer, const WeightGrid &grid,
+                     int64_t first, int64_t count, Tensor &all) const;
   void rescale(float largest);
   void correlateSlab();
   void subtractMean(Block &block) const;

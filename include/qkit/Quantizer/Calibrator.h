@@ -22,6 +22,9 @@ public:
   /// The same, on the threads of a session for the model that has this stage.
   static Expected<Calibrator> create(const Model &stage, const Session &whole);
 
+  /// Runs nothing, and only keeps samples, for `quantizesLayerwise`.
+  static Calibrator createForSamples(const Model &model);
+
   /// Takes a batch, as `Session::run` does. If the model has a state, the
   /// untied inputs of any later calls follow.
   llvm::Error observe(ArrayRef<Tensor> inputs);
@@ -47,6 +50,9 @@ private:
 
   /// Its model returns every tensor to observe.
   std::unique_ptr<Session> session;
+
+  /// Set instead of that if only samples are kept.
+  std::optional<Model> sampled;
   std::vector<std::string> keys;
   std::vector<std::optional<Fingerprint>> layers;
   /// The tensors whose extremes keep their inputs.

@@ -26,6 +26,9 @@ enum class ActivationScales : uint8_t {
 struct QuantizerOptions {
   QuantizeOptions passes;
   ActivationScales activationScales = ActivationScales::Chosen;
+
+  /// Gives 4 bits to the weights of the layers that can bear it.
+  bool hasNibbles = false;
   bool biasCorrection = true, errorFeedback = true;
   /// Zero means one for each available core. It changes no byte of the result.
   int64_t threads = 0;
@@ -57,6 +60,11 @@ struct QuantizerOptions {
 /// a model that 8 bits would ruin.
 Expected<Model> quantize(const Model &model, const Statistics &statistics,
                          const QuantizerOptions &options);
+
+/// Returns whether `quantize` takes `model` a layer at a time, as it does a
+/// language model. It then needs only the samples of the statistics.
+Expected<bool> quantizesLayerwise(const Model &model,
+                                  const QuantizerOptions &options);
 
 /// Packs tables and binary layers, which need no data.
 Expected<Model> quantizeWithoutData(const Model &model,

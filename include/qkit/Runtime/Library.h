@@ -30,6 +30,9 @@ struct LibraryModel {
     const int64_t *shape;
     /// Null for zeros.
     const void *initial;
+
+    /// Whether its output may start where its input does, and so grow in place.
+    int64_t appends;
   };
 
   qkit_signature signature;

@@ -6,10 +6,7 @@
 
 #include "Attention.h"
 
-#include "Codes.h"
 #include "Emitters.h"
-#include "Floats.h"
-#include "Math.h"
 
 using namespace mlir;
 using namespace qkit;
@@ -33,75 +30,56 @@ AttentionPhase::AttentionPhase(KernelContext &context, AttentionOp op)
   }
   if (Value given = op.getLengths())
     lengths = context.getView(given).broadcast(getShape(given), 4);
+
+  // The last value of a cache has nothing after it that could be read.
+  if (op.readsCache() && !context.target.isGpu() &&
+      valueWidth == getShape(op).back())
+    fewQueries = 5;
 }
 
-Value AttentionPhase::loadHead(Role role, Index sample, Index token, Index head,
-                               int64_t lanes) {
+Sizes AttentionPhase::getHeadsSizes(Role role) const {
+  return op.toHeadsSizes(role, context.getLoopShape(op.getOperand(role)));
+}
+
+View AttentionPhase::getHeads(Role role) const {
   Value tensor = op.getOperand(role);
-  int64_t width = getShape(tensor).back();
-  Value values =
-      context.getView(tensor)
-          .broadcast(getShape(tensor), 4)
-          .load(b,
-                Lanes::alongLastAxis(
-                    {sample, token, head + op.getFirstHead(role), b.index(0)},
-                    width));
-  return b.padLanes(values, llvm::divideCeilSigned(width, lanes) * lanes,
-                    b.constant(values.getType(), 0));
+  View view = context.getView(tensor).broadcast(getShape(tensor), 4);
+  if (!isFloat(tensor))
+    std::swap(view.strides[0], view.strides[1]);
+  view.pointer =
+      b.offset(view.pointer, view.strides[2] * op.getFirstHead(role));
+  return view;
 }
 
-Value AttentionPhase::narrow(Value vector, int64_t lanes, Combine combine) {
-  Value result = b.takeLanes(vector, 0, lanes);
-  for (int64_t first = lanes; first < CodeBuilder::countLanes(vector);
-       first += lanes)
-    result = combine(result, b.takeLanes(vector, first, lanes));
-  return result;
+Value AttentionPhase::loadHead(Role role, Index sample, Index token,
+                               Index head) const {
+  return loadPaddedRow(b, getHeads(role), {sample, token, head},
+                       op.getHeadsShape(role).back(), kBlock);
 }
 
-Value AttentionPhase::foldEach(Values vectors, Combine combine) {
-  assert(llvm::has_single_bit(vectors.size()) &&
-         std::ssize(vectors) <= CodeBuilder::countLanes(vectors.front()));
-  for (int64_t half = CodeBuilder::countLanes(vectors.front()) / 2; half > 0;
-       half /= 2) {
-    size_t joined = std::min<size_t>(vectors.size(), 2);
-    Shape lower, upper;
-    for (int64_t lane :
-         llvm::seq<int64_t>(CodeBuilder::countLanes(vectors.front()) * joined))
-      (lane & half ? upper : lower).push_back(lane);
-    Values next;
-    for (ValueRange rest = vectors; !rest.empty();
-         rest = rest.drop_front(joined)) {
-      Value first = b.shuffle(rest.take_front(joined), lower);
-      next.push_back(combine(first, b.shuffle(rest.take_front(joined), upper)));
+Value AttentionPhase::gatherSteps(Role role, Index sample, Index first,
+                                  Index end, Index head, int64_t count) const {
+  View heads = getHeads(role);
+  Value start = b.offset(heads.locate(b, {sample, first, head}),
+                         op.getHeadsShape(role).back());
+  auto gather = [&](bool isWhole) -> Values {
+    Values steps;
+    for (int64_t i : llvm::seq(count)) {
+      Index distance = isWhole ? b.index(i) : (end - first - 1).min(i);
+      steps.push_back(
+          b.load(b.offset(start, distance * heads.strides[1]), b.getF32Type()));
     }
-    vectors = next;
-  }
-  return vectors.front();
+    return {vector::FromElementsOp::create(
+        b, CodeBuilder::getVectorType(count, b.getF32Type()), steps)};
+  };
+  return b.choose(
+      (first + (count - 1)).isLess(end),
+      CodeBuilder::getVectorType(count, b.getF32Type()),
+      [&] { return gather(true); }, [&] { return gather(false); })[0];
 }
 
-AttentionPhase::Scales AttentionPhase::findScales(ValueRange heads) {
-  auto larger = bind<arith::MaxSIOp>();
-  Values magnitudes;
-  for (Value head : heads)
-    magnitudes.push_back(
-        narrow(emitMagnitudeBits(b, head), context.target.lanes, larger));
-  Value bits = foldEach(magnitudes, larger);
-  bits = larger(bits,
-                b.constant(bits.getType(), std::bit_cast<int32_t>(0x1p-60F)));
-  Floats tops = {b, b.reinterpret(bits, b.getF32Type())};
-  // Infinity times 0 is NaN.
-  Value steps = tops.fma(0.F, tops * (1 / 127.F)).value;
-  return {steps, b.emit<arith::DivFOp>(tops.get(127.F), tops.value)};
-}
-
-Value AttentionPhase::round(Value head, Value factor, int offset) {
-  Floats biased = Floats{b, head}.fma(
-      b.splatLike(factor, head), kRoundingBias + static_cast<float>(offset));
-  return b.reinterpret(biased.value, b.getI32Type());
-}
-
-Index AttentionPhase::countKeys(Index sample, Index head, Index query) {
-  Index all = b.index(context.getLoopShape(op.getKey())[1]);
+Index AttentionPhase::countKeys(Index sample, Index head, Index query) const {
+  Index all = b.index(getHeadsSizes(Role::Keys)[1]);
   if (!lengths)
     return all;
   return b.loadIndex(lengths->locate(b, {sample, head, query}), 0)
@@ -119,6 +97,7 @@ public:
   TaskCounter emit();
 
 private:
+  Value loadCodes(Role role, Index sample, Index token, Index head, int offset);
   void packTokens(Role role, Index sample, Index first, Index end, Index head);
   void storeKeys(ValueRange pair, Index sample, Index head, Index key);
   void storeValues(ValueRange pair, Index sample, Index head, Index key);
@@ -149,26 +128,43 @@ void Packer::storeValues(ValueRange pair, Index sample, Index head, Index key) {
           b.emit<arith::OrIOp>(low, high));
 }
 
+/// Returns those of a cache as `roundRow` would.
+Value Packer::loadCodes(Role role, Index sample, Index token, Index head,
+                        int offset) {
+  Value codes = b.convertIntegers(loadHead(role, sample, token, head), 32,
+                                  /*isSigned=*/true);
+  return b.emit<arith::AddIOp>(codes, b.constant(codes.getType(), offset));
+}
+
 /// Tokens past the `end` repeat the last.
 void Packer::packTokens(Role role, Index sample, Index first, Index end,
                         Index head) {
   bool isKey = role == Role::Keys;
-  auto load = [&](Index number) {
-    return loadHead(role, sample, (first + number).min(end - 1), head, kBlock);
-  };
-  Scales scales = findScales(llvm::map_to_vector(
-      llvm::seq(group), [&](int64_t i) { return load(b.index(i)); }));
-  b.store(locate(isKey ? KeySteps : ValueSteps, sample, head, first),
-          scales.steps);
-  Value factors = context.getThreadMemory(4 * group);
-  b.store(factors, scales.factors);
+  auto getToken = [&](Index number) { return (first + number).min(end - 1); };
+  Value steps, factors;
+  if (op.readsCache()) {
+    steps = gatherSteps(role, sample, first, end, head, group);
+  } else {
+    RowScales scales = RowScales::find(
+        context, llvm::map_to_vector(llvm::seq(group), [&](int64_t i) {
+          return loadHead(role, sample, getToken(b.index(i)), head);
+        }));
+    steps = scales.steps;
+    factors = context.getThreadMemory(4 * group);
+    b.store(factors, scales.factors);
+  }
+  b.store(locate(isKey ? KeySteps : ValueSteps, sample, head, first), steps);
 
+  auto getCodes = [&](Index number) {
+    int offset = isKey ? keyOffset : 0;
+    if (!factors)
+      return loadCodes(role, sample, getToken(number), head, offset);
+    Value factor = b.load(b.offset(factors, number * 4), b.getF32Type());
+    return roundRow(b, loadHead(role, sample, getToken(number), head), factor,
+                    offset);
+  };
   b.loop(0, (end - first).min(group), 2, [&](Index number) {
-    Values pair;
-    for (Index own : {number, number + 1}) {
-      Value factor = b.load(b.offset(factors, own * 4), b.getF32Type());
-      pair.push_back(round(load(own), factor, isKey ? keyOffset : 0));
-    }
+    Values pair = {getCodes(number), getCodes(number + 1)};
     isKey ? storeKeys(pair, sample, head, first + number)
           : storeValues(pair, sample, head, first + number);
   });
@@ -178,9 +174,9 @@ TaskCounter Packer::emit() {
   TaskCounter countTasks =
       context.splitWork(layout.shapes[ValueCodes], /*cost=*/8);
   for (Role role : {Role::Keys, Role::Values}) {
-    Value tensor = op.getOperand(role);
-    Sizes shape = context.getLoopShape(tensor);
-    bool skipsPadding = lengths && countsTokens(op.getLengths(), tensor);
+    Sizes shape = getHeadsSizes(role);
+    bool skipsPadding = lengths && !op.readsCache() &&
+                        countsTokens(op.getLengths(), op.getOperand(role));
     context.forEachInShare(
         countTasks,
         b.indices({shape[0], shape[1].ceilDiv(group), op.countHeads(role)}),
@@ -192,7 +188,13 @@ TaskCounter Packer::emit() {
                    [&] { packTokens(role, point[0], first, end, point[2]); });
         });
   }
-  return countTasks;
+  if (fewQueries == 0)
+    return countTasks;
+  return [countTasks, few = fewQueries,
+          queries = context.getLoopShape(op)[1]](const Frame &frame) {
+    CodeBuilder &entry = *frame.batch.builder;
+    return entry.select(entry.index(queries).isLess(few), 0, countTasks(frame));
+  };
 }
 
 TaskCounter codegen::emitAttention(KernelContext &context, AttentionOp op) {

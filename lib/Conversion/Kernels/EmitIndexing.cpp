@@ -6,6 +6,7 @@
 
 #include "Elements.h"
 #include "Emitters.h"
+#include "PackedProduct.h"
 
 using namespace mlir;
 using namespace qkit;
@@ -93,6 +94,29 @@ struct IndexReader {
   Index size, firstPosition;
 };
 } // namespace
+
+TaskCounter codegen::emitColumns(KernelContext &context, UnpackColumnsOp op) {
+  CodeBuilder &b = context.b;
+  PackedOperands weights(context, op);
+  IndexReader indices(context, op.getIndices(), b.index(op.getShape()[1]));
+  Epilogue epilogue(context);
+  Sizes grid = context.getLoopShape(op);
+  TaskCounter countTasks = context.splitWork(grid, /*cost=*/8);
+  grid.back() = 1;
+  context.forEachInShare(countTasks, b.indices(grid), [&](Indices at) {
+    Index column = b.index(indices.read(
+        ArrayRef(at).drop_back(), b.getI64Type(),
+        [](Index place) -> Values { return {place.widen().value}; })[0]);
+    b.forEachVector(op.getShape()[0], PackedLayout::kGroup,
+                    [&](Index first, int64_t count) {
+                      at.back() = first;
+                      Value all = weights.loadColumn(column, first);
+                      epilogue.emit(Lanes::alongLastAxis(at, count),
+                                    b.takeLanes(all, 0, count));
+                    });
+  });
+  return countTasks;
+}
 
 TaskCounter codegen::emitGather(KernelContext &context, GatherOp op) {
   CodeBuilder &b = context.b;

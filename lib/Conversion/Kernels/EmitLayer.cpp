@@ -55,7 +55,7 @@ static TilePlan planTiles(KernelContext &context, LayerOp op) {
   }
   return {context, layer, schedule,
           PanelLayout(layer, context.target, schedule),
-          WindowWalk(context, op, layer)};
+          WindowWalk(context, op, layer.getRuns())};
 }
 
 LayerEmitter::LayerEmitter(KernelContext &context, LayerOp op)

@@ -7,6 +7,8 @@
 #include "Elements.h"
 #include "Emitters.h"
 
+#include "qkit/Dialect/IR/ModelFunction.h"
+
 #include "mlir/Dialect/Utils/IndexingUtils.h"
 
 using namespace mlir;
@@ -93,8 +95,15 @@ TaskCounter codegen::emitConcat(KernelContext &context, ConcatOp op) {
         context.kernel.getInputFor(argument).getDefiningOp<KernelOp>();
     return writer && writesIntoConcat(writer);
   };
-  TaskCounter countTasks =
-      context.splitWork(context.getLoopShape(op), /*cost=*/1);
+  // A state that grows at its end is usually in its place already.
+  Value first = op.getInputs().front();
+  auto state = dyn_cast<BlockArgument>(context.kernel.getInputFor(first));
+  bool mayGrowInPlace = state && op.getAxis() == 0 && !context.target.isGpu() &&
+                        getFeeder(state) == context.kernel.getResult();
+  Sizes work = context.getLoopShape(op);
+  if (mayGrowInPlace)
+    work.front() = (work.front() - context.getLoopShape(first).front()).max(1);
+  TaskCounter countTasks = context.splitWork(work, /*cost=*/1);
   // Only the halo is left to fill, for which a GPU still wants its threads.
   if (llvm::all_of(op.getInputs(), isInPlace) && !context.target.isGpu())
     return KernelContext::countOneTask;
@@ -109,8 +118,17 @@ TaskCounter codegen::emitConcat(KernelContext &context, ConcatOp op) {
     View &result = epilogue.getViews().front();
     result.pointer =
         context.b.offset(result.pointer, begin * result.strides[op.getAxis()]);
-    emitElements(context, countTasks, context.getLoopShape(input), epilogue,
-                 context.getView(input));
+    View source = context.getView(input);
+    auto copy = [&] {
+      emitElements(context, countTasks, context.getLoopShape(input), epilogue,
+                   source);
+    };
+    if (mayGrowInPlace && begin == 0)
+      context.b.branch(LLVM::ICmpOp::create(context.b, LLVM::ICmpPredicate::ne,
+                                            source.pointer, result.pointer),
+                       copy);
+    else
+      copy();
   }
   return countTasks;
 }

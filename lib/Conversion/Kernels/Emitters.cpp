@@ -16,6 +16,8 @@ TaskCounter codegen::emitGenericKernel(KernelContext &context) {
   Operation *anchor = context.kernel.getAnchor();
   if (!anchor)
     return emitMap(context);
+  if (isa<ContractionOp>(anchor) && findPackedWeights(anchor))
+    return emitPackedLayer(context, anchor);
   return llvm::TypeSwitch<Operation *, TaskCounter>(anchor)
       .Case([&](LayerOp op) { return emitLayer(context, op); })
       .Case([&](WindowOp op) { return emitPool(context, op); })
@@ -31,6 +33,8 @@ TaskCounter codegen::emitGenericKernel(KernelContext &context) {
       .Case([&](SuppressOp op) { return emitSuppression(context, op); })
       .Case([&](RecurrenceOp op) { return emitRecurrence(context, op); })
       .Case([&](AttentionOp op) { return emitAttention(context, op); })
+      .Case([&](RoundRowsOp op) { return emitRoundRows(context, op); })
+      .Case([&](UnpackColumnsOp op) { return emitColumns(context, op); })
       .Case([&](HadamardOp op) { return emitHadamard(context, op); })
       .Case<NormalizeOp, ReduceOp, SoftmaxOp>(
           [&](AxisOp op) { return emitRows(context, op); })

@@ -31,6 +31,12 @@ TaskCounter emitTopK(KernelContext &context, TopKOp op);
 TaskCounter emitSuppression(KernelContext &context, SuppressOp op);
 TaskCounter emitRecurrence(KernelContext &context, RecurrenceOp op);
 TaskCounter emitAttention(KernelContext &context, AttentionOp op);
+TaskCounter emitRoundRows(KernelContext &context, RoundRowsOp op);
+TaskCounter emitColumns(KernelContext &context, UnpackColumnsOp op);
+
+/// Emits a layer whose weights are packed, or a `qkit.block_matmul`.
+TaskCounter emitPackedLayer(KernelContext &context, Operation *op);
+
 TaskCounter emitHadamard(KernelContext &context, HadamardOp op);
 
 /// Emits a softmax, a `qkit.normalize` or a `qkit.reduce`.

@@ -43,18 +43,17 @@ static Value convertLongSums(CodeBuilder &b, Value sums) {
       ElementKind::F32);
 }
 
-void LayerResults::bindRequantization(KernelContext &context, WeightedOp op,
-                                      const Layer &layer) {
+void LayerResults::bindRequantization(KernelContext &context, WeightedOp op, SumBound boundSum) {
   Value result = op->getResult(0);
   float inputScale = getQuantParams(op.getInput()).scale;
-  Tensor factors(ElementKind::F32, layer.getChannels());
+  Tensor factors(ElementKind::F32, getShape(result).back());
   double bound = 0, largestSum = 0;
   for (auto [index, factor] : llvm::enumerate(factors.getValues<float>())) {
     auto channel = static_cast<int64_t>(index);
     factor = getRatio(
         inputScale * getQuantParams(op.getWeights(), channel).scale, result);
     // The 1 keeps an infinite factor from giving a bound of NaN.
-    double sum = layer.boundSum(channel) + 1;
+    double sum = boundSum(channel) + 1;
     largestSum = std::max(largestSum, sum);
     bound = std::max(bound, sum * factor);
   }
@@ -125,8 +124,7 @@ Value CountConverter::operator()(const Lanes &lanes, Value counts) const {
       CodeBuilder::getVectorType(lanes.count, b.getF32Type()), sums);
 }
 
-LayerResults::LayerResults(KernelContext &context, LayerOp op,
-                           const Layer &layer)
+LayerResults::LayerResults(KernelContext &context, LayerOp op, SumBound boundSum)
     : b(context.b), epilogue(context) {
   if (auto binary = dyn_cast<BinaryOp>(*op))
     finish = [convert = CountConverter(context, binary)](
@@ -137,8 +135,8 @@ LayerResults::LayerResults(KernelContext &context, LayerOp op,
     finish = [&b = b](const Lanes &, Value sums, const Operands &) {
       return b.convertIntegers(sums, 32, /*isSigned=*/true);
     };
-  else if (!layer.isFloat())
-    bindRequantization(context, cast<WeightedOp>(*op), layer);
+  else if (!isFloat(op.getInput()))
+    bindRequantization(context, cast<WeightedOp>(*op), boundSum);
   else
     finish = [](const Lanes &, Value sums, const Operands &) { return sums; };
 }

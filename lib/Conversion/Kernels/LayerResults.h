@@ -18,7 +18,14 @@ namespace qkit::codegen {
 /// loops.
 class LayerResults {
 public:
-  LayerResults(KernelContext &context, LayerOp op, const Layer &layer);
+  /// Gives a magnitude that the sum of a channel cannot pass.
+  using SumBound = function_ref<double(int64_t channel)>;
+
+  LayerResults(KernelContext &context, LayerOp op, SumBound boundSum);
+  LayerResults(KernelContext &context, LayerOp op, const Layer &layer)
+      : LayerResults(context, op, [&](int64_t channel) {
+          return layer.boundSum(channel);
+        }) {}
 
   /// What some lanes need from memory besides their sums. A kernel may load
   /// these early, to hide the wait. Either is null if the op has none.
@@ -47,8 +54,7 @@ public:
                 function_ref<void(Index, int64_t)> body) const;
 
 private:
-  void bindRequantization(KernelContext &context, WeightedOp op,
-                          const Layer &layer);
+  void bindRequantization(KernelContext &context, WeightedOp op, SumBound boundSum);
 
   CodeBuilder &b;
   Epilogue epilogue;

@@ -13,11 +13,29 @@ using namespace mlir;
 using namespace qkit;
 using namespace qkit::codegen;
 
+/// Packed weights are as kernels read them, and may have gigabytes.
+static bool isShared(ConstantOp constant) {
+  return isa<DenseResourceElementsAttr>(constant.getValue()) &&
+         llvm::any_of(constant->getUses(), [](OpOperand &use) {
+           auto kernel = dyn_cast<KernelOp>(use.getOwner());
+           return kernel &&
+                  llvm::any_of(kernel.getBody()
+                                   ->getArgument(use.getOperandNumber())
+                                   .getUsers(),
+                               llvm::IsaPred<PackedOp>);
+         });
+}
+
 ModelEmitter::ModelEmitter(FuncOp model, KernelSizes &sizes)
     : model(model), sizes(sizes), b(UnknownLoc::get(model.getContext()), model),
       kernels(model.getOps<KernelOp>()) {
   for (ConstantOp constant : model.getOps<ConstantOp>())
-    constantSegments[constant] = blob.addConstant(constant.getTensor());
+    if (isShared(constant))
+      constantSegments[constant] = blob.addShared(constant.getValue());
+  for (ConstantOp constant : model.getOps<ConstantOp>())
+    if (!constantSegments.contains(constant))
+      constantSegments[constant] = blob.addConstant(constant.getTensor());
+
   entry = b.beginFunction(
       kEntrySymbol, SmallVector<Type>(5, b.getPointerType()), b.getI32Type());
   entry->setAttr(kWorkspaceAttr, model->getAttr(kWorkspaceAttr));
@@ -170,7 +188,7 @@ LogicalResult ModelEmitter::replaceModel() {
       boundaries[kernels[step]] =
           locateBags(step, describeList(kernels[step], op));
   for (int64_t step = 0; step < std::ssize(kernels); ++step)
-    if (isa_and_present<BagOp, GatherOp, RowwiseQuantizeOp, ScatterOp>(
+    if (isa_and_present<BagOp, GatherOp, RowwiseQuantizeOp, ScatterOp, UnpackColumnsOp>(
             kernels[step].getAnchor()))
       faults[kernels[step]] = prepareFaults(step);
 

@@ -18,14 +18,20 @@ int64_t Segment::reserve(int64_t size, int64_t alignment) {
   return static_cast<int64_t>(offset);
 }
 
+int64_t WeightsBlob::addShared(Attribute resource) {
+  assert(count == std::ssize(shared) && "shared resources come first");
+  shared.push_back(resource);
+  return count++;
+}
+
 int64_t WeightsBlob::addConstant(const Tensor &tensor) {
   assert(segments.empty() && "constants come first");
   constants.push_back(tensor);
-  return std::ssize(constants) - 1;
+  return count++;
 }
 
 Segment &WeightsBlob::addSegment() {
-  return segments.emplace_back(std::ssize(constants) + std::ssize(segments));
+  return segments.emplace_back(count++);
 }
 
 LogicalResult WeightsBlob::attachTo(Operation *module) {
@@ -54,5 +60,7 @@ LogicalResult WeightsBlob::attachTo(Operation *module) {
       createResource(RankedTensorType::get(total, builder.getI8Type()),
                      "weights", Tensor(ElementKind::U8, total, memory)));
   module->setAttr(kSegmentsAttr, builder.getDenseI64ArrayAttr(sizes));
+  if (!shared.empty())
+    module->setAttr(kSharedAttr, builder.getArrayAttr(shared));
   return success();
 }

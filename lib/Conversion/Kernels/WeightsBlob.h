@@ -35,16 +35,22 @@ private:
 /// order in which they are needed.
 class WeightsBlob {
 public:
+  /// Returns the number of a resource that is no part of the blob, but has a
+  /// place in the table of addresses. All of these come first.
+  int64_t addShared(mlir::Attribute resource);
+
   /// Returns the number of a tensor's segment. It is not copied until the end,
-  /// since a table may have gigabytes. All of these come first.
+  /// since a table may have gigabytes. All of these come next.
   int64_t addConstant(const Tensor &tensor);
   Segment &addSegment();
 
   /// Gives `module` its `qkit.weights`, in the memory that the model will run
-  /// from, and its `qkit.segments`.
+  /// from, its `qkit.segments` and its `qkit.shared`.
   LogicalResult attachTo(Operation *module);
 
 private:
+  int64_t count = 0;
+  SmallVector<mlir::Attribute> shared;
   SmallVector<Tensor, 0> constants;
   std::deque<Segment> segments;
 };

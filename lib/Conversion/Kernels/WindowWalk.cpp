@@ -10,7 +10,7 @@ using namespace mlir;
 using namespace qkit;
 using namespace qkit::codegen;
 
-WindowWalk::WindowWalk(KernelContext &context, LayerOp op, const Layer &layer)
+WindowWalk::WindowWalk(KernelContext &context, LayerOp op, int64_t runs)
     : corners(context.getView(op.getInput())) {
   auto windowed = dyn_cast<WindowOp>(*op);
   if (!windowed)
@@ -18,7 +18,7 @@ WindowWalk::WindowWalk(KernelContext &context, LayerOp op, const Layer &layer)
   auto [down, across] = windowed.getWindow();
   Size &rowBytes = corners.strides[1], &pixelBytes = corners.strides[2];
   rows = down.size;
-  rowRuns = layer.getRuns() / rows;
+  rowRuns = runs / rows;
   // The one row of a signal may have any length.
   rowStride = rows > 1 ? down.dilation * rowBytes.getStatic() : 0;
   runStride = across.dilation * pixelBytes.getStatic();

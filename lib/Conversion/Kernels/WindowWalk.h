@@ -14,7 +14,7 @@ namespace qkit::codegen {
 /// The runs of a layer's windows, as constant offsets into an input whose
 /// padding is stored. A matmul has one run.
 struct WindowWalk {
-  WindowWalk(KernelContext &context, LayerOp op, const Layer &layer);
+  WindowWalk(KernelContext &context, LayerOp op, int64_t runs);
 
   /// Returns the input's offset at each `bytes` of each run of that `length`.
   Shape getOffsets(int64_t length, int64_t bytes) const;

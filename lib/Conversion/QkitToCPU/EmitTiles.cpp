@@ -120,7 +120,7 @@ TilesEmitter::TilesEmitter(CpuKernel &context, LayerOp op)
     : context(context), b(context.b),
       layer(describeLayer(op, context.sizes, context.chunk)),
       schedule(context.kernel.getScheduleAttr().getValue()),
-      panels(layer, context.target, schedule), walk(context, op, layer),
+      panels(layer, context.target, schedule), walk(context, op, layer.getRuns()),
       strips(context, op, walk.corners, schedule.pixels),
       results(context, op, layer),
       steps(layer.getRuns() * panels.runSteps / panels.tileSteps),

@@ -110,7 +110,7 @@ WinogradEmitter::WinogradEmitter(CpuKernel &context, LayerOp op)
       schedule(context.kernel.getScheduleAttr().getValue()),
       form(Winograd::get(getStepTraits(schedule.algorithm).patchSide)),
       points(form.transform(layer)), panels(points, context.target, schedule),
-      walk(context, op, layer), results(context, op, layer),
+      walk(context, op, layer.getRuns()), results(context, op, layer),
       shape(context.getLoopShape(op->getResult(0))),
       grid{shape[0], shape[1].ceilDiv(form.side), shape[2].ceilDiv(form.side)} {
   int64_t tiles = llvm::divideCeilSigned(

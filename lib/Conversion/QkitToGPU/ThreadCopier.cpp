@@ -41,7 +41,7 @@ void codegen::copyChunk(CodeBuilder &b, Value to, Value from,
 ThreadCopier::ThreadCopier(const StageLoader::Product &product)
     : b(product.context.b), layout(product.layout), tasks(product.tasks),
       share(layout, product.context.function.thread.narrow()),
-      walk(product.context, product.op, product.layer),
+      walk(product.context, product.op, product.layer.getRuns()),
       alignment(locateFirstWindow(product.context, product.op)
                     .getAlignment(kChunkBytes)) {
   GpuKernel &context = product.context;

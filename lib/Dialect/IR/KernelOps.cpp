@@ -14,7 +14,7 @@ using namespace qkit;
 SmallVector<Operation *> KernelOp::getChain() {
   SmallVector<Operation *> chain;
   for (Operation &op : getBody()->without_terminator())
-    if (!isa<ConstantOp>(op))
+    if (!isa<ConstantOp, UnpackOp>(op))
       chain.push_back(&op);
   return chain;
 }
@@ -105,6 +105,8 @@ LogicalResult KernelOp::verifyRegions() {
   // kernel (C3)
   if (getSchedule() && !isa_and_present<LayerOp>(getAnchor()))
     return emitOpError("has a schedule, but no convolution or matmul");
+  if (getSchedule() && findPackedWeights(getAnchor()))
+    return emitOpError("has a schedule, but packed weights");
   // kernel (C6)
   if (std::optional<uint64_t> number = getUsedRows();
       number && (*number >= getInputs().size() || getType().getRank() < 3 ||

@@ -212,6 +212,8 @@ static LogicalResult verifyAnnotation(Operation *op, Type type,
                   "a #qkit.schedule on a convolution or matmul");
   if (name == kWeightsAttr)
     return expect(isa<DenseResourceElementsAttr>(value), "a dense resource");
+  if (name == kSharedAttr)
+    return expect(isa<ArrayAttr>(value), "an array of dense resources");
   if (name == kSegmentsAttr)
     return expect(isa<DenseI64ArrayAttr>(value), "an array<i64> of sizes");
   if (name == kPreferredAttr)

@@ -32,6 +32,39 @@ bool HadamardOp::mixesAxis(OpOperand &, int64_t axis) {
   return axis + 1 == getType().getRank();
 }
 
+FailureOr<Sizes> RoundRowsOp::inferSizes(SizeAnalysis &analysis) {
+  // round_rows (C1)
+  ArrayRef<int64_t> shape = getShape(getInput());
+  if (shape.empty() || shape.back() < 1 || shape.back() > kWidestRow)
+    return emitOpError("expects rows of 1 to 256 elements, but got ")
+           << formatShape(shape);
+  Sizes sizes = analysis.getSizes(getInput());
+  sizes.back() = shape.back() + kStepBytes;
+  return sizes;
+}
+
+bool RoundRowsOp::mixesAxis(OpOperand &, int64_t axis) {
+  return axis + 1 == getType().getRank();
+}
+
+Shape AttentionOp::getHeadsShape(Role role) {
+  Shape shape(getShape(getOperand(role)));
+  if (!isFloat(getOperand(role))) {
+    std::swap(shape[0], shape[1]);
+    shape[3] = std::max(shape[3], RoundRowsOp::kStepBytes) -
+               RoundRowsOp::kStepBytes;
+  }
+  return shape;
+}
+
+Sizes AttentionOp::toHeadsSizes(Role role, Sizes stored) {
+  if (!isFloat(getOperand(role))) {
+    std::swap(stored[0], stored[1]);
+    stored[3] = stored[3] - RoundRowsOp::kStepBytes;
+  }
+  return stored;
+}
+
 int64_t AttentionOp::getFirstHead(Role role) {
   return getHeads() ? (*getHeads())[size_t{2} * role] : 0;
 }
@@ -43,7 +76,7 @@ int64_t AttentionOp::countHeads(Role role) {
 
 static LogicalResult verifyHeads(AttentionOp op, AttentionOp::Role role) {
   // attention (C1)
-  ArrayRef<int64_t> shape = getShape(op.getOperand(role));
+  Shape shape = op.getHeadsShape(role);
   int64_t count = op.countHeads(role),
           heads = op.countHeads(AttentionOp::Queries);
   if (shape[2] < 1 || count < 1 || shape[3] < 1 ||
@@ -76,16 +109,18 @@ FailureOr<Sizes> AttentionOp::inferSizes(SizeAnalysis &analysis) {
     if (failed(verifyHeads(*this, role)))
       return failure();
   // attention (C2)
-  Sizes query = analysis.getSizes(getQuery()),
-        key = analysis.getSizes(getKey()),
-        value = analysis.getSizes(getValue()), batch = {query[0]};
+  auto getSizes = [&](Role role) {
+    return toHeadsSizes(role, analysis.getSizes(getOperand(role)));
+  };
+  Sizes query = getSizes(Queries), key = getSizes(Keys),
+        value = getSizes(Values), batch = {query[0]};
   if (query[3] != key[3] || !analysis.unify(key[1], value[1]) ||
       !analysis.broadcast(batch, key[0]) ||
       !analysis.broadcast(batch, value[0]))
     return emitOpError("expects shapes [B, M, H, D], [B, N, H', D] and "
                        "[B, N, H\", E], but got ")
            << formatSizes(query) << ", "
-           << formatSizes(analysis.getSizes(getKey())) << " and "
+           << formatSizes(getSizes(Keys)) << " and "
            << formatSizes(value);
 
   Sizes scores = {batch[0], countHeads(Queries), query[1], key[1]};
@@ -103,18 +138,25 @@ bool AttentionOp::mixesAxis(OpOperand &operand, int64_t axis) {
   int64_t rank = std::ssize(getShape(operand.get()));
   if (operand.getOperandNumber() > Values)
     return rank - axis != 4 && rank - axis != 2;
-  return axis > (operand.getOperandNumber() == Queries ? 1 : 0);
+  if (operand.getOperandNumber() == Queries)
+    return axis > 1;
+  return readsCache() || axis > 0;
 }
 
 int64_t AttentionOp::getDepth() {
-  int64_t keys = getShape(getKey())[1], width = getShape(getValue())[3];
-  return keys == kDynamic ? kDynamic
-                          : keys * (getShape(getKey())[3] + width) / width;
+  Shape keys = getHeadsShape(Keys);
+  int64_t width = getHeadsShape(Values)[3];
+  return keys[1] == kDynamic ? kDynamic : keys[1] * (keys[3] + width) / width;
 }
 
 LogicalResult AttentionOp::verify() {
   // attention (C5)
-  if (!getRounds() && (getLengths() || getHeads()))
-    return emitOpError("expects 'rounds', since it has lengths or heads");
+  if (!getRounds() && (getLengths() || getHeads() || readsCache()))
+    return emitOpError(
+        "expects 'rounds', since it has lengths, heads or a cache");
+
+  // attention (C6)
+  if (isFloat(getKey()) != isFloat(getValue()))
+    return emitOpError("expects both keys and values to be rounded, or neither");
   return success();
 }

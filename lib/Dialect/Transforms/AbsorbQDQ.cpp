@@ -4,7 +4,7 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Rewriting.h"
+#include "qkit/Dialect/Transforms/Rewriting.h"
 
 #include "qkit/Dialect/IR/Origin.h"
 #include "qkit/Dialect/Transforms/Passes.h"

@@ -5,7 +5,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "KnownElements.h"
-#include "Rewriting.h"
+#include "qkit/Dialect/Transforms/Rewriting.h"
 
 #include "qkit/Dialect/Transforms/Passes.h"
 

@@ -4,7 +4,7 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Rewriting.h"
+#include "qkit/Dialect/Transforms/Rewriting.h"
 
 #include "qkit/Dialect/Transforms/Folding.h"
 #include "qkit/Dialect/Transforms/Passes.h"
@@ -74,7 +74,8 @@ struct FoldConstants : qkit::impl::FoldConstantsPassBase<FoldConstants> {
     IRRewriter rewriter(&getContext(), &analysis);
     for (GraphOp op :
          llvm::make_early_inc_range(getOperation().getOps<GraphOp>())) {
-      if (keepQuantized && isa<DequantizeOp, RowwiseDequantizeOp>(op))
+      if (isa<UnpackOp>(op) ||
+ (keepQuantized && isa<DequantizeOp, RowwiseDequantizeOp>(op)))
         continue;
       rewriter.setInsertionPoint(op);
       if (failed(foldOp(moveCodes(op, rewriter), rewriter, sizes)))

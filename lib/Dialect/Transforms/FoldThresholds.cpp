@@ -5,7 +5,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "MonotonicChain.h"
-#include "Rewriting.h"
+#include "qkit/Dialect/Transforms/Rewriting.h"
 
 #include "qkit/Dialect/Transforms/Passes.h"
 

@@ -7,7 +7,7 @@
 #include "ImportPatterns.h"
 #include "Lookup.h"
 #include "Reshapes.h"
-#include "Rewriting.h"
+#include "qkit/Dialect/Transforms/Rewriting.h"
 
 #include "qkit/Dialect/IR/Origin.h"
 

@@ -176,10 +176,16 @@ static void createKernel(ArrayRef<Operation *> chain) {
   for (auto [inner, outer] : llvm::zip_equal(results, kernel->getResults()))
     inner.replaceAllUsesWith(outer);
 
-  Block *body = builder.createBlock(&kernel.getBodyRegion());
+  SmallVector<Operation *> ops(chain);
+  if (auto layer = dyn_cast<LayerOp>(chain.front());
+      layer && findPackedWeights(layer)) {
+    ops.insert(ops.begin(), builder.clone(*findPackedWeights(layer)));
+    layer.getWeightsMutable().set(ops.front()->getResult(0));
+  }
 
+  Block *body = builder.createBlock(&kernel.getBodyRegion());
   IRMapping arguments;
-  for (Operation *op : chain) {
+  for (Operation *op : ops) {
     for (OpOperand &operand : op->getOpOperands()) {
       Value outer = operand.get();
       if (isPacked(operand)) {
@@ -222,7 +228,7 @@ struct Fuse : qkit::impl::FusePassBase<Fuse> {
       if (isBetterRepeated(op))
         repeated.insert(op);
     for (GraphOp op : ops) {
-      if (isa<ReshapeOp>(op) || op->getParentOp() != function ||
+      if (isa<ReshapeOp, UnpackOp>(op) || op->getParentOp() != function ||
           repeated.contains(op))
         continue;
       SmallVector<Operation *> chain = collectChain(op, repeated);
@@ -232,6 +238,9 @@ struct Fuse : qkit::impl::FusePassBase<Fuse> {
     for (Operation *op : repeated)
       if (op->use_empty())
         op->erase();
+    for (UnpackOp op : llvm::make_early_inc_range(function.getOps<UnpackOp>()))
+      if (op->use_empty())
+        op.erase();
     eraseUnusedConstants(function);
   }
 };

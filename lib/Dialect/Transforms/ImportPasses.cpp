@@ -5,7 +5,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "ImportPatterns.h"
-#include "Rewriting.h"
+#include "qkit/Dialect/Transforms/Rewriting.h"
 
 #include "qkit/Dialect/Transforms/Passes.h"
 

@@ -14,12 +14,12 @@ using namespace mlir;
 using namespace qkit;
 
 bool qkit::canFollow(Operation *anchor, Operation *op) {
-  if (isa<ConcatOp, RecurrenceOp, ScatterOp, SuppressOp, TopKOp>(anchor) ||
+  if (isa<ConcatOp, RecurrenceOp, RoundRowsOp, ScatterOp, SuppressOp, TopKOp>(anchor) ||
       sumsByChannel(anchor))
     return false;
   // The vectors of these anchors may start in the middle of a byte of bits.
   if (isa<PackBitsOp>(op))
-    return !isa<WeightedOp, AxisOp, AttentionOp, BatchMatMulOp, HadamardOp>(
+    return !isa<WeightedOp, AxisOp, AttentionOp, BatchMatMulOp, HadamardOp, PackedOp>(
         anchor);
   // A lookup is fast only in vectors that are wider than a tile's.
   if (isa<LutOp>(op))
@@ -80,7 +80,7 @@ bool qkit::writesIntoConcat(KernelOp kernel) {
 
 bool qkit::copiesPixelsInWords(KernelOp kernel) {
   auto conv = dyn_cast_if_present<ConvOp>(kernel.getAnchor());
-  return conv && conv.getGroups() == 1 &&
+  return conv && conv.getGroups() == 1 && kernel.getSchedule() &&
          getStepTraits(kernel.getScheduleAttr().getAlgorithm()).usesTensorCores;
 }
 
@@ -101,7 +101,7 @@ static bool slidesOverRows(KernelOp kernel) {
     return false;
   if (isa_and_present<MaxPoolOp, AvgPoolOp>(kernel.getAnchor()))
     return true;
-  if (!isa_and_present<ConvOp>(kernel.getAnchor()))
+  if (!isa_and_present<ConvOp>(kernel.getAnchor()) || !kernel.getSchedule())
     return false;
   Algorithm algorithm = kernel.getScheduleAttr().getAlgorithm();
   return algorithm != Algorithm::Tiles && !getStepTraits(algorithm).patchSide;
@@ -160,7 +160,7 @@ AttentionLayout::AttentionLayout(AttentionOp op, KernelSizes &sizes)
                 ? 2
                 : 4) {
   auto describe = [&](AttentionOp::Role role, Part steps, Part codes) {
-    Sizes own = sizes.getSizes(op.getOperand(role));
+    Sizes own = op.toHeadsSizes(role, sizes.getSizes(op.getOperand(role)));
     shapes[steps] = {own[0], op.countHeads(role), own[1].alignTo(kBlock), 1};
     shapes[codes] = shapes[steps];
     shapes[codes].back() = role == AttentionOp::Keys

@@ -6,7 +6,7 @@
 
 #include "KeyLengths.h"
 
-#include "Rewriting.h"
+#include "qkit/Dialect/Transforms/Rewriting.h"
 #include "Tokens.h"
 
 #include "qkit/Dialect/IR/ModelFunction.h"

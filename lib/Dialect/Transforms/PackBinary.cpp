@@ -6,7 +6,7 @@
 
 #include "KnownElements.h"
 #include "MonotonicChain.h"
-#include "Rewriting.h"
+#include "qkit/Dialect/Transforms/Rewriting.h"
 #include "qkit/Dialect/Transforms/OpFilter.h"
 
 #include "qkit/Dialect/Transforms/FloatLayers.h"

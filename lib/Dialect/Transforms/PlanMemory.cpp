@@ -105,9 +105,10 @@ static bool mustBeDense(Value source) {
 /// Sees that a layer's input is in a buffer that it may read beyond.
 void MemoryPlanner::provideMargins(KernelOp kernel, LayerOp op) {
   Shape needed = getNeededHalo(op);
-  // Only `fma` takes its input one element at a time.
-  if (needed.empty() &&
-      kernel.getScheduleAttr().getAlgorithm() == Algorithm::Fma)
+  // Only `fma` takes its input one element at a time, and packed floats do.
+  ScheduleAttr schedule = kernel.getScheduleAttr();
+  if (needed.empty() && (schedule ? schedule.getAlgorithm() == Algorithm::Fma
+                                  : isFloat(op.getInput())))
     return;
 
   OpOperand &input =

@@ -7,7 +7,7 @@
 #include "ImportPatterns.h"
 #include "KnownElements.h"
 #include "Reshapes.h"
-#include "Rewriting.h"
+#include "qkit/Dialect/Transforms/Rewriting.h"
 
 #include "qkit/Dialect/IR/ModelFunction.h"
 #include "qkit/Dialect/Transforms/Passes.h"

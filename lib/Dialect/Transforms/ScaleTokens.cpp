@@ -4,14 +4,15 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Rewriting.h"
+#include "qkit/Dialect/Transforms/ScaleTokens.h"
+
+#include "qkit/Dialect/Transforms/Rewriting.h"
 #include "qkit/Dialect/Transforms/OpFilter.h"
 
 #include "qkit/Dialect/IR/Annotations.h"
 #include "qkit/Dialect/IR/Origin.h"
 #include "qkit/Dialect/Transforms/FloatLayers.h"
 #include "qkit/Dialect/Transforms/Passes.h"
-#include "qkit/Numerics/Levelling.h"
 
 namespace qkit {
 #define GEN_PASS_DEF_SCALETOKENSPASS
@@ -21,18 +22,8 @@ namespace qkit {
 using namespace mlir;
 using namespace qkit;
 
-static constexpr float kLargestCode = INT8_MAX;
-
-namespace {
-struct ScaledTokens {
-  /// The tokens in units of their steps, and 127 of those steps.
-  Value codes, peaks;
-};
-} // namespace
-
-/// The new ops are named after the `first` layer that reads them.
-static ScaledTokens scaleTokens(MatMulOp first, const Levelling &levelling) {
-  Value x = first.getInput();
+ScaledTokens ScaledTokens::create(MatMulOp first, const Levelling &levelling) {
+Value x = first.getInput();
   OpBuilder b(first);
   // Next to their source, the ops share its launch.
   if (Operation *source = x.getDefiningOp())
@@ -67,25 +58,30 @@ static ScaledTokens scaleTokens(MatMulOp first, const Levelling &levelling) {
   return {codes, peaks};
 }
 
-/// The last of the new ops takes over the layer's name and statistics.
+void ScaledTokens::replace(MatMulOp op, Value weights, Value zeros,
+                           const Tensor &bias) const {
+  IRRewriter b(op);
+  Location loc = op.getLoc();
+Value sums = MatMulOp::create(b, addSuffix(op, kUnscaledSuffix), op.getType(),
+                                codes, weights, zeros);
+  sums = MulOp::create(b, addSuffix(op, ".scaled"), op.getType(), sums,
+                       peaks);
+  auto result = AddOp::create(b, loc, op.getType(), sums,
+                              ConstantOp::create(b, loc, bias, b.getF32Type()));
+  result->setDiscardableAttrs(op->getDiscardableAttrDictionary());
+  b.replaceOp(op, result);
+}
+
 static void readScaled(MatMulOp op, ScaledTokens tokens,
                        const Levelling &levelling) {
   FloatLayer layer = *readFloatLayer(op);
-  levelling.undoIn(layer, kLargestCode);
-  IRRewriter b(op);
-  Type f32 = b.getF32Type();
-  Location loc = op.getLoc();
-  Value weights = createWeights(b, op, layer.weights, f32);
-  Value zeros = createFloats(b, loc, layer.getOutputs(),
-                             std::vector<float>(layer.getOutputs()));
-  Value sums = MatMulOp::create(b, addSuffix(op, kUnscaledSuffix), op.getType(),
-                                tokens.codes, weights, zeros);
-  sums = MulOp::create(b, addSuffix(op, ".scaled"), op.getType(), sums,
-                       tokens.peaks);
-  auto result = AddOp::create(b, loc, op.getType(), sums,
-                              ConstantOp::create(b, loc, layer.bias, f32));
-  result->setDiscardableAttrs(op->getDiscardableAttrDictionary());
-  b.replaceOp(op, result);
+  levelling.undoIn(layer, ScaledTokens::kLargestCode);
+  OpBuilder b(op);
+  Value weights = createWeights(b, op, layer.weights, b.getF32Type());
+  tokens.replace(op, weights,
+                 createFloats(b, op.getLoc(), layer.getOutputs(),
+                              std::vector<float>(layer.getOutputs())),
+                 layer.bias);
 }
 
 static std::vector<float> toVector(DenseF32ArrayAttr values) {
@@ -116,7 +112,7 @@ struct ScaleTokens : qkit::impl::ScaleTokensPassBase<ScaleTokens> {
           getAnnotation<LevellingAttr>(first.getInput(), kTokenScalesAttr);
       Levelling levelling = {toVector(given.getCentres()),
                              toVector(given.getGains()), given.getBlock()};
-      ScaledTokens tokens = scaleTokens(first, levelling);
+      ScaledTokens tokens = ScaledTokens::create(first, levelling);
       for (MatMulOp op : ops)
         readScaled(op, tokens, levelling);
     }

@@ -82,7 +82,7 @@ struct ScheduleKernels : qkit::impl::SchedulePassBase<ScheduleKernels> {
     std::vector<ScheduleChoice> choices;
     for (KernelOp kernel : function.getOps<KernelOp>()) {
       auto op = dyn_cast_if_present<LayerOp>(kernel.getAnchor());
-      if (!op)
+      if (!op || findPackedWeights(op))
         continue;
       Layer layer = describeLayer(op, sizes, samples);
       ScheduleAttr given = kernel.getScheduleAttr();

@@ -6,7 +6,7 @@
 
 #include "ImportPatterns.h"
 #include "Reshapes.h"
-#include "Rewriting.h"
+#include "qkit/Dialect/Transforms/Rewriting.h"
 
 #include "mlir/Dialect/Traits.h"
 

@@ -14,7 +14,7 @@
 
 #include "ImportPatterns.h"
 #include "Reshapes.h"
-#include "Rewriting.h"
+#include "qkit/Dialect/Transforms/Rewriting.h"
 
 #include "llvm/ADT/SmallPtrSet.h"
 

@@ -29,11 +29,13 @@ std::optional<int64_t> qkit::findTokenAxis(OpOperand &operand,
       number > 0 && isa<AttentionOp, MatMulOp>(op))
     return number <= AttentionOp::Values ? kSharedByTokens : broadcast(2);
 
+  if (isa<BlockMatMulOp>(op))
+    return operand.getOperandNumber() == 0 ? kTokenAxis : kSharedByTokens;
   bool keepsTokens =
       isa<ReshapeOp>(op)
           ? ArrayRef(analysis.getSizes(operand.get())).take_front(2) ==
                 ArrayRef(analysis.getSizes(result)).take_front(2)
-          : isa<AttentionOp, HadamardOp, MatMulOp, NormalizeOp, ReduceOp,
+          : isa<AttentionOp, HadamardOp, MatMulOp, NormalizeOp, ReduceOp, RoundRowsOp,
                 SoftmaxOp>(op) &&
                 !op.mixesAxis(operand, 0) && !op.mixesAxis(operand, kTokenAxis);
   return keepsTokens ? std::optional(kTokenAxis) : std::nullopt;

@@ -6,6 +6,7 @@
 
 #include "qkit/Dialect/IR/Extents.h"
 #include "qkit/Dialect/Transforms/KernelAnalysis.h"
+#include "qkit/Dialect/Transforms/PackedLayers.h"
 
 using namespace mlir;
 using namespace qkit;
@@ -29,9 +30,15 @@ static LogicalResult verifyCompilableOp(Operation *op) {
       continue;
     if (!isParameter(operand))
       activations.push_back(operand.get());
-    else if (!operand.get().getDefiningOp<ConstantOp>())
+    else if (!isa_and_present<ConstantOp, UnpackOp>(
+                 operand.get().getDefiningOp()))
       return refuse() << "its weights and bias are not constants";
   }
+  if (auto unpack = dyn_cast_if_present<UnpackOp>(
+ findPackedWeights(op).getOperation());
+      unpack && (!staysPacked(unpack)))
+    return refuse() << "no kernel reads its packed weights; run "
+                       "qkit-unpack-weights first";
   if (auto layer = dyn_cast<LayerOp>(op);
       layer && getElementKind(layer.getInput()) == ElementKind::I8)
     return refuse() << "its input is signed; run qkit-unsign-activations first";
@@ -119,7 +126,7 @@ FailureOr<KernelSizes> qkit::verifyScheduled(FuncOp function) {
     return failure();
   auto lacksSchedule = [](KernelOp kernel) {
     return isa_and_present<LayerOp>(kernel.getAnchor()) &&
-           !kernel.getSchedule();
+           !findPackedWeights(kernel.getAnchor()) && !kernel.getSchedule();
   };
   if (!function->hasAttr(kTargetAttr) || !function->hasAttr(kChunkAttr) ||
       llvm::any_of(function.getOps<KernelOp>(), lacksSchedule))

@@ -180,13 +180,24 @@ static bool overlap(qkit_input a, qkit_input b) {
   return a.size && b.size && first < second + b.size && second < first + a.size;
 }
 
-/// Returns whether `written` overlaps an input, or one of the first outputs.
+/// Returns whether that output may start with that input, and does.
+static bool growsInPlace(size_t input, size_t output, const qkit_input *inputs,
+                         const void *start) {
+  for (size_t i = 0; i < qkitLibraryModel.tieCount; ++i)
+    if (const LibraryModel::Tie &tie = qkitLibraryModel.ties[i];
+        tie.appends && tie.input == input && tie.output == output)
+      return inputs[input].data == start;
+  return false;
+}
+
+/// Returns whether `written` overlaps an input, or one of the outputs before it.
 static bool overlapsAny(qkit_input written, const qkit_input *inputs,
                         const qkit_output *outputs, size_t outputCount) {
   for (size_t i = 0; i < qkitLibraryModel.signature.input_count; ++i)
-    if (overlap(written, inputs[i]))
+    if (overlap(written, inputs[i]) &&
+        !growsInPlace(i, outputCount, inputs, written.data))
       return true;
-  for (size_t i = 0; i < outputCount; ++i)
+for (size_t i = 0; i < outputCount; ++i)
     if (overlap(written, {outputs[i].data, outputs[i].size}))
       return true;
   return false;

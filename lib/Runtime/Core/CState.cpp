@@ -16,14 +16,22 @@ namespace {
 /// One value of a tied input.
 struct Buffer {
   /// Returns false if there is no memory for its shape. It keeps no contents.
-  bool allocate(const qkit_port &port);
+  bool allocate(const qkit_port &port) {
+    return reserve(port, shape, /*kept=*/0, size);
+  }
+
+  /// Makes room for another shape, and gives the bytes of that. The first
+  /// `kept` bytes stay.
+  bool reserve(const qkit_port &port, const int64_t *sizes, size_t kept,
+               size_t &result);
 
   int64_t shape[kLargestRank]; // NOLINT(*-avoid-c-arrays)
   void *data;
   size_t size, room;
 };
 
-/// A run reads one and writes the other, so that a failure loses nothing.
+/// A run reads one and writes the other, so that a failure loses nothing. A tie
+/// that appends writes past the end of the first, and the other has no memory.
 struct Buffers {
   Buffer present, next;
 };
@@ -36,10 +44,11 @@ struct qkit_model_state {
   Buffers *buffers;
 };
 
-bool Buffer::allocate(const qkit_port &port) {
+bool Buffer::reserve(const qkit_port &port, const int64_t *sizes, size_t kept,
+                     size_t &result) {
   size_t bytes = port.element_size;
   for (size_t axis = 0; axis < port.rank; ++axis)
-    if (__builtin_mul_overflow(bytes, shape[axis], &bytes) || bytes > INT64_MAX)
+    if (__builtin_mul_overflow(bytes, sizes[axis], &bytes) || bytes > INT64_MAX)
       return false;
   if (bytes > room) {
     // A cache grows with each call.
@@ -47,11 +56,13 @@ bool Buffer::allocate(const qkit_port &port) {
     void *larger = allocateAligned(wanted, kBufferAlignment);
     if (!larger)
       return false;
+    if (kept > 0)
+      __builtin_memcpy(larger, data, kept);
     free(data);
     data = larger;
     room = wanted;
   }
-  size = bytes;
+  result = bytes;
   return true;
 }
 
@@ -95,7 +106,8 @@ qkit_status qkit_model_state_create(int64_t batch, qkit_model_state **state) {
   *made = {batch, reinterpret_cast<Buffers *>(made + 1)};
   for (size_t tie = 0; tie < ties; ++tie) {
     if (!start(made->buffers[tie].present, tie, batch) ||
-        !start(made->buffers[tie].next, tie, batch)) {
+        (!qkitLibraryModel.ties[tie].appends &&
+ !start(made->buffers[tie].next, tie, batch))) {
       qkit_model_state_destroy(made);
       return QKIT_NO_MEMORY;
     }
@@ -197,19 +209,29 @@ qkit_status qkit_model_run_state(qkit_model_session *session,
           qkit_model_measure(session, shapes, outputShapes, nullptr))
     return status;
   auto *allOutputs = QKIT_ON_STACK(qkit_output, outputCount);
-  for (size_t i = 0; i < outputCount; ++i) {
-    Buffers *own = findBuffers(*state, &LibraryModel::Tie::output, i);
-    if (own && !own->next.allocate(outputPorts[i]))
+  for (size_t i = 0; i < outputCount; ++i)
+    if (!findBuffers(*state, &LibraryModel::Tie::output, i))
+      allOutputs[i] = *outputs++;
+  for (size_t number = 0; number < ties; ++number) {
+    const LibraryModel::Tie &tie = qkitLibraryModel.ties[number];
+    auto &[present, next] = state->buffers[number];
+    Buffer &written = tie.appends ? present : next;
+    if (!written.reserve(outputPorts[tie.output], next.shape,
+                         tie.appends ? present.size : 0, next.size))
       return QKIT_NO_MEMORY;
-    allOutputs[i] =
-        own ? qkit_output{own->next.data, own->next.size} : *outputs++;
+    allInputs[tie.input].data = present.data;
+    allOutputs[tie.output] = {written.data, next.size};
   }
-
-  qkit_status status = qkit_model_run_shapes(
+qkit_status status = qkit_model_run_shapes(
       session, shapes, allInputs, allOutputs, workspace, workspace_size);
   for (size_t tie = 0; status == QKIT_OK && tie < ties; ++tie) {
     Buffers &own = state->buffers[tie];
-    own = Buffers{own.next, own.present};
+    if (qkitLibraryModel.ties[tie].appends) {
+      __builtin_memcpy(own.present.shape, own.next.shape, sizeof(own.next.shape));
+      own.present.size = own.next.size;
+    } else {
+      own = Buffers{own.next, own.present};
+    }
   }
   return status;
 }

@@ -15,7 +15,7 @@ def Qkit_KernelOp : Qkit_Op<"kernel", [
     AttrSizedOperandSegments, IsolatedFromAbove, OpAsmOpInterface, SingleBlock]> {
   let summary = "Ops that run as one loop nest";
   let description = [{
-    The body holds constants and a chain of graph ops. The first op of the
+    The body holds constants, any `qkit.unpack` of weights, and a chain of graph ops. The first op of the
     chain, its anchor, decides the loop nest. The rest are its epilogue, which
     works on values still in registers. An empty chain copies the operand.
     The anchor's side results follow the result, and pass no epilogue. A kernel
@@ -30,7 +30,7 @@ def Qkit_KernelOp : Qkit_Op<"kernel", [
     - (C2) Each op of the epilogue is pointwise. The last op has the anchor's
       shape, unless the anchor is pointwise too. It is yielded, and then the
       anchor's side results, and every other op has a user.
-    - (C3) Only a convolution or matmul has a `schedule`.
+    - (C3) Only a convolution or matmul has a `schedule`, and none with packed weights.
     - (C4) Only images have a halo.
     - (C5) `side_buffers` has a buffer with no halo for each side result.
     - (C6) `used_rows` names such an input of `i64`, and the result has 3 axes or more.
@@ -104,8 +104,8 @@ def Qkit_DotOp : Qkit_Op<"dot", [AllTypesMatch<["sums", "result"]>,
     ```
 
     Sums wrap. Both operands are signed, but for an 8-bit `lhs` without
-    `signed_lhs`. `pair_safe` promises `|rhs[2j] + rhs[2j + 1]| <= 128`, or else
-    the result is unspecified.
+    `signed_lhs`. `pair_safe` promises that products `2j` and `2j + 1` add up within 16
+    bits, as they do if `|rhs[2j] + rhs[2j + 1]| <= 128`. Otherwise the result is unspecified.
 
     With `outer`, four sums are a 2x2 matrix, and each operand is two rows of
     eight bytes:

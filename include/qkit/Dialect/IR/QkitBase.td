@@ -85,7 +85,7 @@ def Qkit_Dialect : Dialect {
     | `qkit.quality` | a result | the `#qkit.quality` that the quantizer measured |
     | `qkit.extent` | an argument | the `#qkit.extent` of its first axis, if that is not the batch |
     | `qkit.target`, `qkit.preferred`, `qkit.chunk`, `qkit.workspace` | a function | see `qkit-schedule` and `qkit-plan-memory` |
-    | `qkit.weights`, `qkit.segments`, `qkit.thread_memory` | a lowered module | see `convert-qkit-to-cpu` |
+    | `qkit.weights`, `qkit.segments`, `qkit.shared`, `qkit.thread_memory` | a lowered module | see `convert-qkit-to-cpu` |
   }];
   let dependentDialects = ["::mlir::quant::QuantDialect"];
   let extraClassDeclaration = [{

@@ -50,7 +50,7 @@ inline constexpr llvm::StringLiteral
     kPreferredAttr = "qkit.preferred", kTargetAttr = "qkit.target",
     kChunkAttr = "qkit.chunk", kWorkspaceAttr = "qkit.workspace",
     kThreadMemoryAttr = "qkit.thread_memory", kSegmentsAttr = "qkit.segments",
-    kWeightsAttr = "qkit.weights";
+    kWeightsAttr = "qkit.weights", kSharedAttr = "qkit.shared";
 
 } // namespace qkit
 

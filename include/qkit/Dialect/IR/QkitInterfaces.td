@@ -139,6 +139,17 @@ def Qkit_WeightedOpInterface : Qkit_Interface<"WeightedOp", [Qkit_LayerOpInterfa
   ];
 }
 
+def Qkit_PackedOpInterface : Qkit_Interface<"PackedOp"> {
+  let description = "An op that reads weights in the layout of `qkit.unpack`.";
+  let methods = [
+    InterfaceMethod<"", "::qkit::TensorValue", "getCodes">,
+    InterfaceMethod<"Returns the scales and the zero points, as far as it has them.",
+                    "::mlir::OperandRange", "getParameters">,
+    InterfaceMethod<"Returns that of the weights.", "::llvm::ArrayRef<int64_t>", "getShape">,
+    InterfaceMethod<"", "uint64_t", "getBlock">
+  ];
+}
+
 def Qkit_TableOpInterface : Qkit_Interface<"TableOp"> {
   let description = "An op that reads the rows of a table, which may be fused.";
   let methods = [

@@ -59,7 +59,36 @@ def Qkit_HadamardOp : Qkit_GraphOp<"hadamard", [], ["mixesAxis"]> {
   let results = (outs Qkit_FloatTensor:$result);
 }
 
+def Qkit_RoundRowsOp : Qkit_GraphOp<"round_rows", [], ["mixesAxis"]> {
+  let summary = "Rounds each row to bytes, with a step of its own";
+  let description = [{
+    Takes `[..., D]` floats to `[..., D + 4]` bytes: a signed code for each element
+    `x`, and then the row's step as a little-endian `f32`.
+
+    ```
+    top  = max(max(|x|), 2^-60)                           // a NaN wins
+    code = round_half_even(x * (127 / top))               // of the exact product
+    step = top * f32(1 / 127)
+    ```
+
+    If `top` is not finite, the codes are 0 and the step is the NaN `0x7FC00000`.
+    `[2, -0.5]` gives the codes `[127, -32]`.
+
+    - (C1) `D` is static, and from 1 to 256.
+
+    ```mlir
+    %rows = qkit.round_rows %x : (tensor<2x4xf32>) -> tensor<2x8xui8>
+    ```
+  }];
+  let arguments = (ins Qkit_FloatTensor:$input);
+  let results = (outs RankedTensorOf<[UI8]>:$result);
+  let extraClassDeclaration = [{
+    static constexpr int64_t kWidestRow = 256, kStepBytes = 4;
+  }];
+}
+
 def Qkit_Heads : TensorRankOf<[F32], [4]>;
+def Qkit_StoredHeads : TensorRankOf<[F32, UI8], [4]>;
 
 def Qkit_AttentionOp : Qkit_GraphOp<"attention", [
     AttrSizedOperandSegments, DeclareOpInterfaceMethods<Qkit_ContractionOpInterface>],
@@ -77,35 +106,34 @@ def Qkit_AttentionOp : Qkit_GraphOp<"attention", [
     result = sum(p[j] * v[j])
     ```
 
-    **With `rounds`**, both products are exact sums of integers. Each head of each
-    token has a scale of its own, and only the first `lengths` keys take part. So
-    a result does not depend on the batch, on later tokens, or on padding at the end,
-    whatever that holds. Each `x` of the queries, keys and values becomes codes:
-
-    ```
-    top  = max(max(|x|), 2^-60)
-    code = round_half_even(x * (127 / top))               // of the exact product
-    step = top * f32(1 / 127), or NaN if top is not finite
-    ```
-
-    Then, over the keys `j < clamp(lengths, 0, N)`:
+    **With `rounds`**, all sums are of integers. Each head of each token gets the
+    codes and the step of `qkit.round_rows`. Over the keys `j < clamp(lengths, 0, N)`:
 
     ```
     s[j] = f32(sum(q.code * k[j].code)) * k[j].step * (q.step * scale), plus the biases
     d[j] = s[j] - max(max(s), the lowest finite f32)
-    n    = round_half_even(d[j] * 1.44269502)             // of the exact product
-    e[j] = d[j] < -20 ? 0 : 2^n * poly(fma(d[j], 1.44269502, -n);
-                                       0.0550089292, 0.242210969, 0.693282962, 1)
-    most = max(v[j].step), or 2^-70 if there is no key
-    w[j] = round_half_even(e[j] * (v[j].step * (32767 / most)))     // likewise
-
-    total  = 0;  for each 512 keys in order: total = total + f32(sum(w[j] * v[j].code))
-    result = total * (most * f32(1 / 32767) / max(sum(e), 1))
     ```
 
-    A NaN wins each `max`. `poly` is that of `qkit.math`, and `e` is within 0.011% of
-    the true power. `sum(e)` is that of `qkit.softmax`, with 16 partial sums. 512
-    products of 15 and 8 bits cannot leave 32. A query whose scores are all `-inf` gives 0.
+    A key with `d[j] < -20` takes no further part. Over the others:
+
+    ```
+    n    = round_half_even(d[j] * 1.44269502)             // of the exact product
+    e[j] = 2^n * poly(fma(d[j], 1.44269502, -n); 0.0550089292, 0.242210969, 0.693282962, 1)
+    most = max(v[j].step), or 2^-70 if there is no key
+    w[j] = round_half_even(e[j] * (v[j].step * (32767 / most)))     // likewise
+    mass = f32(sum(round_half_even(e[j] * 2^20))) * 2^-20
+    result = f32(sum(w[j] * v[j].code)) * (most * f32(1 / 32767) / max(mass, 1))
+    ```
+
+    A NaN wins each `max`, and one among `d` makes the result NaN. `poly` is that of
+    `qkit.math`, and `e` is within 0.011% of the true power. A query whose scores
+    are all `-inf` gives 0.
+
+    No sum has an order. So a result depends on the keys that its query sees, and not on their
+    places, the batch, later tokens, or masked keys anywhere.
+
+    Keys and values may come rounded, as `[N, B, H', D + 4]` and `[N, B, H", E + 4]`
+    bytes. With the tokens first, such a *cache* grows at its end.
 
     `heads` is `[first, count]` for each of the three. Only those heads of the
     operands are read, so one tensor may hold them all.
@@ -115,7 +143,8 @@ def Qkit_AttentionOp : Qkit_GraphOp<"attention", [
     - (C2) Keys have the queries' `D`, and the values' `N`. The batches broadcast.
     - (C3) Each bias broadcasts to `[B, H, M, N]`, and `lengths` to `[B, H, M, 1]`.
     - (C4) `heads` lie within the operands.
-    - (C5) `lengths` and `heads` need `rounds`.
+    - (C5) `lengths`, `heads` and a cache need `rounds`.
+    - (C6) Both keys and values come rounded, or neither.
 
     ```mlir
     %y = qkit.attention %tokens, %tokens, %tokens biases [%mask] {scale = 0.5 : f32}
@@ -125,8 +154,8 @@ def Qkit_AttentionOp : Qkit_GraphOp<"attention", [
   }];
   let arguments = (ins
     Qkit_Heads:$query,
-    Qkit_Heads:$key,
-    Qkit_Heads:$value,
+    Qkit_StoredHeads:$key,
+    Qkit_StoredHeads:$value,
     Variadic<Qkit_FloatTensor>:$biases,
     Optional<RankedTensorOf<[I64]>>:$lengths,
     F32Attr:$scale,
@@ -141,6 +170,12 @@ def Qkit_AttentionOp : Qkit_GraphOp<"attention", [
 
     int64_t getFirstHead(Role role);
     int64_t countHeads(Role role);
+
+    bool readsCache() { return !isFloat(getKey()); }
+
+    /// These give an operand as `[B, N, H, D]`, however it is stored.
+    Shape getHeadsShape(Role role);
+    Sizes toHeadsSizes(Role role, Sizes stored);
   }];
   let assemblyFormat = [{
     $query `,` $key `,` $value (`biases` `[` $biases^ `]`)? (`lengths` $lengths^)?

@@ -361,6 +361,7 @@ def FoldConstantsPass : Qkit_Pass<"qkit-fold-constants"> {
     Uses the reference interpreter, so a folded op gives the bits that it would
     have computed. Moves, integer arithmetic, comparisons and selects of shapes
     fold to a `qkit.from_sizes`, or to a constant if no symbolic size is left.
+    A `qkit.unpack` is left to `qkit-unpack-weights`.
   }];
   let options = [
     Option<"keepQuantized", "keep-quantized", "bool", "false",
@@ -423,12 +424,60 @@ def SpecializeShapesPass : Qkit_Pass<"qkit-specialize-shapes"> {
   ];
 }
 
+def PackWeightsPass : Qkit_Pass<"qkit-pack-weights"> {
+  let summary = "Store weights in 4 bits where that loses nothing";
+  let description = [{
+    An integer layer gets its weights from a `qkit.unpack` if each group of 32 is
+    some factor times codes from -8 to 7, and a kernel can read them so. The
+    quantizer's refinement chooses such weights. No bit of a result changes.
+  }];
+}
+
+def UnpackWeightsPass : Qkit_Pass<"qkit-unpack-weights"> {
+  let summary = "Fold the packed weights that no kernel reads as they are";
+  let description = [{
+    On a CPU, a `qkit.unpack` stays if only these read it: float matmuls, and
+    ungrouped layers with 8-bit inputs whose sums fit 32 bits. On a GPU none stays,
+    so that its layers run on tensor cores.
+  }];
+  let options = [
+    Option<"target", "target", "std::string", [{"cpu"}], "The target's name">
+  ];
+}
+
+def RotateHeadsPass : Qkit_Pass<"qkit-rotate-heads"> {
+  let summary = "Mix the channels of queries and keys before they are rounded";
+  let description = [{
+    A decoder's keys have a few large channels, which would take all the codes of a
+    head. So a float `qkit.attention` whose keys come from a state reads its queries and keys
+    through a `qkit.hadamard`, and its scale makes up for that. The scores stay the
+    same, but for the last bits.
+  }];
+}
+
+def RoundCachesPass : Qkit_Pass<"qkit-round-caches"> {
+  let summary = "Keep the keys and values of a state as bytes";
+  let description = [{
+    A decoder joins past keys with new ones, attends to all, and returns them as its next
+    state. If that `qkit.attention` rounds, the state may as well hold what
+    `qkit.round_rows` gives. This pass makes such an input and its result
+    `[tokens, batch, heads, width + 4]` bytes, and rounds only the new tokens. A sliding
+    window's slice of the result moves along.
+
+    The model's other results keep their bits. A session runs this form when it
+    holds the state itself, and the concat then writes in place.
+  }];
+}
+
 def HoistSlicesPass : Qkit_Pass<"qkit-hoist-slices"> {
   let summary = "Compute only the tokens that a model goes on to read";
   let description = [{
     A classifier reads the first token of its last layer. In a specialized model with
     attention, such a slice moves up through the ops that treat each token by
     itself, and into the attention's queries.
+
+    A language model's caller wants the last token, or those at some positions. Any
+    slice or gather of tokens moves up in the same way, as far as tensors have three axes.
   }];
 }
 
