@@ -87,6 +87,15 @@ def find(folder: Path | None, relative_path: str) -> Path:
     return path
 
 
+def download(kind: str, repository: str, **options: Any) -> Any:
+    import transformers  # A machine with random models does without it.
+
+    try:
+        return getattr(transformers, kind).from_pretrained(repository, **options)
+    except OSError as error:
+        raise UnavailableError(f"cannot download {repository}: {error}") from error
+
+
 def each_available(
     names: Iterable[str], prepare: Callable[[str], Workload]
 ) -> Iterator[tuple[str, Workload]]:

@@ -1,7 +1,11 @@
 """Reads this process's resident memory, as Linux reports it."""
 
+import multiprocessing
 import re
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
+from typing import Any
 
 
 def resident_megabytes() -> float:
@@ -14,6 +18,12 @@ def peak_megabytes() -> float:
 
 def reset_peak() -> None:
     Path("/proc/self/clear_refs").write_text("5")
+
+
+def in_new_process(function: Callable[..., Any], *arguments: object) -> Any:
+    """There, no earlier job has raised the peak, or left free memory for this one to reuse."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(function, *arguments).result()
 
 
 def _megabytes(field: str) -> float:

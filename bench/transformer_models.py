@@ -46,15 +46,6 @@ class Workload:
     layout: dict[str, Any] = field(default_factory=dict)
 
 
-def _download(kind: str, repository: str, **options: Any) -> Any:
-    import transformers  # A machine with random models does without it.
-
-    try:
-        return getattr(transformers, kind).from_pretrained(repository, **options)
-    except OSError as error:
-        raise data.UnavailableError(f"cannot download {repository}: {error}") from error
-
-
 def _with_pooling(encoder: Any) -> Any:
     """Gives a sentence's embedding as sentence-transformers does."""
     import torch
@@ -88,8 +79,8 @@ def _export(repository: str, kind: str, example: Feed, part: str = "") -> Path:
         import torch
 
         # The exporter fails on Swin's fused attention.
-        is_swin = _download("AutoConfig", repository).model_type == "swin"
-        model = _download(kind, repository, attn_implementation="eager" if is_swin else None)
+        is_swin = data.download("AutoConfig", repository).model_type == "swin"
+        model = data.download(kind, repository, attn_implementation="eager" if is_swin else None)
         model = model.float().eval()
         inputs = {name: torch.from_numpy(np.concatenate([x, x])) for name, x in example.items()}
         axes = {0: "batch", 1: "sequence"} if "input_ids" in inputs else {0: "batch"}
@@ -108,7 +99,7 @@ def _export(repository: str, kind: str, example: Feed, part: str = "") -> Path:
 
 def _layout(repository: str, model_type: str) -> dict[str, Any]:
     """A model whose stages differ in width leaves those to the optimizer."""
-    config = _download("AutoConfig", repository)
+    config = data.download("AutoConfig", repository)
     if not isinstance(config.num_attention_heads, int):
         return {"model_type": model_type}
     sizes = {"num_heads": config.num_attention_heads, "hidden_size": config.hidden_size}
@@ -131,8 +122,8 @@ def _text_model(
     **rest: Any,
 ) -> Workload:
     """A text is one sentence, or a pair."""
-    tokenizer = _download("AutoTokenizer", repository)
-    has_types = hasattr(_download("AutoConfig", repository), "type_vocab_size")
+    tokenizer = data.download("AutoTokenizer", repository)
+    has_types = hasattr(data.download("AutoConfig", repository), "type_vocab_size")
 
     def encode(texts: list[list[str]], **options: Any) -> Feed:
         columns = map(list, zip(*texts, strict=True))
@@ -217,7 +208,7 @@ def _vision(
     repository: str, model_type: str, folder: Path | None, count: int, classifies: bool = True
 ) -> Workload:
     samples = data.imagenet(folder, count)
-    settings = _download("AutoImageProcessor", repository)
+    settings = data.download("AutoImageProcessor", repository)
 
     def as_feeds(pictures: Floats) -> list[Feed]:
         pixels = pictures.transpose(0, 2, 3, 1) * data.IMAGENET_DEVIATION + data.IMAGENET_MEAN
@@ -241,7 +232,7 @@ def _vision(
 def _whisper(folder: Path | None, count: int) -> Workload:
     """One recording calibrates and another judges, each in stretches of many lengths."""
     repository = "openai/whisper-tiny"
-    extractor = _download("AutoFeatureExtractor", repository)
+    extractor = data.download("AutoFeatureExtractor", repository)
     random = np.random.default_rng(0)
 
     def clips(name: str, count: int) -> list[Feed]:

@@ -5,13 +5,11 @@ is what the job adds to the resident set at its peak, as Linux reports it.
 """
 
 import argparse
-import multiprocessing
 import os
 import time
 from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
 from functools import partial
-from typing import Any, NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 import onnx
@@ -47,14 +45,16 @@ def run(options: argparse.Namespace) -> None:
     rows = []
     for name, (setup, count) in REPEATED.items():
         if options.only in name:
-            readings = _in_new_process(_watch_memory, setup, count)
+            readings = memory.in_new_process(_watch_memory, setup, count)
             rows.append([f"{count:,} {name}", *(f"{size:.1f}" for size in readings)])
     report.print_table(["Resident MB", "After a tenth", "After half", "At the end"], rows)
 
     rows = []
     for name, (setup, size) in SCALED.items():
         if options.only in name:
-            small, large = (_in_new_process(_measure, setup, n) for n in (size, size * FACTOR))
+            small, large = (
+                memory.in_new_process(_measure, setup, n) for n in (size, size * FACTOR)
+            )
             rows.append(
                 [
                     name.format(f"{size:,} to {size * FACTOR:,}"),
@@ -64,11 +64,6 @@ def run(options: argparse.Namespace) -> None:
                 ]
             )
     report.print_table(["Job", "Seconds", "Ratio", "Added MB"], rows)
-
-
-def _in_new_process(function: Callable[[Setup, int], Any], setup: Setup, size: int) -> Any:
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        return pool.submit(function, setup, size).result()
 
 
 def _watch_memory(setup: Setup, count: int) -> list[float]:

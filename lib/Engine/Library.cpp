@@ -103,7 +103,7 @@ addVariants(llvm::Module &code, const Model &model,
   // weights between them.
   constexpr int64_t kMostArmBytes = 2'000'000'000;
   int64_t weightBytes = 0;
-std::vector<LibraryVariant> variants;
+  std::vector<LibraryVariant> variants;
   for (const Target *target : targets) {
     Expected<LoweredModel> lowered =
         lowerModel(model,
@@ -124,14 +124,15 @@ std::vector<LibraryVariant> variants;
                        "weights, but this one needs {1}",
                        kMostArmBytes, weightBytes);
 
-std::string entry = llvm::formatv("{0}_{1}", kEntrySymbol, variants.size());
+    std::string entry = llvm::formatv("{0}_{1}", kEntrySymbol, variants.size());
     lowered->code->getFunction(kEntrySymbol)->setName(entry);
     lowered->code->setTargetTriple(code.getTargetTriple());
     lowered->code->setDataLayout(code.getDataLayout());
     if (llvm::Linker::linkModules(code, std::move(lowered->code)))
       return makeError("cannot link target '{0}' with the runtime",
                        target->name);
-    variants.push_back({target, std::move(lowered->image.info), entry, segments});
+    variants.push_back(
+        {target, std::move(lowered->image.info), entry, segments});
   }
   return variants;
 }

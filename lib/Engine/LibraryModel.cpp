@@ -26,7 +26,8 @@ public:
   Constant *join(ArrayRef<Constant *> fields) {
     return llvm::ConstantStruct::getAnon(code.getContext(), fields);
   }
-  llvm::GlobalVariable *address(Constant *data, StringRef name, size_t alignment = 8) {
+  llvm::GlobalVariable *address(Constant *data, StringRef name,
+                                size_t alignment = 8) {
     auto *global = new llvm::GlobalVariable(
         code, data->getType(), /*isConstant=*/true,
         llvm::GlobalValue::InternalLinkage, data, name);
@@ -85,7 +86,8 @@ static SmallVector<Constant *> defineTies(DataBuilder &b,
                 b.number(static_cast<int64_t>(port.tie->output)),
                 defineShape(b, shape),
                 port.tie->initial ? b.text(port.tie->initial->getBytes())
-                                  : b.number(0), b.number(port.tie->appends)}));
+                                  : b.number(0),
+                b.number(port.tie->appends)}));
   }
   return ties;
 }

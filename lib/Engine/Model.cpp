@@ -40,9 +40,12 @@ static Shape findFirstShape(BlockArgument input, SizeAnalysis &analysis) {
   for (auto [stated, size, next] :
        llvm::zip_equal(shape, analysis.getSizes(input),
                        analysis.getSizes(getFeeder(input))))
-    if (stated == kDynamic && next != size &&
-        llvm::any_of(next.getSymbols(),
-                     [&](unsigned symbol) { return size.dependsOn(symbol); }))
+    if (size.isStatic())
+      stated = size.getStatic();
+    else if (next != size &&
+             llvm::any_of(next.getSymbols(), [&](unsigned symbol) {
+               return size.dependsOn(symbol);
+             }))
       stated = 0;
   return shape;
 }

@@ -29,11 +29,13 @@ static SmallVector<unsigned> findSequences(const Model &model) {
 Expected<Model> qkit::selectPositions(const Model &model) {
   if (llvm::Error error = refuseStages(model, "select the positions of"))
     return error;
-  if (llvm::any_of(model.getInputs(), [](const Port &port) { return port.name == kPositions; }))
+  if (llvm::any_of(model.getInputs(),
+                   [](const Port &port) { return port.name == kPositions; }))
     return makeError("the model has an input '{0}' already", kPositions);
   SmallVector<unsigned> outputs = findSequences(model);
   if (outputs.empty())
-    return makeError("the model has no output of shape [batch, tokens, channels]");
+    return makeError(
+        "the model has no output of shape [batch, tokens, channels]");
 
   ModelIR ir(model);
   FuncOp function = ir.getFunction();

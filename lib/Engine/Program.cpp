@@ -203,7 +203,7 @@ Expected<SmallVector<Tensor>> Program::run(ArrayRef<Tensor> inputs,
       Expected<Tensor> output =
           options.allocate ? options.allocate(number, result.kind, shape)
                            : Tensor::tryCreate(result.kind, shape);
-if (!output)
+      if (!output)
         return output.takeError();
       outputs.push_back(std::move(*output));
     }

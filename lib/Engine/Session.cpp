@@ -85,7 +85,7 @@ llvm::Error Session::startStages() {
   driver.emplace(model);
   for (Model &stage : *models)
     stages.push_back(withSameOptions(std::move(stage)));
-return llvm::Error::success();
+  return llvm::Error::success();
 }
 
 Expected<SmallVector<Tensor>> Session::runStages(ArrayRef<Tensor> inputs,

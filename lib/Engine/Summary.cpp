@@ -26,7 +26,8 @@ std::string qkit::describePrecision(Operation *op) {
       attention && attention.getRounds())
     return "int8";
   if (PackedOp packed = findPackedWeights(op)) {
-    std::string weights = "int" + std::to_string(getShape(packed.getCodes())[2]),
+    std::string weights =
+                    "int" + std::to_string(getShape(packed.getCodes())[2]),
                 input = describeElements(op->getOperand(0));
     return !isa<ContractionOp>(op) || input == weights ? weights
                                                        : input + "/" + weights;

@@ -230,7 +230,8 @@ void ErrorFeedback::roundChannels(const FloatLayer &layer,
                                   int64_t count, Tensor &all) const {
   int64_t depth = layer.weights.size() / layer.getOutputs(),
           group = first / (layer.getOutputs() / layer.groups);
-  const float *weights = layer.weights.slice(first, 1).getValues<float>().data();
+  const float *weights =
+      layer.weights.slice(first, 1).getValues<float>().data();
   std::vector<int16_t> codes(count * depth);
   std::vector<float> targets;
   for (const Block &block :

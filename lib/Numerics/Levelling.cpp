@@ -56,7 +56,8 @@ namespace {
 /// A rounding error is taken to be uniform, and independent of all else.
 class NoiseModel {
 public:
-  NoiseModel(const Tensor &tokens, ArrayRef<FloatLayer> readers, int weightBits);
+  NoiseModel(const Tensor &tokens, ArrayRef<FloatLayer> readers,
+             int weightBits);
 
   /// Each of the `roots` halves the share of a channel's imbalance that moves
   /// into the weights. With 0, none does.
@@ -95,7 +96,8 @@ static FloatLayer sampleOutputs(ArrayRef<FloatLayer> readers) {
   return layer;
 }
 
-NoiseModel::NoiseModel(const Tensor &tokens, ArrayRef<FloatLayer> readers, int weightBits)
+NoiseModel::NoiseModel(const Tensor &tokens, ArrayRef<FloatLayer> readers,
+                       int weightBits)
     : tokens(tokens), weightBits(weightBits), count(tokens.getShape()[0]),
       channels(tokens.getShape()[1]), layer(sampleOutputs(readers)),
       means(channels), variances(channels), energies(channels) {
@@ -196,7 +198,8 @@ double NoiseModel::estimateStatic(ArrayRef<Range> ranges) const {
 
 std::optional<Levelling> qkit::chooseLevelling(const Tensor &tokens,
                                                ArrayRef<FloatLayer> readers,
-                                               ArrayRef<Range> ranges, int weightBits) {
+                                               ArrayRef<Range> ranges,
+                                               int weightBits) {
   NoiseModel model(tokens, readers, weightBits);
   std::optional<Levelling> best;
   double least = ranges.empty() ? INFINITY : model.estimateStatic(ranges);

@@ -134,12 +134,24 @@ std::vector<int32_t> PackedWeights::sumChannels() const {
   return sums;
 }
 
-bool PackedWeights::isPairSafe() const {
-  ArrayRef<int8_t> bytes = codes.getValues<int8_t>();
-  int largest = 0;
-  for (size_t i = 0; i < bytes.size(); i += 2)
-    largest = std::max(largest, std::abs(bytes[i] + bytes[i + 1]));
-  return largest <= kLargestPairSum;
+int PackedWeights::countShortQuads() const {
+  int16_t ofOne = 0, ofTwo = 0;
+  for (ArrayRef<int8_t> rest = codes.getValues<int8_t>(); !rest.empty();
+       rest = rest.drop_front(2 * kLine)) {
+    for (int64_t i = 0; i < kLine; i += 2) {
+      int first = rest[i] + rest[i + 1],
+          second = rest[kLine + i] + rest[kLine + i + 1];
+      int all = std::abs(rest[i]) + std::abs(rest[i + 1]) +
+                std::abs(rest[kLine + i]) + std::abs(rest[kLine + i + 1]);
+      ofOne = std::max(ofOne, static_cast<int16_t>(
+                                  std::max(std::abs(first), std::abs(second))));
+
+      // This is the larger of the positive and the negative weights' sums.
+      ofTwo = std::max(
+          ofTwo, static_cast<int16_t>((all + std::abs(first + second)) / 2));
+    }
+  }
+  return ofTwo <= kLargestPairSum ? 2 : ofOne <= kLargestPairSum;
 }
 
 bool PackedWeights::isPlain(const PackedLayout &layout) const {

@@ -368,8 +368,17 @@ Size Size::substitute(llvm::function_ref<Size(unsigned)> getValue) const {
 }
 
 Size Size::replace(const Size &atom, const Size &replacement) const {
+  // A decoder has a substitution for each cache, and few concern any one size.
+  uint64_t hash = atom.polynomial->terms.front().atoms.front()->hash;
+  if (!polynomial || llvm::all_of(polynomial->terms, [&](const Term &term) {
+        return llvm::all_of(term.atoms, [&](const auto &own) {
+          return !own->operation && own->hash != hash;
+        });
+      }))
+    return *this;
+
   llvm::SmallDenseMap<uint64_t, Size> atoms;
-  atoms[atom.getTerms().front().atoms.front()->hash] = replacement;
+  atoms[hash] = replacement;
   return compute<Size>(
       {[](int64_t value) { return Size(value); }, getSymbol, applyTo}, atoms);
 }

@@ -54,14 +54,15 @@ WeightGrid WeightGrid::ofNibbles(const FloatLayer &layer, float inputScale,
   PackedLayout layout(layer.weights.getShape());
   WeightGrid grid = {
       std::vector<QuantParams>(layout.channels), ElementKind::I8, Pairing::None,
-      Tensor(ElementKind::I8, {layout.channels, layout.countGroups()})};
+      false, Tensor(ElementKind::I8, {layout.channels, layout.countGroups()})};
   for (int64_t tap = 0; tap < layout.taps; ++tap)
     for (int64_t input = 0; input < layout.inputs; ++input)
-      grid.groups.push_back(static_cast<int32_t>(
-          tap * layout.countTapGroups() + input / PackedLayout::kGroup));
+      grid.groups.push_back(static_cast<int32_t>(tap * layout.countTapGroups() +
+                                                 input / PackedLayout::kGroup));
 
   pool.forEach(layout.channels, [&](int64_t channel) {
-    ArrayRef<float> weights = layer.weights.slice(channel, 1).getValues<float>();
+    ArrayRef<float> weights =
+        layer.weights.slice(channel, 1).getValues<float>();
     float peak = 0;
     for (float weight : weights)
       peak = std::max(peak, std::abs(weight));
@@ -77,14 +78,46 @@ WeightGrid WeightGrid::ofNibbles(const FloatLayer &layer, float inputScale,
       for (int64_t first = 0; first < layout.inputs;
            first += PackedLayout::kGroup) {
         Group group = {};
-        llvm::transform(
-            weights.take_front(layout.inputs).drop_front(first).take_front(
-                group.size()),
-            group.begin(), [&](float weight) { return weight / scale; });
+        llvm::transform(weights.take_front(layout.inputs)
+                            .drop_front(first)
+                            .take_front(group.size()),
+                        group.begin(),
+                        [&](float weight) { return weight / scale; });
         *factor++ = static_cast<int8_t>(chooseFactor(group));
       }
     }
   });
+  return grid;
+}
+
+/// These take a weight's position to those of the four in its lane.
+static constexpr std::array<size_t, 4> kLaneMates = {0, 1, 4, 5};
+
+/// Returns the sums of the negative and the positive ones of those.
+template <typename T>
+static Range addLane(ArrayRef<T> weights, size_t position) {
+  Range sums = {0, 0};
+  for (size_t mate : kLaneMates) {
+    float weight =
+        (position ^ mate) < weights.size() ? weights[position ^ mate] : 0;
+    sums = {sums.min + std::min(weight, 0.F), sums.max + std::max(weight, 0.F)};
+  }
+  return sums;
+}
+
+WeightGrid WeightGrid::ofShortSums(const FloatLayer &layer) {
+  WeightGrid grid = {{}, ElementKind::I8, Pairing::None, true};
+  for (int64_t channel = 0; channel < layer.getOutputs(); ++channel) {
+    ArrayRef<float> weights =
+        layer.weights.slice(channel, 1).getValues<float>();
+    float peak = 0;
+    for (size_t i = 0; i < weights.size(); i += i & 2 ? 6 : 2) {
+      Range sums = addLane(weights, i);
+      peak = std::max({peak, -sums.min, sums.max});
+    }
+    grid.params.push_back(
+        {std::max(peak / INT8_MAX, 0x1p-60F), 0, -INT8_MAX, INT8_MAX});
+  }
   return grid;
 }
 
@@ -96,6 +129,13 @@ int32_t WeightGrid::findNearest(int64_t channel, int64_t position, float value,
         factors->data())[channel * factors->getShape()[1] + groups[position]]);
     return static_cast<int32_t>(factor *
                                 roundNibble(value / (allowed.scale * factor)));
+  }
+  if (hasShortSums) {
+    Range taken = addLane(codes, position);
+    allowed.min = std::max(allowed.min,
+                           -kLargestPairSum - static_cast<int32_t>(taken.min));
+    allowed.max = std::min(allowed.max,
+                           kLargestPairSum - static_cast<int32_t>(taken.max));
   }
   for (int64_t other : {position - 1, position + 1}) {
     bool isPair = pairing == Pairing::Sliding ||
@@ -119,7 +159,8 @@ void WeightGrid::store(ArrayRef<int16_t> codes, int64_t channel,
 Tensor WeightGrid::round(const FloatLayer &layer, ThreadPool &pool) const {
   Tensor all(kind, layer.weights.getShape());
   pool.forEach(layer.getOutputs(), [&](int64_t channel) {
-    ArrayRef<float> weights = layer.weights.slice(channel, 1).getValues<float>();
+    ArrayRef<float> weights =
+        layer.weights.slice(channel, 1).getValues<float>();
     std::vector<int16_t> codes(weights.size());
     for (int64_t i = 0; i < std::ssize(codes); ++i)
       codes[i] =

@@ -31,8 +31,9 @@ static int64_t countWeights(MatMulOp op) {
 }
 
 static bool isLarge(FuncOp function) {
-  return llvm::sum_of(llvm::map_range(function.getOps<MatMulOp>(), countWeights),
-                      int64_t{0}) > kManyWeights;
+  return llvm::sum_of(
+             llvm::map_range(function.getOps<MatMulOp>(), countWeights),
+             int64_t{0}) > kManyWeights;
 }
 
 bool qkit::suitsLayerwise(FuncOp function, const QuantizerOptions &options) {
@@ -45,19 +46,19 @@ bool qkit::suitsLayerwise(FuncOp function, const QuantizerOptions &options) {
     return false;
   return isLarge(function) ||
          llvm::any_of(function.getOps<AttentionOp>(), readsState) ||
-         llvm::any_of(function.getOps<MatMulOp>(), [](MatMulOp op) {
-           return !findTiedLookups(op).empty();
-         });
+         llvm::any_of(function.getOps<MatMulOp>(),
+                      [](MatMulOp op) { return !findTiedLookups(op).empty(); });
 }
 
 /// Returns the scores of the outputs that feed no state.
 static SmallVector<Score> getUntiedScores(FuncOp function, const Model &model) {
-  return llvm::filter_to_vector<1>(getScores(function), [&](const Score &score) {
-    return !score.isPiece &&
-           llvm::none_of(model.getInputs(), [&](const Port &port) {
-             return port.tie && port.tie->output == score.output;
-           });
-  });
+  return llvm::filter_to_vector<1>(
+      getScores(function), [&](const Score &score) {
+        return !score.isPiece &&
+               llvm::none_of(model.getInputs(), [&](const Port &port) {
+                 return port.tie && port.tie->output == score.output;
+               });
+      });
 }
 
 namespace {
@@ -141,24 +142,28 @@ llvm::Error LayerwiseQuantizer::fit(Sweep &sweep,
   auto forEachSite = [&](function_ref<void(SiteRounder &, size_t)> body) {
     pool.forEach(std::ssize(piece), [&](int64_t i) { body(piece[i], i); });
   };
-  auto run = [&](size_t sample, bool advances) -> Expected<SmallVector<Tensor>> {
+  auto run = [&](size_t sample,
+                 bool advances) -> Expected<SmallVector<Tensor>> {
     Expected<SmallVector<Tensor>> values = sweep.run(sample, advances);
     if (!values)
       return values;
     for (auto [rounder, own] : llvm::zip_first(piece, *values))
       if (!findRange(own.getValues<float>()))
-        return makeError("tensor '{0}' holds NaN or infinity in a sample of the "
-                         "calibration data",
-                         getTensorName(rounder.site.tensor));
+        return makeError(
+            "tensor '{0}' holds NaN or infinity in a sample of the "
+            "calibration data",
+            getTensorName(rounder.site.tensor));
     return values;
   };
 
   constexpr size_t kLevellingSamples = 4;
   size_t count = std::min(fittedCount, kLevellingSamples);
   for (size_t sample = 0;
-       sample < fittedCount && llvm::any_of(piece, [](SiteRounder &rounder) {
-         return !rounder.site.hasEnoughTokens();
-       });
+       sample < fittedCount && llvm::any_of(
+                                   piece,
+                                   [](SiteRounder &rounder) {
+                                     return !rounder.site.hasEnoughTokens();
+                                   });
        ++sample) {
     Expected<SmallVector<Tensor>> values = run(sample, /*advances=*/false);
     if (!values)
@@ -240,8 +245,9 @@ llvm::Error LayerwiseQuantizer::rewrite() {
   for (Operation *op : function.getOps<ContractionOp>())
     if (isa<QuantizableOp>(op) && isFloat(op->getOperand(0)) &&
         !findPackedWeights(op))
-      raiseBits(op->getResult(0), kWeightBitsAttr, kFloatBits,
-                "in a language model, only matmuls and attention are quantized");
+      raiseBits(
+          op->getResult(0), kWeightBitsAttr, kFloatBits,
+          "in a language model, only matmuls and attention are quantized");
   return ir.run([&](OpPassManager &pm) {
     buildRoundingPipeline(pm, options.passes);
     buildIntegerPipeline(pm);
@@ -272,7 +278,8 @@ Expected<bool> LayerwiseQuantizer::judge() {
          llvm::zip_equal(scores, energies, wanted, *actual)) {
       auto square = [](ArrayRef<float> x) { return dot(x, x); };
       double signal = square(getSignal(right, score.centredAxis));
-      own.push_back({signal, square(getError(right, found, score.centredAxis)),
+      own.push_back({signal,
+                     square(getError(right, found, score.centredAxis)),
                      {.isFitted = sample < fittedCount,
                       .isHeldOut = sample >= fittedCount}});
     }

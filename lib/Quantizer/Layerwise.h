@@ -23,13 +23,11 @@ bool suitsLayerwise(FuncOp function, const QuantizerOptions &options);
 /// `Sweep` gives what each reads, from which it gets its levelling and its
 /// rounded weights. Those are packed at once.
 ///
-/// Returns nothing if 8 bits leave a small model below the quality floor, and it
-/// may be promoted.
-Expected<std::optional<Model>> quantizeLayerwise(ModelIR &ir,
-                                                 const Model &model,
-                                                 Samples fitted,
-                                                 Samples heldOut,
-                                                 const QuantizerOptions &options);
+/// Returns nothing if 8 bits leave a small model below the quality floor, and
+/// it may be promoted.
+Expected<std::optional<Model>>
+quantizeLayerwise(ModelIR &ir, const Model &model, Samples fitted,
+                  Samples heldOut, const QuantizerOptions &options);
 
 } // namespace qkit
 

@@ -27,8 +27,9 @@ struct PromotionSearch {
   /// of an output below the quality floor that `weighPart` gives.
   Expected<Attempt> meetQualityFloor() const;
 
-  /// Gives 4-bit weights to as many layers as meet the `budget`, or without one a
-  /// floor that is 10 dB lower. Returns nothing if not even one can have them.
+  /// Gives 4-bit weights to as many layers as meet the `budget`, or without one
+  /// a floor that is 10 dB lower. Returns nothing if not even one can have
+  /// them.
   Expected<std::optional<Attempt>> narrow(const Budget *budget) const;
 
   Expected<Attempt> attempt(ArrayRef<Promotion> promotions) const;

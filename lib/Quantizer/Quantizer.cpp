@@ -262,8 +262,8 @@ Expected<Model> qkit::quantize(const Model &model, const Statistics &statistics,
     ir = std::make_unique<ModelIR>(model);
     if (llvm::Error error = prepare(*ir))
       return error;
-    if (llvm::Error error =
-            calibrate(model, statistics.getKept(), options).moveInto(recalibrated))
+    if (llvm::Error error = calibrate(model, statistics.getKept(), options)
+                                .moveInto(recalibrated))
       return error;
   }
   if (llvm::Error error = attachStatistics(
@@ -299,7 +299,7 @@ Expected<Model> qkit::quantize(const Model &model, const Statistics &statistics,
   Expected<Attempt> best = *narrow  ? std::move(**narrow)
                            : budget ? search.meetBudget(*budget)
                                     : search.meetQualityFloor();
-if (!best)
+  if (!best)
     return best.takeError();
   if (options.passes.hasNarrowTables() && evaluator.hasScores())
     if (llvm::Error error =

@@ -113,7 +113,7 @@ const Refiner::Fit &Refiner::fit(WeightedOp op, Record &record) {
     next.codes = record.feedback->round(layer, grid, pool);
   else if (next.isNarrow)
     next.codes = grid.round(layer, pool);
-if (options.biasCorrection)
+  if (options.biasCorrection)
     next.bias =
         correctBias(layer, grid.params, next.codes, record.patches.getMean());
   return record.lastFit.emplace(std::move(next));

@@ -61,7 +61,7 @@ llvm::Error qkit::forEachSample(
     if (llvm::Error error =
             visit(takeSample(session.getModel(), inputs, sample), 1))
       return error;
-return llvm::Error::success();
+  return llvm::Error::success();
 }
 
 /// Returns a hash that adds up over any parts of a float tensor, in any order.
@@ -122,7 +122,7 @@ Expected<bool> qkit::hasSeparateSamples(const Model &model,
   if (llvm::errorToBool(specialize(specialized, inputs)))
     return false;
   if (showsSeparateSamples(specialized.getFunction()) ||
-llvm::none_of(ir.getFunction().getOps<WeightedOp>(),
+      llvm::none_of(ir.getFunction().getOps<WeightedOp>(),
                     [](WeightedOp op) { return isFloat(op.getInput()); }))
     return true;
 

@@ -65,20 +65,14 @@ void SiteRounder::observe(const Tensor &values) {
   patches->add(levelled, &*feedback);
 }
 
-static WeightGrid chooseByteGrid(const FloatLayer &layer) {
-  WeightGrid grid = {{}, ElementKind::I8, Pairing::Aligned};
-  for (float scale : chooseWeightScales(layer, {8, 8, 1, true, false}))
-    grid.params.push_back({scale, 0, -INT8_MAX, INT8_MAX});
-  return grid;
-}
-
 void SiteRounder::round(ThreadPool &pool) {
   if (feedback)
     feedback->factor(pool);
   for (MatMulOp op : site.readers) {
     FloatLayer layer = *readFloatLayer(op);
     pool.forEach(layer.getOutputs(), [&](int64_t i) {
-      FloatLayer channel = {layer.weights.slice(i, 1), layer.bias.slice(i, 1), 1};
+      FloatLayer channel = {layer.weights.slice(i, 1), layer.bias.slice(i, 1),
+                            1};
       levelling.undoIn(channel, ScaledTokens::kLargestCode);
     });
 
@@ -86,7 +80,7 @@ void SiteRounder::round(ThreadPool &pool) {
     Tensor bias = std::exchange(layer.bias, layer.bias.transpose({0}));
     llvm::fill(layer.bias.getValues<float>(), 0);
     WeightGrid grid = isNarrow(op) ? WeightGrid::ofNibbles(layer, 1, pool)
-                                   : chooseByteGrid(layer);
+                                   : WeightGrid::ofShortSums(layer);
     Tensor codes =
         feedback ? feedback->round(layer, grid, pool) : grid.round(layer, pool);
     rounded.push_back({isNarrow(op) ? *PackedWeights::ofNibbles(codes)

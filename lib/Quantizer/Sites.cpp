@@ -22,9 +22,8 @@ bool Site::hasEnoughTokens() const {
 void Site::keepTokens(const Tensor &values, size_t samples) {
   constexpr size_t kFewestSamples = 16;
   int64_t channels = values.getShape().back(), rows = values.size() / channels;
-  int64_t count = std::min(
-      rows,
-      kWantedTokens / static_cast<int64_t>(std::min(samples, kFewestSamples)));
+  int64_t count = std::min(rows, kWantedTokens / static_cast<int64_t>(std::min(
+                                                     samples, kFewestSamples)));
   for (int64_t i = 0; i < count; ++i)
     llvm::append_range(tokens, values.getValues<float>().slice(
                                    i * rows / count * channels, channels));

@@ -11,7 +11,8 @@
 using namespace mlir;
 using namespace qkit;
 
-Sweep::Sweep(ModelIR &ir, Samples samples, ArrayRef<Value> wanted, ArrayRef<Value> results, int64_t threads)
+Sweep::Sweep(ModelIR &ir, Samples samples, ArrayRef<Value> wanted,
+             ArrayRef<Value> results, int64_t threads)
     : ir(ir), samples(samples), threads(threads), values(samples.size()) {
   Block &body = ir.getFunction().front();
   DenseSet<Value> deep;
@@ -21,7 +22,8 @@ Sweep::Sweep(ModelIR &ir, Samples samples, ArrayRef<Value> wanted, ArrayRef<Valu
                      [&](Value operand) { return deep.contains(operand); }))
       deep.insert_range(op.getResults());
 
-  // A size is computed again wherever it is used, and so needs its tensor there.
+  // A size is computed again wherever it is used, and so needs its tensor
+  // there.
   DenseMap<Value, Operation *> uses;
   auto note = [&](Value value, Operation *user) {
     Operation *&last = uses[value];

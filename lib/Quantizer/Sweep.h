@@ -26,8 +26,8 @@ public:
   /// It gives the `exposed` tensors, which are computed by then.
   llvm::Error startPiece(Operation *end, ArrayRef<Value> exposed);
 
-  /// Returns those tensors for a sample. With `advances`, the sample moves on to
-  /// the next piece, and each must before that starts.
+  /// Returns those tensors for a sample. With `advances`, the sample moves on
+  /// to the next piece, and each must before that starts.
   Expected<SmallVector<Tensor>> run(size_t sample, bool advances);
 
 private:
@@ -41,7 +41,8 @@ private:
 
   std::unique_ptr<Session> session;
 
-  /// The tensors that the piece leaves for later ones, and by sample their values.
+  /// The tensors that the piece leaves for later ones, and by sample their
+  /// values.
   SmallVector<Value> live;
   std::vector<SmallVector<Tensor>> values;
 };

@@ -52,9 +52,9 @@ void qkit::readFromWeights(GatherReduceOp lookup, UnpackOp weights,
   Shape shape(getShape(indices).size() - 1, 0);
   Value x = createInferred<ReshapeOp>(b, name(".indices"),
                                       getElementType(indices), indices, shape);
-  x = createInferred<UnpackColumnsOp>(b, name(".codes"), f32, x,
-                                      weights.getCodes(),
-                                      weights.getParameters(), weights.getShape());
+  x = createInferred<UnpackColumnsOp>(
+      b, name(".codes"), f32, x, weights.getCodes(), weights.getParameters(),
+      weights.getShape());
   if (levelling.block > 1)
     x = createInferred<HadamardOp>(b, name(".rotated"), f32, x,
                                    levelling.block);

@@ -54,7 +54,7 @@ llvm::Error qkit::chooseTokenScales(ModelIR &ir, Samples samples,
     for (auto [site, own] : llvm::zip_equal(sites, *values))
       site.keepTokens(own, samples.size());
     bool isDone = sites.front().hasEnoughTokens();
-options.report("sampling tokens", isDone ? samples.size() : index + 1,
+    options.report("sampling tokens", isDone ? samples.size() : index + 1,
                    samples.size());
     if (isDone)
       break;

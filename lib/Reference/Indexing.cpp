@@ -12,8 +12,8 @@ using namespace qkit::reference;
 /// Returns the place on an axis of `size` that an element of `indices` names.
 /// If there is none, `earliest` becomes the fault, unless it is an earlier one.
 std::optional<int64_t> reference::readIndex(const Operand &indices,
-                                        int64_t position, int64_t size,
-                                        Fault &earliest) {
+                                            int64_t position, int64_t size,
+                                            Fault &earliest) {
   int64_t index = indices.getInteger(position);
   if (index >= -size && index < size)
     return index < 0 ? index + size : index;

@@ -215,13 +215,14 @@ FailureOr<SmallVector<Tensor, 1>> qkit::evaluate(GraphOp op,
   llvm::TypeSwitch<Operation *>(op)
       .Case<AddOp, AttentionOp, AvgPoolOp, BatchMatMulOp, BatchNormOp,
             BinarizeActivationsOp, BinarizeWeightsOp, BinaryConvOp,
-            BinaryMatMulOp, BlockMatMulOp, BroadcastOp, CastOp, ClipOp, CompareOp, ConcatOp,
-            ConvOp, CumSumOp, DequantizeOp, DivOp, FromSizesOp, HadamardOp,
-            IntegerOp, IotaOp, LutOp, MathOp, MatMulOp, MaxPoolOp, MinimumOp,
-            MulOp, NormalizeOp, PackBitsOp, PadOp, QuantizeOp, RecastOp,
-            RecurrenceOp, ReduceOp, ReluGradOp, ReluOp, RequantizeOp, ReshapeOp,
-            ResizeOp, RoundRowsOp, RowwiseDequantizeOp, SelectOp, SigmoidOp, SignOp, SliceOp,
-            SoftmaxOp, StepOp, SubOp, SuppressOp, TakeOp, TopKOp, TransposeOp, UnpackOp>(
+            BinaryMatMulOp, BlockMatMulOp, BroadcastOp, CastOp, ClipOp,
+            CompareOp, ConcatOp, ConvOp, CumSumOp, DequantizeOp, DivOp,
+            FromSizesOp, HadamardOp, IntegerOp, IotaOp, LutOp, MathOp, MatMulOp,
+            MaxPoolOp, MinimumOp, MulOp, NormalizeOp, PackBitsOp, PadOp,
+            QuantizeOp, RecastOp, RecurrenceOp, ReduceOp, ReluGradOp, ReluOp,
+            RequantizeOp, ReshapeOp, ResizeOp, RoundRowsOp, RowwiseDequantizeOp,
+            SelectOp, SigmoidOp, SignOp, SliceOp, SoftmaxOp, StepOp, SubOp,
+            SuppressOp, TakeOp, TopKOp, TransposeOp, UnpackOp>(
           [&](auto concrete) { compute(concrete, typed, results.front()); })
       .Case([&](BinarizeActivationsGradOp concrete) {
         compute(concrete, typed, results);

@@ -161,8 +161,8 @@ struct RoundedRow {
   float step;
 };
 
-/// Returns the place that the index at `position` names, as in `qkit.gather`. If
-/// there is none, it notes a fault.
+/// Returns the place that the index at `position` names, as in `qkit.gather`.
+/// If there is none, it notes a fault.
 std::optional<int64_t> readIndex(const Operand &indices, int64_t position,
                                  int64_t size, Fault &earliest);
 

@@ -10,6 +10,7 @@
 #include "qkit/Dialect/IR/ModelFunction.h"
 #include "qkit/Dialect/IR/Origin.h"
 #include "qkit/Dialect/IR/QkitOps.h"
+#include "qkit/Dialect/Transforms/Folding.h"
 #include "qkit/Engine/GraphBuilder.h"
 #include "qkit/Engine/Stages.h"
 
@@ -124,6 +125,10 @@ readGraph(const Model &model) {
               node.values.emplace(values.getKind(), values.getShape()).data()));
       continue;
     }
+    if (auto unpack = dyn_cast<UnpackOp>(op))
+      if (FailureOr<Tensor> values = evaluateConstant(unpack);
+          succeeded(values))
+        node.values = *values;
     for (StringAttr name : op.getName().getAttributeNames())
       if (Attribute attribute = op.getAttr(name))
         node.attributes[name.str()] = convert(attribute);

@@ -50,7 +50,9 @@ static auto runWithState(Session &session, const InputArrays &inputs,
 
 void python::bindState(nb::module_ &module, nb::class_<Session> &session) {
   nb::class_<PyState>(module, "State")
-      .def(nb::new_([](const Model &model, int64_t batch) { return startState(model, batch); }))
+      .def(nb::new_([](const Model &model, int64_t batch) {
+        return startState(model, batch);
+      }))
       .def("copy",
            [](PyState &self) { return PyState{self.get(), self.start}; })
       .def("reset", [](PyState &self) { self.get() = self.start; })
@@ -62,9 +64,8 @@ void python::bindState(nb::module_ &module, nb::class_<Session> &session) {
   session.def("run_with_state", runWithState, "inputs"_a.noconvert(),
               "state"_a);
 
-  module.def("select_positions", [](const Model &model) {
-    return unwrap(selectPositions(model));
-  });
+  module.def("select_positions",
+             [](const Model &model) { return unwrap(selectPositions(model)); });
 
   using Ties = std::map<size_t, std::pair<size_t, std::optional<InputArray>>>;
   module.def("tie_inputs", [](const Model &model, const Ties &given) {

@@ -63,7 +63,7 @@ private:
 };
 } // namespace
 
-static llvm::Error runGuarded(const ProgramImage &image,
+static llvm::Error runGuarded(const Model &model, const ProgramImage &image,
                               const LoadedObject &code, ArrayRef<Tensor> inputs,
                               ArrayRef<Tensor> expected, Edge edge) {
   // A caller's arrays are aligned to no more than their elements.
@@ -77,7 +77,7 @@ static llvm::Error runGuarded(const ProgramImage &image,
         guarded.allocate(output.getBytes().size(), /*alignment=*/1));
 
   SmallVector<const void *> weights;
-  for (const Tensor &segment : image.getSegments())
+  for (const Tensor &segment : llvm::concat<const Tensor>(image.getShared(model), image.getSegments()))
     weights.push_back(guarded.copy(segment.getBytes(), kBufferAlignment));
 
   CpuProgram program = {code.entry.toPtr<EntryFunction<RunContext>>(),
@@ -124,6 +124,6 @@ int main(int argc, char **argv) {
     LoadedObject code =
         orExit(loadObject(llvm::MemoryBuffer::getMemBufferCopy(image.object)));
     for (Edge edge : {Edge::Start, Edge::End})
-      orExit(runGuarded(image, code, inputs, expected, edge));
+      orExit(runGuarded(model, image, code, inputs, expected, edge));
   }
 }

@@ -39,12 +39,12 @@ public:
     /// row, for a fault.
     int64_t firstRow;
     std::optional<Placement> placement;
-    /// If set, it gives the memory of each output. That of a tie which `appends`
-    /// may start with the tied input.
+    /// If set, it gives the memory of each output. That of a tie which
+    /// `appends` may start with the tied input.
     function_ref<Expected<Tensor>(size_t number, ElementKind kind,
                                   ArrayRef<int64_t> shape)>
         allocate;
-};
+  };
   /// All calls must have pools of one size.
   Expected<SmallVector<Tensor>> run(ArrayRef<Tensor> inputs, ThreadPool &pool,
                                     const RunOptions &options);

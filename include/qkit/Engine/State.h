@@ -21,7 +21,7 @@ public:
   static Expected<State> create(const Model &model, int64_t batch);
   /// Takes one tensor for each tied input, in order.
   explicit State(ArrayRef<Tensor> tensors)
- : tensors(tensors), rooms(tensors.size()) {}
+      : tensors(tensors), rooms(tensors.size()) {}
 
   ArrayRef<Tensor> getTensors() const { return tensors; }
 
@@ -36,7 +36,7 @@ public:
   Expected<SmallVector<Tensor>> run(Session &session, ArrayRef<Tensor> given);
 
 private:
-    Expected<Tensor> grow(size_t number, ArrayRef<int64_t> shape);
+  Expected<Tensor> grow(size_t number, ArrayRef<int64_t> shape);
 
   SmallVector<Tensor> tensors;
 

@@ -37,8 +37,8 @@ public:
   /// Comes once, after the last patch. It stops early if it is interrupted.
   void factor(ThreadPool &pool);
 
-  /// Takes any layer of the same input. The result has the shape of its weights.
-  /// If this is interrupted, the codes that it has not reached are 0.
+  /// Takes any layer of the same input. The result has the shape of its
+  /// weights. If this is interrupted, the codes that it has not reached are 0.
   Tensor round(const FloatLayer &layer, const WeightGrid &grid,
                ThreadPool &pool) const;
 

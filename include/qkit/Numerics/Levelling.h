@@ -27,15 +27,16 @@ struct Levelling {
   int64_t block = 1;
 };
 
-/// Estimates the noise that rounding would add to some matmuls of one input, for
-/// several levellings, and returns the simplest that is about the best.
+/// Estimates the noise that rounding would add to some matmuls of one input,
+/// for several levellings, and returns the simplest that is about the best.
 ///
 /// `tokens` has some rows of that input. If `ranges` has those of its channels,
 /// one static scale competes too. Nothing is returned if that wins. The
 /// weights are to have 8 or 4 `weightBits`.
 std::optional<Levelling> chooseLevelling(const Tensor &tokens,
                                          ArrayRef<FloatLayer> readers,
-                                         ArrayRef<Range> ranges, int weightBits);
+                                         ArrayRef<Range> ranges,
+                                         int weightBits);
 
 } // namespace qkit
 

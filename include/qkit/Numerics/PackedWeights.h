@@ -36,16 +36,17 @@ struct PackedLayout {
 
 /// Integer weights in that layout.
 struct PackedWeights {
-  /// These take i8 of shape `[channels, taps, inputs]`. The second gives nothing
-  /// unless each group is one factor times codes from -8 to 7.
+  /// These take i8 of shape `[channels, taps, inputs]`. The second gives
+  /// nothing unless each group is one factor times codes from -8 to 7.
   static PackedWeights ofBytes(const Tensor &weights);
   static std::optional<PackedWeights> ofNibbles(const Tensor &weights);
 
   /// Returns the sum of each channel's weights, to the end of the last panel.
   std::vector<int32_t> sumChannels() const;
 
-  /// For 8 bits: returns whether neighbours are as `Pairing::Aligned` says.
-  bool isPairSafe() const;
+  /// For 8 bits: returns how many neighbouring quads AVX2 can add up in 16
+  /// bits, whatever the inputs. That is 2 or 1 as `WeightGrid` says, or else 0.
+  int countShortQuads() const;
 
   /// Returns whether the padding is 0 and no product with a factor can wrap, so
   /// that a kernel need not care about either.

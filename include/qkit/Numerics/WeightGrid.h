@@ -21,6 +21,13 @@ struct WeightGrid {
   static WeightGrid ofNibbles(const FloatLayer &layer, float inputScale,
                               ThreadPool &pool);
 
+  /// Returns a grid of 8 bits for a packed matmul. AVX2 adds weights `2j` and
+  /// `2j
+  /// + 1` of two neighbouring quads in one lane of 16 bits. That saves a sixth
+  /// of its instructions, if the positive ones of those four add up to at most
+  /// 128, and so do the negative ones.
+  static WeightGrid ofShortSums(const FloatLayer &layer);
+
   /// Returns the code that is nearest to `value`, for the weight at `position`
   /// among those of a channel. `codes` has those that are decided, and else 0.
   int32_t findNearest(int64_t channel, int64_t position, float value,
@@ -38,6 +45,7 @@ struct WeightGrid {
   std::vector<QuantParams> params;
   ElementKind kind;
   Pairing pairing;
+  bool hasShortSums = false;
 
   /// For 4 bits: i8 by channel and group, and the group of each position.
   std::optional<Tensor> factors = std::nullopt;

@@ -72,10 +72,10 @@ Value AttentionPhase::gatherSteps(Role role, Index sample, Index first,
     return {vector::FromElementsOp::create(
         b, CodeBuilder::getVectorType(count, b.getF32Type()), steps)};
   };
-  return b.choose(
-      (first + (count - 1)).isLess(end),
-      CodeBuilder::getVectorType(count, b.getF32Type()),
-      [&] { return gather(true); }, [&] { return gather(false); })[0];
+  return b.choose((first + (count - 1)).isLess(end),
+                  CodeBuilder::getVectorType(count, b.getF32Type()),
+                  [&] { return gather(true); },
+                  [&] { return gather(false); })[0];
 }
 
 Index AttentionPhase::countKeys(Index sample, Index head, Index query) const {

@@ -90,7 +90,8 @@ public:
   virtual Value loadSteps(AttentionOp::Role role, Index first) const = 0;
 
   /// Returns vectors in whose lanes the 16-bit codes of two values take turns.
-  virtual Values loadValues(Index first, Index channel,
+  /// Unless the pair `isWhole`, the second may lie past the last.
+  virtual Values loadValues(Index first, bool isWhole, Index channel,
                             int64_t vectors) const = 0;
 
   /// Multiplies `vectors` by one word for each row, and adds that to the

@@ -46,7 +46,7 @@ public:
                   CodeBuilder::getVectorType(kBlock, b.getF32Type()));
   }
 
-  Values loadValues(Index first, Index channel,
+  Values loadValues(Index first, bool, Index channel,
                     int64_t vectors) const override {
     return loadVectors(
         b.offset(phase.locate(ValueCodes, sample, valueHead, first),
@@ -72,7 +72,8 @@ public:
                              role == Role::Keys ? keyHead : valueHead, kBlock);
   }
 
-  Values loadValues(Index first, Index channel, int64_t vectors) const override;
+  Values loadValues(Index first, bool isWhole, Index channel,
+                    int64_t vectors) const override;
 
 private:
   Values multiplyKey(Index key, Value queries, size_t rows) const;
@@ -182,9 +183,10 @@ Values CacheReader::foldKeys(function_ref<Values(int64_t)> multiply,
 
 /// A head's rows lie far apart, and have left the caches since the last token.
 void CacheReader::prefetch(Index key) const {
+  constexpr int64_t kAhead = 8;
   for (Role role : {Role::Keys, Role::Values}) {
     Value row = role == Role::Keys
-                    ? keys.locate(b, {sample, key + 2 * kBlock, keyHead})
+                    ? keys.locate(b, {sample, key + kAhead, keyHead})
                     : values.locate(b, {sample, key, valueHead});
     int64_t width = phase.op.getHeadsShape(role).back();
     for (int64_t byte = 0; byte <= width; byte += kBufferAlignment)
@@ -211,16 +213,16 @@ Values CacheReader::multiplyKeys(Index first, bool isWhole, Value queries,
 }
 
 /// The value after the last has no weight.
-Values CacheReader::loadValues(Index first, Index channel,
+Values CacheReader::loadValues(Index first, bool isWhole, Index channel,
                                int64_t vectors) const {
   int64_t count = std::min(vectors * lanes, kBlock);
   Values result;
   for (int64_t start = 0; start < vectors * lanes; start += count) {
     Values pair;
-    for (Index key : {first, (first + 1).min(end - 1)})
-      pair.push_back(b.load(
-          values.locate(b, {sample, key, valueHead, channel + start}),
-          CodeBuilder::getVectorType(count, b.getI8Type())));
+    for (Index key : {first, isWhole ? first + 1 : (first + 1).min(end - 1)})
+      pair.push_back(
+          b.load(values.locate(b, {sample, key, valueHead, channel + start}),
+                 CodeBuilder::getVectorType(count, b.getI8Type())));
     for (int64_t lane = 0; lane < count; lane += lanes) {
       Shape order;
       for (int64_t i : llvm::seq(lane, lane + lanes))

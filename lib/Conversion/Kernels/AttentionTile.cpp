@@ -32,12 +32,13 @@ namespace {
 ///       compute the scores, keep them, and note the largest
 ///     find the largest step of the values that take part
 ///     for each stretch of keys
-///       for each block, make 16-bit weights of the scores, and sum their powers
-///       multiply the weights by the values
+///       for each block, make 16-bit weights of the scores, and sum their
+///       powers multiply the weights by the values
 ///     divide, and take the results through the epilogue
 ///
-/// Scores past those that the thread's memory holds are computed again. A tile's
-/// *rows* are tokens of one head, or if it reads a cache, heads of one token.
+/// Scores past those that the thread's memory holds are computed again. A
+/// tile's *rows* are tokens of one head, or if it reads a cache, heads of one
+/// token.
 class QueryTile : AttentionPhase {
 public:
   QueryTile(KernelContext &context, AttentionOp op, bool readsCache);
@@ -332,10 +333,11 @@ Values QueryTile::weighBlock(Index key, ValueRange factors, ValueRange masses) {
 /// Returns the mass of a stretch of keys, with a lane for each row.
 Value QueryTile::weighStretch(Index first, Index end, ValueRange factors) {
   Type type = CodeBuilder::getVectorType(lanes, b.getI32Type());
-  Values masses = b.reduce(first, end, kBlock, Values(rows, b.constant(type, 0)),
-                           [&](Index key, ValueRange sofar) {
-                             return weighBlock(key, factors, sofar);
-                           });
+  Values masses =
+      b.reduce(first, end, kBlock, Values(rows, b.constant(type, 0)),
+               [&](Index key, ValueRange sofar) {
+                 return weighBlock(key, factors, sofar);
+               });
   Value all = foldEach(b, masses, combineBy<arith::AddIOp>(b));
   Index excess = (end - first).widen().divideUp(kBlock) *
                  (kBlock * std::bit_cast<int32_t>(kRoundingBias));
@@ -351,13 +353,29 @@ void QueryTile::addValues(Index first, Index end) {
   b.forEachVector(
       valueWidth, std::max(kBlock, width), [&](Index channel, int64_t count) {
         int64_t vectors = count / lanes;
-        Values sums = b.reduce(
-            0, end - first, 2, Values(rows * vectors, b.constant(type, 0)),
-            [&](Index key, ValueRange sofar) {
-              return reader->addProducts(
-                  sofar, reader->loadValues(first + key, channel, vectors),
-                  b.offset(memory, key * 2 + weightsOffset), weightsStride);
-            });
+        Values sums(rows * vectors, b.constant(type, 0));
+        auto add = [&](Index begin, Index stop, int64_t keys) {
+          sums = b.reduce(begin, stop, keys, sums,
+                          [&](Index key, ValueRange sofar) {
+                            Values next(sofar);
+                            for (int64_t i = 0; i < keys; i += 2)
+                              next = reader->addProducts(
+                                  next,
+                                  reader->loadValues(first + key + i, keys > 2,
+                                                     channel, vectors),
+                                  b.offset(b.offset(memory, key * 2),
+                                           weightsOffset + 2 * i),
+                                  weightsStride);
+                            return next;
+                          });
+        };
+        constexpr int64_t kUnrolled = 4;
+        Index whole = b.index(0);
+        if (!context.target.isGpu()) {
+          whole = (end - first) / kUnrolled * kUnrolled;
+          add(b.index(0), whole, kUnrolled);
+        }
+        add(whole, end - first, 2);
         for (auto [number, sum] : llvm::enumerate(sums)) {
           auto [row, vector] = std::div(static_cast<int64_t>(number), vectors);
           Value total = locateTotals(b.index(row), channel + vector * lanes),
@@ -440,12 +458,12 @@ Sizes QueryTile::getGrid() const {
 TaskCounter QueryTile::splitTiles() const {
   // Even with no key, there are results to write.
   Size tiles = multiply(getGrid()), keys = getHeadsSizes(Role::Keys)[1].max(1);
-  return [tiles,
-          countAll = context.splitWork({tiles, keys}, /*cost=*/rows * 16),
-          isGpu = context.target.isGpu()](const Frame &frame) {
-    Index all = frame.batch.builder->index(tiles);
-    return isGpu ? all.min(1 << 22) : countAll(frame).min(all);
-  };
+  return
+      [tiles, countAll = context.splitWork({tiles, keys}, /*cost=*/rows * 16),
+       isGpu = context.target.isGpu()](const Frame &frame) {
+        Index all = frame.batch.builder->index(tiles);
+        return isGpu ? all.min(1 << 22) : countAll(frame).min(all);
+      };
 }
 
 void QueryTile::emit(const TaskCounter &countTasks) {

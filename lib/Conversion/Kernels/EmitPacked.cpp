@@ -14,26 +14,28 @@ using namespace qkit::codegen;
 static constexpr int64_t kPanel = PackedLayout::kPanel;
 
 /// Up to so many rows take less time than their weights take to arrive.
-static constexpr int64_t kFewRows = 4;
-
-static int64_t knob(const char *name, int64_t usual) {
-  const char *s = getenv(name);
-  return s ? atoi(s) : usual;
-}
+static constexpr int64_t kFewRows = 8;
+/// So many of those share a weight that has been decoded.
+static constexpr int64_t kRowsAtOnce = 4;
 
 namespace {
 /// The rows of all samples count as one list. A task takes a *band* of them
-/// through a few panels:
+/// through a few panels, leaves their sums in the thread's memory, and then
+/// takes those through the epilogue. How it multiplies is decided at run time,
+/// so one program serves both a prompt and each later token.
 ///
-///     find the inputs of each row
+/// Many rows are bound by arithmetic:
+///
 ///     for each tile's panels
-///       expand them, if there are more than a few rows
-///       for each tile of rows, leave its sums in the thread's memory
-///     take each row's sums through the epilogue
+///       expand them
+///       for each tile of rows, take all steps with its sums in registers
 ///
-/// Which tile it takes is decided at run time. So one program serves a prompt,
-/// which is bound by arithmetic, and each later token, which is bound by
-/// memory.
+/// A few rows are bound by memory. A core reads two distant streams faster
+/// than one, so a task then has two panels that lie half the layer apart, and
+/// the next task goes on where they end:
+///
+///     for each step
+///       for each panel, add the step to the sums of all rows
 class PackedEmitter {
 public:
   PackedEmitter(KernelContext &context, std::unique_ptr<PackedProduct> product);
@@ -41,19 +43,28 @@ public:
   TaskCounter emit();
 
 private:
-  struct Tile {
-    int64_t rows, panels;
-  };
-  using Parts = function_ref<Value(Index step, int64_t vector, int64_t part)>;
+  using Parts = function_ref<Value(int64_t vector, int64_t part)>;
 
-  Tile chooseNarrowTile(int64_t rows) const;
-  SmallVector<PanelLanes> getVectors(Index first, Tile tile) const;
+  /// Some rows of the band. Those past its last repeat that.
+  struct Rows {
+    Values inputs, notes;
+  };
+
+  SmallVector<PanelLanes> getVectors(Index slot, int64_t panels) const;
+  Value locateSums(Index row, Index slot) const {
+    return b.offset(sums, (row * slots + slot) * (4 * kPanel));
+  }
   void forEachRow(function_ref<void(Index, const Indices &)> body);
-  void prefetch(Index first, Tile tile, Index step);
-  void emitTile(Index first, Tile tile, Index row, bool isExpanded,
-                Parts getPart);
-  void emitDirectly(Tile tile);
-  void emitExpanded();
+  Rows findRows(Index first, int64_t count);
+  Values loadFirstSums(ArrayRef<PanelLanes> vectors, int64_t count);
+  void storeSums(Value start, ValueRange all, size_t vectors);
+  Values addStep(const Rows &own, Index step, bool isLast, bool isExpanded,
+                 Parts getPart, ValueRange sofar);
+  void prefetch(Index panel, Index step);
+  void emitFewRows(Index first, int64_t count);
+  SmallVector<Type> expand(ArrayRef<PanelLanes> vectors);
+  Value locateExpanded(Index step, int64_t vector, int64_t part) const;
+  void emitManyRows();
   void finishRow(Index row, Indices at);
   void emitTask();
 
@@ -63,15 +74,16 @@ private:
   const PackedLayout &layout;
   Sizes rowShape;
   int64_t lanes, steps;
-  Tile wide;
-  int64_t bandRows, mostPanels;
+
+  /// A task has a slot for each of its panels.
+  int64_t tileRows = 1, tilePanels = 1, bandRows = 1, slots = 1, streams = 1;
   Type sumType;
 
   /// These are in the thread's memory.
-  Value pointers, notes, sums, expanded;
+  Value offsets, notes, sums, expanded;
 
   /// The task's own.
-  Index firstRow, rows, firstPanel, endPanel;
+  Index firstRow, rows, firstPanel, panelStride, usedSlots;
 };
 } // namespace
 
@@ -81,52 +93,45 @@ PackedEmitter::PackedEmitter(KernelContext &context,
       layout(product->weights.layout),
       rowShape(ArrayRef(context.getLoopShape(context.kernel)).drop_back()),
       lanes(context.target.lanes),
-      steps(layout.countGroups() / product->stepGroups), wide{1, 1},
-      bandRows(1), mostPanels(1) {
+      steps(layout.countGroups() / product->stepGroups) {
   const Target &target = context.target;
+  int64_t expandedBytes = 0;
   if (!target.isGpu()) {
     int64_t vectors = std::max(kPanel / lanes, target.registers / 8);
-    wide = {(target.registers - vectors - product->spareRegisters) / vectors,
-            vectors * lanes / kPanel};
-    mostPanels = knob("PANELS", 4);
+    tileRows = (target.registers - vectors - product->spareRegisters) / vectors;
+    tilePanels = vectors * lanes / kPanel;
+    slots = 8;
+    streams = 2;
+    expandedBytes = tilePanels * steps * product->expandedParts * 4 * kPanel;
 
     // A band's inputs stay in the second cache.
-    constexpr int64_t kLeastTiles = 12, kMostRows = 256;
+    constexpr int64_t kLeastTiles = 12, kMostRows = 288;
     int64_t fitting = target.secondCache / 2 / (steps * product->stepBytes);
-    bandRows = wide.rows * std::max(std::min(fitting, knob("BAND", kMostRows)) / wide.rows,
-                                    kLeastTiles);
+    bandRows = tileRows *
+               std::max(std::min(fitting, kMostRows) / tileRows, kLeastTiles);
   }
 
-  // A last tile repeats a row, and has room for its sums.
-  int64_t bytes = kBufferAlignment, room = bandRows + wide.rows + kFewRows;
+  int64_t bytes = kBufferAlignment;
   auto reserve = [&](int64_t size) {
-    return std::exchange(
-        bytes, bytes + static_cast<int64_t>(llvm::alignTo(size, kBufferAlignment)));
+    return std::exchange(bytes, bytes + static_cast<int64_t>(llvm::alignTo(
+                                            size, kBufferAlignment)));
   };
-  int64_t panelBytes = steps * product->expandedParts * 4 * kPanel;
-  std::array starts = {reserve(bandRows * kPointerBytes),
-                       reserve(bandRows * product->noteBytes),
-                       reserve(room * mostPanels * kPanel * 4),
-                       reserve(target.isGpu() ? 0 : wide.panels * panelBytes)};
+  std::array starts = {
+      reserve(bandRows * 8), reserve(bandRows * product->noteBytes),
+      reserve(bandRows * slots * kPanel * 4), reserve(expandedBytes)};
   Value memory = context.getThreadMemory(bytes);
   for (auto [pointer, start] :
-       llvm::zip_equal(std::array{&pointers, &notes, &sums, &expanded}, starts))
+       llvm::zip_equal(std::array{&offsets, &notes, &sums, &expanded}, starts))
     *pointer = b.offset(memory, start);
 }
 
-/// It leaves room for the sums of a group, and for decoding.
-PackedEmitter::Tile PackedEmitter::chooseNarrowTile(int64_t count) const {
-  int64_t panels = context.target.registers / 4 / count * lanes / kPanel;
-  return {count, std::clamp<int64_t>(panels, 1, std::min(mostPanels, knob("NARROW", 4)))};
-}
-
 /// Panels past the last repeat that.
-SmallVector<PanelLanes> PackedEmitter::getVectors(Index first,
-                                                  Tile tile) const {
+SmallVector<PanelLanes> PackedEmitter::getVectors(Index slot,
+                                                  int64_t panels) const {
   SmallVector<PanelLanes> vectors;
-  for (int64_t number : llvm::seq(tile.panels)) {
-    Index panel = first + number;
-    if (layout.countPanels() % tile.panels != 0)
+  for (int64_t number : llvm::seq(panels)) {
+    Index panel = firstPanel + (slot + number) * panelStride;
+    if (number > 0)
       panel = panel.min(layout.countPanels() - 1);
     for (int64_t lane = 0; lane < kPanel; lane += lanes)
       vectors.push_back({panel, b.index(lane), lanes});
@@ -151,189 +156,228 @@ void PackedEmitter::forEachRow(
   });
 }
 
-/// The hardware would stop at each page of a mapped file. This runs on into the
-/// next task's panels.
-void PackedEmitter::prefetch(Index first, Tile tile, Index step) {
+PackedEmitter::Rows PackedEmitter::findRows(Index first, int64_t count) {
+  Rows own;
+  for (int64_t i : llvm::seq(count)) {
+    Index row = (first + i).min(rows - 1);
+    own.inputs.push_back(
+        b.offset(product->input.pointer, b.loadIndex(offsets, row)));
+    own.notes.push_back(b.offset(notes, row * product->noteBytes));
+  }
+  return own;
+}
+
+Values PackedEmitter::loadFirstSums(ArrayRef<PanelLanes> vectors,
+                                    int64_t count) {
+  Values first, all;
+  for (const PanelLanes &vector : vectors)
+    first.push_back(product->loadFirstSums(vector));
+  sumType = getElementTypeOrSelf(first.front());
+  for (int64_t row = 0; row < count; ++row)
+    all.append(first);
+  return all;
+}
+
+void PackedEmitter::storeSums(Value start, ValueRange all, size_t vectors) {
+  for (auto [number, sum] : llvm::enumerate(all))
+    b.store(b.offset(start, static_cast<int64_t>(
+                                4 * (number / vectors * slots * kPanel +
+                                     number % vectors * lanes))),
+            sum);
+}
+
+Values PackedEmitter::addStep(const Rows &own, Index step, bool isLast,
+                              bool isExpanded, Parts getPart,
+                              ValueRange sofar) {
+  Index offset = product->offsets ? b.loadIndex(product->offsets, step)
+                                  : step * product->stepBytes;
+  Values inputs = llvm::map_to_vector(
+      own.inputs, [&](Value input) { return b.offset(input, offset); });
+  int64_t count =
+      isLast ? product->lastInputs : product->stepGroups * PackedLayout::kGroup;
+  return product->addStep({step, count, isExpanded, inputs, own.notes, getPart},
+                          sofar);
+}
+
+/// The hardware would stop at each page of a mapped file.
+void PackedEmitter::prefetch(Index panel, Index step) {
   if (context.target.isGpu())
     return;
   const PackedOperands &weights = product->weights;
-  int64_t kAhead = knob("AHEAD", 4096);
+  constexpr int64_t kAhead = 512;
   int64_t bytes = product->stepGroups * weights.bits * PackedLayout::kLineBytes;
   Index group = step * product->stepGroups;
-  int64_t panelBytes = steps * bytes;
-  for (int64_t number : llvm::seq(tile.panels)) {
-    Index panel = first + number;
-    Value start = b.offset(weights.locateGroup(panel, group), kAhead);
-
-    // At its end, each panel goes on with its place in the next tile.
-    if (tile.panels > 1)
-      start = b.offset(start, (step * bytes + kAhead) / panelBytes *
-                                  ((tile.panels - 1) * panelBytes));
-    for (int64_t byte = 0; kAhead && byte < bytes; byte += PackedLayout::kLineBytes)
-      b.prefetch(b.offset(start, byte), knob("LEVEL", 1));
-    for (size_t i : llvm::seq(weights.parameters.size()))
-      b.prefetch(weights.locateParameters(
-          i, panel + tile.panels,
-          group * PackedLayout::kGroup / weights.block));
-  }
+  for (int64_t byte = 0; byte < bytes; byte += PackedLayout::kLineBytes)
+    b.prefetch(b.offset(weights.locateGroup(panel, group), kAhead + byte),
+               /*level=*/1);
+  for (size_t i : llvm::seq(weights.parameters.size()))
+    b.prefetch(weights.locateParameters(
+        i, panel + 1, group * PackedLayout::kGroup / weights.block));
 }
 
-void PackedEmitter::emitTile(Index first, Tile tile, Index row, bool isExpanded,
-                             Parts getPart) {
-  Values firstSums, inputs, ownNotes, all;
-  for (const PanelLanes &vector : getVectors(first, tile))
-    firstSums.push_back(product->loadFirstSums(vector));
-  sumType = getElementTypeOrSelf(firstSums.front());
-  for (int64_t i : llvm::seq(tile.rows)) {
-    Index own = (row + i).min(rows - 1);
-    inputs.push_back(
-        b.offset(product->input.pointer, b.loadIndex(pointers, own)));
-    ownNotes.push_back(b.offset(notes, own * product->noteBytes));
-    all.append(firstSums);
-  }
+void PackedEmitter::emitFewRows(Index first, int64_t count) {
+  auto vectors = static_cast<size_t>(kPanel / lanes);
+  b.loop(0, usedSlots, 1, [&](Index slot) {
+    storeSums(locateSums(first, slot),
+              loadFirstSums(getVectors(slot, 1), count), vectors);
+  });
 
-  auto addStep = [&](Index step, int64_t count, ValueRange sofar) {
-    if (!isExpanded)
-      prefetch(first, tile, step);
-    Index offset = product->offsets ? b.loadIndex(product->offsets, step)
-                                    : step * product->stepBytes;
-    Values own = llvm::map_to_vector(
-        inputs, [&](Value input) { return b.offset(input, offset); });
-    return product->addStep({step, count, isExpanded, own, ownNotes,
-                             [&](int64_t vector, int64_t part) {
-                               return getPart(step, vector, part);
-                             }},
-                            sofar);
+  Rows own = findRows(first, count);
+  auto emitStep = [&](Index step, bool isLast) {
+    b.loop(0, usedSlots, 1, [&](Index slot) {
+      SmallVector<PanelLanes> all = getVectors(slot, 1);
+      prefetch(all.front().panel, step);
+      Value start = locateSums(first, slot);
+      Values sofar;
+      for (int64_t row : llvm::seq(count))
+        for (int64_t lane = 0; lane < kPanel; lane += lanes)
+          sofar.push_back(
+              b.load(b.offset(start, 4 * (row * slots * kPanel + lane)),
+                     CodeBuilder::getVectorType(lanes, sumType)));
+      auto decode = [&](int64_t vector, int64_t part) {
+        return product->decode(all[vector], step, part, /*isExpanded=*/false);
+      };
+      storeSums(start, addStep(own, step, isLast, false, decode, sofar),
+                vectors);
+    });
   };
   int64_t whole = product->lastInputs ? steps - 1 : steps;
-  all = b.reduce(0, whole, 1, all, [&](Index step, ValueRange sofar) {
-    return addStep(step, product->stepGroups * PackedLayout::kGroup, sofar);
-  });
+  b.loop(0, whole, 1, [&](Index step) { emitStep(step, false); });
   if (whole < steps)
-    all = addStep(b.index(whole), product->lastInputs, all);
-
-  Value start =
-      b.offset(sums, (row * mostPanels + (first - firstPanel)) * (4 * kPanel));
-  for (auto [number, sum] : llvm::enumerate(all)) {
-    auto [i, vector] =
-        std::div(static_cast<int64_t>(number), std::ssize(firstSums));
-    b.store(b.offset(start, 4 * (i * mostPanels * kPanel + vector * lanes)),
-            sum);
-  }
+    emitStep(b.index(whole), true);
 }
 
-void PackedEmitter::emitDirectly(Tile tile) {
-  b.loop(firstPanel, endPanel, tile.panels, [&](Index first) {
-    SmallVector<PanelLanes> vectors = getVectors(first, tile);
-    b.loop(0, rows, tile.rows, [&](Index row) {
-      emitTile(first, tile, row, /*isExpanded=*/false,
-               [&](Index step, int64_t vector, int64_t part) {
-                 return product->decode(vectors[vector], step, part, false);
-               });
-    });
+Value PackedEmitter::locateExpanded(Index step, int64_t vector,
+                                    int64_t part) const {
+  int64_t partBytes = 4 * tilePanels * kPanel;
+  return b.offset(
+      b.offset(expanded, step * (product->expandedParts * partBytes)),
+      part * partBytes + 4 * vector * lanes);
+}
+
+/// Returns the types of the parts. With none, it only fetches the weights.
+SmallVector<Type> PackedEmitter::expand(ArrayRef<PanelLanes> vectors) {
+  SmallVector<Type> types;
+  b.loop(0, steps, 1, [&](Index step) {
+    for (int64_t number : llvm::seq(std::ssize(vectors))) {
+      if (number * lanes % kPanel == 0)
+        prefetch(vectors[number].panel, step);
+      Values parts;
+      for (int64_t part : llvm::seq(product->expandedParts))
+        parts.push_back(product->decode(vectors[number], step, part, true));
+      for (int64_t part : llvm::seq(product->expandedParts))
+        b.store(locateExpanded(step, number, part), parts[part]);
+      types = llvm::to_vector(ValueRange(parts).getTypes());
+    }
   });
+  return types;
 }
 
-void PackedEmitter::emitExpanded() {
-  int64_t parts = product->expandedParts, count = wide.panels * kPanel / lanes;
-  auto locate = [&](Index step, int64_t vector, int64_t part) {
-    return b.offset(b.offset(expanded, step * (parts * count * 4 * lanes)),
-                    (part * count + vector) * 4 * lanes);
-  };
-  b.loop(firstPanel, endPanel, wide.panels, [&](Index first) {
-    SmallVector<Type> types(parts);
-    SmallVector<PanelLanes> vectors = getVectors(first, wide);
-    b.loop(0, steps, 1, [&](Index step) {
-      prefetch(first, wide, step);
-      for (int64_t vector : llvm::seq(count)) {
-        Values decoded;
-        for (int64_t part : llvm::seq(parts))
-          decoded.push_back(product->decode(vectors[vector], step, part, true));
-        for (int64_t part : llvm::seq(parts)) {
-          types[part] = decoded[part].getType();
-          b.store(locate(step, vector, part), decoded[part]);
-        }
-      }
-    });
-    b.loop(0, rows, wide.rows, [&](Index row) {
-      emitTile(first, wide, row, /*isExpanded=*/true,
-               [&](Index step, int64_t vector, int64_t part) {
-                 return b.load(locate(step, vector, part), types[part]);
-               });
+void PackedEmitter::emitManyRows() {
+  b.loop(0, usedSlots, tilePanels, [&](Index slot) {
+    SmallVector<PanelLanes> vectors = getVectors(slot, tilePanels);
+    SmallVector<Type> types = expand(vectors);
+    b.loop(0, rows, tileRows, [&](Index row) {
+      Rows own = findRows(row, tileRows);
+      auto emitStep = [&](Index step, bool isLast, ValueRange sofar) {
+        auto getPart = [&](int64_t vector, int64_t part) {
+          return types.empty()
+                     ? product->decode(vectors[vector], step, part, true)
+                     : b.load(locateExpanded(step, vector, part), types[part]);
+        };
+        return addStep(own, step, isLast, /*isExpanded=*/true, getPart, sofar);
+      };
+      int64_t whole = product->lastInputs ? steps - 1 : steps;
+      Values all = b.reduce(0, whole, 1, loadFirstSums(vectors, tileRows),
+                            [&](Index step, ValueRange sofar) {
+                              return emitStep(step, false, sofar);
+                            });
+      if (whole < steps)
+        all = emitStep(b.index(whole), true, all);
+      storeSums(locateSums(row, slot), all, vectors.size());
     });
   });
 }
 
 void PackedEmitter::finishRow(Index row, Indices at) {
-  int64_t width = std::min(chooseNarrowTile(1).panels, int64_t{2}) * kPanel,
-          whole = layout.channels / width * width;
-  Index first = firstPanel * kPanel, end = endPanel * kPanel;
-  at.push_back(first);
-  auto finish = [&](Index channel, int64_t count) {
-    at.back() = channel;
-    Value own =
-        b.offset(sums, (row * (mostPanels * kPanel) + (channel - first)) * 4);
-    product->finish(Lanes::alongLastAxis(at, count),
-                    b.load(own, CodeBuilder::getVectorType(count, sumType)));
-  };
-  if (whole > 0)
-    b.loop(first, end.min(whole), width,
-           [&](Index channel) { finish(channel, width); });
-  if (whole < layout.channels)
-    b.branch(b.index(whole).isLess(end),
-             [&] { finish(b.index(whole), layout.channels - whole); });
+  int64_t rest = layout.channels % kPanel;
+  at.push_back(row);
+  b.loop(0, usedSlots, 1, [&](Index slot) {
+    Index panel = firstPanel + slot * panelStride;
+    at.back() = panel * kPanel;
+    auto finish = [&](int64_t count) {
+      product->finish(Lanes::alongLastAxis(at, count),
+                      b.load(locateSums(row, slot),
+                             CodeBuilder::getVectorType(count, sumType)));
+    };
+    if (rest == 0 || layout.channels < kPanel)
+      return finish(std::min(layout.channels, kPanel));
+    b.branch(
+        panel.equals(layout.channels / kPanel), [&] { finish(rest); },
+        [&] { finish(kPanel); });
+  });
 }
 
 void PackedEmitter::emitTask() {
   forEachRow([&](Index row, const Indices &at) {
-    b.store(b.offset(pointers, row * kPointerBytes),
+    b.store(b.offset(offsets, row * 8),
             product->input.getOffset(b, at).widen().value);
     product->takeNotes(product->input.locate(b, at),
                        b.offset(notes, row * product->noteBytes));
   });
 
-  // A last band may have few rows too, but its tasks are those of the others.
-  std::function<void(int64_t)> chooseTile = [&](int64_t count) {
-    if (count > kFewRows)
-      return product->expandedParts ? emitExpanded() : emitDirectly(wide);
-    auto emitNarrow = [&] { emitDirectly(chooseNarrowTile(count)); };
+  std::function<void(int64_t)> multiply = [&](int64_t count) {
+    auto emitOnce = [&] { emitFewRows(b.index(0), count); };
     if (context.target.isGpu())
-      return emitNarrow();
-    b.branch(rows.isLess(count + 1), emitNarrow,
-             [&] { chooseTile(2 * count); });
+      return emitOnce();
+    if (count < kRowsAtOnce)
+      return b.branch(rows.isLess(count + 1), emitOnce,
+                      [&] { multiply(2 * count); });
+    b.branch(
+        rows.isLess(kFewRows + 1),
+        [&] {
+          b.loop(0, rows, count, [&](Index row) { emitFewRows(row, count); });
+        },
+        [&] { emitManyRows(); });
   };
-  chooseTile(1);
+  multiply(1);
   forEachRow([&](Index row, const Indices &at) { finishRow(row, at); });
 }
 
 TaskCounter PackedEmitter::emit() {
-  // A few rows are soon done, so their tasks are small enough to share evenly.
-  auto divide = [all = multiply(rowShape), bandRows = bandRows,
-                 few = chooseNarrowTile(1).panels, many = mostPanels,
-                 panels = layout.countPanels()](CodeBuilder &b) {
-    Index count = b.index(all), own = b.select(count.isLess(kFewRows + 1), few, many);
-    return std::tuple(count.divideUp(bandRows), (own + (panels - 1)) / own, own);
+  Size rowCount = multiply(rowShape);
+  auto countParts = [panels = layout.countPanels(), few = streams,
+                     many = slots](Index all) {
+    return all.builder->select(all.isLess(kFewRows + 1),
+                               llvm::divideCeilSigned(panels, few),
+                               llvm::divideCeilSigned(panels, many));
   };
-  TaskCounter countTasks = [divide](const Frame &frame) {
-    auto [bands, parts, own] = divide(*frame.batch.builder);
-    return bands * parts;
+  TaskCounter countTasks = [=, height = bandRows](const Frame &frame) {
+    Index all = frame.batch.builder->index(rowCount);
+    return all.divideUp(height) * countParts(all);
   };
 
-  auto [bands, parts, own] = divide(b);
+  Index all = b.index(rowCount), bands = all.divideUp(bandRows),
+        parts = countParts(all);
   auto emitPart = [&](const Indices &point) {
     // The bands are as even as whole tiles allow.
-    Index all = b.index(multiply(rowShape)),
-          height = ((all + (bands - 1)) / bands).divideUp(wide.rows) * wide.rows;
+    Index height = ((all + (bands - 1)) / bands).divideUp(tileRows) * tileRows;
     firstRow = point[0] * height;
     rows = (all - firstRow).min(height);
-    firstPanel = point[1] * own;
-    endPanel = (firstPanel + own).min(layout.countPanels());
+
+    Value isFew = all.isLess(kFewRows + 1);
+    firstPanel = point[1] * b.select(isFew, 1, slots);
+    panelStride = b.select(isFew, parts, b.index(1));
+    usedSlots =
+        ((panelStride - firstPanel + (layout.countPanels() - 1)) / panelStride)
+            .min(slots);
     emitTask();
   };
+  Indices grid = {bands, parts};
   if (context.target.isGpu())
-    context.forEachInShare(countTasks, {bands, parts}, emitPart);
+    context.forEachInShare(countTasks, grid, emitPart);
   else
-    emitPart(delinearize(context.task, {bands, parts}));
+    emitPart(delinearize(context.task, grid));
   return countTasks;
 }
 

@@ -43,7 +43,8 @@ static Value convertLongSums(CodeBuilder &b, Value sums) {
       ElementKind::F32);
 }
 
-void LayerResults::bindRequantization(KernelContext &context, WeightedOp op, SumBound boundSum) {
+void LayerResults::bindRequantization(KernelContext &context, WeightedOp op,
+                                      SumBound boundSum) {
   Value result = op->getResult(0);
   float inputScale = getQuantParams(op.getInput()).scale;
   Tensor factors(ElementKind::F32, getShape(result).back());
@@ -124,7 +125,8 @@ Value CountConverter::operator()(const Lanes &lanes, Value counts) const {
       CodeBuilder::getVectorType(lanes.count, b.getF32Type()), sums);
 }
 
-LayerResults::LayerResults(KernelContext &context, LayerOp op, SumBound boundSum)
+LayerResults::LayerResults(KernelContext &context, LayerOp op,
+                           SumBound boundSum)
     : b(context.b), epilogue(context) {
   if (auto binary = dyn_cast<BinaryOp>(*op))
     finish = [convert = CountConverter(context, binary)](

@@ -23,9 +23,9 @@ public:
 
   LayerResults(KernelContext &context, LayerOp op, SumBound boundSum);
   LayerResults(KernelContext &context, LayerOp op, const Layer &layer)
-      : LayerResults(context, op, [&](int64_t channel) {
-          return layer.boundSum(channel);
-        }) {}
+      : LayerResults(context, op,
+                     [&](int64_t channel) { return layer.boundSum(channel); }) {
+  }
 
   /// What some lanes need from memory besides their sums. A kernel may load
   /// these early, to hide the wait. Either is null if the op has none.
@@ -54,7 +54,8 @@ public:
                 function_ref<void(Index, int64_t)> body) const;
 
 private:
-  void bindRequantization(KernelContext &context, WeightedOp op, SumBound boundSum);
+  void bindRequantization(KernelContext &context, WeightedOp op,
+                          SumBound boundSum);
 
   CodeBuilder &b;
   Epilogue epilogue;

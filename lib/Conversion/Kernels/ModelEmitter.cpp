@@ -188,8 +188,8 @@ LogicalResult ModelEmitter::replaceModel() {
       boundaries[kernels[step]] =
           locateBags(step, describeList(kernels[step], op));
   for (int64_t step = 0; step < std::ssize(kernels); ++step)
-    if (isa_and_present<BagOp, GatherOp, RowwiseQuantizeOp, ScatterOp, UnpackColumnsOp>(
-            kernels[step].getAnchor()))
+    if (isa_and_present<BagOp, GatherOp, RowwiseQuantizeOp, ScatterOp,
+                        UnpackColumnsOp>(kernels[step].getAnchor()))
       faults[kernels[step]] = prepareFaults(step);
 
   Index end = batch;

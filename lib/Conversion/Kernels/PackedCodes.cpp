@@ -45,9 +45,13 @@ private:
     return weights.bits == 4 && (hasShortSums() || !isExpanded);
   }
   Value loadFactors(const PanelLanes &lanes, Index step, int64_t copies) const;
+  Values addQuadPairs(const Step &step, ValueRange sums) const;
 
   LayerResults results;
   Value firstSums;
+
+  /// The quads that are added in 16 bits, and whether even one could be.
+  int64_t shortQuads = 0;
   bool isPairSafe = true;
 };
 } // namespace
@@ -69,20 +73,23 @@ PackedCodes::PackedCodes(KernelContext &context, WeightedOp op)
   }
   if (weights.bits == 4)
     expandedParts = sumsGroups(/*isExpanded=*/true) ? kQuads + 1 : kQuads;
-  if (hasShortSums())
-    spareRegisters = 5;
-  if (const char *s = getenv("SPARE"))
-    spareRegisters = atoi(s);
 
   PackedWeights packed = *matchPackedWeights(findPackedWeights(op));
-  if (weights.bits == 8 && hasShortSums())
-    isPairSafe = packed.isPairSafe();
+  if (hasShortSums()) {
+    shortQuads = weights.bits == 4 ? kQuads : packed.countShortQuads();
+    isPairSafe = shortQuads > 0;
+  }
+
+  // It then holds the parts of two quads, two short sums and the ones.
+  if (shortQuads == 2)
+    spareRegisters = 6;
   int64_t zeroPoint = getQuantParams(op.getInput()).zeroPoint -
                       (context.target.hasSignedDot ? 128 : 0);
   std::vector<int32_t> sums = packed.sumChannels();
   Tensor bias = *matchConstant(op.getBias());
   for (int64_t i = 0; i < layout.channels; ++i)
-    sums[i] = static_cast<int32_t>(bias.getAs<int64_t>(i) - zeroPoint * sums[i]);
+    sums[i] =
+        static_cast<int32_t>(bias.getAs<int64_t>(i) - zeroPoint * sums[i]);
   firstSums = context.addParameters(
       Tensor::borrow(ElementKind::I32, std::ssize(sums), sums.data())
           .getBytes());
@@ -113,13 +120,45 @@ Value PackedCodes::decode(const PanelLanes &lanes, Index step, int64_t part,
   return b.emit<arith::MulIOp>(codes, loadFactors(lanes, step, 4));
 }
 
+/// Goes row by row, so that few short sums are live.
+Values PackedCodes::addQuadPairs(const Step &step, ValueRange sums) const {
+  auto vectors = static_cast<int64_t>(sums.size() / step.rows.size());
+  Type type = getRegisterType(b.getI16Type());
+  Values next(sums);
+  for (int64_t first = 0; first < kQuads; first += 2) {
+    Values parts;
+    for (int64_t i : llvm::seq(2 * vectors))
+      parts.push_back(step.getPart(i % vectors, first + i / vectors));
+    Value *total = next.begin();
+    for (Value row : step.rows) {
+      Values own(vectors, b.constant(type, 0));
+      for (int64_t quad : {0, 1}) {
+        Value inputs = broadcastQuad(b.offset(row, 4 * (first + quad)));
+        for (int64_t i : llvm::seq(vectors))
+          own[i] =
+              b.emit<DotOp>(type, own[i], inputs, parts[quad * vectors + i],
+                            /*pairSafe=*/true);
+      }
+      for (Value sum : own) {
+        *total =
+            b.emit<DotOp>(total->getType(), *total, sum, b.constant(type, 1));
+        ++total;
+      }
+    }
+  }
+  return next;
+}
+
 Values PackedCodes::addStep(const Step &step, ValueRange sums) const {
+  if (shortQuads == 2)
+    return addQuadPairs(step, sums);
   auto vectors = static_cast<int64_t>(sums.size() / step.rows.size());
   bool isByGroup = sumsGroups(step.isExpanded),
        isSigned = context.target.hasSignedDot;
-  Type type = getRegisterType(
-      b.getIntegerType(isByGroup && hasShortSums() ? 16 : 32));
-  Values own = isByGroup ? Values(sums.size(), b.constant(type, 0)) : Values(sums);
+  Type type =
+      getRegisterType(b.getIntegerType(isByGroup && hasShortSums() ? 16 : 32));
+  Values own =
+      isByGroup ? Values(sums.size(), b.constant(type, 0)) : Values(sums);
   for (int64_t quad : llvm::seq(kQuads)) {
     Values parts;
     for (int64_t vector : llvm::seq(vectors))
@@ -140,11 +179,12 @@ Values PackedCodes::addStep(const Step &step, ValueRange sums) const {
     return own;
 
   for (auto [number, sum, total] : llvm::enumerate(own, sums)) {
-    Value factors = step.getPart(static_cast<int64_t>(number) % vectors, kQuads);
-    sum = hasShortSums()
-              ? b.emit<DotOp>(total.getType(), total, sum, factors)
-              : b.emit<arith::AddIOp>(total,
-                                      b.emit<arith::MulIOp>(sum, factors));
+    Value factors =
+        step.getPart(static_cast<int64_t>(number) % vectors, kQuads);
+    sum =
+        hasShortSums()
+            ? b.emit<DotOp>(total.getType(), total, sum, factors)
+            : b.emit<arith::AddIOp>(total, b.emit<arith::MulIOp>(sum, factors));
   }
   return own;
 }

@@ -39,8 +39,7 @@ Value PackedOperands::loadQuad(const PanelLanes &lanes, Index group,
 Value PackedOperands::loadParameters(size_t number, const PanelLanes &lanes,
                                      Index block) const {
   return parameters[number].load(
-      b, Lanes::alongLastAxis({lanes.panel, block, lanes.first},
-                              lanes.count));
+      b, Lanes::alongLastAxis({lanes.panel, block, lanes.first}, lanes.count));
 }
 
 Value PackedOperands::loadFloats(size_t number, const PanelLanes &lanes,
@@ -78,7 +77,8 @@ Value PackedOperands::loadColumn(Index channel, Index first) const {
     Shape repeats(kLeastBlock, 0);
     Floats steps = Floats{b, b.emit<arith::SIToFPOp>(type, own)} -
                    b.shuffle(loadZeros(lane, number), repeats);
-    Value weights = (steps * b.shuffle(loadScales(lane, number), repeats)).value;
+    Value weights =
+        (steps * b.shuffle(loadScales(lane, number), repeats)).value;
 
     // A product with a factor is an integer, which wraps.
     if (!parameters.empty() && parameters.front().kind == ElementKind::I8) {

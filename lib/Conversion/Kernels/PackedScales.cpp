@@ -80,7 +80,8 @@ Value PackedFloats::decode(const PanelLanes &lanes, Index step, int64_t part,
   int64_t inLine = part % (kGroup / weights.bits),
           low = 8 * (inLine % 4) + (inLine & 4);
   Value line = b.offset(weights.locateGroup(lanes.panel, step),
-                        lanes.first * 4 + part * weights.bits / kGroup * PackedLayout::kLineBytes);
+                        lanes.first * 4 + part * weights.bits / kGroup *
+                                              PackedLayout::kLineBytes);
   Type type = getRegisterType(b.getI32Type());
   auto number = [&](int64_t value) {
     return b.constant(type, static_cast<double>(value));
@@ -109,8 +110,8 @@ Values PackedFloats::addStep(const Step &step, ValueRange sums) const {
       parts.push_back(step.getPart(vector, k));
     Value *sum = next.begin();
     for (Value row : step.rows) {
-      Floats x = {b, b.splatLike(b.load(b.offset(row, 4 * k), b.getF32Type()),
-                                 *sum)};
+      Floats x = {
+          b, b.splatLike(b.load(b.offset(row, 4 * k), b.getF32Type()), *sum)};
       for (Value part : parts) {
         *sum = x.fma(part, *sum).value;
         ++sum;

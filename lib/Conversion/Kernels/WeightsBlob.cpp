@@ -30,9 +30,7 @@ int64_t WeightsBlob::addConstant(const Tensor &tensor) {
   return count++;
 }
 
-Segment &WeightsBlob::addSegment() {
-  return segments.emplace_back(count++);
-}
+Segment &WeightsBlob::addSegment() { return segments.emplace_back(count++); }
 
 LogicalResult WeightsBlob::attachTo(Operation *module) {
   SmallVector<ArrayRef<char>> parts;

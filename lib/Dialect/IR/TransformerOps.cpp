@@ -51,8 +51,8 @@ Shape AttentionOp::getHeadsShape(Role role) {
   Shape shape(getShape(getOperand(role)));
   if (!isFloat(getOperand(role))) {
     std::swap(shape[0], shape[1]);
-    shape[3] = std::max(shape[3], RoundRowsOp::kStepBytes) -
-               RoundRowsOp::kStepBytes;
+    shape[3] =
+        std::max(shape[3], RoundRowsOp::kStepBytes) - RoundRowsOp::kStepBytes;
   }
   return shape;
 }
@@ -119,9 +119,8 @@ FailureOr<Sizes> AttentionOp::inferSizes(SizeAnalysis &analysis) {
       !analysis.broadcast(batch, value[0]))
     return emitOpError("expects shapes [B, M, H, D], [B, N, H', D] and "
                        "[B, N, H\", E], but got ")
-           << formatSizes(query) << ", "
-           << formatSizes(getSizes(Keys)) << " and "
-           << formatSizes(value);
+           << formatSizes(query) << ", " << formatSizes(getSizes(Keys))
+           << " and " << formatSizes(value);
 
   Sizes scores = {batch[0], countHeads(Queries), query[1], key[1]};
   for (mlir::Value bias : getBiases())
@@ -157,6 +156,7 @@ LogicalResult AttentionOp::verify() {
 
   // attention (C6)
   if (isFloat(getKey()) != isFloat(getValue()))
-    return emitOpError("expects both keys and values to be rounded, or neither");
+    return emitOpError(
+        "expects both keys and values to be rounded, or neither");
   return success();
 }

@@ -75,7 +75,7 @@ struct FoldConstants : qkit::impl::FoldConstantsPassBase<FoldConstants> {
     for (GraphOp op :
          llvm::make_early_inc_range(getOperation().getOps<GraphOp>())) {
       if (isa<UnpackOp>(op) ||
- (keepQuantized && isa<DequantizeOp, RowwiseDequantizeOp>(op)))
+          (keepQuantized && isa<DequantizeOp, RowwiseDequantizeOp>(op)))
         continue;
       rewriter.setInsertionPoint(op);
       if (failed(foldOp(moveCodes(op, rewriter), rewriter, sizes)))

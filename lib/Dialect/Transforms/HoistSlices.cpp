@@ -5,8 +5,8 @@
 //===----------------------------------------------------------------------===//
 
 #include "Reshapes.h"
-#include "qkit/Dialect/Transforms/Rewriting.h"
 #include "Tokens.h"
+#include "qkit/Dialect/Transforms/Rewriting.h"
 
 #include "qkit/Dialect/Transforms/Passes.h"
 
@@ -62,7 +62,7 @@ static void hoistAbove(GraphOp op, SizeAnalysis &analysis) {
     if (!pick)
       return;
   }
-Shape axes;
+  Shape axes;
   for (OpOperand &operand : op->getOpOperands()) {
     std::optional<int64_t> axis = findTokenAxis(operand, analysis);
     if (!axis || (*axis != kSharedByTokens && !canReshape(operand.get())))
@@ -92,7 +92,7 @@ Shape axes;
     operand.setType(RankedTensorType::get({}, getElementType(operand)));
     std::ignore = updateResultShape(operand.getDefiningOp<GraphOp>());
   }
-Value like = result.user_begin()->getResult(0);
+  Value like = result.user_begin()->getResult(0);
   Value first =
       isa<ReshapeOp>(op)
           ? reshapeLike(rewriter, op.getLoc(), operands[0], like, analysis)

@@ -14,13 +14,14 @@ using namespace mlir;
 using namespace qkit;
 
 bool qkit::canFollow(Operation *anchor, Operation *op) {
-  if (isa<ConcatOp, RecurrenceOp, RoundRowsOp, ScatterOp, SuppressOp, TopKOp>(anchor) ||
+  if (isa<ConcatOp, RecurrenceOp, RoundRowsOp, ScatterOp, SuppressOp, TopKOp>(
+          anchor) ||
       sumsByChannel(anchor))
     return false;
   // The vectors of these anchors may start in the middle of a byte of bits.
   if (isa<PackBitsOp>(op))
-    return !isa<WeightedOp, AxisOp, AttentionOp, BatchMatMulOp, HadamardOp, PackedOp>(
-        anchor);
+    return !isa<WeightedOp, AxisOp, AttentionOp, BatchMatMulOp, HadamardOp,
+                PackedOp>(anchor);
   // A lookup is fast only in vectors that are wider than a tile's.
   if (isa<LutOp>(op))
     return !isa<ContractionOp>(anchor);

@@ -44,9 +44,10 @@ bool qkit::takesAnySize(Operation *op, Value tensor, int64_t axis) {
       .Case<RowwiseQuantizeOp, RowwiseDequantizeOp>(
           [&](Operation *) { return axis == 0; })
       .Case<AttentionOp, BatchMatMulOp, BroadcastOp, ConcatOp, CumSumOp,
-            GatherOp, HadamardOp, IotaOp, LayerOp, NormalizeOp, PackedOp, RecurrenceOp,
-            ReduceOp, ReshapeOp, RoundRowsOp, ScatterOp, SelectionOp, SoftmaxOp, SuppressOp,
-            TopKOp, TransposeOp>([](Operation *) { return true; })
+            GatherOp, HadamardOp, IotaOp, LayerOp, NormalizeOp, PackedOp,
+            RecurrenceOp, ReduceOp, ReshapeOp, RoundRowsOp, ScatterOp,
+            SelectionOp, SoftmaxOp, SuppressOp, TopKOp, TransposeOp>(
+          [](Operation *) { return true; })
       .Default([&](Operation *) { return op->hasTrait<Pointwise>(); });
 }
 

@@ -6,8 +6,8 @@
 
 #include "KeyLengths.h"
 
-#include "qkit/Dialect/Transforms/Rewriting.h"
 #include "Tokens.h"
+#include "qkit/Dialect/Transforms/Rewriting.h"
 
 #include "qkit/Dialect/IR/ModelFunction.h"
 #include "qkit/Dialect/IR/Origin.h"

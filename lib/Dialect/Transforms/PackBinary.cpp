@@ -6,8 +6,8 @@
 
 #include "KnownElements.h"
 #include "MonotonicChain.h"
-#include "qkit/Dialect/Transforms/Rewriting.h"
 #include "qkit/Dialect/Transforms/OpFilter.h"
+#include "qkit/Dialect/Transforms/Rewriting.h"
 
 #include "qkit/Dialect/Transforms/FloatLayers.h"
 #include "qkit/Dialect/Transforms/Passes.h"

@@ -21,9 +21,8 @@ using namespace qkit;
 
 static std::optional<Tensor> matchOuterConstant(Value value) {
   auto kernel = dyn_cast<KernelOp>(value.getParentBlock()->getParentOp());
-  return matchConstant(kernel && isa<BlockArgument>(value)
-                           ? kernel.getInputFor(value)
-                           : value);
+  return matchConstant(
+      kernel && isa<BlockArgument>(value) ? kernel.getInputFor(value) : value);
 }
 
 std::optional<PackedWeights> qkit::matchPackedWeights(PackedOp op) {
@@ -132,7 +131,8 @@ static LogicalResult fold(UnpackOp op) {
   for (Value operand : op->getOperands()) {
     std::optional<Tensor> values = matchConstant(operand);
     if (!values)
-      return op.emitOpError("cannot be compiled: its operands are not constants");
+      return op.emitOpError(
+          "cannot be compiled: its operands are not constants");
     operands.push_back(*values);
   }
   auto results = evaluate(op, operands);

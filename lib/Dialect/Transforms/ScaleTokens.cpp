@@ -6,8 +6,8 @@
 
 #include "qkit/Dialect/Transforms/ScaleTokens.h"
 
-#include "qkit/Dialect/Transforms/Rewriting.h"
 #include "qkit/Dialect/Transforms/OpFilter.h"
+#include "qkit/Dialect/Transforms/Rewriting.h"
 
 #include "qkit/Dialect/IR/Annotations.h"
 #include "qkit/Dialect/IR/Origin.h"
@@ -23,7 +23,7 @@ using namespace mlir;
 using namespace qkit;
 
 ScaledTokens ScaledTokens::create(MatMulOp first, const Levelling &levelling) {
-Value x = first.getInput();
+  Value x = first.getInput();
   OpBuilder b(first);
   // Next to their source, the ops share its launch.
   if (Operation *source = x.getDefiningOp())
@@ -62,10 +62,9 @@ void ScaledTokens::replace(MatMulOp op, Value weights, Value zeros,
                            const Tensor &bias) const {
   IRRewriter b(op);
   Location loc = op.getLoc();
-Value sums = MatMulOp::create(b, addSuffix(op, kUnscaledSuffix), op.getType(),
+  Value sums = MatMulOp::create(b, addSuffix(op, kUnscaledSuffix), op.getType(),
                                 codes, weights, zeros);
-  sums = MulOp::create(b, addSuffix(op, ".scaled"), op.getType(), sums,
-                       peaks);
+  sums = MulOp::create(b, addSuffix(op, ".scaled"), op.getType(), sums, peaks);
   auto result = AddOp::create(b, loc, op.getType(), sums,
                               ConstantOp::create(b, loc, bias, b.getF32Type()));
   result->setDiscardableAttrs(op->getDiscardableAttrDictionary());

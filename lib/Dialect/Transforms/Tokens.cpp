@@ -35,8 +35,8 @@ std::optional<int64_t> qkit::findTokenAxis(OpOperand &operand,
       isa<ReshapeOp>(op)
           ? ArrayRef(analysis.getSizes(operand.get())).take_front(2) ==
                 ArrayRef(analysis.getSizes(result)).take_front(2)
-          : isa<AttentionOp, HadamardOp, MatMulOp, NormalizeOp, ReduceOp, RoundRowsOp,
-                SoftmaxOp>(op) &&
+          : isa<AttentionOp, HadamardOp, MatMulOp, NormalizeOp, ReduceOp,
+                RoundRowsOp, SoftmaxOp>(op) &&
                 !op.mixesAxis(operand, 0) && !op.mixesAxis(operand, kTokenAxis);
   return keepsTokens ? std::optional(kTokenAxis) : std::nullopt;
 }

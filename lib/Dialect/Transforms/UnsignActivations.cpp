@@ -51,6 +51,9 @@ struct UnsignActivations
       return signalPassFailure();
 
     for (GraphOp op : function.getOps<GraphOp>()) {
+      if (isa<UnpackOp>(op))
+        continue;
+
       // Only inputs and constants can still be signed.
       for (OpOperand &operand : op->getOpOperands())
         if (Type type = getUnsignedType(operand.get());

@@ -34,8 +34,8 @@ static LogicalResult verifyCompilableOp(Operation *op) {
                  operand.get().getDefiningOp()))
       return refuse() << "its weights and bias are not constants";
   }
-  if (auto unpack = dyn_cast_if_present<UnpackOp>(
- findPackedWeights(op).getOperation());
+  if (auto unpack =
+          dyn_cast_if_present<UnpackOp>(findPackedWeights(op).getOperation());
       unpack && (!staysPacked(unpack)))
     return refuse() << "no kernel reads its packed weights; run "
                        "qkit-unpack-weights first";

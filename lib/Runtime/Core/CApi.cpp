@@ -190,14 +190,15 @@ static bool growsInPlace(size_t input, size_t output, const qkit_input *inputs,
   return false;
 }
 
-/// Returns whether `written` overlaps an input, or one of the outputs before it.
+/// Returns whether `written` overlaps an input, or one of the outputs before
+/// it.
 static bool overlapsAny(qkit_input written, const qkit_input *inputs,
                         const qkit_output *outputs, size_t outputCount) {
   for (size_t i = 0; i < qkitLibraryModel.signature.input_count; ++i)
     if (overlap(written, inputs[i]) &&
         !growsInPlace(i, outputCount, inputs, written.data))
       return true;
-for (size_t i = 0; i < outputCount; ++i)
+  for (size_t i = 0; i < outputCount; ++i)
     if (overlap(written, {outputs[i].data, outputs[i].size}))
       return true;
   return false;

@@ -107,7 +107,7 @@ qkit_status qkit_model_state_create(int64_t batch, qkit_model_state **state) {
   for (size_t tie = 0; tie < ties; ++tie) {
     if (!start(made->buffers[tie].present, tie, batch) ||
         (!qkitLibraryModel.ties[tie].appends &&
- !start(made->buffers[tie].next, tie, batch))) {
+         !start(made->buffers[tie].next, tie, batch))) {
       qkit_model_state_destroy(made);
       return QKIT_NO_MEMORY;
     }
@@ -222,12 +222,13 @@ qkit_status qkit_model_run_state(qkit_model_session *session,
     allInputs[tie.input].data = present.data;
     allOutputs[tie.output] = {written.data, next.size};
   }
-qkit_status status = qkit_model_run_shapes(
+  qkit_status status = qkit_model_run_shapes(
       session, shapes, allInputs, allOutputs, workspace, workspace_size);
   for (size_t tie = 0; status == QKIT_OK && tie < ties; ++tie) {
     Buffers &own = state->buffers[tie];
     if (qkitLibraryModel.ties[tie].appends) {
-      __builtin_memcpy(own.present.shape, own.next.shape, sizeof(own.next.shape));
+      __builtin_memcpy(own.present.shape, own.next.shape,
+                       sizeof(own.next.shape));
       own.present.size = own.next.size;
     } else {
       own = Buffers{own.next, own.present};

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from qkit._export import orders
+from qkit._export import blocks, orders
 from qkit._export.orders import Order
 from qkit._export.quant_params import QuantParams, params_of, unsigned_cover
 from qkit._export.tensors import Tensors, Value, label, refusal
@@ -38,7 +38,7 @@ def conv(tensors: Tensors, node: GraphNode) -> Value:
 
 def _is_bare_product(tensors: Tensors, layer: GraphNode) -> bool:
     """With no bias to stop it, OpenVINO would move the scale on into the ops that read it."""
-    if tensors.symmetric or not _is_int8(tensors, layer) or layer not in tensors.read:
+    if tensors.symmetric or not _is_int8(tensors, layer) or not tensors.readers(layer):
         return False
     return not _constant_bias(layer, tensors.operands(layer)[2]).any()
 
@@ -62,8 +62,12 @@ def matmul(tensors: Tensors, node: GraphNode) -> Value:
     order = orders.plain(len(node.shape))
     if _gives_sums(node):
         return _sums(tensors, node, "MatMulInteger", order, (0, 1))
-    rows = tensors.floats(tensors.operands(node)[0], order)
-    if len(order) == 2:
+    source, weights, _ = tensors.operands(node)
+    rows = tensors.floats(source, order)
+    if blocks.has_blocks(tensors, weights):
+        products = blocks.multiply(tensors, node, rows, weights, f"{label(node)}_products")
+        result = tensors.writer.op("Add", [products, _bias(tensors, node)], label(node))
+    elif len(order) == 2:
         inputs = [rows, _weights(tensors, node, (1, 0))]
         result = _emit_with_bias(tensors, node, "Gemm", inputs, label(node), transB=1)
     else:

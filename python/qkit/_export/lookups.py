@@ -9,6 +9,7 @@ from qkit._export import orders
 from qkit._export.axes import emit_reduction
 from qkit._export.tensors import Tensors, Value, label, refusal
 from qkit._native import GraphNode
+from qkit._packed_layout import split_bytes
 
 
 def gather_reduce(tensors: Tensors, node: GraphNode) -> Value:
@@ -50,6 +51,5 @@ def _split(fused: NDArray[Any], bits: int, width: int | None) -> list[NDArray[An
     """Returns a byte for each code, a column of scales, and one of biases."""
     real = np.dtype("<f4" if bits == 8 else "<f2")
     packed, trailer = np.hsplit(fused, [fused.shape[1] - 2 * real.itemsize])
-    codes = (packed[..., np.newaxis] >> np.arange(0, 8, bits, dtype=np.uint8)) & (2**bits - 1)
     pairs = np.ascontiguousarray(trailer).view(real).astype(np.float32)
-    return [codes.reshape(len(fused), -1)[:, :width], pairs[:, :1], pairs[:, 1:]]
+    return [split_bytes(packed, bits)[:, :width], pairs[:, :1], pairs[:, 1:]]

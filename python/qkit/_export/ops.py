@@ -8,6 +8,7 @@ import onnx
 from qkit import _native
 from qkit._export import (
     axes,
+    blocks,
     indexing,
     layers,
     lookups,
@@ -24,6 +25,7 @@ from qkit._export.writer import Writer
 from qkit._native import GraphNode
 
 _OPSET_OF_ALLOWZERO = 14
+_CONSTANTS = ("constant", "unpack")
 _BINARY = ("pack_bits", "binary_conv", "binary_matmul")
 _TABLES = ("sparse_lengths_reduce", "rowwise_quantize", "rowwise_dequantize")
 
@@ -33,14 +35,14 @@ def convert_model(model: _native.Model, symmetric: bool) -> onnx.ModelProto:
     _refuse_unknown(nodes)
     tensors = Tensors(nodes, outputs, Writer(model.inputs, model.outputs), symmetric)
     for node in nodes:
-        if node.op != "constant":
+        if node.op not in _CONSTANTS:
             tensors.define(node, _CONVERTERS[node.op](tensors, node))
     results = [_output(tensors, nodes[position]) for position in outputs]
     return tensors.writer.finish(results, _native.read_metadata(model))
 
 
 def _refuse_unknown(nodes: Sequence[GraphNode]) -> None:
-    unknown = [node for node in nodes if node.op != "constant" and node.op not in _CONVERTERS]
+    unknown = [node for node in nodes if node.op not in _CONVERTERS and node.values() is None]
     # A layer says more than the op that prepares its input.
     for node in sorted(unknown, key=lambda node: node.op == "pack_bits"):
         if node.op in _BINARY:
@@ -133,6 +135,7 @@ _CONVERTERS: dict[str, Callable[[Tensors, GraphNode], Value]] = {
     **pointwise.CONVERTERS,
     "attention": transformers.attention,
     "batch_matmul": layers.batch_matmul,
+    "block_matmul": blocks.block_matmul,
     "broadcast": sizes.broadcast,
     "concat": axes.concat,
     "conv": layers.conv,
@@ -151,10 +154,12 @@ _CONVERTERS: dict[str, Callable[[Tensors, GraphNode], Value]] = {
     "reduce": axes.reduce,
     "reshape": _reshape,
     "resize": resizes.resize,
+    "round_rows": blocks.round_rows,
     "scatter": indexing.scatter,
     "size": sizes.arithmetic,
     "slice": axes.slice_,
     "softmax": axes.softmax,
     "take": axes.take,
     "transpose": _transpose,
+    "unpack_columns": blocks.unpack_columns,
 }

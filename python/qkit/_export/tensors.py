@@ -53,7 +53,10 @@ class Tensors:
         self.symmetric = symmetric
         self._nodes = nodes
         self.bound_for_bytes = _bound_for_bytes(nodes, outputs)
-        self.read = {nodes[position] for node in nodes for position in node.operands}
+        self._readers: dict[GraphNode, list[GraphNode]] = {}
+        for node in nodes:
+            for position in node.operands:
+                self._readers.setdefault(nodes[position], []).append(node)
         self._values: dict[GraphNode, Value] = {}
         self._moved: dict[tuple[GraphNode, Order], Value] = {}
         self._shapes: dict[str, str] = {}
@@ -62,6 +65,9 @@ class Tensors:
 
     def operands(self, node: GraphNode) -> list[GraphNode]:
         return [self._nodes[position] for position in node.operands]
+
+    def readers(self, node: GraphNode) -> list[GraphNode]:
+        return self._readers.get(node, [])
 
     def size_operands(self, node: GraphNode) -> list[GraphNode | int]:
         """Returns the sizes that an op is given."""

@@ -15,6 +15,7 @@ from qkit._native import Error, Port
 from qkit._ports import tensor_info
 
 LARGEST_FILE = 2**31 - 1  # Protobuf's limit.
+MICROSOFT = "com.microsoft"  # An op of this domain has it before its type.
 _FIRST_OPSET = 13  # The first with a scale for each channel.
 _OPSETS_OF_TYPES = {"float8": 19, "int4": 21, "float4": 24, "int2": 25}
 
@@ -93,9 +94,13 @@ class Writer:
             if node.output in needed:
                 output, *operands = (renamed.get(x, x) for x in (node.output, *node.inputs))
                 name = node_names.take(node.name)
-                model.graph.node.append(
-                    helper.make_node(node.op_type, operands, [output], name, **node.attributes)
-                )
+                domain, _, op_type = node.op_type.rpartition(".")
+                made = helper.make_node(op_type, operands, [output], name, **node.attributes)
+                if domain:
+                    made.domain = domain
+                model.graph.node.append(made)
+        if any(node.domain for node in model.graph.node):
+            model.opset_import.append(helper.make_opsetid(MICROSOFT, 1))
         constants = {name: values for name, values in self._constants.items() if name in needed}
         _check_size(model, constants)
         for name, values in constants.items():

@@ -23,6 +23,7 @@ class Builder:
         self.pools_bags = False  # Whether that loop is to become one op.
         self.reads_sizes = False  # Whether a size may be a computed value.
         self.unrolled_turns = 0
+        self.packed: dict[object, Tensor] = {}  # Constants of packed weights, by their contents.
 
     def input(
         self, name: str, dtype: str, shape: Sequence[int | str | None], stated: Sequence[object]

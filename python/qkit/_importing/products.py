@@ -20,6 +20,9 @@ def multiply(a: Tensor, b: Tensor, bias: Tensor | None = None, **result: Any) ->
 
     columns = b.shape[-1]
     if b.is_constant and b.ndim == 2 and isinstance(columns, int):
+        # The quantizer needs the channels in the type.
+        if not isinstance(a.shape[-1], int) and a.build.graph.require(a.shape[-1], b.shape[0]):
+            a = a.op("reshape", sizes=[*a.shape[:-1], b.shape[0]])
         zeros = np.zeros(columns, np.float32 if b.dtype == "float32" else np.int32)
         return a.op("matmul", b, bias or zeros, **result)
     rank = max(a.ndim, b.ndim)

@@ -24,6 +24,14 @@ func.func @hadamard_c2_part_of_a_block(%x: tensor<6xf32>) {
 
 // -----
 
+func.func @round_rows_c1_free_width(%x: tensor<2x?xf32>) {
+  // expected-error @below {{expects rows of 1 to 256 elements, but got [2, ?]}}
+  %0 = qkit.round_rows %x : (tensor<2x?xf32>) -> tensor<2x?xui8>
+  return
+}
+
+// -----
+
 !wide = tensor<1x5x2x300xf32>
 func.func @attention_c1_wide_heads(%x: !wide) {
   // expected-error @below {{expects some heads of 1 to 256 channels, but got [1, 5, 2, 300]}}
@@ -75,9 +83,19 @@ func.func @attention_c4_too_few_heads(%x: !heads) {
 
 !heads = tensor<1x5x2x4xf32>
 func.func @attention_c5_lengths_in_float(%x: !heads, %lengths: tensor<i64>) {
-  // expected-error @below {{expects 'rounds', since it has lengths or heads}}
+  // expected-error @below {{expects 'rounds', since it has lengths, heads or a cache}}
   %0 = qkit.attention %x, %x, %x lengths %lengths {scale = 1.0 : f32}
       : (!heads, !heads, !heads, tensor<i64>) -> !heads
+  return
+}
+
+// -----
+
+!heads = tensor<1x5x2x4xf32>
+!cache = tensor<5x1x2x8xui8>
+func.func @attention_c6_only_keys_are_rounded(%x: !heads, %keys: !cache) {
+  // expected-error @below {{expects both keys and values to be rounded, or neither}}
+  %0 = qkit.attention %x, %keys, %x {scale = 1.0 : f32, rounds} : (!heads, !cache, !heads) -> !heads
   return
 }
 

@@ -23,3 +23,19 @@ func.func @an_op_across_the_tokens_stops_it(%x: !all) -> tensor<2x1x2x4xf32> {
   %y = qkit.take %1 {axis = 1, indices = array<i64: 0>} : (!all) -> tensor<2x1x2x4xf32>
   return %y : tensor<2x1x2x4xf32>
 }
+
+!tokens = tensor<2x5x8xf32>
+!picked = tensor<2x3x8xf32>
+
+// CHECK-LABEL: @only_the_gathered_tokens_are_normalized
+// CHECK: qkit.attention
+// CHECK: %[[SOME:.*]] = qkit.gather
+// CHECK-NEXT: qkit.normalize %[[SOME]] {{.*}} -> tensor<2x3x8xf32>
+// CHECK-NEXT: return
+func.func @only_the_gathered_tokens_are_normalized(%x: !all, %at: tensor<2x3x1xi64>) -> !picked {
+  %0 = qkit.attention %x, %x, %x {scale = 0.5 : f32, rounds} : (!all, !all, !all) -> !all
+  %1 = qkit.reshape %0 to [2, 5, 8] : (!all) -> !tokens
+  %2 = qkit.normalize %1 {axis = 2, epsilon = 0.5 : f32} : (!tokens) -> !tokens
+  %y = qkit.gather %2, %at {axis = 1} : (!tokens, tensor<2x3x1xi64>) -> !picked
+  return %y : !picked
+}

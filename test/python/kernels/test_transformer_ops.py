@@ -7,9 +7,13 @@ import numpy as np
 import pytest
 
 from support import oracle
+from support.checks import assert_same
 from support.graphs import floats
+from support.guards import assert_stays_in_bounds
+from support.layer_texts import plain, tensor
 from support.op_cases import BATCH, FLOAT_CORNERS, TARGETS
 from support.oracle import f32
+from support.plans import run_file
 
 
 def test_normalize(cases):
@@ -53,6 +57,17 @@ def test_rough_gelu(cases):
     cases.check()
 
 
+def test_round_rows(cases):
+    for width in (1, 7, 64, 256):
+        x, values = cases.random(f32, 5, width)
+        y = cases.op("round_rows", x, shape=[5, width + 4], plain="ui8")
+        cases.expect(y, oracle.round_rows(values))
+    corners = cases.given(np.tile(FLOAT_CORNERS[:, None], (BATCH, 1, 3)))
+    cases.expect(cases.op("round_rows", corners, shape=[10, 7], plain="ui8"))
+    rows = cases.check()[-1][0]
+    assert (rows[~np.isfinite(FLOAT_CORNERS)] == [0, 0, 0, 0, 0, 0xC0, 0x7F]).all()
+
+
 def attend(cases, heads, biases=(), lengths=None, flags=("rounds",)):
     """Adds the op, on inputs that hold these arrays."""
     operands = [cases.given(x) for x in (*heads, *biases, *([] if lengths is None else [lengths]))]
@@ -86,6 +101,40 @@ def test_integer_attention(cases, sizes):
 
     exact = oracle.attention_floats(*heads, 0.25, biases)
     np.testing.assert_allclose(expected[0], exact[0], atol=0.05)
+
+
+@pytest.mark.parametrize(
+    "sizes",
+    [(1, 37, 9, 3, 64, 64), (4, 16, 8, 1, 7, 21), (5, 33, 2, 2, 32, 8), (1, 600, 1, 1, 80, 48)],
+    ids=str,
+)
+def test_a_cache_gives_what_its_floats_give(rng, load_mlir, write_mlir, tmp_path, sizes):
+    queries, *floating = heads = draw_heads(rng, *sizes)
+    keys, values = (oracle.round_rows(x).swapaxes(0, 1).copy() for x in floating)
+    expected = oracle.attention_codes(*heads, f32(0.25))
+    feeds = {"q": queries, "k": keys, "v": values}
+    types = [tensor(x.shape, plain(x.dtype)) for x in (*feeds.values(), expected)]
+    ports = [f'%{x}: {its} {{qkit.name = "{x}"}}' for x, its in zip(feeds, types, strict=False)]
+    text = f"""
+        func.func @main({", ".join(ports)}) -> {types[3]} {{
+          %y = qkit.attention %q, %k, %v {{scale = 0.25 : f32, rounds}}
+              : ({", ".join(types[:3])}) -> {types[3]}
+          return %y : {types[3]}
+        }}"""
+    for target in ("reference", *TARGETS, "neon-dot"):
+        assert_same(run_file(write_mlir(text), feeds, target, 2)[0], expected, target)
+    assert_stays_in_bounds(tmp_path, load_mlir(text), feeds)
+
+
+def test_masked_keys_do_not_matter_wherever_they_lie(cases):
+    heads = draw_heads(cases.rng, 3, 600)
+    is_seen = cases.rng.random(600) < 0.7
+    seen = (x[:, is_seen] for x in heads[1:])
+    expected = oracle.attention_codes(heads[0], *seen, f32(0.25))
+    heads[2][:, ~is_seen] *= 1000
+    bias = np.tile(np.where(is_seen, f32(0), np.finfo(f32).min), (BATCH, 1, 1, 1))
+    cases.expect(attend(cases, heads, [bias]), expected)
+    cases.check()
 
 
 def test_more_keys_than_a_thread_keeps(cases):

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from support.graphs import Codes, between, codes, floats, integers
-from support.layer_texts import dense, quantized, tensor
+from support.layer_texts import dense, plain, quantized, tensor
 
 # A layer's results have about this many steps, so that few saturate and few round to nothing.
 STEPS = 50
@@ -45,6 +45,12 @@ def any_weights(rng, shape):
 
 def pair_safe_weights(rng, shape):
     return rng.integers(-64, 65, shape, np.int8)
+
+
+def nibble_weights(rng, shape):
+    """Each 32 along the last axis are a factor times codes of 4 bits."""
+    factors = rng.integers(-15, 16, [*shape[:-1], -(-shape[-1] // 32)]).repeat(32, -1)
+    return (rng.integers(-8, 8, shape) * factors[..., : shape[-1]]).astype(np.int8)
 
 
 def _array(values):
@@ -169,6 +175,12 @@ class Network:
 
     def scalar(self, number):
         return Constant(*self._constant(np.array([number], np.float32)))
+
+    def packed(self, array):
+        """Returns a constant for `qkit.unpack`, whose codes are unsigned."""
+        name, value = f"%v{len(self.lines)}", tensor(array.shape, plain(array.dtype))
+        self.lines.append(f'{name} = qkit.constant dense<"0x{array.tobytes().hex()}"> : {value}')
+        return Constant(name, value)
 
     def op(self, op, *operands, shape=None, codes=SAME, plain=None, **attributes):
         """Adds any op of the usual syntax. The result is like the first operand, unless told."""

@@ -133,7 +133,7 @@ def attention_floats(q, k, v, scale, biases=()):
 
 
 def attention_codes(q, k, v, scale, biases=(), lengths=np.inf):
-    (q, q_steps), (k, k_steps), (v, v_steps) = map(_round_heads, _by_head(q, k, v))
+    (q, q_steps), (k, k_steps), (v, v_steps) = map(_round_rows, _by_head(q, k, v))
     scores = (q @ k.mT).astype(f32) * k_steps.mT * (q_steps * scale)
     for bias in biases:
         scores += bias
@@ -146,20 +146,34 @@ def attention_codes(q, k, v, scale, biases=(), lengths=np.inf):
         series = fma(series, fma(d, f32(1.44269502), -n), coefficient)
     powers = np.where(d < -20, f32(0), np.ldexp(series, n.astype(np.int32)))
 
-    most = np.where(is_visible, v_steps.mT, f32(0)).max(3, keepdims=True, initial=2.0**-70)
-    weights = np.rint(powers.astype(np.float64) * (v_steps.mT * (32767 / most)))
-    stretches = (slice(first, first + 512) for first in range(0, k.shape[2], 512))
-    total = sum((weights[..., each] @ v[:, :, each]).astype(f32) for each in stretches)
-    factor = most * f32(1 / 32767) / tree(np.add, powers, 3, 16).clip(1)
-    return (total * factor).swapaxes(1, 2)
+    steps = np.where(d < -20, f32(0), v_steps.mT)
+    most = steps.max(3, keepdims=True, initial=2.0**-70)
+    weights = np.rint(powers.astype(np.float64) * (steps * (32767 / most)))
+    mass = np.rint(powers * np.float64(2**20)).sum(3, keepdims=True).astype(f32) / 2**20
+    return ((weights @ v).astype(f32) * (most * f32(1 / 32767) / mass.clip(1))).swapaxes(1, 2)
+
+
+def round_rows(x):
+    codes, steps = _round_rows(x)
+    return np.concatenate([codes.astype(np.int8).view(np.uint8), steps.view(np.uint8)], -1)
+
+
+def block_matmul(x, codes, scales, zeros):
+    """`x` has an axis of blocks. `codes` is `[O, K]`, and the others `[O, blocks]`."""
+    (x, steps), result = _round_rows(x), f32(0)
+    for block, own in enumerate(np.split(codes, x.shape[-2], 1)):
+        row = x[..., block, :]
+        sums = fma(-zeros[:, block].astype(f32), row.sum(-1, keepdims=True), row @ own.T)
+        result = fma(sums, steps[..., block, :] * scales[:, block], result)
+    return result
 
 
 def _by_head(*parts):
     return [x.repeat(parts[0].shape[2] // x.shape[2], 2).swapaxes(1, 2) for x in parts]
 
 
-def _round_heads(x):
-    top = np.abs(x).max(3, keepdims=True)
+def _round_rows(x):
+    top = np.abs(x).max(-1, keepdims=True, initial=2.0**-60)
     return np.rint(x.astype(np.float64) * (127 / top)), top * f32(1 / 127)
 
 

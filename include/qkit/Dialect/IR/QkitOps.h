@@ -85,7 +85,8 @@ Tensor shareBlob(mlir::AsmResourceBlob &blob);
 Value createFloats(OpBuilder &builder, Location loc, ArrayRef<int64_t> shape,
                    ArrayRef<float> values);
 
-/// Returns the op whose packed weights `op` reads, which may be itself, or null.
+/// Returns the op whose packed weights `op` reads, which may be itself, or
+/// null.
 PackedOp findPackedWeights(Operation *op);
 
 /// Returns the format of the rows that `op` reads, if they are fused.

@@ -27,9 +27,14 @@ def layer_normalization(
 
 @converter("RMSNormalization", _STATISTICS | {"axis": anything})
 def rms_normalization(attributes: Attributes, x: Tensor, scale: Tensor) -> Tensor:
-    v = x.floats()
-    mean_square = (v * v).reduce("mean", _trailing_axes(attributes, x))
-    return v * _gain(mean_square, attributes["epsilon"]) * scale.floats()
+    y, _ = by_mean_square(x.floats(), _trailing_axes(attributes, x), attributes["epsilon"])
+    return y * scale.floats()
+
+
+def by_mean_square(x: Tensor, axes: list[int], epsilon: float) -> tuple[Tensor, Tensor]:
+    """Also returns the gain."""
+    gain = _gain((x * x).reduce("mean", axes), epsilon)
+    return x * gain, gain
 
 
 @converter("InstanceNormalization", {"epsilon": anything})

@@ -7,8 +7,12 @@ A pass turns them into integer ops.
 from onnx import TensorProto
 
 from qkit._importing import casts, products
+from qkit._importing.blocks import is_block
+from qkit._importing.dims import normalize_axis
+from qkit._importing.dtypes import FLOAT_TYPES
 from qkit._importing.tensor import Tensor
 from qkit._onnx import qdq_arithmetic
+from qkit._onnx.ops import blocks
 from qkit._onnx.quant_params import QuantParams
 from qkit._onnx.reading import type_name
 from qkit._onnx.registry import Attributes, anything, converter, one_of
@@ -44,15 +48,29 @@ def quantize_linear(
 def dequantize_linear(
     attributes: Attributes, x: Tensor, scale: Tensor, zero_point: Tensor | None = None
 ) -> Tensor:
-    """As QuantizeLinear."""
+    """As QuantizeLinear. A constant matrix in blocks of 16, 32, 64 and so on stays packed."""
     stated = attributes.get("output_dtype")
     dtype = type_name(stated) if stated else scale.dtype
+    if _stays_packed(attributes, x, QuantParams(scale, zero_point)):
+        axis = normalize_axis(attributes.get("axis", 1), 2)
+        matrix = blocks.read_blocks(x, scale, zero_point, attributes["block_size"], axis)
+        return matrix.weights(x.build).transpose([axis, 1 - axis]).restated(dtype)
     if x.is_constant:
         x, zero_point = qdq_arithmetic.widened(x), zero_point and qdq_arithmetic.widened(zero_point)
     params = QuantParams(scale, zero_point)
     if not qdq_arithmetic.has_quantized_type(attributes, x.dtype, x, params):
         return qdq_arithmetic.dequantize(attributes, dtype, x, params)
     return params.codes(x, attributes.get("axis", 1)).op("dequantize").restated(dtype)
+
+
+def _stays_packed(attributes: Attributes, x: Tensor, params: QuantParams) -> bool:
+    params.zeros(x.dtype)
+    return (
+        is_block(attributes.get("block_size", 0))
+        and x.dtype in blocks.SMALL_INTEGER_BITS
+        and params.scale.dtype in FLOAT_TYPES
+        and all(it.is_constant and it.ndim == 2 and 0 not in it.shape for it in (x, *params) if it)
+    )
 
 
 @converter("QLinearMatMul")
