@@ -22,7 +22,7 @@ TEXTS, TEXT_LENGTH, DECODED = 8, 256, 32
 LEGEND = f"""\
 quantizing  From the ONNX file to the saved model, on {TEXTS} texts of {TEXT_LENGTH} tokens.
 running     Loading, compiling, a prompt of {PROMPT} and {DECODED} more tokens, on all cores.
-the rest    What running takes beyond the file and the cache."""
+the rest    What running takes beyond the file, the cache, and the process before it loads them."""
 
 
 def add_options(parser: argparse.ArgumentParser) -> None:
@@ -39,13 +39,14 @@ def run(options: argparse.Namespace) -> None:
             source, path = Path(folder, "model.onnx"), Path(folder, "model.qkit")
             weights = memory.in_new_process(_export, layers, source)
             seconds, peak = memory.in_new_process(_quantize, source, path, options.bits)
-            cached, running = memory.in_new_process(_run, path)
+            cached, idle, running = memory.in_new_process(_run, path)
             size = path.stat().st_size / 1e6
-        rest = running - size - cached
-        figures = weights / 1e6, 4 * weights / 1e6, seconds, peak, size, cached, running, rest
+        rest = running - idle - size - cached
+        figures = weights / 1e6, 4 * weights / 1e6, seconds, peak, size, cached, idle, running, rest
         rows.append([f"{it:,.0f}" for it in figures])
     quantizing = ["million weights", "float MB", "quantizing, s", "its MB"]
-    report.print_table([*quantizing, "file MB", "cache MB", "running, MB", "the rest"], rows)
+    running = ["file MB", "cache MB", "idle MB", "running, MB", "the rest"]
+    report.print_table([*quantizing, *running], rows)
     print(LEGEND)
 
 
@@ -75,8 +76,9 @@ def _quantize(source: Path, path: Path, bits: int) -> tuple[float, float]:
     return time.perf_counter() - start, memory.peak_megabytes()
 
 
-def _run(path: Path) -> tuple[float, float]:
+def _run(path: Path) -> tuple[float, float, float]:
+    idle = memory.resident_megabytes()
     decoder = Qkit(qkit.load(path), "cpu", None)
     for tokens in np.split(np.arange(PROMPT + DECODED), range(PROMPT, PROMPT + DECODED)):
         decoder.step(tokens)
-    return decoder.state.nbytes / 1e6, memory.peak_megabytes()
+    return decoder.state.nbytes / 1e6, idle, memory.peak_megabytes()

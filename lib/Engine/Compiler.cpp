@@ -154,6 +154,39 @@ static void splitLongBlocks(llvm::Function &entry) {
   }
 }
 
+template <typename... Ops>
+static bool isReadBy(ConstantOp constant) {
+  return llvm::any_of(constant->getUses(), [](OpOperand &use) {
+    auto kernel = dyn_cast<KernelOp>(use.getOwner());
+    return kernel &&
+           llvm::any_of(
+               kernel.getBody()->getArgument(use.getOperandNumber()).getUsers(),
+               llvm::IsaPred<Ops...>);
+  });
+}
+
+/// A model with packed weights may have gigabytes of those and of tables. They
+/// are stored as kernels read them, so a program needs no copy. Returns their
+/// names.
+static std::vector<std::string> shareWeights(ModelIR &ir, const Model &model) {
+  auto constants = ir.getFunction().getOps<ConstantOp>();
+  if (llvm::none_of(constants, isReadBy<PackedOp>))
+    return {};
+  llvm::SetVector<Attribute> resources;
+  std::vector<std::string> names;
+  for (ConstantOp constant : constants) {
+    auto resource = dyn_cast<DenseResourceElementsAttr>(constant.getValue());
+    if (!resource || !isReadBy<PackedOp, BagOp>(constant))
+      continue;
+    std::string name = resource.getRawHandle().getKey().str();
+    if (model.getStored().blobs.contains(name) && resources.insert(resource))
+      names.push_back(name);
+  }
+  ir.getModule()->setAttr(
+      kSharedAttr, ArrayAttr::get(ir.getContext(), resources.getArrayRef()));
+  return names;
+}
+
 Expected<LoweredModel> qkit::lowerModel(const Model &model,
                                         const CompileRequest &request,
                                         llvm::LLVMContext &context) {
@@ -172,6 +205,7 @@ Expected<LoweredModel> qkit::lowerModel(const Model &model,
           ir.run([&](OpPassManager &pm) { buildKernelPipeline(pm, options); }))
     return error;
   ProgramInfo info = describe(ir.getFunction());
+  info.sharedBlobs = shareWeights(ir, model);
 
   bool isGpu = request.machine.isGpu();
   options.target = request.machine.name.str();
@@ -189,9 +223,7 @@ Expected<LoweredModel> qkit::lowerModel(const Model &model,
   info.threadBytes = getBytes(module, kThreadMemoryAttr);
   info.segmentBytes =
       cast<DenseI64ArrayAttr>(module->removeAttr(kSegmentsAttr)).asArrayRef();
-  if (auto shared = cast_if_present<ArrayAttr>(module->removeAttr(kSharedAttr)))
-    for (auto resource : shared.getAsRange<DenseResourceElementsAttr>())
-      info.sharedBlobs.push_back(resource.getRawHandle().getKey().str());
+  module->removeAttr(kSharedAttr);
   ProgramImage image = {std::move(info), "", isGpu ? takePtx(module) : "",
                         takeWeights(module)};
 

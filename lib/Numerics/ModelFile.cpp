@@ -28,6 +28,9 @@ static constexpr ContainerFormat kFormat = {.magic = "QKITMODL",
 /// Smaller blobs are copied. So a small model needs its file no longer, and nor
 /// does a quantized one that has kept only the biases of its source.
 static constexpr size_t kLeastMappedBytes = size_t{256} << 10;
+/// In a large file, the copies would add up.
+static constexpr size_t kLargeFileBytes = size_t{64} << 20,
+                        kLeastMappedOfLarge = size_t{32} << 10;
 
 namespace {
 /// Describes a blob in the payload, where its name follows.
@@ -93,7 +96,9 @@ static Tensor share(StringRef part, const std::shared_ptr<MappedFile> &file) {
 }
 
 static Blob readBlob(StringRef part, const std::shared_ptr<MappedFile> &file) {
-  if (!file || part.size() < kLeastMappedBytes)
+  if (!file || part.size() < (file->getBytes().size() < kLargeFileBytes
+                                  ? kLeastMappedBytes
+                                  : kLeastMappedOfLarge))
     return Blob(Tensor::copyBytes(part));
   Blob blob(share(part, file), file);
   file->watch(part, blob.checksum);

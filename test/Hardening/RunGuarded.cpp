@@ -77,7 +77,8 @@ static llvm::Error runGuarded(const Model &model, const ProgramImage &image,
         guarded.allocate(output.getBytes().size(), /*alignment=*/1));
 
   SmallVector<const void *> weights;
-  for (const Tensor &segment : llvm::concat<const Tensor>(image.getShared(model), image.getSegments()))
+  for (const Tensor &segment :
+       llvm::concat<const Tensor>(image.getShared(model), image.getSegments()))
     weights.push_back(guarded.copy(segment.getBytes(), kBufferAlignment));
 
   CpuProgram program = {code.entry.toPtr<EntryFunction<RunContext>>(),

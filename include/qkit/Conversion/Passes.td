@@ -20,8 +20,8 @@ def ConvertQkitToCPUPass : Pass<"convert-qkit-to-cpu", "::mlir::ModuleOp"> {
     `qkit.weights`. None of them enters the code, so layers of the same shape
     share a function. `qkit.segments` has the sizes of the blob's parts, each of
     which the entry finds through a table of addresses. That table starts with
-    `qkit.shared`: the resources of packed weights, which are not copied. `qkit.thread_memory` is
-    the bytes that each thread needs.
+    the resources that the module lists in `qkit.shared`, which are not copied.
+    `qkit.thread_memory` is the bytes that each thread needs.
   }];
   let dependentDialects = [
     "::mlir::arith::ArithDialect", "::mlir::func::FuncDialect",

@@ -13,28 +13,18 @@ using namespace mlir;
 using namespace qkit;
 using namespace qkit::codegen;
 
-/// Packed weights are as kernels read them, and may have gigabytes.
-static bool isShared(ConstantOp constant) {
-  return isa<DenseResourceElementsAttr>(constant.getValue()) &&
-         llvm::any_of(constant->getUses(), [](OpOperand &use) {
-           auto kernel = dyn_cast<KernelOp>(use.getOwner());
-           return kernel &&
-                  llvm::any_of(kernel.getBody()
-                                   ->getArgument(use.getOperandNumber())
-                                   .getUsers(),
-                               llvm::IsaPred<PackedOp>);
-         });
-}
-
 ModelEmitter::ModelEmitter(FuncOp model, KernelSizes &sizes)
     : model(model), sizes(sizes), b(UnknownLoc::get(model.getContext()), model),
       kernels(model.getOps<KernelOp>()) {
+  llvm::DenseMap<Attribute, int64_t> shared;
+  if (auto resources =
+          model->getParentOp()->getAttrOfType<ArrayAttr>(kSharedAttr))
+    for (Attribute resource : resources)
+      shared[resource] = blob.addShared();
   for (ConstantOp constant : model.getOps<ConstantOp>())
-    if (isShared(constant))
-      constantSegments[constant] = blob.addShared(constant.getValue());
-  for (ConstantOp constant : model.getOps<ConstantOp>())
-    if (!constantSegments.contains(constant))
-      constantSegments[constant] = blob.addConstant(constant.getTensor());
+    constantSegments[constant] = shared.contains(constant.getValue())
+                                     ? shared[constant.getValue()]
+                                     : blob.addConstant(constant.getTensor());
 
   entry = b.beginFunction(
       kEntrySymbol, SmallVector<Type>(5, b.getPointerType()), b.getI32Type());

@@ -18,9 +18,9 @@ int64_t Segment::reserve(int64_t size, int64_t alignment) {
   return static_cast<int64_t>(offset);
 }
 
-int64_t WeightsBlob::addShared(Attribute resource) {
-  assert(count == std::ssize(shared) && "shared resources come first");
-  shared.push_back(resource);
+int64_t WeightsBlob::addShared() {
+  assert(constants.empty() && segments.empty() &&
+         "shared resources come first");
   return count++;
 }
 
@@ -58,7 +58,5 @@ LogicalResult WeightsBlob::attachTo(Operation *module) {
       createResource(RankedTensorType::get(total, builder.getI8Type()),
                      "weights", Tensor(ElementKind::U8, total, memory)));
   module->setAttr(kSegmentsAttr, builder.getDenseI64ArrayAttr(sizes));
-  if (!shared.empty())
-    module->setAttr(kSharedAttr, builder.getArrayAttr(shared));
   return success();
 }

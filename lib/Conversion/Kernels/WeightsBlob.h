@@ -37,7 +37,7 @@ class WeightsBlob {
 public:
   /// Returns the number of a resource that is no part of the blob, but has a
   /// place in the table of addresses. All of these come first.
-  int64_t addShared(mlir::Attribute resource);
+  int64_t addShared();
 
   /// Returns the number of a tensor's segment. It is not copied until the end,
   /// since a table may have gigabytes. All of these come next.
@@ -45,12 +45,11 @@ public:
   Segment &addSegment();
 
   /// Gives `module` its `qkit.weights`, in the memory that the model will run
-  /// from, its `qkit.segments` and its `qkit.shared`.
+  /// from, and its `qkit.segments`.
   LogicalResult attachTo(Operation *module);
 
 private:
   int64_t count = 0;
-  SmallVector<mlir::Attribute> shared;
   SmallVector<Tensor, 0> constants;
   std::deque<Segment> segments;
 };
