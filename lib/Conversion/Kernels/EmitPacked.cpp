@@ -57,6 +57,7 @@ private:
   void forEachRow(function_ref<void(Index, const Indices &)> body);
   Rows findRows(Index first, int64_t count);
   Values loadFirstSums(ArrayRef<PanelLanes> vectors, int64_t count);
+  Values loadSums(Value start, int64_t count, size_t vectors);
   void storeSums(Value start, ValueRange all, size_t vectors);
   Values addStep(const Rows &own, Index step, bool isLast, bool isExpanded,
                  Parts getPart, ValueRange sofar);
@@ -178,6 +179,16 @@ Values PackedEmitter::loadFirstSums(ArrayRef<PanelLanes> vectors,
   return all;
 }
 
+Values PackedEmitter::loadSums(Value start, int64_t count, size_t vectors) {
+  Values all;
+  for (int64_t row : llvm::seq(count))
+    for (int64_t vector : llvm::seq(static_cast<int64_t>(vectors)))
+      all.push_back(
+          b.load(b.offset(start, 4 * (row * slots * kPanel + vector * lanes)),
+                 CodeBuilder::getVectorType(lanes, sumType)));
+  return all;
+}
+
 void PackedEmitter::storeSums(Value start, ValueRange all, size_t vectors) {
   for (auto [number, sum] : llvm::enumerate(all))
     b.store(b.offset(start, static_cast<int64_t>(
@@ -228,12 +239,7 @@ void PackedEmitter::emitFewRows(Index first, int64_t count) {
       SmallVector<PanelLanes> all = getVectors(slot, 1);
       prefetch(all.front().panel, step);
       Value start = locateSums(first, slot);
-      Values sofar;
-      for (int64_t row : llvm::seq(count))
-        for (int64_t lane = 0; lane < kPanel; lane += lanes)
-          sofar.push_back(
-              b.load(b.offset(start, 4 * (row * slots * kPanel + lane)),
-                     CodeBuilder::getVectorType(lanes, sumType)));
+      Values sofar = loadSums(start, count, vectors);
       auto decode = [&](int64_t vector, int64_t part) {
         return product->decode(all[vector], step, part, /*isExpanded=*/false);
       };
@@ -288,13 +294,21 @@ void PackedEmitter::emitManyRows() {
         return addStep(own, step, isLast, /*isExpanded=*/true, getPart, sofar);
       };
       int64_t whole = product->lastInputs ? steps - 1 : steps;
-      Values all = b.reduce(0, whole, 1, loadFirstSums(vectors, tileRows),
-                            [&](Index step, ValueRange sofar) {
-                              return emitStep(step, false, sofar);
-                            });
+      Value start = locateSums(row, slot);
+      Values all = loadFirstSums(vectors, tileRows);
+      if (product->keepsSumsInMemory) {
+        storeSums(start, all, vectors.size());
+        return b.loop(0, steps, 1, [&](Index step) {
+          Values sofar = loadSums(start, tileRows, vectors.size());
+          storeSums(start, emitStep(step, false, sofar), vectors.size());
+        });
+      }
+      all = b.reduce(0, whole, 1, all, [&](Index step, ValueRange sofar) {
+        return emitStep(step, false, sofar);
+      });
       if (whole < steps)
         all = emitStep(b.index(whole), true, all);
-      storeSums(locateSums(row, slot), all, vectors.size());
+      storeSums(start, all, vectors.size());
     });
   });
 }

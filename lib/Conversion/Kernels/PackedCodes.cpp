@@ -80,6 +80,8 @@ PackedCodes::PackedCodes(KernelContext &context, WeightedOp op)
     isPairSafe = shortQuads > 0;
   }
 
+  keepsSumsInMemory = sumsGroups(/*isExpanded=*/true);
+
   // It then holds the parts of two quads, two short sums and the ones.
   if (shortQuads == 2)
     spareRegisters = 6;

@@ -116,6 +116,9 @@ public:
   /// The registers that a tile needs beside its sums and one part.
   int64_t spareRegisters = 2;
 
+  /// Whether a step's own sums take the registers. It has no `lastInputs` then.
+  bool keepsSumsInMemory = false;
+
 protected:
   /// Returns the four bytes at `pointer` in each lane.
   Value broadcastQuad(Value pointer) const {

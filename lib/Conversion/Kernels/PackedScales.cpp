@@ -129,6 +129,7 @@ PackedBlocks::PackedBlocks(KernelContext &context, BlockMatMulOp op)
   noteBytes = 4 * op.getDepth() / weights.block;
   expandedParts = quads + 2;
   spareRegisters = 5;
+  keepsSumsInMemory = true;
 }
 
 void PackedBlocks::takeNotes(Value row, Value notes) const {

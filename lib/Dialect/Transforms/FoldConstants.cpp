@@ -64,11 +64,26 @@ static GraphOp moveCodes(GraphOp op, RewriterBase &rewriter) {
   return moved.getDefiningOp<GraphOp>();
 }
 
+/// Every layer may reshape one table, which would get a copy for each.
+static void mergeReshapes(FuncOp function) {
+  llvm::DenseMap<std::pair<Value, Type>, Value> known;
+  for (ReshapeOp op :
+       llvm::make_early_inc_range(function.getOps<ReshapeOp>())) {
+    if (!op.getInput().getDefiningOp<ConstantOp>() ||
+        !op.getType().hasStaticShape())
+      continue;
+    auto [first, isNew] = known.try_emplace({op.getInput(), op.getType()}, op);
+    if (!isNew)
+      IRRewriter(op).replaceOp(op, first->second);
+  }
+}
+
 namespace {
 struct FoldConstants : qkit::impl::FoldConstantsPassBase<FoldConstants> {
   using Base::Base;
 
   void runOnOperation() override {
+    mergeReshapes(getOperation());
     SizeAnalysis analysis;
     SizeFolder sizes(analysis);
     IRRewriter rewriter(&getContext(), &analysis);

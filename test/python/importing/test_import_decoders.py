@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import qkit
-from support.checks import assert_like_onnxruntime, run
+from support.checks import assert_like_onnxruntime, run, saved_bytes
 from support.graphs import Graph, floats
 
 MICROSOFT = {"domain": "com.microsoft"}
@@ -78,3 +78,12 @@ def test_pasts_of_unlike_lengths_fail_the_run(rng):
     feeds = feeds_after(rng, 2, 6, 1) | {"ends": np.int32([6, 4])}
     with pytest.raises(qkit.Error, match=r"GroupQueryAttention.*index 2"):
         run(grouped_attention(rng), feeds)
+
+
+def test_layers_share_the_tables_of_angles(rng, tmp_path):
+    graph, table = Graph(), floats(rng, 4096, WIDTH // 2)
+    x, positions = graph.input("x", ["B", "S", WIDTH]), graph.input("at", ["B", "S"], np.int64)
+    tables = graph.constant(np.cos(table)), graph.constant(np.sin(table))
+    for _ in range(4):
+        x = graph.op("RotaryEmbedding", x, positions, *tables, **MICROSOFT)
+    assert len(saved_bytes(qkit.load(graph.model(x)), tmp_path)) < 3 * table.nbytes
