@@ -39,7 +39,7 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M")
     parser.add_argument("--contexts", nargs="+", type=positive_integer, default=[PROMPT, 2048])
     parser.add_argument("--reuse", action="store_true", help="take qkit's files of the last run")
-    add_race_options(parser, rounds=5)
+    add_race_options(parser, rounds=3)
 
 
 def run(options: argparse.Namespace) -> None:

@@ -63,7 +63,7 @@ def _export(layers: int, path: Path) -> int:
         num_attention_heads=HEADS,
         num_hidden_layers=layers,
     )
-    model = AutoModelForCausalLM.from_config(config)
+    model = AutoModelForCausalLM.from_config(config)  # type: ignore[no-untyped-call]
     import_example("export_decoders").export_language_model(model, path)
     return sum(it.numel() for it in model.parameters())
 

@@ -41,7 +41,7 @@ Expected<Model> qkit::selectPositions(const Model &model) {
   FuncOp function = ir.getFunction();
   auto b = OpBuilder::atBlockBegin(&function.front());
   StringAttr name = b.getStringAttr(kPositions);
-  Location loc = NameLoc::get(name);
+  Location loc = Origin{kPositions, "", ""}.toLocation(b.getContext());
   unsigned number = function.getNumArguments();
   std::ignore = function.insertArgument(
       number, RankedTensorType::get({kDynamic, kDynamic}, b.getI64Type()),

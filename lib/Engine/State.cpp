@@ -94,6 +94,22 @@ static bool isReusable(const Tensor &tensor, ElementKind kind,
          tensor.getShape() == shape;
 }
 
+/// A mask or a batch that does not suit a cache is found at some op, in a
+/// layout that the caller has never seen.
+static llvm::Error describeCache(llvm::Error error, const Model &model,
+                                 ArrayRef<Tensor> inputs) {
+  for (auto [port, tensor] : llvm::zip_equal(model.getInputs(), inputs))
+    if (port.tie && port.tie->appends && port.kind == ElementKind::U8 &&
+        tensor.getShape().size() == 4)
+      return llvm::handleErrors(
+          std::move(error), [&](const llvm::StringError &cause) {
+            return makeError(
+                "{0}; the state has {1} earlier tokens, for a batch of {2}",
+                cause.getMessage(), tensor.getShape()[0], tensor.getShape()[1]);
+          });
+  return error;
+}
+
 Expected<SmallVector<Tensor>> State::run(Session &whole,
                                          ArrayRef<Tensor> given) {
   Session &session = whole.getStateful();
@@ -130,7 +146,7 @@ Expected<SmallVector<Tensor>> State::run(Session &whole,
   Expected<SmallVector<Tensor>> outputs =
       session.run(*inputs, {.allocate = allocate});
   if (!outputs)
-    return outputs;
+    return describeCache(outputs.takeError(), model, *inputs);
   advance(model, *outputs);
   rooms = nextRooms;
 

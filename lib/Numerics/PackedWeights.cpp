@@ -75,7 +75,7 @@ PackedWeights PackedWeights::ofBytes(const Tensor &weights) {
 /// Returns 0 if there is none.
 static int findFactor(const Group &group) {
   int divisor = 0;
-  for (int weight : group)
+  for (int8_t weight : group)
     if (divisor == 0 || weight % divisor != 0)
       divisor = std::gcd(divisor, weight);
   auto [least, greatest] = std::ranges::minmax(group);

@@ -118,7 +118,7 @@ static std::string explainPrecision(Operation *op) {
   std::string precision = describePrecision(op);
   if (auto reason = op->getAttrOfType<StringAttr>(kReasonAttr))
     return reason.str();
-  if (precision == "int8" || precision == "binary")
+  if (precision == "int8" || precision == "int8/int4" || precision == "binary")
     return "";
   if (isa<TableOp>(op))
     return precision == "float" ? "its table was not quantized"

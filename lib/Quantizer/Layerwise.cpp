@@ -103,6 +103,11 @@ void LayerwiseQuantizer::chooseSamples(Samples fitted, Samples heldOut) {
   for (ArrayRef<Tensor> call :
        llvm::concat<const ArrayRef<Tensor>>(fitted, heldOut))
     llvm::append_range(samples, splitBatch(model, call));
+
+  // An empty text cannot judge.
+  auto isEmpty = [](ArrayRef<Tensor> inputs) { return inputs[0].size() == 0; };
+  if (!llvm::all_of(samples, isEmpty))
+    llvm::erase_if(samples, isEmpty);
   firstJudge = samples.size() - std::min(kJudges, samples.size());
   fittedCount = samples.size() < kFewestToSpare ? samples.size() : firstJudge;
 }
@@ -148,7 +153,7 @@ llvm::Error LayerwiseQuantizer::fit(Sweep &sweep,
     if (!values)
       return values;
     for (auto [rounder, own] : llvm::zip_first(piece, *values))
-      if (!findRange(own.getValues<float>()))
+      if (own.size() > 0 && !findRange(own.getValues<float>()))
         return makeError(
             "tensor '{0}' holds NaN or infinity in a sample of the "
             "calibration data",

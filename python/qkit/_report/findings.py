@@ -77,6 +77,8 @@ def _advice(layer: Layer) -> str:
     if layer.precision == "binary":
         return "its sums are exact, so ties or sign_of_zero flip the bits around it"
     remedies = [] if layer.precision.startswith("int16") else ["activation_bits=16"]
+    if layer.precision == "int8/int4":
+        remedies = ["weight_bits=8"]
     if layer.precision == "int16/int8":
         remedies.append("weight_bits=16")
     if layer.precision != "float" and layer.ops != "input":

@@ -104,7 +104,7 @@ def test_only_the_wanted_positions_get_logits(quantized, ids):
     )
     own = np.int64([[4], [0], [-2]])
     assert_same(play(session, ids, [LENGTH], positions=own), every[[[0], [1], [2]], own])
-    with pytest.raises(qkit.Error, match="index"):
+    with pytest.raises(qkit.Error, match="positions: index 9"):
         play(session, ids, [9], positions=np.int64([[9]]))
 
 
@@ -119,6 +119,8 @@ def test_a_cache_holds_bytes_and_survives_copies_and_failures(quantized, ids):
     play(session, ids[::-1], [20], state=copy, start=9)
     with pytest.raises(qkit.Error, match="index"):
         play(session, ids + WORDS, [12], state=state, start=9)
+    with pytest.raises(qkit.Error, match="the state has 9 earlier tokens, for a batch of 3"):
+        play(session, ids[:2], [12], state=state, start=9)
     assert_same(play(session, ids, [10, LENGTH], state=state, start=9), expected[:, 9:])
     state.reset()
     assert_same(play(session, ids, [3], state=state), expected[:, :3])
@@ -139,6 +141,11 @@ def test_quantizing_gives_the_same_file_on_any_threads(exported, quantized, tmp_
     samples = texts(np.random.default_rng(0))
     again = qkit.quantize(exported("llama")[0], samples, threads=1)
     assert saved_bytes(again, tmp_path) == saved_bytes(quantized(bits=8), tmp_path)
+
+
+def test_an_empty_text_does_no_harm(exported, rng):
+    model = qkit.quantize(exported("mistral")[0], [*texts(rng, 2), *texts(rng, 1, length=0)])
+    assert model.quality["logits"].sqnr > 28
 
 
 @pytest.mark.parametrize("bits", [8, 4])

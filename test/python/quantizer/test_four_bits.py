@@ -57,3 +57,10 @@ def test_an_encoder(rng):
     assert "qkit.unpack" in str(model)
     real = feeds["mask"] == 1
     assert sqnr(run_everywhere(model, feeds)[0][real], run_onnxruntime(proto, feeds)[0][real]) > 15
+
+
+def test_a_report_does_not_take_them_for_16_bits(rng):
+    proto, x = network(rng), floats(rng, 16, 3, 8, 8)
+    text = str(qkit.compare(proto, qkit.quantize(proto, x, weight_bits=4, promote=False), x))
+    assert "int8/int4" in text
+    assert "16-bit" not in text

@@ -64,7 +64,7 @@ def dequantize_linear(
 
 
 def _stays_packed(attributes: Attributes, x: Tensor, params: QuantParams) -> bool:
-    params.zeros(x.dtype)
+    params.zeros(x.dtype)  # It refuses zero points of another type.
     return (
         is_block(attributes.get("block_size", 0))
         and x.dtype in blocks.SMALL_INTEGER_BITS
