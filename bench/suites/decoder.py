@@ -121,7 +121,7 @@ def _judge(
     rows = []
     for name, (path, _) in judged.items():
         divergence, same = np.mean(scores[name], axis=0)
-        rows.append([name, f"{divergence:.4f}", f"{same:.1%}", f"{path.stat().st_size / 1e6:.1f}"])
+        rows.append([name, f"{divergence:.4f}", f"{same:.2%}", f"{path.stat().st_size / 1e6:.1f}"])
     report.print_table(["", "KL", "same", "MB"], rows)
 
 

@@ -132,6 +132,7 @@ void LayerwiseQuantizer::findRounders() {
   for (Site &site : findSites(function, isWanted)) {
     SiteRounder &rounder = rounders.emplace_back(std::move(site), options);
     for (MatMulOp op : rounder.site.readers) {
+      rounder.isLast |= last.contains(op);
       if (options.hasNibbles && !suitsPacking(op))
         rounder.wide[op] = "it keeps 8 bits, since its shape does not suit 4";
       else if (options.hasNibbles && options.passes.promote.automatic &&

@@ -65,6 +65,15 @@ void SiteRounder::observe(const Tensor &values) {
   patches->add(levelled, &*feedback);
 }
 
+/// Returns a grid of 8 bits that is only pair-safe.
+static WeightGrid getFinerGrid(const FloatLayer &layer) {
+  WeightGrid grid = {{}, ElementKind::I8, Pairing::Aligned};
+  for (float scale : chooseWeightScales(
+           layer, {8, 8, 1, /*perChannel=*/true, /*powerOfTwo=*/false}))
+    grid.params.push_back({scale, 0, -INT8_MAX, INT8_MAX});
+  return grid;
+}
+
 void SiteRounder::round(ThreadPool &pool) {
   if (feedback)
     feedback->factor(pool);
@@ -80,6 +89,7 @@ void SiteRounder::round(ThreadPool &pool) {
     Tensor bias = std::exchange(layer.bias, layer.bias.transpose({0}));
     llvm::fill(layer.bias.getValues<float>(), 0);
     WeightGrid grid = isNarrow(op) ? WeightGrid::ofNibbles(layer, 1, pool)
+                      : isLast     ? getFinerGrid(layer)
                                    : WeightGrid::ofShortSums(layer);
     Tensor codes =
         feedback ? feedback->round(layer, grid, pool) : grid.round(layer, pool);

@@ -37,6 +37,10 @@ public:
   /// The readers that keep 8 bits although 4 were asked for, and why.
   llvm::SmallDenseMap<Operation *, StringRef> wide;
 
+  /// Whether it computes an output. That decides the next token, and runs for
+  /// few.
+  bool isLast = false;
+
 private:
   struct Rounded {
     PackedWeights weights;
