@@ -273,6 +273,20 @@ add_qkit_library(QkitConversion MLIR
   Conversion/QkitToGPU/WarpRow.cpp
   Conversion/QkitToGPU/WarpTile.cpp
   Conversion/QkitToGPU/WarpgroupTile.cpp
+  Conversion/QkitToLinalg/Attention.cpp
+  Conversion/QkitToLinalg/Binary.cpp
+  Conversion/QkitToLinalg/Casts.cpp
+  Conversion/QkitToLinalg/Layers.cpp
+  Conversion/QkitToLinalg/Math.cpp
+  Conversion/QkitToLinalg/Moves.cpp
+  Conversion/QkitToLinalg/Packed.cpp
+  Conversion/QkitToLinalg/Pointwise.cpp
+  Conversion/QkitToLinalg/QkitToLinalg.cpp
+  Conversion/QkitToLinalg/Rows.cpp
+  Conversion/QkitToLinalg/Scalar.cpp
+  Conversion/QkitToLinalg/Sequences.cpp
+  Conversion/QkitToLinalg/Tables.cpp
+  Conversion/QkitToLinalg/TensorBuilder.cpp
   LINK QkitTransforms)
 
 add_qkit_library(QkitPipelines MLIR

@@ -17,6 +17,11 @@ config.environment["PATH"] = os.pathsep.join(
 config.environment["QKIT_CACHE_DIR"] = ""
 # Unlike the Python that runs lit, the project's has NumPy.
 config.substitutions.append(("%python", config.python_executable))
+linalg = Path(__file__).parent / "python" / "support" / "linalg.py"
+config.substitutions.append(("%linalg", f"{config.python_executable} -I {linalg}"))
+config.substitutions.append(
+    ("%plugin", str(Path(config.qkit_tools_dir).parent / "lib" / "QkitPlugin.so"))
+)
 config.substitutions.append(("%include", str(Path(__file__).parent.parent / "include")))
 
 hosts = runpy.run_path(str(Path(__file__).parent / "python" / "support" / "hosts.py"))

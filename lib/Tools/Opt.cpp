@@ -12,8 +12,10 @@
 #include "qkit/Tools/Tools.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
+#include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
@@ -46,13 +48,18 @@ static int optimizeIntoFile(const std::string &input, const std::string &output,
   return finish(writeFiles({{output, text}}));
 }
 
+void qkit::registerToolDialects(DialectRegistry &registry) {
+  registerModelDialects(registry);
+  registry.insert<arith::ArithDialect, cf::ControlFlowDialect, gpu::GPUDialect,
+                  linalg::LinalgDialect, LLVM::LLVMDialect, math::MathDialect,
+                  NVVM::NVVMDialect, scf::SCFDialect, tensor::TensorDialect,
+                  vector::VectorDialect>();
+  registerGpuInterfaces(registry);
+}
+
 int qkit::runOpt(int argc, char **argv) {
   DialectRegistry registry;
-  registerModelDialects(registry);
-  registry.insert<arith::ArithDialect, gpu::GPUDialect, LLVM::LLVMDialect,
-                  math::MathDialect, NVVM::NVVMDialect, scf::SCFDialect,
-                  tensor::TensorDialect, vector::VectorDialect>();
-  registerGpuInterfaces(registry);
+  registerToolDialects(registry);
   registerPassesAndPipelines();
   registerCanonicalizerPass();
   registerCSEPass();

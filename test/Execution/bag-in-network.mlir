@@ -5,6 +5,7 @@
 // RUN: %{run} --target=generic --check | FileCheck %s --match-full-lines
 // RUN: %{run} --target=cpu --check | FileCheck %s --match-full-lines
 // RUN: %{run} --target=cuda --check | FileCheck %s --match-full-lines
+// RUN: %linalg %{run}
 // RUN: qkit-opt %s --qkit-to-kernels=target=generic | FileCheck %s --check-prefix=KEPT
 
 // KEPT: qkit.chunk = 2 :

@@ -6,6 +6,7 @@
 // DEFINE: %{test} = %{run} --target=reference | %{says} \
 // DEFINE:   && %{run} --target=generic --check | %{says} \
 // DEFINE:   && %{run} --target=cpu --check | %{says} \
+// DEFINE:   && %linalg %{run} \
 // DEFINE:   && %{run} --target=cuda --check | %{says}
 
 // Five bags go through as two whole chunks and a part of one, with either type of integer.

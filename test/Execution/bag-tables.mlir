@@ -8,6 +8,7 @@
 // DEFINE:   && %{run} --target=reference | FileCheck %s --match-full-lines \
 // DEFINE:   && %{run} --target=generic --check | FileCheck %s --match-full-lines \
 // DEFINE:   && %{run} --target=cpu --check | FileCheck %s --match-full-lines \
+// DEFINE:   && %linalg %{run} \
 // DEFINE:   && %{run} --target=cuda --check | FileCheck %s --match-full-lines
 
 // REDEFINE: %{table} = 3x3=1,2,3,10,12,14,-0.5,-2,-1.5

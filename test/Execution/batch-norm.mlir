@@ -3,6 +3,7 @@
 // RUN: %{run} --target=generic --check | FileCheck %s --match-full-lines
 // RUN: %{run} --target=cpu --check | FileCheck %s --match-full-lines
 // RUN: %{run} --target=cuda --check | FileCheck %s --match-full-lines
+// RUN: %linalg %{run}
 
 // The gains are [4 / 2, -2 / 4].
 // CHECK: output0: float32[1, 2, 2] = 10 12 21 20.5

@@ -5,6 +5,7 @@
 // DEFINE: %{test} = sed 's/FLOAT/f%{bits}/g' %s > %t.mlir \
 // DEFINE:   && %{run} --target=generic --threads=1 | FileCheck %s \
 // DEFINE:   && %{run} --target=cpu --threads=3 | FileCheck %s \
+// DEFINE:   && %linalg %{run} \
 // DEFINE:   && %{run} --target=cuda | FileCheck %s
 // RUN: %{test}
 // RUN: %{run} --target=avx512-vnni --portable --threads=2 | FileCheck %s

@@ -5,6 +5,7 @@
 // DEFINE:   && %{run} --target=reference | %{says} \
 // DEFINE:   && %{run} --target=generic --check | %{says} \
 // DEFINE:   && %{run} --target=cpu --check | %{says} \
+// DEFINE:   && %linalg %{run} \
 // DEFINE:   && %{run} --target=cuda --check | %{says} \
 // DEFINE:   && %{run} --target=avx512-vnni --portable --check | %{says} \
 // DEFINE:   && %{run} --target=neon-dot --portable --check | %{says}

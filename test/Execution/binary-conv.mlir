@@ -3,6 +3,7 @@
 // RUN: %{run} --target=generic --check | FileCheck %s --match-full-lines
 // RUN: %{run} --target=cpu --check | FileCheck %s --match-full-lines
 // RUN: %{run} --target=cuda --check | FileCheck %s --match-full-lines
+// RUN: %linalg %{run}
 // RUN: %{run} --target=avx512-vnni --portable --check | FileCheck %s --match-full-lines
 // RUN: %{run} --target=neon-dot --portable --check | FileCheck %s --match-full-lines
 

@@ -4,6 +4,7 @@
 // DEFINE: %{test} = sed 's/ALGORITHM/%{algorithm}/' %s > %t.mlir \
 // DEFINE:   && %{run} --target=generic | FileCheck %s --match-full-lines \
 // DEFINE:   && %{run} --target=cpu | FileCheck %s --match-full-lines \
+// DEFINE:   && %linalg %{run} \
 // DEFINE:   && %{run} --target=cuda | FileCheck %s --match-full-lines
 // RUN: %{test}
 // REDEFINE: %{algorithm} = byte_counts

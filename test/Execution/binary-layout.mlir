@@ -4,6 +4,7 @@
 // RUN: %{run} --target=generic --check | FileCheck %s --match-full-lines
 // RUN: %{run} --target=cpu --check | FileCheck %s --match-full-lines
 // RUN: %{run} --target=cuda --check | FileCheck %s --match-full-lines
+// RUN: %linalg %{run}
 
 // The pixels are 1 1 0 and 0 0 1.
 // CHECK: output0: int32[1, 1, 2, 1] = 2 -1

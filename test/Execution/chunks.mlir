@@ -4,6 +4,7 @@
 // RUN: %{run} --target=generic --check | FileCheck %s --match-full-lines
 // RUN: %{run} --target=cpu --check | FileCheck %s --match-full-lines
 // RUN: %{run} --target=cuda --check | FileCheck %s --match-full-lines
+// RUN: %linalg %{run}
 // RUN: qkit-opt %s --qkit-to-kernels=target=generic | FileCheck %s --check-prefix=KEPT
 // RUN: qkit-run %s --input 1x1x2x1=1,2 | FileCheck %s --check-prefix=ONE --match-full-lines
 // RUN: qkit-run %s --input 0x1x2x1 | FileCheck %s --check-prefix=NONE --match-full-lines

@@ -4,6 +4,7 @@
 // RUN: %{run} --target=generic --check | FileCheck %s --match-full-lines
 // RUN: %{run} --target=cpu --check | FileCheck %s --match-full-lines
 // RUN: %{run} --target=cuda --check | FileCheck %s --match-full-lines
+// RUN: %linalg %{run}
 
 func.func @model(%x: tensor<1x3x3x1xf32>, %pixel: tensor<1x1x1x4xf32>, %nchw: tensor<1x2x1x2xf32>)
     -> (tensor<1x2x2x1xf32>, tensor<1x2x1x1xf32>, tensor<1x2x2x1xf32>, tensor<1x2x2x1xf32>,

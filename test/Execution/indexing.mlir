@@ -3,6 +3,7 @@
 // RUN: %{run} --target=generic --check | FileCheck %s --match-full-lines
 // RUN: %{run} --target=cpu --check | FileCheck %s --match-full-lines
 // RUN: %{run} --target=cuda --check | FileCheck %s --match-full-lines
+// RUN: %linalg %{run}
 
 func.func @model(%x: tensor<3x2xf32>, %places: tensor<2x2xi64>, %rows: tensor<3xi32>)
     -> (tensor<2x2xf32>, tensor<3x2xf32>, tensor<3x2xf32>, tensor<3x2xf32>, tensor<3xi32>) {

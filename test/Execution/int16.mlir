@@ -3,6 +3,7 @@
 // RUN: %{run} --target=generic --check | FileCheck %s --match-full-lines
 // RUN: %{run} --target=cpu --check | FileCheck %s --match-full-lines
 // RUN: %{run} --target=cuda --check | FileCheck %s --match-full-lines
+// RUN: %linalg %{run}
 // RUN: qkit-opt %s --qkit-to-kernels=target=avx2 | FileCheck %s --check-prefix=KERNELS
 
 // KERNELS-DAG: #qkit.schedule<split_sums,

@@ -4,6 +4,7 @@
 // RUN: %{run} --target=generic --check | FileCheck %s --match-full-lines
 // RUN: %{run} --target=cpu --check | FileCheck %s --match-full-lines
 // RUN: %{run} --target=cuda --check | FileCheck %s --match-full-lines
+// RUN: %linalg %{run}
 
 func.func @model(%narrow: tensor<2x4xf32>, %zeros: tensor<2x2xf32>, %tiny: tensor<1x2xf32>)
     -> (tensor<2x6xui8>, tensor<2x10xui8>, tensor<1x10xui8>, tensor<1x5xui8>) {

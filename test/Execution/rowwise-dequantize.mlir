@@ -5,6 +5,7 @@
 // RUN: %{run} --target=generic --check | FileCheck %s --match-full-lines
 // RUN: %{run} --target=cpu --check | FileCheck %s --match-full-lines
 // RUN: %{run} --target=cuda --check | FileCheck %s --match-full-lines
+// RUN: %linalg %{run}
 
 func.func @model(%a: tensor<2x11xui8>, %b: tensor<1x6xui8>, %c: tensor<1x6xui8>, %d: tensor<1x9xui8>)
     -> (tensor<2x3xf32>, tensor<2x3xf16>, tensor<1x4xf32>, tensor<1x3xf16>, tensor<1x5xf32>,

@@ -3,6 +3,7 @@
 // RUN: %{run} --target=generic --check | FileCheck %s --match-full-lines
 // RUN: %{run} --target=cpu --check | FileCheck %s --match-full-lines
 // RUN: %{run} --target=cuda --check | FileCheck %s --match-full-lines
+// RUN: %linalg %{run}
 
 func.func @model(%corners: tensor<7xf32>, %x: tensor<3xf32>) -> (tensor<7xf32>, tensor<3xf32>) {
   // CHECK: output0: float32[7] = 0.5 0.5 1 0 1 0 nan

@@ -5,6 +5,7 @@
 // RUN: %{run} --target=generic --check | FileCheck %s --match-full-lines
 // RUN: %{run} --target=cpu --check | FileCheck %s --match-full-lines
 // RUN: %{run} --target=cuda --check | FileCheck %s --match-full-lines
+// RUN: %linalg %{run}
 
 func.func @model(%halves: tensor<1x6xf16>, %twice: tensor<1x2xi32>, %fused: tensor<3x5xui8>)
     -> (tensor<1x6xf32>, tensor<3x2xf32>, tensor<3x2xf16>) {

@@ -5,6 +5,7 @@
 // RUN: %{run} --target=cpu --threads=7 | FileCheck %s
 // RUN: %{run} --target=generic --threads=3 | FileCheck %s
 // RUN: %{run} --target=cuda | FileCheck %s
+// RUN: %linalg %{run}
 
 !u8 = !quant.uniform<u8:f32, 0.0078125:128>
 !w = !quant.uniform<i8:f32, 0.015625>

@@ -46,6 +46,29 @@ def ConvertQkitToGPUPass : Pass<"convert-qkit-to-gpu", "::mlir::ModuleOp"> {
   ];
 }
 
+def ConvertQkitToLinalgPass : Pass<"convert-qkit-to-linalg", "::mlir::ModuleOp"> {
+  let summary = "Rewrite a model in upstream dialects, with the same bits";
+  let description = [{
+    Replaces each model by a function of `linalg`, `tensor`, `scf`, `arith` and
+    `math` on tensors, for any other back end. That gives the model's bits if it
+    neither reassociates floats nor fuses their multiplies and adds.
+
+    - Codes, booleans, and floats other than `f16`, `f32` and `f64` become the signless
+      integers that store them. Names, scales and ties leave the signature.
+    - A sum of integers is a reduction of `linalg`. A sum of floats is an `scf.for`,
+      since its order is part of its value.
+    - What makes a run fail, such as an index out of range, becomes a `cf.assert`.
+    - Two free sizes that meet must be equal. To let one of them be 1, or to resize
+      a free axis, run `qkit-specialize-shapes` first.
+    - A model with branches or loops is refused.
+  }];
+  let dependentDialects = [
+    "::mlir::arith::ArithDialect", "::mlir::cf::ControlFlowDialect",
+    "::mlir::linalg::LinalgDialect", "::mlir::math::MathDialect",
+    "::mlir::scf::SCFDialect", "::mlir::tensor::TensorDialect"
+  ];
+}
+
 def InferAlignmentPass : Pass<"qkit-infer-alignment", "::mlir::ModuleOp"> {
   let summary = "Give each load and store of a GPU kernel its proved alignment";
   let description = [{

@@ -14,6 +14,9 @@ namespace qkit {
 /// Reads the model that a command names. Python's also imports other formats.
 using ModelLoader = llvm::function_ref<Expected<Model>(StringRef path)>;
 
+/// Registers every dialect that qkit's passes read or write.
+void registerToolDialects(mlir::DialectRegistry &registry);
+
 // They are in a library so that the wheel holds LLVM once, for both the tools
 // and the Python module. A process may call one of them, once.
 

@@ -10,6 +10,7 @@
 #include "qkit/Dialect/Transforms/Passes.h"
 
 #include "mlir/IR/IRMapping.h"
+#include "mlir/IR/Remarks.h"
 
 namespace qkit {
 #define GEN_PASS_DEF_FUSEPASS
@@ -99,12 +100,13 @@ static void splitWideConcat(ConcatOp op) {
   }
 }
 
+/// An epilogue is repeated for each pixel of a tile, so this bounds code size.
+static constexpr size_t kLongestChain = 16;
+
 /// Returns the anchor and, in order, the most ops after it whose results but
 /// the last are used only among them. A `repeated` op is not worth ending on.
 static SmallVector<Operation *>
 collectChain(Operation *anchor, const DenseSet<Operation *> &repeated) {
-  // An epilogue is repeated for each pixel of a tile, so this bounds code size.
-  constexpr size_t kLongestChain = 16;
   ArrayRef<int64_t> shape = getShape(anchor->getResult(0));
   SmallVector<Operation *> chain = {anchor}, pending;
   size_t length = 1;
@@ -127,6 +129,29 @@ collectChain(Operation *anchor, const DenseSet<Operation *> &repeated) {
   }
   chain.truncate(length);
   return chain;
+}
+
+/// Says why each pointwise op after a layer's `chain` is not in it.
+static void explainEnd(ArrayRef<Operation *> chain) {
+  Operation *anchor = chain.front();
+  Value result = chain.back()->getResult(0);
+  for (Operation *user : result.getUsers()) {
+    if (!isa<ContractionOp>(anchor) || !user->hasTrait<Pointwise>())
+      continue;
+    const char *reason = "another op needs a tensor that would not be stored";
+    if (user->getBlock() != anchor->getBlock())
+      reason = "it is in the epilogue of another of its operands";
+    else if (!canFollow(anchor, user))
+      reason = "this kind of layer cannot run that op";
+    else if (getShape(user->getResult(0)) != getShape(result))
+      reason = "it broadcasts the layer's result";
+    else if (chain.size() == kLongestChain)
+      reason = "the epilogue is full";
+    remark::missed(anchor->getLoc(),
+                   remark::RemarkOpts::name("NotFused").category("qkit-fuse"))
+        << remark::metric("Op", user->getName().getStringRef())
+        << remark::reason("{0}", reason);
+  }
 }
 
 /// Returns whether all users of `op` can dequantize for themselves, which
@@ -232,6 +257,7 @@ struct Fuse : qkit::impl::FusePassBase<Fuse> {
           repeated.contains(op))
         continue;
       SmallVector<Operation *> chain = collectChain(op, repeated);
+      explainEnd(chain);
       repeatOperands(chain, repeated);
       createKernel(chain);
     }

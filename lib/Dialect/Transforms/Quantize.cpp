@@ -15,6 +15,8 @@
 
 #include <cfloat>
 
+#include "mlir/IR/Remarks.h"
+
 namespace qkit {
 #define GEN_PASS_DEF_QUANTIZEPASS
 #include "qkit/Dialect/Transforms/Passes.h.inc"
@@ -230,6 +232,20 @@ static void roundRecurrence(RecurrenceOp op, const RoundingPlan &plan) {
       createFloats(builder, op.getLoc(), scales->getShape(), factors));
 }
 
+static void explainFloatLayers(FuncOp function, const RoundingPlan &plan) {
+  for (WeightedOp op : function.getOps<WeightedOp>()) {
+    if (!isFloat(op.getInput()) || plan.isInteger(op))
+      continue;
+    auto reason = op->getAttrOfType<StringAttr>(kReasonAttr);
+    remark::missed(
+        op.getLoc(),
+        remark::RemarkOpts::name("NotQuantized").category("qkit-quantize"))
+        << remark::reason(
+               "{0}", reason ? reason.getValue()
+                             : "its input or its weights cannot be rounded");
+  }
+}
+
 namespace {
 struct Quantize : qkit::impl::QuantizePassBase<Quantize> {
   using Base::Base;
@@ -248,6 +264,7 @@ struct Quantize : qkit::impl::QuantizePassBase<Quantize> {
     excludeThresholds(function, *excluded);
     excludeBypasses(function, *excluded);
     RoundingPlan plan(function, *excluded);
+    explainFloatLayers(function, plan);
     SmallVector<AttentionOp> attentions;
     for (AttentionOp op : function.getOps<AttentionOp>()) {
       if (op.getRounds() || excluded->contains(op))

@@ -10,7 +10,7 @@ from support.plans import assert_like_interpreter, run_file
 
 BATCH = 3
 # The last has the widest vectors, and so other tails.
-TARGETS = ("generic", "cpu", "cuda", "avx512-vnni")
+TARGETS = ("linalg", "generic", "cpu", "cuda", "avx512-vnni")
 CODE_TYPES = (np.uint8, np.int8, np.int16)
 FLOAT_CORNERS = np.float32([0, -0.0, 1, -1, np.inf, -np.inf, np.nan, 1e-45, -1e-39, 3.4e38])
 

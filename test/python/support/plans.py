@@ -11,6 +11,7 @@ import qkit
 from qkit._ports import stated_dtype
 from support import hosts
 from support.checks import assert_same, run
+from support.linalg import LinalgForm
 
 # A host that lacks these runs their schedules with its baseline instructions.
 PORTABLE = ("avx512", "avx-vnni", "cascadelake", "avx512-vnni", "amx", "neon-dot", "neon-i8mm")
@@ -49,9 +50,22 @@ def plan(path, target="avx2"):
     return [_read_kernel(text) for text in call("qkit-opt", path, *flags).split("qkit.kernel")[1:]]
 
 
+def _run_linalg(path, model, feeds):
+    shapes = ",".join("x".join(map(str, it.shape)) or "scalar" for it in feeds.values())
+    form = LinalgForm(path, f"--qkit-specialize-shapes=shapes={shapes}")
+    rest, outputs = form.run(list(feeds.values())), []
+    for like in run(model, feeds, "reference"):
+        outputs.append(np.frombuffer(rest, like.dtype, like.size).reshape(like.shape))
+        rest = rest[like.nbytes :]
+    assert not rest
+    return outputs
+
+
 def run_file(path, feeds, target, threads=1):
     """The feeds are in the order of the inputs."""
     model = qkit.load(path)
+    if target == "linalg":
+        return _run_linalg(path, model, feeds)
     if target not in PORTABLE or target in hosts.NATIVE:
         return run(model, feeds, target, threads)
     inputs = [path.with_name(f"{name}.npy") for name in feeds]
