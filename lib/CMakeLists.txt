@@ -287,6 +287,10 @@ add_qkit_library(QkitConversion MLIR
   Conversion/QkitToLinalg/Sequences.cpp
   Conversion/QkitToLinalg/Tables.cpp
   Conversion/QkitToLinalg/TensorBuilder.cpp
+  Conversion/TosaToQkit/Elementwise.cpp
+  Conversion/TosaToQkit/GraphWriter.cpp
+  Conversion/TosaToQkit/Layers.cpp
+  Conversion/TosaToQkit/TosaToQkit.cpp
   LINK QkitTransforms)
 
 add_qkit_library(QkitPipelines MLIR

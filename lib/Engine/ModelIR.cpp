@@ -8,6 +8,7 @@
 #include "Nesting.h"
 #include "Upgrade.h"
 
+#include "qkit/Conversion/Passes.h"
 #include "qkit/Dialect/IR/Control.h"
 #include "qkit/Dialect/IR/Origin.h"
 #include "qkit/Dialect/Transforms/Passes.h"
@@ -45,8 +46,9 @@ ModelIR::ModelIR() : context(MLIRContext::Threading::DISABLED) {
   registerModelDialects(registry);
   context.appendDialectRegistry(registry);
   context.loadAllAvailableDialects();
-  // Few models need it, and a reader loads it for those.
+  // Few models need these, and a reader loads them for those.
   registry.insert<scf::SCFDialect>();
+  registerTosaDialects(registry);
   context.appendDialectRegistry(registry);
   context.printOpOnDiagnostic(false);
   context.getDiagEngine().registerHandler([this](Diagnostic &diagnostic) {
@@ -101,6 +103,12 @@ llvm::Error ModelIR::parseText(StringRef text, StringRef path) {
   module = parseSourceString<ModuleOp>(text, &context, path);
   if (!module)
     return takeError();
+  if (hasTosa(*module))
+    if (llvm::Error error = run([](OpPassManager &pm) {
+          pm.addPass(createConvertTosaToQkitPass());
+          buildPreparePipeline(pm);
+        }))
+      return error;
   if (failed(verifyAsModel(*module)))
     return makeError("'{0}' is not a model: {1}", path,
                      llvm::toString(takeError()));

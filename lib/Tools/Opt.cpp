@@ -54,6 +54,7 @@ void qkit::registerToolDialects(DialectRegistry &registry) {
                   linalg::LinalgDialect, LLVM::LLVMDialect, math::MathDialect,
                   NVVM::NVVMDialect, scf::SCFDialect, tensor::TensorDialect,
                   vector::VectorDialect>();
+  registerTosaDialects(registry);
   registerGpuInterfaces(registry);
 }
 

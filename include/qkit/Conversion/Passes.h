@@ -17,6 +17,12 @@ namespace qkit {
 /// a `gpu.binary`.
 void registerGpuInterfaces(mlir::DialectRegistry &registry);
 
+/// Registers the dialects that `convert-tosa-to-qkit` reads, beside `quant`.
+void registerTosaDialects(mlir::DialectRegistry &registry);
+
+/// Returns whether `module` has ops for that pass.
+bool hasTosa(ModuleOp module);
+
 #define GEN_PASS_DECL
 #define GEN_PASS_REGISTRATION
 #include "qkit/Conversion/Passes.h.inc"

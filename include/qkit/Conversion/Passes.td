@@ -46,6 +46,23 @@ def ConvertQkitToGPUPass : Pass<"convert-qkit-to-gpu", "::mlir::ModuleOp"> {
   ];
 }
 
+def ConvertTosaToQkitPass : Pass<"convert-tosa-to-qkit", "::mlir::ModuleOp"> {
+  let summary = "Rewrite TOSA, and the casts of the quant dialect, as a model";
+  let description = [{
+    Takes TOSA in `f32` or in int8, and `quant.qcast`, `quant.dcast` and
+    `quant.scast`. A tensor of 8 bits becomes codes of scale 1, also among the
+    function's inputs and results, and one of `i1` becomes booleans.
+
+    A `tosa.rescale` to signed 8 bits becomes the one rounding of a layer, of an
+    addition of two rescaled tensors, or of a `qkit.requantize`. Those and an
+    average give a code within 1 of TOSA's, since qkit multiplies in `f32` and rounds ties
+    to even. All other integer arithmetic gives TOSA's very integers.
+
+    An op that cannot convert gets an error.
+  }];
+  let dependentDialects = ["::qkit::QkitDialect"];
+}
+
 def ConvertQkitToLinalgPass : Pass<"convert-qkit-to-linalg", "::mlir::ModuleOp"> {
   let summary = "Rewrite a model in upstream dialects, with the same bits";
   let description = [{

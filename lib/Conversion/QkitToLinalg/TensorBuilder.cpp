@@ -104,6 +104,16 @@ Array Array::reshape(ArrayRef<Scalar> sizes) const {
     return RankedTensorType::get(shape, getElementType(tensor));
   };
 
+  // Upstream cannot lower an expansion to several dynamic sizes.
+  SmallVector<OpFoldResult> mixed = b.toMixed(sizes);
+  SmallVector<int64_t> shape = decomposeMixedValues(mixed).first;
+  if (llvm::count(shape, kDynamic) > 1)
+    return {b,
+            tensor::ReshapeOp::create(
+                b, typeOf(shape), tensor,
+                tensor::FromElementsOp::create(b, b.toIndices(sizes))),
+            type};
+
   // It goes by way of a list, since a group of axes may split anywhere.
   Array flat = *this;
   if (getRank() == 0)
@@ -112,8 +122,6 @@ Array Array::reshape(ArrayRef<Scalar> sizes) const {
   else if (getRank() > 1)
     flat.tensor =
         tensor::CollapseShapeOp::create(b, tensor, getGroups(getRank()));
-  SmallVector<OpFoldResult> mixed = b.toMixed(sizes);
-  SmallVector<int64_t> shape = decomposeMixedValues(mixed).first;
   flat = flat.cast(ShapedType::isStaticShape(shape) ? countElements(shape)
                                                     : kDynamic);
   if (sizes.empty())

@@ -24,6 +24,10 @@ LOWERING = [
     "--convert-to-llvm",
     "--reconcile-unrealized-casts",
 ]
+FROM_TOSA = (
+    "tosa-to-linalg-named,tosa-to-linalg,tosa-to-arith{include-apply-rescale=true},"
+    "tosa-to-tensor,canonicalize"
+)
 TENSOR = re.compile(r"tensor<((?:[\d?]+x)*)([if])(\d+)>")
 
 
@@ -32,9 +36,19 @@ def _call(*command, given=None):
 
 
 class LinalgForm:
-    def __init__(self, path, *passes):
-        converted = _call("qkit-opt", path, *passes, "--convert-qkit-to-linalg").decode()
-        self.text = re.sub(r"func\.func @\S+?\(", "func.func @model(", converted, count=1)
+    @classmethod
+    def of_model(cls, path, *passes):
+        return cls(_call("qkit-opt", path, *passes, "--convert-qkit-to-linalg"))
+
+    @classmethod
+    def of_tosa(cls, path):
+        """qkit has no part in this one."""
+        return cls(
+            _call("mlir-opt", path, f"--pass-pipeline=builtin.module(func.func({FROM_TOSA}))")
+        )
+
+    def __init__(self, converted):
+        self.text = re.sub(r"func\.func @\S+?\(", "func.func @model(", converted.decode(), count=1)
         head = next(line for line in self.text.splitlines() if "func.func @model(" in line)
         self.inputs, self.outputs = ([*TENSOR.finditer(it)] for it in head.split("->"))
 
@@ -104,7 +118,7 @@ def main():
     parser.add_argument("model")
     parser.add_argument("--input", action="append", default=[])
     options, _ = parser.parse_known_args()
-    form, random = LinalgForm(options.model, *options.first), np.random.RandomState(0)
+    form, random = LinalgForm.of_model(options.model, *options.first), np.random.RandomState(0)
     texts = options.input or [None] * len(form.inputs)
     rest = form.run([_make_input(*pair, random) for pair in zip(form.inputs, texts, strict=True)])
     with tempfile.TemporaryDirectory() as folder:

@@ -52,7 +52,7 @@ def plan(path, target="avx2"):
 
 def _run_linalg(path, model, feeds):
     shapes = ",".join("x".join(map(str, it.shape)) or "scalar" for it in feeds.values())
-    form = LinalgForm(path, f"--qkit-specialize-shapes=shapes={shapes}")
+    form = LinalgForm.of_model(path, f"--qkit-specialize-shapes=shapes={shapes}")
     rest, outputs = form.run(list(feeds.values())), []
     for like in run(model, feeds, "reference"):
         outputs.append(np.frombuffer(rest, like.dtype, like.size).reshape(like.shape))
