@@ -333,7 +333,9 @@ add_qkit_library(QkitQuantizer MLIR
   Quantizer/Evaluation.cpp
   Quantizer/Evaluator.cpp
   Quantizer/LayerCost.cpp
+  Quantizer/Keywords.cpp
   Quantizer/Layerwise.cpp
+  Quantizer/Passes.cpp
   Quantizer/Patches.cpp
   Quantizer/PrecisionPlan.cpp
   Quantizer/Promotion.cpp
@@ -366,4 +368,4 @@ add_qkit_library(QkitTools MLIR
   Tools/Runner.cpp
   Tools/TensorIO.cpp
   Tools/Timing.cpp
-  LINK QkitEngine)
+  LINK QkitQuantizer)

@@ -22,6 +22,8 @@ config.substitutions.append(("%linalg", f"{config.python_executable} -I {linalg}
 config.substitutions.append(
     ("%plugin", str(Path(config.qkit_tools_dir).parent / "lib" / "QkitPlugin.so"))
 )
+config.environment["PYTHONPATH"] = str(Path(__file__).parent.parent / "python")
+config.substitutions.append(("%examples", str(Path(__file__).parent.parent / "examples")))
 config.substitutions.append(("%include", str(Path(__file__).parent.parent / "include")))
 
 hosts = runpy.run_path(str(Path(__file__).parent / "python" / "support" / "hosts.py"))

@@ -9,7 +9,7 @@ endforeach()
 # It must share MLIR with the tool that loads it.
 if(NOT QKIT_STATIC_LLVM)
   add_library(QkitPlugin MODULE plugin/Plugin.cpp)
-  target_link_libraries(QkitPlugin PRIVATE qkit::Pipelines)
+  target_link_libraries(QkitPlugin PRIVATE qkit::Quantizer)
   target_compile_definitions(QkitPlugin PRIVATE QKIT_VERSION="${PROJECT_VERSION}")
   set_target_properties(QkitPlugin PROPERTIES PREFIX "" INSTALL_RPATH_USE_LINK_PATH ON
     LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)

@@ -20,7 +20,7 @@ PAGES = {
     "ops.md": ("", ["Dialect/IR/QkitDialect.md"]),
     "passes.md": (
         "# Passes\n\n[The architecture](architecture.md#pipelines) shows their order.\n\n",
-        ["Dialect/Transforms/Passes.md", "Conversion/Passes.md"],
+        ["Dialect/Transforms/Passes.md", "Quantizer/Passes.md", "Conversion/Passes.md"],
     ),
 }
 ONNX_PAGE = """\

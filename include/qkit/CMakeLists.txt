@@ -1,6 +1,8 @@
 add_subdirectory(Dialect/IR)
 add_subdirectory(Dialect/Transforms)
 add_subdirectory(Conversion)
+add_subdirectory(Quantizer)
 
 add_custom_target(QkitGeneratedHeaders)
-add_dependencies(QkitGeneratedHeaders QkitIRIncGen QkitTransformsIncGen QkitConversionIncGen)
+add_dependencies(QkitGeneratedHeaders QkitIRIncGen QkitTransformsIncGen QkitConversionIncGen
+  QkitQuantizerIncGen)

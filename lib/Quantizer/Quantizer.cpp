@@ -7,6 +7,7 @@
 #include "qkit/Quantizer/Quantizer.h"
 
 #include "Layerwise.h"
+#include "Phases.h"
 #include "Promotion.h"
 #include "Scores.h"
 #include "StageQuantizer.h"
@@ -231,6 +232,51 @@ static void keepUnseenStateInFloat(FuncOp function,
   }
 }
 
+static llvm::Error level(ModelIR &ir, const SampleSets &sets,
+                         const QuantizerOptions &options) {
+  if (llvm::Error error = ir.run(
+          [&](OpPassManager &pm) { buildPackingPipeline(pm, options.passes); }))
+    return error;
+  if (llvm::Error error = chooseTokenScales(ir, sets.fitted, options))
+    return error;
+  return ir.run(
+      [&](OpPassManager &pm) { buildEqualizingPipeline(pm, options.passes); });
+}
+
+/// Takes the levelled graph of `model` to integers.
+static Expected<Model> refine(std::unique_ptr<ModelIR> ir, const Model &model,
+                              const SampleSets &sets,
+                              const QuantizerOptions &options) {
+  Evaluator evaluator = sets.createEvaluator(ir->getFunction());
+  Refiner refiner(ir->getFunction(), std::ssize(sets.fitted), options);
+  if (llvm::Error error =
+          replay(*ir, sets.fitted.size(), evaluator, refiner, options))
+    return error;
+  Expected<Model> equalized = ir->freeze();
+  if (!equalized)
+    return equalized.takeError();
+  ir.reset();
+
+  PromotionSearch search = {*equalized, refiner, evaluator, options};
+  std::optional<Budget> budget;
+  if (options.hasBudget())
+    budget.emplace(model, sets.sequences, sets.heldOut, options);
+  auto narrow = search.narrow(budget ? &*budget : nullptr);
+  if (!narrow)
+    return narrow.takeError();
+  Expected<Attempt> best = *narrow  ? std::move(**narrow)
+                           : budget ? search.meetBudget(*budget)
+                                    : search.meetQualityFloor();
+  if (!best)
+    return best.takeError();
+  if (options.passes.hasNarrowTables() && evaluator.hasScores())
+    if (llvm::Error error =
+            evaluateAgainstFloatTables(*best->qdq, model, sets, options)
+                .moveInto(best->evaluation))
+      return error;
+  return best->qdq->finish(best->evaluation.qualities);
+}
+
 Expected<Model> qkit::quantize(const Model &model, const Statistics &statistics,
                                const QuantizerOptions &options) {
   DefaultFloatMode floatMode;
@@ -270,43 +316,48 @@ Expected<Model> qkit::quantize(const Model &model, const Statistics &statistics,
           ir->getFunction(), recalibrated ? *recalibrated : statistics))
     return error;
   keepUnseenStateInFloat(ir->getFunction(), sets->sequences);
-  if (llvm::Error error = ir->run(
-          [&](OpPassManager &pm) { buildPackingPipeline(pm, options.passes); }))
+  if (llvm::Error error = level(*ir, *sets, options))
     return error;
-  if (llvm::Error error = chooseTokenScales(*ir, sets->fitted, options))
-    return error;
-  if (llvm::Error error = ir->run([&](OpPassManager &pm) {
-        buildEqualizingPipeline(pm, options.passes);
-      }))
-    return error;
-  Evaluator evaluator = sets->createEvaluator(ir->getFunction());
-  Refiner refiner(ir->getFunction(), std::ssize(sets->fitted), options);
-  if (llvm::Error error =
-          replay(*ir, sets->fitted.size(), evaluator, refiner, options))
-    return error;
-  Expected<Model> equalized = ir->freeze();
-  if (!equalized)
-    return equalized.takeError();
-  ir.reset();
+  return refine(std::move(ir), model, *sets, options);
+}
 
-  PromotionSearch search = {*equalized, refiner, evaluator, options};
-  std::optional<Budget> budget;
-  if (options.hasBudget())
-    budget.emplace(model, sets->sequences, sets->heldOut, options);
-  auto narrow = search.narrow(budget ? &*budget : nullptr);
-  if (!narrow)
-    return narrow.takeError();
-  Expected<Attempt> best = *narrow  ? std::move(**narrow)
-                           : budget ? search.meetBudget(*budget)
-                                    : search.meetQualityFloor();
-  if (!best)
-    return best.takeError();
-  if (options.passes.hasNarrowTables() && evaluator.hasScores())
-    if (llvm::Error error =
-            evaluateAgainstFloatTables(*best->qdq, model, *sets, options)
-                .moveInto(best->evaluation))
+Expected<std::optional<Model>> qkit::runPhase(Phase phase, const Model &model,
+                                              const Statistics &statistics,
+                                              const QuantizerOptions &options) {
+  DefaultFloatMode floatMode;
+  auto ir = std::make_unique<ModelIR>(model);
+  bool isAttached =
+      !model.hasStages() &&
+      llvm::any_of(getTensors(ir->getFunction()), [](Value tensor) {
+        return getRange(tensor, kObservedAttr).has_value();
+      });
+  if (phase == Phase::Attach || !isAttached) {
+    bool needsSource = model.hasStages() || model.countTies() > 0 ||
+                       options.hasBudget() || options.passes.hasNarrowTables();
+    if (!needsSource)
+      if (llvm::Error error = prepare(*ir))
+        return error;
+    if (needsSource || suitsLayerwise(ir->getFunction(), options)) {
+      if (phase != Phase::Refine)
+        return std::nullopt;
+      return quantize(model, statistics, options);
+    }
+    if (phase != Phase::Attach)
+      return makeError(
+          "no tensor has statistics; run qkit-attach-statistics first");
+    if (llvm::Error error = attachStatistics(ir->getFunction(), statistics))
       return error;
-  return best->qdq->finish(best->evaluation.qualities);
+    return ir->freeze();
+  }
+
+  Expected<SampleSets> sets = SampleSets::choose(model, statistics, options);
+  if (!sets)
+    return sets.takeError();
+  if (phase == Phase::Refine)
+    return refine(std::move(ir), model, *sets, options);
+  if (llvm::Error error = level(*ir, *sets, options))
+    return error;
+  return ir->freeze();
 }
 
 Expected<bool> qkit::quantizesLayerwise(const Model &model,

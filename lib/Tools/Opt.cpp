@@ -8,6 +8,7 @@
 
 #include "qkit/Conversion/Passes.h"
 #include "qkit/Pipelines/Pipelines.h"
+#include "qkit/Quantizer/Passes.h"
 #include "qkit/Support/Files.h"
 #include "qkit/Tools/Tools.h"
 
@@ -62,6 +63,7 @@ int qkit::runOpt(int argc, char **argv) {
   DialectRegistry registry;
   registerToolDialects(registry);
   registerPassesAndPipelines();
+  registerQuantizerPasses();
   registerCanonicalizerPass();
   registerCSEPass();
   return runWithinLimits([&] {

@@ -8,9 +8,7 @@
 
 #include "qkit/Quantizer/Calibrator.h"
 #include "qkit/Quantizer/Comparison.h"
-#include "qkit/Quantizer/Quantizer.h"
-
-#include "llvm/ADT/StringExtras.h"
+#include "qkit/Quantizer/Keywords.h"
 
 #include <nanobind/stl/function.h>
 
@@ -81,51 +79,13 @@ static void bindCalibration(nb::module_ &module) {
       });
 }
 
-static ClipMethod toClipMethod(StringRef name) {
-  if (std::optional<ClipMethod> method = symbolizeClipMethod(name))
-    return *method;
-  throw UserError(makeError(
-      "unknown clip method '{0}'; the methods are {1}", name,
-      llvm::join(llvm::map_range(kClipMethods, stringifyClipMethod), ", ")));
+/// Needs the GIL, to copy the callbacks.
+static QuantizerOptions getOptions(const Keywords &keywords) {
+  QuantizerOptions options = unwrap(keywords.resolve());
+  options.metric = NativeCall::pausingFor(keywords.metric);
+  options.progress = NativeCall::pausingFor(keywords.progress);
+  return options;
 }
-
-namespace {
-/// The keywords of `qkit.quantize`.
-struct Keywords : QuantizerOptions {
-  int activationBits = 8, weightBits = 8;
-  bool perChannel = true, powerOfTwo = false, equalize = true, promote = true;
-  std::optional<int> embeddingBits = 8;
-  bool embeddingSearch = false;
-  int signOfZero = 0;
-  std::string clip = "auto";
-  std::optional<std::string> scales;
-  std::vector<std::string> include, exclude;
-
-  /// Needs the GIL, to copy the callbacks.
-  QuantizerOptions getOptions() const {
-    QuantizerOptions options = *this;
-    if (scales)
-      options.activationScales = scales == "static" ? ActivationScales::Static
-                                                    : ActivationScales::Dynamic;
-    options.hasNibbles = weightBits == 4;
-    options.metric = NativeCall::pausingFor(metric);
-    options.progress = NativeCall::pausingFor(progress);
-    options.passes = {
-        equalize,
-        {activationBits, std::max(weightBits, 8), promote},
-        toClipMethod(clip),
-        {perChannel, powerOfTwo, llvm::to_vector(include),
-         llvm::to_vector(exclude)},
-        std::nullopt,
-        {signOfZero, llvm::to_vector(include), llvm::to_vector(exclude)}};
-    if (embeddingBits)
-      options.passes.tables = {
-          *embeddingBits, embeddingSearch,          promote,
-          threads,        llvm::to_vector(include), llvm::to_vector(exclude)};
-    return options;
-  }
-};
-} // namespace
 
 static void bindQuantization(nb::module_ &module) {
   auto orNone = nb::for_setter(nb::arg().none());
@@ -154,19 +114,19 @@ static void bindQuantization(nb::module_ &module) {
 
   module.def("quantize", [](const Model &model, const Statistics &statistics,
                             const Keywords &keywords) {
-    QuantizerOptions options = keywords.getOptions();
+    QuantizerOptions options = getOptions(keywords);
     NativeCall withoutGIL;
     return unwrap(quantize(model, statistics, options));
   });
   module.def("quantizes_layerwise",
              [](const Model &model, const Keywords &keywords) {
-               QuantizerOptions options = keywords.getOptions();
+               QuantizerOptions options = getOptions(keywords);
                NativeCall withoutGIL;
                return unwrap(quantizesLayerwise(model, options));
              });
   module.def("quantize_without_data",
              [](const Model &model, const Keywords &keywords) {
-               QuantizeOptions options = keywords.getOptions().passes;
+               QuantizeOptions options = getOptions(keywords).passes;
                NativeCall withoutGIL;
                return unwrap(quantizeWithoutData(model, options));
              });

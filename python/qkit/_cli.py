@@ -15,7 +15,7 @@ from qkit._constants import parse_constants
 from qkit._input_shapes import parse_shapes
 from qkit._lazy_imports import IMPORTING
 from qkit._model import PROFILES, to_export_path, to_model_path
-from qkit._paths import check_output_paths, to_path
+from qkit._paths import check_output_paths, to_path, write_files
 from qkit._ports import format_names
 from qkit._quantizer import ACTIVATION_BITS, CLIPS, SCALES, SIGNS, WEIGHT_BITS
 from qkit._report import report_format, save_report
@@ -85,6 +85,27 @@ def _inspect(options: argparse.Namespace) -> str:
         return f"a table of {_tables.describe(qkit.Table.load(options.model))}"
     model = _load(options)
     return str(model).rstrip() if options.mlir else summary(model)
+
+
+def _import(options: argparse.Namespace) -> str:
+    path = to_path(options.output)
+    if path.suffix.lower() not in (".mlir", ".qkit"):
+        raise qkit.Error(f"cannot write {path}: it must be a .mlir or a .qkit file")
+    _check_outputs([path], [options.model])
+    model = _load(options)
+    if path.suffix.lower() == ".mlir":
+        write_files({path: str(model).encode()})
+    else:
+        model.save(path)
+    return f"wrote {printable(options.output)}"
+
+
+def _calibrate(options: argparse.Namespace) -> str:
+    data = open_data(options)
+    _check_outputs([to_path(options.output)], [options.model], data_files(data))
+    statistics = qkit.calibrate(_load(options), data, threads=options.threads)
+    statistics.save(options.output, samples=options.samples)
+    return f"wrote {printable(options.output)}: {statistics.samples} samples"
 
 
 def _quantize(options: argparse.Namespace) -> str:
@@ -175,6 +196,8 @@ def _parser() -> argparse.ArgumentParser:
     inspect.add_argument("--mlir", action="store_true", help="print the model's IR instead")
     inspect.set_defaults(command=_inspect)
 
+    _add_import(commands.add_parser("import", help="write a model as MLIR, or as a .qkit file"))
+    _add_calibrate(commands.add_parser("calibrate", help="write a model's statistics on some data"))
     _add_quantize(commands.add_parser("quantize", help="turn a float model into an integer one"))
     _add_compare(commands.add_parser("compare", help="show where a quantized model loses accuracy"))
     _add_export(commands.add_parser("export", help="write a model as ONNX, for other runtimes"))
@@ -211,6 +234,24 @@ def _add_model(parser: argparse.ArgumentParser, description: str) -> None:
         help="give an input of an ONNX model a value, as in rate=16000; may be repeated",
     )
     parser.add_argument("--signature", metavar="NAME", help="pick one of a TFLite model's")
+
+
+def _add_import(parser: argparse.ArgumentParser) -> None:
+    parser.set_defaults(command=_import)
+    _add_model(parser, _MODEL_HELP)
+    parser.add_argument(
+        "-o", "--output", metavar="OUT", required=True, help="a .mlir or .qkit file"
+    )
+
+
+def _add_calibrate(parser: argparse.ArgumentParser) -> None:
+    parser.set_defaults(command=_calibrate)
+    _add_model(parser, _MODEL_HELP)
+    add_data_arguments(parser)
+    add = parser.add_argument
+    add("-o", "--output", metavar="OUT.qstats", required=True, help="the file to write")
+    add("--samples", action="store_true", help="also store some of the inputs, as qkit-opt needs")
+    add("--threads", metavar="N", type=int, help="default: one for each core")
 
 
 def _add_quantize(parser: argparse.ArgumentParser) -> None:

@@ -5,6 +5,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "qkit/Pipelines/Pipelines.h"
+#include "qkit/Quantizer/Passes.h"
 
 #include "mlir/Tools/Plugins/DialectPlugin.h"
 #include "mlir/Tools/Plugins/PassPlugin.h"
@@ -17,6 +18,8 @@ extern "C" mlir::DialectPluginLibraryInfo mlirGetDialectPluginInfo() {
 }
 
 extern "C" mlir::PassPluginLibraryInfo mlirGetPassPluginInfo() {
-  return {MLIR_PLUGIN_API_VERSION, "qkit", QKIT_VERSION,
-          qkit::registerPassesAndPipelines};
+  return {MLIR_PLUGIN_API_VERSION, "qkit", QKIT_VERSION, [] {
+            qkit::registerPassesAndPipelines();
+            qkit::registerQuantizerPasses();
+          }};
 }

@@ -18,6 +18,25 @@ static Shape reorderPads(ArrayRef<int64_t> pads) {
   return {pads[0], pads[2], pads[1], pads[3]};
 }
 
+/// TOSA's windows must end with the image, so converters cut off what no window
+/// reaches. Here that would only be a copy.
+static Value getUncutInput(GraphWriter &b, Operation *op) {
+  Value input = b.get(op->getOperand(0));
+  auto strides = op->getAttrOfType<DenseI64ArrayAttr>("stride"),
+       pads = op->getAttrOfType<DenseI64ArrayAttr>("pad");
+  for (int64_t axis = 2; strides && axis > 0; --axis) {
+    auto slice = input.getDefiningOp<SliceOp>();
+    if (!slice || std::cmp_not_equal(slice.getAxis(), axis) ||
+        slice.getStart() != 0 || slice.getStep() != 1)
+      continue;
+    int64_t size = getShape(slice.getInput())[axis];
+    if (size != kDynamic && size - getShape(input)[axis] < strides[axis - 1] &&
+        pads[2 * axis - 1] == 0)
+      input = slice.getInput();
+  }
+  return input;
+}
+
 static bool hasSignedBytes(Value source) {
   return getElementKind(source) == ElementKind::I8;
 }
@@ -52,7 +71,7 @@ static Value createLayer(GraphWriter &b, Operation *op, ArrayRef<double> ratios,
                          Type element) {
   bool isMatMul = isa<tosa::MatMulOp>(op),
        hasFloats = isFloat(op->getOperand(0));
-  Value input = b.get(op->getOperand(0));
+  Value input = getUncutInput(b, op);
   std::optional<Tensor> given = b.evaluate(op->getOperand(1)), bias;
   if (isMatMul && given && given->getShape().front() != 1)
     given.reset();
@@ -105,7 +124,7 @@ static Value createPool(GraphWriter &b, auto op, Value input, Type element) {
 }
 
 static Value convertAverage(GraphWriter &b, tosa::AvgPool2dOp op) {
-  Value input = b.get(op.getInput());
+  Value input = getUncutInput(b, op);
   if (isFloat(input))
     return createPool<AvgPoolOp>(b, op, input, b.getF32Type());
   std::optional<int64_t> from = matchScalar(b, op.getInputZp()),
@@ -268,7 +287,7 @@ Value fromtosa::convertLayer(GraphWriter &b, Operation *op) {
       .Case([&](tosa::RescaleOp rescale) { return convertRescale(b, rescale); })
       .Case([&](tosa::AvgPool2dOp pool) { return convertAverage(b, pool); })
       .Case([&](tosa::MaxPool2dOp pool) {
-        Value input = b.get(pool.getInput());
+        Value input = getUncutInput(b, op);
         return createPool<MaxPoolOp>(b, pool, input, getElementType(input));
       })
       .Default([&](Operation *) {

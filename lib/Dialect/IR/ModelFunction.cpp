@@ -55,7 +55,11 @@ LogicalResult qkit::verifyModel(FuncOp function) {
   for (Operation &op : function.getOps())
     if (!isa<GraphOp, ConstantOp, KernelOp, func::ReturnOp>(op) &&
         !isSizeOp(&op))
-      return op.emitOpError("cannot be part of a model");
+      return op.emitOpError("cannot be part of a model")
+             << (llvm::is_contained<StringRef>(
+                     {"quant", "tosa"}, op.getName().getDialectNamespace())
+                     ? "; run convert-tosa-to-qkit first"
+                     : "");
   return success();
 }
 

@@ -298,6 +298,12 @@ struct Quantize : qkit::impl::QuantizePassBase<Quantize> {
 LogicalResult Quantize::roundTensor(Value tensor, const RoundingPlan &plan) {
   Location loc = tensor.getLoc();
   std::optional<qkit::Range> range = getRange(tensor, kRangeAttr);
+  auto hasRange = [](Value other) {
+    return getRange(other, kRangeAttr).has_value();
+  };
+  if (!range && llvm::none_of(getTensors(getOperation()), hasRange))
+    return emitError(loc, "no tensor has a range; run qkit-attach-statistics "
+                          "and qkit-clip-ranges first");
   if (!range)
     return emitError(loc, "tensor '")
            << getTensorName(tensor)

@@ -19,6 +19,7 @@ LOWERING = [
     "function-boundary-type-conversion=identity-layout-map",
     "--convert-linalg-to-loops",
     "--convert-scf-to-cf",
+    "--memref-expand",
     "--expand-strided-metadata",
     "--lower-affine",
     "--convert-to-llvm",
