@@ -3,6 +3,7 @@
 import re
 import subprocess
 import sys
+from functools import partial
 
 import numpy as np
 import pytest
@@ -44,7 +45,9 @@ def pairs(tosa, write_mlir):
 def test_float_ops(rng, tosa, pairs):
     x, y = (tosa.input(floats(rng, *SHAPE)) for _ in range(2))
     positive, row = tosa.input(floats(rng, *SHAPE) ** 2 + 1), floats(rng, 1, 40)
-    cases = [(op, [x]) for op in ["abs", "ceil", "cos", "exp", "floor", "sigmoid", "sin", "identity"]]
+    cases = [
+        (op, [x]) for op in ["abs", "ceil", "cos", "exp", "floor", "sigmoid", "sin", "identity"]
+    ]
     cases += [(op, [positive]) for op in ("log", "reciprocal", "rsqrt")]
     cases += [(op, [x, it]) for op in ("add", "sub", "maximum", "minimum") for it in (y, row)]
     cases += [("mul", [x, y, i8([0])]), ("negate", [x, f32([0]), f32([0])])]
@@ -124,7 +127,7 @@ def layers(rng, tosa, draw, zeros, sums):
 
 def test_float_layers(rng, tosa, pairs):
     zeros, x = [f32([0])] * 2, tosa.input(floats(rng, *IMAGE))
-    results = [y for y, _ in layers(rng, tosa, lambda *shape: floats(rng, *shape), zeros, f32)]
+    results = [y for y, _ in layers(rng, tosa, partial(floats, rng), zeros, f32)]
     a, b = tosa.input(floats(rng, 2, 3, 5)), tosa.input(floats(rng, 2, 5, 4))
     results += [
         tosa.op("matmul", [a, b, *zeros], (2, 3, 4), f32),
@@ -137,7 +140,7 @@ def test_float_layers(rng, tosa, pairs):
 
 def test_integer_layers_are_within_one_code(rng, tosa, pairs):
     results, zeros = [], [i8([-20]), i8([3])]
-    for sums, shape in layers(rng, tosa, lambda *shape: integers(rng, i8, *shape), zeros, i32):
+    for sums, shape in layers(rng, tosa, partial(integers, rng, i8), zeros, i32):
         results += [sums, tosa.rescale(sums, shape, (i32, i8), rng.uniform(1e-3, 2e-3, 12), (0, 9))]
     x, y = (tosa.input(integers(rng, i8, *IMAGE)) for _ in "xy")
     terms = [
