@@ -6,9 +6,11 @@
 
 #include "qkit/Quantizer/Keywords.h"
 
+#include "qkit/Engine/Summary.h"
 #include "qkit/Runtime/ThreadPool.h"
 
 #include "llvm/ADT/StringExtras.h"
+#include "llvm/ADT/StringSet.h"
 
 using namespace qkit;
 
@@ -48,4 +50,56 @@ Expected<QuantizerOptions> Keywords::resolve() const {
         *embeddingBits, embeddingSearch,          promote,
         threads,        llvm::to_vector(include), llvm::to_vector(exclude)};
   return options;
+}
+
+llvm::Error Keywords::refuseUnused(const Model &model, bool hasData) const {
+  // The ops, and the precisions of those two kinds.
+  llvm::StringSet<> ops, tables, layers;
+  for (const StepSummary &step : summarize(model)) {
+    ops.insert(step.op);
+    if (step.op == "gather_reduce" || step.op == "sparse_lengths_reduce")
+      tables.insert(step.precision);
+    else if (step.multiplies > 0)
+      layers.insert(step.precision);
+  }
+  layers.erase("binary");
+  bool hasFloatTable = tables.contains("float"),
+       isQuantized = hasData && !layers.empty() && !layers.contains("float");
+  bool lacksLayers = isQuantized || !hasData;
+  StringRef why =
+      hasData ? "the model's layers are quantized already; start from the "
+                "float model"
+              : "without data, only tables and binary layers are quantized";
+
+  struct Check {
+    StringRef name;
+    bool isUnused;
+    StringRef reason;
+  };
+  for (const auto &[name, isUnused, reason] : std::initializer_list<Check>{
+           {"activation_bits", lacksLayers && activationBits != 8, why},
+           {"activation_scales", lacksLayers && scales, why},
+           {"weight_bits", lacksLayers && weightBits != 8, why},
+           {"per_channel", lacksLayers && !perChannel, why},
+           {"power_of_two", lacksLayers && powerOfTwo, why},
+           {"clip", lacksLayers && clip != "auto", why},
+           {"equalize", lacksLayers && !equalize, why},
+           {"bias_correction", lacksLayers && !biasCorrection, why},
+           {"error_feedback", lacksLayers && !errorFeedback, why},
+           {"promote", lacksLayers && !hasFloatTable && !promote, why},
+           {"min_sqnr", isQuantized && minSqnr, why},
+           {"metric", isQuantized && metric, why},
+           {"include", isQuantized && !hasFloatTable && !include.empty(), why},
+           {"exclude", isQuantized && !hasFloatTable && !exclude.empty(), why},
+           {"embedding_bits", tables.empty() && embeddingBits.value_or(8) != 8,
+            "the model has no embedding table"},
+           {"activation_scales",
+            scales == "dynamic" && !ops.contains("matmul") &&
+                !ops.contains("attention"),
+            "the model has no matmul"},
+           {"sign_of_zero", signOfZero != 0 && !ops.contains("sign"),
+            "the model has no Sign"}})
+    if (isUnused)
+      return makeError("{0} cannot act: {1}", name, reason);
+  return llvm::Error::success();
 }

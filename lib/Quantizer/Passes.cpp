@@ -43,6 +43,65 @@ static Expected<Model> toModel(ModuleOp module) {
   return copy ? ir.freeze(*copy) : ir.takeError();
 }
 
+static Expected<std::optional<Model>> transform(ModuleOp module, Phase phase,
+                                                const Keywords &keywords,
+                                                StringRef path) {
+  Expected<QuantizerOptions> options = keywords.resolve();
+  if (!options)
+    return options.takeError();
+  if (path.empty())
+    return makeError("the quantizer needs the option statistics=FILE");
+  Expected<Statistics> statistics = Statistics::load(path);
+  if (!statistics)
+    return statistics.takeError();
+  if (statistics->getKept().empty())
+    return makeError(
+        "'{0}' holds no samples; write it with qkit calibrate --samples", path);
+  Expected<Model> model = toModel(module);
+  if (!model)
+    return model.takeError();
+
+  // A later phase sees what the options have done already.
+  if (phase == Phase::Attach)
+    if (llvm::Error error = keywords.refuseUnused(*model, /*hasData=*/true))
+      return error;
+  return runPhase(phase, *model, *statistics, *options);
+}
+
+static bool hasNames(ModuleOp module) {
+  auto stopIfNamed = [](Operation *op) {
+    return isa<NameLoc>(op->getLoc()) ? WalkResult::interrupt()
+                                      : WalkResult::advance();
+  };
+  return module.walk(stopIfNamed).wasInterrupted();
+}
+
+static LogicalResult runOn(ModuleOp module, Phase phase, StringRef pass,
+                           const Keywords &keywords, StringRef path) {
+  Expected<std::optional<Model>> result =
+      transform(module, phase, keywords, path);
+  if (!result) {
+    InFlightDiagnostic error =
+        emitError(module.getLoc(), llvm::toString(result.takeError()));
+    if (phase == Phase::Attach && !hasNames(module))
+      error.attachNote() << "the model has no names; printing keeps them only "
+                            "with --mlir-print-debuginfo";
+    return error;
+  }
+  if (!*result) {
+    emitRemark(module.getLoc())
+        << pass << " leaves this model to qkit-refine, which needs its source";
+    return success();
+  }
+  OwningOpRef<ModuleOp> copy =
+      copyInto(module.getContext(), ModelIR(**result).getModule());
+  if (!copy)
+    return failure();
+  module.getBodyRegion().takeBody(copy->getBodyRegion());
+  module->setDiscardableAttrs((*copy)->getDiscardableAttrDictionary());
+  return success();
+}
+
 namespace {
 template <typename Base, Phase kPhase>
 class PhasePass : public Base {
@@ -50,7 +109,7 @@ public:
   using Base::Base;
 
 private:
-  Expected<QuantizerOptions> getOptions() const {
+  Keywords getKeywords() const {
     Keywords keywords;
     keywords.activationBits = this->activationBits;
     keywords.weightBits = this->weightBits;
@@ -73,48 +132,13 @@ private:
     if (this->minSqnr != 0)
       keywords.minSqnr = this->minSqnr.getValue();
     keywords.threads = this->threads;
-    return keywords.resolve();
-  }
-
-  Expected<std::optional<Model>> transform(ModuleOp module) const {
-    Expected<QuantizerOptions> options = getOptions();
-    if (!options)
-      return options.takeError();
-    if (this->statistics.empty())
-      return makeError("{0} needs the option statistics=FILE",
-                       this->getArgument());
-    Expected<Statistics> observed = Statistics::load(this->statistics);
-    if (!observed)
-      return observed.takeError();
-    if (observed->getKept().empty())
-      return makeError(
-          "'{0}' holds no samples; write it with qkit calibrate --samples",
-          this->statistics.getValue());
-    Expected<Model> model = toModel(module);
-    if (!model)
-      return model.takeError();
-    return runPhase(kPhase, *model, *observed, *options);
+    return keywords;
   }
 
   void runOnOperation() override {
-    ModuleOp module = this->getOperation();
-    Expected<std::optional<Model>> result = transform(module);
-    if (!result) {
-      emitError(module.getLoc(), llvm::toString(result.takeError()));
-      return this->signalPassFailure();
-    }
-    if (!*result) {
-      emitRemark(module.getLoc())
-          << this->getArgument()
-          << " leaves this model to qkit-refine, which needs its source";
-      return;
-    }
-    OwningOpRef<ModuleOp> copy =
-        copyInto(module.getContext(), ModelIR(**result).getModule());
-    if (!copy)
-      return this->signalPassFailure();
-    module.getBodyRegion().takeBody(copy->getBodyRegion());
-    module->setDiscardableAttrs((*copy)->getDiscardableAttrDictionary());
+    if (failed(runOn(this->getOperation(), kPhase, this->getArgument(),
+                     getKeywords(), this->statistics)))
+      this->signalPassFailure();
   }
 };
 

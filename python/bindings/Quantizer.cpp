@@ -91,6 +91,10 @@ static void bindQuantization(nb::module_ &module) {
   auto orNone = nb::for_setter(nb::arg().none());
   nb::class_<Keywords>(module, "QuantizeOptions")
       .def(nb::init<>())
+      .def("refuse_unused",
+           [](const Keywords &self, const Model &model, bool hasData) {
+             check(self.refuseUnused(model, hasData));
+           })
       .def_rw("activation_bits", &Keywords::activationBits)
       .def_rw("activation_scales", &Keywords::scales, orNone)
       .def_rw("weight_bits", &Keywords::weightBits)

@@ -167,6 +167,7 @@ class QuantizeOptions:
     """Starts with the defaults. `quantize` checks the values."""
 
     def __init__(self) -> None: ...
+    def refuse_unused(self, model: Model, has_data: bool) -> None: ...
 
     activation_bits: int  # 8 or 16
     activation_scales: str | None  # "static" or "dynamic"; None chooses for each layer

@@ -21,7 +21,6 @@ from qkit._native import Error
 from qkit._progress import Progress
 from qkit._statistics import Statistics
 from qkit._tables import ROW_BITS
-from qkit._unused_options import refuse_unused_options
 
 Clip: TypeAlias = Literal[
     "auto", "minmax", "average", "stddev", "gauss", "laplace", "percentile", "entropy", "mse"
@@ -124,7 +123,7 @@ def quantize(
         raise Error("samples is for use with Statistics; pass other samples as data")
     if data is None and (min_sqnr is not None or metric is not None):
         raise Error("min_sqnr and metric need data: without it, there is no layer to promote")
-    refuse_unused_options(options, model._handle.steps(), has_data=data is not None)
+    options.refuse_unused(model._handle, data is not None)
     if data is None:
         return Model(_native.quantize_without_data(model._handle, options))
     is_layerwise = _native.quantizes_layerwise(model._handle, options)

@@ -72,3 +72,15 @@ func.func @computed_integer_weights(%x: tensor<1x2x2xi8>, %zero: tensor<1xi8>) -
       : (tensor<1x2x2xi8>, tensor<1x2x2xi8>, tensor<1xi8>, tensor<1xi8>) -> tensor<1x2x2xi32>
   return %y : tensor<1x2x2xi32>
 }
+
+// -----
+
+func.func @a_bias_of_bytes(%x: tensor<1x1x1x1xi8>) -> tensor<1x1x1x1xi32> {
+  %w = "tosa.const"() {values = dense<7> : tensor<1x1x1x1xi8>} : () -> tensor<1x1x1x1xi8>
+  %zero = "tosa.const"() {values = dense<0> : tensor<1xi8>} : () -> tensor<1xi8>
+  // expected-error @below {{its bias and its result must be f32, or i32 for integers}}
+  %y = tosa.conv2d %x, %w, %zero, %zero, %zero
+      {acc_type = i32, dilation = array<i64: 1, 1>, pad = array<i64: 0, 0, 0, 0>, stride = array<i64: 1, 1>}
+      : (tensor<1x1x1x1xi8>, tensor<1x1x1x1xi8>, tensor<1xi8>, tensor<1xi8>, tensor<1xi8>) -> tensor<1x1x1x1xi32>
+  return %y : tensor<1x1x1x1xi32>
+}

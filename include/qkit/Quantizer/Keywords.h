@@ -15,6 +15,10 @@ namespace qkit {
 struct Keywords : QuantizerOptions {
   Expected<QuantizerOptions> resolve() const;
 
+  /// Fails if a keyword has nothing to act on. A default cannot be told from
+  /// one that was left out, so it always passes.
+  llvm::Error refuseUnused(const Model &model, bool hasData) const;
+
   int activationBits = 8, weightBits = 8;
   bool perChannel = true, powerOfTwo = false, equalize = true, promote = true;
   std::optional<int> embeddingBits = 8;

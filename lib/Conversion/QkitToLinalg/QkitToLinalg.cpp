@@ -221,6 +221,10 @@ struct ConvertQkitToLinalg
     : qkit::impl::ConvertQkitToLinalgPassBase<ConvertQkitToLinalg> {
   void runOnOperation() override {
     ModuleOp module = getOperation();
+    if (module.getOps<FuncOp>().empty()) {
+      emitError(module.getLoc(), "expects a model, as a func.func");
+      return signalPassFailure();
+    }
     for (FuncOp function : llvm::to_vector(module.getOps<FuncOp>()))
       if (failed(ModelConverter(function).convert()))
         return signalPassFailure();

@@ -14,7 +14,7 @@ using namespace qkit::fromtosa;
 using enum IntegerOperation;
 
 static constexpr llvm::StringLiteral kNoCounterpart =
-    "qkit has no such op for these types";
+    "qkit has no such op for these types and shapes";
 
 static std::optional<ComparePredicate> findPredicate(Operation *op) {
   if (isa<tosa::EqualOp>(op))
@@ -23,6 +23,15 @@ static std::optional<ComparePredicate> findPredicate(Operation *op) {
     return ComparePredicate::Gt;
   return isa<tosa::GreaterEqualOp>(op) ? std::optional(ComparePredicate::Ge)
                                        : std::nullopt;
+}
+
+/// Limits wide integers to the range of the result of `op`.
+static Value saturate(GraphWriter &b, Operation *op, Value wide) {
+  ElementKind kind = getElementKind(op->getResult(0));
+  int bits = countBits(kind);
+  if (kind == ElementKind::U8 || kind == ElementKind::U16)
+    return b.clamp(wide, 0, static_cast<int64_t>(llvm::maxUIntN(bits)));
+  return b.clamp(wide, llvm::minIntN(bits), llvm::maxIntN(bits));
 }
 
 /// Takes a reduction on floats or on `i64`, and returns null for another op.
@@ -47,6 +56,8 @@ static Value reduce(GraphWriter &b, Operation *op, Value x) {
       .Case([&](tosa::ArgMaxOp argmax) {
         Shape shape(getShape(x));
         shape.erase(shape.begin() + argmax.getAxis());
+        if (llvm::count(shape, kDynamic) > 1)
+          return Value();
         llvm::replace(shape, kDynamic, int64_t{-1});
         return b.reshape(along(x, Combiner::ArgMax), shape);
       })
@@ -111,9 +122,8 @@ static Value convertFloats(GraphWriter &b, Operation *op) {
           return x;
         if (isBits(op->getResult(0)))
           return b.emit<CastOp>(b.convertType(b.getI1Type()), x);
-        int bits = countBits(getElementKind(op->getResult(0)));
-        return b.clamp(b.emit<CastOp>(b.getI64Type(), b.math(Round, x)),
-                       llvm::minIntN(bits), llvm::maxIntN(bits));
+        return saturate(b, op,
+                        b.emit<CastOp>(b.getI64Type(), b.math(Round, x)));
       })
       .Default([&](Operation *) { return reduce(b, op, x); });
 }
@@ -197,8 +207,7 @@ static Value convertIntegers(GraphWriter &b, Operation *op) {
         Value zero = b.widen(negate.getInput1Zp());
         zero =
             b.reshape(b.integer(Add, zero, b.widen(negate.getOutputZp())), {});
-        return b.clamp(b.integer(Sub, zero, x), llvm::minIntN(bits),
-                       llvm::maxIntN(bits));
+        return saturate(b, op, b.integer(Sub, zero, x));
       })
       .Case(
           [&](tosa::AbsOp) { return b.integer(Max, x, b.integer(Mul, x, -1)); })

@@ -26,6 +26,23 @@ Type GraphWriter::getCodeType(ElementKind kind, double scale,
   return getQuantizedType(getLoc(), kind, static_cast<float>(scale), zeroPoint);
 }
 
+/// The `quant` dialect has scales in double precision, and qkit in single.
+static Type roundScales(Type element) {
+  auto round = [](double scale) { return double{static_cast<float>(scale)}; };
+  if (auto type = dyn_cast<quant::UniformQuantizedType>(element))
+    return quant::UniformQuantizedType::get(
+        type.getFlags(), type.getStorageType(), type.getExpressedType(),
+        round(type.getScale()), type.getZeroPoint(), type.getStorageTypeMin(),
+        type.getStorageTypeMax());
+  if (auto type = dyn_cast<quant::UniformQuantizedPerAxisType>(element))
+    return quant::UniformQuantizedPerAxisType::get(
+        type.getFlags(), type.getStorageType(), type.getExpressedType(),
+        llvm::map_to_vector(type.getScales(), round), type.getZeroPoints(),
+        type.getQuantizedDimension(), type.getStorageTypeMin(),
+        type.getStorageTypeMax());
+  return element;
+}
+
 Type GraphWriter::convertType(Type element) {
   if (element.isSignlessInteger(1))
     return getIntegerType(1, /*isSigned=*/false);
@@ -36,7 +53,7 @@ Type GraphWriter::convertType(Type element) {
   bool isKept = element.isF32() || isQuantized(element, {8, 16}) ||
                 element.isSignlessInteger(16) ||
                 element.isSignlessInteger(32) || element.isSignlessInteger(64);
-  return isKept ? element : Type();
+  return isKept ? roundScales(element) : Type();
 }
 
 std::optional<Tensor> GraphWriter::evaluate(Value source) {
@@ -65,6 +82,7 @@ std::optional<Tensor> GraphWriter::evaluateConverted(Value tensor) {
 
 Value GraphWriter::retype(Value tensor, Type element) {
   Type own = getElementType(tensor);
+  element = roundScales(element);
   if (own == element)
     return tensor;
   if (std::optional<Tensor> values = matchConstant(tensor))

@@ -86,6 +86,13 @@ static Value createLayer(GraphWriter &b, Operation *op, ArrayRef<double> ratios,
 
   Tensor weights = reorderWeights(op, *given);
   int64_t axis = isMatMul ? 1 : 0, channels = weights.getShape()[axis];
+  ElementKind sums = hasFloats ? ElementKind::F32 : ElementKind::I32;
+  if (getElementKind(op->getResult(0)) != sums ||
+      (bias && bias->getKind() != sums))
+    return refuse(op,
+                  "its bias and its result must be f32, or i32 for integers");
+  if (bias && bias->size() != 1 && bias->size() != channels)
+    return refuse(op, "it must have one bias, or one for each channel");
   Type weight = b.getF32Type();
   if (!hasFloats) {
     ValueRange last = op->getOperands().take_back(2);
@@ -219,7 +226,7 @@ static std::optional<ScaledCodes> matchScaledCodes(GraphWriter &b,
 
 /// Returns the op of qkit that rounds just once for a rescale to 8 bits and the
 /// ops before it, or null if there is none. Its codes are within 1 of TOSA's.
-static Value convertRounding(GraphWriter &b, Rescale rescale) {
+static Value convertRounding(GraphWriter &b, const Rescale &rescale) {
   tosa::RescaleOp op = rescale.op;
   if (!hasSignedBytes(op) || op.getInputUnsigned() || op.getOutputUnsigned())
     return {};

@@ -76,6 +76,8 @@ static Value convertConstant(GraphWriter &b, Operation *op, Attribute values) {
 static Value convertSlice(GraphWriter &b, tosa::SliceOp op) {
   Value x = b.get(op.getInput1());
   Shape starts = readShape(op.getStart()), sizes = readShape(op.getSize());
+  if (*llvm::min_element(starts) < 0)
+    return refuse(op, "it starts before its input");
   for (auto [axis, start, size] : llvm::enumerate(starts, sizes))
     if (start != 0 || (size >= 0 && size != getShape(x)[axis]))
       x = b.emit<SliceOp>(getElementType(x), x, ValueRange(), axis, start,
@@ -87,7 +89,7 @@ static Value convertPad(GraphWriter &b, tosa::PadOp op) {
   Value x = b.get(op.getInput1());
   std::optional<double> filler = matchScalar<double>(b, op.getPadConst());
   if (filler && isa<quant::QuantizedType>(getElementType(x)))
-    x = b.recast(x, 1, static_cast<int64_t>(*filler));
+    x = b.recast(x, 1.0, std::llround(*filler));
   else if (filler != 0)
     return refuse(op, "it must pad with 0, or 8-bit integers with a constant");
   Shape pads = readShape(op.getPadding());
@@ -115,7 +117,8 @@ static Value convert(GraphWriter &b, Operation *op) {
         return convertConstant(b, op, constant.getValue());
       })
       .Case([&](quant::QuantizeCastOp) {
-        return b.emit<QuantizeOp>(getElementType(op->getResult(0)), input());
+        return b.emit<QuantizeOp>(
+            b.convertType(getElementType(op->getResult(0))), input());
       })
       .Case([&](quant::DequantizeCastOp) {
         return b.emit<DequantizeOp>(

@@ -157,6 +157,20 @@ def test_integer_layers_are_within_one_code(rng, tosa, pairs):
         assert (actual != expected).mean() < 0.1
 
 
+def test_unsigned_bytes_and_scales_in_double_precision(load_mlir):
+    model = load_mlir("""
+        !codes = tensor<4x!quant.uniform<i8:f32, 0.1:5>>
+        func.func @main(%x: tensor<4xf32>) -> (tensor<4xui8>, tensor<4xf32>) {
+          %bytes = tosa.cast %x : (tensor<4xf32>) -> tensor<4xui8>
+          %codes = quant.qcast %x : tensor<4xf32> to !codes
+          %y = quant.dcast %codes : !codes to tensor<4xf32>
+          return %bytes, %y : tensor<4xui8>, tensor<4xf32>
+        }""")
+    bytes_, y = run_everywhere(model, {"input0": f32([200, -5, 300, 0.26])})
+    assert_same(bytes_, np.uint8([200, 0, 255, 0]))
+    assert_same(y, f32([122, -50, 122, 3]) * f32(0.1))
+
+
 def test_a_file_that_cannot_convert_names_its_line(rng, tosa, write_mlir):
     x = tosa.input(floats(rng, 4))
     with pytest.raises(qkit.Error, match=r"model\.mlir:2:.*'tosa\.pow' op cannot be converted"):
