@@ -23,8 +23,8 @@ PRECOMPILED = ROOT / "cmake" / "Precompiled.h"
 KERNEL_DIALECTS = re.compile(r'#include "mlir/Dialect/(Arith|LLVMIR|Math|SCF|Vector)/.*\n')
 PCH_FLAGS = re.compile(r" -fpch-instantiate-templates| -Xclang -include(-pch)? -Xclang \S+")
 # These take the headers as text: the first so that the bodies in qkit's own are checked too, and
-# the others because functions that only a TypeSwitch calls would seem unused.
-WITHOUT_PREAMBLE = {"QkitDialect.cpp", "Epilogue.cpp", "Interpreter.cpp"}
+# the others because functions that only a template calls would seem unused.
+WITHOUT_PREAMBLE = {"QkitDialect.cpp", "Epilogue.cpp", "Interpreter.cpp", "Passes.cpp"}
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from support.binary_graphs import binary_classifier
 from support.checks import run
 from support.graphs import between, floats
 from support.libraries import Program, c_compiler, needs
-from support.network_texts import Network
+from support.network_texts import Network, nibble_weights
 from support.plans import call
 
 # Each of QEMU's CPUs has no more than its target needs, so that a stray instruction would fault.
@@ -42,6 +42,15 @@ def test_a_network_of_codes(rng, check):
     results = x, network.softmax(network.matmul(y, 10)), network.conv(x, 9, as_floats=True)
     assembly = check(network.text(*results, chunk=2), network.feeds(3))
     assert {"sdot", "usdot"} <= set(assembly.split())
+
+
+def test_weights_of_4_bits(rng, check, write_mlir):
+    network = Network(rng)
+    x = network.conv(network.input(5, 4, 32), 60, (3, 3), weights=nibble_weights)
+    y = network.matmul(network.input(90), 29, weights=nibble_weights)
+    text = call("qkit-opt", write_mlir(network.text(x, y)), "--qkit-pack-weights")
+    assert text.count("qkit.unpack") == 2
+    check(text, network.feeds(2))
 
 
 def test_a_network_of_floats(rng, check):

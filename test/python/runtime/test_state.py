@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import qkit
+from support import oracle
 from support.checks import assert_close, assert_same, run_onnxruntime
 from support.graphs import REPOSITORY, floats
 from support.plans import call
@@ -67,6 +68,31 @@ def test_a_cache_grows_and_a_failed_call_leaves_it_as_it_was():
         session.run(None, {"x": np.int64([[6]])}, state=state)
     assert session.run(None, {"x": np.int64([[5]])}, state=state)[0].tolist() == [[16, 19]]
     assert state.nbytes == 3 * 2 * 4
+
+
+WINDOW = """
+!heads = tensor<1x?x2x16xf32>
+func.func @main(%x: !heads {qkit.name = "x"}, %k: !heads {qkit.name = "k"},
+    %v: !heads {qkit.name = "v"})
+    -> (!heads, !heads {qkit.name = "next_k"}, !heads {qkit.name = "next_v"}) {
+  %keys = qkit.concat %k, %x {axis = 1} : (!heads, !heads) -> !heads
+  %values = qkit.concat %v, %x {axis = 1} : (!heads, !heads) -> !heads
+  %y = qkit.attention %x, %keys, %values {scale = 0.25 : f32, rounds}
+      : (!heads, !heads, !heads) -> !heads
+  %next_k = qkit.slice %keys {axis = 1, start = -3, end = 999999} : (!heads) -> !heads
+  %next_v = qkit.slice %values {axis = 1, start = -3, end = 999999} : (!heads) -> !heads
+  return %y, %next_k, %next_v : !heads, !heads, !heads
+}"""
+
+
+def test_a_cache_that_slides_keeps_only_its_window_as_bytes(rng, write_mlir):
+    session = qkit.Session(qkit.load(write_mlir(WINDOW), state={"k": "next_k", "v": "next_v"}))
+    state, tokens = session.new_state(), floats(rng, 1, 9, 2, 16)
+    for end in range(1, 10):
+        x, seen = tokens[:, [end - 1]], tokens[:, max(end - 4, 0) : end]
+        expected = oracle.attention_codes(x, seen, seen, np.float32(0.25))
+        assert_same(session.run(None, {"x": x}, state=state)[0], expected)
+    assert state.nbytes == 2 * 3 * 2 * (16 + 4)
 
 
 def test_ties_last_through_quantizing_and_saving(rng, tmp_path):
