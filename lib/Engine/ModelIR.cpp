@@ -183,21 +183,41 @@ static Expected<Tensor> writeBytecode(ModuleOp module) {
   return Tensor::copyBytes(bytes);
 }
 
-/// Returns the blobs that `subject` uses.
+/// Returns a handle that is good only for its name, whatever it holds.
+static DenseResourceElementsHandle getNamed(MLIRContext *context,
+                                            StringRef name) {
+  DialectResourceBlobManager &resources =
+      DenseResourceElementsHandle::getManagerInterface(context)
+          .getBlobManager();
+  DialectResourceBlobManager::BlobEntry *entry = resources.lookup(name);
+  if (!entry)
+    entry = &resources.insert(name, createBlob(Tensor::copyBytes("unused")));
+  return {entry, context->getLoadedDialect<BuiltinDialect>()};
+}
+
+/// Returns the blobs that `subject` uses, numbered in that order, and gives its
+/// resources those names. It is then fit only to be written.
 Blobs ModelIR::collectBlobs(ModuleOp subject) {
   Blobs used;
-  AttrTypeWalker walker;
-  walker.addWalk([&](DenseResourceElementsAttr resource) {
+  llvm::StringMap<std::string> names;
+  AttrTypeReplacer replacer;
+  replacer.addReplacement([&](DenseResourceElementsAttr resource) -> Attribute {
     DenseResourceElementsHandle handle = resource.getRawHandle();
     if (!handle.getBlob())
-      return;
+      return resource;
     auto known = blobs.find(handle.getKey());
     if (known == blobs.end())
       known =
           blobs.emplace(handle.getKey(), shareBlob(*handle.getBlob())).first;
-    used.insert(*known);
+    const std::string &name =
+        names
+            .try_emplace(handle.getKey(), "data_" + std::to_string(used.size()))
+            .first->second;
+    used.emplace(name, known->second);
+    return DenseResourceElementsAttr::get(resource.getType(),
+                                          getNamed(&context, name));
   });
-  subject.walk([&](Operation *op) { walker.walk(op->getAttrDictionary()); });
+  replacer.recursivelyReplaceElementsIn(subject);
   return used;
 }
 
@@ -235,10 +255,15 @@ Expected<Model> ModelIR::freeze(ModuleOp other) {
     return error;
 
   forgetPaths(subject);
-  Expected<Tensor> bytes = writeBytecode(subject);
+
+  // A graph has one stored form, however it was made. Bytecode would record the
+  // order of uses, which in a copy is that of the ops.
+  OwningOpRef<ModuleOp> copy = subject.clone();
+  Blobs used = collectBlobs(*copy);
+  Expected<Tensor> bytes = writeBytecode(*copy);
   if (!bytes)
     return bytes.takeError();
-  return Model({std::move(*bytes), collectBlobs(subject)}, *function);
+  return Model({std::move(*bytes), std::move(used)}, *function);
 }
 
 Expected<std::string> ModelIR::print() {
