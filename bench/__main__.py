@@ -26,6 +26,7 @@ SUITES = {
     "embedding": "lookups and packing of tables, beside FBGEMM",
     "binary": "binary layers and binarization, beside int8, fp32 and eager PyTorch",
     "gpu": "speed on a GPU, beside cuDNN, cuBLASLt and PyTorch",
+    "gpu-counts": "the instructions, sectors and blocks of GPU kernels, counted in the emulator",
     "tiles": "single layers on a GPU, under many schedules and beside their floor",
     "deploy": "size, start and speed of a C program with a compiled network, beside the JIT",
     "growth": "time and memory at ten times the job, and in a process that lives long",
@@ -43,7 +44,7 @@ def parse(arguments: list[str]) -> argparse.Namespace:
             name, help=summary, formatter_class=argparse.RawDescriptionHelpFormatter
         )
         if name == arguments[0]:
-            suite = importlib.import_module(f"bench.suites.{name}")
+            suite = importlib.import_module(f"bench.suites.{name.replace('-', '_')}")
             suite_parser.description = suite.__doc__
             suite_parser.set_defaults(run=suite.run)
             suite.add_options(suite_parser)

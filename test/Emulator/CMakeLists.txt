@@ -14,6 +14,7 @@ add_library(qkit-emulated-cuda SHARED
   Context.cpp
   Control.cpp
   ConversionInstructions.cpp
+  Counters.cpp
   DeviceApi.cpp
   DeviceMemory.cpp
   Driver.cpp

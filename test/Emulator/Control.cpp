@@ -8,6 +8,8 @@
 
 #include "Driver.h"
 
+#include <utility>
+
 using namespace emulator;
 
 namespace {
@@ -100,6 +102,27 @@ void emulatorSetDriverVersion(int version) {
 
 void emulatorSetMemorySize(uint64_t bytes) {
   LockedDriver()->controls.memorySize = bytes;
+}
+
+void emulatorSetMultiprocessors(int count) {
+  LockedDriver()->controls.multiprocessors = count;
+}
+
+void emulatorStartCounting() { LockedDriver()->controls.counts.emplace(); }
+
+const char *emulatorStopCounting() {
+  thread_local std::string text;
+  text.clear();
+  if (auto all = std::exchange(LockedDriver()->controls.counts, std::nullopt))
+    for (const auto &[kernel, counts] : *all)
+      text += kernel + " " + counts.describe() + "\n";
+  return text.c_str();
+}
+
+const char *emulatorGetLastModule() {
+  thread_local std::string text;
+  text = LockedDriver()->controls.lastModule;
+  return text.c_str();
 }
 
 const char *emulatorGetDiagnostic() {

@@ -93,6 +93,22 @@ void emulatorSetDriverVersion(int version);
 /// The default is 16 GiB for each device.
 void emulatorSetMemorySize(uint64_t bytes);
 
+/// Gives the device so many multiprocessors, each of which holds the blocks that
+/// a kernel's `.minnctapersm` asks for.
+void emulatorSetMultiprocessors(int count);
+
+/// Counts the work of each kernel that runs from now on.
+void emulatorStartCounting();
+
+/// Stops that, and returns a line for each kernel: its name, the fields that
+/// Counters.h describes, and then its instructions by mnemonic.
+///
+///     copy_0 launches=1 blocks=2 ... ld.global.b32=8 ret=8
+const char *emulatorStopCounting();
+
+/// Returns the PTX of the module that was loaded last.
+const char *emulatorGetLastModule();
+
 /// Returns one line on the last fault, refused module or misuse, or "". It is
 /// also printed on stderr.
 const char *emulatorGetDiagnostic();

@@ -56,7 +56,7 @@ CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute,
     else if (attribute == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)
       getOutput(value) = driver.controls.minorCapability;
     else if (attribute == CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)
-      getOutput(value) = 2;
+      getOutput(value) = driver.controls.multiprocessors.value_or(2);
     else if (attribute == CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)
       getOutput(value) = driver.controls.getSharedLimit();
     else

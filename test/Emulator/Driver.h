@@ -8,6 +8,7 @@
 #define QKIT_TEST_EMULATOR_DRIVER_H
 
 #include "Context.h"
+#include "Counters.h"
 #include "Launch.h"
 
 #include <bit>
@@ -110,12 +111,16 @@ struct Controls {
   int driverVersion = 12090;
   uint64_t memorySize = uint64_t(16) << 30;
 
+  /// If set, each holds as many blocks as a real one would.
+  std::optional<int> multiprocessors;
+  /// By kernel, while a test counts.
+  std::optional<std::map<std::string, Counts>> counts;
   std::string failingName;
   int callsBeforeFailure = 0;
   CUresult failure = CUDA_SUCCESS;
 
   std::vector<std::string> calls;
-  std::string diagnostic;
+  std::string diagnostic, lastModule;
 };
 
 struct Driver {

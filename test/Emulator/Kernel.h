@@ -61,6 +61,7 @@ struct Instruction {
   std::optional<Register> guard;
   std::optional<Register> selector;
   unsigned line = 0;
+  std::string mnemonic;
   Action action;
   /// Those of its operands, which no unfinished wgmma may be writing.
   std::vector<Register> registers;

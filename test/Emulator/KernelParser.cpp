@@ -196,6 +196,7 @@ void KernelParser::parseInstruction(std::string_view firstToken) {
   }
 
   Statement statement(mnemonic, std::move(operands), target);
+  instruction.mnemonic = mnemonic;
   decode(statement, instruction);
   if (instruction.flow == Flow::Branch)
     addTargets(instruction, statement.takeLabel());

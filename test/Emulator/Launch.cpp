@@ -6,6 +6,7 @@
 
 #include "Launch.h"
 
+#include "Driver.h"
 #include "Error.h"
 #include "Warp.h"
 
@@ -150,7 +151,11 @@ static uint64_t chooseStride(uint64_t count) {
 void Launch::run(DeviceMemory &memory, Overlap overlap) const {
   checkPointerAlignment();
   DefaultFloatEnvironment environment;
-  Block state = {*kernel, grid, block, arguments, memory, overlap};
+  std::optional<Counter> counter;
+  if (auto &counts = Driver::get().controls.counts)
+    counter.emplace(*kernel, (*counts)[kernel->name]);
+  Block state = {*kernel, grid,    block, arguments,
+                 memory,  overlap, counter ? &*counter : nullptr};
   std::vector<Warp> warps;
   for (unsigned index = 0; index * warpSize < block.count(); ++index)
     warps.emplace_back(state, index);
@@ -168,6 +173,10 @@ void Launch::run(DeviceMemory &memory, Overlap overlap) const {
     while (runToBarrier(warps, state.mbarriers))
       state.ordering.synchronizeBlock();
     checkEnd(warps, state);
+    if (counter)
+      counter->endBlock(block.count());
     index = (index + count - stride) % count;
   }
+  if (counter)
+    counter->endLaunch();
 }

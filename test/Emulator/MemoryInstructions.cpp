@@ -163,6 +163,7 @@ static Action decodeStartCopy(Statement &statement) {
              " bytes to copy ", size);
       checkAlignment(target, size);
       checkAlignment(source, size);
+      countShared(warp, lane, target, size, Access::Write);
       std::byte *bytes =
           warp.block.shared.startCopy(target, size, warp.getThread(lane));
       if (count)

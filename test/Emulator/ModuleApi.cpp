@@ -46,6 +46,7 @@ static CUresult loadModule(const char *name, CUmodule *result,
       releaseVariables(*module, context->memory);
       throw;
     }
+    driver.controls.lastModule = static_cast<const char *>(image);
     *result = driver.modules.add({module}, context);
   });
 }
@@ -135,10 +136,15 @@ CUresult cuOccupancyMaxActiveBlocksPerMultiprocessor(int *blocks,
                  const Kernel &kernel = *function.kernel;
                  Shape largest = kernel.requiredBlock.value_or(
                      kernel.maxBlock.value_or(Shape{1024}));
-                 getOutput(blocks) = uint64_t(threads) <= largest.count() &&
-                                     kernel.staticSharedBytes + dynamicBytes <=
-                                         function.getSharedLimit();
-               });
+                 bool fits = uint64_t(threads) <= largest.count() &&
+                             kernel.staticSharedBytes + dynamicBytes <=
+                                 function.getSharedLimit();
+                 // Only the assembler knows the registers, and it keeps to this.
+                 unsigned most = driver.controls.multiprocessors
+                                     ? std::max(kernel.residentBlocks, 1U)
+                                     : 1;
+                 getOutput(blocks) = fits ? most : 0;
+});
 }
 
 CUresult cuLaunchKernel(CUfunction function, unsigned gridX, unsigned gridY,

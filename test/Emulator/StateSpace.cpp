@@ -41,7 +41,22 @@ std::byte *emulator::accessGlobal(Warp &warp, Word address, unsigned size,
                                   Access kind) {
   if (warp.block.overlap.written)
     checkOverlap(warp, address, size, kind);
+  if (Counter *counter = warp.block.counter) {
+    counter->noteGlobal(address, size);
+    if (kind != Access::Read)
+      counter->noteWrite(warp.index);
+  }
   return warp.block.global.access(address, size);
+}
+
+void emulator::countShared(Warp &warp, unsigned lane, Word address,
+                           unsigned size, Access kind) {
+  Counter *counter = warp.block.counter;
+  if (!counter)
+    return;
+  counter->noteShared(lane, address, size);
+  if (kind != Access::Read)
+    counter->noteWrite(warp.index);
 }
 
 std::byte *emulator::access(Warp &warp, unsigned lane, Space space,
@@ -54,6 +69,7 @@ std::byte *emulator::access(Warp &warp, unsigned lane, Space space,
   Block &block = warp.block;
   switch (space) {
   case Space::Shared:
+    countShared(warp, lane, address, size, kind);
     if (kind == Access::Read)
       return block.shared.read(address, size, warp.getThread(lane));
     if (kind == Access::Write)

@@ -43,6 +43,10 @@ inline void checkAlignment(Word address, unsigned size) {
 /// Checks an access of any size and alignment.
 std::byte *accessGlobal(Warp &warp, Word address, unsigned size, Access kind);
 
+/// Shows an access to shared memory to the block's counter, if it has one.
+void countShared(Warp &warp, unsigned lane, Word address, unsigned size,
+                 Access kind);
+
 /// Checks one lane's access, whose size is a power of two.
 std::byte *access(Warp &warp, unsigned lane, Space space, Word address,
                   unsigned size, Access kind);

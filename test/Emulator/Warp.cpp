@@ -110,6 +110,16 @@ const Instruction *Warp::follow(Path path) {
     if (instruction.guard)
       lanes &= instruction.isGuardNegated ? ~test(*instruction.guard)
                                           : test(*instruction.guard);
+    bool waits = lanes && instruction.flow != Flow::Next &&
+                 instruction.flow != Flow::Branch &&
+                 instruction.flow != Flow::Exit &&
+                 !areAllPresent(instruction, lanes);
+    if (waits) {
+      addPath(path.counter, path.lanes, Status::Waiting);
+      return nullptr;
+    }
+    if (block.counter)
+      block.counter->noteIssue(path.counter, path.lanes);
     if (!lanes)
       continue;
 
@@ -117,10 +127,6 @@ const Instruction *Warp::follow(Path path) {
       if (instruction.flow == Flow::Branch)
         branch(instruction, lanes);
       addPath(path.counter + 1, path.lanes & ~lanes);
-      return nullptr;
-    }
-    if (instruction.flow != Flow::Next && !areAllPresent(instruction, lanes)) {
-      addPath(path.counter, path.lanes, Status::Waiting);
       return nullptr;
     }
     if (instruction.flow == Flow::Barrier) {
@@ -133,6 +139,8 @@ const Instruction *Warp::follow(Path path) {
       products.checkAccess(instruction.registers);
     }
     instruction.action(*this, lanes);
+    if (block.counter)
+      block.counter->endInstruction();
     if (isYielding) {
       isYielding = false;
       addPath(path.counter + 1, path.lanes, Status::Yielded);

@@ -14,6 +14,7 @@
 #ifndef QKIT_TEST_EMULATOR_WARP_H
 #define QKIT_TEST_EMULATOR_WARP_H
 
+#include "Counters.h"
 #include "DeviceMemory.h"
 #include "Error.h"
 #include "Kernel.h"
@@ -35,6 +36,8 @@ struct Block {
   std::vector<std::byte> arguments;
   DeviceMemory &global;
   Overlap overlap;
+  /// Null unless a test has asked for counts.
+  Counter *counter;
   Ordering ordering;
   SharedMemory shared{ordering};
   Mbarriers mbarriers{shared, ordering};
