@@ -62,6 +62,7 @@ add_qkit_library(QkitSchedule
   Schedule/Groups.cpp
   Schedule/Layer.cpp
   Schedule/MemoryPlan.cpp
+  Schedule/MmaWeights.cpp
   Schedule/Packing.cpp
   Schedule/Padding.cpp
   Schedule/Schedule.cpp
@@ -247,14 +248,19 @@ add_qkit_library(QkitConversion MLIR
   Conversion/QkitToCPU/QkitToCPU.cpp
   Conversion/QkitToCPU/SplitWords.cpp
   Conversion/QkitToCPU/StripWalk.cpp
+  Conversion/QkitToGPU/AttentionFragments.cpp
+  Conversion/QkitToGPU/EmitAttention.cpp
   Conversion/QkitToGPU/EmitBagLocator.cpp
+  Conversion/QkitToGPU/EmitBlockProducts.cpp
   Conversion/QkitToGPU/EmitProducts.cpp
   Conversion/QkitToGPU/EmitPtx.cpp
   Conversion/QkitToGPU/EmitTables.cpp
   Conversion/QkitToGPU/EmitTensorCores.cpp
+  Conversion/QkitToGPU/EmitThreadTaps.cpp
   Conversion/QkitToGPU/EmitTranspose.cpp
   Conversion/QkitToGPU/EmitWarpRows.cpp
   Conversion/QkitToGPU/EngineCopier.cpp
+  Conversion/QkitToGPU/FoldAddresses.cpp
   Conversion/QkitToGPU/GpuFunction.cpp
   Conversion/QkitToGPU/GpuKernel.cpp
   Conversion/QkitToGPU/InferAlignment.cpp
@@ -265,10 +271,12 @@ add_qkit_library(QkitConversion MLIR
   Conversion/QkitToGPU/MatrixTile.cpp
   Conversion/QkitToGPU/ProductTasks.cpp
   Conversion/QkitToGPU/QkitToGPU.cpp
+  Conversion/QkitToGPU/RoundedHead.cpp
   Conversion/QkitToGPU/RowChain.cpp
   Conversion/QkitToGPU/StageLoader.cpp
   Conversion/QkitToGPU/ThreadCopier.cpp
   Conversion/QkitToGPU/TileResults.cpp
+  Conversion/QkitToGPU/Warp.cpp
   Conversion/QkitToGPU/WarpProduct.cpp
   Conversion/QkitToGPU/WarpRow.cpp
   Conversion/QkitToGPU/WarpTile.cpp

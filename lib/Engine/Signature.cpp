@@ -102,10 +102,15 @@ static void checkLimits(Assembler &code, FuncOp function, KernelSizes &sizes,
       code.compute(sizes.getSize(size));
     Sizes shape = sizes.getSizes(kernel);
     limit(multiply(shape), kMostElements);
-    // A GPU counts a layer's pixels in 32 bits.
-    if (constexpr int64_t kMostPixels = 1 << 30;
-        kernel.getSchedule() && getTarget(function).isGpu())
-      limit(multiply(ArrayRef(shape).drop_back()), kMostPixels);
+    // A GPU counts a layer's pixels, and keys, in 32 bits.
+    constexpr int64_t kMostOnGpu = 1 << 30;
+    if (!getTarget(function).isGpu())
+      continue;
+    if (kernel.getSchedule())
+      limit(multiply(ArrayRef(shape).drop_back()), kMostOnGpu);
+    if (auto op = dyn_cast_if_present<AttentionOp>(kernel.getAnchor()))
+      limit(op.toHeadsSizes(AttentionOp::Keys, sizes.getSizes(op.getKey()))[1],
+            kMostOnGpu);
   }
 }
 

@@ -135,8 +135,9 @@ void qkit::buildKernelPipeline(OpPassManager &pm,
   model.addPass(createMergeProjectionsPass());
   model.addPass(createFormLutsPass());
   model.addPass(createFusePass());
-  model.addPass(
-      createSchedulePass({.target = options.target, .batch = options.batch}));
+  model.addPass(createSchedulePass({.target = options.target,
+                                    .batch = options.batch,
+                                    .ranks = llvm::to_vector(options.ranks)}));
   model.addPass(createSkipPaddingPass());
   if (options.streamRows)
     model.addPass(createStreamRowsPass());
@@ -170,8 +171,12 @@ void qkit::buildLoweringPipeline(OpPassManager &pm,
 void qkit::buildGpuPipeline(OpPassManager &pm) {
   pm.addPass(createConvertQkitToGPUPass());
   simplifyKernels(pm, "cuda");
-  pm.addPass(createLoopInvariantCodeMotionPass());
+  // Before the folding, whose terms are less aligned than their sum.
   pm.addPass(createInferAlignmentPass());
+  pm.addPass(createLoopInvariantCodeMotionPass());
+  pm.addPass(createFoldAddressesPass());
+  pm.addPass(createCSEPass());
+  pm.addPass(createLoopInvariantCodeMotionPass());
 }
 
 void qkit::buildPtxPipeline(OpPassManager &pm) {

@@ -6,6 +6,7 @@
 
 #include "qkit/Schedule/Algorithm.h"
 
+#include "qkit/Schedule/MmaWeights.h"
 #include "qkit/Schedule/Winograd.h"
 
 #include "llvm/ADT/STLExtras.h"
@@ -35,7 +36,7 @@ static constexpr StepTraits splitWeights(StepTraits step) {
 }
 
 /// In the order of `Algorithm`.
-static constexpr std::array<AlgorithmInfo, 22> kAlgorithms = {{
+static constexpr std::array<AlgorithmInfo, 26> kAlgorithms = {{
     // depth, bytes of a weight and a sum, spare registers, cycles
     {"fma", {1, 4, 4, 2, 0.5, 0, 4}},
     {"pairs", {4, 1, 4, 4, 1, 0, 1}},
@@ -61,8 +62,13 @@ static constexpr std::array<AlgorithmInfo, 22> kAlgorithms = {{
     {"word_counts", {4, 1, 4, 3, 1.5, 0, 1, false, /*isBinary=*/true}},
     {"mma", {.depth = 1, .sumBytes = 4, .usesTensorCores = true}},
     {"wgmma", {.depth = 1, .sumBytes = 4, .usesTensorCores = true}},
+    {"nibble_mma", {.depth = 1, .sumBytes = 4, .usesTensorCores = true}},
+    {"word_mma", {.depth = 1, .sumBytes = 4, .usesTensorCores = true}},
     {"bit_mma",
      {.depth = 1, .sumBytes = 4, .isBinary = true, .usesTensorCores = true}},
+    {"spread_mma",
+     {.depth = 1, .sumBytes = 4, .isBinary = true, .usesTensorCores = true}},
+    {"thread_taps", {4, 1, 4, 0, 0, 0, 0, /*isDepthwise=*/true}},
 }};
 
 StringRef qkit::stringifyAlgorithm(Algorithm algorithm) {
@@ -87,9 +93,14 @@ static std::string findIntegerObstacle(Algorithm algorithm,
   const StepTraits &step = getStepTraits(algorithm);
   bool takesBytes =
       step.weightBytes == 1 || step.patchSide || step.usesTensorCores;
-  bool splitsWords = algorithm == Tiles && layer.inputKind == ElementKind::I16;
-  if (takesBytes && !splitsWords && layer.inputKind != ElementKind::U8)
+  bool hasWords = layer.inputKind == ElementKind::I16;
+  bool splitsWords = hasWords && (algorithm == Tiles || algorithm == WordMma);
+  if (takesBytes && hasWords && !splitsWords && algorithm != ThreadTaps)
     return "an 8-bit input";
+  if (algorithm == WordMma && !hasWords)
+    return "a 16-bit input";
+  if (algorithm == ThreadTaps && layer.getChannels() % 4 != 0)
+    return "a multiple of 4 channels";
   if (step.groupsTaps() && layer.getRuns() > kMostUnrolledTaps)
     return llvm::formatv("at most {0} taps", kMostUnrolledTaps);
   if (step.patchSide && !suitsWinograd(layer, step.patchSide))
@@ -98,8 +109,11 @@ static std::string findIntegerObstacle(Algorithm algorithm,
         step.patchSide);
   if (algorithm == Pairs && !layer.isPairSafe())
     return "pair-safe weights";
-  if (takesBytes && !layer.weightsFitBytes())
+  if (takesBytes && (hasWords || algorithm != ThreadTaps) &&
+      !layer.weightsFitBytes())
     return "weights within s8";
+  if (algorithm == NibbleMma && !findNibbles(layer))
+    return "groups of 32 weights that are a factor times codes of 4 bits";
   if (splitsWords) {
     constexpr int64_t kMostProducts = INT32_MAX / (UINT8_MAX * -INT8_MIN);
     if (layer.getDepth() > kMostProducts)
@@ -117,7 +131,7 @@ static std::string findIntegerObstacle(Algorithm algorithm,
 static std::string findObstacle(Algorithm algorithm, const Layer &layer,
                                 const Target &target) {
   const StepTraits &step = getStepTraits(algorithm);
-  if (step.usesTensorCores && !target.isGpu())
+  if ((step.usesTensorCores || algorithm == ThreadTaps) && !target.isGpu())
     return "a GPU";
   if (algorithm == Wgmma && !target.isHopper)
     return "the target 'cuda-sm90'";

@@ -15,10 +15,10 @@ namespace qkit {
 double estimateGpuCycles(const Layer &layer, const Target &target,
                          const Schedule &schedule);
 
-/// Returns the schedule with the least estimated time among those of
-/// `algorithms`, each of which uses tensor cores and can compute `layer`.
-Schedule chooseTensorCoreTiles(const Layer &layer, const Target &target,
-                               ArrayRef<Algorithm> algorithms);
+/// Returns schedules for `algorithms`, each of which can compute `layer`, from
+/// the one with the least estimated time.
+std::vector<Schedule> rankGpuSchedules(const Layer &layer, const Target &target,
+                                       ArrayRef<Algorithm> algorithms);
 
 } // namespace qkit
 

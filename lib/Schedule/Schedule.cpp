@@ -21,8 +21,8 @@ using enum Algorithm;
 
 llvm::Error qkit::checkExtents(const Schedule &schedule) {
   if (schedule.splits != 1 &&
-      !llvm::is_contained({Mma, Wgmma}, schedule.algorithm))
-    return makeError("expects splits only for 'mma' and 'wgmma'");
+      !llvm::is_contained({Mma, Wgmma, NibbleMma}, schedule.algorithm))
+    return makeError("expects splits only for 'mma', 'wgmma' and 'nibble_mma'");
   if (getStepTraits(schedule.algorithm).usesTensorCores)
     return checkTensorCoreTiles(schedule);
   if (schedule.slots != Schedule().slots ||
@@ -44,6 +44,10 @@ llvm::Error qkit::checkExtents(const Schedule &schedule) {
   if (schedule.algorithm == PairedTaps &&
       (schedule.pixels > 16 || schedule.vectors != 2))
     return makeError("expects up to 16 pixels by 2 vectors for 'paired_taps'");
+  if (schedule.algorithm == ThreadTaps &&
+      (schedule.pixels > 8 || schedule.taskLines > 8 || schedule.vectors != 1))
+    return makeError(
+        "expects up to 8 lines by 8 pixels by 1 vector for 'thread_taps'");
   if (schedule.algorithm == QuadTaps && schedule.pixels > 16)
     return makeError("expects up to 16 pixels for 'quad_taps'");
   return llvm::Error::success();
@@ -54,11 +58,14 @@ llvm::Error qkit::checkExtents(const Schedule &schedule) {
 static SmallVector<SmallVector<Algorithm>> getCandidates(const Layer &layer,
                                                          const Target &target) {
   if (layer.isBinary()) {
+    // From Blackwell on, an `mma` of bits is a call of some 100 instructions.
     if (target.isGpu())
-      return {{BitMma}};
+      return {{target.capability < 100 ? BitMma : SpreadMma}};
     Algorithm ofBytes = target.lookupIntrinsic.empty() ? ByteCounts : Nibbles;
     return {{target.countsWords ? WordCounts : ofBytes}, {ofBytes}};
   }
+  if (layer.isDepthwise() && target.isGpu())
+    return {{ThreadTaps}, {Depthwise}, {LongDepthwise}};
   if (layer.isDepthwise()) {
     SmallVector<Algorithm> fast = {Depthwise};
     if (!target.wordPairIntrinsic.empty())
@@ -70,10 +77,12 @@ static SmallVector<SmallVector<Algorithm>> getCandidates(const Layer &layer,
   if (layer.isFloat())
     return {{Fma}};
 
-  SmallVector<Algorithm> fast = {Widened};
+  // Weights that fit 4 bits stay that small.
   if (target.isGpu())
-    fast = {Wgmma, Mma};
-  else if (target.hasTiles)
+    return {
+        {NibbleMma}, {Wgmma, Mma, WordMma}, {Widened}, {LongSums, SplitSums}};
+  SmallVector<Algorithm> fast = {Widened};
+  if (target.hasTiles)
     fast = layer.inputKind == ElementKind::U8
                ? SmallVector<Algorithm>{Quads, Tiles}
                : SmallVector<Algorithm>{Widened, LongSums, SplitSums, Tiles};
@@ -86,20 +95,6 @@ static SmallVector<SmallVector<Algorithm>> getCandidates(const Layer &layer,
   else if (!target.bytePairIntrinsic.empty())
     fast = {Pairs, ShortSums, Widened, Winograd2, Winograd4};
   return {fast, {Widened}, {LongSums, SplitSums}};
-}
-
-/// A thread takes one tile. It is a large one only if the GPU is full anyway.
-static Schedule chooseThreadTile(const Layer &layer, Algorithm algorithm) {
-  constexpr int64_t kManyOutputs = 1 << 20, kMostPixels = 4;
-  bool isLarge =
-      layer.lines * layer.width * layer.getChannels() >= kManyOutputs;
-  bool isWide = isLarge && !getStepTraits(algorithm).hasLongSums();
-  return {algorithm,
-          isLarge ? std::min(kMostPixels, layer.width) : 1,
-          isWide ? 2 : 1,
-          1,
-          1,
-          1};
 }
 
 /// Returns the algorithms of the first tier that can compute `layer`.
@@ -123,8 +118,8 @@ ScheduleChoice qkit::findSchedules(const Layer &layer, const Target &target,
                                    ArrayRef<Schedule> preferred) {
   SmallVector<Algorithm> algorithms = findExactAlgorithms(layer, target);
   if (target.isGpu() && !getStepTraits(algorithms.front()).usesTensorCores) {
-    // These have no cost model, and at most two packings.
-    Schedule tile = chooseThreadTile(layer, algorithms.front());
+    // These have few packings, and their estimates only order them.
+    Schedule tile = rankGpuSchedules(layer, target, algorithms).front();
     return {tile, tile, 0, 0, layer.weights.size()};
   }
 
@@ -136,7 +131,7 @@ ScheduleChoice qkit::findSchedules(const Layer &layer, const Target &target,
   };
   Estimate best =
       target.isGpu()
-          ? estimateLike(chooseTensorCoreTiles(layer, target, algorithms))
+          ? estimateLike(rankGpuSchedules(layer, target, algorithms).front())
           : findCheapest(layer, target, algorithms);
   Estimate sharing;
   for (const Schedule &other : preferred)
@@ -147,6 +142,11 @@ ScheduleChoice qkit::findSchedules(const Layer &layer, const Target &target,
   double samples = target.isGpu() ? 1 : countSamples(layer);
   return {best.schedule, sharing.schedule, best.cycles * samples,
           sharing.cycles * samples, layer.weights.size()};
+}
+
+std::vector<Schedule> qkit::listGpuSchedules(const Layer &layer,
+                                             const Target &target) {
+  return rankGpuSchedules(layer, target, findExactAlgorithms(layer, target));
 }
 
 std::vector<Schedule> qkit::chooseSchedules(ArrayRef<ScheduleChoice> choices) {

@@ -7,8 +7,10 @@
 #include "qkit/Schedule/Target.h"
 
 #include "llvm/ADT/StringExtras.h"
+#include "llvm/ADT/StringMap.h"
 
 #include <array>
+#include <mutex>
 
 using namespace qkit;
 
@@ -109,19 +111,60 @@ static constexpr std::array kTargets = {
            .instructions = InstructionSet::Ptx,
            .features = "+ptx72",
            .lanes = 4,
-           .chip = "sm_80"},
+           .ptxChip = "sm_80",
+           .capability = 80,
+           .multiprocessors = 108,
+           .sharedBytes = 164 << 10},
     // Before PTX 8.4, `wgmma` cannot multiply u8 by s8.
     Target{.name = "cuda-sm90",
            .instructions = InstructionSet::Ptx,
            .features = "+ptx84",
            .lanes = 4,
-           .chip = "sm_90a",
+           .ptxChip = "sm_90a",
+           .capability = 90,
+           .multiprocessors = 132,
+           .sharedBytes = 228 << 10,
            .isHopper = true}};
 
 const Target &qkit::findBestTarget(InstructionSets sets) {
   return *llvm::find_if(kTargets, [&](const Target &target) {
     return sets.contains(target.instructions);
   });
+}
+
+/// From the table of compute capabilities in CUDA's programming guide.
+static int64_t getSharedBytes(int64_t capability) {
+  if (capability == 80 || capability == 87)
+    return 164 << 10;
+  return (capability >= 90 && capability < 120 ? 228 : 100) << 10;
+}
+
+static Expected<const Target &> specializeGpu(const Target &family,
+                                              StringRef name) {
+  constexpr int64_t kMostMultiprocessors = 4096;
+  Target target = family;
+  auto [chip, count] = name.split(':').second.split(':');
+  if (!chip.consume_front("sm_") ||
+      !llvm::to_integer(chip, target.capability, 10) ||
+      !llvm::to_integer(count, target.multiprocessors, 10) ||
+      target.multiprocessors < 1 ||
+      target.multiprocessors > kMostMultiprocessors)
+    return makeError("expected a target such as 'cuda:sm_86:82', with a chip "
+                     "and 1 to {0} multiprocessors, but got '{1}'",
+                     kMostMultiprocessors, name);
+  if (target.capability < family.capability ||
+      (family.isHopper && target.capability != family.capability))
+    return makeError("target '{0}' does not run on sm_{1}", family.name, chip);
+  target.sharedBytes = getSharedBytes(target.capability);
+
+  // Everything refers to a target, so it must last.
+  static std::mutex mutex;
+  static auto *known = new llvm::StringMap<Target>;
+  std::scoped_lock lock(mutex);
+  auto [entry, isNew] = known->try_emplace(name, target);
+  if (isNew)
+    entry->second.name = entry->first();
+  return entry->second;
 }
 
 Expected<const Target &> qkit::lookUpTarget(StringRef name) {
@@ -144,6 +187,8 @@ Expected<const Target &> qkit::lookUpTarget(StringRef name) {
   for (const Target &target : kTargets) {
     if (name == target.name)
       return target;
+    if (target.isGpu() && name.split(':').first == target.name)
+      return specializeGpu(target, name);
     names.push_back(target.name);
   }
   return makeError("unknown target '{0}'; the targets are cpu, {1} and, for "

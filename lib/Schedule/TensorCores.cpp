@@ -9,7 +9,7 @@
 #include "llvm/ADT/STLExtras.h"
 #include "llvm/Support/MathExtras.h"
 
-#include <bit>
+#include <numeric>
 
 using namespace qkit;
 using llvm::divideCeilSigned;
@@ -18,11 +18,21 @@ static int64_t countTileThreads(Algorithm algorithm) {
   return MmaLayout::kWarpThreads * (algorithm == Algorithm::Wgmma ? 4 : 1);
 }
 
+static int64_t countTaps(const Layer &layer) {
+  return layer.window ? layer.window->rows.size * layer.window->columns.size
+                      : 1;
+}
+
+static int64_t estimateCopyBytes(const Layer &layer) {
+  int64_t bytes =
+      layer.getDepth() / countTaps(layer) * getElementSize(layer.inputKind);
+  return std::max<int64_t>(std::gcd(bytes, MmaLayout::kChunkBytes), 4);
+}
+
 /// Returns whether the copy engine could gather a stage of pixels at once.
 static bool fitsTensorMap(const Layer &layer, const MmaLayout &layout) {
   constexpr int64_t kMostRows = 256;
-  int64_t taps =
-      layer.window ? layer.window->rows.size * layer.window->columns.size : 1;
+  int64_t taps = countTaps(layer);
   // A stage must lie within one tap.
   int64_t unit = taps == 1 ? MmaLayout::kChunkBytes : layout.rowBytes;
   return layer.groups == 1 && layer.getDepth() / taps % unit == 0 &&
@@ -32,17 +42,47 @@ static bool fitsTensorMap(const Layer &layer, const MmaLayout &layout) {
 MmaLayout::MmaLayout(const Layer &layer, const Schedule &schedule)
     : ChannelBlocks(layer.getChannels(), layer.groups,
                     kMmaChannels * schedule.vectors * schedule.taskBlocks),
+      algorithm(schedule.algorithm),
       tileThreads(countTileThreads(schedule.algorithm)),
       threads(tileThreads * schedule.taskTiles * schedule.taskBlocks),
+      tilePixels(schedule.pixels),
       tileChannels(kMmaChannels * schedule.vectors),
       blockPixels(schedule.pixels * schedule.taskTiles),
       rowBytes(schedule.stageBytes), stageChunks(rowBytes / kChunkBytes),
-      runChunks(divideCeilSigned(layer.getRunLength(), kChunkBytes)),
-      chunks(layer.getRuns() * runChunks),
+      runChunks(divideCeilSigned(layer.getRunLength() *
+                                     (algorithm == Algorithm::WordMma ? 2 : 1),
+                                 kChunkBytes)),
+      chunks(layer.getRuns() * runChunks), copyBytes(estimateCopyBytes(layer)),
       splitStages(divideCeilSigned(chunks, stageChunks * schedule.splits)),
       stages(splitStages * schedule.splits), slots(schedule.slots),
-      lag(hasWarpgroups() && slots > 3 ? 1 : 0), ahead(slots - 1 - lag),
+      lag(hasWarpgroups() && slots > 3 ? 1 : 0),
+      ahead(std::min(slots - lag, splitStages)),
       hasProducer(hasWarpgroups() && fitsTensorMap(layer, *this)) {}
+
+int64_t MmaLayout::getWeightBytes() const {
+  int64_t plain = blockChannels * rowBytes;
+  if (algorithm == Algorithm::NibbleMma)
+    return plain / 2 + blockChannels * countSteps();
+  return algorithm == Algorithm::WordMma ? plain / 2 : plain;
+}
+
+/// Returns the registers of a thread that copies and multiplies.
+static int64_t countLockstepRegisters(const MmaLayout &layout) {
+  using enum Algorithm;
+  int64_t sums = layout.countThreadSums(),
+          windows = layout.countWindows(layout.copyBytes);
+  if (layout.hasWarpgroups())
+    return sums * 5 / 4 + 2 * windows + 48;
+
+  // Those of one step are in use while the next arrive.
+  int64_t fragments = (layout.tilePixels + layout.tileChannels) / 4;
+  if (layout.algorithm == WordMma)
+    sums *= 2;
+  if (layout.algorithm == BitMma || layout.algorithm == SpreadMma)
+    sums += layout.tilePixels / 4;
+  return sums + (layout.algorithm == Mma ? 2 : 3) * fragments + 2 * windows +
+         44;
+}
 
 /// Returns the registers that each of a multiprocessor's threads can have. Each
 /// of its four parts has a quarter of the warps, and hands them out in eights.
@@ -56,11 +96,8 @@ static int64_t shareRegisters(int64_t threads) {
 static Occupancy shareMultiprocessor(const MmaLayout &layout, int64_t blocks) {
   int64_t sums = layout.countThreadSums();
   if (!layout.hasProducer) {
-    // Only `mma` has operands in registers, and all keep their windows.
     int64_t registers = shareRegisters(blocks * layout.threads);
-    int64_t needed = sums * 5 / 4 + (layout.hasWarpgroups() ? 44 : 96) +
-                     layout.blockPixels * layout.stageChunks / layout.threads;
-    return {blocks, 0, registers, registers - needed};
+    return {blocks, 0, registers, registers - countLockstepRegisters(layout)};
   }
 
   // Besides the sums: what an epilogue needs, and what the assembler wants for
@@ -84,89 +121,13 @@ static Occupancy shareMultiprocessor(const MmaLayout &layout, int64_t blocks) {
 
 Occupancy MmaLayout::planOccupancy(const Target &target) const {
   constexpr int64_t kReservedBytes = 1 << 10;
-  int64_t sharedBytes = (target.isHopper ? 228 : 164) << 10;
-  for (int64_t blocks = sharedBytes / (getSharedBytes() + kReservedBytes);
+  for (int64_t blocks =
+           target.sharedBytes / (getSharedBytes() + kReservedBytes);
        blocks > 1; --blocks)
     if (Occupancy each = shareMultiprocessor(*this, blocks);
         each.spareRegisters >= 0)
       return each;
   return shareMultiprocessor(*this, 1);
-}
-
-static int64_t getRow(const MmaLayout &layout, int64_t stripChannels,
-                      int64_t inBlock) {
-  auto [tile, inTile] = std::div(inBlock, layout.tileChannels);
-  auto [strips, inStrip] = std::div(inTile, stripChannels);
-  auto [strip, thread] = std::div(strips, MmaLayout::kQuadThreads);
-  int64_t inThread = strip * stripChannels + inStrip;
-  return tile * layout.tileChannels + inThread / 2 * MmaLayout::kMmaChannels +
-         thread * 2 + inThread % 2;
-}
-
-template <typename Weight>
-static void packAs(const Layer &layer, const MmaLayout &layout,
-                   int64_t stripChannels, char *packed) {
-  constexpr int64_t kChunkBytes = MmaLayout::kChunkBytes;
-  const Weight *source = layer.weights.getValues<Weight>().data();
-  int64_t stageBytes = layout.blockChannels * layout.rowBytes;
-  for (int64_t channel = 0; channel < layer.getChannels(); ++channel) {
-    auto [block, inBlock] = layout.findChannel(channel);
-    int64_t row = getRow(layout, stripChannels, inBlock);
-    for (int64_t chunk = 0; chunk < layout.chunks; ++chunk) {
-      auto [stage, inStage] = std::div(chunk, layout.stageChunks);
-      int64_t count =
-          std::min(kChunkBytes, layer.getRunLength() -
-                                    chunk % layout.runChunks * kChunkBytes);
-      std::copy_n(source, count,
-                  packed + block * layout.getPanelBytes() + stage * stageBytes +
-                      layout.locateChunk(row, inStage));
-      source += count;
-    }
-  }
-}
-
-void qkit::packForMma(const Layer &layer, const MmaLayout &layout,
-                      int64_t stripChannels, MutableArrayRef<char> packed) {
-  (layer.isBinary() ? packAs<uint8_t> : packAs<int16_t>)(layer, layout,
-                                                         stripChannels,
-                                                         packed.data());
-}
-
-Tensor qkit::packFirstSums(const Layer &layer, const MmaLayout &layout) {
-  Tensor packed(ElementKind::I32, layout.blocks * layout.blockChannels);
-  MutableArrayRef<int32_t> sums = packed.getValues<int32_t>();
-  llvm::fill(sums, 0);
-  for (int64_t channel = 0; channel < layer.getChannels(); ++channel) {
-    auto [block, inBlock] = layout.findChannel(channel);
-    int32_t &sum = sums[block * layout.blockChannels + inBlock];
-    if (!layer.isBinary()) {
-      sum = static_cast<int32_t>(layer.getFirstSum(channel));
-      continue;
-    }
-    for (uint8_t bits : layer.weights.slice(channel, 1).getValues<uint8_t>())
-      sum += std::popcount(bits);
-  }
-  return packed;
-}
-
-std::string qkit::makeDepthMask(const Layer &layer, const MmaLayout &layout) {
-  std::string mask(layout.stages * layout.rowBytes, 0);
-  for (int64_t run = 0; run < layer.getRuns(); ++run)
-    std::fill_n(mask.begin() + run * layout.runChunks * MmaLayout::kChunkBytes,
-                layer.getRunLength(), '\xFF');
-  return mask;
-}
-
-Layer qkit::padInputChannels(Layer layer, int64_t channels, int64_t padded) {
-  Tensor weights(ElementKind::I16, {layer.getChannels(), layer.getRuns(),
-                                    layer.getRunLength() / channels * padded});
-  MutableArrayRef<int16_t> to = weights.getValues<int16_t>();
-  ArrayRef<int16_t> from = layer.weights.getValues<int16_t>();
-  llvm::fill(to, 0);
-  for (int64_t tap = 0; tap < layer.weights.size() / channels; ++tap)
-    llvm::copy(from.slice(tap * channels, channels), &to[tap * padded]);
-  layer.weights = weights;
-  return layer;
 }
 
 static llvm::Error checkTile(Algorithm algorithm, int64_t pixels,
@@ -204,10 +165,11 @@ llvm::Error qkit::checkTensorCoreTiles(const Schedule &schedule) {
                      "way, but got {1} by {2} by {3}",
                      mostTiles, lines, tiles, blocks);
   if (slots < 2 || slots > kMostSlots ||
-      !llvm::is_contained({64, 128}, stageBytes))
-    return makeError("expects 2 to {0} slots for stages of 64 or 128 bytes, "
-                     "but got {1} for {2}",
-                     kMostSlots, slots, stageBytes);
+      !llvm::is_contained({isWgmma ? 64 : 32, 64, 128}, stageBytes))
+    return makeError("expects 2 to {0} slots for stages of {1}64 or 128 bytes, "
+                     "but got {2} for {3}",
+                     kMostSlots, isWgmma ? "" : "32, ", slots, stageBytes);
+
   // Any GPU lets a block have 99 KiB, and Hopper 227.
   int64_t mostBytes = (isWgmma ? 224 : 96) << 10;
   if (int64_t bytes =

@@ -93,8 +93,8 @@ void emulatorSetDriverVersion(int version);
 /// The default is 16 GiB for each device.
 void emulatorSetMemorySize(uint64_t bytes);
 
-/// Gives the device so many multiprocessors, each of which holds the blocks that
-/// a kernel's `.minnctapersm` asks for.
+/// Gives the device so many multiprocessors, each of which holds the blocks
+/// that a kernel's `.minnctapersm` asks for.
 void emulatorSetMultiprocessors(int count);
 
 /// Counts the work of each kernel that runs from now on.

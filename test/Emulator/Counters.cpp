@@ -62,7 +62,8 @@ void Counter::endInstruction() {
   auto end = std::ranges::unique(words).begin();
   for (auto word = words.begin(); word != end;) {
     std::array<unsigned, bankCount> loads = {};
-    for (unsigned pass = word->first; word != end && word->first == pass; ++word)
+    for (unsigned pass = word->first; word != end && word->first == pass;
+         ++word)
       ++loads[word->second % bankCount];
     counts.bankConflicts += std::ranges::max(loads) - 1;
   }

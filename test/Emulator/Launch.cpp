@@ -154,8 +154,13 @@ void Launch::run(DeviceMemory &memory, Overlap overlap) const {
   std::optional<Counter> counter;
   if (auto &counts = Driver::get().controls.counts)
     counter.emplace(*kernel, (*counts)[kernel->name]);
-  Block state = {*kernel, grid,    block, arguments,
-                 memory,  overlap, counter ? &*counter : nullptr};
+  Block state = {*kernel,
+                 grid,
+                 block,
+                 arguments,
+                 memory,
+                 overlap,
+                 counter ? &*counter : nullptr};
   std::vector<Warp> warps;
   for (unsigned index = 0; index * warpSize < block.count(); ++index)
     warps.emplace_back(state, index);

@@ -139,12 +139,13 @@ CUresult cuOccupancyMaxActiveBlocksPerMultiprocessor(int *blocks,
                  bool fits = uint64_t(threads) <= largest.count() &&
                              kernel.staticSharedBytes + dynamicBytes <=
                                  function.getSharedLimit();
-                 // Only the assembler knows the registers, and it keeps to this.
+                 // Only the assembler knows the registers, and it keeps to
+                 // this.
                  unsigned most = driver.controls.multiprocessors
                                      ? std::max(kernel.residentBlocks, 1U)
                                      : 1;
                  getOutput(blocks) = fits ? most : 0;
-});
+               });
 }
 
 CUresult cuLaunchKernel(CUfunction function, unsigned gridX, unsigned gridY,

@@ -86,10 +86,24 @@ def ConvertQkitToLinalgPass : Pass<"convert-qkit-to-linalg", "::mlir::ModuleOp">
   ];
 }
 
+def FoldAddressesPass : Pass<"qkit-fold-addresses", "::mlir::ModuleOp"> {
+  let summary = "Compute each address of a GPU kernel in the fewest terms";
+  let description = [{
+    Writes an address as a pointer, plus indices times strides, plus a constant.
+    Neighbouring accesses then share all but the constant, which costs nothing.
+
+    A remainder joins its quotient, so an index that was taken apart into
+    coordinates needs a division only where the strides leave a gap:
+    `i / 7 * 112 + i % 7 * 16` becomes `i * 16`.
+
+    It relies on what emitters promise: no sum of 32-bit indices wraps.
+  }];
+}
+
 def InferAlignmentPass : Pass<"qkit-infer-alignment", "::mlir::ModuleOp"> {
   let summary = "Give each load and store of a GPU kernel its proved alignment";
   let description = [{
-    Emitters promise no alignment, but a GPU takes an unaligned vector one byte
+    Emitters seldom promise an alignment, but a GPU takes an unaligned vector one byte
     at a time. This follows each address back through its arithmetic and through
     all launches of its kernel, to memory that the runtime aligns to 16 bytes.
   }];

@@ -42,6 +42,9 @@ struct CompileOptions : mlir::PassPipelineOptions<CompileOptions> {
   Option<int64_t> batch{*this, "batch",
                         llvm::cl::desc("For a GPU, the batch size to expect"),
                         llvm::cl::init(1)};
+  ListOption<unsigned> ranks{
+      *this, "ranks",
+      llvm::cl::desc("For a GPU, which schedule each layer takes")};
   Option<bool> streamRows{*this, "stream-rows",
                           llvm::cl::desc("Fuse kernels through rings of rows"),
                           llvm::cl::init(true)};

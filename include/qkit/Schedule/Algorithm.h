@@ -35,7 +35,11 @@ enum class Algorithm {
   WordCounts,
   Mma,
   Wgmma,
-  BitMma
+  NibbleMma,
+  WordMma,
+  BitMma,
+  SpreadMma,
+  ThreadTaps
 };
 
 StringRef stringifyAlgorithm(Algorithm algorithm);

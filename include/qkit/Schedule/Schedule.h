@@ -33,6 +33,11 @@ struct ScheduleChoice {
 ScheduleChoice findSchedules(const Layer &layer, const Target &target,
                              ArrayRef<Schedule> preferred);
 
+/// Returns the schedules that are worth a trial on a GPU, from the one with the
+/// least estimated time.
+std::vector<Schedule> listGpuSchedules(const Layer &layer,
+                                       const Target &target);
+
 /// Takes the choices of all layers of a model. As many weights are shared as
 /// leave the model at most a tenth slower than it could be.
 std::vector<Schedule> chooseSchedules(ArrayRef<ScheduleChoice> choices);

@@ -43,20 +43,29 @@ struct Target {
   int64_t firstCache = 32 << 10, secondCache = 512 << 10;
   /// The threads that one sample of a small layer should keep busy.
   int64_t cores = 1;
-  /// A GPU's name in PTX.
-  StringRef chip;
+  /// The oldest GPU that can run the PTX, by its name there.
+  StringRef ptxChip;
+
+  /// The GPU that schedules are chosen for: its compute capability, as 86 for
+  /// `sm_86`, its multiprocessors, and the shared memory of each.
+  int64_t capability = 0, multiprocessors = 0, sharedBytes = 0;
   /// Whether it has Hopper's warpgroup multiplies, bulk copies and dependent
   /// launch.
   bool isHopper = false;
 
   bool hasAvx2() const { return !wordPairIntrinsic.empty(); }
   bool isGpu() const { return instructions == InstructionSet::Ptx; }
+
+  /// Returns the name without a GPU's chip.
+  StringRef getFamily() const { return name.split(':').first; }
 };
 
 /// Returns the best target for a CPU with these.
 const Target &findBestTarget(InstructionSets sets);
 
-/// Returns the target of that name, or for `cpu` the best for this host.
+/// Returns the target of that name, or for `cpu` the best for this host. A
+/// GPU's name may go on with a chip and its multiprocessors, as `cuda:sm_86:82`
+/// does.
 Expected<const Target &> lookUpTarget(StringRef name);
 
 } // namespace qkit

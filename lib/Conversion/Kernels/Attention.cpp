@@ -6,6 +6,7 @@
 
 #include "Attention.h"
 
+#include "Codes.h"
 #include "Emitters.h"
 
 using namespace mlir;
@@ -13,6 +14,20 @@ using namespace qkit;
 using namespace qkit::codegen;
 
 using enum AttentionLayout::Part;
+
+Floats codegen::raiseRoughly(Floats d) {
+  CodeBuilder &b = d.b;
+
+  // With this, the low bits are the exponent of 2^n.
+  constexpr float kLog2E = 1.44269502F, kBias = kRoundingBias + 127;
+  Floats biased = d.fma(kLog2E, kBias),
+         minusN = Floats{b, d.get(kBias)} - biased;
+  Floats series = d.fma(kLog2E, minusN)
+                      .poly({0.0550089292F, 0.242210969F, 0.693282962F, 1});
+  Value bits = b.reinterpret(biased.value, b.getI32Type());
+  bits = b.emit<arith::ShLIOp>(bits, b.constant(bits.getType(), 23));
+  return series * b.reinterpret(bits, b.getF32Type());
+}
 
 AttentionPhase::AttentionPhase(KernelContext &context, AttentionOp op)
     : context(context), b(context.b), op(op), layout(op, context.sizes),
@@ -32,8 +47,7 @@ AttentionPhase::AttentionPhase(KernelContext &context, AttentionOp op)
     lengths = context.getView(given).broadcast(getShape(given), 4);
 
   // The last value of a cache has nothing after it that could be read.
-  if (op.readsCache() && !context.target.isGpu() &&
-      valueWidth == getShape(op).back())
+  if (op.readsCache() && valueWidth == getShape(op).back())
     fewQueries = 5;
 }
 
@@ -102,7 +116,7 @@ private:
   void storeKeys(ValueRange pair, Index sample, Index head, Index key);
   void storeValues(ValueRange pair, Index sample, Index head, Index key);
 
-  int64_t group = context.target.isGpu() ? 2 : context.target.lanes;
+  int64_t group = context.target.lanes;
 };
 } // namespace
 

@@ -7,9 +7,16 @@
 #ifndef QKIT_CONVERSION_KERNELS_ATTENTION_H
 #define QKIT_CONVERSION_KERNELS_ATTENTION_H
 
+#include "Floats.h"
 #include "RoundedRows.h"
 
 namespace qkit::codegen {
+
+/// A key whose score is further below the largest takes no part.
+inline constexpr float kFaintest = -20;
+
+/// Emits the `e` of `qkit.attention`, for keys that take part.
+Floats raiseRoughly(Floats d);
 
 /// Each head of each token is rounded to codes with a step of its own. The
 /// first phase packs the keys and values as `AttentionLayout` describes, and

@@ -21,8 +21,8 @@ using enum arith::CmpFPredicate;
 /// doubles, which hold them exactly.
 static constexpr int64_t kStretch = 512;
 
-/// A key whose score is further below the largest takes no part.
-static constexpr float kFaintest = -20;
+/// The scores of so many keys stay in the thread's memory.
+static constexpr int64_t kKeptKeys = 4096;
 
 namespace {
 /// Emits, for each tile of queries that share their keys:
@@ -58,7 +58,7 @@ private:
     return b.splat(b.emit<vector::ExtractOp>(vector, lane), lanes);
   }
   Value locateScores(Index key, int64_t row) {
-    return b.offset(memory, key.min(keptKeys) * (4 * rows) +
+    return b.offset(memory, key.min(kKeptKeys) * (4 * rows) +
                                 (scoresOffset + 4 * kBlock * row));
   }
   Value locateTotals(Index row, Index channel) {
@@ -86,7 +86,7 @@ private:
   SmallVector<View, 2> biases;
 
   /// `family` is the heads of queries that share their keys and values.
-  int64_t lanes, rows, family, keptKeys;
+  int64_t lanes, rows, family;
   bool sharesLengths;
 
   /// The thread's memory has the queries' codes, and then these.
@@ -116,26 +116,21 @@ QueryTile::QueryTile(KernelContext &context, AttentionOp op, bool readsCache)
     biases.push_back(context.getView(bias).broadcast(getShape(bias), 4));
 
   // A tile's sums take half of the registers.
-  bool isGpu = context.target.isGpu();
-  rows = isGpu ? 1
-               : context.target.registers * lanes / 2 /
-                     std::max(kBlock, 2 * lanes);
+  rows = context.target.registers * lanes / 2 / std::max(kBlock, 2 * lanes);
   if (readsCache)
     rows = splitEvenly(family, rows);
   else if (int64_t height = getShape(op)[1]; height != kDynamic)
     rows = std::min<int64_t>(rows,
                              llvm::PowerOf2Ceil(std::max<int64_t>(height, 1)));
 
-  constexpr int64_t kMostKept = 4096;
-  keptKeys = isGpu ? 0 : kMostKept;
   totalsOffset = alignToLine(4 * rows * (keyWords + 1));
   weightsOffset = totalsOffset + 8 * rows * valueWidth;
 
   // An odd number of lines spreads the rows over the cache's sets.
-  weightsStride = 2 * kStretch + (isGpu ? 0 : alignToLine(1));
+  weightsStride = 2 * kStretch + alignToLine(1);
   scoresOffset = weightsOffset + rows * weightsStride;
   memory =
-      context.getThreadMemory(scoresOffset + 4 * rows * (keptKeys + kBlock));
+      context.getThreadMemory(scoresOffset + 4 * rows * (kKeptKeys + kBlock));
 }
 
 Values QueryTile::forEachRow(bool share,
@@ -180,14 +175,6 @@ Value QueryTile::loadBias(const View &bias, int64_t row, Index key,
   if (!mask || bias.strides.back() == 0)
     return bias.load(b, at);
   Type type = CodeBuilder::getVectorType(kBlock, b.getF32Type());
-  if (context.target.isGpu()) {
-    Values terms;
-    for (int64_t lane : llvm::seq(kBlock)) {
-      at.start.back() = (key + lane).min(mostEnd - 1);
-      terms.push_back(b.load(bias.locate(b, at.start), b.getF32Type()));
-    }
-    return vector::FromElementsOp::create(b, type, terms);
-  }
   return LLVM::MaskedLoadOp::create(b, type, bias.locate(b, at.start), mask,
                                     b.constant(type, 0), /*alignment=*/4);
 }
@@ -232,16 +219,13 @@ void QueryTile::findLargestScores() {
     tops = b.reduce(begin, end, kBlock, tops, [&](Index key, ValueRange sofar) {
       Values scores = computeScores(key, masks);
       return forEachRow(false, [&](int64_t row) {
-        if (keptKeys)
-          b.store(locateScores(key, row), scores[row]);
+        b.store(locateScores(key, row), scores[row]);
         return larger(sofar[row], narrow(b, scores[row], lanes, larger));
       });
     });
   };
 
-  // A GPU has too few registers for a second copy of the loop.
-  Index whole =
-      context.target.isGpu() ? b.index(0) : leastEnd / kBlock * kBlock;
+  Index whole = leastEnd / kBlock * kBlock;
   visit(b.index(0), whole, /*masks=*/false);
   visit(whole, mostEnd, /*masks=*/true);
   Value all = foldEach(b, tops, larger);
@@ -251,21 +235,17 @@ void QueryTile::findLargestScores() {
 /// Returns the `d` of `qkit.attention`, for a block of keys.
 Values QueryTile::loadDistances(Index key) {
   auto locate = [&](int64_t row) { return locateScores(key, row); };
-  Values scores;
-  if (keptKeys == 0) {
-    scores = computeScores(key, /*masks=*/true);
-  } else {
-    // Those past the kept ones all go through the place after them.
-    if (!getHeadsSizes(Role::Keys)[1].isAtMost(keptKeys))
-      b.branch(b.index(keptKeys - 1).isLess(key), [&] {
-        Values own = computeScores(key, /*masks=*/true);
-        for (int64_t row : llvm::seq(rows))
-          b.store(locate(row), own[row]);
-      });
-    scores = forEachRow(false, [&](int64_t row) {
-      return b.load(locate(row), largest.front().getType());
+
+  // Those past the kept ones all go through the place after them.
+  if (!getHeadsSizes(Role::Keys)[1].isAtMost(kKeptKeys))
+    b.branch(b.index(kKeptKeys - 1).isLess(key), [&] {
+      Values own = computeScores(key, /*masks=*/true);
+      for (int64_t row : llvm::seq(rows))
+        b.store(locate(row), own[row]);
     });
-  }
+  Values scores = forEachRow(false, [&](int64_t row) {
+    return b.load(locate(row), largest.front().getType());
+  });
   return forEachRow(false, [&](int64_t row) {
     return b.emit<arith::SubFOp>(scores[row], largest[row]);
   });
@@ -292,22 +272,6 @@ Value QueryTile::findLargestSteps() {
   return b.reinterpret(foldEach(b, most, larger), b.getF32Type());
 }
 
-/// Emits the `e` of `qkit.attention`, or 0 for a key that takes no part.
-static Floats raiseRoughly(Floats d) {
-  CodeBuilder &b = d.b;
-
-  // With this, the low bits are the exponent of 2^n.
-  constexpr float kLog2E = 1.44269502F, kBias = kRoundingBias + 127;
-  Floats biased = d.fma(kLog2E, kBias),
-         minusN = Floats{b, d.get(kBias)} - biased;
-  Floats series = d.fma(kLog2E, minusN)
-                      .poly({0.0550089292F, 0.242210969F, 0.693282962F, 1});
-  Value bits = b.reinterpret(biased.value, b.getI32Type());
-  bits = b.emit<arith::ShLIOp>(bits, b.constant(bits.getType(), 23));
-  return d.choose(OLT, kFaintest, 0.F,
-                  series * b.reinterpret(bits, b.getF32Type()));
-}
-
 /// Stores the weights of a block of keys, and returns the new `masses`. Each of
 /// their terms has the bits of the rounding bias too.
 Values QueryTile::weighBlock(Index key, ValueRange factors, ValueRange masses) {
@@ -315,7 +279,8 @@ Values QueryTile::weighBlock(Index key, ValueRange factors, ValueRange masses) {
   Floats steps = {b, reader->loadSteps(Role::Values, key)};
   Value weights = b.offset(memory, key % kStretch * 2 + weightsOffset);
   return forEachRow(false, [&](int64_t row) {
-    Floats d = {b, distances[row]}, powers = raiseRoughly(d);
+    Floats d = {b, distances[row]},
+           powers = d.choose(OLT, kFaintest, 0.F, raiseRoughly(d));
     auto round = [&](Floats::Operand factor) {
       return b.reinterpret(powers.fma(factor, kRoundingBias).value,
                            b.getI32Type());
@@ -370,11 +335,8 @@ void QueryTile::addValues(Index first, Index end) {
                           });
         };
         constexpr int64_t kUnrolled = 4;
-        Index whole = b.index(0);
-        if (!context.target.isGpu()) {
-          whole = (end - first) / kUnrolled * kUnrolled;
-          add(b.index(0), whole, kUnrolled);
-        }
+        Index whole = (end - first) / kUnrolled * kUnrolled;
+        add(b.index(0), whole, kUnrolled);
         add(whole, end - first, 2);
         for (auto [number, sum] : llvm::enumerate(sums)) {
           auto [row, vector] = std::div(static_cast<int64_t>(number), vectors);
@@ -458,12 +420,11 @@ Sizes QueryTile::getGrid() const {
 TaskCounter QueryTile::splitTiles() const {
   // Even with no key, there are results to write.
   Size tiles = multiply(getGrid()), keys = getHeadsSizes(Role::Keys)[1].max(1);
-  return
-      [tiles, countAll = context.splitWork({tiles, keys}, /*cost=*/rows * 16),
-       isGpu = context.target.isGpu()](const Frame &frame) {
-        Index all = frame.batch.builder->index(tiles);
-        return isGpu ? all.min(1 << 22) : countAll(frame).min(all);
-      };
+  return [tiles, countAll = context.splitWork(
+                     {tiles, keys}, /*cost=*/rows * 16)](const Frame &frame) {
+    Index all = frame.batch.builder->index(tiles);
+    return countAll(frame).min(all);
+  };
 }
 
 void QueryTile::emit(const TaskCounter &countTasks) {

@@ -139,7 +139,8 @@ Value Rescaler::operator()(Value codes) const {
 
 Rounder::Rounder(KernelContext &context, Value result, double bound)
     : b(&context.b), kind(getElementKind(result)),
-      isOnGpu(context.target.isGpu()), isOnHopper(context.target.isHopper),
+      isOnGpu(context.target.isGpu()),
+      convertsPairs(context.target.capability > 80),
       hasAvx2(context.target.hasAvx2()),
       needsGuards(!(bound < kLargestRounded)) {
   if (kind == ElementKind::F32)
@@ -148,21 +149,13 @@ Rounder::Rounder(KernelContext &context, Value result, double bound)
   // The zero point joins after the rounding: an odd one would move the ties.
   biasBits = context.addParameter(std::bit_cast<int32_t>(kRoundingBias) -
                                   params.zeroPoint);
+  if (isOnGpu)
+    zeroPoint = context.addParameter(std::bit_cast<float>(params.zeroPoint));
 }
 
-/// Hopper rounds, clamps and packs two floats in one instruction, which turns
-/// NaN into 0.
+/// From sm_86 on, one instruction rounds, clamps and packs two floats, and
+/// turns NaN into 0.
 Value Rounder::convertToBytes(Value values) const {
-  Type floats = values.getType();
-  if (params.zeroPoint != 0) {
-    if (needsGuards)
-      values = b->selectIf(arith::CmpFPredicate::ORD, values, values, values,
-                           b->constant(floats, 0));
-    values = b->emit<arith::AddFOp>(values, b->constant(floats, kRoundingBias));
-    values = b->emit<arith::SubFOp>(
-        values,
-        b->reinterpret(b->splatLike(biasBits, values), b->getF32Type()));
-  }
   Type i32 = b->getI32Type();
   StringAttr round = b->getStringAttr("llvm.nvvm.f2i.rn");
   Values codes;
@@ -174,6 +167,20 @@ Value Rounder::convertToBytes(Value values) const {
   return saturateToBytes(
       *b, b->emit<vector::FromElementsOp>(
               CodeBuilder::getVectorType(std::ssize(codes), i32), codes));
+}
+
+/// A GPU takes subnormal floats at full speed, and their bits are integers. A
+/// negative one has other bits, which are still negative. The zero point must
+/// be even.
+Value Rounder::roundBySubnormals(Value values) const {
+  Type floats = values.getType();
+  if (needsGuards)
+    values = b->selectIf(arith::CmpFPredicate::ORD, values, values, values,
+                         b->constant(floats, 0));
+  Value least = b->constant(floats, std::numeric_limits<float>::denorm_min());
+  return b->reinterpret(
+      b->emit<math::FmaOp>(values, least, b->splatLike(zeroPoint, values)),
+      b->getI32Type());
 }
 
 /// Returns codes that are yet to be clamped.
@@ -202,11 +209,14 @@ Value Rounder::roundToCodes(Value values) const {
 Value Rounder::operator()(Value values) const {
   if (kind == ElementKind::F32)
     return values;
-  if (isOnHopper && fillsWordsWithBytes(kind, values) && params.min == 0 &&
+  bool saturates = isOnGpu && fillsWordsWithBytes(kind, values);
+  if (saturates && convertsPairs && params.zeroPoint == 0 && params.min == 0 &&
       params.max == UINT8_MAX)
     return convertToBytes(values);
-  Value codes = roundToCodes(values);
-  bool saturates = isOnGpu && fillsWordsWithBytes(kind, codes);
+
+  Value codes = isOnGpu && params.min >= 0 && params.zeroPoint % 2 == 0
+                    ? roundBySubnormals(values)
+                    : roundToCodes(values);
   if (!saturates || params.min > 0)
     codes = b->emit<arith::MaxSIOp>(codes,
                                     b->constant(codes.getType(), params.min));

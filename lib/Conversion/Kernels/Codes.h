@@ -59,13 +59,14 @@ public:
 
 private:
   Value convertToBytes(Value values) const;
+  Value roundBySubnormals(Value values) const;
   Value roundToCodes(Value values) const;
 
   CodeBuilder *b;
   ElementKind kind;
   QuantParams params = {};
-  Value biasBits;
-  bool isOnGpu, isOnHopper, hasAvx2, needsGuards;
+  Value biasBits, zeroPoint;
+  bool isOnGpu, convertsPairs, hasAvx2, needsGuards;
 };
 
 } // namespace qkit::codegen

@@ -59,9 +59,7 @@ static TaskCounter emitPicture(KernelContext &context, const View &planes) {
       order.push_back(i % stored % channels * pixels.count + i / stored);
     b.store(result.locate(b, pixels.start), b.shuffle(vectors, order));
   };
-  // Neighbouring threads of a GPU should touch neighbouring bytes.
-  context.forEachVector(countTasks, shape,
-                        context.target.isGpu() ? 2 : 4 * context.target.lanes,
+  context.forEachVector(countTasks, shape, 4 * context.target.lanes,
                         emitPixels);
   return countTasks;
 }

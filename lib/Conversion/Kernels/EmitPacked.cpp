@@ -77,7 +77,7 @@ private:
   int64_t lanes, steps;
 
   /// A task has a slot for each of its panels.
-  int64_t tileRows = 1, tilePanels = 1, bandRows = 1, slots = 1, streams = 1;
+  int64_t tileRows, tilePanels, bandRows, slots = 8, streams = 2;
   Type sumType;
 
   /// These are in the thread's memory.
@@ -96,21 +96,17 @@ PackedEmitter::PackedEmitter(KernelContext &context,
       lanes(context.target.lanes),
       steps(layout.countGroups() / product->stepGroups) {
   const Target &target = context.target;
-  int64_t expandedBytes = 0;
-  if (!target.isGpu()) {
-    int64_t vectors = std::max(kPanel / lanes, target.registers / 8);
-    tileRows = (target.registers - vectors - product->spareRegisters) / vectors;
-    tilePanels = vectors * lanes / kPanel;
-    slots = 8;
-    streams = 2;
-    expandedBytes = tilePanels * steps * product->expandedParts * 4 * kPanel;
+  int64_t vectors = std::max(kPanel / lanes, target.registers / 8);
+  tileRows = (target.registers - vectors - product->spareRegisters) / vectors;
+  tilePanels = vectors * lanes / kPanel;
+  int64_t expandedBytes =
+      tilePanels * steps * product->expandedParts * 4 * kPanel;
 
-    // A band's inputs stay in the second cache.
-    constexpr int64_t kLeastTiles = 12, kMostRows = 288;
-    int64_t fitting = target.secondCache / 2 / (steps * product->stepBytes);
-    bandRows = tileRows *
-               std::max(std::min(fitting, kMostRows) / tileRows, kLeastTiles);
-  }
+  // A band's inputs stay in the second cache.
+  constexpr int64_t kLeastTiles = 12, kMostRows = 288;
+  int64_t fitting = target.secondCache / 2 / (steps * product->stepBytes);
+  bandRows =
+      tileRows * std::max(std::min(fitting, kMostRows) / tileRows, kLeastTiles);
 
   int64_t bytes = kBufferAlignment;
   auto reserve = [&](int64_t size) {
@@ -212,8 +208,6 @@ Values PackedEmitter::addStep(const Rows &own, Index step, bool isLast,
 
 /// The hardware would stop at each page of a mapped file.
 void PackedEmitter::prefetch(Index panel, Index step) {
-  if (context.target.isGpu())
-    return;
   const PackedOperands &weights = product->weights;
   constexpr int64_t kAhead = 512;
   int64_t bytes = product->stepGroups * weights.bits * PackedLayout::kLineBytes;
@@ -342,8 +336,6 @@ void PackedEmitter::emitTask() {
 
   std::function<void(int64_t)> multiply = [&](int64_t count) {
     auto emitOnce = [&] { emitFewRows(b.index(0), count); };
-    if (context.target.isGpu())
-      return emitOnce();
     if (count < kRowsAtOnce)
       return b.branch(rows.isLess(count + 1), emitOnce,
                       [&] { multiply(2 * count); });
@@ -373,25 +365,20 @@ TaskCounter PackedEmitter::emit() {
 
   Index all = b.index(rowCount), bands = all.divideUp(bandRows),
         parts = countParts(all);
-  auto emitPart = [&](const Indices &point) {
-    // The bands are as even as whole tiles allow.
-    Index height = ((all + (bands - 1)) / bands).divideUp(tileRows) * tileRows;
-    firstRow = point[0] * height;
-    rows = (all - firstRow).min(height);
+  Indices point = delinearize(context.task, {bands, parts});
 
-    Value isFew = all.isLess(kFewRows + 1);
-    firstPanel = point[1] * b.select(isFew, 1, slots);
-    panelStride = b.select(isFew, parts, b.index(1));
-    usedSlots =
-        ((panelStride - firstPanel + (layout.countPanels() - 1)) / panelStride)
-            .min(slots);
-    emitTask();
-  };
-  Indices grid = {bands, parts};
-  if (context.target.isGpu())
-    context.forEachInShare(countTasks, grid, emitPart);
-  else
-    emitPart(delinearize(context.task, grid));
+  // The bands are as even as whole tiles allow.
+  Index height = ((all + (bands - 1)) / bands).divideUp(tileRows) * tileRows;
+  firstRow = point[0] * height;
+  rows = (all - firstRow).min(height);
+
+  Value isFew = all.isLess(kFewRows + 1);
+  firstPanel = point[1] * b.select(isFew, 1, slots);
+  panelStride = b.select(isFew, parts, b.index(1));
+  usedSlots =
+      ((panelStride - firstPanel + (layout.countPanels() - 1)) / panelStride)
+          .min(slots);
+  emitTask();
   return countTasks;
 }
 

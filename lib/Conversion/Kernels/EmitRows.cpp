@@ -50,6 +50,9 @@ TaskCounter codegen::emitRows(KernelContext &context, AxisOp op) {
         });
     return countTasks;
   }
+  countTasks = [all = countTasks, pieces = multiply(rows)](const Frame &frame) {
+    return all(frame).min(pieces);
+  };
   context.forEachInShare(
       countTasks, context.b.indices(rows), [&](const Indices &first) {
         function.emit(WholeRow(first, op.getAxis(), length), epilogue);

@@ -109,7 +109,8 @@ public:
                    function_ref<void(MutableArrayRef<char>)> fill);
   /// Puts other values into the weights blob, and returns a pointer to them.
   Value addParameters(StringRef bytes, int64_t alignment = kBufferAlignment);
-  /// Puts a scalar into the weights blob, and loads it.
+  /// Returns a scalar that is no part of the code, so that kernels which differ
+  /// only in such can share a function.
   Value addParameter(float value);
   Value addParameter(int32_t value);
   Value addParameter(int64_t value);
@@ -130,9 +131,11 @@ public:
   Frame frame;
   Index batch, task;
 
+protected:
+  virtual Value addScalar(const void *value, Type type);
+
 private:
   View makeView(Value tensor, Value pointer);
-  Value addScalar(const void *value, Type type);
 
   Segment *parameters, *weights;
   /// In the order of the frame's tensors.

@@ -60,9 +60,12 @@ RowScales RowScales::find(KernelContext &context, ValueRange rows) {
   for (Value row : rows)
     magnitudes.push_back(
         narrow(b, emitMagnitudeBits(b, row), context.target.lanes, larger));
-  Value bits = foldEach(b, magnitudes, larger);
-  bits = larger(bits,
-                b.constant(bits.getType(), std::bit_cast<int32_t>(0x1p-60F)));
+  return ofLargest(b, foldEach(b, magnitudes, larger));
+}
+
+RowScales RowScales::ofLargest(CodeBuilder &b, Value bits) {
+  bits = b.emit<arith::MaxSIOp>(
+      bits, b.constant(bits.getType(), std::bit_cast<int32_t>(0x1p-60F)));
   Floats tops = {b, b.reinterpret(bits, b.getF32Type())};
 
   // Infinity times 0 is NaN.

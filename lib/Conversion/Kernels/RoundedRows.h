@@ -35,6 +35,9 @@ Value loadPaddedRow(CodeBuilder &b, const View &view, Indices row,
 struct RowScales {
   static RowScales find(KernelContext &context, ValueRange rows);
 
+  /// Takes the `emitMagnitudeBits` of each row's largest element.
+  static RowScales ofLargest(CodeBuilder &b, Value bits);
+
   Value steps, factors;
 };
 

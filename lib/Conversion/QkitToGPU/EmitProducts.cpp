@@ -146,7 +146,7 @@ TaskCounter codegen::emitProducts(ArrayRef<KernelContext *> group) {
   Sizes grid = context.getLoopShape(first);
   grid.end()[-2] = grid.end()[-2].ceilDiv(WarpProduct::kRows);
   grid.back() = grid.back().ceilDiv(span);
-  grid.push_back(WarpRow::kWarpThreads);
+  grid.push_back(kWarpThreads);
   TaskCounter countTasks = GpuKernel::giveEachAThread(grid);
   context.forEachInShare(
       countTasks, context.b.indices(grid),

@@ -17,6 +17,7 @@
 #include "llvm/IR/LegacyPassManager.h"
 #include "llvm/IR/Module.h"
 #include "llvm/MC/TargetRegistry.h"
+#include "llvm/Support/CommandLine.h"
 #include "llvm/Support/TargetSelect.h"
 #include "llvm/Target/TargetMachine.h"
 
@@ -40,6 +41,10 @@ createMachine(NVVM::NVVMTargetAttr target) {
     LLVMInitializeNVPTXTarget();
     LLVMInitializeNVPTXTargetMC();
     LLVMInitializeNVPTXAsmPrinter();
+
+    // Addresses in shared memory have 32 bits. LLVM has no other way to ask.
+    llvm::cl::getRegisteredOptions()["nvptx-short-ptr"]->addOccurrence(0, "",
+                                                                       "true");
     return true;
   }();
   llvm::Triple triple(target.getTriple());

@@ -5,11 +5,10 @@
 //===----------------------------------------------------------------------===//
 
 #include "GpuKernel.h"
+#include "Warp.h"
 
 #include "../Kernels/BagReader.h"
 #include "../Kernels/RowPacker.h"
-
-#include "qkit/Schedule/TensorCores.h"
 
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 
@@ -61,18 +60,21 @@ static void reportFirstBadIndex(const BagReader &reader, const Bag &bag) {
       b.index(b.reduce(bag.begin, bag.end, 1, bag.end.value, keepFirst)[0]));
 }
 
-/// A thread takes eight columns of one bag through all its rows.
+/// A thread takes eight columns of one bag through all its rows. If that is
+/// just one, its stores weigh more, and four floats leave no gaps in a warp's.
 TaskCounter codegen::emitBags(GpuKernel &context, BagOp op) {
   CodeBuilder &b = context.b;
   BagReader reader(context, op);
   // This leaves 80 registers for rows of codes in flight, and 128 for floats.
   context.function.expectedBlocks = reader.table.isFused() ? 6 : 4;
+  int64_t columns =
+      !context.frame.boundaries && reader.length == 1 ? 4 : RowReader::kLanes;
   Sizes grid = reader.shape;
-  grid.back() = grid.back().ceilDiv(RowReader::kLanes);
+  grid.back() = grid.back().ceilDiv(columns);
   TaskCounter countTasks = GpuKernel::giveEachAThread(grid);
   Indices extents = b.indices(reader.shape);
   context.forEachVector(
-      countTasks, reader.shape, RowReader::kLanes, [&](const Lanes &lanes) {
+      countTasks, reader.shape, columns, [&](const Lanes &lanes) {
         Index number = b.index(0);
         for (size_t axis = 0; axis < lanes.axis; ++axis)
           number = number * extents[axis] + lanes.start[axis];
@@ -96,7 +98,7 @@ TaskCounter codegen::emitBags(GpuKernel &context, BagOp op) {
 /// A warp takes one row, with its threads across the columns.
 TaskCounter codegen::emitPacking(GpuKernel &context, RowwiseQuantizeOp op) {
   // Four codes fill whole bytes at any width.
-  constexpr int64_t kLanes = 4, kWarpThreads = MmaLayout::kWarpThreads;
+  constexpr int64_t kLanes = 4;
   CodeBuilder &b = context.b;
   RowPacker packer(context, op);
   int64_t width = packer.format.width, rest = width % kLanes;

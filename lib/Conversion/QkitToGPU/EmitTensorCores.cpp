@@ -7,6 +7,8 @@
 #include "EngineCopier.h"
 #include "TileResults.h"
 
+#include "qkit/Schedule/MmaWeights.h"
+
 using namespace mlir;
 using namespace qkit;
 using namespace qkit::codegen;
@@ -17,17 +19,18 @@ static Layer describeStoredLayer(GpuKernel &context, LayerOp op) {
   if (!copiesPixelsInWords(context.kernel))
     return layer;
   int64_t channels = getShape(op.getInput()).back();
-  int64_t stored = context.getView(op.getInput()).strides.end()[-2].getStatic();
+  int64_t stored =
+      context.getView(op.getInput()).strides.end()[-2].getStatic() /
+      getElementSize(layer.inputKind);
   return stored == channels ? layer : padInputChannels(layer, channels, stored);
 }
 
-/// Emits the work of one thread block, which stays for many tasks. It takes
-/// each through its stages, and then its sums through the epilogue.
+/// Emits the work of one thread block. It takes a task through its stages, and
+/// then its sums through the epilogue.
 ///
 /// With splits, a task takes only part of the depth, and leaves its sums for a
 /// second phase to add. Integer sums are the same in any order.
 static TaskCounter emitProduct(GpuKernel &context, LayerOp op) {
-  CodeBuilder &b = context.b;
   GpuFunction &function = context.function;
   Layer layer = describeStoredLayer(context, op);
   Schedule schedule = context.kernel.getScheduleAttr().getValue();
@@ -39,7 +42,7 @@ static TaskCounter emitProduct(GpuKernel &context, LayerOp op) {
   Occupancy occupancy = layout.planOccupancy(context.target);
   function.extraThreads = occupancy.producerThreads;
   function.expectedBlocks = occupancy.blocks;
-  function.isPersistent = true;
+  function.isPersistent = layout.hasProducer;
 
   ProductTasks tasks(context, op, layout);
   std::unique_ptr<MatrixTile> tile =
@@ -59,21 +62,13 @@ static TaskCounter emitProduct(GpuKernel &context, LayerOp op) {
   std::unique_ptr<StageLoader> loader =
       map ? loadByProducer(product, *map) : loadInLockstep(product);
 
-  auto emitTask = [&](Index number, ValueRange before) {
-    ProductTasks::Task task = tasks.get(number);
-    Value firstSums = results.loadFirstSums(task);
-    TileResults::Operands operands = results.loadOperands(task);
-    Values state(before);
-    Values sums = loader->multiply(number, state, tile->start(firstSums));
-    results.emit(task, tile->finish(sums, firstSums), operands);
-    return state;
-  };
-  loader->run([&](ValueRange state) {
-    if (context.ownsHalo())
-      context.fillHalo(tasks.getThreadCounter());
-    b.reduce(function.block.narrow(), tasks.count,
-             function.getBlocks().narrow(), state, emitTask);
-  });
+  loader->run(
+      [&](const ProductTasks::Task &task, StageLoader::Multiply multiply) {
+        Value firstSums = results.loadFirstSums(task);
+        TileResults::Operands operands = results.loadOperands(task);
+        Values sums = multiply(tile->start(firstSums));
+        results.emit(task, tile->finish(sums, firstSums), operands);
+      });
   return tasks.getThreadCounter();
 }
 

@@ -79,3 +79,40 @@ TaskCounter codegen::emitTiledTranspose(GpuKernel &context, TransposeOp op) {
   });
   return countTasks;
 }
+
+/// A thread takes one pixel in each of a few rows, so that each of a warp's
+/// accesses is to neighbouring pixels.
+TaskCounter codegen::emitPlanesToPixels(GpuKernel &context, TransposeOp op) {
+  CodeBuilder &b = context.b;
+  View planes = context.getView(op.getInput());
+  applyPermutationToVector(planes.strides, op.getPermutation());
+  Sizes grid = context.getLoopShape(op);
+  int64_t channels = grid.pop_back_val().getStatic(),
+          rows = grid[1].getAlignment(4);
+  grid[1] = grid[1].floorDiv(rows);
+  TaskCounter countTasks = GpuKernel::giveEachAThread(grid);
+
+  // A pixel's unused channels may hold anything, unless they are a concat's.
+  const View &result = context.getResultView();
+  int64_t stored =
+      writesIntoConcat(context.kernel)
+          ? channels
+          : result.strides[2].floorDiv(result.strides[3]).getStatic();
+  Epilogue epilogue(context);
+  context.forEachInShare(countTasks, b.indices(grid), [&](Indices at) {
+    at[1] = at[1] * rows;
+    Values columns;
+    for (int64_t channel = 0; channel < channels; ++channel) {
+      Lanes lanes = {at, rows, /*axis=*/1};
+      lanes.start.push_back(b.index(channel));
+      columns.push_back(epilogue.compute(lanes, planes.load(b, lanes)));
+    }
+    for (int64_t row = 0; row < rows; ++row, at[1] = at[1] + 1) {
+      Shape order;
+      for (int64_t channel = 0; channel < stored; ++channel)
+        order.push_back(channel % channels * rows + row);
+      b.store(result.locate(b, at), b.shuffle(columns, order));
+    }
+  });
+  return countTasks;
+}

@@ -13,15 +13,27 @@ using namespace mlir;
 using namespace qkit;
 using namespace qkit::codegen;
 
-static constexpr int64_t kWarpThreads = WarpRow::kWarpThreads;
+/// Returns whether a kernel's result depends on how its terms are grouped.
+static bool needsPartials(KernelContext *context) {
+  auto op = dyn_cast<ReduceOp>(context->kernel.getAnchor());
+  return foldsRows(context->kernel) &&
+         (!op ||
+          llvm::is_contained({Combiner::Sum, Combiner::Mean, Combiner::Product},
+                             op.getCombiner()));
+}
 
 /// More lanes widen the accesses and share a shuffle among rows, but lengthen a
 /// thread's work.
-static WarpRow::Share chooseShare(const Size &length) {
+static WarpRow::Share chooseShare(ArrayRef<KernelContext *> group,
+                                  const Size &length) {
   constexpr int64_t kMostLanes = 4, kMostElements = 24;
   int64_t width = Row::countPartials(length),
           lanes = length.getAlignment(kMostLanes);
-  while (lanes > 1 && !(length * lanes).isAtMost(kMostElements * width))
+  if (llvm::none_of(group, needsPartials))
+    while (width < lanes * kWarpThreads && !length.isAtMost(2 * width))
+      width *= 2;
+  while (lanes * kWarpThreads > width && lanes > 1 &&
+         !(length * lanes).isAtMost(kMostElements * width))
     lanes /= 2;
   return {lanes, width / lanes};
 }
@@ -32,7 +44,7 @@ TaskCounter codegen::emitWarpRows(ArrayRef<KernelContext *> group) {
   auto op = cast<AxisOp>(context.kernel.getAnchor());
   Sizes rows = context.getLoopShape(op->getOperand(0));
   Size length = std::exchange(rows.back(), 1);
-  WarpRow::Share share = chooseShare(length);
+  WarpRow::Share share = chooseShare(group, length);
   int64_t warpRows = kWarpThreads / share.threads;
   auto countRows = [rows](Index batch) {
     return batch.builder->index(multiply(rows));
@@ -68,6 +80,33 @@ TaskCounter codegen::emitWarpRows(ArrayRef<KernelContext *> group) {
     WarpRow::Pieces pieces = row.cut();
     RowChain::Held held = chain.compute(row, pieces);
     row.where(exists, [&] { chain.store(row, pieces, held); });
+  });
+  return countTasks;
+}
+
+/// A warp takes a span of a row, whatever its length.
+TaskCounter codegen::emitWarpHadamard(GpuKernel &context, HadamardOp op) {
+  Sizes grid = context.getLoopShape(op);
+  Size length = grid.back();
+  WarpRow::Share share = {length.getAlignment(4), kWarpThreads};
+  int64_t span = share.lanes * share.threads;
+  grid.back() = length.ceilDiv(span);
+  grid.push_back(kWarpThreads);
+
+  View input = context.getView(op.getInput());
+  Epilogue epilogue(context);
+  TaskCounter countTasks = GpuKernel::giveEachAThread(grid);
+  context.forEachInShare(countTasks, context.b.indices(grid), [&](Indices at) {
+    Index lane = at.pop_back_val();
+    WarpRow row(at, length, share, lane);
+    WarpRow::Pieces pieces =
+        row.cut(at.back() * span, span, length.divideExactly(span) ? span : 0);
+    row.forEachPart(pieces,
+                    row.transform(row.loadPadded(input, pieces),
+                                  op.getBlockAttr().getInt()),
+                    [&](const Lanes &lanes, Value values) {
+                      epilogue.emit(lanes, values);
+                    });
   });
   return countTasks;
 }

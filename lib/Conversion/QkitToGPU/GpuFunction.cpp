@@ -34,8 +34,6 @@ Index GpuFunction::getGridThread() { return block * blockThreads + thread; }
 
 Index GpuFunction::getBlocks() { return read<gpu::GridDimOp>(); }
 
-Index GpuFunction::getGridSize() { return getBlocks() * blockThreads; }
-
 void GpuFunction::awaitPredecessor() {
   isDependent = true;
   NVVM::GriddepcontrolOp::create(b, NVVM::GridDepActionKind::wait);
@@ -59,6 +57,17 @@ Value GpuFunction::getSharedMemory(int64_t bytes) {
         static_cast<unsigned>(NVVM::NVVMMemorySpace::Shared));
   }
   return LLVM::AddressOfOp::create(b, memory);
+}
+
+Value GpuFunction::addScalar(int64_t bits) {
+  // All arguments together may have 4 KiB.
+  constexpr unsigned kMostArguments = 256;
+  unsigned number = op.getNumArguments() - pixelMap.has_value();
+  if (number >= kMostArguments)
+    return {};
+  scalars.push_back(bits);
+  (void)op.insertArgument(number, b.getI64Type(), nullptr, b.getLoc());
+  return op.getArgument(number);
 }
 
 Value GpuFunction::addPixelMap(Value base, const cuda::PixelMap &map,
@@ -95,6 +104,14 @@ void GpuFunction::report(Value record, Fault::Kind kind, Index position,
 
 gpu::GPUFuncOp GpuFunction::finish() {
   gpu::ReturnOp::create(b);
+  while (!constants.empty()) {
+    for (Operation *user : constants.pop_back_val().getUsers()) {
+      if (auto load = dyn_cast<LLVM::LoadOp>(user))
+        load.setInvariant(!load.getVolatile_());
+      else if (isa<LLVM::GEPOp>(user))
+        constants.push_back(user->getResult(0));
+    }
+  }
   op.setKnownBlockSize(ArrayRef<int32_t>{
       static_cast<int32_t>(blockThreads + extraThreads), 1, 1});
   if (expectedBlocks > 0)

@@ -35,6 +35,14 @@ public:
   /// this, a kernel may only read its parameters.
   void awaitPredecessor();
 
+  /// Adds an argument that each launch gives these bits, if there is room.
+  /// Instructions read an argument in place, and it costs no wait or register.
+  Value addScalar(int64_t bits);
+
+  /// Says that nothing writes what `pointer` points into, so that its loads may
+  /// pass stores and stay in the first cache.
+  void markConstant(Value pointer) { constants.push_back(pointer); }
+
   /// Adds an argument for the tensor map of `map`, and returns its address. The
   /// map's own is relative to the argument `base`.
   /// `outermost` takes the place of the map's last size.
@@ -42,9 +50,8 @@ public:
                     const Size &outermost);
 
   Index getBlocks();
-  /// These count all threads of the grid.
+  /// Returns the thread's number in the whole grid.
   Index getGridThread();
-  Index getGridSize();
 
   mlir::gpu::GPUFuncOp finish();
 
@@ -65,12 +72,17 @@ public:
   bool isPersistent = false;
   /// Whether it has called `awaitPredecessor`.
   bool isDependent = false;
+  /// What `addScalar` got.
+  SmallVector<int64_t> scalars;
+
   /// What `addPixelMap` got, and the number of that argument.
   std::optional<std::tuple<cuda::PixelMap, unsigned, Size>> pixelMap;
 
 private:
   template <typename Op>
   Index read();
+
+  Values constants;
 };
 
 } // namespace qkit::codegen

@@ -130,8 +130,9 @@ struct InferAlignment : qkit::impl::InferAlignmentPassBase<InferAlignment> {
         bytes = vector.getNumElements() * vector.getElementTypeBitWidth() / 8;
       else if (type.isIntOrFloat())
         bytes = type.getIntOrFloatBitWidth() / 8;
-      access.setAlignment(std::gcd(
-          std::gcd(divisors.get(access.getAddr()), cuda::kAlignment), bytes));
+      uint64_t proved = std::gcd(
+          std::gcd(divisors.get(access.getAddr()), cuda::kAlignment), bytes);
+      access.setAlignment(std::max(proved, access.getAlignment().value_or(1)));
     };
     getOperation().walk([&](gpu::GPUFuncOp kernel) {
       kernel.walk([&](LLVM::LoadOp load) { align(load, load.getType()); });

@@ -10,7 +10,7 @@ using namespace mlir;
 using namespace qkit;
 using namespace qkit::codegen;
 
-static constexpr int64_t kWarpThreads = MmaLayout::kWarpThreads;
+using NVVM::NVVMMemorySpace;
 
 namespace {
 /// Emits:
@@ -29,8 +29,7 @@ public:
   ProducerLoader(const Product &product, const cuda::PixelMap &map)
       : StageLoader(product), pixels(product, map) {}
 
-  void run(function_ref<void(ValueRange)> emitTasks) const override;
-  Values multiply(Index number, Values &state, ValueRange sums) const override;
+  void run(TaskEmitter emitTask) const override;
 
 private:
   /// A slot, and how often the stream has gone round the ring.
@@ -46,18 +45,67 @@ private:
     return {b.select(wraps, 0, place.slot + 1).value,
             b.select(wraps, place.lap + 1, place.lap).value};
   }
-  void fetchWeights(const ProductTasks::Task &task, Index step,
-                    Index slot) const {
-    StageLoader::fetchWeights(task.block,
-                              task.split * layout.splitStages + step, slot,
-                              layout.getSlotBytes());
+  Value getSlot(Index slot) const;
+
+  /// The barrier that counts the bytes which the copy engine brings to a slot.
+  Value getFullBarrier(Index slot) const;
+
+  /// The barrier at which each warp says that it is done with a slot.
+  Value getEmptyBarrier(Index slot) const {
+    return getFullBarrier(slot + layout.slots);
   }
+
+  void initializeBarrier(Value barrier, int64_t arrivals) const;
+  void awaitBarrier(Value barrier, Index parity) const;
+  void fetchWeights(const ProductTasks::Task &task, Index step,
+                    Index slot) const;
   void prefetchResidual(const ProductTasks::Task &task) const;
   void produce(ValueRange start) const;
+  Values multiply(Values &state, ValueRange sums) const;
+  void consume(ValueRange start, TaskEmitter emitTask) const;
 
   EngineCopier pixels;
 };
 } // namespace
+
+Value ProducerLoader::getSlot(Index slot) const {
+  return b.offset(ring, slot * layout.getSlotBytes());
+}
+
+Value ProducerLoader::getFullBarrier(Index slot) const {
+  return b.offset(ring, slot * MmaLayout::kBarrierBytes +
+                            layout.slots * layout.getSlotBytes());
+}
+
+void ProducerLoader::initializeBarrier(Value barrier, int64_t arrivals) const {
+  NVVM::MBarrierInitOp::create(b, barrier, b.index(arrivals).narrow().value,
+                               /*predicate=*/Value());
+}
+
+void ProducerLoader::awaitBarrier(Value barrier, Index parity) const {
+  constexpr int64_t kPatienceNanoseconds = 10'000'000;
+  NVVM::MBarrierTryWaitParityOp::create(
+      b, barrier, parity.value,
+      b.constant(b.getI32Type(), kPatienceNanoseconds));
+}
+
+/// The slot is full once these and its pixels have arrived.
+void ProducerLoader::fetchWeights(const ProductTasks::Task &task, Index step,
+                                  Index slot) const {
+  Value to = b.offset(getSlot(slot), layout.getPixelBytes()),
+        from = b.offset(locateWeights(task),
+                        step.widen() * layout.getWeightBytes());
+  Value barrier = getFullBarrier(slot);
+  NVVM::MBarrierArriveExpectTxOp::create(
+      b, TypeRange(),
+      ValueRange{barrier, b.index(layout.getSlotBytes()).narrow().value});
+  Value shared = castTo(b, NVVMMemorySpace::SharedCluster, to),
+        global = castTo(b, NVVMMemorySpace::Global, from);
+  NVVM::CpAsyncBulkGlobalToSharedClusterOp::create(
+      b, shared, global, barrier,
+      b.index(layout.getWeightBytes()).narrow().value,
+      /*multicastMask=*/Value(), /*l2CacheHint=*/Value());
+}
 
 /// The tasks that share some pixels run side by side, so each can ask for any
 /// part of their residual. One that is contiguous takes a single instruction.
@@ -69,7 +117,10 @@ void ProducerLoader::prefetchResidual(const ProductTasks::Task &task) const {
   if (ArrayRef(residual->strides) != ArrayRef(dense) ||
       layout.groupChannels % layout.blockChannels != 0)
     return;
-  b.branch(isResidualFar(), [&] {
+  // A smaller one is still in the second cache.
+  constexpr int64_t kCachedBytes = 4 << 20;
+  Size elements = qkit::multiply(context.getLoopShape(context.kernel));
+  b.branch(b.index(kCachedBytes).isLess(elements), [&] {
     Index rows = (tasks.pixels - task.firstPixel).min(layout.blockPixels);
     Index bytes = rows.narrow() * (layout.blockChannels * size);
     Index start = task.firstPixel.widen() * (layout.groupChannels * size) +
@@ -116,7 +167,20 @@ void ProducerLoader::produce(ValueRange start) const {
   b.reduce(first, tasks.count, blocks, start, copyTask);
 }
 
-void ProducerLoader::run(function_ref<void(ValueRange)> emitTasks) const {
+void ProducerLoader::consume(ValueRange start, TaskEmitter emitTask) const {
+  context.awaitInputs();
+  context.fillOwnHalo();
+  GpuFunction &function = context.function;
+  b.reduce(function.block.narrow(), tasks.count, function.getBlocks().narrow(),
+           start, [&](Index number, ValueRange before) {
+             Values state(before);
+             emitTask(tasks.get(number),
+                      [&](ValueRange sums) { return multiply(state, sums); });
+             return state;
+           });
+}
+
+void ProducerLoader::run(TaskEmitter emitTask) const {
   using enum NVVM::SetMaxRegisterAction;
   Index zero = b.index(0).narrow();
   int64_t consumerWarps = layout.threads / kWarpThreads;
@@ -138,8 +202,7 @@ void ProducerLoader::run(function_ref<void(ValueRange)> emitTasks) const {
       warp.isLess(consumerWarps),
       [&] {
         keepRegisters(occupancy.registers, increase);
-        context.awaitInputs();
-        emitTasks(start);
+        consume(start, emitTask);
       },
       [&] {
         keepRegisters(Occupancy::kProducerRegisters, decrease);
@@ -150,7 +213,7 @@ void ProducerLoader::run(function_ref<void(ValueRange)> emitTasks) const {
       });
 }
 
-Values ProducerLoader::multiply(Index, Values &state, ValueRange sums) const {
+Values ProducerLoader::multiply(Values &state, ValueRange sums) const {
   Value isFirstLane = (thread % kWarpThreads).equals(0);
   auto releaseBefore = [&](Index slot, Value condition) {
     b.branch(condition, [&] {

@@ -1,4 +1,4 @@
-//===- LoadInLockstep.cpp - All threads copy and multiply -----------------===//
+//===- LoadInLockstep.cpp - Copies by all threads -------------------------===//
 //
 // SPDX-License-Identifier: Apache-2.0
 //
@@ -13,199 +13,141 @@ using namespace qkit::codegen;
 static constexpr int64_t kChunkBytes = MmaLayout::kChunkBytes;
 
 namespace {
+
 /// Emits:
 ///
-///     start the copies of the first few stages
-///     for each task
-///       for each stage
-///         wait for it, and for all warps to be done with an earlier one
-///         start to multiply
-///         start the copies of a later stage, into that one's slot
+///     start the copies of the first few stages, and wait for the first
+///     for each stage
+///       start its multiplies
+///       wait for the next, and for all warps to be done with a slot
+///       start the copies of a later stage, into that slot
 ///
-/// On Hopper, one thread has the copy engine fetch a stage's weights.
-///
-/// The state is a cursor and then the ring's turn. The cursor has the location,
-/// the block and the first stage of the task that is being copied.
+/// The last few stages have nothing to copy, and are unrolled.
 class LockstepLoader : public StageLoader {
 public:
   explicit LockstepLoader(const Product &product)
-      : StageLoader(product), masks(product.masks),
-        usesCopyEngine(context.target.isHopper), share(layout, thread),
-        pixels(product) {}
+      : StageLoader(product), masks(product.masks), pixels(product) {}
 
-  void run(function_ref<void(ValueRange)> emitTasks) const override;
-  Values multiply(Index number, Values &state, ValueRange sums) const override;
+  void run(TaskEmitter emitTask) const override;
 
 private:
-  /// A stage of the stream: `offset` past the first of a task, which may reach
-  /// into the block's later tasks. `turn` counts the ring's slots twice over.
-  struct Position {
-    Index task, offset, turn;
+  /// Where the thread's first copies come from.
+  struct Sources {
+    Value weights;
+    Values windows;
+    Index firstStage;
   };
 
-  Index getTask(const Position &at) const {
-    return at.task + at.offset / layout.splitStages *
-                         context.function.getBlocks().narrow();
+  Value getSlot(int64_t stage) const {
+    return b.offset(ring, stage % layout.slots * layout.getSlotBytes());
   }
-  void copyWeights(Index block, Index stage, Index slot) const;
-  void prefetchResidual(const ProductTasks::Task &task) const;
-  Values load(const Position &at, ValueRange cursor, bool withWeights) const;
-  void await(Index turn) const;
+  void copyWeights(Value from, Value slot) const;
+  void await(int64_t pending) const;
+  Values emitStage(Index stage, Value slot, Value next, int64_t pending,
+                   ValueRange carried) const;
+  Values multiply(const Sources &sources, ValueRange sums) const;
 
   Value masks;
-  bool usesCopyEngine;
-  RowShare share;
   ThreadCopier pixels;
 };
+
 } // namespace
 
-void LockstepLoader::copyWeights(Index block, Index stage, Index slot) const {
-  if (usesCopyEngine)
-    return b.branch(thread.equals(0), [&] {
-      fetchWeights(block, stage, slot, layout.getWeightBytes());
-    });
-  auto [to, from] = locateWeights(block, stage, slot);
-  share.forEachPass(layout.blockChannels, [&](int64_t first) {
-    auto advance = [&](Value pointer) {
-      return b.offset(b.offset(pointer, thread * kChunkBytes),
-                      first * layout.rowBytes);
-    };
-    copyChunk(b, advance(to), advance(from), kChunkBytes);
-  });
+void LockstepLoader::copyWeights(Value from, Value slot) const {
+  Value to = b.offset(slot, thread * kChunkBytes + layout.getPixelBytes());
+  forEachPass(thread, layout.threads, layout.getWeightBytes() / kChunkBytes,
+              [&](int64_t first) {
+                startCopy(b, b.offset(to, first * kChunkBytes),
+                          b.offset(from, first * kChunkBytes), kChunkBytes);
+              });
 }
 
-/// LLVM knows the instruction only from sm_90 on.
-void LockstepLoader::prefetchResidual(const ProductTasks::Task &task) const {
-  constexpr int64_t kSectorBytes = 32;
-  if (!residual || !context.target.isHopper)
-    return;
-  int64_t bytes = layout.blockChannels * getElementSize(residual->kind);
-  auto fetchRow = [&](int64_t first) {
-    Indices at = tasks.locate(task.firstPixel + share.row + first);
-    at.push_back(task.group * layout.groupChannels + task.inGroup);
-    Value pixel =
-        b.offset(residual->locate(b, at), share.chunk * kSectorBytes % bytes);
-    for (int64_t byte = 0; byte < bytes;
-         byte += layout.stageChunks * kSectorBytes)
-      NVVM::PrefetchOp::create(
-          b,
-          b.getAttr<NVVM::PrefetchCacheLevelAttr>(NVVM::PrefetchCacheLevel::L2),
-          /*evictPriority=*/nullptr,
-          castTo(b, NVVM::NVVMMemorySpace::Global, b.offset(pixel, byte)),
-          /*predicate=*/Value(), /*tensormap=*/false);
-  };
-  b.branch(isResidualFar(),
-           [&] { share.forEachPass(layout.blockPixels, fetchRow); });
-}
+/// Waits for all but the last stages, and for all warps to get here.
+void LockstepLoader::await(int64_t pending) const {
+  NVVM::CpAsyncWaitGroupOp::create(b, pending);
 
-/// Starts the copies of a stage, if there is one. Returns the next cursor.
-Values LockstepLoader::load(const Position &at, ValueRange cursor,
-                            bool withWeights) const {
-  Index number = getTask(at), step = at.offset % layout.splitStages;
-  auto keep = [&] { return Values(cursor); };
-  auto enterTask = [&] {
-    ProductTasks::Task task = tasks.get(number);
-    prefetchResidual(task);
-    Values own = pixels.locate(task);
-    own.append({task.block.narrow().value,
-                (task.split * layout.splitStages).narrow().value});
-    return own;
-  };
-  auto copy = [&] {
-    Values own = b.choose(step.equals(0), cursor.getTypes(), enterTask, keep);
-    Index stage = step, slot = at.turn % layout.slots;
-    if (layout.stages > layout.splitStages)
-      stage = stage + own.back();
-    if (withWeights)
-      copyWeights(b.index(own.end()[-2]), stage, slot);
-    pixels.copy(ArrayRef(own).drop_back(2), stage, getSlot(slot));
-    return own;
-  };
-  Values next =
-      b.choose(number.isLess(tasks.count), cursor.getTypes(), copy, keep);
-  // Past the end, an empty group keeps the count of those in flight.
-  NVVM::CpAsyncCommitGroupOp::create(b);
-  return next;
-}
-
-void LockstepLoader::run(function_ref<void(ValueRange)> emitTasks) const {
-  Index first = context.function.block.narrow(), zero = b.index(0).narrow();
-  // The weights need not wait for the kernel before this one.
-  if (usesCopyEngine) {
-    b.branch(thread.equals(0), [&] {
-      b.loop(zero, layout.slots, 1,
-             [&](Index slot) { initializeBarrier(getFullBarrier(slot), 1); });
-      NVVM::FenceMbarrierInitOp::create(b);
-      b.loop(zero, layout.ahead, 1, [&](Index offset) {
-        Index number = getTask({first, offset, offset});
-        b.branch(number.isLess(tasks.count), [&] {
-          ProductTasks::Task task = tasks.get(number);
-          Index stage = task.split * layout.splitStages;
-          fetchWeights(task.block, stage + offset % layout.splitStages, offset,
-                       layout.getWeightBytes());
-        });
-      });
-    });
-    context.function.synchronize();
-  }
-  context.awaitInputs();
-
-  Values state = pixels.getPlaceholders();
-  state.append(2, zero.value);
-  state = b.reduce(zero, layout.ahead, 1, state,
-                   [&](Index offset, ValueRange cursor) {
-                     return load({first, offset, offset}, cursor,
-                                 /*withWeights=*/!usesCopyEngine);
-                   });
-  state.push_back(zero.value);
-  emitTasks(state);
-}
-
-/// Waits for the oldest stage, and for all warps to get here.
-void LockstepLoader::await(Index turn) const {
-  NVVM::CpAsyncWaitGroupOp::create(b, layout.ahead - 1);
   // `wgmma` reads shared memory by another path than copies write it.
   if (layout.hasWarpgroups())
     NVVM::FenceProxyOp::create(
         b, NVVM::ProxyKind::async_shared,
         b.getAttr<NVVM::SharedSpaceAttr>(NVVM::SharedSpace::shared_cta));
-  if (usesCopyEngine)
-    awaitBarrier(getFullBarrier(turn % layout.slots), turn / layout.slots);
   context.function.synchronize();
 }
 
-Values LockstepLoader::multiply(Index number, Values &state,
-                                ValueRange sums) const {
-  size_t cursorSize = state.size() - 1;
-  auto emitStage = [&](Index stage, ValueRange sofar) {
-    Index turn = b.index(sofar[cursorSize]);
-    await(turn);
-    Value mask = masks ? b.offset(masks, stage * layout.rowBytes) : Value();
-    Values next;
-    auto loadAhead = [&] {
-      next = load({number, stage + layout.ahead, turn + layout.ahead},
-                  sofar.take_front(cursorSize), /*withWeights=*/true);
-    };
-    // Only `wgmma` leaves the threads free meanwhile.
-    if (!layout.hasWarpgroups())
-      loadAhead();
-    Values own = tile.multiply(getSlot(turn % layout.slots), mask,
-                               sofar.drop_front(state.size()));
-    if (layout.hasWarpgroups())
-      loadAhead();
-    tile.await(layout.lag);
-    next.push_back(
-        b.select(turn.equals(2 * layout.slots - 1), 0, turn + 1).value);
-    next.append(own);
-    return next;
+/// The last stage has no `next` slot.
+Values LockstepLoader::emitStage(Index stage, Value slot, Value next,
+                                 int64_t pending, ValueRange carried) const {
+  Value mask = masks ? b.offset(masks, stage * layout.rowBytes) : Value();
+  Values own = tile.multiply(slot, mask, carried);
+  tile.await(next ? layout.lag : 0);
+  if (next)
+    await(pending);
+  return tile.advance(next, mask, own);
+}
+
+Values LockstepLoader::multiply(const Sources &sources, ValueRange sums) const {
+  int64_t slotBytes = layout.getSlotBytes(),
+          lastSlot = (layout.slots - 1) * slotBytes;
+  await(layout.ahead - 1);
+  Values carried = tile.enter(ring, sums);
+
+  // The loop carries the present slot's offset, and the next weights to copy.
+  auto copyAhead = [&](Index stage, ValueRange sofar) {
+    Index present = b.index(sofar[0]);
+    Index next = b.select(present.equals(lastSlot), 0, present + slotBytes);
+    Values all = {next.value, b.offset(sofar[1], layout.getWeightBytes())};
+    all.append(emitStage(stage, b.offset(ring, present), b.offset(ring, next),
+                         layout.ahead - 2, sofar.drop_front(2)));
+
+    if (layout.lag > 0)
+      present = b.select(present.equals(0), lastSlot, present - slotBytes);
+    pixels.copy(sources.windows, sources.firstStage + stage + layout.ahead,
+                b.offset(ring, present));
+    copyWeights(sofar[1], b.offset(ring, present));
+    NVVM::CpAsyncCommitGroupOp::create(b);
+    return all;
   };
-  Values all(state);
-  llvm::append_range(all, sums);
-  all = b.reduce(b.index(0).narrow(), layout.splitStages, 1, all, emitStage);
-  if (layout.lag > 0)
-    tile.await(0);
-  state.assign(ArrayRef(all).take_front(state.size()));
-  return Values(ArrayRef(all).drop_front(state.size()));
+  int64_t stages = layout.splitStages, looped = stages - layout.ahead;
+  if (looped > 0) {
+    Index zero = b.index(0).narrow();
+    Values all = {zero.value, b.offset(sources.weights,
+                                       layout.ahead * layout.getWeightBytes())};
+    all.append(carried);
+    all = b.reduce(zero, looped, 1, all, copyAhead);
+    carried.assign(ArrayRef(all).drop_front(2));
+  }
+
+  for (int64_t stage = looped; stage < stages; ++stage)
+    carried = emitStage(b.index(stage), getSlot(stage),
+                        stage + 1 < stages ? getSlot(stage + 1) : Value(),
+                        stages - stage - 2, carried);
+  return carried;
+}
+
+void LockstepLoader::run(TaskEmitter emitTask) const {
+  ProductTasks::Task task = tasks.get(context.function.block.narrow());
+  Sources sources = {b.offset(locateWeights(task), thread * kChunkBytes),
+                     pixels.locate(task),
+                     (task.split * layout.splitStages).narrow()};
+  auto copyFirstWeights = [&](int64_t stage) {
+    copyWeights(b.offset(sources.weights, stage * layout.getWeightBytes()),
+                getSlot(stage));
+  };
+
+  // The weights need not wait for the kernel before this one.
+  bool startsEarly = context.target.isHopper;
+  for (int64_t stage = 0; startsEarly && stage < layout.ahead; ++stage)
+    copyFirstWeights(stage);
+  context.awaitInputs();
+  for (int64_t stage = 0; stage < layout.ahead; ++stage) {
+    pixels.copy(sources.windows, sources.firstStage + stage, getSlot(stage));
+    if (!startsEarly)
+      copyFirstWeights(stage);
+    NVVM::CpAsyncCommitGroupOp::create(b);
+  }
+
+  context.fillOwnHalo();
+  emitTask(task, [&](ValueRange sums) { return multiply(sources, sums); });
 }
 
 std::unique_ptr<StageLoader>

@@ -7,7 +7,7 @@
 #ifndef QKIT_CONVERSION_QKITTOGPU_MATRIXTILE_H
 #define QKIT_CONVERSION_QKITTOGPU_MATRIXTILE_H
 
-#include "../Kernels/CodeBuilder.h"
+#include "Warp.h"
 
 #include "qkit/Schedule/TensorCores.h"
 
@@ -26,9 +26,22 @@ public:
   /// Returns what to carry through the stages, given a vector of the first sums
   /// of the thread's columns.
   virtual Values start(Value firstSums) const = 0;
-  /// Starts the multiplies of the stage in `slot`. `mask` points at the stage's
-  /// part of `makeDepthMask`, for bits.
-  virtual Values multiply(Value slot, Value mask, ValueRange sums) const = 0;
+  /// Takes that on to the task's first stage, which is in `slot`.
+  virtual Values enter(Value /*slot*/, ValueRange carried) const {
+    return carried;
+  }
+
+  /// Starts the multiplies of the stage in `slot`, and all its reads. `mask`
+  /// points at the stage's part of `makeDepthMask`, for bits.
+  virtual Values multiply(Value slot, Value mask, ValueRange carried) const = 0;
+
+  /// Starts what is left of that stage, and moves on to the one in `next`, if
+  /// that is set.
+  virtual Values advance(Value /*next*/, Value /*mask*/,
+                         ValueRange carried) const {
+    return carried;
+  }
+
   /// Waits until at most `pending` stages are still being multiplied.
   virtual void await(int64_t /*pending*/) const {}
   /// Returns a vector for each of the thread's pixels, once no stage is
@@ -51,13 +64,6 @@ std::unique_ptr<MatrixTile> makeWarpgroupTile(const Schedule &schedule,
 /// among them.
 Values spreadFirstSums(CodeBuilder &b, Value firstSums);
 Value gatherPixel(CodeBuilder &b, ValueRange sums, int64_t pixel);
-
-/// Tells the assembler that all lanes of a warp have the same narrow `index`.
-Index makeUniform(Index index);
-
-/// NVVM's ops take and give several `i32`s as a structure.
-Type getWordsType(CodeBuilder &b, int64_t count);
-Values unpackWords(CodeBuilder &b, Value words);
 
 } // namespace qkit::codegen
 

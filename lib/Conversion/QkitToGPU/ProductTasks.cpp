@@ -64,12 +64,24 @@ ProductTasks::Task ProductTasks::get(Index number) const {
           block % layout.groupBlocks * layout.blockChannels};
 }
 
+bool ProductTasks::hasEvenPixels(const View &view) const {
+  return llvm::all_of(llvm::seq<size_t>(1, shape.size()), [&](size_t axis) {
+    return view.strides[axis - 1] == view.strides[axis] * shape[axis];
+  });
+}
+
+Indices ProductTasks::locate(Index pixel, bool inOneLine) const {
+  if (!inOneLine)
+    return delinearize(pixel, extents);
+  Indices at(extents.size(), pixel.builder->index(0));
+  at.back() = pixel;
+  return at;
+}
+
 TaskCounter ProductTasks::getThreadCounter() const {
   return [shape = shape, layout = layout](const Frame &frame) {
     CodeBuilder &b = *frame.batch.builder;
     Index all = b.index(multiply(shape));
-    // The blocks loop, so any number will do.
-    constexpr int64_t kMostBlocks = 1 << 16;
-    return b.multiply(getGrid(layout, all)).min(kMostBlocks) * layout.threads;
+    return b.multiply(getGrid(layout, all)) * layout.threads;
   };
 }

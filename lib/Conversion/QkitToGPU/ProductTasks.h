@@ -31,16 +31,21 @@ public:
   ProductTasks(GpuKernel &context, LayerOp op, const MmaLayout &layout);
 
   Task get(Index number) const;
-  /// Returns a pixel's coordinates. Those past the last repeat it.
-  Indices locate(Index pixel) const {
-    return delinearize(pixel.min(pixels - 1), extents);
+  /// Pixels past the last repeat it.
+  Index clamp(Index pixel) const {
+    return hasWholeTasks() ? pixel : pixel.min(pixels - 1);
   }
-  /// The same, as if the first line went on through all pixels.
-  Indices locateInOneLine(Index pixel) const {
-    Indices at(extents.size(), pixel.builder->index(0));
-    at.back() = pixel.min(pixels - 1);
-    return at;
+  bool hasWholeTasks() const {
+    return multiply(shape).divideExactly(layout.blockPixels).has_value();
   }
+
+  /// Returns whether `view` has one stride from each pixel to the next.
+  bool hasEvenPixels(const View &view) const;
+
+  /// Returns a pixel's coordinates. For such a view they may be `inOneLine`, as
+  /// if the first line went on through all pixels.
+  Indices locate(Index pixel, bool inOneLine = false) const;
+
   /// Returns a counter of the threads that would take one task each.
   TaskCounter getThreadCounter() const;
 

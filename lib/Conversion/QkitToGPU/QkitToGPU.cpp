@@ -14,6 +14,7 @@
 #include "qkit/Runtime/Cuda/Abi.h"
 
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
+#include "llvm/ADT/TypeSwitch.h"
 
 #include <deque>
 
@@ -57,7 +58,7 @@ GpuModelEmitter::GpuModelEmitter(FuncOp model, KernelSizes &sizes)
   CodeBuilder outer(b.getLoc(), entry);
   Attribute target = NVVM::NVVMTargetAttr::get(
       b.getContext(), /*optLevel=*/2, "nvptx64-nvidia-cuda",
-      getTarget(model).chip, getTarget(model).features);
+      getTarget(model).ptxChip, getTarget(model).features);
   module = gpu::GPUModuleOp::create(outer, "kernels", ArrayRef(target));
   model->getParentOp()->setAttr(gpu::GPUDialect::getContainerModuleAttrName(),
                                 b.getUnitAttr());
@@ -73,6 +74,8 @@ void GpuModelEmitter::emitLaunch(GpuFunction &function, int64_t step,
   gpu::KernelDim3 block = {
       b.index(function.blockThreads + function.extraThreads).value, one, one};
   Values operands(words);
+  for (int64_t bits : function.scalars)
+    operands.push_back(b.index(bits).value);
   if (function.pixelMap) {
     auto [map, base, outermost] = *function.pixelMap;
     Values fields;
@@ -105,13 +108,26 @@ static TaskCounter emitSimpleKernels(std::deque<GpuKernel> &contexts) {
     return emitWarpRows(group);
   GpuKernel &context = contexts.front();
   Operation *anchor = context.kernel.getAnchor();
-  if (auto op = dyn_cast_if_present<BagOp>(anchor))
-    return emitBags(context, op);
-  if (auto op = dyn_cast_if_present<RowwiseQuantizeOp>(anchor))
-    return emitPacking(context, op);
+  if (isPictureTranspose(anchor) && !isBits(context.kernel))
+    return emitPlanesToPixels(context, cast<TransposeOp>(anchor));
   if (transposesTiles(context.kernel))
     return emitTiledTranspose(context, cast<TransposeOp>(anchor));
-  return emitGenericKernel(context);
+  if (ScheduleAttr schedule = context.kernel.getScheduleAttr();
+      schedule && schedule.getAlgorithm() == Algorithm::ThreadTaps)
+    return emitThreadTaps(context, cast<ConvOp>(anchor));
+  if (!anchor)
+    return emitGenericKernel(context);
+  return llvm::TypeSwitch<Operation *, TaskCounter>(anchor)
+      .Case([&](BagOp op) { return emitBags(context, op); })
+      .Case([&](RowwiseQuantizeOp op) { return emitPacking(context, op); })
+      .Case([&](BlockMatMulOp op) { return emitBlockProducts(context, op); })
+      .Case([&](RoundRowsOp op) { return emitRoundingByQuads(context, op); })
+      .Case([&](HadamardOp op) { return emitWarpHadamard(context, op); })
+      .Case([&](AttentionOp op) {
+        return context.isSecondPhase ? emitWarpQueries(context, op)
+                                     : emitKeyFragments(context, op);
+      })
+      .Default([&](Operation *) { return emitGenericKernel(context); });
 }
 
 static TaskCounter emitGroup(std::deque<GpuKernel> &contexts) {
@@ -122,8 +138,7 @@ static TaskCounter emitGroup(std::deque<GpuKernel> &contexts) {
   first.awaitInputs();
   TaskCounter countTasks = emitSimpleKernels(contexts);
   for (GpuKernel &context : contexts)
-    if (context.ownsHalo())
-      context.fillHalo(countTasks);
+    context.fillOwnHalo();
   return countTasks;
 }
 
@@ -137,7 +152,9 @@ void GpuModelEmitter::launch(const Phase &phase, const Frame &frame) {
   for (const Frame &each : llvm::make_second_range(members))
     words.append(each.getWords());
   GpuFunction function(module, phase.getName(), ValueRange(words).getTypes());
-  ValueRange arguments = function.op.getArguments();
+  // Emitters add more.
+  Values given(function.op.getArguments());
+  ValueRange arguments = given;
   std::deque<GpuKernel> contexts;
   for (const auto &[own, outer] : members) {
     size_t count = outer.getWords().size();

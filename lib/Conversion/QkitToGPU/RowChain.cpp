@@ -32,7 +32,7 @@ RowChain::Held RowChain::compute(const WarpRow &row, ArrayRef<Piece> pieces,
   Held held;
   auto load = [&](const Step &step) {
     KernelOp kernel = step.context->kernel;
-    if (step.function) {
+    if (isa<AxisOp, HadamardOp>(kernel.getAnchor())) {
       Value argument = kernel.getAnchor()->getOperand(0);
       if (Values &input = held[kernel.getInputFor(argument)]; input.empty())
         for (const Piece &piece : pieces)
@@ -82,6 +82,11 @@ RowChain::Held RowChain::compute(const WarpRow &row, ArrayRef<Piece> pieces,
       step.function->emit(
           row, [&](const Piece &piece) { return getHeld(argument, piece); },
           finish);
+    } else if (auto op = dyn_cast<HadamardOp>(kernel.getAnchor())) {
+      for (auto [piece, values] : llvm::zip_equal(
+               pieces, row.transform(held.at(kernel.getInputFor(op.getInput())),
+                                     op.getBlockAttr().getInt())))
+        finish(piece, values);
     } else if (isReduced(kernel, row)) {
       finish(folded, {});
     } else {

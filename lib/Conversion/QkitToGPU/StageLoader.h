@@ -10,8 +10,6 @@
 #include "MatrixTile.h"
 #include "ProductTasks.h"
 
-#include "mlir/Dialect/LLVMIR/NVVMDialect.h"
-
 namespace qkit::codegen {
 
 /// Emits a block's copies into its ring, and the multiplies that wait for them.
@@ -20,9 +18,6 @@ namespace qkit::codegen {
 ///
 /// Padding needs no mask, since the input's halo holds the zero point. Where a
 /// chunk runs past its run, it meets weights of 0.
-///
-/// The stages of all the block's tasks are one stream, and the copies run ahead
-/// of the multiplies. So the next task's arrive during this one's epilogue.
 class StageLoader {
 public:
   struct Product {
@@ -40,35 +35,19 @@ public:
 
   virtual ~StageLoader() = default;
 
-  /// Waits for the kernel before this one, and starts the copies. The threads
-  /// that multiply go on in `emitTasks`, which gets their first state.
-  virtual void run(function_ref<void(ValueRange)> emitTasks) const = 0;
-  /// Takes `sums` through all stages of a task, and advances `state`.
-  virtual Values multiply(Index number, Values &state,
-                          ValueRange sums) const = 0;
+  /// Takes a task's sums through all its stages.
+  using Multiply = function_ref<Values(ValueRange sums)>;
+  using TaskEmitter = function_ref<void(const ProductTasks::Task &, Multiply)>;
+
+  /// Waits for the kernel before this one, starts the copies, and fills the
+  /// halo. The threads that multiply go on in `emitTask`.
+  virtual void run(TaskEmitter emitTask) const = 0;
 
 protected:
   explicit StageLoader(const Product &product);
 
-  Value getSlot(Index slot) const;
-  /// The barrier that counts the bytes which the copy engine brings to a slot.
-  Value getFullBarrier(Index slot) const;
-  /// The barrier at which each warp says that it is done with a slot.
-  Value getEmptyBarrier(Index slot) const {
-    return getFullBarrier(slot + layout.slots);
-  }
-  void initializeBarrier(Value barrier, int64_t arrivals) const;
-  void awaitBarrier(Value barrier, Index parity) const;
-
-  /// Returns where a stage's weights go, and where they come from.
-  std::pair<Value, Value> locateWeights(Index block, Index stage,
-                                        Index slot) const;
-  /// Has the copy engine fetch them. The slot is full after `expected` bytes.
-  void fetchWeights(Index block, Index stage, Index slot,
-                    int64_t expected) const;
-
-  /// Returns whether the residual is too large to be in the second cache still.
-  Value isResidualFar() const;
+  /// Returns where the weights of a task's first stage are.
+  Value locateWeights(const ProductTasks::Task &task) const;
 
   GpuKernel &context;
   CodeBuilder &b;
@@ -81,10 +60,12 @@ protected:
 };
 
 /// Has all threads copy and multiply, with a barrier of the block at each
-/// stage.
+/// stage. A block takes one task.
 std::unique_ptr<StageLoader>
 loadInLockstep(const StageLoader::Product &product);
-/// Has one thread of an extra warp drive Hopper's copy engine (TMA).
+/// Has one thread of an extra warp drive Hopper's copy engine (TMA). A block
+/// stays for many tasks, whose stages are one stream. So the next one's copies
+/// arrive during this one's epilogue.
 std::unique_ptr<StageLoader> loadByProducer(const StageLoader::Product &product,
                                             const cuda::PixelMap &map);
 

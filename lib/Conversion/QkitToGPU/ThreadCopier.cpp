@@ -1,4 +1,4 @@
-//===- ThreadCopier.cpp - Gathering pixels with cp.async ------------------===//
+//===- ThreadCopier.cpp - A thread's copies of pixels ---------------------===//
 //
 // SPDX-License-Identifier: Apache-2.0
 //
@@ -9,90 +9,110 @@
 using namespace mlir;
 using namespace qkit;
 using namespace qkit::codegen;
-using NVVM::NVVMMemorySpace;
 
 static constexpr int64_t kChunkBytes = MmaLayout::kChunkBytes;
 
-void RowShare::forEachPass(int64_t rows,
-                           function_ref<void(int64_t)> body) const {
-  if (rows < passRows)
-    return row.builder->branch(row.isLess(rows), [&] { body(0); });
-  for (int64_t first = 0; first < rows; first += passRows)
-    body(first);
+void codegen::forEachPass(Index member, int64_t members, int64_t count,
+                          function_ref<void(int64_t)> body) {
+  for (int64_t first = 0; first < count; first += members) {
+    if (first + members <= count)
+      body(first);
+    else
+      member.builder->branch(member.isLess(count - first),
+                             [&] { body(first); });
+  }
 }
 
-void codegen::copyChunk(CodeBuilder &b, Value to, Value from,
-                        int64_t alignment) {
-  // An asynchronous copy has at least four bytes.
-  if (alignment < 4)
-    return b.store(to,
-                   b.load(from, CodeBuilder::getVectorType(4, b.getI32Type())));
-
-  from = castTo(b, NVVMMemorySpace::Global, from);
+void codegen::startCopy(CodeBuilder &b, Value to, Value from, int64_t bytes) {
   // Only whole chunks can bypass the first cache.
-  auto cache = alignment == kChunkBytes ? NVVM::LoadCacheModifierKind::CG
-                                        : NVVM::LoadCacheModifierKind::CA;
-  for (int64_t byte = 0; byte < kChunkBytes; byte += alignment)
-    NVVM::CpAsyncOp::create(b, b.offset(to, byte), b.offset(from, byte),
-                            static_cast<uint32_t>(alignment), cache,
-                            /*cpSize=*/Value());
+  auto cache = bytes == kChunkBytes ? NVVM::LoadCacheModifierKind::CG
+                                    : NVVM::LoadCacheModifierKind::CA;
+  NVVM::CpAsyncOp::create(b, to, castTo(b, NVVM::NVVMMemorySpace::Global, from),
+                          static_cast<uint32_t>(bytes), cache,
+                          /*cpSize=*/Value());
 }
 
 ThreadCopier::ThreadCopier(const StageLoader::Product &product)
     : b(product.context.b), layout(product.layout), tasks(product.tasks),
-      share(layout, product.context.function.thread.narrow()),
       walk(product.context, product.op, product.layer.getRuns()),
+      groupBytes(product.layer.groups > 1
+                     ? product.layer.getRunLength() *
+                           getElementSize(walk.corners.kind)
+                     : 0),
       alignment(locateFirstWindow(product.context, product.op)
-                    .getAlignment(kChunkBytes)) {
-  GpuKernel &context = product.context;
-  LayerOp op = product.op;
-  const Layer &layer = product.layer;
-  Sizes input = getWorkspaceShape(op.getInput(), context.sizes, {});
-  groupBytes = layer.groups > 1 ? input.back().getStatic() / layer.groups : 0;
-  Size most = KernelSizes::withBatch(input.front(), context.chunk) *
-              walk.corners.strides.front();
-  inputBytes = most.isStatic() ? most.getStatic() : INT64_MAX;
+                    .getAlignment(kChunkBytes)),
+      mergesPixels(tasks.hasEvenPixels(walk.corners)),
+      isLinear(product.layer.getRuns() == 1 &&
+               (layout.stages * layout.stageChunks - layout.chunks + 1) *
+                       kChunkBytes <=
+                   kOverreadBytes),
+      isUniform(isLinear || layout.runChunks % layout.stageChunks == 0) {
   Sizes steps(ArrayRef(walk.corners.strides).drop_back());
   steps.append({groupBytes, walk.rows > 1 ? walk.rowStride : 0,
                 walk.rowRuns > 1 ? walk.runStride : 0});
   for (const Size &step : steps)
     alignment = step.getAlignment(alignment);
+
+  // An asynchronous copy has at least four bytes. Without, a load takes a
+  // chunk.
+  pieceBytes = alignment < 4 ? kChunkBytes : alignment;
+  int64_t pieces = layout.rowBytes / pieceBytes;
+  Index thread = product.context.function.thread.narrow();
+  passRows = layout.threads / pieces;
+  row = thread / pieces;
+  byte = thread % pieces * pieceBytes;
+  inChunk = thread % (kChunkBytes / pieceBytes) * pieceBytes;
 }
 
 Values ThreadCopier::locate(const ProductTasks::Task &task) const {
+  Index offset = task.group.widen() * groupBytes + (isUniform ? byte : inChunk);
   Values windows;
-  for (int64_t first = 0; first < layout.blockPixels; first += share.passRows) {
-    Index offset = fit(task.group) * groupBytes;
-    for (auto [coordinate, stride] :
-         llvm::zip_first(tasks.locate(task.firstPixel + share.row + first),
-                         walk.corners.strides))
-      offset = offset + fit(coordinate) * stride;
-    windows.push_back(fit(offset).value);
+  for (int64_t first = 0; first < layout.blockPixels; first += passRows) {
+    Index pixel = tasks.clamp(task.firstPixel + row + first);
+    View corners = walk.corners;
+    corners.pointer = b.offset(corners.pointer, offset);
+    windows.push_back(corners.locate(b, tasks.locate(pixel, mergesPixels)));
   }
   return windows;
 }
 
-Index ThreadCopier::locateInWindow(Index chunk) const {
-  Indices at = delinearize(
-      chunk.min(layout.chunks - 1),
-      {b.index(walk.rows), b.index(walk.rowRuns), b.index(layout.runChunks)});
-  Shape strides = {walk.rows > 1 ? walk.rowStride : 0, walk.runStride,
-                   kChunkBytes};
-  Index offset = b.index(0);
-  for (auto [coordinate, stride] : llvm::zip_equal(at, strides))
-    offset = offset + fit(coordinate) * stride;
+/// Runs lie one after another, but for the gaps between them and their rows.
+Index ThreadCopier::locateInWindow(Index stage) const {
+  if (isLinear)
+    return stage * layout.rowBytes;
+  int64_t runBytes = layout.runChunks * kChunkBytes,
+          runStride = walk.rowRuns > 1 ? walk.runStride : runBytes;
+  int64_t bound =
+      walk.rows * (walk.rowStride + walk.rowRuns * (runStride + runBytes));
+
+  Index chunk = stage * layout.stageChunks;
+  if (!isUniform)
+    chunk = chunk + byte / kChunkBytes;
+  if (layout.chunks < layout.stages * layout.stageChunks)
+    chunk = chunk.min(layout.chunks - (isUniform ? layout.stageChunks : 1));
+  auto count = [&](int64_t chunks) {
+    return (chunk / chunks).widen().narrow(bound);
+  };
+  Index offset =
+      count(1) * kChunkBytes + count(layout.runChunks) * (runStride - runBytes);
+  if (walk.rows > 1)
+    offset = offset + count(layout.runChunks * walk.rowRuns) *
+                          (walk.rowStride - walk.rowRuns * runStride);
   return offset;
 }
 
 void ThreadCopier::copy(ValueRange windows, Index stage, Value slot) const {
-  Value tap =
-      b.offset(walk.corners.pointer,
-               locateInWindow(stage * layout.stageChunks + share.chunk));
-  share.forEachPass(layout.blockPixels, [&](int64_t first) {
+  Index tap = locateInWindow(stage);
+  forEachPass(row, passRows, layout.blockPixels, [&](int64_t first) {
     // The swizzle repeats after eight rows.
     Value to =
-        b.offset(slot, layout.locateChunk(share.row + first % 8, share.chunk));
-    copyChunk(b, b.offset(to, first / 8 * 8 * layout.rowBytes),
-              b.offset(tap, windows[first / share.passRows]), alignment);
+        b.offset(slot, layout.locateChunk(row + first % 8, byte / kChunkBytes) +
+                           inChunk + first / 8 * 8 * layout.rowBytes);
+    Value from = b.offset(windows[first / passRows], tap);
+    if (alignment >= 4)
+      return startCopy(b, to, from, pieceBytes);
+    LLVM::StoreOp::create(
+        b, b.load(from, CodeBuilder::getVectorType(4, b.getI32Type())), to,
+        kChunkBytes);
   });
 }

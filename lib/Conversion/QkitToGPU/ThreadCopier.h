@@ -1,4 +1,4 @@
-//===- ThreadCopier.h - Gathering pixels with cp.async --------------------===//
+//===- ThreadCopier.h - A thread's copies of pixels -----------------------===//
 //
 // SPDX-License-Identifier: Apache-2.0
 //
@@ -7,55 +7,50 @@
 #ifndef QKIT_CONVERSION_QKITTOGPU_THREADCOPIER_H
 #define QKIT_CONVERSION_QKITTOGPU_THREADCOPIER_H
 
-#include "StageLoader.h"
-
 #include "../Kernels/WindowWalk.h"
+#include "StageLoader.h"
 
 namespace qkit::codegen {
 
-/// A thread's share of the rows of a stage, which the block takes in passes.
-struct RowShare {
-  RowShare(const MmaLayout &layout, Index thread)
-      : passRows(layout.threads / layout.stageChunks),
-        row(thread / layout.stageChunks), chunk(thread % layout.stageChunks) {}
+/// Shares `count` things among `members`. Calls `body` with the first thing of
+/// each pass in which `member` has one.
+void forEachPass(Index member, int64_t members, int64_t count,
+                 function_ref<void(int64_t)> body);
 
-  /// Calls `body` with the first row of each pass in which the thread has one.
-  void forEachPass(int64_t rows, function_ref<void(int64_t)> body) const;
+/// Starts the copy of 4, 8 or 16 bytes from global memory.
+void startCopy(CodeBuilder &b, Value to, Value from, int64_t bytes);
 
-  int64_t passRows;
-  /// The thread takes that chunk of that row of each pass.
-  Index row, chunk;
-};
-
-/// Starts the copy of a chunk from global memory, in pieces of `alignment`.
-void copyChunk(CodeBuilder &b, Value to, Value from, int64_t alignment);
-
-/// Has each thread copy some chunks of a stage's pixels, as part of the next
-/// group that it commits.
+/// Has each thread copy some pieces of a stage's pixels, as part of the next
+/// group that it commits. A piece is as wide as the input's alignment allows,
+/// and neighbouring threads have neighbouring pieces. So a warp's copy takes
+/// whole sectors, and meets itself in no bank.
 class ThreadCopier {
 public:
   explicit ThreadCopier(const StageLoader::Product &product);
 
-  /// Returns the offset of each of the thread's windows.
+  /// Returns the address of each of the thread's windows.
   Values locate(const ProductTasks::Task &task) const;
-  /// Returns values of those types.
-  Values getPlaceholders() const {
-    return Values(llvm::divideCeilSigned(layout.blockPixels, share.passRows),
-                  fit(b.index(0)).value);
-  }
+
   void copy(ValueRange windows, Index stage, Value slot) const;
 
 private:
-  /// Gives an index the width of the input's offsets.
-  Index fit(Index index) const { return index.widen().narrow(inputBytes); }
-  Index locateInWindow(Index chunk) const;
+  Index locateInWindow(Index stage) const;
 
   CodeBuilder &b;
   const MmaLayout &layout;
   const ProductTasks &tasks;
-  RowShare share;
   WindowWalk walk;
-  int64_t groupBytes, inputBytes, alignment;
+  int64_t groupBytes, alignment, pieceBytes, passRows;
+
+  /// Whether all pixels can be addressed as one line, with no division.
+  bool mergesPixels;
+
+  /// Whether a stage always starts where the last one ended, and whether it at
+  /// least lies within one run.
+  bool isLinear, isUniform;
+
+  /// The thread has the piece at that byte, of that row of each pass.
+  Index row, byte, inChunk;
 };
 
 } // namespace qkit::codegen

@@ -6,6 +6,8 @@
 
 #include "TileResults.h"
 
+#include "qkit/Schedule/MmaWeights.h"
+
 using namespace mlir;
 using namespace qkit;
 using namespace qkit::codegen;
@@ -20,14 +22,8 @@ View codegen::getPartialSums(GpuKernel &context, Index split) {
 
 /// Returns whether the result, and all that the epilogue reads, have one stride
 /// from each pixel to the next.
-static bool hasEvenPixels(GpuKernel &context, LayerOp op) {
-  Sizes shape = context.getLoopShape(context.kernel);
-  auto isEven = [&](const View &view) {
-    return llvm::all_of(
-        llvm::seq<size_t>(1, shape.size() - 1), [&](size_t axis) {
-          return view.strides[axis - 1] == view.strides[axis] * shape[axis];
-        });
-  };
+static bool hasEvenPixels(GpuKernel &context, LayerOp op,
+                          const ProductTasks &tasks) {
   Values operands;
   if (auto conv = dyn_cast<ConvOp>(*op); conv && conv.getResidual())
     operands.push_back(conv.getResidual());
@@ -36,10 +32,10 @@ static bool hasEvenPixels(GpuKernel &context, LayerOp op) {
       llvm::copy_if(each->getOperands(), std::back_inserter(operands),
                     llvm::IsaPred<BlockArgument>);
   // What a binary layer's padding adds depends on the row and the column.
-  return !isa<BinaryOp>(*op) && isEven(context.getResultView()) &&
+  return !isa<BinaryOp>(*op) && tasks.hasEvenPixels(context.getResultView()) &&
          llvm::all_of(operands, [&](Value operand) {
-           return isEven(context.getView(operand).broadcast(getShape(operand),
-                                                            shape.size()));
+           return tasks.hasEvenPixels(context.getView(operand).broadcast(
+               getShape(operand), getShape(context.kernel).size()));
          });
 }
 
@@ -47,8 +43,11 @@ TileResults::TileResults(GpuKernel &context, LayerOp op, const Layer &layer,
                          const MmaLayout &layout, const ProductTasks &tasks,
                          const MatrixTile &tile)
     : context(context), b(context.b), layout(layout), tasks(tasks), tile(tile),
-      firstSums(context.addParameters(packFirstSums(layer, layout).getBytes())),
-      mergesPixels(hasEvenPixels(context, op)) {
+      mergesPixels(hasEvenPixels(context, op, tasks)) {
+  Tensor first = packFirstSums(layer, layout);
+  firstSums = {context.addParameters(first.getBytes()),
+               first.getKind(),
+               {getElementSize(first.getKind())}};
   if (layout.stages == layout.splitStages)
     results.emplace(context, op, layer);
   // A strip is a thread's widest store.
@@ -71,9 +70,7 @@ Index TileResults::locateStrip(int64_t strip) const {
 
 Lanes TileResults::getLanes(const Task &task, Index pixel, Index inGroup,
                             int64_t count) const {
-  pixel = task.firstPixel + pixel;
-  Indices start =
-      mergesPixels ? tasks.locateInOneLine(pixel) : tasks.locate(pixel);
+  Indices start = tasks.locate(pixel, mergesPixels);
   start.push_back(task.group * layout.groupChannels + inGroup);
   return Lanes::alongLastAxis(start, count);
 }
@@ -84,19 +81,17 @@ Lanes TileResults::getSafeLanes(const Task &task, Index pixel,
   Index inGroup = task.inGroup + locateStrip(strip);
   if (layout.groupChannels % layout.blockChannels != 0)
     inGroup = inGroup.min(wholeChannels - stripChannels);
-  return getLanes(task, pixel, inGroup, stripChannels);
+  return getLanes(task, tasks.clamp(task.firstPixel + pixel), inGroup,
+                  stripChannels);
 }
 
 Value TileResults::loadFirstSums(const Task &task) const {
-  Type type = CodeBuilder::getVectorType(stripChannels, b.getI32Type());
-  Value first = b.offset(
-      firstSums,
-      (task.block * layout.blockChannels + locateStrip(0)).widen() * 4);
   Values parts;
   for (int64_t strip = 0; strip < strips; ++strip)
-    parts.push_back(b.load(
-        b.offset(first, strip * MmaLayout::kQuadThreads * stripChannels * 4),
-        type));
+    parts.push_back(firstSums.load(
+        b, Lanes::alongLastAxis(task.block * layout.blockChannels +
+                                    locateStrip(strip),
+                                stripChannels)));
   Value all = b.takeLanes(parts, 0, strips * stripChannels);
   return results ? all
                  : b.emit<arith::SelectOp>(task.split.equals(0), all,
@@ -107,10 +102,7 @@ TileResults::Operands TileResults::loadOperands(const Task &task) const {
   Operands operands(strips * tile.pixels.size());
   // A residual takes a byte for each sum.
   int64_t spare = layout.planOccupancy(context.target).spareRegisters;
-  if (layout.hasProducer)
-    spare -= getResidual() ? layout.countThreadSums() / 4 : 0;
-  else
-    spare = std::max<int64_t>(spare, 0);
+  spare -= getResidual() ? layout.countThreadSums() / 4 : 0;
   if (!results || wholeChannels == 0 || spare < 0)
     return operands;
   LayerResults::Operands *next = operands.data();
@@ -155,7 +147,7 @@ void TileResults::emit(const Task &task, ValueRange sums,
 
     for (auto [pixel, all] : llvm::zip_equal(tile.pixels, sums)) {
       auto store = [&](int64_t count, const LayerResults::Operands &known) {
-        Lanes lanes = getLanes(task, pixel, inGroup, count);
+        Lanes lanes = getLanes(task, task.firstPixel + pixel, inGroup, count);
         Value own = b.takeLanes(all, strip * stripChannels, count);
         if (results)
           results->emit(lanes, own, known);
@@ -163,7 +155,10 @@ void TileResults::emit(const Task &task, ValueRange sums,
           getPartialSums(context, task.split).store(b, lanes, own);
       };
       auto storeWhole = [&] { store(stripChannels, *next); };
-      b.branch((task.firstPixel + pixel).isLess(tasks.pixels), [&] {
+      Value exists = tasks.hasWholeTasks()
+                         ? b.constant(b.getI1Type(), 1)
+                         : (task.firstPixel + pixel).isLess(tasks.pixels);
+      b.branch(exists, [&] {
         if (layout.groupChannels % layout.blockChannels == 0)
           return storeWhole();
         if (wholeChannels > 0)

@@ -54,7 +54,7 @@ private:
   const MmaLayout &layout;
   const ProductTasks &tasks;
   const MatrixTile &tile;
-  Value firstSums;
+  View firstSums;
   /// Whether all pixels can be addressed as one line, with no division.
   bool mergesPixels;
   /// Null with splits.

@@ -5,7 +5,6 @@
 //===----------------------------------------------------------------------===//
 
 #include "WarpProduct.h"
-#include "MatrixTile.h"
 
 #include "qkit/Dialect/Transforms/KernelGroups.h"
 
@@ -96,23 +95,6 @@ WarpProduct::getLhs(const Pair<Indices> &rows, Index lane, Index start,
   return fragments;
 }
 
-/// Returns the columns of a matrix of 4 by 4 bytes, whose rows are words.
-static Values transposeBytes(CodeBuilder &b, ArrayRef<Value> rows) {
-  // Each digit of a selector names a byte of the pair of words.
-  auto pick = [&](Value low, Value high, int32_t selector) -> Value {
-    Type i32 = b.getI32Type();
-    return NVVM::PermuteOp::create(b, i32, low, high, b.constant(i32, selector),
-                                   NVVM::PermuteMode::DEFAULT);
-  };
-  Values columns;
-  for (int32_t interleave : {0x5140, 0x7362}) {
-    Value upper = pick(rows[0], rows[1], interleave),
-          lower = pick(rows[2], rows[3], interleave);
-    columns.append({pick(upper, lower, 0x5410), pick(upper, lower, 0x7632)});
-  }
-  return columns;
-}
-
 /// Returns the words of this thread's column of each tile.
 SmallVector<Values> WarpProduct::loadRhs(Indices matrix, Index lane,
                                          Index column, Index start,
@@ -170,14 +152,10 @@ Values WarpProduct::addSteps(const Fragments &left, ArrayRef<Values> right,
   auto multiplyAdd = [&](int64_t place, ArrayRef<Value> upper,
                          ArrayRef<Value> lower, ArrayRef<Value> column) {
     MutableArrayRef<Value> own = MutableArrayRef(next).slice(place, kSums);
-    Value all = NVVM::MmaOp::create(
-        b, getWordsType(b, kSums),
-        ValueRange{upper[0], lower[0], upper[1], lower[1]},
-        column.take_front(kStepWords), ArrayRef<Value>(own),
-        {kRows, kColumns / kTiles, kStep}, std::nullopt,
-        NVVM::MMAIntOverflow::wrapped, std::array{getType(lhs), getType(rhs)},
-        std::array{NVVM::MMALayout::row, NVVM::MMALayout::col});
-    llvm::copy(unpackWords(b, all), own.begin());
+    llvm::copy(codegen::multiplyAdd(b, {upper[0], lower[0], upper[1], lower[1]},
+                                    getType(lhs), column.take_front(kStepWords),
+                                    getType(rhs), Values(own)),
+               own.begin());
   };
 
   Values rhsZeroPoints =

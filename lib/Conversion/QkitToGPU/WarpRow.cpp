@@ -6,11 +6,9 @@
 
 #include "WarpRow.h"
 
+#include "../Kernels/Math.h"
+
 #include "qkit/Dialect/Transforms/KernelGroups.h"
-
-#include "mlir/Dialect/LLVMIR/NVVMDialect.h"
-
-#include <numeric>
 
 using namespace mlir;
 using namespace qkit;
@@ -68,22 +66,6 @@ void WarpRow::forEachPiece(function_ref<void(const Piece &)> body) const {
       {}, [&](const Piece &piece, MutableArrayRef<Value>) { body(piece); });
 }
 
-/// Returns the `vector` of the thread whose number differs by `distance` in one
-/// bit.
-static Value exchange(CodeBuilder &b, Value vector, int64_t distance) {
-  Type i32 = b.getI32Type();
-  Value words = b.reinterpret(vector, i32), wholeWarp = b.constant(i32, -1),
-        bit = b.constant(i32, static_cast<double>(distance)),
-        lastThread = b.constant(i32, WarpRow::kWarpThreads - 1);
-  Values others;
-  for (int64_t i = 0; i < CodeBuilder::countLanes(words); ++i)
-    others.push_back(NVVM::ShflOp::create(
-        b, i32, wholeWarp, b.emit<vector::ExtractOp>(words, i), bit, lastThread,
-        NVVM::ShflKind::bfly, UnitAttr()));
-  return b.reinterpret(b.emit<vector::FromElementsOp>(words.getType(), others),
-                       getElementTypeOrSelf(vector));
-}
-
 Value WarpRow::fold(Type type, double identity, Order order, Terms getTerms,
                     Combine combine) const {
   Value identities =
@@ -104,4 +86,58 @@ Value WarpRow::fold(Type type, double identity, Order order, Terms getTerms,
   for (int64_t distance = share.threads / 2; distance > 0; distance /= 2)
     partials = combine(partials, exchange(b, partials, distance));
   return foldLanes(partials, combine);
+}
+
+Values WarpRow::loadPadded(const View &view, ArrayRef<Piece> pieces) const {
+  Values loaded;
+  for (const Piece &piece : pieces) {
+    Value own = view.load(b, getLanes(piece));
+    loaded.push_back(piece.exists
+                         ? b.emit<arith::SelectOp>(piece.exists, own,
+                                                   b.constant(own.getType(), 0))
+                         : own);
+  }
+  Values groups;
+  for (ArrayRef<Value> rest = loaded; !rest.empty();
+       rest = rest.drop_front(share.lanes / pieceLanes))
+    groups.push_back(
+        b.takeLanes(rest.take_front(share.lanes / pieceLanes), 0, share.lanes));
+  return groups;
+}
+
+void WarpRow::forEachPart(ArrayRef<Piece> pieces, ValueRange groups,
+                          function_ref<void(const Lanes &, Value)> body) const {
+  for (const Piece &piece : pieces) {
+    int64_t lane = static_cast<int64_t>(piece.number) * pieceLanes;
+    where(piece.exists, [&] {
+      body(getLanes(piece), b.takeLanes(groups[lane / share.lanes],
+                                        lane % share.lanes, pieceLanes));
+    });
+  }
+}
+
+/// The partner of an element is in its own piece, in another thread, or in the
+/// thread's next piece.
+Values WarpRow::transform(Values pieces, int64_t block) const {
+  int64_t width = share.lanes * share.threads;
+  Type f32 = b.getF32Type();
+  for (Value &piece : pieces) {
+    piece = emitButterflies(b, piece, std::min(block, pieceLanes));
+    for (int64_t distance = 1; distance * pieceLanes < std::min(block, width);
+         distance *= 2) {
+      Value sign =
+          b.emit<arith::SelectOp>((member / distance % 2).equals(0),
+                                  b.constant(f32, 1), b.constant(f32, -1));
+      piece = b.emit<math::FmaOp>(piece, b.splatLike(sign, piece),
+                                  exchange(b, piece, distance));
+    }
+  }
+  assert(block <= 2 * width &&
+         "a block is in at most two of a thread's pieces");
+  for (size_t i = 0; block > width && i < pieces.size(); i += 2) {
+    Value sum = b.emit<arith::AddFOp>(pieces[i], pieces[i + 1]);
+    pieces[i + 1] = b.emit<arith::SubFOp>(pieces[i], pieces[i + 1]);
+    pieces[i] = sum;
+  }
+  return pieces;
 }

@@ -8,6 +8,7 @@
 #define QKIT_CONVERSION_QKITTOGPU_WARPROW_H
 
 #include "../Kernels/Row.h"
+#include "Warp.h"
 
 namespace qkit::codegen {
 
@@ -21,8 +22,6 @@ namespace qkit::codegen {
 /// Folding needs all threads of the warp.
 class WarpRow final : public Row {
 public:
-  static constexpr int64_t kWarpThreads = 32;
-
   struct Share {
     int64_t lanes, threads;
   };
@@ -38,6 +37,17 @@ public:
   Pieces cut() const {
     return cut(b.index(0), length.getStatic(), length.getStatic());
   }
+
+  /// Returns a vector for each group of `lanes` in `pieces`, with zeros past
+  /// the end of the row.
+  Values loadPadded(const View &view, ArrayRef<Piece> pieces) const;
+
+  /// Emits `body` for the parts of such groups that are in the row.
+  void forEachPart(ArrayRef<Piece> pieces, ValueRange groups,
+                   function_ref<void(const Lanes &, Value)> body) const;
+
+  /// Emits `qkit.hadamard` on the pieces of some whole blocks.
+  Values transform(Values pieces, int64_t block) const;
 
   Value fold(Type type, double identity, Order order, Terms getTerms,
              Combine combine) const override;

@@ -160,13 +160,18 @@ AttentionLayout::AttentionLayout(AttentionOp op, KernelSizes &sizes)
     : depth(getTarget(op->getParentOfType<FuncOp>()).byteDotIntrinsic.empty()
                 ? 2
                 : 4) {
+  bool isGpu = getTarget(op->getParentOfType<FuncOp>()).isGpu();
   auto describe = [&](AttentionOp::Role role, Part steps, Part codes) {
     Sizes own = op.toHeadsSizes(role, sizes.getSizes(op.getOperand(role)));
-    shapes[steps] = {own[0], op.countHeads(role), own[1].alignTo(kBlock), 1};
+    shapes[steps] = {own[0], op.countHeads(role),
+                     own[1].alignTo(isGpu ? kGpuBlock : kBlock), 1};
     shapes[codes] = shapes[steps];
-    shapes[codes].back() = role == AttentionOp::Keys
-                               ? own[3].ceilDiv(depth)
-                               : own[3].alignTo(kBlock).floorDiv(2);
+    if (isGpu)
+      shapes[codes].back() = own[3].alignTo(kGpuBlock).floorDiv(4);
+    else if (role == AttentionOp::Keys)
+      shapes[codes].back() = own[3].ceilDiv(depth);
+    else
+      shapes[codes].back() = own[3].alignTo(kBlock).floorDiv(2);
   };
   describe(AttentionOp::Keys, KeySteps, KeyCodes);
   describe(AttentionOp::Values, ValueSteps, ValueCodes);

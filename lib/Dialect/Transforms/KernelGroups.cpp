@@ -153,8 +153,7 @@ bool GroupFinder::continuesRows(KernelOp kernel) const {
       }))
     return false;
   Operation *anchor = kernel.getAnchor();
-  if (foldsRows(kernel) ||
-      (isa_and_present<HadamardOp>(anchor) && !isOnGpu(kernel)))
+  if (foldsRows(kernel) || isa_and_present<HadamardOp>(anchor))
     return sizes.getSizes(anchor->getOperand(0)) == rows;
   Sizes shape = sizes.getSizes(kernel);
   return anchor && anchor->hasTrait<Pointwise>() && !shape.empty() &&

@@ -80,13 +80,20 @@ struct ScheduleKernels : qkit::impl::SchedulePassBase<ScheduleKernels> {
 
     SmallVector<KernelOp> open;
     std::vector<ScheduleChoice> choices;
+    size_t layers = 0;
     for (KernelOp kernel : function.getOps<KernelOp>()) {
       auto op = dyn_cast_if_present<LayerOp>(kernel.getAnchor());
       if (!op || findPackedWeights(op))
         continue;
       Layer layer = describeLayer(op, sizes, samples);
       ScheduleAttr given = kernel.getScheduleAttr();
-      if (!given) {
+      size_t number = layers++;
+      if (!given && found->isGpu() && !ranks.empty()) {
+        std::vector<Schedule> all = listGpuSchedules(layer, *found);
+        unsigned rank = ranks[std::min(number, ranks.size() - 1)];
+        kernel.setScheduleAttr(
+            ScheduleAttr::get(&getContext(), all[rank % all.size()]));
+      } else if (!given) {
         open.push_back(kernel);
         choices.push_back(findSchedules(layer, *found, getPreferred(kernel)));
       } else if (llvm::Error error =

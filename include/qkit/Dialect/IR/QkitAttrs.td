@@ -307,7 +307,11 @@ def Qkit_ScheduleAttr : Qkit_Attr<"Schedule", "schedule"> {
     | `word_counts` | 32 bits, by xor and a count | binary operands, in runs of whole words |
     | `mma` | u8 by s8, on tensor cores | a GPU, 8-bit input, s8 weights, sums within 32 bits |
     | `wgmma` | the same, by a warpgroup straight from shared memory | likewise, on `cuda-sm90` |
+    | `nibble_mma` | as `mma`, with weights that stay in 4 bits | as `mma`, with groups of 32 weights that are a factor times codes from -8 to 7 |
+    | `word_mma` | each byte of an s16 by s8, on tensor cores | a GPU, 16-bit input, s8 weights, a depth of up to 65,793 |
     | `bit_mma` | bits, by and and a count on tensor cores | a GPU, binary operands |
+    | `spread_mma` | the same, with each bit spread into a byte in registers | likewise |
+    | `thread_taps` | four taps of u8 or two of s16 by s8, for up to 8 `task_lines` by 8 `pixels` by 4 channels | a GPU, one channel in each of 4n groups, s8 weights, up to 81 taps, sums within 32 bits |
 
     For Winograd's algorithms, a pixel stands for a patch of outputs, and for
     `tiles`, a tile is two strips, or one of 16-bit input. Both take all lines as one.
@@ -318,10 +322,10 @@ def Qkit_ScheduleAttr : Qkit_Attr<"Schedule", "schedule"> {
     4, 8, 16, 24 or 32 vectors, with at most 128 sums for each thread. A task
     then has at most 4 tiles.
 
-    Such a task takes the depth in stages of `stage_bytes`, which is 64 or 128,
-    through a ring of 2 to 32 `slots` in shared memory. The ring may take 96 KiB,
-    or 224 for `wgmma`. `splits` cuts the depth of `mma` or `wgmma` into parts,
-    which a second phase adds.
+    Such a task takes the depth in stages of `stage_bytes`, which is 64 or 128, or
+    but for `wgmma` 32. They go through a ring of 2 to 32 `slots` in shared memory,
+    which may take 96 KiB, or 224 for `wgmma`. `splits` cuts the depth of `mma`,
+    `wgmma` or `nibble_mma` into parts, which a second phase adds.
 
     ```mlir
     #qkit.schedule<pairs, pixels = 4, vectors = 2,

@@ -84,6 +84,10 @@ struct ProductLayout {
 struct AttentionLayout {
   static constexpr int64_t kBlock = 16;
 
+  /// A GPU pads keys and channels to this many, which one `mma` takes, and has
+  /// each block of codes in the order of a warp's lanes.
+  static constexpr int64_t kGpuBlock = 32;
+
   /// A step is a float. Within a block, the keys' codes are in the order
   /// `[word, key]`. Those of the values are `[pair of keys, channel, key]`, as
   /// `i16`, with the channels padded to a whole block too.

@@ -16,7 +16,7 @@ namespace qkit {
 /// A few threads of a GPU can keep a row of the last axis in their registers,
 /// and a core of a CPU a few rows in its cache. They so take it through
 ///
-/// - maps, reductions, normalizations and softmaxes, and on a CPU Hadamard
+/// - maps, reductions, normalizations and softmaxes and Hadamard
 ///   transforms, as in the rounding of a token;
 /// - a product, then those, and then a product with the row on its left, as in
 ///   attention. On a GPU, products must be on tensor cores.

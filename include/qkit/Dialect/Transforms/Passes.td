@@ -437,8 +437,8 @@ def UnpackWeightsPass : Qkit_Pass<"qkit-unpack-weights"> {
   let summary = "Fold the packed weights that no kernel reads as they are";
   let description = [{
     On a CPU, a `qkit.unpack` stays if only these read it: float matmuls, and
-    ungrouped layers with 8-bit inputs whose sums fit 32 bits. On a GPU none stays,
-    so that its layers run on tensor cores.
+    ungrouped layers with 8-bit inputs whose sums fit 32 bits. On a GPU none stays:
+    `nibble_mma` packs 4-bit weights again, as its tensor cores read them.
   }];
   let options = [
     Option<"target", "target", "std::string", [{"cpu"}], "The target's name">
@@ -542,10 +542,17 @@ def SchedulePass : Qkit_Pass<"qkit-schedule"> {
     The function's `qkit.preferred` lists, by node, the schedules that the model
     has at other shapes. Layers pack their weights as those do, so that programs
     can share them, as far as that leaves the model at most a tenth slower.
+
+    A GPU's target may name its chip and its multiprocessors, as `cuda:sm_86:82`
+    does. Each of its layers has a list of schedules, in the order of their
+    estimated times. `ranks` picks from those lists, as a tuner does: a number for
+    each layer, of which the last also serves all later ones. A rank past the end
+    of a list starts it again.
   }];
   let options = [
     Option<"target", "target", "std::string", "\"cpu\"", "The target's name">,
-    Option<"batch", "batch", "int64_t", "1", "For a GPU, the batch size to expect">
+    Option<"batch", "batch", "int64_t", "1", "For a GPU, the batch size to expect">,
+    ListOption<"ranks", "ranks", "unsigned", "For a GPU, which schedule each layer takes">
   ];
 }
 
