@@ -7,22 +7,25 @@ set(core
   Runtime/Core/Host.cpp
   Runtime/Core/Quota.cpp
   Runtime/Core/ThreadPool.cpp)
-set(c_api Runtime/Core/CApi.cpp Runtime/Core/CState.cpp)
+set(c_api Runtime/Core/CApi.cpp Runtime/Core/CChecks.cpp Runtime/Core/CState.cpp)
 set(library_core ${c_api} Runtime/Core/Halves.cpp)
-set_source_files_properties(${core} ${library_core} PROPERTIES COMPILE_OPTIONS -ffreestanding)
+set(cuda_core Runtime/Core/CChecks.cpp Runtime/Core/CudaApi.cpp Runtime/Core/Gpu.cpp)
+set_source_files_properties(${core} ${library_core} ${cuda_core}
+  PROPERTIES COMPILE_OPTIONS -ffreestanding)
 add_qkit_library(QkitRuntime
   ${core}
-  Runtime/Cuda/Abi.cpp
+  Runtime/Core/Gpu.cpp
   Runtime/Cuda/Device.cpp
   Runtime/Cuda/Executor.cpp
   Runtime/Cuda/LaunchGraph.cpp
+  Runtime/Cuda/Recording.cpp
   Runtime/FaultText.cpp
   Runtime/Memory.cpp
   Runtime/SharedPool.cpp
   LINK Threads::Threads ${CMAKE_DL_LIBS})
 
 # Only compiled libraries run these. This build of them is for warnings and clang-tidy.
-add_library(QkitCApi OBJECT ${library_core})
+add_library(QkitCApi OBJECT ${library_core} Runtime/Core/CudaApi.cpp)
 
 add_qkit_library(QkitSupport
   Support/Files.cpp
@@ -327,10 +330,15 @@ add_qkit_library(QkitEngine MLIR
   Engine/Stages.cpp
   Engine/State.cpp
   Engine/Summary.cpp
+  Engine/Tuner.cpp
   Engine/Upgrade.cpp
   Engine/WeightPool.cpp
   LINK QkitPipelines)
-qkit_embed_file(QkitEngine CApi ${PROJECT_SOURCE_DIR}/include/qkit/Runtime/CApi.h)
+foreach(header CApi CTypes CudaApi)
+  qkit_embed_file(QkitEngine ${header} ${PROJECT_SOURCE_DIR}/include/qkit/Runtime/${header}.h)
+endforeach()
+qkit_embed_bitcode(QkitEngine CudaX86 x86_64 ${cuda_core})
+qkit_embed_bitcode(QkitEngine CudaArm aarch64 ${cuda_core})
 qkit_embed_bitcode(QkitEngine CoreX86 x86_64 ${core} ${library_core})
 qkit_embed_bitcode(QkitEngine CoreArm aarch64 ${core} ${c_api})
 

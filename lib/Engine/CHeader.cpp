@@ -16,6 +16,19 @@ using namespace qkit;
 static constexpr unsigned char kCApi[] = {
 #include "CApi.inc"
 };
+static constexpr unsigned char kCTypes[] = {
+#include "CTypes.inc"
+};
+static constexpr unsigned char kCudaApi[] = {
+#include "CudaApi.inc"
+};
+
+static StringRef getDeclarations(ArrayRef<unsigned char> header) {
+  return llvm::toStringRef(header)
+      .split("// NOLINTBEGIN\n")
+      .second.split("// NOLINTEND\n")
+      .first;
+}
 
 /// Spells a name as a C string, with nothing that could end or extend a
 /// comment.
@@ -40,10 +53,12 @@ static void listPorts(llvm::raw_ostream &stream, StringRef kind,
 }
 
 std::string qkit::writeCHeader(StringRef name, ArrayRef<Port> inputs,
-                               ArrayRef<Port> outputs) {
+                               ArrayRef<Port> outputs, bool isForGpu) {
   std::string text;
   llvm::raw_string_ostream stream(text);
-  stream << kHeaderMark << " Link with -lm and -pthread.\n//\n";
+  stream << kHeaderMark
+         << (isForGpu ? " Link with -ldl.\n//\n"
+                      : " Link with -lm and -pthread.\n//\n");
   listPorts(stream, "input", inputs);
   listPorts(stream, "output", outputs);
   for (auto [index, port] : llvm::enumerate(inputs))
@@ -53,10 +68,9 @@ std::string qkit::writeCHeader(StringRef name, ArrayRef<Port> inputs,
   stream << llvm::formatv(
       "\n#ifndef QKIT_MODEL_{0}\n#define QKIT_MODEL_{0}\n\n", name);
 
-  StringRef declarations = llvm::toStringRef(ArrayRef(kCApi))
-                               .split("// NOLINTBEGIN\n")
-                               .second.split("// NOLINTEND\n")
-                               .first;
+  stream << getDeclarations(kCTypes) << '\n';
+  StringRef declarations =
+      isForGpu ? getDeclarations(kCudaApi) : getDeclarations(kCApi);
   llvm::interleave(llvm::split(declarations, kPlaceholderPrefix), stream,
                    (name + "_").str());
   stream << "\n#endif\n";

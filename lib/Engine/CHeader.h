@@ -11,11 +11,11 @@
 
 namespace qkit {
 
-/// What stands for the model's name in `Runtime/CApi.h`.
+/// What stands for the model's name in `Runtime/CApi.h` and `CudaApi.h`.
 inline constexpr llvm::StringLiteral kPlaceholderPrefix = "qkit_model_";
 
 std::string writeCHeader(StringRef name, ArrayRef<Port> inputs,
-                         ArrayRef<Port> outputs);
+                         ArrayRef<Port> outputs, bool isForGpu);
 
 } // namespace qkit
 

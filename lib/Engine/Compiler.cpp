@@ -83,6 +83,7 @@ static Step describeStep(KernelOp kernel, const KernelGroups &groups) {
                .sourceType = origin.type.str(),
                .ops = ops.empty() ? "copy" : llvm::join(ops, "+"),
                .shape = Shape(getShape(kernel)),
+               .isScheduled = kernel.getSchedule().has_value(),
                .isStreamed = groups.joinsNext(kernel)};
   if (Operation *anchor = kernel.getAnchor();
       isa_and_present<ContractionOp>(anchor)) {
@@ -198,6 +199,7 @@ Expected<LoweredModel> qkit::lowerModel(const Model &model,
   options.batch = findBatch(model, request.shapes);
   options.fixLengths = request.fixesLengths;
   options.streamRows = request.streamsRows;
+  options.ranks = request.ranks;
 
   ModelIR ir(model);
   setPreferred(ir.getFunction(), request.preferred);

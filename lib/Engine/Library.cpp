@@ -28,6 +28,18 @@ alignas(uint32_t) static constexpr unsigned char kCoreX86[] = {
 alignas(uint32_t) static constexpr unsigned char kCoreArm[] = {
 #include "CoreArm.inc"
 };
+alignas(uint32_t) static constexpr unsigned char kCudaX86[] = {
+#include "CudaX86.inc"
+};
+alignas(uint32_t) static constexpr unsigned char kCudaArm[] = {
+#include "CudaArm.inc"
+};
+
+static ArrayRef<unsigned char> getCore(StringRef architecture, bool isForGpu) {
+  if (architecture == "aarch64")
+    return isForGpu ? ArrayRef(kCudaArm) : ArrayRef(kCoreArm);
+  return isForGpu ? ArrayRef(kCudaX86) : ArrayRef(kCoreX86);
+}
 
 static llvm::Error checkName(StringRef name) {
   if (name.empty() || !llvm::isAlpha(name.front()) ||
@@ -40,9 +52,9 @@ static llvm::Error checkName(StringRef name) {
   return llvm::Error::success();
 }
 
-/// Returns nothing for `generic`.
+/// Returns nothing for `generic`, and for a GPU.
 static StringRef getArchitecture(const Target &target) {
-  if (target.instructions == InstructionSet::Baseline)
+  if (target.instructions == InstructionSet::Baseline || target.isGpu())
     return "";
   return target.features.contains("+neon") ? "aarch64" : "x86_64";
 }
@@ -72,10 +84,10 @@ static Expected<std::string> chooseArchitecture(const LibraryRequest &request) {
     return makeError("the architecture must be x86_64 or aarch64, but is '{0}'",
                      chosen);
   for (const Target *target : request.targets) {
-    if (target->isGpu())
-      return makeError(
-          "a library runs on a CPU; for target '{0}' there is only PTX",
-          target->name);
+    if (target->isGpu() != request.targets.front()->isGpu())
+      return makeError("a library is for CPUs or for GPUs, but got both '{0}' "
+                       "and '{1}'",
+                       request.targets.front()->name, target->name);
     StringRef own = getArchitecture(*target);
     if (chosen.empty())
       chosen = own;
@@ -95,9 +107,16 @@ addVariants(llvm::Module &code, const Model &model,
             const LibraryRequest &request) {
   SmallVector<const Target *> targets = request.targets;
   llvm::sort(targets, [](const Target *a, const Target *b) {
-    return a->instructions > b->instructions;
+    return std::tie(a->instructions, a->isHopper, a->name) >
+           std::tie(b->instructions, b->isHopper, b->name);
   });
   targets.erase(llvm::unique(targets), targets.end());
+  for (auto [first, second] : llvm::zip(targets, llvm::drop_begin(targets)))
+    if (first->getFamily() == second->getFamily())
+      return makeError(
+          "a library has one program for '{0}', but got both '{1}' "
+          "and '{2}'",
+          first->getFamily(), first->name, second->name);
 
   // On Arm, code reaches its data by 32-bit offsets, and a linker puts the
   // weights between them.
@@ -131,8 +150,8 @@ addVariants(llvm::Module &code, const Model &model,
     if (llvm::Linker::linkModules(code, std::move(lowered->code)))
       return makeError("cannot link target '{0}' with the runtime",
                        target->name);
-    variants.push_back(
-        {target, std::move(lowered->image.info), entry, segments});
+    variants.push_back({target, std::move(lowered->image.info), entry, segments,
+                        std::move(lowered->image.ptx)});
   }
   return variants;
 }
@@ -169,17 +188,16 @@ Expected<Library> qkit::compileLibrary(const Model &source,
   if (!architecture)
     return architecture.takeError();
 
-  // Given shapes are those of the source's inputs.
+  // Given shapes are those of the source's inputs, and a GPU has no state.
+  bool isForGpu = request.targets.front()->isGpu();
   Expected<std::optional<Model>> rounded =
-      request.shapes.empty() ? roundCaches(source) : std::nullopt;
+      request.shapes.empty() && !isForGpu ? roundCaches(source) : std::nullopt;
   if (!rounded)
     return rounded.takeError();
   Model model = rounded->value_or(source);
 
   llvm::LLVMContext context;
-  StringRef core = *architecture == "aarch64"
-                       ? llvm::toStringRef(ArrayRef(kCoreArm))
-                       : llvm::toStringRef(ArrayRef(kCoreX86));
+  StringRef core = llvm::toStringRef(getCore(*architecture, isForGpu));
   std::unique_ptr<llvm::Module> code =
       llvm::cantFail(llvm::parseBitcodeFile({core, "core"}, context));
   auto variants = addVariants(*code, model, request);
@@ -197,7 +215,8 @@ Expected<Library> qkit::compileLibrary(const Model &source,
   if (llvm::Error error = exportApi(*code, request.name))
     return error;
 
-  Library library = {.header = writeCHeader(request.name, inputs, outputs)};
+  Library library = {.header =
+                         writeCHeader(request.name, inputs, outputs, isForGpu)};
   if (request.format == LibraryRequest::Format::LlvmIr) {
     llvm::raw_string_ostream(library.code) << *code;
     return library;

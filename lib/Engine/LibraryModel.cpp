@@ -123,15 +123,25 @@ void qkit::defineLibraryModel(llvm::Module &code, ArrayRef<Port> inputs,
   DataBuilder b(code);
   auto programs =
       llvm::map_to_vector(variants, [&](const LibraryVariant &variant) {
-        const auto &[target, info, entry, segments] = variant;
+        const auto &[target, info, entry, segments, ptx] = variant;
+        auto bytes = llvm::map_to_vector(segments, [&](const Tensor &segment) {
+          return b.number(std::ssize(segment.getBytes()));
+        });
         return b.join({b.text(target->name),
                        b.number(static_cast<int64_t>(target->instructions)),
                        code.getFunction(entry), b.weights(segments),
                        b.number(info.threadBytes),
                        defineSizeProgram(b, info.signature.getProgram()),
-                       b.number(info.signature.getFixedWorkspace())});
+                       b.number(info.signature.getFixedWorkspace()),
+                       b.text(ptx), b.number(target->isHopper),
+                       b.address(b.join(bytes), "bytes"),
+                       b.number(std::ssize(bytes))});
       });
-  SmallVector<Constant *> ties = defineTies(b, inputs);
+
+  // On a GPU, the caller feeds tied tensors back.
+  SmallVector<Constant *> ties;
+  if (!variants.front().target->isGpu())
+    ties = defineTies(b, inputs);
   Constant *model = b.address(
       b.join({b.number(std::ssize(inputs)), b.number(std::ssize(outputs)),
               definePorts(b, inputs), definePorts(b, outputs),

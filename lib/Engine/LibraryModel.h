@@ -20,6 +20,7 @@ struct LibraryVariant {
   /// The name of its `EntryFunction`.
   std::string entry;
   SmallVector<Tensor, 0> segments;
+  std::string ptx;
 };
 
 /// Defines the `LibraryModel` that `code` declares, and the weights.

@@ -13,6 +13,8 @@
 #include "qkit/Runtime/ThreadPool.h"
 #include "qkit/Support/Interruption.h"
 
+#include <cmath>
+
 using namespace qkit;
 
 llvm::Error qkit::getError(const cuda::Calls &calls) {
@@ -152,7 +154,8 @@ llvm::Error Program::runOnGpu(const Call &call) {
   auto [fault, step] = executor->run(
       calls, {inputs, outputs, call.sizes.data(),
               static_cast<size_t>(info.signature.getWorkspaceBytes(call.sizes)),
-              cuda::toStream(placement.stream), call.options.stepSeconds});
+              cuda::toStream(placement.stream), call.options.stepSeconds,
+              placement.checks});
   if (llvm::Error error = getError(calls))
     return error;
   return explain(fault, step, call.options.firstRow);
@@ -213,4 +216,22 @@ Expected<SmallVector<Tensor>> Program::run(ArrayRef<Tensor> inputs,
   if (llvm::Error error = executor ? runOnGpu(call) : runOnCpu(call, pool))
     return error;
   return outputs;
+}
+
+Expected<std::vector<double>>
+Program::profile(ArrayRef<Tensor> inputs, ThreadPool &pool, double seconds) {
+  constexpr int kFewestRuns = 3, kMostRuns = 1000;
+  std::vector<double> best(info.steps.size(), INFINITY);
+  for (int count = 0; count < (seconds > 0 ? kMostRuns : kFewestRuns);
+       ++count) {
+    std::vector<double> times(best.size());
+    if (llvm::Error error =
+            run(inputs, pool, {.stepSeconds = times.data()}).takeError())
+      return error;
+    for (auto [least, time] : llvm::zip_equal(best, times)) {
+      least = std::min(least, time);
+      seconds -= time;
+    }
+  }
+  return best;
 }

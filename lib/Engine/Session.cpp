@@ -18,8 +18,6 @@
 
 #include "llvm/ADT/ScopeExit.h"
 
-#include <cmath>
-
 using namespace mlir;
 using namespace qkit;
 
@@ -46,6 +44,16 @@ Expected<std::unique_ptr<Session>> Session::create(Model model,
         return makeError("target '{0}' needs compute capability 9.0 and a "
                          "driver for CUDA 12.4 or later; use 'cuda'",
                          options.target);
+      if (target->name == target->getFamily()) {
+        Expected<const Target &> own =
+            lookUpTarget(llvm::formatv("{0}:sm_{1}:{2}", target->name,
+                                       session->device->capability,
+                                       session->device->multiprocessors)
+                             .str());
+        if (!own)
+          return own.takeError();
+        session->target = session->machine = &*own;
+      }
     } else {
       if (options.isPortable)
         session->machine = &llvm::cantFail(lookUpTarget("generic"));
@@ -170,7 +178,7 @@ Expected<SmallVector<Tensor>> Session::run(ArrayRef<Tensor> inputs,
 }
 
 Expected<SmallVector<Tensor>>
-Session::createDeviceOutputs(ArrayRef<Tensor> inputs) {
+Session::createDeviceOutputs(ArrayRef<Tensor> inputs, uintptr_t stream) {
   if (llvm::Error error = checkGpu())
     return error;
   Expected<std::shared_ptr<Program>> program = getProgram(inputs);
@@ -181,7 +189,8 @@ Session::createDeviceOutputs(ArrayRef<Tensor> inputs) {
   for (const Port &port : (*program)->getResults(inputs))
     outputs.emplace_back(
         port.kind, port.shape,
-        calls.allocate(countElements(port.shape) * getElementSize(port.kind)));
+        calls.allocate(countElements(port.shape) * getElementSize(port.kind),
+                       cuda::toStream(stream)));
   if (llvm::Error error = getError(calls))
     return error;
   return outputs;
@@ -195,21 +204,7 @@ Expected<std::vector<double>> Session::profile(ArrayRef<Tensor> inputs,
   if (!*program)
     return makeError("a profile needs a compiled target");
 
-  constexpr int kFewestRuns = 3, kMostRuns = 1000;
-  std::vector<double> best((*program)->getInfo().steps.size(), INFINITY);
-  for (int run = 0; run < (seconds > 0 ? kMostRuns : kFewestRuns); ++run) {
-    std::vector<double> times(best.size());
-    if (llvm::Error error =
-            (*program)
-                ->run(inputs, *pool, {.stepSeconds = times.data()})
-                .takeError())
-      return error;
-    for (auto [least, time] : llvm::zip_equal(best, times)) {
-      least = std::min(least, time);
-      seconds -= time;
-    }
-  }
-  return best;
+  return (*program)->profile(inputs, *pool, seconds);
 }
 
 std::shared_ptr<Program> Session::findProgram(ArrayRef<Tensor> inputs) {
@@ -246,7 +241,7 @@ Session::getProgram(ArrayRef<Tensor> inputs) {
     return image.takeError();
   if (!image->info.signature.measure(inputs))
     return makeError("the inputs are too large: a tensor may have 2^40 "
-                     "elements, and on a GPU a layer 2^30 pixels");
+                     "elements, and on a GPU a layer 2^30 pixels or keys");
   Expected<std::unique_ptr<Program>> program =
       Program::load(model, *image, weights);
   if (!program)
@@ -254,10 +249,48 @@ Session::getProgram(ArrayRef<Tensor> inputs) {
   // Weights that the session had already are in the image a second time.
   image->weights = Tensor(ElementKind::U8, 0);
   releaseFreedMemory();
+  return keep(std::move(*program));
+}
+
+std::shared_ptr<Program> Session::keep(std::shared_ptr<Program> program) {
   // Each program has its own code and workspaces.
   constexpr size_t kMostPrograms = 8;
   std::scoped_lock lock(programsMutex);
   if (programs.size() == kMostPrograms)
     programs.pop_back();
-  return *programs.insert(programs.begin(), std::move(*program));
+  return *programs.insert(programs.begin(), std::move(program));
+}
+
+Expected<Tuning> Session::tune(ArrayRef<Tensor> inputs, unsigned trials) {
+  if (!device)
+    return makeError("tuning needs target 'cuda', but this is '{0}'",
+                     getTargetName());
+  if (llvm::Error error = model.checkInputs(inputs))
+    return error;
+  if (llvm::Error error = takeTurn(compilingThread))
+    return error;
+  llvm::scope_exit endTurn([&] { compilingThread = 0; });
+
+  CompileRequest request = {*target, *machine, spellShapes(inputs),
+                            streamsRows};
+  Expected<Tuning> tuning =
+      tuneSchedules(model, request, inputs, *pool, trials);
+  if (!tuning)
+    return tuning;
+  Expected<ProgramImage> image = compileModel(model, request);
+  if (!image)
+    return image.takeError();
+  Expected<std::unique_ptr<Program>> program =
+      Program::load(model, *image, weights);
+  if (!program)
+    return program.takeError();
+  keep(std::move(*program));
+
+  // It takes the place of the one that a new session would find.
+  if (usesCache) {
+    CacheEntry entry(model, request);
+    entry.load(inputs);
+    entry.store(*image);
+  }
+  return tuning;
 }

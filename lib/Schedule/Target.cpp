@@ -126,6 +126,8 @@ static constexpr std::array kTargets = {
            .sharedBytes = 228 << 10,
            .isHopper = true}};
 
+ArrayRef<Target> qkit::getTargets() { return kTargets; }
+
 const Target &qkit::findBestTarget(InstructionSets sets) {
   return *llvm::find_if(kTargets, [&](const Target &target) {
     return sets.contains(target.instructions);

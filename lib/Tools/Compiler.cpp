@@ -36,7 +36,7 @@ struct Options {
       "target", cl::CommaSeparated, cl::cat(category),
       cl::value_desc("avx2,generic"),
       cl::desc("The targets that the library picks from (default: enough for "
-               "any CPU of the architecture)")};
+               "any CPU of the architecture); cuda is for a GPU")};
   cl::opt<std::string> architecture{
       "arch", cl::cat(category), cl::value_desc("name"),
       cl::desc(

@@ -47,8 +47,8 @@ Expected<std::string> qkit::linkShared(StringRef object, StringRef name,
 
   int status = llvm::sys::ExecuteAndWait(
       *program,
-      {driver, "-shared", input, "-o", output, "-lm", "-pthread", "-Xlinker",
-       "-soname", "-Xlinker", name},
+      {driver, "-shared", input, "-o", output, "-lm", "-ldl", "-pthread",
+       "-Xlinker", "-soname", "-Xlinker", name},
       /*Env=*/std::nullopt, /*Redirects=*/{"", log, log});
   Expected<FileContents> contents = readFile(status == 0 ? output : log);
   if (!contents)

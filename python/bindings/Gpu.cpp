@@ -8,14 +8,38 @@
 
 #include "qkit/Engine/Session.h"
 
+#include <nanobind/stl/tuple.h>
+
 using namespace qkit;
 using namespace qkit::python;
 using namespace nb::literals;
 
 namespace {
+/// Memory that a consumer may use on its stream, until it lets go.
+struct Loan {
+  Loan(Memory memory, uintptr_t stream)
+      : memory(std::move(memory)), stream(stream) {}
+  Loan(const Loan &) = delete;
+  Loan &operator=(const Loan &) = delete;
+  ~Loan() {
+    cuda::Calls call;
+    call.noteUse(getStream(), memory);
+  }
+
+  /// This may be another thread, but the legacy stream follows those of all.
+  cuda::Stream getStream() const {
+    return cuda::toStream(stream == cuda::kPerThreadStream ? cuda::kLegacyStream
+                                                           : stream);
+  }
+
+  Memory memory;
+  uintptr_t stream;
+};
+
 /// Its `data` is a device address.
 struct DeviceTensor {
   Tensor tensor;
+  std::vector<std::weak_ptr<Loan>> loans = {};
 };
 
 /// On the host or on a GPU.
@@ -64,6 +88,53 @@ PlacedTensors::PlacedTensors(ArrayRef<AnyArray> arrays, StringRef role,
   }
 }
 
+/// Without a stream, the consumer sees to the order itself.
+static nb::ndarray<nb::array_api> lend(DeviceTensor &self,
+                                       std::optional<uintptr_t> stream) {
+  Tensor tensor = self.tensor;
+  if (stream) {
+    auto loan = std::make_shared<Loan>(tensor.getMemory(), *stream);
+    std::erase_if(self.loans, std::mem_fn(&std::weak_ptr<Loan>::expired));
+    self.loans.push_back(loan);
+    tensor = {tensor.getKind(), tensor.getShape(), Memory(loan, tensor.data())};
+  }
+  return toArray<nb::array_api>(tensor, nb::device::cuda::value);
+}
+
+/// Has the tail follow what consumers may have written.
+static void followLoans(cuda::Calls &call, const DeviceTensor &self) {
+  for (const std::weak_ptr<Loan> &each : self.loans)
+    if (std::shared_ptr<Loan> loan = each.lock())
+      call.noteUse(loan->getStream(), loan->memory);
+}
+
+static nb::ndarray<nb::numpy> download(const DeviceTensor &self) {
+  Tensor host =
+      unwrap(Tensor::tryCreate(self.tensor.getKind(), self.tensor.getShape()));
+  cuda::Calls call;
+  followLoans(call, self);
+  {
+    NativeCall withoutGIL;
+    call.download(host.data(), self.tensor.data(), host.getBytes().size());
+  }
+  check(getError(call));
+  return toArray(host);
+}
+
+static DeviceTensor copyOnDevice(const DeviceTensor &self) {
+  cuda::Calls call;
+  followLoans(call, self);
+  check(getError(call));
+  size_t bytes = self.tensor.getBytes().size();
+  cuda::Stream tail = call.getDevice()->tail;
+  Memory memory = call.allocate(bytes, tail);
+  if (bytes > 0)
+    call(&cuda::Driver::copyWithin, cuda::toDevicePointer(memory.get()),
+         cuda::toDevicePointer(self.tensor.data()), bytes, tail);
+  check(getError(call));
+  return {{self.tensor.getKind(), self.tensor.getShape(), memory}};
+}
+
 static void bindDeviceTensor(nb::module_ &module) {
   nb::class_<DeviceTensor>(module, "DeviceTensor")
       .def(nb::new_([](const InputArray &array) {
@@ -82,42 +153,46 @@ static void bindDeviceTensor(nb::module_ &module) {
       .def_prop_ro(
           "shape",
           [](const DeviceTensor &self) { return self.tensor.getShape().vec(); })
-      .def(
-          "synchronize",
-          [](const DeviceTensor &) {
+      .def_static(
+          "order_before",
+          [](uintptr_t stream) {
             cuda::Calls call;
-            call(&cuda::Driver::synchronize);
+            if (!call.failed())
+              call.orderAfterTail(cuda::toStream(stream));
             check(getError(call));
           },
           WithoutGIL())
-      .def("download",
-           [](const DeviceTensor &self) {
-             Tensor host = unwrap(Tensor::tryCreate(self.tensor.getKind(),
-                                                    self.tensor.getShape()));
-             {
-               NativeCall withoutGIL;
-               cuda::Calls call;
-               call.download(host.data(), self.tensor.data(),
-                             host.getBytes().size());
-               check(getError(call));
-             }
-             return toArray(host);
-           })
-      .def("view", [](const DeviceTensor &self) {
-        return toArray<nb::array_api>(self.tensor, nb::device::cuda::value);
-      });
+      .def("download", download)
+      .def("copy", copyOnDevice)
+      .def("lend", lend, "stream"_a.none());
+}
+
+static std::vector<AnyArray> takeWritable(ArrayRef<nb::object> capsules,
+                                          ArrayRef<Port> ports) {
+  std::vector<AnyArray> arrays;
+  for (auto [capsule, port] : llvm::zip(capsules, ports)) {
+    nb::ndarray<> array;
+    if (!nb::try_cast(capsule, array, /*convert=*/false))
+      throw UserError(makeError("output '{0}' is read-only", port.name));
+    arrays.emplace_back(array);
+  }
+  return arrays;
 }
 
 static std::vector<nb::ndarray<nb::numpy>>
 runOnStream(Session &session, const std::vector<AnyArray> &inputArrays,
             uintptr_t stream,
-            const std::optional<std::vector<AnyArray>> &outputArrays) {
+            const std::optional<std::vector<nb::object>> &outputArrays,
+            bool checks) {
   PlacedTensors inputs(inputArrays, "input", session.getModel().getInputs());
-  PlacedTensors outputs(outputArrays.value_or(std::vector<AnyArray>()),
-                        "output", session.getModel().getOutputs());
+  std::vector<AnyArray> writable;
+  if (outputArrays)
+    writable = takeWritable(*outputArrays, session.getModel().getOutputs());
+  PlacedTensors outputs(writable, "output", session.getModel().getOutputs());
   if (llvm::is_contained(outputs.areOnDevice, false))
     throw UserError(makeError("an output is not on the GPU"));
-  Program::Placement placement = {inputs.areOnDevice, outputs.tensors, stream};
+  Program::Placement placement = {inputs.areOnDevice, outputs.tensors, stream,
+                                  checks};
   SmallVector<Tensor> results;
   {
     NativeCall withoutGIL;
@@ -127,19 +202,48 @@ runOnStream(Session &session, const std::vector<AnyArray> &inputArrays,
 }
 
 static std::vector<DeviceTensor>
-createOutputs(Session &session, const std::vector<AnyArray> &arrays) {
+createOutputs(Session &session, const std::vector<AnyArray> &arrays,
+              uintptr_t stream) {
   PlacedTensors inputs(arrays, "input", session.getModel().getInputs());
   NativeCall withoutGIL;
   std::vector<DeviceTensor> outputs;
-  for (Tensor &tensor : unwrap(session.createDeviceOutputs(inputs.tensors)))
-    outputs.emplace_back(std::move(tensor));
+  for (Tensor &tensor :
+       unwrap(session.createDeviceOutputs(inputs.tensors, stream)))
+    outputs.push_back({std::move(tensor)});
   return outputs;
+}
+
+static std::tuple<int64_t, int64_t, double, double>
+tune(Session &session, const std::vector<InputArray> &arrays, unsigned trials) {
+  auto inputs = llvm::map_to_vector(arrays, toTensor);
+  NativeCall withoutGIL;
+  auto [layers, changed, before, after] = unwrap(session.tune(inputs, trials));
+  return {layers, changed, before, after};
+}
+
+static std::string describeGpu() {
+  cuda::Calls call;
+  check(getError(call));
+  const cuda::Device &device = *call.getDevice();
+  return llvm::formatv(
+      "{0}, sm_{1}, {2} multiprocessors, driver for CUDA {3}.{4}", device.name,
+      device.capability, device.multiprocessors, device.driverVersion / 1000,
+      device.driverVersion % 1000 / 10);
 }
 
 void python::bindGpu(nb::module_ &module, nb::class_<Session> &session) {
   bindDeviceTensor(module);
   session
       .def("run_on_stream", runOnStream, "inputs"_a.noconvert(), "stream"_a,
-           "outputs"_a.noconvert().none())
-      .def("create_outputs", createOutputs, "inputs"_a.noconvert());
+           "outputs"_a.noconvert().none(), "checks"_a = true)
+      .def("create_outputs", createOutputs, "inputs"_a.noconvert(), "stream"_a)
+      .def("tune", tune, "inputs"_a.noconvert(), "trials"_a);
+  module.def("describe_gpu", describeGpu, WithoutGIL());
+  module.def("list_targets", [] {
+    std::vector<std::string> names;
+    for (const Target &target : getTargets())
+      if (target.isGpu() || hostSupports(target.instructions))
+        names.push_back(target.name.str());
+    return names;
+  });
 }

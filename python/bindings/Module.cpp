@@ -205,7 +205,7 @@ NB_MODULE(_native, module) {
       return name;
     Expected<const Target &> target = lookUpTarget(name);
     check(target.takeError());
-    return target->name.str();
+    return target->getFamily().str();
   });
   module.def("count_cores", [](const nb::bytes &root) {
     return countAvailableCores(root.c_str());

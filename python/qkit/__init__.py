@@ -15,7 +15,7 @@ from qkit._pictures import pictures
 from qkit._quality import Quality
 from qkit._quantizer import equalize, quantize
 from qkit._report import Report, compare
-from qkit._session import Session
+from qkit._session import Session, Tuning
 from qkit._state import State
 from qkit._statistics import Statistics
 from qkit._tables import Table
@@ -31,6 +31,7 @@ __all__ = [
     "State",
     "Statistics",
     "Table",
+    "Tuning",
     "__version__",
     "calibrate",
     "compare",

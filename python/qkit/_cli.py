@@ -162,6 +162,19 @@ def _table(options: argparse.Namespace) -> str:
     return f"wrote {printable(options.output)}: {_tables.describe(table)}"
 
 
+def _check(options: argparse.Namespace) -> str:
+    with IMPORTING:
+        from qkit._check import check
+
+    # Programs that are compiled afresh are the ones to prove.
+    os.environ["QKIT_CACHE_DIR"] = ""
+    report, is_well = check(options.target)
+    if not is_well:
+        _print(report)
+        raise qkit.Error("a target is at fault; please paste the report above into a bug")
+    return report
+
+
 def _print(text: str) -> None:
     if sys.stdout is None:
         return
@@ -202,6 +215,13 @@ def _parser() -> argparse.ArgumentParser:
     _add_compare(commands.add_parser("compare", help="show where a quantized model loses accuracy"))
     _add_export(commands.add_parser("export", help="write a model as ONNX, for other runtimes"))
     _add_table(commands.add_parser("table", help="quantize an embedding table of any size"))
+
+    check = commands.add_parser(
+        "check", help="prove that this machine's targets give the same bits"
+    )
+    description = "try only this one, which must be there; may be repeated"
+    check.add_argument("--target", metavar="NAME", action="append", default=[], help=description)
+    check.set_defaults(command=_check)
 
     # Listed for --help alone: the tools parse their own arguments.
     commands.add_parser("opt", help="run passes on MLIR, as qkit-opt")

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from qkit import _native
-from qkit._dlpack import PER_THREAD_STREAM, THE_GPU, to_stream
+from qkit._dlpack import PER_THREAD_STREAM, THE_CPU, THE_GPU, to_stream
 from qkit._native import Error
 from qkit._ports import format_shape
 
@@ -16,7 +16,7 @@ _NO_WAITING = -1  # As a consumer's stream.
 class DeviceArray:
     """A dense array in the memory of the GPU, which other libraries take through DLPack.
 
-    The constructor uploads a NumPy array. Freeing a DeviceArray waits for the GPU's work.
+    The constructor uploads a NumPy array. The memory is freed after the work that uses it.
     """
 
     def __init__(self, array: NDArray[Any]) -> None:
@@ -36,7 +36,7 @@ class DeviceArray:
         return np.dtype(self._tensor.dtype)
 
     def numpy(self) -> NDArray[Any]:
-        """Waits for the GPU's work, and returns a copy."""
+        """Waits for the work that may write it, and returns a copy."""
         return self._tensor.download()
 
     def __array__(self, dtype: object = None, copy: bool | None = None) -> NoReturn:
@@ -51,24 +51,28 @@ class DeviceArray:
         dl_device: tuple[int, int] | None = None,
         copy: bool | None = None,
     ) -> Any:
-        """Shares the memory. If another stream may still be writing it, this waits first."""
-        if copy or (dl_device is not None and tuple(dl_device) != THE_GPU):
-            raise BufferError("a DeviceArray is only shared where it is; numpy() makes a copy")
-        if stream != _NO_WAITING:
-            self._make_visible_to(to_stream(stream))
-        return self._tensor.view().__dlpack__(max_version=max_version)
+        """Shares or copies the memory. The consumer's `stream` waits for the one that writes it."""
+        device = THE_GPU if dl_device is None else tuple(dl_device)
+        if device == THE_CPU and copy is not False:
+            return self.numpy().__dlpack__(max_version=max_version, copy=True)
+        if device != THE_GPU:
+            raise BufferError("a DeviceArray is shared on its GPU, or else copied to the CPU")
+        if copy and stream == _NO_WAITING:
+            raise BufferError("a copy on the GPU needs the stream that will read it")
+
+        handle = None if stream == _NO_WAITING else to_stream(stream)
+        tensor = self._tensor.copy() if copy else self._tensor
+        # The per-thread handle names another stream in each thread.
+        is_in_order = self._writer is None or self._writer == handle != PER_THREAD_STREAM
+        if handle is not None and (copy or not is_in_order):
+            tensor.order_before(handle)
+        return tensor.lend(handle).__dlpack__(max_version=max_version)
 
     def __dlpack_device__(self) -> tuple[int, int]:
         return THE_GPU
 
     def __repr__(self) -> str:
         return f"<qkit.DeviceArray of {self.dtype.name}{format_shape(self.shape)}>"
-
-    def _make_visible_to(self, stream: int) -> None:
-        # The per-thread handle names another stream in each thread.
-        if self._writer is not None and (self._writer != stream or stream == PER_THREAD_STREAM):
-            self._tensor.synchronize()
-            self._writer = None
 
 
 def adopt(tensor: _native.DeviceTensor) -> DeviceArray:

@@ -12,7 +12,8 @@ THE_GPU = (2, 0)  # kDLCUDA, and the only device that qkit uses.
 LEGACY_STREAM = 1
 PER_THREAD_STREAM = 2
 
-_CPU = 1
+THE_CPU = (1, 0)
+_VERSION = (1, 3)
 _HANDLE_LIMIT = 2**64
 
 Stream: TypeAlias = Any  # What `to_stream` takes.
@@ -60,13 +61,21 @@ def borrow(role: str, array: DLPackArray, stream: int) -> object:
     if (kind, ordinal) != THE_GPU:
         raise Error(f"{role} must be on CUDA device 0, but is on {_device_name(kind, ordinal)}")
     try:
-        return array.__dlpack__(stream=stream)
+        return _export(array, stream)
     except (BufferError, RuntimeError) as cause:  # The last is PyTorch's.
         raise Error(f"{role} cannot be shared through DLPack: {cause}") from cause
 
 
+def _export(array: Any, stream: int) -> object:
+    """Only a capsule with a version can say that it is read-only."""
+    try:
+        return array.__dlpack__(stream=stream, max_version=_VERSION, copy=False)
+    except TypeError:  # The protocol has a consumer try again for a producer from before 2024.
+        return array.__dlpack__(stream=stream)
+
+
 def _device_name(kind: int, ordinal: int) -> str:
-    if kind == _CPU:
+    if kind == THE_CPU[0]:
         return "the CPU"
     if kind == THE_GPU[0]:
         return f"CUDA device {ordinal}"

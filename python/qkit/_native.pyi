@@ -74,7 +74,7 @@ class Model:
     def outputs(self) -> list[Port]: ...
 
 class DeviceTensor:
-    """A dense array in the memory of the GPU. Freeing it waits for the GPU's work."""
+    """A dense array in the memory of the GPU. It is freed after the work that uses it."""
 
     def __init__(self, array: NDArray[Any]) -> None:
         """Uploads a C-contiguous array, and waits for that."""
@@ -82,12 +82,16 @@ class DeviceTensor:
     def dtype(self) -> str: ...
     @property
     def shape(self) -> list[int]: ...
-    def synchronize(self) -> None:
-        """Waits for the work on all streams."""
+    @staticmethod
+    def order_before(stream: int) -> None:
+        """Has `stream` wait for the work that qkit has queued so far."""
     def download(self) -> NDArray[Any]:
-        """Waits for the work on all streams, and returns a copy."""
-    def view(self) -> Any:
-        """Returns an object that shares the memory and has `__dlpack__`. It waits for nothing."""
+        """Waits for qkit's work and that of the borrowers, and returns a copy."""
+    def copy(self) -> DeviceTensor:
+        """Queues a copy after that work, as work of qkit's."""
+    def lend(self, stream: int | None) -> Any:
+        """Returns an object that shares the memory and has `__dlpack__`. Until it is gone, work on
+        `stream` may use the memory."""
 
 class State:
     def __init__(self, model: Model, batch: int) -> None: ...
@@ -101,6 +105,10 @@ def tie_inputs(model: Model, ties: Mapping[int, tuple[int, NDArray[Any] | None]]
     """Takes for the number of each input that of its output, and its first value unless zeros."""
 
 def find_target(name: str) -> str: ...
+def list_targets() -> list[str]:
+    """Those that this CPU can run, and all for GPUs."""
+
+def describe_gpu() -> str: ...
 
 class Session:
     def __init__(self, model: Model, target: str, threads: int, shares_pool: bool = False) -> None:
@@ -120,14 +128,16 @@ class Session:
     def run_with_state(self, inputs: Sequence[NDArray[Any]], state: State) -> list[NDArray[Any]]:
         """Like `run`, without the tied inputs and outputs."""
     def run_on_stream(
-        self, inputs: Sequence[Any], stream: int, outputs: Sequence[Any] | None
+        self, inputs: Sequence[Any], stream: int, outputs: Sequence[Any] | None, checks: bool = True
     ) -> list[NDArray[Any]]:
         """For `cuda`. An input is an array as for `run`, or a DLPack capsule of a dense array on
         the GPU. `stream` is a CUstream, of which 1 is the legacy default one. Without `outputs`,
         this waits and returns the results. With them, which are such capsules, it returns an
         empty list, and waits only if the model checks its inputs' values."""
-    def create_outputs(self, inputs: Sequence[Any]) -> list[DeviceTensor]:
+    def create_outputs(self, inputs: Sequence[Any], stream: int) -> list[DeviceTensor]:
         """Returns unwritten room on the GPU for the results of such inputs."""
+    def tune(self, inputs: Sequence[NDArray[Any]], trials: int) -> tuple[int, int, float, float]:
+        """Returns the fields of a `qkit.Tuning`."""
 
 class Statistics:
     @staticmethod

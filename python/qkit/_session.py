@@ -20,8 +20,18 @@ from qkit._state import State
 
 _Feed: TypeAlias = Mapping[str, NDArray[Any] | DLPackArray]
 _LARGEST_BATCH = 2**40
+_MOST_TRIALS = 1000
 _MAPPINGS = dict, Mapping  # The first is the quicker to check.
 _DENSE = 0x101  # NumPy's flags C_CONTIGUOUS and ALIGNED.
+
+
+class Tuning(NamedTuple):
+    """What `Session.tune` found. The times are sums over the layers, each timed by itself."""
+
+    layers: int
+    changed_layers: int
+    seconds_before: float
+    seconds_after: float
 
 
 class _Types(NamedTuple):
@@ -176,22 +186,28 @@ class Session:
         *,
         outputs: Mapping[str, DLPackArray] | None = None,
         stream: Stream = None,
+        check: bool = True,
     ) -> list[Any]:
         """As `run`, but queues the work on a stream, and leaves the results on the GPU.
 
         Args:
             outputs: Arrays on the GPU to write, by output name. Any other output is a new
                 `qkit.DeviceArray`, so a call allocates nothing only if all are here.
-            stream: A CUDA stream or its handle; by default the legacy default stream.
+            stream: A CUDA stream or its handle; by default the legacy default stream. It may be
+                capturing a graph, if all arrays are on the GPU.
+            check: Whether to report a bad index or row, for which a model that has any waits.
         """
         if not self._is_on_gpu:
             raise Error(f"run_on_device needs the target 'cuda', but this is {self.target!r}")
+        if not isinstance(check, bool):
+            raise wrong("check", "True or False", check)
+        options: dict[str, Any] = {"outputs": outputs, "stream": stream, "check": check}
         if self._by_settings:
             other, rest = self._by_settings.find(input_feed)
-            return other.run_on_device(output_names, rest, outputs=outputs, stream=stream)
+            return other.run_on_device(output_names, rest, **options)
         if not isinstance(input_feed, Mapping) or input_feed.keys() != self._ports.dtypes.keys():
             other = self._session_for(input_feed, self._ports)
-            return other.run_on_device(output_names, input_feed, outputs=outputs, stream=stream)
+            return other.run_on_device(output_names, input_feed, **options)
         positions = None if output_names is None else self._ports.find_outputs(output_names)
         handle = to_stream(stream)
 
@@ -200,10 +216,25 @@ class Session:
             borrow(f"output {port.name!r}", array, handle)
             for port, array in zip(self._outputs, results, strict=True)
         ]
-        self._handle.run_on_stream(self._gpu_inputs(input_feed, handle), handle, capsules)
+        self._handle.run_on_stream(self._gpu_inputs(input_feed, handle), handle, capsules, check)
         for array in results:
             note_writer(array, handle)
         return [results[position] for position in positions] if positions else results
+
+    def tune(self, input_feed: Mapping[str, NDArray[Any]], *, trials: int = 12) -> Tuning:
+        """Times `trials` schedules of each layer on the GPU, and keeps the fastest.
+
+        Each trial is one compile. The disk cache keeps the outcome for later sessions, and no
+        output changes.
+        """
+        if not 0 < (count := as_integer(trials) or 0) <= _MOST_TRIALS:
+            raise wrong("trials", f"an integer from 1 to {_MOST_TRIALS}", trials)
+        if self._by_settings:
+            other, rest = self._by_settings.find(input_feed)
+            return other.tune(rest, trials=trials)
+        if (arrays := self._ports.read(input_feed)) is None:
+            return self._session_for(input_feed, self._ports).tune(input_feed, trials=trials)
+        return Tuning(*self._handle.tune(arrays, count))
 
     def __reduce__(self) -> tuple[type["Session"], tuple[Any, str, int | None]]:
         return Session, self._arguments
@@ -232,7 +263,7 @@ class Session:
                 raise Error(f"output {name!r} takes a DLPack array, but got {type(array).__name__}")
         if len(given) == len(self._outputs):
             return [given[port.name] for port in self._outputs]
-        fresh = self._handle.create_outputs(self._gpu_inputs(feed, stream))
+        fresh = self._handle.create_outputs(self._gpu_inputs(feed, stream), stream)
         return [
             given[port.name] if port.name in given else adopt(tensor)
             for port, tensor in zip(self._outputs, fresh, strict=True)

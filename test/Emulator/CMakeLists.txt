@@ -10,6 +10,7 @@ endif()
 
 add_library(qkit-emulated-cuda SHARED
   BitInstructions.cpp
+  CaptureApi.cpp
   ComparisonInstructions.cpp
   Context.cpp
   Control.cpp

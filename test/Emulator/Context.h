@@ -43,6 +43,10 @@ struct Stream {
   /// Whether it waits for the legacy stream, and that for it.
   bool isBlocking = true;
   WorkRef last;
+
+  /// The graph that it is capturing, and whether a call has ruined that.
+  CUgraph capture = nullptr;
+  bool isCaptureRuined = false;
 };
 
 struct Context {

@@ -15,6 +15,8 @@
 //    copied during the call, as the driver does.
 //  - Freeing memory or unloading a module that queued work uses is an error
 //    (CUDA_ERROR_ILLEGAL_STATE), and leaves the resource alive.
+//  - While a stream captures, a call that waits or allocates ruins the capture,
+//    unless its thread is in the relaxed mode.
 //  - Blocks run in a scrambled order, and graph nodes in the latest order that
 //    their dependencies allow.
 //  - Fresh memory holds garbage, and the host cannot read device addresses.

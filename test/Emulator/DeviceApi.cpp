@@ -117,6 +117,7 @@ CUresult cuCtxPopCurrent(CUcontext *popped) {
 
 CUresult cuCtxSynchronize() {
   return serve({"cuCtxSynchronize"}, [](Driver &driver) {
+    driver.refuseDuringCapture(/*potentially=*/false);
     driver.getContext()->finishAll();
     driver.checkForFault();
   });

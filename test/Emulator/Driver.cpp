@@ -6,6 +6,7 @@
 
 #include "Driver.h"
 
+#include <algorithm>
 #include <cstdio>
 #include <utility>
 
@@ -66,13 +67,58 @@ const ContextRef &Driver::getContext() {
   return context;
 }
 
-Stream &Driver::getStream(CUstream handle) {
+Stream &Driver::findStream(CUstream handle) {
   Context &context = *getContext();
   if (!handle || handle == CU_STREAM_LEGACY)
     return context.legacyStream;
   if (handle == CU_STREAM_PER_THREAD)
     return context.threadStreams[getThreadNumber()];
   return streams.get(handle, &context);
+}
+
+Stream &Driver::getStream(CUstream handle) {
+  Stream &stream = findStream(handle);
+  if (stream.capture) {
+    stream.isCaptureRuined = true;
+    fail(CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED, "the stream is capturing");
+  }
+  return stream;
+}
+
+void Driver::submitOrCapture(CUstream handle, Work work, GraphNode node) {
+  Stream &stream = findStream(handle);
+  if (!stream.capture) {
+    getContext()->submit(stream, std::move(work));
+    return;
+  }
+  Graph &graph = graphs.get(stream.capture);
+  if (!node.launch)
+    node.copy = std::move(work);
+  if (!graph.empty())
+    node.dependencies.insert(graph.size() - 1);
+  graph.push_back(std::move(node));
+}
+
+CUstreamCaptureMode &Driver::getCaptureMode() {
+  return captureModes[getThreadNumber()];
+}
+
+void Driver::refuseDuringCapture(bool potentially) {
+  if (capturingStreams.empty() ||
+      (potentially && getCaptureMode() == CU_STREAM_CAPTURE_MODE_RELAXED))
+    return;
+  for (Stream *stream : capturingStreams)
+    stream->isCaptureRuined = true;
+  fail(CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED, "some stream is capturing");
+}
+
+/// Returns whether a call may wait or allocate, which a capture forbids.
+static bool isPotentiallyUnsafe(std::string_view name) {
+  return std::ranges::any_of(
+             std::array{"cuMemAlloc", "cuMemFree", "cuModule",
+                        "cuGraphInstantiate"},
+             [&](const char *start) { return name.starts_with(start); }) ||
+         name.ends_with("Synchronize");
 }
 
 void Driver::report(const std::string &diagnostic) {
@@ -109,6 +155,8 @@ CUresult emulator::serve(const Call &call,
   try {
     if (call.needsInit && !driver.isInitialized)
       fail(CUDA_ERROR_NOT_INITIALIZED, "cuInit has not succeeded");
+    if (isPotentiallyUnsafe(call.name))
+      driver.refuseDuringCapture(/*potentially=*/true);
     body(driver);
     return CUDA_SUCCESS;
   } catch (const StickyError &error) {

@@ -84,6 +84,9 @@ struct GraphNode {
   std::set<size_t> dependencies;
   /// Whether the edge from one of them is programmatic.
   bool startsEarly = false;
+
+  /// What a captured copy does in place of a launch.
+  std::optional<Work> copy;
 };
 
 using Graph = std::vector<GraphNode>;
@@ -92,6 +95,7 @@ struct ExecutableGraph {
   CUgraph source;
   Graph nodes;
   WorkRef lastLaunch;
+  std::vector<std::shared_ptr<void>> userObjects;
 };
 
 /// What tests set and read through Control.h.
@@ -138,7 +142,20 @@ struct Driver {
   void checkForFault() { getContext(); }
 
   /// Looks in the current context, and knows the default streams.
+  Stream &findStream(CUstream handle);
+
+  /// The same for a call that cannot be captured, and so ruins a capture.
   Stream &getStream(CUstream handle);
+
+  /// Adds a node to the graph that the stream is capturing, or else queues its
+  /// work.
+  void submitOrCapture(CUstream handle, Work work, GraphNode node = {});
+
+  /// Ruins all captures, and fails if there is any. A thread in the relaxed
+  /// mode may make calls that are only `potentially` unsafe.
+  void refuseDuringCapture(bool potentially);
+
+  CUstreamCaptureMode &getCaptureMode();
 
   void report(const std::string &diagnostic);
 
@@ -155,6 +172,10 @@ struct Driver {
   HandleTable<CUstream, Stream> streams{"stream"};
   HandleTable<CUevent, Event> events{"event"};
   HandleTable<CUgraph, Graph> graphs{"graph"};
+  HandleTable<CUuserObject, std::shared_ptr<void>> userObjects{"user object"};
+  std::map<CUgraph, std::vector<std::shared_ptr<void>>> objectsOfGraphs;
+  std::set<Stream *> capturingStreams;
+  std::map<uint64_t, CUstreamCaptureMode> captureModes;
   HandleTable<CUgraphExec, ExecutableGraph> executableGraphs{
       "executable graph"};
 };

@@ -46,6 +46,9 @@ constexpr Description descriptions[] = {
     DESCRIBE(ERROR_LAUNCH_FAILED, "unspecified launch failure"),
     DESCRIBE(ERROR_NOT_SUPPORTED, "operation not supported"),
     DESCRIBE(ERROR_SYSTEM_DRIVER_MISMATCH, "the driver's parts do not match"),
+    DESCRIBE(ERROR_STREAM_CAPTURE_UNSUPPORTED,
+             "not permitted during a capture"),
+    DESCRIBE(ERROR_STREAM_CAPTURE_INVALIDATED, "the capture had an error"),
     DESCRIBE(ERROR_UNKNOWN, "unknown error")};
 #undef DESCRIBE
 

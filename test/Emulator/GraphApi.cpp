@@ -64,8 +64,12 @@ static void checkEdges(const Graph &graph) {
 static void runGraph(const Graph &graph, DeviceMemory &memory) {
   WrittenBytes written;
   WrittenBytes *watched = hasProgrammaticEdge(graph) ? &written : nullptr;
-  for (size_t index : schedule(graph))
-    graph[index].launch->run(memory, {watched, graph[index].startsEarly});
+  for (size_t index : schedule(graph)) {
+    if (const GraphNode &node = graph[index]; node.copy)
+      node.copy->action();
+    else
+      node.launch->run(memory, {watched, node.startsEarly});
+  }
 }
 
 /// Checks the edge, and returns whether its target may start early.
@@ -92,8 +96,10 @@ CUresult cuGraphCreate(CUgraph *result, unsigned flags) {
 }
 
 CUresult cuGraphDestroy(CUgraph graph) {
-  return serve({"cuGraphDestroy"},
-               [&](Driver &driver) { driver.graphs.remove(graph); });
+  return serve({"cuGraphDestroy"}, [&](Driver &driver) {
+    driver.graphs.remove(graph);
+    driver.objectsOfGraphs.erase(graph);
+  });
 }
 
 CUresult cuGraphAddKernelNode(CUgraphNode *result, CUgraph handle,
@@ -142,9 +148,11 @@ CUresult cuGraphInstantiateWithFlags(CUgraphExec *result, CUgraph handle,
     checkArgument(flags == 0, "flags are not emulated");
     const Graph &graph = driver.graphs.get(handle);
     for (const GraphNode &node : graph)
-      driver.functions.get(node.function, context.get());
+      if (node.launch)
+        driver.functions.get(node.function, context.get());
     checkEdges(graph);
-    *result = driver.executableGraphs.add({handle, graph}, context);
+    *result = driver.executableGraphs.add(
+        {handle, graph, nullptr, driver.objectsOfGraphs[handle]}, context);
   });
 }
 
@@ -175,9 +183,16 @@ CUresult cuGraphLaunch(CUgraphExec handle, CUstream stream) {
         // The nodes are copied, so that later changes affect only later
         // launches.
         Work work = {.action = [nodes = executable.nodes,
+                                kept = executable.userObjects,
                                 &context] { runGraph(nodes, context.memory); },
                      .prerequisites = {executable.lastLaunch}};
         for (const GraphNode &node : executable.nodes) {
+          if (node.copy) {
+            work.addresses.insert(work.addresses.end(),
+                                  node.copy->addresses.begin(),
+                                  node.copy->addresses.end());
+            continue;
+          }
           work.kernels.push_back(
               driver.functions.get(node.function).kernel.get());
           for (Word address : node.launch->getPossibleAddresses())

@@ -11,14 +11,24 @@
 using namespace emulator;
 using Kind = Allocation::Kind;
 
+static void allocate(Driver &driver, CUdeviceptr *result, size_t size) {
+  DeviceMemory &memory = driver.getContext()->memory;
+  checkArgument(result && size, "the size or the result's pointer is zero");
+  uint64_t capacity = driver.controls.memorySize;
+  if (size > capacity || memory.countDeviceBytes() > capacity - size)
+    fail(CUDA_ERROR_OUT_OF_MEMORY, "there is no room for ", size, " bytes");
+  *result = memory.allocate(Kind::Device, size).address;
+}
+
 CUresult cuMemAlloc(CUdeviceptr *result, size_t size) {
-  return serve({"cuMemAlloc", size}, [&](Driver &driver) {
-    DeviceMemory &memory = driver.getContext()->memory;
-    checkArgument(result && size, "the size or the result's pointer is zero");
-    uint64_t capacity = driver.controls.memorySize;
-    if (size > capacity || memory.countDeviceBytes() > capacity - size)
-      fail(CUDA_ERROR_OUT_OF_MEMORY, "there is no room for ", size, " bytes");
-    *result = memory.allocate(Kind::Device, size).address;
+  return serve({"cuMemAlloc", size},
+               [&](Driver &driver) { allocate(driver, result, size); });
+}
+
+CUresult cuMemAllocAsync(CUdeviceptr *result, size_t size, CUstream stream) {
+  return serve({"cuMemAllocAsync", size, stream}, [&](Driver &driver) {
+    driver.getStream(stream);
+    allocate(driver, result, size);
   });
 }
 
@@ -48,6 +58,17 @@ static void release(Driver &driver, Word address, Kind kind) {
 CUresult cuMemFree(CUdeviceptr address) {
   return serve({"cuMemFree"},
                [&](Driver &driver) { release(driver, address, Kind::Device); });
+}
+
+/// This is the earliest that it could happen, which shows any work that still
+/// uses the memory and that the stream does not follow.
+CUresult cuMemFreeAsync(CUdeviceptr address, CUstream stream) {
+  return serve(
+      {.name = "cuMemFreeAsync", .stream = stream}, [&](Driver &driver) {
+        if (Context &context = *driver.getContextForCleanup(); !context.fault)
+          context.finish(driver.getStream(stream));
+        release(driver, address, Kind::Device);
+      });
 }
 
 CUresult cuMemFreeHost(void *pointer) {
@@ -118,13 +139,21 @@ CUresult cuMemcpyDtoDAsync(CUdeviceptr to, CUdeviceptr from, size_t size,
                            CUstream handle) {
   return serve({"cuMemcpyDtoDAsync", size, handle}, [&](Driver &driver) {
     Context &context = *driver.getContext();
-    Stream &stream = driver.getStream(handle);
     if (size == 0)
       return;
     std::byte *target = getDeviceBytes(context, to, size);
     const std::byte *source = getDeviceBytes(context, from, size);
     checkArgument(to + size <= from || from + size <= to, "the ranges overlap");
-    context.submit(stream,
-                   {[=] { std::memcpy(target, source, size); }, {to, from}});
+    driver.submitOrCapture(
+        handle, {[=] { std::memcpy(target, source, size); }, {to, from}});
+  });
+}
+
+CUresult cuMemsetD8Async(CUdeviceptr to, unsigned char value, size_t size,
+                         CUstream handle) {
+  return serve({"cuMemsetD8Async", size, handle}, [&](Driver &driver) {
+    std::byte *target = getDeviceBytes(*driver.getContext(), to, size);
+    driver.submitOrCapture(handle,
+                           {[=] { std::memset(target, value, size); }, {to}});
   });
 }

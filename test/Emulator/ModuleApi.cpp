@@ -159,9 +159,11 @@ CUresult cuLaunchKernel(CUfunction function, unsigned gridX, unsigned gridY,
         Launch launch(driver.functions.get(function, &context),
                       {gridX, gridY, gridZ}, {blockX, blockY, blockZ},
                       sharedBytes, arguments);
-        context.submit(driver.getStream(stream),
-                       {[launch, &context] { launch.run(context.memory); },
-                        launch.getPossibleAddresses(),
-                        {&launch.getKernel()}});
+        driver.submitOrCapture(
+            stream,
+            {[launch, &context] { launch.run(context.memory); },
+             launch.getPossibleAddresses(),
+             {&launch.getKernel()}},
+            {.function = function, .launch = std::make_shared<Launch>(launch)});
       });
 }

@@ -19,12 +19,16 @@ struct Step {
   Shape shape;
   /// Those of a layer's input.
   int inputBits;
+  /// Whether it is a layer with a schedule, and so has a rank.
+  bool isScheduled;
+
   /// Whether it runs inside the next step, whose time then includes its own.
   bool isStreamed;
 
   template <typename Archive>
   void archive(Archive &fields) {
-    fields(node, sourceType, ops, schedule, shape, inputBits, isStreamed);
+    fields(node, sourceType, ops, schedule, shape, inputBits, isScheduled,
+           isStreamed);
   }
 };
 
@@ -76,6 +80,9 @@ struct CompileRequest {
   NamedSchedules preferred = {};
   /// Whether it need serve only those shapes, but for their batch and lists.
   bool fixesLengths = false;
+
+  /// As `qkit-schedule` takes them.
+  SmallVector<unsigned> ranks = {};
 };
 
 /// Needs no more of the host than its architecture.

@@ -20,7 +20,7 @@ struct LibraryRequest {
 
   /// The start of every symbol.
   std::string name;
-  /// For CPUs, in any order.
+  /// For CPUs or for GPUs, in any order.
   SmallVector<const Target *> targets;
   /// `x86_64` or `aarch64`. If empty, that of the targets, or else the host's.
   std::string architecture;

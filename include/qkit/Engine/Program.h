@@ -31,6 +31,9 @@ public:
     /// Where to leave the results. Without these they return to the host.
     ArrayRef<Tensor> outputs;
     uintptr_t stream;
+
+    /// Without checks, a bad index or row goes unreported.
+    bool checks = true;
   };
   struct RunOptions {
     /// If set, each step adds its time in seconds to its element.
@@ -58,6 +61,11 @@ public:
   Signature::Registers measure(ArrayRef<Tensor> inputs) const {
     return *info.signature.measure(inputs);
   }
+
+  /// Runs for about that many `seconds`, and returns the best time of each
+  /// step.
+  Expected<std::vector<double>> profile(ArrayRef<Tensor> inputs,
+                                        ThreadPool &pool, double seconds);
 
   const ProgramInfo &getInfo() const { return info; }
   int64_t getWeightBytes() const { return weightBytes; }

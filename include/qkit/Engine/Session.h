@@ -9,6 +9,7 @@
 
 #include "qkit/Engine/Driver.h"
 #include "qkit/Engine/Program.h"
+#include "qkit/Engine/Tuner.h"
 #include "qkit/Runtime/ThreadPool.h"
 
 #include <atomic>
@@ -51,7 +52,7 @@ public:
   bool isOnGpu() const { return device != nullptr; }
   const Model &getModel() const { return model; }
   StringRef getTargetName() const {
-    return target ? target->name : kReferenceTarget;
+    return target ? target->getFamily() : StringRef(kReferenceTarget);
   }
 
   /// The interpreter ignores `firstRow`, and only a GPU takes a `placement`.
@@ -64,8 +65,14 @@ public:
   Expected<SmallVector<Tensor>> runStages(ArrayRef<Tensor> inputs,
                                           StageVisitor visit = nullptr);
 
-  /// Returns room on the GPU for the results of such inputs.
-  Expected<SmallVector<Tensor>> createDeviceOutputs(ArrayRef<Tensor> inputs);
+  /// Returns room on the GPU for the results of such inputs, for later work on
+  /// `stream`.
+  Expected<SmallVector<Tensor>> createDeviceOutputs(ArrayRef<Tensor> inputs,
+                                                    uintptr_t stream);
+
+  /// Tunes the schedules of a GPU for such inputs. Later runs take the outcome,
+  /// and so do later sessions that find it on disk.
+  Expected<Tuning> tune(ArrayRef<Tensor> inputs, unsigned trials);
 
   /// Runs the model for about that many `seconds`, and returns the best time of
   /// each of its program's steps.
@@ -89,6 +96,8 @@ private:
   NamedSchedules getSchedules();
   /// Returns null if none has been compiled for such inputs.
   std::shared_ptr<Program> findProgram(ArrayRef<Tensor> inputs);
+  std::shared_ptr<Program> keep(std::shared_ptr<Program> program);
+
   llvm::Error checkGpu() const;
   llvm::Error startStages();
   std::unique_ptr<Session> withSameOptions(Model other) const;

@@ -8,7 +8,7 @@
 #define QKIT_RUNTIME_LIBRARY_H
 
 #include "qkit/Runtime/Abi.h"
-#include "qkit/Runtime/CApi.h"
+#include "qkit/Runtime/CTypes.h"
 
 namespace qkit {
 
@@ -22,6 +22,13 @@ struct LibraryModel {
     CpuProgram program;
     /// The bytes of the workspace, or 0 if it has slots.
     int64_t fixedWorkspace;
+
+    /// For a GPU, whose entry is of another type: its kernels, whether only
+    /// Hopper runs them, and the bytes of each segment of the weights.
+    const char *ptx;
+    int64_t needsHopper;
+    const size_t *segmentBytes;
+    size_t segmentCount;
   };
 
   struct Tie {

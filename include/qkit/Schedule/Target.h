@@ -60,6 +60,8 @@ struct Target {
   StringRef getFamily() const { return name.split(':').first; }
 };
 
+ArrayRef<Target> getTargets();
+
 /// Returns the best target for a CPU with these.
 const Target &findBestTarget(InstructionSets sets);
 

@@ -32,9 +32,11 @@ public:
   }
   /// Returns those of a fused row, each in all lanes.
   std::pair<Value, Value> loadScaleAndBias(Value row) const;
-  /// Returns where a column lies in a row, if it is a multiple of `kLanes`.
+  /// Returns where a column lies in a row, if it is a multiple of `kLanes`, or
+  /// on a GPU of 4.
   Index getOffset(Index column) const {
-    return column / kLanes * getElementBits();
+    return isOnGpu ? column / 4 * (getElementBits() / 2)
+                   : column / kLanes * getElementBits();
   }
   /// Returns `count` codes or floats from `first` on, in the first lanes.
   Value load(Value first, int64_t count) const;

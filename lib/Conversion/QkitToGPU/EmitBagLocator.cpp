@@ -21,7 +21,8 @@ public:
              Value boundaries, Value faults)
       : function(function), b(function.b), list(list), boundaries(boundaries),
         faults(faults) {
-    Index slice = list.bags / (function.getBlocks() * function.blockThreads) + 1;
+    Index slice =
+        list.bags / (function.getBlocks() * function.blockThreads) + 1;
     begin = function.getGridThread() * slice;
     end = (begin + slice).min(list.bags + 1);
   }

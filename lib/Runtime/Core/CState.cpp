@@ -5,6 +5,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Linux.h"
+#include "qkit/Runtime/CApi.h"
 
 #include "qkit/Runtime/Library.h"
 

@@ -41,6 +41,11 @@ int pthread_join(uintptr_t thread, void **result);
 int sched_yield();
 int sched_getaffinity(int process, size_t size, void *mask);
 int getpid();
+char *getenv(const char *name);
+
+void *dlopen(const char *path, int flags);
+void *dlsym(void *library, const char *symbol);
+char *dlerror();
 
 int clock_gettime(int clock, TimeSpec *time);
 int fegetenv(void *environment);

@@ -1,4 +1,4 @@
-//===- Device.cpp - The GPU, and calls of its driver ----------------------===//
+//===- Device.cpp - The GPU that sessions share ---------------------------===//
 //
 // SPDX-License-Identifier: Apache-2.0
 //
@@ -8,148 +8,174 @@
 
 #include <algorithm>
 #include <array>
-#include <cstdlib>
-#include <dlfcn.h>
-#include <mutex>
 #include <utility>
+#include <vector>
 
 using namespace qkit;
 using namespace qkit::cuda;
 using std::to_string;
 
-static constexpr int kLeastDriverVersion = 12000, kLeastCapability = 8;
-static constexpr int kHopperDriverVersion = 12040;
-static constexpr const char *kCannotRun = "cannot use target 'cuda': ";
+namespace {
+
+/// What callers' graphs have let go of. The driver says so on a thread that may
+/// not call it, so the next use of the device releases these.
+class Leftovers {
+public:
+  static Leftovers &get() {
+    // The driver's threads may outlive static objects.
+    static auto *all = new Leftovers;
+    return *all;
+  }
+
+  void add(std::shared_ptr<void> resource) {
+    std::scoped_lock lock(mutex);
+    resources.push_back(std::move(resource));
+  }
+
+  std::vector<std::shared_ptr<void>> take() {
+    std::scoped_lock lock(mutex);
+    return std::exchange(resources, {});
+  }
+
+private:
+  std::mutex mutex;
+  std::vector<std::shared_ptr<void>> resources;
+};
+
+} // namespace
 
 Device::~Device() {
-  if (context)
-    driver.releaseContext.address(handle);
+  if (!context)
+    return;
+  DriverCalls calls;
+  calls.gpu = this;
+  calls.enter();
+  for (Stream stream : {tail, loader})
+    if (stream)
+      driver.destroyStream.address(stream);
+  if (event)
+    driver.destroyEvent.address(event);
+  calls.leave();
+  driver.releaseContext.address(handle);
 }
 
 Calls::Calls() {
+  Leftovers::get().take();
   static std::mutex mutex;
   static std::weak_ptr<Device> shared;
   std::scoped_lock lock(mutex);
-  device = shared.lock();
-  if (!device)
-    open();
-  if (failed()) {
-    error.insert(0, kCannotRun);
+  if ((device = shared.lock())) {
+    gpu = device.get();
+    enter();
     return;
   }
-  shared = device;
+  openDevice();
+  if (failed())
+    refuse("cannot use target 'cuda': " + getError());
+  else
+    shared = device;
+}
+
+Calls::Calls(std::shared_ptr<Device> given) : device(std::move(given)) {
+  Leftovers::get().take();
+  gpu = device.get();
   enter();
 }
 
-Calls::Calls(std::shared_ptr<Device> device) : device(std::move(device)) {
-  enter();
-}
-
-void Calls::enter() {
-  isCurrent = (*this)(&Driver::pushContext, device->context);
-}
-
-Calls::~Calls() {
-  Context own;
-  if (isCurrent)
-    device->driver.popContext.address(&own);
-}
-
-/// A driver is never unloaded, since its threads may outlive any use of it.
-void Calls::loadDriver() {
-  const char *path = std::getenv("QKIT_CUDA_DRIVER");
-  void *library =
-      dlopen(path && *path ? path : "libcuda.so.1", RTLD_NOW | RTLD_LOCAL);
-  if (!library) {
-    error = std::string("there is no NVIDIA driver (") + dlerror() + ")";
-    return;
-  }
-
-  const char *missing = nullptr;
-  const char *optional = device->driver.addEdges.symbol;
-  auto load = [&](auto &function) {
-    function.address = reinterpret_cast<decltype(function.address)>(
-        dlsym(library, function.symbol));
-    if (!function.address && function.symbol != optional)
-      missing = function.symbol;
-  };
-#define QKIT_CUDA_FUNCTION(NAME, ...) load(device->driver.NAME);
-#include "qkit/Runtime/Cuda/Driver.def"
-  if (missing)
-    error = std::string("the NVIDIA driver lacks ") + missing +
-            "; qkit needs one for CUDA 12.0 or later";
-}
-
-void Calls::open() {
+void Calls::openDevice() {
   Calls &call = *this;
   device = std::make_shared<Device>();
-  loadDriver();
-
-  int version = 0, count = 0, major = 0, minor = 0;
-  call(&Driver::initialize, 0);
-  if (call(&Driver::getVersion, &version) && version < kLeastDriverVersion)
-    error = "the NVIDIA driver is for CUDA " + to_string(version / 1000) + "." +
-            to_string(version % 1000 / 10) + ", but qkit needs 12.0 or later";
-  if (call(&Driver::countDevices, &count) && count == 0)
-    check(kNoDevice, "");
+  gpu = device.get();
+  open(/*ordinal=*/0);
+  static Context kept = nullptr;
+  if (!failed() && kept != device->context)
+    call(&Driver::retainContext, &kept, device->handle);
 
   std::array<char, 256> name = {};
-  call(&Driver::getDevice, &device->handle, 0);
   call(&Driver::getName, name.data(), static_cast<int>(name.size()) - 1,
        device->handle);
-  call(&Driver::getAttribute, &major, kCapabilityMajor, device->handle);
-  if (call(&Driver::getAttribute, &minor, kCapabilityMinor, device->handle) &&
-      major < kLeastCapability)
-    error = std::string("the GPU, ") + name.data() +
-            ", has compute capability " + to_string(major) + "." +
-            to_string(minor) + ", but qkit needs 8.0 or later";
-
-  call(&Driver::getAttribute, &device->multiprocessors, kMultiprocessorCount,
-       device->handle);
-  device->isHopper = major == 9 && minor == 0 &&
-                     version >= kHopperDriverVersion &&
-                     device->driver.addEdges.address != nullptr;
-
-  Context context = nullptr;
-  if (call(&Driver::retainContext, &context, device->handle))
-    device->context = context;
+  device->name = name.data();
+  enter();
+  call(&Driver::createStream, &device->tail, kNonBlocking);
+  call(&Driver::createStream, &device->loader, kNonBlocking);
+  call(&Driver::createEvent, &device->event, kEventDisableTiming);
 }
 
-bool Calls::check(Result result, const char *symbol) {
-  size_t bytes = std::exchange(wantedBytes, 0);
-  if (result == kSuccess)
-    return true;
-  if (result == kNoDevice) {
-    error = "the NVIDIA driver finds no GPU";
-  } else if (result == kOutOfMemory && bytes) {
-    error = "not enough GPU memory for " + to_string(bytes) + " more bytes";
-  } else {
-    const char *name = nullptr, *text = nullptr;
-    device->driver.getErrorName.address(result, &name);
-    device->driver.getErrorText.address(result, &text);
-    error = std::string(symbol) + " failed with " +
-            (name ? name : "error " + to_string(result));
-    if (text)
-      error += std::string(": ") + text;
+void Calls::refuse(std::string given) {
+  failure = Failure::Refusal;
+  reason = std::move(given);
+}
+
+std::string Calls::describeCall() const {
+  const char *name = nullptr, *text = nullptr;
+  gpu->driver.getErrorName.address(result, &name);
+  gpu->driver.getErrorText.address(result, &text);
+  return std::string(detail) + " failed with " +
+         (name ? name : "error " + to_string(result)) +
+         (text ? std::string(": ") + text : "") + remark;
+}
+
+std::string Calls::getError() const {
+  switch (failure) {
+  case Failure::NoDriver:
+    return std::string("there is no NVIDIA driver (") + detail + ")";
+  case Failure::MissingFunction:
+    return std::string("the NVIDIA driver lacks ") + detail +
+           "; qkit needs one for CUDA 12.0 or later";
+  case Failure::OldDriver:
+    return "the NVIDIA driver is for CUDA " +
+           to_string(gpu->driverVersion / 1000) + "." +
+           to_string(gpu->driverVersion % 1000 / 10) +
+           ", but qkit needs 12.0 or later";
+  case Failure::NoDevice:
+    return "the NVIDIA driver finds no GPU";
+  case Failure::OldDevice:
+    return "the GPU has compute capability " + to_string(gpu->capability / 10) +
+           "." + to_string(gpu->capability % 10) +
+           ", but qkit needs 8.0 or later";
+  case Failure::FailedCall:
+    return describeCall();
+  default:
+    return reason;
   }
-  return false;
 }
 
-Memory Calls::allocate(size_t bytes) {
-  // The driver refuses to allocate nothing.
-  wantedBytes = std::max<size_t>(bytes, 1);
-  DevicePointer address = 0;
-  if (!(*this)(&Driver::allocate, &address, wantedBytes))
+Memory Calls::allocate(size_t bytes, Stream stream) {
+  // An allocation in a captured stream would belong to the caller's graph.
+  bool isCaptured = findCapture(stream) != nullptr;
+  if (failed())
     return nullptr;
+
+  // The driver refuses to allocate nothing.
+  DevicePointer address = 0;
+  if (!(*this)(&Driver::allocate, &address, std::max<size_t>(bytes, 1),
+               isCaptured ? device->loader : stream)) {
+    if (result == kOutOfMemory)
+      refuse("not enough GPU memory for " + to_string(bytes) + " more bytes");
+    return nullptr;
+  }
+
   // NOLINTNEXTLINE(performance-no-int-to-ptr)
-  return own(reinterpret_cast<std::byte *>(address), &Driver::free);
+  Memory memory(reinterpret_cast<std::byte *>(address), [device = device](
+                                                            std::byte *owned) {
+    Calls calls(device);
+    device->driver.free.address(toDevicePointer(owned), device->tail);
+  });
+
+  // Even unused, it may be freed only after it has been allocated.
+  if (isCaptured || stream == device->loader)
+    (*this)(&Driver::waitForStream, device->loader);
+  else
+    order(stream, device->tail);
+  return failed() ? nullptr : memory;
 }
 
 Memory Calls::allocatePinned(size_t bytes) {
   void *address = nullptr;
   if (!(*this)(&Driver::allocatePinned, &address, std::max<size_t>(bytes, 1)))
     return nullptr;
-  return own(static_cast<std::byte *>(address), &Driver::freePinned);
+  return own(static_cast<std::byte *>(address), &Driver::freePinned,
+             /*mayUse=*/true);
 }
 
 Owned<Module> Calls::loadModule(const char *ptx) {
@@ -159,12 +185,13 @@ Owned<Module> Calls::loadModule(const char *ptx) {
   // NOLINTNEXTLINE(performance-no-int-to-ptr): the driver takes it so.
   auto *size = reinterpret_cast<void *>(kLogBytes);
   std::array<void *, 2> values = {log.data(), size};
+
   Module module = nullptr;
   if ((*this)(&Driver::loadModule, &module, ptx, options.size(), options.data(),
               values.data()))
-    return own(module, &Driver::unloadModule);
+    return own(module, &Driver::unloadModule, /*mayUse=*/true);
   if (log.front())
-    error += std::string(" (") + log.data() + ")";
+    remark = std::string(" (") + log.data() + ")";
   return nullptr;
 }
 
@@ -176,18 +203,49 @@ Owned<Event> Calls::createEvent(unsigned flags) {
 }
 
 Memory Calls::upload(const void *data, size_t bytes) {
-  Memory memory = allocate(bytes);
-  Stream stream = toStream(kPerThreadStream);
-  if (bytes > 0)
-    (*this)(&Driver::copyIn, toDevicePointer(memory.get()), data, bytes,
-            stream);
-  return (*this)(&Driver::waitForStream, stream) ? memory : nullptr;
+  Memory memory = allocate(bytes, device->loader);
+  if (bytes == 0 || !(*this)(&Driver::copyIn, toDevicePointer(memory.get()),
+                             data, bytes, device->loader))
+    return failed() ? nullptr : memory;
+  if ((*this)(&Driver::waitForStream, device->loader))
+    return memory;
+  Calls(device).order(device->loader, device->tail);
+  return nullptr;
 }
 
 void Calls::download(void *to, const void *from, size_t bytes) {
-  Stream stream = toStream(kPerThreadStream);
-  (*this)(&Driver::synchronize);
   if (bytes > 0)
-    (*this)(&Driver::copyOut, to, toDevicePointer(from), bytes, stream);
-  (*this)(&Driver::waitForStream, stream);
+    (*this)(&Driver::copyOut, to, toDevicePointer(from), bytes, device->tail);
+  (*this)(&Driver::waitForStream, device->tail);
+}
+
+void Calls::order(Stream stream, Stream waiter) {
+  std::scoped_lock lock(device->eventMutex);
+  (*this)(&Driver::recordEvent, device->event, stream);
+  (*this)(&Driver::orderAfterEvent, waiter, device->event, 0);
+}
+
+void Calls::noteUse(Stream stream, std::shared_ptr<void> resource) {
+  Graph graph = findCapture(stream);
+  if (!graph)
+    return order(stream, device->tail);
+
+  using Kept = std::shared_ptr<void>;
+  auto release = [](void *kept) {
+    Leftovers::get().add(
+        std::move(*std::unique_ptr<Kept>(static_cast<Kept *>(kept))));
+  };
+  // After a failure this leaks, since the graph may still use the resource.
+  UserObject object = nullptr;
+  (*this)(&Driver::createObject, &object, new Kept(std::move(resource)),
+          release, 1, kNoDestructorSync);
+  (*this)(&Driver::giveToGraph, graph, object, 1, kMoveObject);
+}
+
+/// A captured stream cannot wait for anything outside its graph.
+void Calls::orderAfterTail(Stream stream) {
+  if (findCapture(stream))
+    (*this)(&Driver::waitForStream, device->tail);
+  else
+    order(device->tail, stream);
 }

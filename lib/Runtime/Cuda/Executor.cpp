@@ -8,6 +8,7 @@
 
 #include <algorithm>
 #include <optional>
+#include <utility>
 
 using namespace qkit;
 using namespace qkit::cuda;
@@ -29,7 +30,8 @@ struct Executor::Slot {
 ///     host inputs | fault records | host results | stand-ins | reserved
 ///
 /// so that the first two parts are one upload, and the second and third one
-/// download. A stand-in is an aligned copy of a device buffer that is not.
+/// download. Records that no one will check come after the host results. A
+/// stand-in is an aligned copy of a device buffer that is not.
 class Executor::Run {
 public:
   Run(Executor &executor, Slot &slot, Calls &call, const Request &request)
@@ -41,11 +43,15 @@ public:
   }
   Outcome execute();
 
+  /// Queues the kernels one by one, and uses no memory of the host.
+  void capture();
+
 private:
   bool isInput(size_t buffer) const { return buffer < request.inputs.size(); }
   Recording record(std::byte *arena) const;
   void layOut(const Recording &needs);
   void prepareSlot();
+  void clearRecords();
   void copyStandIns(bool ofInputs);
   void upload();
   Outcome download(const Recording &recording);
@@ -57,8 +63,8 @@ private:
   std::vector<Buffer> buffers;
   /// For each buffer, its place in the arena if it has one.
   std::vector<std::optional<size_t>> offsets;
-  size_t recordsBegin = 0, recordsEnd = 0, stagingEnd = 0, reservedBegin = 0;
-  size_t arenaEnd = 0;
+  size_t inputsEnd = 0, uploadEnd = 0, stagingEnd = 0, recordsBegin = 0,
+         recordsBytes = 0, reservedBegin = 0, arenaEnd = 0;
 };
 
 /// Without an `arena`, this only learns what the entry needs there.
@@ -84,10 +90,13 @@ void Executor::Run::layOut(const Recording &needs) {
     }
     return arenaEnd;
   };
-  recordsBegin =
+  recordsBytes = needs.recordSteps.size() * sizeof(FaultRecord);
+  recordsBegin = inputsEnd =
       place([&](size_t i) { return isInput(i) && !buffers[i].isOnDevice; });
-  recordsEnd = arenaEnd += needs.recordSteps.size() * sizeof(FaultRecord);
+  uploadEnd = arenaEnd += request.checks ? recordsBytes : 0;
   stagingEnd = place([&](size_t i) { return !buffers[i].isOnDevice; });
+  if (!request.checks)
+    recordsBegin = std::exchange(arenaEnd, arenaEnd + recordsBytes);
   reservedBegin = place([&](size_t i) {
     return toDevicePointer(buffers[i].data) % kAlignment != 0;
   });
@@ -99,23 +108,33 @@ void Executor::Run::prepareSlot() {
     slot.done = call.createEvent(kEventDisableTiming);
   // The last call may have been on another stream, and may still be reading the
   // staging memory.
-  if (slot.isBusy && recordsEnd > 0)
+  if (slot.isBusy && uploadEnd > 0)
     call(&Driver::waitForEvent, slot.done.get());
   else if (slot.isBusy)
     call(&Driver::orderAfterEvent, request.stream, slot.done.get(), 0);
 
-  auto grow = [&](Memory &memory, size_t &size, size_t needed, auto allocate) {
-    if (memory && size >= needed)
+  auto grow = [&](Memory &memory, size_t &size, size_t needed, bool isPinned) {
+    if (size >= needed && (memory || isPinned))
       return;
     // Sizes vary, so leave them some room, and free the old first.
     size = memory ? needed + needed / 4 : needed;
     memory = nullptr;
-    memory = (call.*allocate)(size);
+    memory = isPinned ? call.allocatePinned(size)
+                      : call.allocate(size, request.stream);
   };
-  grow(slot.workspace, slot.workspaceBytes, request.workspaceBytes,
-       &Calls::allocate);
-  grow(slot.arena, slot.arenaBytes, arenaEnd, &Calls::allocate);
-  grow(slot.staging, slot.stagingBytes, stagingEnd, &Calls::allocatePinned);
+  grow(slot.workspace, slot.workspaceBytes, request.workspaceBytes, false);
+  grow(slot.arena, slot.arenaBytes, arenaEnd, false);
+  grow(slot.staging, slot.stagingBytes, stagingEnd, true);
+}
+
+/// Kernels read the records too.
+void Executor::Run::clearRecords() {
+  if (request.checks)
+    std::fill_n(slot.staging.get() + recordsBegin, recordsBytes,
+                std::byte{0xFF});
+  else if (recordsBytes > 0)
+    call(&Driver::fill, toDevicePointer(slot.arena.get() + recordsBegin), 0xFF,
+         recordsBytes, request.stream);
 }
 
 void Executor::Run::copyStandIns(bool ofInputs) {
@@ -135,23 +154,23 @@ void Executor::Run::upload() {
   for (size_t i = 0; isInput(i); ++i)
     if (!buffers[i].isOnDevice)
       std::copy_n(buffers[i].data, buffers[i].bytes, staging + *offsets[i]);
-  std::fill(staging + recordsBegin, staging + recordsEnd, std::byte{0xFF});
-  if (recordsEnd > 0)
-    call(&Driver::copyIn, toDevicePointer(slot.arena.get()), staging,
-         recordsEnd, request.stream);
+  clearRecords();
+  if (uploadEnd > 0)
+    call(&Driver::copyIn, toDevicePointer(slot.arena.get()), staging, uploadEnd,
+         request.stream);
 }
 
 Executor::Outcome Executor::Run::download(const Recording &recording) {
   std::byte *staging = slot.staging.get();
-  call(&Driver::copyOut, staging + recordsBegin,
-       toDevicePointer(slot.arena.get() + recordsBegin),
-       stagingEnd - recordsBegin, request.stream);
+  call(&Driver::copyOut, staging + inputsEnd,
+       toDevicePointer(slot.arena.get() + inputsEnd), stagingEnd - inputsEnd,
+       request.stream);
   if (!call(&Driver::waitForStream, request.stream))
     return {};
 
   const auto *records =
-      reinterpret_cast<const FaultRecord *>(staging + recordsBegin);
-  for (size_t i = 0; i < recording.recordSteps.size(); ++i)
+      reinterpret_cast<const FaultRecord *>(staging + inputsEnd);
+  for (size_t i = 0; request.checks && i < recording.recordSteps.size(); ++i)
     if (Fault fault = records[i].decode(); fault.kind != Fault::Kind::None)
       return {fault, recording.recordSteps[i]};
   for (size_t i = request.inputs.size(); i < buffers.size(); ++i)
@@ -178,11 +197,33 @@ Executor::Outcome Executor::Run::execute() {
                       request.stream);
   copyStandIns(/*ofInputs=*/false);
 
-  slot.isBusy = stagingEnd == recordsBegin;
+  slot.isBusy = stagingEnd == inputsEnd;
   if (!slot.isBusy)
     return download(recording);
   call(&Driver::recordEvent, slot.done.get(), request.stream);
+  call(&Driver::orderAfterEvent, executor.device->tail, slot.done.get(), 0);
   return {};
+}
+
+void Executor::Run::capture() {
+  Recording needs = record(/*arena=*/nullptr);
+  if (!std::ranges::all_of(buffers, &Buffer::isOnDevice))
+    return call.refuse("a run can be captured in a graph only with all its "
+                       "arrays on the GPU");
+  if (request.checks && !needs.recordSteps.empty())
+    return call.refuse(
+        "this model checks its indices or rows, which a run that is captured "
+        "in "
+        "a graph cannot report; pass check=False to capture it without");
+  layOut(needs);
+  prepareSlot();
+  if (call.failed())
+    return;
+  clearRecords();
+  copyStandIns(/*ofInputs=*/true);
+  Recording recording = record(slot.arena.get());
+  launchEach(call, executor.module.get(), recording.launches, request.stream);
+  copyStandIns(/*ofInputs=*/false);
 }
 
 Executor::Executor(Calls &call, EntryFunction<Recording> entry, const char *ptx,
@@ -195,7 +236,27 @@ Executor::Executor(Calls &call, EntryFunction<Recording> entry, const char *ptx,
 
 Executor::~Executor() = default;
 
+/// The graph gets a slot of its own, and may outlive the executor.
+void Executor::capture(Calls &call, const Request &request) {
+  struct Kept {
+    Owned<Module> module;
+    std::vector<Memory> weights;
+    Slot slot;
+  };
+  auto kept = std::make_shared<Kept>(Kept{module, weights, {}});
+  Run(*this, kept->slot, call, request).capture();
+  if (call.failed())
+    Calls(device).noteUse(request.stream, kept);
+  else
+    call.noteUse(request.stream, kept);
+}
+
 Executor::Outcome Executor::run(Calls &call, const Request &request) {
+  if (call.findCapture(request.stream)) {
+    capture(call, request);
+    return {};
+  }
+
   std::unique_ptr<Slot> slot;
   if (std::scoped_lock lock(mutex); !idleSlots.empty()) {
     slot = std::move(idleSlots.back());
@@ -204,8 +265,13 @@ Executor::Outcome Executor::run(Calls &call, const Request &request) {
     slot = std::make_unique<Slot>();
   }
   Outcome outcome = Run(*this, *slot, call, request).execute();
-  // After a failure the slot may be half made, so it is dropped.
-  if (std::scoped_lock lock(mutex); !call.failed())
-    idleSlots.push_back(std::move(slot));
+  // After a failure the slot may be half made, so it is dropped. Some of the
+  // work may have been queued all the same.
+  if (call.failed()) {
+    Calls(device).order(request.stream, device->tail);
+    return outcome;
+  }
+  std::scoped_lock lock(mutex);
+  idleSlots.push_back(std::move(slot));
   return outcome;
 }

@@ -7,31 +7,8 @@
 #include "qkit/Runtime/Cuda/LaunchGraph.h"
 
 #include <algorithm>
-#include <bit>
 
 using namespace qkit::cuda;
-
-static void encode(Calls &call, const PixelMap &map, TensorMap &encoded) {
-  auto narrow = [](uint64_t word) { return static_cast<uint32_t>(word); };
-  auto *address = std::bit_cast<void *>(map.address);
-  int swizzle = map.rowBytes == 128 ? kSwizzle128 : kSwizzle64;
-  std::array<uint32_t, 4> steps = {1, narrow(map.steps[0]),
-                                   narrow(map.steps[1]), 1};
-  std::array box = {narrow(map.rowBytes), narrow(map.rows)};
-  // A window may start anywhere that leaves room for its last tap.
-  std::array first = {0, 0};
-  std::array last = {-static_cast<int>(map.reach[0]),
-                     -static_cast<int>(map.reach[1])};
-  if (map.rank == 2)
-    call(&Driver::mapMatrix, &encoded, kMapOfBytes, 2, address,
-         map.sizes.data(), map.strides.data(), box.data(), steps.data(),
-         kNoInterleave, swizzle, kPromote128, kZeroFill);
-  else
-    call(&Driver::mapImages, &encoded, kMapOfBytes, 4, address,
-         map.sizes.data(), map.strides.data(), first.data(), last.data(),
-         box[0], box[1], steps.data(), kNoInterleave, swizzle, kPromote128,
-         kZeroFill);
-}
 
 namespace {
 /// A launch as the driver takes it. It points into the `Launch`.
@@ -41,23 +18,27 @@ struct Node {
     std::ranges::transform(launch.arguments, arguments.begin(),
                            [](uint64_t &word) { return &word; });
     if ((launch.flags & kHasPixelMap) != 0) {
-      encode(call, launch.pixelMap, tensorMap);
+      call.encode(launch.pixelMap, tensorMap);
       arguments.push_back(&tensorMap);
     }
-    params = {nullptr, launch.blocks,      1,
-              1,       launch.threads,     1,
-              1,       launch.sharedBytes, arguments.data()};
-    call(&Driver::getFunction, &params.function, module, launch.kernel);
-    constexpr unsigned kDefaultSharedBytes = 48 << 10;
-    if (launch.sharedBytes > kDefaultSharedBytes)
-      call(&Driver::setFunctionAttribute, params.function,
-           kMostDynamicSharedBytes, static_cast<int>(launch.sharedBytes));
-    if (int resident = 0;
-        (launch.flags & kPersistent) != 0 &&
-        call(&Driver::countResidentBlocks, &resident, params.function,
-             static_cast<int>(launch.threads), launch.sharedBytes))
-      params.gridX = std::min<unsigned>(
-          launch.blocks, resident * call.getDevice()->multiprocessors);
+    auto [function, mostBlocks] =
+        call.loadKernel(module, launch.kernel, launch.threads,
+                        launch.sharedBytes, launch.flags);
+    params = {function,
+              std::min(launch.blocks, mostBlocks),
+              1,
+              1,
+              launch.threads,
+              1,
+              1,
+              launch.sharedBytes,
+              arguments.data()};
+  }
+
+  void launch(Calls &call, Stream stream) const {
+    call(&Driver::launchKernel, params.function, params.gridX, 1, 1,
+         params.blockX, 1, 1, params.sharedBytes, stream, params.arguments,
+         nullptr);
   }
 
   TensorMap tensorMap;
@@ -109,6 +90,12 @@ void LaunchGraph::launch(Calls &call, Module module, std::vector<Launch> next,
     launches.clear();
 }
 
+void qkit::cuda::launchEach(Calls &call, Module module,
+                            std::span<Launch> launches, Stream stream) {
+  for (Launch &launch : launches)
+    Node(call, module, launch).launch(call, stream);
+}
+
 void qkit::cuda::timeLaunches(Calls &call, Module module,
                               std::span<Launch> launches, Stream stream,
                               double *stepSeconds) {
@@ -116,9 +103,7 @@ void qkit::cuda::timeLaunches(Calls &call, Module module,
   for (Launch &launch : launches) {
     Node node(call, module, launch);
     call(&Driver::recordEvent, start.get(), stream);
-    call(&Driver::launchKernel, node.params.function, node.params.gridX, 1, 1,
-         launch.threads, 1, 1, launch.sharedBytes, stream,
-         node.params.arguments, nullptr);
+    node.launch(call, stream);
     call(&Driver::recordEvent, end.get(), stream);
     call(&Driver::waitForEvent, end.get());
     float milliseconds = 0;

@@ -60,6 +60,9 @@ TRANSLATE(CUtensorMapSwizzle, int);
 TRANSLATE(CUtensorMapL2promotion, int);
 TRANSLATE(CUtensorMapFloatOOBfill, int);
 TRANSLATE(CUgraphEdgeData, EdgeData);
+TRANSLATE(CUuserObject, UserObject);
+TRANSLATE(CUstreamCaptureMode, int);
+TRANSLATE(CUstreamCaptureStatus, int);
 
 #define QKIT_CUDA_FUNCTION(NAME, SYMBOL, ...)                                  \
   static_assert(std::is_same_v<decltype(Driver().NAME.address),                \
@@ -108,6 +111,11 @@ static_assert(kSwizzle128 == CU_TENSOR_MAP_SWIZZLE_128B);
 static_assert(kPromote128 == CU_TENSOR_MAP_L2_PROMOTION_L2_128B);
 static_assert(kJitErrorLog == CU_JIT_ERROR_LOG_BUFFER);
 static_assert(kJitErrorLogSize == CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES);
+static_assert(kNonBlocking == CU_STREAM_NON_BLOCKING);
+static_assert(kRelaxedCapture == CU_STREAM_CAPTURE_MODE_RELAXED);
+static_assert(kNotCapturing == CU_STREAM_CAPTURE_STATUS_NONE);
+static_assert(kNoDestructorSync == CU_USER_OBJECT_NO_DESTRUCTOR_SYNC);
+static_assert(kMoveObject == CU_GRAPH_USER_OBJECT_MOVE);
 static_assert(kEventDisableTiming == CU_EVENT_DISABLE_TIMING);
 
 // The header spells a stream's handle as a cast, which is no constant.
@@ -115,3 +123,5 @@ static_assert(kEventDisableTiming == CU_EVENT_DISABLE_TIMING);
 #define EXPAND(...) SPELL(__VA_ARGS__)
 static_assert(kPerThreadStream == 2 &&
               EXPAND(CU_STREAM_PER_THREAD) == "((CUstream)0x2)");
+static_assert(kLegacyStream == 1 &&
+              EXPAND(CU_STREAM_LEGACY) == "((CUstream)0x1)");

@@ -311,7 +311,7 @@ def Qkit_ScheduleAttr : Qkit_Attr<"Schedule", "schedule"> {
     | `word_mma` | each byte of an s16 by s8, on tensor cores | a GPU, 16-bit input, s8 weights, a depth of up to 65,793 |
     | `bit_mma` | bits, by and and a count on tensor cores | a GPU, binary operands |
     | `spread_mma` | the same, with each bit spread into a byte in registers | likewise |
-    | `thread_taps` | four taps of u8 or two of s16 by s8, for up to 8 `task_lines` by 8 `pixels` by 4 channels | a GPU, one channel in each of 4n groups, s8 weights, up to 81 taps, sums within 32 bits |
+    | `thread_taps` | four taps at a time, or two if a side has 16 bits, for up to 8 `task_lines` by 8 `pixels` by 4 channels | a GPU, one channel in each of 4n groups, 8 bits on either side, up to 81 taps, sums within 32 bits |
 
     For Winograd's algorithms, a pixel stands for a patch of outputs, and for
     `tiles`, a tile is two strips, or one of 16-bit input. Both take all lines as one.

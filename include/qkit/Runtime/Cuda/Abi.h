@@ -7,11 +7,8 @@
 #ifndef QKIT_RUNTIME_CUDA_ABI_H
 #define QKIT_RUNTIME_CUDA_ABI_H
 
+#include "qkit/Runtime/Array.h"
 #include "qkit/Runtime/Fault.h"
-
-#include <array>
-#include <stddef.h>
-#include <vector>
 
 namespace qkit::cuda {
 
@@ -25,7 +22,7 @@ inline constexpr size_t kAlignment = 16;
 /// position, and its pieces. Before that, all bits are 1.
 struct FaultRecord {
   static constexpr int kPieceBits = 22, kPiecesOfNumber = 3;
-  using Number = std::array<uint64_t, kPiecesOfNumber>;
+  using Number = Array<uint64_t, kPiecesOfNumber>;
 
   Fault decode() const;
 
@@ -54,40 +51,21 @@ struct PixelMap {
   uint64_t address;
   /// 2 for a matrix, or 4 for images. Channels come first, and have no stride.
   uint64_t rank;
-  std::array<uint64_t, 4> sizes;
-  std::array<uint64_t, 3> strides;
+  Array<uint64_t, 4> sizes;
+  Array<uint64_t, 3> strides;
   /// Across and then down: from a window's first tap to its last, and to the
   /// next window.
-  std::array<uint64_t, 2> reach, steps;
+  Array<uint64_t, 2> reach, steps;
   uint64_t rows, rowBytes;
 
   bool operator==(const PixelMap &) const = default;
 };
 
-struct Launch {
-  /// The same address for all launches of a kernel.
-  const char *kernel;
-  int64_t step;
-  unsigned blocks, threads, sharedBytes, flags;
-  std::vector<uint64_t> arguments;
-  PixelMap pixelMap = {};
-
-  bool operator==(const Launch &) const = default;
-};
-
 /// The context of an `EntryFunction` for a GPU. Such an entry runs on the host
-/// and is given device addresses. It does not touch the device, but leaves here
-/// what to launch.
-struct Recording {
-  /// Where fault records and reserved memory start. A first run without them
-  /// finds out how much is needed, and records no launch.
-  std::byte *records = nullptr, *reserved = nullptr;
-  /// The step of each fault record. Those that are asked for first count first.
-  std::vector<int64_t> recordSteps;
-  size_t reservedBytes = 0;
-  int64_t step = 0;
-  std::vector<Launch> launches;
-};
+/// and is given device addresses. It does not touch the device, but says what
+/// to launch. A session and a compiled library each define this, and the
+/// functions below.
+struct Recording;
 
 inline constexpr const char *kBeginStepSymbol = "qkitCudaBeginStep";
 inline constexpr const char *kEnqueueSymbol = "qkitCudaEnqueue";

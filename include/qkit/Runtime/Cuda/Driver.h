@@ -7,9 +7,9 @@
 #ifndef QKIT_RUNTIME_CUDA_DRIVER_H
 #define QKIT_RUNTIME_CUDA_DRIVER_H
 
-#include <array>
-#include <cstddef>
-#include <cstdint>
+#include "qkit/Runtime/Array.h"
+
+#include <stdint.h>
 
 /// These match `cuda.h` of CUDA 12, so that building needs no toolkit.
 namespace qkit::cuda {
@@ -26,6 +26,7 @@ using Event = struct OpaqueEvent *;
 using Graph = struct OpaqueGraph *;
 using GraphNode = struct OpaqueGraphNode *;
 using GraphExec = struct OpaqueGraphExec *;
+using UserObject = struct OpaqueUserObject *;
 
 inline constexpr int kCapabilityMajor = 75, kCapabilityMinor = 76;
 inline constexpr int kMultiprocessorCount = 16;
@@ -33,7 +34,10 @@ inline constexpr int kMostDynamicSharedBytes = 8;
 inline constexpr unsigned char kProgrammaticPort = 1, kProgrammaticEdge = 1;
 inline constexpr int kJitErrorLog = 5, kJitErrorLogSize = 6;
 inline constexpr unsigned kEventDisableTiming = 2;
-inline constexpr uintptr_t kPerThreadStream = 2;
+inline constexpr unsigned kNonBlocking = 1;
+inline constexpr uintptr_t kLegacyStream = 1, kPerThreadStream = 2;
+inline constexpr int kRelaxedCapture = 2, kNotCapturing = 0;
+inline constexpr unsigned kNoDestructorSync = 1, kMoveObject = 1;
 
 struct KernelNodeParams {
   Function function;
@@ -44,14 +48,14 @@ struct KernelNodeParams {
 };
 
 struct alignas(64) TensorMap {
-  std::array<uint64_t, 16> opaque;
+  Array<uint64_t, 16> opaque;
 };
 inline constexpr int kMapOfBytes = 0, kNoInterleave = 0, kZeroFill = 0;
 inline constexpr int kSwizzle64 = 2, kSwizzle128 = 3, kPromote128 = 2;
 
 struct EdgeData {
   unsigned char fromPort, toPort, type;
-  std::array<unsigned char, 5> reserved;
+  Array<unsigned char, 5> reserved;
 };
 
 template <typename... Parameters>

@@ -10,8 +10,6 @@
 #include "qkit/Runtime/Abi.h"
 #include "qkit/Runtime/Cuda/LaunchGraph.h"
 
-#include <mutex>
-
 namespace qkit::cuda {
 
 /// An input or a result.
@@ -39,6 +37,10 @@ public:
     Stream stream;
     /// If set, each step adds its time in seconds to its element.
     double *stepSeconds;
+
+    /// Whether to look for faults, which takes a wait if the model can have
+    /// any.
+    bool checks;
   };
   struct Outcome {
     Fault fault;
@@ -46,7 +48,8 @@ public:
   };
 
   /// All buffers of the host travel in one upload and one download. With no
-  /// result on the host and no value to check, this returns without waiting.
+  /// result on the host and no value to check, this returns without waiting,
+  /// and only then may the stream be capturing.
   Outcome run(Calls &call, const Request &request);
 
   const std::shared_ptr<Device> &getDevice() const { return device; }
@@ -54,6 +57,8 @@ public:
 private:
   struct Slot;
   class Run;
+
+  void capture(Calls &call, const Request &request);
 
   std::shared_ptr<Device> device;
   EntryFunction<Recording> entry;

@@ -7,8 +7,8 @@
 #ifndef QKIT_RUNTIME_CUDA_LAUNCHGRAPH_H
 #define QKIT_RUNTIME_CUDA_LAUNCHGRAPH_H
 
-#include "qkit/Runtime/Cuda/Abi.h"
 #include "qkit/Runtime/Cuda/Device.h"
+#include "qkit/Runtime/Cuda/Recording.h"
 
 #include <span>
 
@@ -32,7 +32,11 @@ private:
   Owned<GraphExec> executable;
 };
 
-/// Runs `launches` one by one, and adds each time to its step's seconds.
+/// Runs `launches` one by one, which a stream can capture.
+void launchEach(Calls &call, Module module, std::span<Launch> launches,
+                Stream stream);
+
+/// Does the same, and adds each time to its step's seconds.
 void timeLaunches(Calls &call, Module module, std::span<Launch> launches,
                   Stream stream, double *stepSeconds);
 

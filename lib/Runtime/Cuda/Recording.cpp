@@ -1,30 +1,16 @@
-//===- Abi.cpp - What a GPU model's entry calls ---------------------------===//
+//===- Recording.cpp - The launches of a session's run --------------------===//
 //
 // SPDX-License-Identifier: Apache-2.0
 //
 //===----------------------------------------------------------------------===//
 
-#include "qkit/Runtime/Cuda/Abi.h"
+#include "qkit/Runtime/Cuda/Recording.h"
 
 #include <bit>
 #include <utility>
 
 using namespace qkit;
 using namespace qkit::cuda;
-
-Fault FaultRecord::decode() const {
-  constexpr uint64_t kPieceMask = (uint64_t{1} << kPieceBits) - 1;
-  auto join = [](const Number &pieces) {
-    uint64_t number = 0;
-    for (int i = 0; i < kPiecesOfNumber; ++i)
-      number |= (pieces[i] & kPieceMask) << (i * kPieceBits);
-    return static_cast<int64_t>(number);
-  };
-  if (kind == UINT64_MAX)
-    return {};
-  return {static_cast<Fault::Kind>(kind & kPieceMask),
-          static_cast<int64_t>(kind >> kPieceBits), join(value), join(limit)};
-}
 
 void cuda::qkitCudaBeginStep(Recording *recording, int64_t step) {
   recording->step = step;
