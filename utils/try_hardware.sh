@@ -4,20 +4,20 @@ set -uo pipefail
 
 usage() {
   cat <<'END'
-usage: utils/try_hardware.sh WHEELS [bits] [sanitizer] [gpu] [tiles] [cpu]
+usage: utils/try_hardware.sh WHEELS [bits] [properties] [sanitizer] [tuner] [gpu] [tiles] [cpu]
 
 WHEELS is a folder with qkit's wheel, and those that python3 lacks of qkit's dependencies and of
 filecheck, lit, onnxruntime, pytest, pytest-xdist and torch. It needs no LLVM and no network.
-Without QKIT_DATA, the networks have random weights. By default all five parts run.
+Without QKIT_DATA, the networks have random weights. By default all parts run.
 END
 }
 
 [[ -d ${1:-} ]] || { usage >&2; exit 2; }
 wheels=$(realpath "$1")
 shift
-parts=${*:-bits sanitizer gpu tiles cpu}
+parts=${*:-bits properties sanitizer tuner gpu tiles cpu}
 for part in $parts; do
-  [[ $part =~ ^(bits|sanitizer|gpu|tiles|cpu)$ ]] || { usage >&2; exit 2; }
+  [[ $part =~ ^(bits|properties|sanitizer|tuner|gpu|tiles|cpu)$ ]] || { usage >&2; exit 2; }
 done
 cd "$(dirname "$0")/.." || exit
 
@@ -45,31 +45,40 @@ attempt() {
 }
 skip() { results+=("NOT RUN  $1: $2"); }
 
-# All of these also run on `cuda`.
+has_driver() { has_gpu || [[ -n ${QKIT_CUDA_DRIVER:-} ]]; }
+# Tests name the other targets themselves.
+best_cpu=$(python3 -c 'from support import hosts; print(hosts.BEST)')
+run_tests() { QKIT_CPU_TARGET=$best_cpu pytest -q --numprocesses=auto --dist=worksteal "$@"; }
+
 bits() {
-  has_gpu || [[ -n ${QKIT_CUDA_DRIVER:-} ]] || { skip bits "they need a GPU; ./dev test has an emulator"; return; }
+  has_driver || { skip bits "they need a GPU; ./dev test has an emulator"; return; }
+  attempt "qkit check" qkit check
   cat >"$scratch/lit.site.cfg.py" <<END
 config.llvm_tools_dir = config.qkit_tools_dir = "$scratch/bin"
 config.python_executable = "$(command -v python3)"
 config.test_exec_root = "$scratch/lit"
 config.environment["PYTHONPATH"] = "$scratch"
+# The linalg form needs MLIR's own tools.
+config.substitutions.append(("%linalg", ":"))
 lit_config.load_config(config, "$PWD/test/lit.cfg.py")
 END
-  local tests=(test/python/kernels/test_{axis_ops,bands,batch_matmul,cpu_schedules,epilogues,\
-float_products,fused_moves,int16_products,integer_products,math_ops,matrix_tiles,movement,\
-overflow_bounds,pointwise,pools,rounding,softmax,streamed_rows,transformer_ops}.py
-    test/python/binary/test_{binarize,binary_layers,binary_models}.py
-    test/python/gpu/test_cuda_{libraries,rows,schedules,session}.py
-    test/python/models/test_{encoders,hashes,random_graphs}.py
-    test/python/{quantizer/test_executors,runtime/test_targets,tables/test_table_vectors}.py)
-  # Tests name the other targets themselves.
-  local best
-  best=$(python3 -c 'from support import hosts; print(hosts.BEST)')
   # The tests of errors need LLVM's split-file.
-  QKIT_CPU_TARGET=$best attempt "execution tests on $best and cuda" \
+  QKIT_CPU_TARGET=$best_cpu attempt "execution tests on $best_cpu and cuda" \
     lit --succinct --verbose --filter Execution/ --filter-out '(bag|index|rowwise)-errors' "$scratch"
-  QKIT_CPU_TARGET=$best attempt "property tests and hashes on $best and cuda" \
-    pytest -q --numprocesses=auto --dist=worksteal "${tests[@]}"
+  attempt "the GPU's own tests, and hashes" run_tests test/python/models/test_hashes.py \
+    test/python/gpu/test_cuda_{capture,libraries,library,rows,schedules,session,tuner}.py
+}
+
+properties() {
+  has_driver || { skip "property tests" "they need a GPU"; return; }
+  QKIT_ALL_SCHEDULES=1 attempt "property tests on $best_cpu and cuda" run_tests \
+    test/python/gpu/test_cuda_tuner.py \
+    test/python/kernels/test_{axis_ops,bands,batch_matmul,cpu_schedules,epilogues,float_products,\
+fused_moves,int16_products,integer_products,math_ops,matrix_tiles,movement,overflow_bounds,\
+packed_layers,pointwise,pools,rounding,softmax,streamed_rows,transformer_ops}.py \
+    test/python/binary/test_{binarize,binary_layers,binary_models}.py \
+    test/python/models/test_{encoders,random_graphs}.py \
+    test/python/{quantizer/test_executors,runtime/test_targets,tables/test_table_vectors}.py
 }
 
 sanitizer() {
@@ -93,6 +102,12 @@ for name, make in {"resnet50": networks.resnet50, "mobilenetv2": networks.mobile
     model = onnx.shape_inference.infer_shapes(make(numpy.random.default_rng(0)))
     onnx.save(model, f"{os.environ['QKIT_DATA']}/classifiers/{name}.onnx")
 END
+}
+
+tuner() {
+  has_gpu || { skip "tuning" "there is no GPU"; return; }
+  attempt "tuned speed on $(best_gpu)" \
+    python3 -m bench gpu --target "$(best_gpu)" --jobs resnet bert --tune 12
 }
 
 gpu() {

@@ -36,6 +36,14 @@ INDEX_SETS = 4
 
 
 @dataclass(frozen=True)
+class Target:
+    """With `trials`, a session whose inputs are NumPy's is tuned first."""
+
+    name: str
+    trials: int | None = None
+
+
+@dataclass(frozen=True)
 class Match:
     """One call does `work`, in the unit that is given for a second."""
 
@@ -46,7 +54,7 @@ class Match:
     unit: str
 
 
-def resnet(target: str, source: onnx.ModelProto, batches: Sequence[int]) -> Iterator[Match]:
+def resnet(target: Target, source: onnx.ModelProto, batches: Sequence[int]) -> Iterator[Match]:
     samples, name = data.synthetic_pictures(DISTINCT_SAMPLES), models.input_name(source)
     model = qkit.quantize(source, samples.calibration[:DISTINCT_SAMPLES], **OPTIONS)
     expected = _run_on_cpu(model, {name: samples.evaluation})
@@ -63,7 +71,9 @@ def resnet(target: str, source: onnx.ModelProto, batches: Sequence[int]) -> Iter
         yield Match(title, ours, peers, batch, "images/s")
 
 
-def encoder(target: str, batches: Sequence[int], tokens: int, depth: int = 12) -> Iterator[Match]:
+def encoder(
+    target: Target, batches: Sequence[int], tokens: int, depth: int = 12
+) -> Iterator[Match]:
     layers = networks.bert_base(depth)
     source = networks.export_encoder(layers, tokens)
     shape = (max(batches), tokens, networks.BERT_WIDTH)
@@ -80,7 +90,7 @@ def encoder(target: str, batches: Sequence[int], tokens: int, depth: int = 12) -
         )
 
 
-def matmuls(target: str, sides: Sequence[int]) -> Iterator[Match]:
+def matmuls(target: Target, sides: Sequence[int]) -> Iterator[Match]:
     for side in sides:
         rows, columns = np.random.default_rng(0).integers(-127, 128, (2, side, side), np.int8)
         node = helper.make_node("MatMulInteger", ["x", "matrix"], ["y"])
@@ -93,7 +103,7 @@ def matmuls(target: str, sides: Sequence[int]) -> Iterator[Match]:
 
 
 def lookups(
-    target: str, rows: int, bag_counts: Sequence[int], width: int = 128, length: int = 40
+    target: Target, rows: int, bag_counts: Sequence[int], width: int = 128, length: int = 40
 ) -> Iterator[Match]:
     """Calls take several sets of indices in turn, so that none finds its rows in the cache."""
     floats = np.random.default_rng(0).standard_normal((DISTINCT_ROWS, width), np.float32)
@@ -128,7 +138,7 @@ def lookups(
             yield Match(f"{bits} bits, {bags} bags {kind}", ours, peers, moved / 1e9, "GB/s")
 
 
-def binary_layers(target: str, layers: Sequence[Layer], batch: int) -> Iterator[Match]:
+def binary_layers(target: Target, layers: Sequence[Layer], batch: int) -> Iterator[Match]:
     for layer in layers:
         images = layer.samples(batch, "NHWC")
         binary, plain = (
@@ -145,10 +155,12 @@ def binary_layers(target: str, layers: Sequence[Layer], batch: int) -> Iterator[
 
 
 def _start(
-    target: str, model: qkit.Model, feed: Feed, expected: Any, others: Sequence[Feed] = ()
+    target: Target, model: qkit.Model, feed: Feed, expected: Any, others: Sequence[Feed] = ()
 ) -> Contender:
     """Returns a call that allocates nothing, and takes `feed` and the `others` in turn."""
-    session = qkit.Session(model, target)
+    session = qkit.Session(model, target.name)
+    if target.trials and all(isinstance(x, np.ndarray) for x in feed.values()):
+        print(session.tune(feed, trials=target.trials))
     feed = {n: qkit.DeviceArray(x) if isinstance(x, np.ndarray) else x for n, x in feed.items()}
     (output,) = session.run_on_device(None, feed)
     if output.numpy().tobytes() != expected.tobytes():

@@ -21,25 +21,26 @@ from bench import data, models, report, timing
 from bench.binary_layers import Layer
 from bench.gpu import matches, networks
 from bench.gpu.clock import DeviceClock
-from bench.gpu.matches import Match
+from bench.gpu.matches import Match, Target
 from bench.options import positive_integer
 
 BINARY_LAYERS = [Layer(64, 56), Layer(128, 28), Layer(256, 14), Layer(512, 7)]
 COPIED_BYTES = 1 << 30
 JOBS: dict[str, Callable[[argparse.Namespace], Iterator[Match]]] = {
-    "resnet": lambda options: matches.resnet(options.target, _resnet50(options.data), [1, 256]),
-    "bert": lambda options: matches.encoder(options.target, [1, 32], tokens=128),
-    "matmul": lambda options: matches.matmuls(options.target, [4096, 8192]),
+    "resnet": lambda options: matches.resnet(_target(options), _resnet50(options.data), [1, 256]),
+    "bert": lambda options: matches.encoder(_target(options), [1, 32], tokens=128),
+    "matmul": lambda options: matches.matmuls(_target(options), [4096, 8192]),
     "lookup": lambda options: matches.lookups(
-        options.target, rows=10_000_000, bag_counts=[32768, 262144]
+        _target(options), rows=10_000_000, bag_counts=[32768, 262144]
     ),
-    "binary": lambda options: matches.binary_layers(options.target, BINARY_LAYERS, batch=64),
+    "binary": lambda options: matches.binary_layers(_target(options), BINARY_LAYERS, batch=64),
 }
 
 
 def add_options(parser: argparse.ArgumentParser) -> None:
     data.add_options(parser)
     parser.add_argument("--target", choices=["cuda", "cuda-sm90"], default="cuda")
+    parser.add_argument("--tune", type=positive_integer, metavar="TRIALS", help="tune qkit first")
     parser.add_argument("--jobs", nargs="+", choices=list(JOBS), default=list(JOBS))
     parser.add_argument(
         "--rounds", type=positive_integer, default=9, help="bursts per contender (default: 9)"
@@ -57,6 +58,10 @@ def run(options: argparse.Namespace) -> None:
             row for match in JOBS[job](options) for row in _race(match, options.rounds, copy_rate)
         ]
         report.print_table([job, "qkit, us", "rate", "peer", "peer, us", "qkit's speed"], rows)
+
+
+def _target(options: argparse.Namespace) -> Target:
+    return Target(options.target, options.tune)
 
 
 def _resnet50(folder: Path | None) -> onnx.ModelProto:

@@ -101,7 +101,9 @@ double qkit::estimateGpuCycles(const Layer &layer, const Target &target,
   double lone =
       kCopyLatency + overlap((layout.splitStages - 1) * loneStage, issue);
   int64_t resident = std::min(tasks, layout.planOccupancy(target).blocks);
-  double cycles = tasks * overlap(busy, lone / resident);
+  // Nothing hides the wait of the first tasks, which all start at once.
+  double cycles = kCopyLatency +
+                  overlap(tasks * busy, tasks * lone / resident - kCopyLatency);
   if (schedule.splits == 1)
     return cycles;
 

@@ -135,6 +135,19 @@ static DeviceTensor copyOnDevice(const DeviceTensor &self) {
   return {{self.tensor.getKind(), self.tensor.getShape(), memory}};
 }
 
+/// Tells the consumer that it alone has the memory, which nanobind cannot.
+static void markAsCopy(const nb::capsule &capsule) {
+  // The start of DLPack's DLManagedTensorVersioned.
+  struct Head {
+    uint32_t major, minor;
+    void *owner, *deleter;
+    uint64_t flags;
+  };
+  constexpr uint64_t kIsCopied = 2;
+  if (StringRef(capsule.name()) == "dltensor_versioned")
+    static_cast<Head *>(capsule.data())->flags |= kIsCopied;
+}
+
 static void bindDeviceTensor(nb::module_ &module) {
   nb::class_<DeviceTensor>(module, "DeviceTensor")
       .def(nb::new_([](const InputArray &array) {
@@ -162,6 +175,7 @@ static void bindDeviceTensor(nb::module_ &module) {
             check(getError(call));
           },
           WithoutGIL())
+      .def_static("mark_as_copy", markAsCopy)
       .def("download", download)
       .def("copy", copyOnDevice)
       .def("lend", lend, "stream"_a.none());

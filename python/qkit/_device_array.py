@@ -66,7 +66,10 @@ class DeviceArray:
         is_in_order = self._writer is None or self._writer == handle != PER_THREAD_STREAM
         if handle is not None and (copy or not is_in_order):
             tensor.order_before(handle)
-        return tensor.lend(handle).__dlpack__(max_version=max_version)
+        capsule = tensor.lend(handle).__dlpack__(max_version=max_version)
+        if copy:
+            tensor.mark_as_copy(capsule)
+        return capsule
 
     def __dlpack_device__(self) -> tuple[int, int]:
         return THE_GPU

@@ -89,6 +89,8 @@ class DeviceTensor:
         """Waits for qkit's work and that of the borrowers, and returns a copy."""
     def copy(self) -> DeviceTensor:
         """Queues a copy after that work, as work of qkit's."""
+    @staticmethod
+    def mark_as_copy(capsule: object) -> None: ...
     def lend(self, stream: int | None) -> Any:
         """Returns an object that shares the memory and has `__dlpack__`. Until it is gone, work on
         `stream` may use the memory."""

@@ -9,10 +9,10 @@
 !s8 = !quant.uniform<i8:f32, 0.25>
 
 // CHECK-LABEL: gpu.func @conv_1(
-// CHECK: nvvm.mbarrier.init
 
 // If each stage lies within one tap, the copy engine gathers the pixels. The consumers wait only
 // for their slot, and release the one before while they multiply.
+// ENGINE: nvvm.mbarrier.init
 // ENGINE: gpu.barrier
 // ENGINE-NOT: gpu.barrier
 // ENGINE: nvvm.griddepcontrol wait
@@ -33,12 +33,12 @@
 // ENGINE: nvvm.cp.async.bulk.tensor.shared.cluster.global {{.*}} im2col
 
 // Otherwise all threads copy. What they copy needs a fence before `wgmma` may read it.
-// THREADS: nvvm.cp.async.bulk.shared.cluster.global
+// THREADS: nvvm.cp.async.shared.global
 // THREADS: nvvm.griddepcontrol wait
 // THREADS: nvvm.cp.async.shared.global
 // THREADS: nvvm.fence.proxy
-// THREADS: nvvm.mbarrier.try_wait.parity
 // THREADS-NEXT: gpu.barrier
+// THREADS: scf.for
 // THREADS-COUNT-4: nvvm.wgmma.mma_async
 // THREADS-NEXT: nvvm.wgmma.commit.group
 // THREADS: nvvm.wgmma.wait.group.sync.aligned 1
@@ -47,10 +47,10 @@
 // THREADS: llvm.store {{.*}} : vector<16xi8>
 
 // ENGINE: gpu.launch_func @kernels::@conv_1 {{.*}} {launch_flags = 7 : i32}
-// THREADS: gpu.launch_func @kernels::@conv_1 {{.*}} {launch_flags = 3 : i32}
+// THREADS: gpu.launch_func @kernels::@conv_1 {{.*}} {launch_flags = 2 : i32}
 
 // PTX: .target sm_90a
-// PTX: .param .align 64 .b8 conv_1_param_5[128]
+// PTX: .param .align 64 .b8 conv_1_param_{{[0-9]+}}[128]
 // PTX: wgmma.mma_async.sync.aligned.m64n64k32.s32.u8.s8
 
 // OLD: algorithm 'wgmma' needs the target 'cuda-sm90'

@@ -4,9 +4,9 @@
 // The width of an asynchronous copy follows from the bytes of a pixel.
 // DEFINE: %{ptx} = qkit-compile --target=cuda --emit=ptx %t.mlir -o - | FileCheck %s
 // RUN: cp %s %t.mlir && %{ptx} --check-prefixes=PTX,WHOLE --implicit-check-not=cp.async.ca
-// RUN: sed s/256x/264x/g %s > %t.mlir && %{ptx} --check-prefixes=PTX,PARTS -DBYTES=8
-// RUN: sed s/256x/260x/g %s > %t.mlir && %{ptx} --check-prefixes=PTX,PARTS -DBYTES=4
-// RUN: sed s/256x/259x/g %s > %t.mlir \
+// RUN: sed s/512x/520x/g %s > %t.mlir && %{ptx} --check-prefixes=PTX,PARTS -DBYTES=8
+// RUN: sed s/512x/516x/g %s > %t.mlir && %{ptx} --check-prefixes=PTX,PARTS -DBYTES=4
+// RUN: sed s/512x/515x/g %s > %t.mlir \
 // RUN:   && %{ptx} --check-prefixes=PTX,BYTES --implicit-check-not=cp.async.ca
 
 // RUN: sed 's/splits = 1/splits = 2/' %s \
@@ -19,19 +19,21 @@
 // CHECK: module attributes {gpu.container_module, qkit.segments = {{.*}}, qkit.weights = dense_resource<weights>
 // CHECK: gpu.module @kernels [#nvvm.target<chip = "sm_80"
 
-// Two stages are on their way before the loop over tasks. Its loop over stages waits for the older
-// and starts a third. The warp's 16 by 32 sums stay in registers, and are rescaled after that loop.
+// Three stages are on their way before the loop. It multiplies one while the next one's fragments
+// load, and starts a later copy. The warp's 16 by 32 sums stay in registers until they are rescaled.
 // CHECK-LABEL: gpu.func @matmul_1(
-// CHECK: scf.for {{.*}} to %c2_i32
-// CHECK: nvvm.cp.async.commit.group
+// CHECK-COUNT-3: nvvm.cp.async.commit.group
+// CHECK: nvvm.cp.async.wait.group 2
+// CHECK: nvvm.ldmatrix
 // CHECK: scf.for
-// CHECK: scf.for {{.*}} to %c4_i32
-// CHECK-NEXT: nvvm.cp.async.wait.group 1
+// CHECK: nvvm.ldmatrix
+// CHECK-COUNT-4: nvvm.mma.sync
+// CHECK: nvvm.cp.async.wait.group 1
 // CHECK-NEXT: gpu.barrier
+// CHECK: nvvm.ldmatrix
+// CHECK-COUNT-4: nvvm.mma.sync
 // CHECK: nvvm.cp.async.shared.global
 // CHECK: nvvm.cp.async.commit.group
-// CHECK: nvvm.ldmatrix
-// CHECK-COUNT-8: nvvm.mma.sync
 // CHECK-NOT: {{llvm.store|nvvm.mma.sync}}
 // CHECK: scf.yield
 // CHECK: arith.sitofp
@@ -59,12 +61,12 @@
 // SPLIT: arith.sitofp
 // SPLIT: gpu.launch_func @kernels::@matmul_1 blocks
 // SPLIT: gpu.launch_func @kernels::@[[SECOND]] blocks
-func.func @model(%x: tensor<?x256x!u8>) -> tensor<?x32x!u8> {
-  %w = qkit.constant dense<1> : tensor<256x32xi8> as tensor<256x32x!s8>
+func.func @model(%x: tensor<?x512x!u8>) -> tensor<?x32x!u8> {
+  %w = qkit.constant dense<1> : tensor<512x32xi8> as tensor<512x32x!s8>
   %b = qkit.constant dense<0> : tensor<32xi32>
   %0 = qkit.matmul %x, %w, %b {
       qkit.schedule = #qkit.schedule<mma, pixels = 16, vectors = 4, task_lines = 1,
                                      task_tiles = 1, task_blocks = 1, splits = 1>}
-      : (tensor<?x256x!u8>, tensor<256x32x!s8>, tensor<32xi32>) -> tensor<?x32x!u8>
+      : (tensor<?x512x!u8>, tensor<512x32x!s8>, tensor<32xi32>) -> tensor<?x32x!u8>
   return %0 : tensor<?x32x!u8>
 }

@@ -1,5 +1,6 @@
 import gc
 import os
+import re
 import zlib
 from pathlib import Path
 
@@ -13,7 +14,6 @@ from support import emulator, gpus, hosts
 pytest.register_assert_rewrite("support.checks", "support.op_cases", "support.plans")
 
 os.environ[gpus.VARIABLE] = gpus.choose_driver(emulator.LIBRARY)
-gpus.hold_context(os.environ[gpus.VARIABLE])
 os.environ[hosts.VARIABLE] = hosts.CPU
 # Every test compiles what it runs, and none writes to the user's cache.
 os.environ["QKIT_CACHE_DIR"] = ""
@@ -35,11 +35,23 @@ def mock(monkeypatch):
     release_the_driver()
     monkeypatch.setenv(gpus.VARIABLE, str(emulator.LIBRARY))
     emulator.restore_defaults()
-    before = emulator.live()
+    before = emulator.held()
     yield emulator
     emulator.restore_defaults()
     release_the_driver()
-    assert emulator.live() == before
+    assert emulator.held() == before
+
+
+@pytest.fixture
+def record(mock):
+    """Calls a function, and returns its driver calls, less those about the thread's own state."""
+
+    def record(function, *arguments, **options):
+        mock.clear_calls()
+        function(*arguments, **options)
+        return [call for call in mock.calls() if not re.search("Current|Capture", call.name)]
+
+    return record
 
 
 @pytest.fixture

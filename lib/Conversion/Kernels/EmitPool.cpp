@@ -229,9 +229,11 @@ TaskCounter codegen::emitPool(KernelContext &context, WindowOp op) {
   while (!isGpu && !unrolls && lanes > CHAR_BIT &&
          llvm::popcount<uint64_t>(getShape(image).back() % lanes) > 1)
     lanes /= 2;
-  // Its threads are many, but bits are stored in whole bytes.
-  if (isGpu && !staysNarrow && !isBits(context.kernel))
-    lanes = context.target.lanes;
+  // Its threads are many, and a load has up to 16 bytes. But bits are stored in
+  // whole bytes.
+  if (isGpu && !isBits(context.kernel))
+    lanes = staysNarrow ? 16 / getElementSize(getElementKind(image))
+                        : context.target.lanes;
   context.forEachVector(countTasks, shape, lanes, [&](const Lanes &output) {
     Taps rows(window.rows, imageShape[1],
               {window.rows.padBefore, window.rows.padAfter}, output.start[1]);

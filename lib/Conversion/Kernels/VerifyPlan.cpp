@@ -44,13 +44,15 @@ static bool liesInConcat(Value result, BufferAttr buffer) {
          buffer.getChannels()[0] + getShape(result).back() <= total;
 }
 
-/// Only a convolution on tensor cores knows to skip unused channels.
+/// Only some convolutions of a GPU know to skip unused channels.
 static bool padsPixels(Value result, BufferAttr buffer) {
   KernelOp reader = getOnlyReader(result);
-  return reader && copiesPixelsInWords(reader) &&
-         buffer.getChannels()[0] == 0 &&
-         buffer.getChannels()[1] ==
-             static_cast<int64_t>(llvm::alignTo(getShape(result).back(), 4));
+    if (!reader || buffer.getChannels()[0] != 0)
+    return false;
+  int64_t total = buffer.getChannels()[1];
+  return (total > 0 && total == countSectorChannels(reader)) ||
+         (copiesPixelsInWords(reader) &&
+          total == llvm::divideCeilSigned(getShape(result).back(), 4) * 4);
 }
 
 /// Returns whether a convolution finds its padding in its input's halo.

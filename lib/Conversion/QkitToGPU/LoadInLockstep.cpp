@@ -12,6 +12,17 @@ using namespace qkit::codegen;
 
 static constexpr int64_t kChunkBytes = MmaLayout::kChunkBytes;
 
+/// `ptxas` would unroll a short loop, hoist its loads, and spill.
+static void forbidUnrolling(Operation *loop) {
+  Builder b(loop);
+  auto unroll = b.getAttr<LLVM::LoopUnrollAttr>(
+      /*disable=*/b.getBoolAttr(true), nullptr, nullptr, nullptr, nullptr,
+      nullptr, nullptr);
+  loop->setAttr("loop_annotation", LLVM::LoopAnnotationAttr::get(
+                                       b.getContext(), {}, {}, {}, unroll, {},
+                                       {}, {}, {}, {}, {}, {}, {}, {}, {}, {}));
+}
+
 namespace {
 
 /// Emits:
@@ -114,6 +125,7 @@ Values LockstepLoader::multiply(const Sources &sources, ValueRange sums) const {
                                        layout.ahead * layout.getWeightBytes())};
     all.append(carried);
     all = b.reduce(zero, looped, 1, all, copyAhead);
+    forbidUnrolling(all.front().getDefiningOp());
     carried.assign(ArrayRef(all).drop_front(2));
   }
 

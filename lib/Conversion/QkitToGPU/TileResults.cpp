@@ -138,6 +138,9 @@ void TileResults::emit(const Task &task, ValueRange sums,
     }
   };
 
+  // `ptxas` would sink the multiplies into the branch around a bare store, and
+  // spill. Without a producer, the pixels past the end repeat the last one.
+  bool repeatsLastPixel = !results && !layout.hasProducer;
   const LayerResults::Operands *next = operands.data();
   for (int64_t strip = 0; strip < strips; ++strip) {
     Index inGroup = task.inGroup + locateStrip(strip);
@@ -147,7 +150,9 @@ void TileResults::emit(const Task &task, ValueRange sums,
 
     for (auto [pixel, all] : llvm::zip_equal(tile.pixels, sums)) {
       auto store = [&](int64_t count, const LayerResults::Operands &known) {
-        Lanes lanes = getLanes(task, task.firstPixel + pixel, inGroup, count);
+        Index at = task.firstPixel + pixel;
+        Lanes lanes =
+            getLanes(task, repeatsLastPixel ? tasks.clamp(at) : at, inGroup, count);
         Value own = b.takeLanes(all, strip * stripChannels, count);
         if (results)
           results->emit(lanes, own, known);
@@ -155,7 +160,7 @@ void TileResults::emit(const Task &task, ValueRange sums,
           getPartialSums(context, task.split).store(b, lanes, own);
       };
       auto storeWhole = [&] { store(stripChannels, *next); };
-      Value exists = tasks.hasWholeTasks()
+      Value exists = repeatsLastPixel || tasks.hasWholeTasks()
                          ? b.constant(b.getI1Type(), 1)
                          : (task.firstPixel + pixel).isLess(tasks.pixels);
       b.branch(exists, [&] {

@@ -85,6 +85,26 @@ bool qkit::copiesPixelsInWords(KernelOp kernel) {
          getStepTraits(kernel.getScheduleAttr().getAlgorithm()).usesTensorCores;
 }
 
+int64_t qkit::countSectorChannels(KernelOp kernel) {
+  constexpr int64_t kSectorBytes = 32;
+  auto conv = dyn_cast_if_present<ConvOp>(kernel.getAnchor());
+  if (!conv || !kernel.getSchedule())
+    return 0;
+  using enum Algorithm;
+  Algorithm algorithm = kernel.getScheduleAttr().getAlgorithm();
+  bool isPointwise = conv.getGroups() == 1 &&
+                     llvm::is_contained({Mma, Wgmma}, algorithm) &&
+                     countElements(getShape(conv.getWeights()).slice(1, 2)) == 1;
+  if (!isPointwise && algorithm != ThreadTaps)
+    return 0;
+  Value input = conv.getInput();
+  int64_t channels = getShape(input).back(),
+          ofSector = kSectorBytes / getElementSize(getElementKind(input));
+  return channels > 2 * ofSector && channels % ofSector != 0
+             ? llvm::divideCeilSigned(channels, ofSector) * ofSector
+             : 0;
+}
+
 bool qkit::isPictureTranspose(Operation *op) {
   constexpr int64_t kMostPlanes = 4;
   auto transpose = dyn_cast_if_present<TransposeOp>(op);

@@ -126,6 +126,9 @@ void MemoryPlanner::provideMargins(KernelOp kernel, LayerOp op) {
     source = insertCopy(input, kernel.getLoc());
   if (padsPixels)
     paddedChannels[source] = llvm::alignTo(channels, 4);
+  else if (int64_t total = countSectorChannels(kernel);
+           total > 0 && !mustBeDense(source) && !isShared())
+    paddedChannels[source] = total;
 
   Shape &halo = halos[source];
   halo.resize(std::max(halo.size(), needed.size()));

@@ -237,7 +237,7 @@ def _run_on_gpu(
         rows = table._rows_on_gpu
         if rows is None:
             rows = table._rows_on_gpu = _native.DeviceTensor(table._rows)
-        inputs[position] = rows.view().__dlpack__()
+        inputs[position] = rows.lend(None).__dlpack__()
     return session.run_on_stream(inputs, PER_THREAD_STREAM, None)[0]
 
 

@@ -64,7 +64,7 @@ func.func private @schedule_too_many_sums() attributes {
 // -----
 
 func.func private @schedule_one_slot() attributes {
-  // expected-error @below {{expects 2 to 32 slots for stages of 64 or 128 bytes, but got 1 for 64}}
+  // expected-error @below {{expects 2 to 32 slots for stages of 32, 64 or 128 bytes, but got 1 for 64}}
   a = #qkit.schedule<mma, pixels = 16, vectors = 4, task_lines = 1,
                      task_tiles = 1, task_blocks = 1, slots = 1>}
 

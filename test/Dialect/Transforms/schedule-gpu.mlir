@@ -4,6 +4,16 @@
 // RUN: %{schedule} '--qkit-schedule=target=cuda-sm90 batch=100' \
 // RUN:   | FileCheck %s --check-prefixes=CHECK,HOPPER
 
+// One sample fills a GPU of two multiprocessors. From sm_100 on, tensor cores take no bits.
+// RUN: %{schedule} --qkit-schedule=target=cuda:sm_86:2 | FileCheck %s --check-prefixes=CHECK,MANY
+// RUN: %{schedule} --qkit-schedule=target=cuda:sm_100:148 | FileCheck %s --check-prefix=SPREAD
+
+// A rank picks another schedule.
+// RUN: %{schedule} --qkit-schedule=target=cuda > %t.first
+// RUN: %{schedule} '--qkit-schedule=target=cuda ranks=0' | diff - %t.first
+// RUN: %{schedule} '--qkit-schedule=target=cuda ranks=1' > %t.second
+// RUN: not diff %t.first %t.second
+
 !u8 = !quant.uniform<u8:f32, 1.0>
 !s8 = !quant.uniform<i8:f32, 1.0>
 !s16 = !quant.uniform<i16:f32, 1.0>
@@ -25,6 +35,8 @@ func.func @deep(%x: tensor<?x7x7x512x!u8>) -> tensor<?x5x5x256xf32> {
 
 // CHECK-LABEL: @binary
 // CHECK: #qkit.schedule<bit_mma,
+// SPREAD-LABEL: @binary
+// SPREAD: #qkit.schedule<spread_mma,
 func.func @binary(%x: tensor<1x8xf32>) -> tensor<1x2xi32> {
   %zero = qkit.constant dense<0.0> : tensor<f32>
   %w = qkit.constant dense<true> : tensor<2x8xi1>
@@ -34,28 +46,29 @@ func.func @binary(%x: tensor<1x8xf32>) -> tensor<1x2xi32> {
   return %1 : tensor<1x2xi32>
 }
 
-// CHECK-LABEL: @not_for_tensor_cores
+// CHECK-LABEL: @other_layers
 // CHECK: #qkit.schedule<widened,
 // CHECK: #qkit.schedule<long_sums,
-// CHECK: #qkit.schedule<widened,
-// CHECK: #qkit.schedule<depthwise,
-func.func @not_for_tensor_cores(%x: tensor<1x2x!u8>, %wide: tensor<1x2x!s16>,
-                                %image: tensor<1x1x1x2x!u8>)
-    -> (tensor<1x2xf32>, tensor<1x2xf32>, tensor<1x2xf32>, tensor<1x1x1x2xf32>) {
+// CHECK: #qkit.schedule<word_mma,
+// CHECK: #qkit.schedule<thread_taps,
+func.func @other_layers(%x: tensor<1x2x!u8>, %wide: tensor<1x2x!s16>,
+                                %image: tensor<1x1x1x4x!u8>)
+    -> (tensor<1x2xf32>, tensor<1x2xf32>, tensor<1x2xf32>, tensor<1x1x1x4xf32>) {
   %w = qkit.constant dense<1> : tensor<2x2xi8> as tensor<2x2x!s8>
   %beyond_s8 = qkit.constant dense<128> : tensor<2x2xui8> as tensor<2x2x!u8>
-  %filters = qkit.constant dense<1> : tensor<2x1x1x1xi8> as tensor<2x1x1x1x!s8>
+  %filters = qkit.constant dense<1> : tensor<4x1x1x1xi8> as tensor<4x1x1x1x!s8>
   %b = qkit.constant dense<0> : tensor<2xi32>
   %huge = qkit.constant dense<2147483647> : tensor<2xi32>
+  %four = qkit.constant dense<0> : tensor<4xi32>
   %0 = qkit.matmul %x, %beyond_s8, %b
       : (tensor<1x2x!u8>, tensor<2x2x!u8>, tensor<2xi32>) -> tensor<1x2xf32>
   %1 = qkit.matmul %x, %w, %huge
       : (tensor<1x2x!u8>, tensor<2x2x!s8>, tensor<2xi32>) -> tensor<1x2xf32>
   %2 = qkit.matmul %wide, %w, %b
       : (tensor<1x2x!s16>, tensor<2x2x!s8>, tensor<2xi32>) -> tensor<1x2xf32>
-  %3 = qkit.conv %image, %filters, %b {groups = 2}
-      : (tensor<1x1x1x2x!u8>, tensor<2x1x1x1x!s8>, tensor<2xi32>) -> tensor<1x1x1x2xf32>
-  return %0, %1, %2, %3 : tensor<1x2xf32>, tensor<1x2xf32>, tensor<1x2xf32>, tensor<1x1x1x2xf32>
+  %3 = qkit.conv %image, %filters, %four {groups = 4}
+      : (tensor<1x1x1x4x!u8>, tensor<4x1x1x1x!s8>, tensor<4xi32>) -> tensor<1x1x1x4xf32>
+  return %0, %1, %2, %3 : tensor<1x2xf32>, tensor<1x2xf32>, tensor<1x2xf32>, tensor<1x1x1x4xf32>
 }
 
 // -----

@@ -123,9 +123,9 @@ static void testValues(void) {
 }
 
 static void testDescriptions(void) {
-  for (int status = QKIT_OK; status <= QKIT_BAD_ROW; ++status)
+  for (int status = QKIT_OK; status <= QKIT_GPU_FAILURE; ++status)
     assert(strcmp(bags_describe(status), "unknown status") != 0);
-  assert(strcmp(bags_describe(QKIT_BAD_ROW + 1), "unknown status") == 0);
+  assert(strcmp(bags_describe(QKIT_GPU_FAILURE + 1), "unknown status") == 0);
 }
 
 int main(void) {

@@ -10,21 +10,15 @@ import numpy as np
 import pytest
 
 import qkit
+from bench.gpu.assembly import assemble
 from support import networks
 from support.bag_graphs import bag_model
 from support.binary_graphs import binary_classifier
 from support.checks import PLAIN
-from support.emulator import find_ptxas
-from support.graphs import floats
+from support.graphs import floats, integers, single_op
+from support.plans import call
 
-PTXAS = find_ptxas()
 CHIPS = {"cuda": ["sm_80", "sm_90"], "cuda-sm90": ["sm_90a"]}
-REPORT = re.compile(
-    r"Function properties for (\w+)\s+"
-    r"(\d+) bytes stack frame, (\d+) bytes spill stores, (\d+) bytes spill loads"
-)
-
-pytestmark = pytest.mark.skipif(not PTXAS, reason="needs ptxas")
 
 
 def classifier(build):
@@ -58,16 +52,6 @@ def saved(request, tmp_path_factory):
     return path, shapes, instruction
 
 
-def assemble(path, chip):
-    """Returns the bytes of stack and spills of each kernel."""
-    command = [PTXAS, "--verbose", "--warning-as-error", f"--gpu-name={chip}", path]
-    result = subprocess.run([*command, "-o", path.with_suffix(f".{chip}")], capture_output=True)
-    assert result.returncode == 0, result.stderr.decode()
-    # It would otherwise wait for each `wgmma` before the next.
-    assert not re.search("serialized|wait is injected", result.stderr.decode())
-    return {name: sum(map(int, sizes)) for name, *sizes in REPORT.findall(result.stderr.decode())}
-
-
 @pytest.mark.parametrize("target", CHIPS)
 @pytest.mark.parametrize("batch", [1, 64])
 def test_a_network_assembles_without_spills(saved, batch, target):
@@ -84,5 +68,22 @@ def test_a_network_assembles_without_spills(saved, batch, target):
     assert re.findall(r"\S*\.(?:approx|ftz|full)\b\S*|\b(?:add|sub|mul|mad)\.f\d+", ptx) == []
     kernels = re.findall(r"\.entry (\w+)", ptx)
     with ThreadPoolExecutor(2) as pool:
-        for report in pool.map(assemble, itertools.repeat(path), CHIPS[target]):
-            assert report == dict.fromkeys(kernels, 0)
+        for report in pool.map(assemble, itertools.repeat(ptx), CHIPS[target]):
+            spills = {name: kernel.spilled_bytes for name, kernel in report.items()}
+            assert spills == dict.fromkeys(kernels, 0)
+
+
+@pytest.mark.parametrize("chip", CHIPS["cuda"])
+@pytest.mark.parametrize("side", [1, 3])
+def test_the_main_loop_of_a_large_layer_wastes_few_instructions(rng, tmp_path, chip, side):
+    x, weights = (
+        integers(rng, np.uint8, 64, 1024, 28, 28),
+        integers(rng, np.int8, 256, 1024, side, side),
+    )
+    qkit.load(single_op("ConvInteger", x, weights, pads=[side // 2] * 4)).save(tmp_path / "a.qkit")
+    options = f"--target=cuda:{chip}:108", "--emit=ptx"
+    call("qkit-compile", *options, tmp_path / "a.qkit", "-o", tmp_path / "a.ptx")
+    kernels = assemble((tmp_path / "a.ptx").read_text(), chip).values()
+    (layer,) = (kernel for kernel in kernels if kernel.main_loop)
+    assert layer.instructions_per_mma <= 3.3
+    assert layer.spilled_bytes == 0

@@ -175,6 +175,16 @@ def test_tensors_that_pytorch_cannot_share(network):
         network.run(x.requires_grad_())
 
 
+def test_a_run_in_a_graph_of_pytorchs(network):
+    torch = Torch()
+    x, y = torch.upload(network.x * 0), torch.upload(network.logits * 0)
+    with torch.module.cuda.graph(graph := torch.module.cuda.CUDAGraph()):
+        doubled = network.run(x * 2, y, torch.module.cuda.current_stream()) * 2
+    x.copy_(torch.upload(network.x / 2))
+    graph.replay()
+    assert_same(torch.download(doubled), network.logits * 2)
+
+
 def test_from_pytorch_through_qkit_to_cupy(network):
     torch, cupy = Torch(), CuPy()
     y = cupy.upload(network.logits * 0)

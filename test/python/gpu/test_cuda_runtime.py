@@ -5,6 +5,7 @@ import re
 import subprocess
 import sys
 from collections import Counter
+from functools import partial
 
 import numpy as np
 import pytest
@@ -20,21 +21,8 @@ from support.networks import small_residual
 X = np.float32([[1, -2, 3], [-4, 5, -6]])
 RELU = qkit.load(single_op("Relu", X))
 UPLOAD, LAUNCH, DOWNLOAD = "cuMemcpyHtoDAsync", "cuGraphLaunch", "cuMemcpyDtoHAsync"
-WAITS = {"cuStreamSynchronize", "cuEventSynchronize", "cuCtxSynchronize"}
 
 pytestmark = pytest.mark.usefixtures("mock")
-
-
-@pytest.fixture
-def record(mock):
-    """Calls a function, and returns its driver calls, less those that set the thread's context."""
-
-    def record(function, *arguments, **options):
-        mock.clear_calls()
-        function(*arguments, **options)
-        return [call for call in mock.calls() if not call.name.endswith("Current")]
-
-    return record
 
 
 @pytest.fixture
@@ -81,6 +69,7 @@ def test_many_arrays_make_one_upload_and_one_download(load_mlir, record):
 
 
 def test_the_order_of_a_sessions_life(record):
+    assert_works("cuda")
     order = names(record(assert_works, "cuda"))
     assert order[-1] == "cuDevicePrimaryCtxRelease"
     milestones = [
@@ -96,14 +85,20 @@ def test_the_order_of_a_sessions_life(record):
     assert [name for name in order if name in milestones] == milestones
 
 
+def test_the_context_outlives_the_sessions(mock):
+    assert_works("cuda")
+    assert mock.live() == {"context": 1}
+
+
 def test_arrays_on_the_gpu_cost_only_a_launch(rng, residual, record):
     session, x = qkit.Session(residual, "cuda"), floats(rng, 2, 3, 8, 8)
     feeds, outputs = {"x": ForeignArray(x)}, {"logits": ForeignArray(floats(rng, 2, 10))}
     with gpus.new_stream() as stream:
         session.run_on_device(None, feeds, outputs=outputs, stream=stream)
         calls = record(session.run_on_device, None, feeds, outputs=outputs, stream=stream)
-    assert names(calls) == ["cuStreamWaitEvent", LAUNCH, "cuEventRecord"]
-    assert {call.stream for call in calls} == {stream}
+    assert names(calls) == ["cuStreamWaitEvent", LAUNCH, "cuEventRecord", "cuStreamWaitEvent"]
+    # The last makes later frees follow the run.
+    assert [call.stream == stream for call in calls] == [True, True, True, False]
     assert_same(outputs["logits"].numpy(), run(residual, {"x": x}, "reference")[0])
 
 
@@ -118,6 +113,8 @@ def test_new_addresses_and_sizes_only_patch_the_graph(rng, residual, record, tar
     for name in "cuFuncSetAttribute", "cuOccupancyMaxActiveBlocksPerMultiprocessor":
         del counts[name]
     del counts["cuTensorMapEncodeTiled"], counts["cuTensorMapEncodeIm2col"]
+    # The end of the input's loan makes its later free follow the run.
+    assert counts.pop("cuEventRecord") == counts.pop("cuStreamWaitEvent") == 1
     assert counts == {LAUNCH: 1, DOWNLOAD: 1, "cuStreamSynchronize": 1}
 
 
@@ -161,15 +158,17 @@ def test_a_device_array_waits_only_for_another_stream(record, writer, reader, wa
     with gpus.new_stream() as own:
         writer, reader = (own if stream == "own" else stream for stream in (writer, reader))
         [y] = session.run_on_device(None, {"x": x}, stream=writer)
-        assert bool(WAITS & set(names(record(y.__dlpack__, stream=reader)))) == waits
-        assert record(y.__dlpack__, stream=reader) == []
+        capsules = []
+        calls = record(lambda: capsules.append(y.__dlpack__(stream=reader)))
+        assert names(calls) == (["cuEventRecord", "cuStreamWaitEvent"] if waits else [])
+        capsules.clear()
 
 
 def test_a_capsule_keeps_the_memory_alive(mock):
     capsule = DeviceArray(X).__dlpack__()
     assert mock.count_live("device_memory") == 1
     del capsule
-    assert mock.live() == {}
+    assert mock.held() == {}
 
 
 def test_many_runs_take_no_more_resources(rng, mock, residual):
@@ -179,7 +178,7 @@ def test_many_runs_take_no_more_resources(rng, mock, residual):
         for size in 4, 1, 3:
             session.run(None, {"x": x[:size]})
             session.run_on_device(None, {"x": DeviceArray(x[:size])})
-        return mock.live(), mock.count_live("device_bytes")
+        return mock.held(), mock.count_live("device_bytes")
 
     assert use() == use() == use()
 
@@ -220,33 +219,38 @@ def use_arrays_on_the_gpu():
         assert_same(y.numpy(), X.clip(0))
 
 
-def is_cleanup(rest):
-    """Whether the first of these calls lets go of something, or prepares that. Nobody can be told
-    of its failure, and the mock then keeps the resource."""
-    name = next(name for name in rest if name not in ("cuCtxPushCurrent", "cuCtxSynchronize"))
-    return rest[0] == "cuCtxPopCurrent" or re.search("Free|Destroy|Unload|Release", name)
+# Calls that let go of something, or prepare that. Nobody can be told of their failure, and the mock
+# then keeps the resource.
+CLEANUP = "Free|Destroy|Unload|Release|Current|CaptureMode|EventRecord|WaitEvent|Synchronize"
 
 
-def fails_with(name):
-    return pytest.raises(qkit.Error, match=f"{name}(_v2)? failed with CUDA_ERROR_UNKNOWN")
+def reports_failure(use, name):
+    try:
+        use()
+    except qkit.Error as error:
+        message = str(error)
+    else:
+        assert re.search(CLEANUP, name)
+        return False
+    assert re.search(f"{name}(_v2)? failed with CUDA_ERROR_UNKNOWN", message)
+    return True
 
 
 @pytest.mark.parametrize("use", [use_the_host_arrays, use_arrays_on_the_gpu])
 def test_a_failure_of_each_call_in_turn(mock, use):
+    use()  # The first use of all also retains the context for good.
     mock.clear_calls()
     use()
     sequence = names(mock.calls())
     assert LAUNCH in sequence
     for position, name in enumerate(sequence):
         mock.fail_call(skip=position)
-        if is_cleanup(sequence[position:]):
-            use()
+        if not reports_failure(use, name):
             assert not mock.is_failure_pending()
             mock.reset()
-            continue
-        with fails_with(name):
             use()
-        assert mock.live() == {}, f"after a failure of call {position}, {name}"
+            continue
+        assert mock.held() == {}, f"after a failure of call {position}, {name}"
         assert_works("cpu")
         use_the_host_arrays()
 
@@ -265,12 +269,14 @@ def test_a_session_outlives_a_failure_of_each_call_of_a_run(mock, earlier_runs):
     sequence = names(mock.calls())
     assert LAUNCH in sequence
     for position, name in enumerate(sequence):
-        if not is_cleanup(sequence[position:]):
-            session = start()
-            mock.fail_call(skip=position)
-            with fails_with(name):
-                session.run(None, {"x": 2 * X})
-            assert_same(session.run(None, {"x": X})[0], X.clip(0))
+        session = start()
+        mock.fail_call(skip=position)
+        if name != "cuCtxPopCurrent":
+            reports_failure(partial(session.run, None, {"x": 2 * X}), name)
+        mock.fail_call(code=0)
+        assert_same(session.run(None, {"x": X})[0], X.clip(0))
+    del session
+    mock.reset()  # A free that has failed leaves its memory alive.
 
 
 @pytest.mark.parametrize(
@@ -288,7 +294,7 @@ def test_an_unsuitable_machine(mock, control, arguments, message):
         with pytest.raises(qkit.Error, match=message):
             use()
     gc.collect()
-    assert mock.live() == {}
+    assert mock.held() == {}
     assert_works("cpu")
     mock.restore_defaults()
     assert_works("cuda")

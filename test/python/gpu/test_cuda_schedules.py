@@ -75,7 +75,7 @@ def choose_target(rng, tile):
 def schedule(rng, tile, splits=1, ring=None):
     """Without a `ring` of slots and bytes, this picks one that fits."""
     most_bytes = (224 if tile.algorithm == "wgmma" else 96) << 10
-    rings = itertools.product([2, 3, 4, 7], [64, 128])
+    rings = itertools.product([2, 3, 4, 7], [64, 128] + [32] * (tile.algorithm != "wgmma"))
     rings = [each for each in rings if math.prod(each) * tile.count_rows() <= most_bytes]
     slots, stage_bytes = ring or pick(rng, *rings)
     fields = ", ".join(f"{name} = {size}" for name, size in list(tile._asdict().items())[1:])

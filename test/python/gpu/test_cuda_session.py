@@ -11,7 +11,7 @@ import qkit
 from qkit import DeviceArray
 from support import gpus
 from support.checks import PLAIN, assert_same, run
-from support.foreign_arrays import ForeignArray, address_of
+from support.foreign_arrays import IS_COPIED, ForeignArray, address_of, flags_of
 from support.graphs import Graph, codes, floats, integers, single_op, sum_and_positive
 from support.networks import IMAGE, resnet50, small_residual
 
@@ -146,9 +146,26 @@ def test_a_device_array_as_other_libraries_see_it():
     assert '"dltensor"' in repr(array.__dlpack__())
     versioned = array.__dlpack__(stream=1, max_version=(1, 0), dl_device=(2, 0), copy=False)
     assert '"dltensor_versioned"' in repr(versioned)
-    for request in {"copy": True}, {"dl_device": (1, 0)}:
-        with pytest.raises(BufferError, match="only shared where it is"):
+    assert flags_of(versioned) == 0
+    for request in {"dl_device": (2, 1)}, {"dl_device": (1, 0), "copy": False}:
+        with pytest.raises(BufferError, match="shared on its GPU, or else copied"):
             array.__dlpack__(**request)
+
+
+def test_a_consumer_may_ask_for_a_copy(session):
+    array = DeviceArray(A)
+    assert_same(np.from_dlpack(array, device="cpu"), A)
+
+    class Copy:
+        capsule = array.__dlpack__(max_version=(1, 0), copy=True)
+        __dlpack_device__ = array.__dlpack_device__
+
+        def __dlpack__(self, **_):
+            return self.capsule
+
+    assert flags_of(Copy.capsule) == IS_COPIED
+    session.run_on_device(["sum"], {"a": B, "b": B}, outputs={"sum": array})
+    assert_same(session.run(["sum"], {"a": Copy(), "b": B})[0], A + B)
 
 
 @pytest.mark.parametrize("a", [np.array, DeviceArray, ForeignArray])

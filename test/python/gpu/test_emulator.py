@@ -5,6 +5,7 @@ import subprocess
 import numpy as np
 import pytest
 
+from bench.gpu import counters
 from support import emulator
 
 pytestmark = pytest.mark.skipif(not emulator.LIBRARY.exists(), reason="the emulator is not built")
@@ -53,8 +54,10 @@ def run(tmp_path):
             launch = {"block": (len(data), 1, 1), "shared": 1024} | launch
             emulator.launch(emulator.get_function(module, "test"), [address + offset], **launch)
             return emulator.download(address, data.shape, data.dtype)
-        finally:
+        except emulator.DriverError:
             emulator.restore_defaults()
+            raise
+        finally:
             emulator.free(address)
             emulator.call("cuModuleUnload", module)
 
@@ -359,3 +362,28 @@ def test_bad_launch(run, launch, message):
 def test_refused_module(body, cause):
     with pytest.raises(emulator.DriverError, match=f"INVALID_PTX.*line {BODY_LINE}: .*{cause}"):
         emulator.load_module(KERNEL.format(body=body, row=16))
+
+
+@pytest.mark.parametrize(
+    ("body", "expected"),
+    [
+        # Each of 64 threads has a row of 16 bytes.
+        ("ld.global.v4.u32 {%r0, %r1, %r2, %r3}, [%mine];", {"sectors": 32, "used_bytes": 1024}),
+        ("ld.global.u32 %r0, [%mine];", {"sectors": 32, "used_bytes": 256}),
+        ("ld.global.u8 %r0, [%data];", {"sectors": 2, "used_bytes": 2}),
+        ("st.shared.v4.u32 [%slot], {%r0, %r0, %r0, %r0};", {"bank_conflicts": 0}),
+        ("st.shared.u32 [%slot], %r0;", {"bank_conflicts": 6, "idle_threads": 0}),
+        ("setp.eq.u32 %p0, %thread, 40; @%p0 st.global.u32 [%data], 1;", {"idle_threads": 32}),
+        ("", {"launches": 1, "blocks": 1, "idle_blocks": 1, "threads": 64}),
+    ],
+)
+def test_counters(run, body, expected):
+    counts = counters.count(lambda: run(body))["test"]
+    assert {field: counts.fields[field] for field in expected} == expected
+
+
+def test_an_instruction_counts_once_for_a_warp(run):
+    loop = "again: xor.b32 %r2, %r1, 1; add.u32 %r1, %r1, 1; setp.lt.u32 %p0, %r1, 5;"
+    counts = counters.count(lambda: run(f"mov.u32 %r1, 0; {loop} @%p0 bra again;"))["test"]
+    assert counts.mnemonics["add.u32"] == 10
+    assert counts.lane_use == 1

@@ -4,6 +4,7 @@ The blocks of a page run in order, in one folder that has `examples/`:
 
 - `python` and `sh` blocks are run, but not a block that calls `./dev` or `pip`, which installs.
 - A block that starts with a comment of a file's name, such as `// main.c`, is that file.
+- A `py` block needs a GPU or your own files, so only its syntax is checked.
 - Any other block with a language is the output of the one before it; `...` stands for any text.
 """
 
@@ -66,6 +67,8 @@ def test_examples(page, tmp_path, monkeypatch):
         elif language == "python":
             # Blank lines make a traceback point into the page.
             output = run_python("\n" * line + body, page, names)
+        elif language == "py":
+            compile(body, page.name, "exec")
         elif language == "sh":
             output = None if INSTALLS.search(body) else run_shell(body)
         elif language:

@@ -4,6 +4,7 @@ import ctypes
 import functools
 import importlib.util
 import shutil
+from collections import Counter
 from contextlib import contextmanager
 from ctypes import byref, c_char_p, c_int, c_int64, c_size_t, c_uint, c_uint64, c_void_p
 from pathlib import Path
@@ -60,6 +61,7 @@ def library():
     loaded = ctypes.CDLL(str(LIBRARY))
     loaded.emulatorGetCalls.restype = c_char_p
     loaded.emulatorGetDiagnostic.restype = c_char_p
+    loaded.emulatorGetLastModule.restype = c_char_p
     loaded.emulatorCountLive.restype = c_int64
     return loaded
 
@@ -105,6 +107,11 @@ def live():
     return {kind: count for kind in RESOURCES if (count := count_live(kind))}
 
 
+def held():
+    """Counts them, less the one retain by which qkit keeps the context."""
+    return dict(Counter(live()) - Counter(context=1))
+
+
 def fail_call(name="", *, skip=0, code=UNKNOWN_ERROR):
     library().emulatorFailCall(name.encode(), skip, code)
 
@@ -127,6 +134,10 @@ def set_driver_version(version):
 
 def set_memory_size(size):
     library().emulatorSetMemorySize(c_uint64(size))
+
+
+def last_module():
+    return library().emulatorGetLastModule().decode()
 
 
 def diagnostic():

@@ -8,6 +8,7 @@ import numpy as np
 import qkit
 
 CUDA = 2  # kDLCUDA
+IS_COPIED = 2  # DLPACK_FLAG_BITMASK_IS_COPIED
 
 _capsule_pointer = ctypes.PYFUNCTYPE(c_void_p, py_object, c_char_p)(
     ("PyCapsule_GetPointer", ctypes.pythonapi)
@@ -22,6 +23,11 @@ class _TensorStart(ctypes.Structure):
 
 def _tensor(capsule):
     return _TensorStart.from_address(_capsule_pointer(capsule, b"dltensor"))
+
+
+def flags_of(capsule):
+    """They follow the version and two pointers."""
+    return ctypes.c_uint64.from_address(_capsule_pointer(capsule, b"dltensor_versioned") + 24).value
 
 
 def address_of(array):

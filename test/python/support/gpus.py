@@ -6,6 +6,7 @@ lit reads this too, with a Python that may lack NumPy.
 import ctypes
 import functools
 import os
+import sys
 from contextlib import contextmanager
 from ctypes import byref, c_int, c_void_p
 
@@ -15,6 +16,7 @@ EMULATOR = "libqkit-emulated-cuda.so"
 
 _MAJOR_CAPABILITY, _MINOR_CAPABILITY = 75, 76  # CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_*
 _NON_BLOCKING = 1
+_GLOBAL_MODE = 0
 
 
 @functools.cache
@@ -53,12 +55,6 @@ def list_targets():
     return ("cuda", "cuda-sm90") if is_hopper(os.environ[VARIABLE]) else ("cuda",)
 
 
-def hold_context(driver):
-    """Making a real GPU's context anew for each short session would take most of the time."""
-    if not is_emulator(driver) and system_has_gpu():
-        ctypes.CDLL(driver).cuDevicePrimaryCtxRetain(byref(c_void_p()), 0)
-
-
 def choose_driver(emulator):
     """A driver that the environment names comes first."""
     return os.environ.get(VARIABLE) or (SYSTEM_DRIVER if system_has_gpu() else str(emulator))
@@ -68,25 +64,59 @@ def is_emulator(driver):
     return driver.endswith(EMULATOR)
 
 
+def _call(name, *arguments):
+    assert getattr(ctypes.CDLL(os.environ[VARIABLE]), name)(*arguments) == 0, name
+
+
+def call_in_context(name, *arguments):
+    """Calls the driver as another library would. An int is a handle."""
+    context = c_void_p()
+    _call("cuDevicePrimaryCtxRetain", byref(context), 0)
+    _call("cuCtxPushCurrent_v2", context)
+    try:
+        _call(name, *(c_void_p(each) if isinstance(each, int) else each for each in arguments))
+    finally:
+        _call("cuCtxPopCurrent_v2", byref(c_void_p()))
+        _call("cuDevicePrimaryCtxRelease_v2", 0)
+
+
 @contextmanager
 def new_stream():
     """Yields the handle of a stream that no other is ordered with."""
-    driver, context, stream = ctypes.CDLL(os.environ[VARIABLE]), c_void_p(), c_void_p()
-
-    def call(name, *arguments):
-        assert getattr(driver, name)(*arguments) == 0, name
-
-    def call_in_context(name, *arguments):
-        call("cuCtxPushCurrent_v2", context)
-        call(name, *arguments)
-        call("cuCtxPopCurrent_v2", byref(c_void_p()))
-
-    call("cuInit", 0)
-    call("cuDevicePrimaryCtxRetain", byref(context), 0)
+    stream = c_void_p()
+    _call("cuInit", 0)
+    _call("cuDevicePrimaryCtxRetain", byref(c_void_p()), 0)
     call_in_context("cuStreamCreate", byref(stream), _NON_BLOCKING)
     try:
         yield stream.value
     finally:
         call_in_context("cuStreamSynchronize", stream)
         call_in_context("cuStreamDestroy_v2", stream)
-        call("cuDevicePrimaryCtxRelease_v2", 0)
+        _call("cuDevicePrimaryCtxRelease_v2", 0)
+
+
+@contextmanager
+def capture(stream, queue):
+    """Captures what `queue` puts on the stream, and yields a function that replays it there.
+
+    The mode is PyTorch's, in which no thread may wait or allocate meanwhile.
+    """
+    graph, runnable = c_void_p(), c_void_p()
+    call_in_context("cuStreamBeginCapture_v2", stream, _GLOBAL_MODE)
+    try:
+        queue()
+    finally:
+        call_in_context("cuStreamEndCapture", stream, byref(graph))
+        call_in_context("cuGraphInstantiateWithFlags", byref(runnable), graph, 0)
+        call_in_context("cuGraphDestroy", graph)
+        if sys.exception():
+            call_in_context("cuGraphExecDestroy", runnable)
+
+    def replay():
+        call_in_context("cuGraphLaunch", runnable, stream)
+        call_in_context("cuStreamSynchronize", stream)
+
+    try:
+        yield replay
+    finally:
+        call_in_context("cuGraphExecDestroy", runnable)

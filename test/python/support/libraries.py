@@ -12,8 +12,6 @@ import qkit
 from support.checks import assert_same
 from support.plans import call
 
-RUNNER = Path(__file__).with_name("library_runner.c")
-
 
 def needs(*tools):
     missing = [tool for tool in tools if not shutil.which(tool)]
@@ -27,15 +25,19 @@ def c_compiler(architecture):
 class Program:
     """`library_runner.c`, linked with a model in the file `library`."""
 
+    runner = Path(__file__).with_name("library_runner.c")
+
     def __init__(self, model, library, *flags, architecture=None):
         self.architecture = architecture or platform.machine()
         self.library, self.path = library, library.with_name("runner")
         source, compiler = library.with_name("model.qkit"), c_compiler(self.architecture)
         model.save(source)
         call("qkit-compile", source, "--name=model", f"--cc={compiler}", *flags, "-o", library)
-        linking = f"-Wl,-rpath,{library.parent}" if library.suffix == ".so" else "-static"
-        files = f"-I{library.parent}", RUNNER, library, "-o", self.path
-        call(compiler, *files, linking, "-lm", "-pthread")
+        files = f"-I{library.parent}", self.runner, library, "-o", self.path
+        call(compiler, *files, f"-Wl,-rpath,{library.parent}", *self.list_linker_flags())
+
+    def list_linker_flags(self):
+        return ["-lm", "-pthread", *([] if self.library.suffix == ".so" else ["-static"])]
 
     def check(self, feeds, expected, cpu=None, with_shapes=False):
         """Runs on the host, or on a `cpu` of QEMU's, and returns the target that was picked.
@@ -59,3 +61,13 @@ class Program:
             actual, rest = np.frombuffer(rest, wanted.dtype, wanted.size), rest[wanted.nbytes :]
             assert_same(actual.reshape(wanted.shape), wanted)
         return target.decode()
+
+
+class CudaProgram(Program):
+    runner = Path(__file__).with_name("cuda_runner.c")
+
+    def list_linker_flags(self):
+        return ["-ldl"]
+
+    def check(self, feeds, expected):
+        return super().check(feeds, expected, with_shapes=True)

@@ -369,7 +369,7 @@ def Qkit_BufferAttr : Qkit_Attr<"Buffer", "buffer"> {
     With `channels = [first, total]`, the tensor is part of the last axis of a
     wider one, whose place and halo those are: that of the concat which reads it.
     If no concat reads it, the other channels are unused. They round a pixel up
-    to whole words, which a GPU can copy.
+    to whole words, which a GPU can copy, or to whole sectors of its memory.
 
     A `ring` holds only a few rows, which the next kernel takes while they are
     still in the cache. Such kernels run as one, and each thread has its own rings.

@@ -49,6 +49,11 @@ bool writesIntoConcat(KernelOp kernel);
 /// pixels of whole words: an asynchronous copy takes at least four bytes.
 bool copiesPixelsInWords(KernelOp kernel);
 
+/// For a GPU's depthwise or pointwise layer with long pixels, returns the
+/// channels that make them whole sectors, which are written and read without
+/// waste. For any other kernel, returns 0.
+int64_t countSectorChannels(KernelOp kernel);
+
 /// Returns whether `op` takes a few planes of pixels to NHWC.
 bool isPictureTranspose(Operation *op);
 
