@@ -11,6 +11,11 @@ else()
   message(WARNING "Set QKIT_LLVM_LICENSE to LLVM's licence file before you pass this wheel on")
 endif()
 
+# Only a release links it statically.
+if(QKIT_ZSTD_LICENSE)
+  install(FILES ${QKIT_ZSTD_LICENSE} DESTINATION ${notices} RENAME zstd COMPONENT wheel)
+endif()
+
 execute_process(
   COMMAND ${Python_EXECUTABLE} -c "import importlib.metadata as m; \
 print(m.distribution('nanobind').read_text('licenses/LICENSE').strip())"

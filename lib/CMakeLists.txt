@@ -377,6 +377,7 @@ add_qkit_library(QkitQuantizer MLIR
 add_qkit_library(QkitTools MLIR
   Tools/Command.cpp
   Tools/Compiler.cpp
+  Tools/InputOptions.cpp
   Tools/Linking.cpp
   Tools/Npy.cpp
   Tools/Opt.cpp

@@ -1,12 +1,14 @@
 find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module
-  ${SKBUILD_SABI_COMPONENT})
+  Development.SABIModule)
 execute_process(
   COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
   OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE
   COMMAND_ERROR_IS_FATAL ANY)
 find_package(nanobind CONFIG REQUIRED)
 
-nanobind_add_module(_native STABLE_ABI NB_SUPPRESS_WARNINGS
+# With nanobind's runtime in a package of its own, one module serves every Python from 3.11 on.
+nanobind_add_module(_native BACKEND_MODULE nanobind_backend STABLE_ABI_VERSION 3.11
+  NB_SUPPRESS_WARNINGS
   bindings/Builder.cpp
   bindings/Conversions.cpp
   bindings/Gpu.cpp

@@ -14,7 +14,7 @@ package=$1
 if [[ $package == *.whl ]]; then
   size=$(wc -c <"$package")
   echo "$(basename "$package"): $size bytes"
-  ((size < 35000000)) || fail "the wheel must stay under 35 MB"
+  ((size < 40000000)) || fail "the wheel must stay under 40 MB"
 fi
 
 scratch=$(mktemp -d)

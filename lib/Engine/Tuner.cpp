@@ -9,6 +9,8 @@
 #include "qkit/Engine/Program.h"
 #include "qkit/Support/Interruption.h"
 
+#include "llvm/ADT/BitVector.h"
+
 using namespace qkit;
 
 namespace {
@@ -16,9 +18,17 @@ namespace {
 struct Trial {
   SmallVector<Tensor> outputs;
   std::vector<double> layerSeconds;
+  NamedSchedules schedules;
 };
 
 } // namespace
+
+static auto getFields(const Schedule &schedule) {
+  auto [algorithm, pixels, vectors, lines, tiles, blocks, splits, slots,
+        stageBytes] = schedule;
+  return std::tuple(algorithm, pixels, vectors, lines, tiles, blocks, splits,
+                    slots, stageBytes);
+}
 
 static Expected<Trial> runTrial(const Model &model,
                                 const CompileRequest &request,
@@ -46,6 +56,23 @@ static Expected<Trial> runTrial(const Model &model,
   for (auto [step, time] : llvm::zip_equal(image->info.steps, *seconds))
     if (step.isScheduled)
       trial.layerSeconds.push_back(time);
+  trial.schedules = image->info.schedules;
+  return trial;
+}
+
+/// Fails unless the trial gives the outputs of the `first`.
+static Expected<Trial> repeatTrial(const Trial &first, const Model &model,
+                                   const CompileRequest &request,
+                                   ArrayRef<Tensor> inputs, ThreadPool &pool) {
+  Expected<Trial> trial = runTrial(model, request, inputs, pool);
+  if (!trial)
+    return trial;
+  for (auto [own, expected] : llvm::zip_equal(trial->outputs, first.outputs))
+    if (own.getBytes() != expected.getBytes())
+      return makeError(
+          "the schedules of rank {0:$[,]} changed an output, which "
+          "is a bug in qkit; please report it with `qkit check`",
+          llvm::iterator_range(request.ranks));
   return trial;
 }
 
@@ -55,6 +82,10 @@ Expected<Tuning> qkit::tuneSchedules(const Model &model,
                                      unsigned trials) {
   // A smaller gain is likely to be noise.
   constexpr double kMostShare = 0.98;
+  if (llvm::any_of(inputs, [](const Tensor &input) {
+        return !input.getShape().empty() && input.getShape().front() == 0;
+      }))
+    return makeError("cannot tune on an empty batch");
   request.ranks = {0};
   Expected<Trial> first = runTrial(model, request, inputs, pool);
   if (!first)
@@ -62,27 +93,28 @@ Expected<Tuning> qkit::tuneSchedules(const Model &model,
   std::vector<double> best = first->layerSeconds;
   SmallVector<unsigned> ranks(best.size(), 0);
 
-  for (unsigned rank = 1; rank < trials && !best.empty(); ++rank) {
+  // A layer is done when its list of schedules comes round to the first again.
+  llvm::BitVector isDone(best.size());
+  for (unsigned rank = 1; rank < trials && !isDone.all(); ++rank) {
     request.ranks = {rank};
-    Expected<Trial> trial = runTrial(model, request, inputs, pool);
+    Expected<Trial> trial = repeatTrial(*first, model, request, inputs, pool);
     if (!trial)
       return trial.takeError();
-    for (auto [own, expected] : llvm::zip_equal(trial->outputs, first->outputs))
-      if (own.getBytes() != expected.getBytes())
-        return makeError(
-            "the schedules of rank {0} changed an output, which is "
-            "a bug in qkit; please report it with `qkit check`",
-            rank);
-    for (auto [seconds, least, chosen] :
-         llvm::zip_equal(trial->layerSeconds, best, ranks)) {
-      if (seconds < kMostShare * least) {
-        least = seconds;
-        chosen = rank;
+    for (auto [layer, seconds] : llvm::enumerate(trial->layerSeconds)) {
+      if (getFields(trial->schedules[layer].second) ==
+          getFields(first->schedules[layer].second))
+        isDone.set(layer);
+      if (!isDone[layer] && seconds < kMostShare * best[layer]) {
+        best[layer] = seconds;
+        ranks[layer] = rank;
       }
     }
   }
 
   request.ranks = ranks;
+  if (llvm::Error error =
+          repeatTrial(*first, model, request, inputs, pool).takeError())
+    return error;
   return Tuning{std::ssize(ranks), std::ssize(ranks) - llvm::count(ranks, 0U),
                 llvm::sum_of(first->layerSeconds), llvm::sum_of(best)};
 }

@@ -5,6 +5,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Command.h"
+#include "InputOptions.h"
 #include "Linking.h"
 
 #include "qkit/Engine/Compiler.h"
@@ -42,8 +43,8 @@ struct Options {
       cl::desc(
           "x86_64 or aarch64 (default: that of the targets, or the host's)")};
   cl::list<std::string> shapes{"shape", cl::cat(category),
-                               cl::value_desc("8x3x224x224"),
-                               cl::desc("Fixes the next input's shape, but for "
+                               cl::value_desc("[name=]8x3x224x224"),
+                               cl::desc("Fixes an input's shape, but for "
                                         "a free batch (default: the model's)")};
   cl::opt<std::string> name{"name", cl::cat(category), cl::value_desc("name"),
                             cl::desc("The start of the C functions' names "
@@ -216,7 +217,9 @@ static llvm::Error compile(const Options &options, ModelLoader load) {
   if (!model)
     return model.takeError();
 
-  SmallVector<std::string> shapes = llvm::to_vector(options.shapes);
+  SmallVector<std::string> shapes;
+  if (llvm::Error error = readShapes(*model, options.shapes).moveInto(shapes))
+    return error;
   if (*kind != Kind::Ptx)
     return writeLibrary(*model, {name, *targets, options.architecture, shapes},
                         *kind, header, options);

@@ -5,6 +5,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Command.h"
+#include "InputOptions.h"
 #include "Npy.h"
 #include "TensorIO.h"
 #include "Timing.h"
@@ -26,9 +27,12 @@ struct Options {
                              cl::desc("<model>")};
   cl::list<std::string> inputs{
       "input", cl::cat(category), cl::value_desc("tensor"),
-      cl::desc(
-          "The next input: a .npy file, a shape such as 2x3 for random values, "
-          "or 2x3=1,2,3,4,5,6 (default: random, with a batch of 1)")};
+      cl::desc("The next input, or one after its name and =: a .npy file, a "
+               "shape such as 2x3 for random values, "
+               "or 2x3=1,2,3,4,5,6 (default: random, with a batch of 1)")};
+  cl::list<std::string> shapes{"shape", cl::cat(category),
+                               cl::value_desc("[name=]8x3x224x224"),
+                               cl::desc("The shape of a random input")};
   cl::list<std::string> outputs{
       "output", cl::cat(category), cl::value_desc("file.npy"),
       cl::desc("Where to write the next output (default: print it)")};
@@ -56,24 +60,23 @@ struct Options {
 };
 } // namespace
 
-static llvm::Error checkCount(StringRef flag, size_t given, size_t needed) {
-  if (given == 0 || given == needed)
-    return llvm::Error::success();
-  return makeError("the model needs {0} of --{1}, but got {2}", needed, flag,
-                   given);
-}
-
 static Expected<SmallVector<Tensor>> makeInputs(const Model &model,
                                                 const Options &options) {
-  if (llvm::Error error =
-          checkCount("input", options.inputs.size(), model.getInputs().size()))
+  if (!options.shapes.empty() && !options.inputs.empty())
+    return makeError("--shape is for random inputs, but there is an --input");
+  SmallVector<std::string> shapes;
+  if (llvm::Error error = readShapes(model, options.shapes).moveInto(shapes))
     return error;
+  auto texts = matchInputs(model, "input", options.inputs);
+  if (!texts)
+    return texts.takeError();
+  llvm::copy(shapes, texts->begin());
+
   std::mt19937 random(options.seed);
   SmallVector<Tensor> tensors;
-  for (auto [index, port] : llvm::enumerate(model.getInputs())) {
-    std::optional<StringRef> text;
-    if (!options.inputs.empty())
-      text = options.inputs[index];
+  for (auto [port, text] : llvm::zip_equal(model.getInputs(), *texts)) {
+    if (!text && !options.inputs.empty())
+      return makeError("input '{0}' has no --input", port.name);
     Expected<Tensor> tensor = makeInput(port, text, random);
     if (!tensor)
       return tensor.takeError();
@@ -132,15 +135,18 @@ static llvm::Error writeOutputs(const Model &model, ArrayRef<std::string> paths,
 
 static llvm::Error run(const Options &options, ModelLoader load) {
   SmallVector<std::string> sources = llvm::to_vector(options.inputs);
+  for (StringRef input : options.inputs)
+    sources.emplace_back(input.split('=').second);
   sources.push_back(options.model);
   if (llvm::Error error = checkOutputPaths(options.outputs, sources))
     return error;
   Expected<Model> model = load(options.model);
   if (!model)
     return model.takeError();
-  if (llvm::Error error = checkCount("output", options.outputs.size(),
-                                     model->getOutputs().size()))
-    return error;
+  if (size_t needed = model->getOutputs().size();
+      !options.outputs.empty() && options.outputs.size() != needed)
+    return makeError("the model needs {0} of --output, but got {1}", needed,
+                     options.outputs.size());
   Expected<SmallVector<Tensor>> inputs = makeInputs(*model, options);
   if (!inputs)
     return inputs.takeError();

@@ -17,8 +17,9 @@ using namespace nb::literals;
 namespace {
 /// Memory that a consumer may use on its stream, until it lets go.
 struct Loan {
-  Loan(Memory memory, uintptr_t stream)
-      : memory(std::move(memory)), stream(stream) {}
+  Loan(Memory memory, uintptr_t stream, nb::object streamOwner)
+      : memory(std::move(memory)), stream(stream),
+        streamOwner(std::move(streamOwner)) {}
   Loan(const Loan &) = delete;
   Loan &operator=(const Loan &) = delete;
   ~Loan() {
@@ -34,6 +35,7 @@ struct Loan {
 
   Memory memory;
   uintptr_t stream;
+  nb::object streamOwner;
 };
 
 /// Its `data` is a device address.
@@ -90,10 +92,12 @@ PlacedTensors::PlacedTensors(ArrayRef<AnyArray> arrays, StringRef role,
 
 /// Without a stream, the consumer sees to the order itself.
 static nb::ndarray<nb::array_api> lend(DeviceTensor &self,
-                                       std::optional<uintptr_t> stream) {
+                                       std::optional<uintptr_t> stream,
+                                       const nb::object &streamOwner) {
   Tensor tensor = self.tensor;
   if (stream) {
-    auto loan = std::make_shared<Loan>(tensor.getMemory(), *stream);
+    auto loan =
+        std::make_shared<Loan>(tensor.getMemory(), *stream, streamOwner);
     std::erase_if(self.loans, std::mem_fn(&std::weak_ptr<Loan>::expired));
     self.loans.push_back(loan);
     tensor = {tensor.getKind(), tensor.getShape(), Memory(loan, tensor.data())};
@@ -119,6 +123,16 @@ static nb::ndarray<nb::numpy> download(const DeviceTensor &self) {
   }
   check(getError(call));
   return toArray(host);
+}
+
+static void orderBefore(const DeviceTensor &self, uintptr_t stream) {
+  cuda::Calls call;
+  followLoans(call, self);
+  if (!call.failed()) {
+    NativeCall withoutGIL;
+    call.orderAfterTail(cuda::toStream(stream));
+  }
+  check(getError(call));
 }
 
 static DeviceTensor copyOnDevice(const DeviceTensor &self) {
@@ -166,19 +180,19 @@ static void bindDeviceTensor(nb::module_ &module) {
       .def_prop_ro(
           "shape",
           [](const DeviceTensor &self) { return self.tensor.getShape().vec(); })
-      .def_static(
-          "order_before",
-          [](uintptr_t stream) {
-            cuda::Calls call;
-            if (!call.failed())
-              call.orderAfterTail(cuda::toStream(stream));
-            check(getError(call));
-          },
-          WithoutGIL())
+      .def("order_before", orderBefore)
+      .def_static("borrow",
+                  [](uintptr_t address, const std::string &dtype,
+                     const std::vector<int64_t> &shape) {
+                    // NOLINTNEXTLINE(performance-no-int-to-ptr)
+                    const auto *data = reinterpret_cast<const void *>(address);
+                    return DeviceTensor{Tensor::borrow(
+                        symbolizeKind(dtype).value(), shape, data)};
+                  })
       .def_static("mark_as_copy", markAsCopy)
       .def("download", download)
       .def("copy", copyOnDevice)
-      .def("lend", lend, "stream"_a.none());
+      .def("lend", lend, "stream"_a.none(), "stream_owner"_a = nb::none());
 }
 
 static std::vector<AnyArray> takeWritable(ArrayRef<nb::object> capsules,

@@ -48,6 +48,13 @@ static void bindCalibration(nb::module_ &module) {
       .def_prop_ro(
           "holds_samples",
           [](const Statistics &self) { return !self.getKept().empty(); })
+      .def("kept",
+           [](const Statistics &self) {
+             std::vector<std::vector<nb::ndarray<nb::numpy>>> calls;
+             for (ArrayRef<Tensor> inputs : self.getKept())
+               calls.push_back(toArrays(inputs));
+             return calls;
+           })
       .def_ro("samples", &Statistics::sampleCount)
       .def_prop_ro("ranges", [](const Statistics &self) {
         std::map<std::string, Bounds> ranges;

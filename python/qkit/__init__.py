@@ -24,6 +24,7 @@ from qkit._trace import trace
 __all__ = [
     "DeviceArray",
     "Error",
+    "InferenceSession",
     "Model",
     "Quality",
     "Report",
@@ -44,6 +45,8 @@ __all__ = [
 ]
 
 __version__ = "0.1.0"
+
+InferenceSession = Session  # ONNX Runtime's name for it.
 
 # Tracebacks should show the name that users can catch.
 Error.__module__ = __name__

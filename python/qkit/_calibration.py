@@ -10,9 +10,10 @@ from qkit._arguments import to_thread_count
 from qkit._blank_samples import unless_all_blank
 from qkit._data import Data, watched_batches
 from qkit._distributed import AnyExecutor, calibrate_on_workers
-from qkit._model import Model, ModelSource, load
+from qkit._model import Model, ModelSource
 from qkit._native import Error
 from qkit._progress import Progress
+from qkit._sources import load_with_data
 from qkit._statistics import Statistics
 
 
@@ -31,7 +32,9 @@ def calibrate(
     - a .npy file that holds the former, a .npz file that holds the latter, or a data frame;
     - an iterable of samples or batches, told apart by rank, as arrays or dicts, each perhaps in
       an `(input, target)` pair;
-    - a folder with a .npy or .npz file for each sample or batch;
+    - a folder with a .npy or .npz file for each sample or batch, or with ONNX's test_data_set_*;
+    - a .csv file with a row for each sample, a .wav file, or a folder of those sounds;
+    - statistics that hold samples, or their .qstats file;
     - an ONNX Runtime reader, whose `get_next()` returns those and then None;
     - what `qkit.pictures` returns.
 
@@ -51,7 +54,7 @@ def calibrate(
     if executor is not None and threads is not None:
         raise Error("threads cannot act: each of an executor's workers takes one")
     count = to_thread_count(threads)
-    model = load(model)
+    model, data = load_with_data(model, data)
     with Progress() as progress:
         batches = unless_all_blank(watched_batches(data, model._handle, progress, "calibrating"))
         if executor is not None:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
+from tabulate import tabulate
 
 import qkit
 from qkit import _native
@@ -36,11 +37,8 @@ def check(targets: Sequence[str]) -> tuple[str, bool]:
 
     results = [result for row in rows.values() for result in row]
     faults = len(results) - results.count(_SAME)
-    table = [["target", *cases], ["---"] * (1 + len(cases))]
-    table += [[target, *row] for target, row in rows.items()]
-    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-    lines = [*_describe_machine(any(map(is_gpu, rows))), ""]
-    lines += [f"| {' | '.join(map(str.ljust, row, widths))} |" for row in table]
+    table = tabulate([[target, *row] for target, row in rows.items()], ["target", *cases], "github")
+    lines = [*_describe_machine(any(map(is_gpu, rows))), "", table]
     lines += ["", *notes]
     if faults:
         lines.append(f"{faults} of {len(results)} runs did not give the interpreter's bytes.")
@@ -63,10 +61,14 @@ def _compare(
         return "FAILED"
 
 
-def _describe_machine(has_gpu: bool) -> list[str]:
+def describe_cpu() -> str:
     found = re.search(r"^model name\s*: (.+)$", Path("/proc/cpuinfo").read_text(), re.MULTILINE)
+    return found[1] if found else platform.machine()
+
+
+def _describe_machine(has_gpu: bool) -> list[str]:
     return [
         f"qkit {qkit.__version__}, Python {platform.python_version()}, {platform.platform()}",
-        f"CPU: {found[1] if found else platform.machine()}",
+        f"CPU: {describe_cpu()}",
         *([f"GPU: {_native.describe_gpu()}"] if has_gpu else []),
     ]

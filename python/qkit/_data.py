@@ -13,13 +13,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from qkit._data_arrays import Arrays, copy_inputs, split_samples, stack_samples, to_input
-from qkit._data_items import ArrayFolder, Reader, is_ragged, items, opened
-from qkit._data_sequences import find_sequences, read_sequence, untied
+from qkit._data_files import FileItems
+from qkit._data_items import Reader, items, opened
+from qkit._data_sequences import find_sequences, read_sequence
 from qkit._native import Error, Model, Port, has_separate_samples
 from qkit._paths import StrPath
+from qkit._ports import is_ragged, untied
 from qkit._progress import Progress
+from qkit._statistics import Statistics
 
-Data: TypeAlias = NDArray[Any] | Mapping[str, Any] | Iterable[Any] | Reader | StrPath
+Data: TypeAlias = NDArray[Any] | Mapping[str, Any] | Iterable[Any] | Reader | Statistics | StrPath
 
 # Among an item's first rows, a few different ones show whether the model mixes them.
 PROBED_ROWS, PROBED_SAMPLES = 32, 6
@@ -28,7 +31,7 @@ PROBED_ROWS, PROBED_SAMPLES = 32, 6
 def watched_batches(data: Data, model: Model, progress: Progress, stage: str) -> Iterator[Arrays]:
     """Yields dense arrays of the types that store the inputs, and holds one batch at a time."""
     inputs = model.inputs
-    data = opened(data, untied(inputs))
+    data = opened(data, inputs)
     done, total = 0, _expected_samples(data, inputs)
     try:
         for batch in _batches(data, model):
@@ -36,7 +39,7 @@ def watched_batches(data: Data, model: Model, progress: Progress, stage: str) ->
             done += samples_in(batch, inputs)
             progress.show(stage, done, total and max(total, done))
     except Error as error:
-        if isinstance(data, ArrayFolder) and data.current:
+        if isinstance(data, FileItems) and data.current:
             raise Error(f"{data.current}: {error}") from error.__cause__
         raise
 

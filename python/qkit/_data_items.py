@@ -6,19 +6,17 @@ An item has one value for each input of a model, and is a sample or a batch.
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import zip_longest
-from pathlib import Path
 from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 from numpy.typing import NDArray
 
 from qkit._arguments import shown
-from qkit._array_files import find_arrays, load_arrays, open_arrays
+from qkit._data_files import list_samples, open_path
 from qkit._native import Error, Port
 from qkit._paths import to_path
-from qkit._ports import format_names, has_shape
-
-_UNNAMED = "arr_0"  # What numpy.savez calls an array that it is given without a name.
+from qkit._ports import format_names, has_shape, is_ragged, untied
+from qkit._statistics import Statistics
 
 
 @runtime_checkable
@@ -28,32 +26,15 @@ class Reader(Protocol):
     def get_next(self) -> Any: ...
 
 
-class ArrayFolder:
-    """A folder whose every file is an item. `current` is the one that was read last."""
-
-    def __init__(self, paths: list[Path]) -> None:
-        self._paths = paths
-        self.current: Path | None = None
-
-    def __iter__(self) -> Iterator[object]:
-        for path in self._paths:
-            self.current = None  # An error in reading names the file by itself.
-            arrays = _unwrapped(load_arrays(path))
-            self.current = path
-            yield arrays
-
-
-def is_ragged(inputs: Sequence[Port]) -> bool:
-    return any(port.is_ragged for port in inputs)
-
-
 def opened(data: Any, inputs: Sequence[Port]) -> Any:
     """Returns arrays, a dict of them, an iterable or a reader."""
     if isinstance(data, str | os.PathLike):
-        return _open_path(to_path(data), inputs)
-    if _is_dataset_with_targets(data, inputs):
+        return open_path(to_path(data), inputs)
+    if isinstance(data, Statistics):
+        return list_samples(data, inputs)
+    if is_dataset_with_targets(data, untied(inputs)):
         data = data[0]
-    return _from_frame(data, inputs) if _is_frame(data) else data
+    return _from_frame(data, untied(inputs)) if _is_frame(data) else data
 
 
 def items(data: Any, inputs: Sequence[Port]) -> Iterator[Sequence[object]]:
@@ -79,23 +60,6 @@ def side_by_side(columns: Sequence[object], inputs: Sequence[Port]) -> Iterator[
         yield row
 
 
-def _open_path(path: Path, inputs: Sequence[Port]) -> object:
-    read = load_arrays if is_ragged(inputs) else open_arrays
-    if not path.is_dir():
-        return _unwrapped(read(path))
-    if not (paths := find_arrays(path)):
-        raise Error(f"{path} has no .npy or .npz files; for pictures, use qkit.pictures")
-    named = {file.stem: file for file in paths if file.suffix.lower() == ".npy"}
-    # Names that are numbers more likely count the files than name the inputs.
-    if all(port.name in named and not port.name.isdigit() for port in inputs):
-        return {port.name: read(named[port.name]) for port in inputs}
-    return ArrayFolder(paths)
-
-
-def _unwrapped(arrays: Any) -> Any:
-    return arrays[_UNNAMED] if isinstance(arrays, dict) and [*arrays] == [_UNNAMED] else arrays
-
-
 def iterate(data: Any) -> Iterator[Any]:
     try:
         iterator: Iterator[Any] = iter(data)
@@ -109,7 +73,7 @@ def iterate(data: Any) -> Iterator[Any]:
 
 def by_input(item: Any, inputs: Sequence[Port]) -> list[Any]:
     """Orders the values of a dict, leaving out those that are no input, such as labels."""
-    if _has_targets(item, inputs):
+    if has_targets(item, inputs):
         item = item[0]
     if _is_frame(item):
         item = _from_frame(item, inputs)
@@ -125,7 +89,7 @@ def by_input(item: Any, inputs: Sequence[Port]) -> list[Any]:
     return [_to_matrix(value, _columns(value)) if _is_frame(value) else value for value in values]
 
 
-def _has_targets(item: Any, inputs: Sequence[Port]) -> bool:
+def has_targets(item: Any, inputs: Sequence[Port]) -> bool:
     """Tells `(input, target, ...)` from the rows of one sample, and from a list of samples."""
     if not isinstance(item, tuple | list) or not item:
         return False
@@ -149,7 +113,7 @@ def _has_targets(item: Any, inputs: Sequence[Port]) -> bool:
     return hasattr(item[0], "shape") and (len(item) <= 2 or not are_all_like_first)
 
 
-def _is_dataset_with_targets(data: Any, inputs: Sequence[Port]) -> bool:
+def is_dataset_with_targets(data: Any, inputs: Sequence[Port]) -> bool:
     """Tells `(inputs, targets)` from a tuple of two samples or batches."""
     if not isinstance(data, tuple) or len(data) != 2 or not inputs:
         return False

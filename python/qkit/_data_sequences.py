@@ -14,11 +14,7 @@ from qkit import _native
 from qkit._data_arrays import Arrays, copy_inputs, split_samples, to_input
 from qkit._data_items import Reader, by_input, iterate, side_by_side
 from qkit._native import Error, Model, Port
-from qkit._ports import format_shape, format_type, has_shape
-
-
-def untied(inputs: Sequence[Port]) -> list[Port]:
-    return [port for port in inputs if port.fed_by is None]
+from qkit._ports import format_shape, format_type, has_shape, untied
 
 
 def find_sequences(data: Any, inputs: Sequence[Port]) -> tuple[Any, bool]:

@@ -1,5 +1,6 @@
 """The class `qkit.DeviceArray`."""
 
+import sys
 from typing import Any, NoReturn
 
 import numpy as np
@@ -25,7 +26,7 @@ class DeviceArray:
         if array.dtype.kind not in "fiu" or array.dtype.itemsize > 8:
             raise Error(f"a DeviceArray cannot hold {array.dtype.name}")
         self._tensor = _native.DeviceTensor(np.require(array, array.dtype.name, ("C", "A", "E")))
-        self._writer: int | None = None  # The stream that may still be writing it.
+        self._user: int | None = None  # The stream that was the last to take it.
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -51,10 +52,10 @@ class DeviceArray:
         dl_device: tuple[int, int] | None = None,
         copy: bool | None = None,
     ) -> Any:
-        """Shares or copies the memory. The consumer's `stream` waits for the one that writes it."""
+        """Shares or copies the memory. The consumer's `stream` waits for its earlier users."""
         device = THE_GPU if dl_device is None else tuple(dl_device)
         if device == THE_CPU and copy is not False:
-            return self.numpy().__dlpack__(max_version=max_version, copy=True)
+            return self.numpy().__dlpack__()
         if device != THE_GPU:
             raise BufferError("a DeviceArray is shared on its GPU, or else copied to the CPU")
         if copy and stream == _NO_WAITING:
@@ -63,10 +64,12 @@ class DeviceArray:
         handle = None if stream == _NO_WAITING else to_stream(stream)
         tensor = self._tensor.copy() if copy else self._tensor
         # The per-thread handle names another stream in each thread.
-        is_in_order = self._writer is None or self._writer == handle != PER_THREAD_STREAM
+        is_in_order = self._user is None or self._user == handle != PER_THREAD_STREAM
         if handle is not None and (copy or not is_in_order):
             tensor.order_before(handle)
-        capsule = tensor.lend(handle).__dlpack__(max_version=max_version)
+        if handle is not None and not copy:
+            self._user = handle
+        capsule = tensor.lend(handle, _find_owner(handle)).__dlpack__(max_version=max_version)
         if copy:
             tensor.mark_as_copy(capsule)
         return capsule
@@ -80,11 +83,13 @@ class DeviceArray:
 
 def adopt(tensor: _native.DeviceTensor) -> DeviceArray:
     array = DeviceArray.__new__(DeviceArray)
-    array._tensor, array._writer = tensor, None
+    array._tensor, array._user = tensor, None
     return array
 
 
-def note_writer(array: object, stream: int) -> None:
-    """Another library's array keeps no such record: its user orders the streams."""
-    if isinstance(array, DeviceArray):
-        array._writer = stream
+def _find_owner(stream: int | None) -> object:
+    """The end of a loan uses its stream. CuPy destroys those that nothing refers to, and PyTorch
+    never does."""
+    cupy = sys.modules.get("cupy")
+    current = cupy and cupy.cuda.get_current_stream()
+    return current if current and current.ptr == stream else None

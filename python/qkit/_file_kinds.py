@@ -36,7 +36,7 @@ def is_lfs_pointer(path: Path) -> bool:
         return re.match(_LFS_POINTER, file.read(_HEAD_BYTES)) is not None
 
 
-def refuse_other_kinds(path: Path, content: bytes, expected: str) -> None:
+def refuse_other_kinds(path: Path | str, content: bytes, expected: str) -> None:
     """Returns if the content is of the `expected` kind, or of none that is known."""
     for start, kind, remedy in _KINDS:
         if re.compile(start, re.DOTALL).match(content, 0, _HEAD_BYTES):

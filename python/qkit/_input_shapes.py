@@ -1,6 +1,6 @@
 """Shapes that the user gives a model's inputs, in the place of those in its file."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, TypeAlias
 
 from qkit._arguments import as_integer, shown, to_text, wrong
@@ -19,15 +19,19 @@ def to_shapes(shapes: Any) -> Shapes:
     return {name: _to_shape(name, shape) for name, shape in shapes.items()}
 
 
-def parse_shapes(texts: Sequence[str]) -> Shapes:
-    """Reads the likes of "x=N,3,224,224"."""
+def parse_shapes(texts: Sequence[str], list_inputs: Callable[[], Sequence[str]]) -> Shapes:
+    """Reads the likes of "x=N,3,224,224" and "1x3x224x224". Without names, each input takes one."""
+    if texts and not any("=" in text for text in texts):
+        if len(names := list_inputs()) != len(texts):
+            raise Error(f"the model needs {len(names)} of --shape, but got {len(texts)}")
+        texts = [f"{name}={text}" for name, text in zip(names, texts, strict=True)]
     shapes = {}
     for text in texts:
         name, equals, listed = text.rpartition("=")
-        sizes = [size.strip() for size in listed.split(",")]
+        sizes = [size.strip() for size in listed.split("," if "," in listed else "x")]
         is_valid = all(_is_number(size) or size.isidentifier() or size == "?" for size in sizes)
         if not equals or not is_valid:
-            raise wrong("--shape", "like x=1,3,224,224", text)
+            raise wrong("--shape", "like x=1,3,224,224 or x=1x3x224x224", text)
         if name in shapes:
             raise Error(f"--shape names {name!r} twice")
         shapes[name] = [int(it) if _is_number(it) else it.strip("?") or None for it in sizes]

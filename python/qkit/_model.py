@@ -1,6 +1,7 @@
 """Models, and loading them from any source."""
 
 import os
+import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
@@ -19,10 +20,13 @@ from qkit._state import Ties, to_ties, with_cache_tied, with_ties
 
 if TYPE_CHECKING:
     import onnx
+    from torch.export import ExportedProgram
+    from torch.nn import Module
 
     from qkit._onnx.defaults import Defaults
 
-ModelSource: TypeAlias = "Model | StrPath | onnx.ModelProto"
+ModelSource: TypeAlias = "Model | StrPath | bytes | onnx.ModelProto | ExportedProgram | Module"
+_MAGIC = b"QKITMODL"
 PROFILES = ("default", "tensorrt")
 
 
@@ -137,7 +141,8 @@ def load(
     constants: Constants | None = None,
     signature: str | None = None,
 ) -> Model:
-    """Reads a .onnx, .tflite, .qkit or .mlir file, or an `onnx.ModelProto`. A Model passes.
+    """Reads a .onnx, .tflite, .qkit or .mlir file, the bytes of an ONNX or .qkit file, an
+    `onnx.ModelProto`, or what `torch.export.export` returns. A Model passes.
 
     Args:
         shapes: Replaces those that an ONNX or TFLite model states for its inputs, as in
@@ -158,6 +163,8 @@ def _read(source: ModelSource, shapes: Shapes, constants: Constants, signature: 
     if isinstance(source, str | os.PathLike):
         source = to_path(source)
     suffix = source.suffix.lower() if isinstance(source, Path) else ".onnx"
+    if isinstance(source, bytes) and source.startswith(_MAGIC):
+        source = _from_bytes(source)
     is_imported = suffix in (".onnx", ".tflite") and not isinstance(source, Model)
     if shapes and not is_imported:
         raise Error("shapes can be given only to an ONNX or TFLite model, as it is imported")
@@ -174,6 +181,16 @@ def _read(source: ModelSource, shapes: Shapes, constants: Constants, signature: 
             from qkit import _tflite
 
         return Model(_tflite.import_model(source, shapes, signature))
+    if (torch := sys.modules.get("torch")) and isinstance(source, torch.nn.Module):
+        raise Error(
+            "a torch.nn.Module needs data to be exported on: pass both to qkit.quantize, or load "
+            "what torch.export.export returns"
+        )
+    if torch and isinstance(source, torch.export.ExportedProgram):
+        with IMPORTING:
+            from qkit.torch._importing import import_program
+
+        return import_program(source, shapes, constants)
     # Importing onnx is slow, and running a saved model does not need it.
     with IMPORTING:
         from qkit._onnx import import_model

@@ -82,18 +82,20 @@ class DeviceTensor:
     def dtype(self) -> str: ...
     @property
     def shape(self) -> list[int]: ...
-    @staticmethod
-    def order_before(stream: int) -> None:
-        """Has `stream` wait for the work that qkit has queued so far."""
+    def order_before(self, stream: int) -> None:
+        """Has `stream` wait for the work that qkit and the borrowers have queued so far."""
     def download(self) -> NDArray[Any]:
         """Waits for qkit's work and that of the borrowers, and returns a copy."""
     def copy(self) -> DeviceTensor:
         """Queues a copy after that work, as work of qkit's."""
     @staticmethod
+    def borrow(address: int, dtype: str, shape: Sequence[int]) -> DeviceTensor:
+        """Describes memory that the caller owns. `dtype` is one that stores a port."""
+    @staticmethod
     def mark_as_copy(capsule: object) -> None: ...
-    def lend(self, stream: int | None) -> Any:
+    def lend(self, stream: int | None, stream_owner: object = None) -> Any:
         """Returns an object that shares the memory and has `__dlpack__`. Until it is gone, work on
-        `stream` may use the memory."""
+        `stream` may use the memory, and `stream_owner` stays alive."""
 
 class State:
     def __init__(self, model: Model, batch: int) -> None: ...
@@ -152,6 +154,8 @@ class Statistics:
     def without_samples(self) -> Statistics:
         """Drops the inputs that were kept. A merge with the result holds none either."""
     def with_samples_of(self, other: Statistics) -> Statistics: ...
+    def kept(self) -> list[list[NDArray[Any]]]:
+        """Returns the inputs of each call that was kept. They must not be written to."""
     @property
     def holds_samples(self) -> bool: ...
     @property

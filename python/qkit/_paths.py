@@ -1,7 +1,8 @@
 """File names, as the public functions take them, and reading and writing whole files."""
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TypeAlias
 
@@ -48,3 +49,11 @@ def check_output_paths(outputs: Iterable[Path], inputs: Iterable[Path]) -> None:
 def unreadable(path: Path, cause: Exception) -> Error:
     reason = cause.strerror if isinstance(cause, OSError) and cause.strerror else cause
     return Error(f"cannot read {path}: {reason}")
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except Exception as cause:  # Libraries report a damaged file in a dozen types.
+        raise unreadable(path, cause) from cause

@@ -24,6 +24,9 @@ Size: TypeAlias = int | Sequence[int]
 PerChannel: TypeAlias = float | Sequence[float]
 Channels: TypeAlias = Literal["rgb", "bgr", "grey"]
 Layout: TypeAlias = Literal["nchw", "nhwc"]
+Interpolation: TypeAlias = Literal["nearest", "box", "bilinear", "bicubic", "lanczos"]
+PixelType: TypeAlias = Literal["float32", "uint8"]
+Sample: TypeAlias = NDArray[np.float32 | np.uint8]
 
 # Pillow knows these by name, but needs another program or a plugin to read them.
 _FOREIGN_FORMATS = frozenset({"BUFR", "EPS", "GRIB", "HDF5", "MPEG", "WMF"})
@@ -53,8 +56,11 @@ def pictures(
     channels: Channels = "rgb",
     layout: Layout = "nchw",
     recursive: bool = False,
+    letterbox: int | None = None,
+    interpolation: Interpolation = "bicubic",
+    dtype: PixelType = "float32",
 ) -> "Pictures":
-    """Returns the pictures of a folder as float32 samples, sorted by path.
+    """Returns the pictures of a folder as samples, sorted by path.
 
     A picture is a file with the suffix of any format that Pillow reads. Other files and hidden
     ones are passed over, and so are subfolders, linked or not, unless `recursive` is set.
@@ -63,11 +69,14 @@ def pictures(
     1. It is turned upright as its EXIF data says, and loses any alpha channel. Its pixels run
        from 0 to 255, in the `channels` "rgb", "bgr" or "grey". Only pixels of 32 bits, which have
        no known white, stay as they are stored.
-    2. It is resized, bicubically. A `size` of (height, width) stretches it. One number scales
-       its shorter side to that, and keeps the square in the centre.
+    2. It is resized, by Pillow's `interpolation` of that name. A `size` of (height, width)
+       stretches it. One number scales its shorter side to that, and keeps the square in the
+       centre. With `letterbox`, it keeps its proportions, fits within `size`, and is centred on
+       pixels of that value, such as 114.
     3. `crop`, which is (height, width) or the side of a square, keeps its centre.
     4. Each pixel becomes `(pixel / divisor + offset - mean) / deviation`. Each of the four is one
-       number, or one for each channel in the order of `channels`.
+       number, or one for each channel in the order of `channels`. With the `dtype` "uint8", it
+       stays a byte instead.
     5. It gets the shape [C, H, W] for the `layout` "nchw", or [H, W, C] for "nhwc".
 
     The scaling must be stated, since only the model's author knows what is right: `divisor=1`
@@ -78,6 +87,12 @@ def pictures(
     """
     to_choice("channels", channels, get_args(Channels))
     to_choice("layout", layout, get_args(Layout))
+    to_choice("interpolation", interpolation, get_args(Interpolation))
+    to_choice("dtype", dtype, get_args(PixelType))
+    if letterbox is not None and as_integer(letterbox) not in range(_WHITE + 1):
+        raise wrong("letterbox", "a pixel's value from 0 to 255, or None", letterbox)
+    if size is None and (letterbox is not None or interpolation != "bicubic"):
+        raise Error("letterbox and interpolation need a size")
     count = 1 if channels == "grey" else 3
     preprocessing = _Preprocessing(
         size=None if size is None else _height_and_width("size", size),
@@ -89,13 +104,17 @@ def pictures(
         deviation=_per_channel("deviation", deviation, count, divides=True),
         channels=channels,
         layout=layout,
+        letterbox=letterbox,
+        interpolation=interpolation,
+        dtype=dtype,
     )
     paths = _find_pictures(to_path(folder), to_flag("recursive", recursive))
+    shifts = np.abs([preprocessing.offset, preprocessing.mean])
+    if dtype == "uint8":
+        if shifts.any() or (np.stack([preprocessing.divisor, preprocessing.deviation]) != 1).any():
+            raise Error("pictures of uint8 cannot be scaled: the model must do that itself")
     # A mean of 127.5 states the scale too, but one of 0.485 takes a divisor for granted.
-    if (
-        divisor is None
-        and np.abs([preprocessing.offset, preprocessing.mean, preprocessing.deviation]).max() <= 1
-    ):
+    elif divisor is None and max(shifts.max(), np.abs(preprocessing.deviation).max()) <= 1:
         raise Error(
             "say how the model expects pixels to be scaled: a divisor of 255 takes them to 0..1, "
             "before any mean and deviation, and a divisor of 1 leaves them at 0..255"
@@ -103,7 +122,7 @@ def pictures(
     return Pictures(paths, preprocessing)
 
 
-class Pictures(Sequence[Floats]):
+class Pictures(Sequence[Sample]):
     """What `pictures` returns. It holds no pixels, so it is cheap to slice and to pickle."""
 
     def __init__(self, paths: tuple[Path, ...], preprocessing: "_Preprocessing") -> None:
@@ -119,10 +138,10 @@ class Pictures(Sequence[Floats]):
         return len(self._paths)
 
     @overload
-    def __getitem__(self, index: int) -> Floats: ...
+    def __getitem__(self, index: int) -> Sample: ...
     @overload
     def __getitem__(self, index: slice) -> "Pictures": ...
-    def __getitem__(self, index: int | slice) -> "Floats | Pictures":
+    def __getitem__(self, index: int | slice) -> "Sample | Pictures":
         if isinstance(index, slice):
             return Pictures(self._paths[index], self._preprocessing)
         return self._preprocessing.read(self._paths[index])
@@ -142,13 +161,16 @@ class _Preprocessing:
     deviation: Floats
     channels: Channels
     layout: Layout
+    letterbox: int | None
+    interpolation: Interpolation
+    dtype: PixelType
 
     @default_float_mode()
-    def read(self, path: Path) -> Floats:
+    def read(self, path: Path) -> Sample:
         picture = _decode(path, "L" if self.channels == "grey" else "RGB")
         least, most = _extremes(picture)
         if self.size:
-            picture = _resize(picture, self.size, self.keeps_proportions)
+            picture = self._resize(picture, self.size)
         if self.crop:
             if self.crop[0] > picture.height or self.crop[1] > picture.width:
                 raise Error(
@@ -163,7 +185,28 @@ class _Preprocessing:
             pixels = pixels[..., ::-1]
         # A deep picture still has one channel, which broadcasts to the parameters' three.
         sample = (pixels / self.divisor + self.offset - self.mean) / self.deviation
+        if self.dtype == "uint8":
+            if least < 0 or most > _WHITE:
+                raise Error(f"{path}: its pixels run from {least:g} to {most:g}, past uint8")
+            sample = sample.round().astype(np.uint8)
         return np.ascontiguousarray(sample.transpose(2, 0, 1) if self.layout == "nchw" else sample)
+
+    def _resize(self, picture: "Image", size: tuple[int, int]) -> "Image":
+        with IMPORTING:
+            from PIL import Image, ImageOps
+
+        method = Image.Resampling[self.interpolation.upper()]
+        if self.letterbox is None:
+            resize = ImageOps.fit if self.keeps_proportions else Image.Image.resize
+            return resize(picture, size[::-1], method)
+        # Not ImageOps.pad, which shrinks a thin picture to nothing.
+        ratio = min(size[0] / picture.height, size[1] / picture.width)
+        width, height = (max(round(side * ratio), 1) for side in picture.size)
+        fill = (self.letterbox,) * 3 if picture.mode == "RGB" else self.letterbox
+        box = Image.new(picture.mode, size[::-1], fill)
+        corner = (size[1] - width) // 2, (size[0] - height) // 2
+        box.paste(picture.resize((width, height), method), corner)
+        return box
 
 
 def _formats() -> dict[str, str]:
@@ -239,14 +282,6 @@ def _extremes(picture: "Image") -> tuple[float, float]:
         return 0, _WHITE
     pixels = np.asarray(picture)
     return min(float(pixels.min()), 0), max(float(pixels.max()), _WHITE)
-
-
-def _resize(picture: "Image", size: tuple[int, int], keeps_proportions: bool) -> "Image":
-    with IMPORTING:
-        from PIL import Image, ImageOps
-
-    resize = ImageOps.fit if keeps_proportions else Image.Image.resize
-    return resize(picture, size[::-1], Image.Resampling.BICUBIC)
 
 
 def _centre(picture: "Image", size: tuple[int, int]) -> "Image":

@@ -32,6 +32,23 @@ def stated_dtype(port: Port) -> np.dtype[Any]:
     return np.dtype(getattr(ml_dtypes, port.stated_dtype, port.stated_dtype))
 
 
+def to_dtype(port: TensorInfo) -> np.dtype[Any]:
+    element = port.type.removeprefix("tensor(").removesuffix(")")
+    names = {it.replace("_", ""): it for it in dir(ml_dtypes)} | {
+        b: a for a, b in _ONNX_NAMES.items()
+    }
+    name = names.get(element, element)
+    return np.dtype(getattr(ml_dtypes, name, name))
+
+
+def is_ragged(inputs: Sequence[Port]) -> bool:
+    return any(port.is_ragged for port in inputs)
+
+
+def untied(inputs: Sequence[Port]) -> list[Port]:
+    return [port for port in inputs if port.fed_by is None]
+
+
 def has_shape(shape: Sequence[int], wanted: Sequence[int | None]) -> bool:
     """None in `wanted` stands for any size."""
     return len(shape) == len(wanted) and all(

@@ -2,6 +2,7 @@
 
 import sys
 import time
+from contextvars import ContextVar
 from typing import TYPE_CHECKING, NoReturn, Self
 
 from qkit._lazy_imports import IMPORTING
@@ -10,6 +11,7 @@ if TYPE_CHECKING:
     from tqdm import tqdm
 
 _QUIET_SECONDS = 1.0
+_IS_NESTED = ContextVar("is_nested", default=False)
 
 
 def _is_terminal() -> bool:
@@ -20,18 +22,20 @@ def _is_terminal() -> bool:
 
 
 class Progress:
-    """Shows one stage at a time, and leaves nothing on the screen."""
+    """Shows one stage at a time, and leaves nothing on the screen. Within another, it is quiet."""
 
     def __init__(self) -> None:
-        self._is_watched = _is_terminal()
+        self._is_watched = _is_terminal() and not _IS_NESTED.get()
         self._due = time.monotonic() + _QUIET_SECONDS
         self._bar: tqdm[NoReturn] | None = None
         self._stage = ""
 
     def __enter__(self) -> Self:
+        self._token = _IS_NESTED.set(True)
         return self
 
     def __exit__(self, *exception: object) -> None:
+        _IS_NESTED.reset(self._token)
         self._clear()
 
     def show(self, stage: str, done: int, total: int | None) -> None:

@@ -1,5 +1,6 @@
 """Quantization and equalization."""
 
+import os
 from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Literal, TypeAlias, get_args
@@ -18,8 +19,10 @@ from qkit._calibration import calibrate, keep_samples
 from qkit._data import Data
 from qkit._model import Model, ModelSource, load
 from qkit._native import Error
+from qkit._paths import to_path
 from qkit._progress import Progress
-from qkit._statistics import Statistics
+from qkit._sources import load_with_data
+from qkit._statistics import SUFFIX, Statistics
 from qkit._tables import ROW_BITS
 
 Clip: TypeAlias = Literal[
@@ -34,7 +37,7 @@ SCALES = ("static", "dynamic")
 
 def quantize(
     model: ModelSource,
-    data: Data | Statistics | None = None,
+    data: Data | None = None,
     *,
     samples: Data | None = None,
     activation_bits: int = 8,
@@ -63,6 +66,7 @@ def quantize(
     result's `quality` says how near it is to the float model.
 
     Args:
+        model: Anything that `load` takes, or a `torch.nn.Module`, which is exported on the data.
         data: Anything that `calibrate` takes or returns. Without it, binary layers are packed,
             embedding tables are quantized, and the rest stays in float.
         samples: Some real inputs to fit and check the layers on, if `data` is Statistics. Those
@@ -118,9 +122,14 @@ def quantize(
     if metric is not None or max_drop is not None:
         _set_metric(options, metric, max_drop)
 
-    model = load(model)
+    if isinstance(data, str | os.PathLike) and to_path(data).suffix.lower() == SUFFIX:
+        data = Statistics.load(data)
     if samples is not None and not isinstance(data, Statistics):
         raise Error("samples is for use with Statistics; pass other samples as data")
+    if isinstance(data, Statistics):
+        model, samples = load_with_data(model, samples)
+    else:
+        model, data = load_with_data(model, data)
     if data is None and (min_sqnr is not None or metric is not None):
         raise Error("min_sqnr and metric need data: without it, there is no layer to promote")
     options.refuse_unused(model._handle, data is not None)
@@ -146,7 +155,7 @@ def equalize(model: ModelSource, threshold: float = 0.01) -> Model:
 
 
 def _gather(
-    data: Data | Statistics, samples: Data | None, observe: Callable[[Data], Statistics]
+    data: Data, samples: Data | None, observe: Callable[[Data], Statistics]
 ) -> _native.Statistics:
     if not isinstance(data, Statistics):
         return observe(data)._handle

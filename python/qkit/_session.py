@@ -4,25 +4,25 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple, TypeAlias
 
-import numpy as np
 from numpy.typing import NDArray
 
-from qkit import _native
-from qkit._arguments import as_integer, shown, to_target, to_thread_count, wrong
+from qkit import _native, _ort_options
+from qkit._arguments import as_integer, to_target, to_thread_count, wrong
 from qkit._constants import NeedsConstantsError
-from qkit._device_array import adopt, note_writer
+from qkit._device_array import adopt
 from qkit._dlpack import LEGACY_STREAM, DLPackArray, Stream, borrow, is_dlpack, is_gpu, to_stream
+from qkit._feeds import CallPorts, gpu_input, has_foreign_arrays
+from qkit._io_binding import IOBinding
 from qkit._model import Model, ModelSource, load
-from qkit._native import Error, Port
-from qkit._ports import TensorInfo, format_names, stated_dtype, tensor_info
+from qkit._native import Error
+from qkit._ort_options import ModelMetadata, Providers
+from qkit._ports import TensorInfo, format_names, tensor_info
 from qkit._settings import SessionsBySettings
 from qkit._state import State
 
-_Feed: TypeAlias = Mapping[str, NDArray[Any] | DLPackArray]
+_Feed: TypeAlias = Mapping[str, NDArray[Any] | DLPackArray | list[Any]]
 _LARGEST_BATCH = 2**40
 _MOST_TRIALS = 1000
-_MAPPINGS = dict, Mapping  # The first is the quicker to check.
-_DENSE = 0x101  # NumPy's flags C_CONTIGUOUS and ALIGNED.
 
 
 class Tuning(NamedTuple):
@@ -34,74 +34,37 @@ class Tuning(NamedTuple):
     seconds_after: float
 
 
-class _Types(NamedTuple):
-    stated: np.dtype[Any]
-    stored: np.dtype[Any]
-
-
-class _Ports:
-    """The inputs that a call takes, and the outputs that it gives."""
-
-    def __init__(self, inputs: Sequence[Port], outputs: Sequence[Port]) -> None:
-        self.dtypes = {it.name: _Types(stated_dtype(it), np.dtype(it.dtype)) for it in inputs}
-        self._names = self.dtypes.keys()
-        self._rows = [(name, *types) for name, types in self.dtypes.items()]
-        self.positions = {port.name: position for position, port in enumerate(outputs)}
-        self.views = [
-            (position, stated_dtype(port))
-            for position, port in enumerate(outputs)
-            if port.stated_dtype != port.dtype
-        ]
-
-    def read(self, feed: Any) -> list[NDArray[Any]] | None:
-        """Returns the arrays in order, or None unless `feed` has just these inputs.
-
-        A small model takes less time than this would, if it called a function for each array.
-        """
-        if not isinstance(feed, _MAPPINGS) or feed.keys() != self._names:
-            return None
-        arrays = []
-        for name, stated, stored in self._rows:
-            array = feed[name]
-            if (
-                type(array) is not np.ndarray
-                or array.dtype is not stored
-                or stated is not stored
-                or array.flags.num & _DENSE != _DENSE
-            ):
-                array = _dense(name, array, _Types(stated, stored))
-            arrays.append(array)
-        return arrays
-
-    def find_outputs(self, names: Sequence[str]) -> list[int]:
-        if isinstance(names, str) or not isinstance(names, Sequence):
-            raise wrong("output_names", "a list of names or None", names)
-        for name in names:
-            if not isinstance(name, str) or name not in self.positions:
-                known = format_names(self.positions)
-                raise Error(f"there is no output {shown(name)}; the model's outputs are {known}")
-        return [self.positions[name] for name in names]
-
-    def describe_fault(self, feed: object) -> str:
-        if not isinstance(feed, Mapping):
-            problem = f"expected a dict of arrays by input name, but got {type(feed).__name__}"
-        elif unknown := [name for name in feed if name not in self.dtypes]:
-            problem = f"there is no input {shown(unknown[0])}"
-        else:
-            missing = [name for name in self.dtypes if name not in feed]
-            problem = f"input {missing[0]!r} is missing"
-        return f"{problem}; the model's inputs are {format_names(self.dtypes)}"
-
-
 class Session:
     """Runs a model, with the interface of ONNX Runtime's InferenceSession.
 
     The first run with each shape compiles. Several threads may call `run` at once. Neither
     `target` nor `threads`, which defaults to one for each core, changes a bit of any output.
     A pickle holds the model and these two arguments, so "cpu" is chosen again where it is loaded.
+
+    ONNX Runtime's `sess_options` and `providers` may stand in the place of those two arguments.
     """
 
-    def __init__(self, model: ModelSource, target: str = "cpu", threads: int | None = None) -> None:
+    def __init__(
+        self,
+        model: ModelSource,
+        target: str | Any = "cpu",
+        threads: int | Any | None = None,
+        *,
+        sess_options: Any = None,
+        providers: Providers | None = None,
+        provider_options: Sequence[Mapping[str, Any]] | None = None,
+    ) -> None:
+        if target is None or _ort_options.is_session_options(target):
+            sess_options, target = target or sess_options, "cpu"
+            if isinstance(threads, list | tuple):
+                providers, threads = threads, None
+        if sess_options is not None:
+            asked = _ort_options.read_session_options(sess_options)
+            threads = asked if threads is None else threads
+        if providers is not None or provider_options is not None:
+            if target != "cpu":
+                raise Error("target and providers both say where to run; pass one of them")
+            target = _ort_options.choose_target(providers, provider_options)
         target, count = to_target(target), to_thread_count(threads)
         self._is_on_gpu = is_gpu(target)
         self._by_settings: SessionsBySettings[Session] | None = None
@@ -119,9 +82,9 @@ class Session:
         self._target = self._handle.target
         self._inputs = handle.inputs
         self._outputs = handle.outputs
-        self._ports = _Ports(self._inputs, self._outputs)
+        self._ports = CallPorts(self._inputs, self._outputs)
         feeders = {port.fed_by for port in self._inputs}
-        self._untied_ports = _Ports(
+        self._untied_ports = CallPorts(
             [port for port in self._inputs if port.fed_by is None],
             [port for number, port in enumerate(self._outputs) if number not in feeders],
         )
@@ -142,6 +105,27 @@ class Session:
         settings = self._by_settings
         return [*settings.outputs] if settings else [tensor_info(port) for port in self._outputs]
 
+    def get_providers(self) -> list[str]:
+        """Returns ONNX Runtime's names for where it runs."""
+        return [_ort_options.CUDA_PROVIDER] * self._is_on_gpu + [_ort_options.CPU_PROVIDER]
+
+    def get_modelmeta(self) -> ModelMetadata:
+        """Returns what the ONNX file that the model came from said of itself."""
+        if self._by_settings:
+            return _ort_options.to_metadata(self._by_settings.metadata)
+        return _ort_options.to_metadata(_native.read_metadata(self._arguments[0]._handle))
+
+    def io_binding(self) -> IOBinding:
+        """Returns a binding with the methods of ONNX Runtime's, for `run_with_iobinding`."""
+        return IOBinding(self)
+
+    def run_with_iobinding(self, iobinding: IOBinding, run_options: Any = None) -> None:
+        if not isinstance(iobinding, IOBinding):
+            raise wrong("iobinding", "what Session.io_binding returns", iobinding)
+        if run_options is not None:
+            _ort_options.check_run_options(run_options)
+        iobinding._run(self)
+
     def new_state(self, batch: int = 1) -> State:
         """Returns the state in which a stream starts, or `batch` streams that run together."""
         if not 0 < (count := as_integer(batch) or 0) <= _LARGEST_BATCH:
@@ -151,7 +135,12 @@ class Session:
         return State(self._handle.new_state(count))
 
     def run(
-        self, output_names: Sequence[str] | None, input_feed: _Feed, *, state: State | None = None
+        self,
+        output_names: Sequence[str] | None,
+        input_feed: _Feed,
+        run_options: Any = None,
+        *,
+        state: State | None = None,
     ) -> list[NDArray[Any]]:
         """Returns new arrays for the named outputs, or for all of them if none is named.
 
@@ -159,6 +148,8 @@ class Session:
         moves on if the call succeeds. Without one, and with the target "cuda", an input may also
         be a DLPack array on the GPU.
         """
+        if run_options is not None:
+            _ort_options.check_run_options(run_options)
         if self._by_settings:
             session, rest = self._by_settings.find(input_feed)
             return session.run(output_names, rest, state=state)
@@ -166,7 +157,7 @@ class Session:
             raise wrong("state", "what Session.new_state returns", state)
         ports = self._ports if state is None else self._untied_ports
         positions = None if output_names is None else ports.find_outputs(output_names)
-        if self._is_on_gpu and state is None and _has_foreign_arrays(input_feed, ports):
+        if self._is_on_gpu and state is None and has_foreign_arrays(input_feed, ports):
             inputs = self._gpu_inputs(input_feed, LEGACY_STREAM)
             outputs = self._handle.run_on_stream(inputs, LEGACY_STREAM, None)
         elif (arrays := ports.read(input_feed)) is None:
@@ -217,8 +208,6 @@ class Session:
             for port, array in zip(self._outputs, results, strict=True)
         ]
         self._handle.run_on_stream(self._gpu_inputs(input_feed, handle), handle, capsules, check)
-        for array in results:
-            note_writer(array, handle)
         return [results[position] for position in positions] if positions else results
 
     def tune(self, input_feed: Mapping[str, NDArray[Any]], *, trials: int = 12) -> Tuning:
@@ -250,7 +239,7 @@ class Session:
         return {stage: [array.copy() for array in own] for stage, own in found.items()}
 
     def _gpu_inputs(self, feed: _Feed, stream: int) -> list[object]:
-        return [_gpu_input(name, feed[name], t, stream) for name, t in self._ports.dtypes.items()]
+        return [gpu_input(name, feed[name], t, stream) for name, t in self._ports.dtypes.items()]
 
     def _gpu_outputs(
         self, given: Mapping[str, DLPackArray], feed: _Feed, stream: int
@@ -269,7 +258,7 @@ class Session:
             for port, tensor in zip(self._outputs, fresh, strict=True)
         ]
 
-    def _session_for(self, feed: object, ports: _Ports) -> "Session":
+    def _session_for(self, feed: object, ports: CallPorts) -> "Session":
         """Returns one that also takes the ONNX defaults in `feed`, or says what is wrong."""
         source, target, threads = self._arguments
         model, fed = load(source), frozenset[str]()
@@ -283,40 +272,9 @@ class Session:
             self._by_defaults_fed[fed] = Session(other, target, threads)
         return self._by_defaults_fed[fed]
 
-    def _explain_state(self, ports: _Ports) -> str:
+    def _explain_state(self, ports: CallPorts) -> str:
         if not (tied := [port.name for port in self._inputs if port.fed_by is not None]):
             return ""
         if ports is self._untied_ports:
             return f", since the state holds {format_names(tied)}"
         return "; with state=session.new_state(), that holds the tied ones"
-
-
-def _has_foreign_arrays(feed: object, ports: _Ports) -> bool:
-    return (
-        isinstance(feed, Mapping)
-        and feed.keys() == ports.dtypes.keys()
-        and not all(type(array) is np.ndarray for array in feed.values())
-    )
-
-
-def _gpu_input(name: str, array: Any, types: _Types, stream: int) -> object:
-    if isinstance(array, (np.ndarray, np.generic)):
-        return _dense(name, array, types)
-    if is_dlpack(array):
-        return borrow(f"input {name!r}", array, stream)
-    raise Error(
-        f"input {name!r} takes a NumPy array or a DLPack array on the GPU, "
-        f"but got {type(array).__name__}"
-    )
-
-
-def _dense(name: str, array: object, types: _Types) -> NDArray[Any]:
-    """Returns `array` as generated code reads it: row-major, aligned, in the host's byte order."""
-    if not isinstance(array, (np.ndarray, np.generic)):
-        raise Error(f"input {name!r} takes a NumPy array, but got {type(array).__name__}")
-    flags, (dtype, stored) = array.flags, types
-    if type(array) is np.ndarray and array.dtype == dtype and flags.c_contiguous and flags.aligned:
-        return array if dtype is stored else array.view(stored)
-    if array.dtype.name != dtype.name:
-        raise Error(f"input {name!r} takes {dtype.name}, but got {array.dtype.name}")
-    return np.array(array, dtype, order="C").view(stored)

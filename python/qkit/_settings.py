@@ -8,6 +8,7 @@ from typing import Any, Generic, TypeVar
 
 import numpy as np
 
+from qkit._arguments import to_array
 from qkit._constants import NeedsConstantsError
 from qkit._lazy_imports import IMPORTING
 from qkit._model import Model, load
@@ -27,12 +28,12 @@ class SessionsBySettings(Generic[_Session]):
         self, source: Any, names: Sequence[str], create: Callable[[Model], _Session]
     ) -> None:
         with IMPORTING:
-            from qkit._onnx import ports_of
+            from qkit._onnx import describe
 
         # The caller may yet change a model of their own, or the working folder.
         is_path = isinstance(source, str | os.PathLike)
         self.source = to_path(source).absolute() if is_path else copy.deepcopy(source)
-        self.inputs, self.outputs = ports_of(self.source)
+        self.inputs, self.outputs, self.metadata = describe(self.source)
         self._names = tuple(names)
         self._create = create
         self._find = lru_cache(_MOST_SESSIONS)(self._import)
@@ -49,14 +50,18 @@ class SessionsBySettings(Generic[_Session]):
                 return session, {name: x for name, x in feed.items() if name not in names}
 
     def _read(self, feed: Mapping[str, Any], names: Sequence[str]) -> _Values:
+        values = []
         for name in names:
             if not isinstance(feed, Mapping) or name not in feed:
                 known = format_names(port.name for port in self.inputs)
                 raise Error(f"input {name!r} is missing; the model's inputs are {known}")
-            if not isinstance(feed[name], np.ndarray | np.generic) or feed[name].dtype.hasobject:
-                given = type(feed[name]).__name__
+            value = feed[name]
+            array = to_array(f"input {name!r}", value) if isinstance(value, list) else value
+            if not isinstance(array, np.ndarray | np.generic) or array.dtype.hasobject:
+                given = type(value).__name__
                 raise Error(f"input {name!r} takes a NumPy array of numbers, but got {given}")
-        return tuple((it, feed[it].dtype, feed[it].shape, feed[it].tobytes()) for it in names)
+            values.append((name, array.dtype, array.shape, array.tobytes()))
+        return tuple(values)
 
     def _import(self, values: _Values) -> _Session:
         constants = {

@@ -8,6 +8,8 @@ from qkit._arguments import to_flag
 from qkit._native import Error
 from qkit._paths import StrPath, to_path
 
+SUFFIX = ".qstats"
+
 
 class Statistics:
     """The immutable result of `calibrate`, which `quantize` takes in place of data."""

@@ -47,7 +47,7 @@ static bool liesInConcat(Value result, BufferAttr buffer) {
 /// Only some convolutions of a GPU know to skip unused channels.
 static bool padsPixels(Value result, BufferAttr buffer) {
   KernelOp reader = getOnlyReader(result);
-    if (!reader || buffer.getChannels()[0] != 0)
+  if (!reader || buffer.getChannels()[0] != 0)
     return false;
   int64_t total = buffer.getChannels()[1];
   return (total > 0 && total == countSectorChannels(reader)) ||

@@ -151,8 +151,8 @@ void TileResults::emit(const Task &task, ValueRange sums,
     for (auto [pixel, all] : llvm::zip_equal(tile.pixels, sums)) {
       auto store = [&](int64_t count, const LayerResults::Operands &known) {
         Index at = task.firstPixel + pixel;
-        Lanes lanes =
-            getLanes(task, repeatsLastPixel ? tasks.clamp(at) : at, inGroup, count);
+        Lanes lanes = getLanes(task, repeatsLastPixel ? tasks.clamp(at) : at,
+                               inGroup, count);
         Value own = b.takeLanes(all, strip * stripChannels, count);
         if (results)
           results->emit(lanes, own, known);

@@ -92,9 +92,9 @@ int64_t qkit::countSectorChannels(KernelOp kernel) {
     return 0;
   using enum Algorithm;
   Algorithm algorithm = kernel.getScheduleAttr().getAlgorithm();
-  bool isPointwise = conv.getGroups() == 1 &&
-                     llvm::is_contained({Mma, Wgmma}, algorithm) &&
-                     countElements(getShape(conv.getWeights()).slice(1, 2)) == 1;
+  bool isPointwise =
+      conv.getGroups() == 1 && llvm::is_contained({Mma, Wgmma}, algorithm) &&
+      countElements(getShape(conv.getWeights()).slice(1, 2)) == 1;
   if (!isPointwise && algorithm != ThreadTaps)
     return 0;
   Value input = conv.getInput();

@@ -17,8 +17,10 @@ from qkit._onnx.constants import describe_ports, with_constants
 from qkit._onnx.defaults import Defaults, find_defaults
 from qkit._onnx.external import data_files, settle_folder
 from qkit._onnx.importer import convert_model
-from qkit._onnx.reading import read_model
+from qkit._onnx.reading import parse_model, read_metadata, read_model
 from qkit._ports import TensorInfo
+
+_BYTES = "the model's bytes"
 
 
 def data_files_of(path: Path) -> list[Path]:
@@ -26,22 +28,30 @@ def data_files_of(path: Path) -> list[Path]:
     return data_files(read_model(path), path)
 
 
-def ports_of(source: Path | onnx.ModelProto) -> tuple[list[TensorInfo], list[TensorInfo]]:
-    return describe_ports(read_model(source) if isinstance(source, Path) else source)
+def describe(
+    source: Path | bytes | onnx.ModelProto,
+) -> tuple[list[TensorInfo], list[TensorInfo], dict[str, str]]:
+    """Returns the inputs, the outputs and the metadata, as the file states them."""
+    if isinstance(source, bytes):
+        source = parse_model(source, _BYTES)
+    model = read_model(source) if isinstance(source, Path) else source
+    return *describe_ports(model), read_metadata(model)
 
 
 @within_memory()
 def import_model(
     source: object, shapes: Shapes, constants: Constants
 ) -> tuple[_native.Model, Defaults | None]:
-    """Converts the file at a Path, or a ModelProto."""
+    """Converts the file at a Path, its bytes, or a ModelProto."""
+    if isinstance(source, bytes):
+        source = parse_model(source, _BYTES)
     if isinstance(source, onnx.ModelProto):
         proto = with_constants(source, constants)
         return convert_model(proto, None, shapes), find_defaults(proto, None, shapes)
     if not isinstance(source, Path):
         raise Error(
-            "a model must be a path, an onnx.ModelProto or a qkit.Model, "
-            f"but got {type(source).__name__}"
+            "a model must be a path, bytes, an onnx.ModelProto, an ExportedProgram or a "
+            f"qkit.Model, but got {type(source).__name__}"
         )
     proto = read_model(source)
     folder = settle_folder(proto, source)

@@ -16,7 +16,10 @@ PROPERTY = "metadata_props."
 
 def read_model(path: Path) -> onnx.ModelProto:
     """Leaves external data where it is, for `tensors`."""
-    content = read_file(path)
+    return parse_model(read_file(path), path)
+
+
+def parse_model(content: bytes, path: Path | str) -> onnx.ModelProto:
     try:
         model = onnx.load_model_from_string(content)
     except DecodeError as cause:
@@ -44,6 +47,8 @@ def read_metadata(model: onnx.ModelProto) -> dict[str, str]:
         "doc_string": read_text(model.doc_string),
         "domain": read_text(model.domain),
         "graph.doc_string": read_text(model.graph.doc_string),
+        "graph.name": read_text(model.graph.name),
+        "producer_name": read_text(model.producer_name),
         "model_version": str(model.model_version or ""),
     }
     properties = {PROPERTY + read_text(it.key): read_text(it.value) for it in model.metadata_props}

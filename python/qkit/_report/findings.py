@@ -1,18 +1,21 @@
-"""What a report's figures mean, and what to try."""
+"""What a report's figures mean."""
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from qkit._report.formatting import percent, with_unit
-from qkit._report.records import Layer
+from qkit._report.records import Advice, Layer, Sample, Score
 
 _WORST_LAYERS = 3
 _LOST_SQNR = 6.0  # The error is half the size of the signal: about one bit is left.
 _HEAVY_CLIPPING = 0.01
 _FLOAT_SQNR = 100.0  # Above this, an error is the float model's own rounding.
 
-BUDGET_HINT = "With min_sqnr=, or metric= and max_drop=, qkit.quantize picks the layers to promote."
+_LEAST_GAIN = 1.0
+_BUDGET_HINT = (
+    "With min_sqnr=, or metric= and max_drop=, qkit.quantize picks the layers to promote."
+)
 
 
 @dataclass(frozen=True)
@@ -20,7 +23,6 @@ class Finding:
     position: int  # Among the layers.
     name: str
     problem: str
-    advice: str
 
 
 def worst_layers(layers: Sequence[Layer]) -> list[Finding]:
@@ -28,7 +30,7 @@ def worst_layers(layers: Sequence[Layer]) -> list[Finding]:
     lossy = [(index, layer) for index, layer in enumerate(layers) if _is_lossy(layer)]
     lossy.sort(key=lambda entry: entry[1].own.sqnr)
     return [
-        Finding(index, layer.name, f"{with_unit(layer.own.sqnr)} on its own", _advice(layer))
+        Finding(index, layer.name, f"{with_unit(layer.own.sqnr)} on its own{_explain(layer)}")
         for index, layer in lossy[:_WORST_LAYERS]
     ]
 
@@ -39,7 +41,6 @@ def lost_channels(layers: Sequence[Layer]) -> list[Finding]:
             index,
             layer.tensor,
             f"channel {layer.own.worst_channel} is at {with_unit(layer.own.worst_channel_sqnr)}",
-            _advice(layer),
         )
         for index, layer in enumerate(layers)
         if loses_a_channel(layer)
@@ -55,9 +56,8 @@ def clips_heavily(layer: Layer) -> bool:
     return layer.clipped >= _HEAVY_CLIPPING
 
 
-def reads_table(layer: Layer) -> bool:
-    is_reduce = layer.ops.startswith(("gather_reduce", "sparse_lengths_reduce"))
-    return is_reduce and layer.precision != "float"
+def is_lookup(ops: str) -> bool:
+    return ops.startswith(("gather_reduce", "sparse_lengths_reduce"))
 
 
 def _is_lossy(layer: Layer) -> bool:
@@ -65,22 +65,36 @@ def _is_lossy(layer: Layer) -> bool:
     return -math.inf < layer.own.sqnr < limit
 
 
-def _advice(layer: Layer) -> str:
+def _explain(layer: Layer) -> str:
     if clips_heavily(layer):
-        return (
-            f"{percent(layer.clipped)} of its values are clipped: "
-            "calibrate on data like these, or try clip='minmax'"
-        )
-    if reads_table(layer):
-        more_bits = {"int2": "embedding_bits=4 or ", "int4": "embedding_bits=8 or "}
-        return f"try {more_bits.get(layer.precision, '')}exclude={layer.name!r}"
+        return f"; {percent(layer.clipped)} of its values are clipped"
     if layer.precision == "binary":
-        return "its sums are exact, so ties or sign_of_zero flip the bits around it"
-    remedies = [] if layer.precision.startswith("int16") else ["activation_bits=16"]
-    if layer.precision == "int8/int4":
-        remedies = ["weight_bits=8"]
-    if layer.precision == "int16/int8":
-        remedies.append("weight_bits=16")
-    if layer.precision != "float" and layer.ops != "input":
-        remedies.insert(0, f"exclude={layer.name!r}")
-    return "try " + (" or ".join(remedies) or "excluding the layers that read it")
+        return "; its sums are exact, so ties or sign_of_zero flip the bits around it"
+    return ""
+
+
+def describe_advice(advice: Sequence[Advice]) -> list[str]:
+    lines = [
+        f"{it.change}: {it.gain:+.1f} dB, with {it.int8_share:.0%} of the multiplies in int8"
+        for it in advice
+        if it.gain >= _LEAST_GAIN
+    ]
+    if idle := [it.change for it in advice if not it.gain >= _LEAST_GAIN]:
+        lines.append(f"Under {_LEAST_GAIN:g} dB came of {'; '.join(idle)}.")
+    return [*lines, _BUDGET_HINT] if lines else []
+
+
+def describe_score(score: Score) -> tuple[str, str]:
+    """Returns the float model's figure and the quantized one's."""
+    form = ".2%" if score.name == "accuracy" else ".6g"
+    return format(score.original, form), format(score.quantized, form)
+
+
+def describe_sample(sample: Sample) -> str:
+    name = f", {sample.name}" if sample.name else ""
+    text = f"sample {sample.index}{name}: {with_unit(sample.sqnr)}"
+    if sample.label is None:
+        return text
+    return (
+        f"{text}; label {sample.label}, float picks {sample.original}, quantized {sample.quantized}"
+    )

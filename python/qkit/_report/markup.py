@@ -1,27 +1,26 @@
-"""Building HTML and SVG in which text is escaped unless it is known to be markup."""
+"""HTML and SVG as a tree of elements, which ElementTree escapes as it writes them."""
 
-import html
+from xml.etree.ElementTree import Element, tostring
 
 from qkit._terminal import printable
 
 
-class Markup(str):
-    """Text that has been escaped."""
-
-
-def tag(name: str, /, *children: str, **attributes: str | float | None) -> Markup:
+def tag(name: str, /, *children: Element | str, **attributes: str | float | None) -> Element:
     """In an attribute's name, "_" stands for "-" and is dropped at the end, as in `class_`."""
-    pairs = "".join(
-        f' {key.rstrip("_").replace("_", "-")}="{_value(value)}"'
-        for key, value in attributes.items()
-        if value is not None
-    )
-    return Markup(f"<{name}{pairs}>{''.join(map(_escaped, children))}</{name}>")
+    element = Element(name)
+    for key, value in attributes.items():
+        if value is not None:
+            text = printable(value) if isinstance(value, str) else f"{round(value, 1):g}"
+            element.set(key.rstrip("_").replace("_", "-"), text)
+    for child in children:
+        if not isinstance(child, str):
+            element.append(child)
+        elif len(element):
+            element[-1].tail = (element[-1].tail or "") + printable(child)
+        else:
+            element.text = (element.text or "") + printable(child)
+    return element
 
 
-def _value(value: str | float) -> str:
-    return _escaped(value) if isinstance(value, str) else f"{round(value, 1):g}"
-
-
-def _escaped(text: str) -> str:
-    return text if isinstance(text, Markup) else html.escape(printable(text))
+def to_page(root: Element) -> str:
+    return f"<!DOCTYPE html>\n{tostring(root, 'unicode', method='html')}\n"

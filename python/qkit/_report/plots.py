@@ -3,13 +3,15 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from xml.etree.ElementTree import Element
 
 from qkit._report import formatting
-from qkit._report.markup import Markup, tag
+from qkit._report.markup import tag
 from qkit._report.records import Layer
 
 # Beyond this, error is float rounding, and would flatten the part of the plot that matters.
 _HIGHEST_SQNR = 120.0
+_TIME_BASE = 360
 
 
 @dataclass(frozen=True)
@@ -26,8 +28,8 @@ class _Axis:
         return self.start + (self.end - self.start) * (min(share, 1) if share > 0 else 0)
 
 
-def error_plot(layers: Sequence[Layer], marked: Sequence[int]) -> Markup:
-    """Draws SQNR along the graph, with a ring around the layers at the `marked` positions."""
+def error_plot(layers: Sequence[Layer], marked: Sequence[int]) -> Element:
+    """Draws SQNR along the graph and time below it, with a ring around the `marked` layers."""
     ticks = _sqnr_ticks([sqnr for layer in layers for sqnr in (layer.own.sqnr, layer.total.sqnr)])
     x, y = _Axis(-0.5, len(layers) - 0.5, 56, 1112), _Axis(ticks[0], ticks[-1], 268, 14)
     parts = []
@@ -35,16 +37,22 @@ def error_plot(layers: Sequence[Layer], marked: Sequence[int]) -> Markup:
         parts.append(tag("line", class_="grid", x1=x.start, x2=x.end, y1=y(tick), y2=y(tick)))
         parts.append(tag("text", f"{tick} dB", x=x.start - 8, y=y(tick) + 4, text_anchor="end"))
     for index in range(0, len(layers), len(layers) // 30 + 1):
-        parts.append(tag("text", str(index), x=x(index), y=y.start + 20, text_anchor="middle"))
+        parts.append(tag("text", str(index), x=x(index), y=_TIME_BASE + 20, text_anchor="middle"))
     points = (f"{x(index):.1f},{y(layer.total.sqnr):.1f}" for index, layer in enumerate(layers))
     parts.append(tag("polyline", class_="total", points=" ".join(points)))
     parts += [
         tag("circle", class_="ring", cx=x(index), cy=y(layers[index].own.sqnr), r=8)
         for index in marked
     ]
-    parts += [_column(index, layer, x, y) for index, layer in enumerate(layers)]
-    label = "Own and total SQNR of each layer"
-    return tag("svg", *parts, id="errors", viewBox="0 0 1120 296", aria_label=label)
+    longest = max((layer.seconds for layer in layers), default=0)
+    time = _Axis(0, longest or 1, _TIME_BASE, 290)
+    parts.append(tag("line", class_="grid", x1=x.start, x2=x.end, y1=time.start, y2=time.start))
+    parts.append(
+        tag("text", f"{formatting.microseconds(longest) or 0} µs", x=x.start, y=time.end - 4)
+    )
+    parts += [_column(index, layer, x, y, time) for index, layer in enumerate(layers)]
+    label = "Own and total SQNR of each layer, and its time"
+    return tag("svg", *parts, id="errors", viewBox="0 0 1120 388", aria_label=label)
 
 
 def _sqnr_ticks(values: Sequence[float]) -> range:
@@ -54,22 +62,24 @@ def _sqnr_ticks(values: Sequence[float]) -> range:
     return range(first * step, last * step + 1, step)
 
 
-def _column(index: int, layer: Layer, x: _Axis, y: _Axis) -> Markup:
-    """A layer's two points, in a strip that names it and leads to its row of the table."""
+def _column(index: int, layer: Layer, x: _Axis, y: _Axis, time: _Axis) -> Element:
+    """A layer's two points and its bar, in a strip that names it and leads to its row."""
     own, total = formatting.with_unit(layer.own.sqnr), formatting.with_unit(layer.total.sqnr)
-    left, right = x(index - 0.5), x(index + 0.5)
+    left, top = x(index - 0.5), time(layer.seconds)
+    width, duration = x(index + 0.5) - left, formatting.microseconds(layer.seconds) or 0
     own_style = "own" if y.low <= layer.own.sqnr <= y.high else "own beyond"
     return tag(
         "a",
-        tag("title", f"{index}: {layer.name}; own {own}, total {total}"),
-        tag("rect", class_="strip", x=left, y=y.end, width=right - left, height=y.start - y.end),
+        tag("title", f"{index}: {layer.name}; own {own}, total {total}; {duration} µs"),
+        tag("rect", class_="strip", x=left, y=y.end, width=width, height=time.start - y.end),
+        tag("rect", class_="time", x=left, y=top, width=0.8 * width, height=time.start - top),
         tag("circle", class_="total", cx=x(index), cy=y(layer.total.sqnr), r=2.5),
         tag("circle", class_=own_style, cx=x(index), cy=y(layer.own.sqnr), r=3.5),
         href=f"#layer-{index}",
     )
 
 
-def histogram(layer: Layer) -> Markup:
+def histogram(layer: Layer) -> Element:
     """Draws the counts on a logarithmic scale, since clipping is about the thin tails."""
     least, most = layer.histogram_range
     low, high = layer.clip_range or layer.histogram_range

@@ -1,6 +1,6 @@
 """The figures of a report, as plain data."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from typing import Any
 
 from qkit import _native
@@ -45,10 +45,44 @@ class Layer:
 
 
 @dataclass(frozen=True)
+class Score:
+    """A measure of the task itself, for both models."""
+
+    name: str  # "accuracy" or "metric".
+    original: float
+    quantized: float
+
+
+@dataclass(frozen=True)
+class Sample:
+    """How one sample fares at its worst output."""
+
+    index: int  # Among the samples, from 0.
+    name: str  # The file of a picture, or empty.
+    sqnr: float
+    # With labels, and one class for each sample: the right one, and those that the models pick.
+    label: int | None = None
+    original: int | None = None
+    quantized: int | None = None
+
+
+@dataclass(frozen=True)
+class Advice:
+    """A change to the call of `quantize`, and what came of trying it."""
+
+    change: str  # Such as "exclude='conv3'".
+    gain: float  # In dB, at the worst output.
+    int8_share: float  # Of the model that it gave.
+
+
+@dataclass(frozen=True)
 class Measurements:
     samples: int
     outputs: dict[str, Deviation]
     layers: list[Layer]  # In the order in which they run.
+    scores: list[Score] = field(default_factory=list)
+    worst_samples: list[Sample] = field(default_factory=list)  # The worst first.
+    advice: list[Advice] = field(default_factory=list)  # All that was tried, the best first.
 
 
 def to_deviation(source: _native.Deviation) -> Deviation:
@@ -62,4 +96,4 @@ def to_layer(source: _native.LayerComparison) -> Layer:
 
 
 def _fields_of(kind: type[Deviation | Layer], source: object) -> dict[str, Any]:
-    return {field.name: getattr(source, field.name) for field in fields(kind)}
+    return {it.name: getattr(source, it.name) for it in fields(kind)}

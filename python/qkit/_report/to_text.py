@@ -30,6 +30,10 @@ def render(report: Measurements) -> str:
         f"largest {deviation.largest:.3g}"
         for name, deviation in report.outputs.items()
     ]
+    scores = [
+        "{}: {} in float, {} quantized".format(score.name, *findings.describe_score(score))
+        for score in report.scores
+    ]
     worst = [*map(_sentence, findings.worst_layers(report.layers))]
     unpacked = [layer for layer in report.layers if layer.reason.startswith(NOT_PACKED)]
     others = [layer for layer in report.layers if not layer.reason.startswith(NOT_PACKED)]
@@ -38,8 +42,11 @@ def render(report: Measurements) -> str:
         _section("Not in int8", _reasons(others)),
         _section("Not packed", _reasons(unpacked)),
         _section(f"Outputs, over {formatting.counted(report.samples, 'sample')}", outputs),
-        _section("Worst layers", [*worst, findings.BUDGET_HINT] if worst else []),
+        _section("The task", scores),
+        _section("Worst samples", [*map(findings.describe_sample, report.worst_samples)]),
+        _section("Worst layers", worst),
         _section("Lost channels", [*map(_sentence, findings.lost_channels(report.layers))]),
+        _section("Advice, as tried on these samples", findings.describe_advice(report.advice)),
     ]
     return "\n\n".join("\n".join(lines) for lines in sections if lines)
 
@@ -75,7 +82,7 @@ def _reasons(layers: Sequence[Layer]) -> list[str]:
 
 
 def _sentence(finding: findings.Finding) -> str:
-    return f"{finding.name}: {finding.problem}; {finding.advice}"
+    return f"{finding.name}: {finding.problem}"
 
 
 def _section(title: str, items: Sequence[str]) -> list[str]:

@@ -13,7 +13,7 @@ import pytest
 from PIL import Image
 
 import qkit
-from qkit._report.records import Deviation, Layer
+from qkit._report.records import Advice, Deviation, Layer, Sample, Score
 
 ODD_NAME = '<b id="odd">&"\x1b[2J'
 LONG_NAME = "/backbone/features/" * 8 + "Conv"
@@ -44,7 +44,10 @@ def report():
         layer("exact", math.inf, **in_float),
         layer("silent", -math.inf, histogram_range=(0.0, 0.0), histogram=[7], clip_range=(0, 0)),
     ]
-    return qkit.Report(32, {"logits": deviation(25), ODD_NAME: deviation(math.inf)}, layers)
+    outputs = {"logits": deviation(25), ODD_NAME: deviation(math.inf)}
+    advice = [Advice(f"exclude={ODD_NAME!r}", 6.25, 0.8), Advice("clip='minmax'", -0.5, 1)]
+    samples = [Sample(7, ODD_NAME, 11, 3, 3, 4)]
+    return qkit.Report(32, outputs, layers, [Score("accuracy", 0.9, 0.875)], samples, advice)
 
 
 def test_the_table_fits_a_terminal(report):
@@ -61,10 +64,11 @@ def test_the_text_ends_with_what_to_try(report):
     worst, lost = str(report).partition("Worst layers:\n")[2].split("\n\nLost channels:\n")
     assert re.findall(r"(\S+) dB on its own", " ".join(worst.split())) == ["12.0", "22.0", "31.0"]
     assert "clipping: 22.0 dB on its own; 8.00% of its values are clipped" in worst
-    assert "weight_bits=16" in worst
-    assert (
-        lost == "  losing_out: channel 5 is at 0.2 dB; try exclude='losing' or activation_bits=16"
-    )
+    lost, advice = lost.split("\n\nAdvice, as tried on these samples:\n")
+    assert lost == "  losing_out: channel 5 is at 0.2 dB"
+    gain, idle, _ = advice.splitlines()
+    assert gain.endswith(": +6.2 dB, with 80% of the multiplies in int8")
+    assert idle == "  Under 1 dB came of clip='minmax'."
 
 
 def test_json_is_versioned_and_strict(report, tmp_path):
@@ -90,7 +94,7 @@ def test_the_page_is_self_contained(report, tmp_path, count):
     replace(report, layers=report.layers[:count]).save(tmp_path / "report.html")
     page = (tmp_path / "report.html").read_text()
     assert page.count('<tr id="layer-') == count
-    assert not re.search(r'<script|<link|src=|url\(|@import|href="[^#]|\b(nan|inf)"', page)
+    assert not re.search(r'<link|src=|url\(|@import|href="[^#]|\b(nan|inf)"', page)
 
 
 # Reports what the browser made of the page, in its title.
@@ -101,6 +105,7 @@ document.title = encodeURIComponent(JSON.stringify({
   names: all("tbody .name").map(element => element.textContent),
   injected: all("#odd").length,
   ownHeights: all("#errors circle.own").map(element => -box(element).y),
+  timeHeights: all("#errors .time").map(element => box(element).height),
   barsDrawn: all(".histogram").map(svg => box(svg.querySelector(".kept")).width > 0),
   clippedBars: all(".histogram").map(svg => svg.querySelectorAll(".cut").length),
   deadLinks: all("a[href]").filter(a => !document.querySelector(a.getAttribute("href"))).length,
@@ -109,23 +114,27 @@ document.title = encodeURIComponent(JSON.stringify({
 </script>"""
 
 
-@pytest.mark.parametrize("width", [1280, 500])
-def test_the_page_in_a_browser(report, tmp_path, width):
+def open_in_browser(report, probe, folder, width=1280):
     browser = shutil.which("chromium") or shutil.which("google-chrome")
     if not browser:
         pytest.skip("install chromium to run this")
-    page, picture = tmp_path / "report.html", tmp_path / "report.png"
+    page, picture = folder / "report.html", folder / "report.png"
     report.save(page)
-    page.write_text(page.read_text() + PROBE)
+    page.write_text(page.read_text() + probe)
     command = [
-        *(browser, "--headless", "--disable-gpu", f"--user-data-dir={tmp_path / 'profile'}"),
+        *(browser, "--headless", "--disable-gpu", f"--user-data-dir={folder / 'profile'}"),
         "--no-sandbox",  # It cannot start as root, or in most containers.
         *("--disable-background-networking", "--host-resolver-rules=MAP * ~NOTFOUND"),
         *(f"--window-size={width},1600", f"--screenshot={picture}", "--dump-dom", page.as_uri()),
     ]
     dom = subprocess.run(command, capture_output=True, text=True, check=True, timeout=120).stdout
-    seen = json.loads(unquote(re.search("<title>(.*?)</title>", dom)[1]))
+    return json.loads(unquote(re.search("<title>(.*?)</title>", dom)[1])), picture
 
+
+@pytest.mark.parametrize("width", [1280, 500])
+def test_the_page_in_a_browser(report, tmp_path, width):
+    seen, picture = open_in_browser(report, PROBE, tmp_path, width)
+    assert np.argmax(seen["timeHeights"]) == 1
     assert seen["names"] == [entry.node.replace("\x1b", r"\x1b") for entry in report.layers]
     assert (seen["injected"], seen["deadLinks"], seen["overflow"]) == (0, 0, 0)
     sqnrs = [entry.own.sqnr for entry in report.layers]
@@ -134,3 +143,35 @@ def test_the_page_in_a_browser(report, tmp_path, width):
     assert seen["clippedBars"] == [1, 1, 1, 1, 1, 0, 0]
     colours = np.asarray(Image.open(picture).convert("RGB")).astype(int)
     assert (np.ptp(colours, axis=2) > 100).mean() > 0.001, "the plots left no coloured pixels"
+
+
+# Uses the controls, and reports the rows after each step.
+ARRANGING = """<script>
+const rows = () => [...document.querySelectorAll("tbody tr")].map(row => row.id || row.textContent);
+const click = title =>
+  [...document.querySelectorAll("th button")].find(it => it.textContent == title).click();
+function set(id, value, event) {
+  document.getElementById(id).value = value;
+  document.getElementById(id).dispatchEvent(new Event(event));
+}
+const steps = [() => click("Own dB"), () => click("Own dB"),
+  () => set("filter", "BLOCK7/ int16", "input"),
+  () => set("filter", "", "input"), () => set("group", "module", "change")];
+document.title = encodeURIComponent(JSON.stringify(steps.map(step => (step(), rows()))));
+</script>"""
+
+
+def test_two_thousand_layers_are_sorted_filtered_and_grouped(rng, report, tmp_path):
+    sqnrs = [math.inf, *rng.permutation(1999) / 10 - 20]
+    layers = [
+        layer(f"/net/block{i // 100}/conv{i}/Conv", sqnr, precision="int8" if i % 50 else "int16")
+        for i, sqnr in enumerate(sqnrs)
+    ]
+    seen, _ = open_in_browser(replace(report, layers=layers), ARRANGING, tmp_path)
+    rising, falling, filtered, _, grouped = seen
+    assert rising == falling[::-1] == [f"layer-{i}" for i in np.argsort(sqnrs)]
+    assert sorted(filtered) == ["layer-700", "layer-750"]
+    worst = min(sqnrs[:100])
+    assert grouped[0] == f"/net/block0: 100 of the layers, own dB down to {worst:.1f}, 150000.0 µs"
+    assert sorted(grouped[1:101]) == sorted(f"layer-{i}" for i in range(100))
+    assert len(grouped) == 2020

@@ -1,6 +1,9 @@
-"""A run in the caller's CUDA graph, and frees that wait for nothing."""
+"""A run in the caller's CUDA graph, and the order of work on several streams."""
 
 import gc
+import sys
+import weakref
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -10,7 +13,7 @@ from qkit import DeviceArray
 from support import gpus
 from support.checks import assert_same, run
 from support.foreign_arrays import ForeignArray, address_of
-from support.graphs import Graph, floats
+from support.graphs import Graph, floats, single_op
 from support.networks import small_residual
 
 
@@ -110,3 +113,42 @@ def test_memory_is_freed_after_its_work_without_a_wait(record, rng, residual):
         names = [call.name for call in record(feed.clear)]
         assert names == ["cuMemFreeAsync"]
         assert_same(y.numpy(), run(residual, {"x": x}, "reference")[0])
+
+
+def test_a_write_waits_for_a_read_on_another_stream(stream):
+    ones = np.ones((2, 3), np.float32)
+    first, second = (qkit.Session(single_op("Neg", ones), "cuda") for _ in range(2))
+    x, outputs = DeviceArray(ones), second.get_outputs()
+    (y,) = first.run_on_device(None, {"x": x}, stream=stream)
+    with gpus.new_stream() as other:
+        feed = {"x": DeviceArray(5 * ones)}
+        second.run_on_device(None, feed, outputs={outputs[0].name: x}, stream=other)
+    assert_same(y.numpy(), -ones)
+    assert_same(x.numpy(), -5 * ones)
+
+
+def test_a_run_waits_for_a_consumers_write(stream):
+    ones = np.ones((2, 3), np.float32)
+    session, x, sevens = (
+        qkit.Session(single_op("Neg", ones), "cuda"),
+        *map(DeviceArray, [ones, 7 * ones]),
+    )
+    capsule = x.__dlpack__(stream=stream)
+    places = address_of(x), address_of(sevens)
+    gpus.call_in_context("cuMemcpyDtoDAsync_v2", *places, ones.nbytes, stream)
+    assert_same(session.run(None, {"x": x})[0], -7 * ones)
+    del capsule
+
+
+def test_a_loan_keeps_the_stream_of_cupys_alive(monkeypatch, stream):
+    class Stream:
+        ptr = stream
+
+    streams = [Stream()]
+    cupy = SimpleNamespace(cuda=SimpleNamespace(get_current_stream=streams.pop))
+    monkeypatch.setitem(sys.modules, "cupy", cupy)
+    watched = weakref.ref(streams[0])
+    capsule = DeviceArray(np.zeros(1)).__dlpack__(stream=stream)
+    assert watched() is not None
+    del capsule
+    assert watched() is None

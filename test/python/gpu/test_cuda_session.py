@@ -309,7 +309,7 @@ def test_other_targets_take_no_arrays_on_the_gpu(rng, residual):
     session, x = qkit.Session(residual, "generic"), floats(rng, 1, 3, 8, 8)
     with pytest.raises(qkit.Error, match="needs the target 'cuda', but this is 'generic'"):
         session.run_on_device(None, {"x": x})
-    with pytest.raises(qkit.Error, match="takes a NumPy array, but got DeviceArray"):
+    with pytest.raises(qkit.Error, match="takes a NumPy array or a list, but got DeviceArray"):
         session.run(None, {"x": DeviceArray(x)})
 
 

@@ -58,5 +58,7 @@ def test_what_cannot_be_tuned(rng):
     model, feed = CASES["binary"](rng)
     with pytest.raises(qkit.Error, match="tuning needs target 'cuda'"):
         qkit.Session(model).tune(feed)
+    with pytest.raises(qkit.Error, match="empty batch"):
+        qkit.Session(model, "cuda").tune({"x": feed["x"][:0]})
     with pytest.raises(qkit.Error, match="trials"):
         qkit.Session(model, "cuda").tune(feed, trials=0)

@@ -10,16 +10,29 @@ from pathlib import Path
 import pytest
 
 import qkit
-from qkit._cli import _parser
+from qkit._cli_parser import make_parser
+from qkit._io_binding import BoundValue, IOBinding
+from qkit._ort_options import ModelMetadata
 from qkit._pictures import Pictures
 from qkit._ports import TensorInfo
-from qkit._report.records import Deviation, Layer
+from qkit._report.records import Advice, Deviation, Layer, Sample, Score
 
 SECTIONS = Path(__file__).with_name("public_surface.txt").read_text().split("\n\n")
 PROMISED = {title: lines for title, *lines in map(str.splitlines, SECTIONS)}
 # Users get these, but do not make them.
 RESULTS = (qkit.Error, qkit.Model, qkit.Quality, qkit.Report, qkit.State, qkit.Statistics)
-UNNAMED_RESULTS = (Deviation, Layer, Pictures, TensorInfo)
+UNNAMED_RESULTS = (
+    Advice,
+    BoundValue,
+    Deviation,
+    IOBinding,
+    Layer,
+    ModelMetadata,
+    Pictures,
+    Sample,
+    Score,
+    TensorInfo,
+)
 
 
 def public(names):
@@ -49,6 +62,10 @@ def describe_module(module):
     assert names == public(module.__all__)
     lines = []
     for name in names:
+        if name == "InferenceSession":
+            assert module.InferenceSession is module.Session
+            lines.append(name)
+            continue
         value = getattr(module, name)
         lines += [describe(name, value), *(describe_class(value) if inspect.isclass(value) else [])]
     return lines
@@ -74,7 +91,7 @@ def test_the_results_that_have_no_public_class():
 
 
 def describe_commands():
-    [commands] = (it for it in _parser()._actions if isinstance(it, argparse._SubParsersAction))
+    [commands] = (it for it in make_parser()._actions if isinstance(it, argparse._SubParsersAction))
     return [
         " ".join([name, *("/".join(it.option_strings) or it.metavar for it in parser._actions[1:])])
         for name, parser in commands.choices.items()

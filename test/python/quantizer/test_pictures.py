@@ -240,3 +240,20 @@ def test_a_wrong_keyword_fails_at_once(tmp_path, pixels, name, value):
 def test_calibrating_on_pictures(rng, tmp_path, pixels):
     model, samples = classifier(rng), qkit.pictures(tmp_path, size=8, divisor=255)
     assert qkit.calibrate(model, samples).ranges == qkit.calibrate(model, np.stack(samples)).ranges
+
+
+def test_a_letterbox_of_bytes(tmp_path):
+    Image.fromarray(np.uint8([[[10, 20, 30], [200, 100, 0]]])).save(tmp_path / "wide.png")
+    options = {"size": (5, 4), "letterbox": 114, "interpolation": "nearest", "layout": "nhwc"}
+    (sample,) = qkit.pictures(tmp_path, dtype="uint8", **options)
+    expected = np.full((5, 4, 3), 114, np.uint8)
+    expected[1:3, :2], expected[1:3, 2:] = (10, 20, 30), (200, 100, 0)
+    np.testing.assert_array_equal(sample, expected, strict=True)
+    assert (qkit.pictures(tmp_path, divisor=2, **options)[0] == expected / 2).all()
+    (smooth,) = qkit.pictures(tmp_path, size=(1, 4), interpolation="bilinear", divisor=1)
+    assert smooth[0, 0].tolist() == [10, 58, 153, 200]
+
+    with pytest.raises(qkit.Error, match="uint8 cannot be scaled"):
+        qkit.pictures(tmp_path, dtype="uint8", divisor=255)
+    with pytest.raises(qkit.Error, match="need a size"):
+        qkit.pictures(tmp_path, letterbox=0, divisor=1)

@@ -1,0 +1,108 @@
+"""CSV files as data: a row for each sample, perhaps under a row of names."""
+
+import csv
+import math
+from collections.abc import Iterator, Sequence
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from qkit._arguments import shown
+from qkit._native import Error, Port
+from qkit._paths import reading
+from qkit._ports import format_names, format_type, stated_dtype
+
+_LABELS = ("label", "labels", "class", "target")
+_Row = tuple[int, list[str]]  # Its line, and its cells.
+
+
+def read_samples(path: Path, inputs: Sequence[Port]) -> Iterator[dict[str, NDArray[Any]]]:
+    """Inputs take the columns of their names. Or the only one takes all but that of the labels."""
+    names, rows = _open(path)
+    if all(port.name in names for port in inputs):
+        columns = [[i for i, name in enumerate(names) if name == port.name] for port in inputs]
+    elif len(inputs) == 1:
+        # pandas writes its index as a column without a name.
+        is_index = ["" not in names[1:] and not name for name in names]
+        columns = [
+            [i for i, name in enumerate(names) if not is_index[i] and name.lower() not in _LABELS]
+        ]
+    else:
+        wanted = format_names(port.name for port in inputs)
+        raise Error(f"{path}: its first row must name a column for each input: {wanted}")
+    for line, cells in rows:
+        place = f"{path}, line {line}"
+        yield {
+            port.name: _to_sample(place, [cells[i] for i in own] if names else cells, port)
+            for port, own in zip(inputs, columns, strict=True)
+        }
+
+
+def read_labels(path: Path) -> NDArray[Any]:
+    """Takes the only column, or the one that is named for labels."""
+    names, rows = _open(path)
+    named = [i for i, name in enumerate(names) if name.lower() in _LABELS]
+    labels = []
+    for line, cells in rows:
+        if not named and len(cells) > 1:
+            raise Error(f"{path} has several columns, and none is named {format_names(_LABELS)}")
+        labels.append(_to_number(f"{path}, line {line}", cells[named[0] if named else 0]))
+    return np.array(labels)
+
+
+def _open(path: Path) -> tuple[list[str], Iterator[_Row]]:
+    """Returns the names, if the first row has any, and the other rows."""
+    rows = _read_rows(path)
+    if (first := next(rows, None)) is None:
+        raise Error(f"{path}: the file is empty")
+    # pandas numbers the columns that have no names, after an empty one for its index.
+    is_header = any(cell.lower() in _LABELS for cell in first[1]) or first[1][:2] == ["", "0"]
+    if not is_header and any(_parse(cell) is not None for cell in first[1]):
+        return [], chain([first], rows)
+    if len(first[1]) == 1 and any(mark in first[1][0] for mark in ";\t"):
+        raise Error(f"{path}: its columns must be separated by commas, not by semicolons or tabs")
+    return first[1], rows
+
+
+def _read_rows(path: Path) -> Iterator[_Row]:
+    with reading(path), path.open(encoding="utf-8-sig", newline="") as file:
+        reader, width = csv.reader(file, skipinitialspace=True), 0
+        for row in reader:
+            if any(cells := [cell.strip() for cell in row]):
+                if len(cells) != (width := width or len(cells)):
+                    raise ValueError(f"line {reader.line_num} has {len(cells)} cells, not {width}")
+                yield reader.line_num, cells
+
+
+def _parse(cell: str) -> int | float | None:
+    for kind in int, float:
+        try:
+            return kind(cell)
+        except ValueError:
+            continue
+    return None
+
+
+def _to_number(place: str, cell: str) -> int | float:
+    if (number := _parse(cell)) is None:
+        raise Error(f"{place}: {shown(cell)} is not a number such as 1.5")
+    return number
+
+
+def _to_sample(place: str, cells: Sequence[str], port: Port) -> NDArray[Any]:
+    """Text has no types, so the numbers take that of the input if it holds them."""
+    numbers, dtype = [_to_number(place, cell) for cell in cells], stated_dtype(port)
+    sizes = [size or -1 for size in port.shape[1:]]
+    try:
+        with np.errstate(all="raise", under="ignore"):
+            values = np.array(numbers, dtype).reshape(1, *sizes)
+        if dtype.kind not in "biu" or values.ravel().tolist() == numbers:
+            return values
+    except (ArithmeticError, ValueError):
+        pass
+    fits = -1 in sizes or math.prod(sizes) == len(numbers)
+    held = f"{shown(numbers)}" if fits else f"{len(numbers)} values"
+    raise Error(f"{place}: input {port.name!r} is {format_type(port)}, but the row holds {held}")

@@ -1,0 +1,165 @@
+"""The two models' outputs, sample by sample: the worst samples, and the task's accuracy."""
+
+import heapq
+import math
+import os
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from qkit import _csv_files
+from qkit._arguments import to_array, wrong
+from qkit._array_files import open_arrays
+from qkit._data_items import iterate
+from qkit._native import Error, Port
+from qkit._paths import to_path
+from qkit._ports import format_shape
+from qkit._report.records import Sample, Score
+
+_WORST_SAMPLES = 5
+Outputs = Sequence[NDArray[Any]]
+
+
+def measure_sqnr(pairs: Iterable[tuple[Outputs, Outputs]]) -> float:
+    """Returns that of the worst output, over pairs of the float model's and the other's."""
+    sums: Any = 0
+    with np.errstate(all="ignore"):
+        for expected, actual in pairs:
+            sums += np.array([*map(_sum_squares, expected, actual)]).reshape(-1, 2)
+        ratios = [math.inf if not noise else signal / noise for signal, noise in sums]
+        return float(10 * np.log10(np.nan_to_num(ratios, posinf=math.inf).min(initial=math.inf)))
+
+
+def _sum_squares(expected: NDArray[Any], actual: NDArray[Any]) -> tuple[float, float]:
+    if expected.shape != actual.shape:  # As where a detector finds other boxes.
+        return 0, 0
+    is_finite = np.isfinite(expected)
+    wanted, got = (array[is_finite].astype(np.float64) for array in (expected, actual))
+    return np.square(wanted).sum(), np.square(wanted - got).sum()
+
+
+class Labels:
+    """A queue of the right class of each sample, or of each of its tokens."""
+
+    def __init__(self, given: Any) -> None:
+        self._rows: deque[NDArray[Any]] = deque()
+        if given is not True:
+            self._add(_read_labels(given))
+
+    def take_from(self, data: Any) -> Any:
+        """Returns the same data. Reading it queues the target of each `(input, target)`."""
+        if isinstance(data, tuple) and len(data) == 2 and not isinstance(data[1], tuple):
+            self._add(data[1])
+            return data
+        return self._watch(iterate(data))
+
+    def _watch(self, items: Iterator[Any]) -> Iterator[Any]:
+        for item in items:
+            if isinstance(item, tuple | list) and len(item) > 1:
+                self._add(np.atleast_1d(to_array("labels", item[-1])))
+            elif keys := [
+                key for key in ("labels", "label") if hasattr(item, "keys") and key in item
+            ]:
+                self._add(np.atleast_1d(to_array("labels", item[keys[0]])))
+            else:
+                raise Error(
+                    "labels=True needs data of (input, label) pairs, or with a key 'labels'"
+                )
+            yield item
+
+    def _add(self, given: Any) -> None:
+        labels = to_array("labels", given)
+        if not labels.ndim or labels.dtype.kind not in "biuf" or (labels % 1 != 0).any():
+            raise wrong("labels", "the number of each sample's class", given)
+        self._rows.extend(labels.astype(np.int64))
+
+    def pop(self) -> NDArray[Any] | None:
+        return self._rows.popleft() if self._rows else None
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+
+def _read_labels(given: Any) -> Any:
+    if not isinstance(given, str | os.PathLike):
+        return given
+    path = to_path(given)
+    return open_arrays(path) if path.suffix.lower() == ".npy" else _csv_files.read_labels(path)
+
+
+class SampleJudge:
+    """`outputs` are the models' ports, and `names` those of the samples, if they have any."""
+
+    def __init__(
+        self, outputs: Sequence[Port], labels: Labels | None, names: Sequence[object]
+    ) -> None:
+        self._first = outputs[0].name if outputs else ""
+        self._labels, self._names = labels, names
+        self._count = self._unlabelled = self._judged = 0
+        self._right = np.zeros(2, np.int64)
+        self._worst: list[Sample] = []
+
+    def observe(self, expected: Outputs, actual: Outputs, samples: int) -> None:
+        """An output whose first axis does not count the samples belongs to each of them."""
+        for row in range(samples):
+            wanted, got = (
+                [it[row] if it.shape[:1] == (samples,) else it for it in outputs]
+                for outputs in (expected, actual)
+            )
+            classes = (
+                [] if self._labels is None else self._judge(self._labels.pop(), wanted[0], got[0])
+            )
+            name = str(self._names[self._count]) if self._count < len(self._names) else ""
+            sample = Sample(self._count, name, measure_sqnr([(wanted, got)]), *classes)
+            self._worst = heapq.nsmallest(
+                _WORST_SAMPLES, [*self._worst, sample], lambda it: it.sqnr
+            )
+            self._count += 1
+
+    def _judge(self, label: NDArray[Any] | None, *outputs: NDArray[Any]) -> list[int]:
+        """The class is the largest of the last axis. A negative label counts for nothing."""
+        if label is None:
+            self._unlabelled += 1
+            return []
+        scores = outputs[0]
+        if scores.dtype.kind == "f":
+            scores, *_ = outputs = tuple(it.squeeze() if label.size == 1 else it for it in outputs)
+            if not scores.ndim or scores.size != label.size * scores.shape[-1]:
+                raise Error(
+                    f"labels need a score for each class along the last axis of {self._first!r}, "
+                    f"but for a label of shape {format_shape(label.shape)} it has "
+                    f"{format_shape(scores.shape)}; pass a metric instead"
+                )
+            if label.max() >= scores.shape[-1]:
+                raise Error(
+                    f"sample {self._count} has the label {label.max()}, but the classes of "
+                    f"{self._first!r} run from 0 to {scores.shape[-1] - 1}"
+                )
+            outputs = tuple(it.argmax(-1) for it in outputs)
+        elif scores.size != label.size:
+            raise Error(
+                f"{self._first!r} picks {scores.size} classes for a sample, not {label.size}"
+            )
+        counts = label.ravel() >= 0
+        self._judged += counts.sum()
+        self._right += [((it.ravel() == label.ravel()) & counts).sum() for it in outputs]
+        return [int(it.item()) for it in (label, *outputs)] if label.size == 1 else []
+
+    def list_worst(self, repeats: int) -> list[Sample]:
+        count = self._count - min(self._unlabelled, repeats)
+        return [it for it in self._worst if it.sqnr < math.inf and it.index < count]
+
+    def list_scores(self, repeats: int) -> list[Score]:
+        """A short last batch may have been filled with so many `repeats`, which have no labels."""
+        if self._labels is None:
+            return []
+        if len(self._labels) or self._unlabelled > repeats:
+            given = self._count - self._unlabelled + len(self._labels)
+            raise Error(f"there are {given} labels for {self._count} samples")
+        if not self._judged:
+            raise Error("all labels are negative, so none counts")
+        original, quantized = map(float, self._right / self._judged)
+        return [Score("accuracy", original, quantized)]
