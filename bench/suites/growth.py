@@ -134,7 +134,13 @@ def _quantize(layers: int, samples: int) -> Callable[[], object]:
 
 
 def _compare(layers: int, samples: int) -> Callable[[], object]:
-    return partial(qkit.compare, qkit.load(_network(layers)), _quantized(layers), _samples(samples))
+    return partial(
+        qkit.compare,
+        qkit.load(_network(layers)),
+        _quantized(layers),
+        _samples(samples),
+        advice=False,
+    )
 
 
 def _compile(layers: int) -> Callable[[], object]:

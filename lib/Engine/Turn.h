@@ -10,6 +10,7 @@
 #include "qkit/Support/Interruption.h"
 
 #include <atomic>
+#include <sys/syscall.h>
 #include <thread>
 #include <unistd.h>
 
@@ -21,7 +22,7 @@ namespace qkit {
 /// Unlike a mutex, a turn may be held while asking `isInterrupted`: neither a
 /// forked child nor a signal handler on the holder's thread waits for it.
 inline llvm::Error takeTurn(std::atomic<uint64_t> &holder) {
-  uint64_t process = getpid(), self = process << 32 | gettid();
+  uint64_t process = getpid(), self = process << 32 | syscall(SYS_gettid);
   for (;;) {
     if (llvm::Error error = checkInterruption())
       return error;

@@ -45,7 +45,10 @@ class MatrixFile:
 
 def _map(path: Path) -> NDArray[Any]:
     with reading(path):
-        array: NDArray[Any] = npy.open_memmap(path, mode="r")
+        try:
+            array: NDArray[Any] = npy.open_memmap(path, mode="r")
+        except ValueError as cause:
+            raise ValueError(f"it is cut short, or not a .npy file of numbers: {cause}") from cause
     return array
 
 

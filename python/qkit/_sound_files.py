@@ -38,7 +38,8 @@ class SoundReader:
         if rate != self._rate:
             raise Error(f"{path} has {rate} samples a second, but an earlier file has {self._rate}")
 
-        sound = channels.mean(axis=1)
+        with np.errstate(all="ignore"):  # The calibrator reports what is not finite.
+            sound = channels.mean(axis=1)
         if port.dtype == "int16":
             sound = (sound * 2**15).clip(-(2**15), 2**15 - 1).round().astype(np.int16)
         length = port.shape[-1] or len(sound)

@@ -11,21 +11,25 @@ import tempfile
 import traceback
 import warnings
 from collections import Counter
+from functools import cache
 from pathlib import Path
 from unittest import mock
 
 import numpy as np
 
 import qkit
+from qkit._data import watched_batches
 from qkit._ports import stated_dtype
-from support import seed_models
+from qkit._progress import Progress
+from support import seed_data, seed_models
 from support.caps import CappedWorker
 from support.checks import PLAIN, assert_like_onnxruntime, assert_same, run
-from support.graphs import between, pick
+from support.graphs import Graph, between, pick
 from support.guards import CPU_TARGETS, assert_stays_in_bounds
 from support.mutations import damage_bytes, mutate_onnx, mutate_tflite
 from support.random_networks import BATCH, RandomNetwork
 from support.random_sequences import RandomSequenceNetwork
+from support.random_streams import RandomStreamNetwork
 
 MOST_INPUT_ELEMENTS = 100_000
 
@@ -83,6 +87,13 @@ def random_model(rng):
     options |= {flag: rng.random() < 0.7 for flag in ("per_channel", "equalize", "promote")}
     options |= {bits: pick(rng, 8, 8, 8, 16) for bits in ("activation_bits", "weight_bits")}
     options |= {"clip": pick(rng, "auto", "minmax", "stddev"), "sign_of_zero": pick(rng, None, 1)}
+    if rng.random() < 0.15:
+        options |= {
+            "weight_bits": 4,
+            "activation_bits": 8,
+            "per_channel": True,
+            "power_of_two": False,
+        }
     if "qkit.sign" not in str(qkit.load(network.model)):
         del options["sign_of_zero"]
     return qkit.quantize(network.model, network.samples, **options), network.samples
@@ -115,6 +126,11 @@ def try_guards(rng, folder):
     return "stayed in bounds"
 
 
+def pick_precision(rng):
+    scales = {"activation_scales": pick(rng, None, "static", "dynamic")}
+    return pick(rng, scales, scales, {"activation_bits": 16}, {"weight_bits": 4} | scales)
+
+
 def try_sequences(rng, folder):
     """One program takes every batch and length, with the interpreter's bytes and within bounds."""
     network = RandomSequenceNetwork(rng)
@@ -124,19 +140,68 @@ def try_sequences(rng, folder):
     for feeds in all_feeds:
         assert_like_onnxruntime(network.model, feeds)
     if rng.random() < 0.6:
-        model = qkit.quantize(model, all_feeds, **PLAIN, activation_bits=pick(rng, 8, 8, 16))
+        model = qkit.quantize(model, all_feeds, **PLAIN, **pick_precision(rng))
 
     target = pick(rng, *[each for each in (*CPU_TARGETS, "cuda") if can_run(model, each)])
-    cache = tempfile.mkdtemp(dir=folder)
-    with mock.patch.dict(os.environ, QKIT_CACHE_DIR=cache):
+    programs = tempfile.mkdtemp(dir=folder)
+    with mock.patch.dict(os.environ, QKIT_CACHE_DIR=programs):
         session = qkit.Session(model, target, between(rng, 1, 3))
         for feeds in all_feeds:
             outputs = session.run(None, feeds)
             for actual, wanted in zip(outputs, run(model, feeds, "reference"), strict=True):
                 assert_same(actual, wanted, target)
-    assert len(list(Path(cache).iterdir())) == 1
+    assert len(list(Path(programs).iterdir())) == 1
     assert_stays_in_bounds(folder, model, feeds)
     return f"compiled once for {target}"
+
+
+def try_streams(rng, folder):
+    """A state that the session keeps gives the bytes of the interpreter, which is fed it."""
+    network = RandomStreamNetwork(rng)
+    model, batch = qkit.load(network.model, state=network.ties), pick(rng, 1, 1, 2, 3)
+    is_float = rng.random() < 0.3
+    if not is_float:
+        data = [network.calls(batch) for _ in range(2)]
+        model = qkit.quantize(model, data, **PLAIN, **pick_precision(rng))
+
+    target = pick(rng, *[each for each in (*CPU_TARGETS, "cuda") if can_run(model, each)])
+    session = qkit.Session(model, target, between(rng, 1, 3))
+    state, interpreter = session.new_state(batch), qkit.Session(model, "reference")
+    tied = {
+        port.name: np.zeros(
+            [{"N": batch}.get(it, 0) if isinstance(it, str) else it for it in port.shape],
+            np.float32,
+        )
+        for port in session.get_inputs()[1:]
+    }
+    for call in network.calls(batch):
+        feeds = call | tied
+        if is_float:
+            assert_like_onnxruntime(network.model, feeds)
+        expected, *rest = interpreter.run(None, feeds)
+        assert_same(session.run(None, call, state=state)[0], expected, target)
+        tied = dict(zip(tied, rest, strict=True))
+    if not network.has_stages:
+        assert_stays_in_bounds(folder, model, feeds)
+    return f"{'stages' if network.has_stages else 'one program'} on {target}"
+
+
+@cache
+def make_reader():
+    graph = Graph()
+    return qkit.load(graph.model(graph.op("Neg", graph.input("x", ["N", seed_data.WIDTH]))))._handle
+
+
+def try_data(rng, folder):
+    """A damaged data file is refused with a qkit.Error, or gives batches that the model takes."""
+    data, path = seed_data.write_data(rng, folder)
+    path.write_bytes(damage_bytes(rng, path.read_bytes()))
+    try:
+        for (batch,) in watched_batches(data, make_reader(), Progress(), ""):
+            assert (batch.dtype, batch.shape[1:]) == (np.float32, (seed_data.WIDTH,))
+    except qkit.Error:
+        return "refused"
+    return "read"
 
 
 CAMPAIGNS = {
@@ -144,6 +209,8 @@ CAMPAIGNS = {
     "graphs": try_graph,
     "guards": try_guards,
     "sequences": try_sequences,
+    "streams": try_streams,
+    "data": try_data,
 }
 
 

@@ -101,7 +101,11 @@ def _infer_options(steps: Sequence[Step]) -> Options:
     options: Options = {
         "activation_bits": 16 if is_wide else 8,
         "weight_bits": 4 if counts["int8/int4"] else 16 if is_wide and counts["int16"] else 8,
-        "exclude": [it.node for it in layers if it.precision == "float" and it.node and not it.reason.startswith(_PROMOTED)],
+        "exclude": [
+            it.node
+            for it in layers
+            if it.precision == "float" and it.node and not it.reason.startswith(_PROMOTED)
+        ],
         "promote": any(step.reason.startswith(_PROMOTED) for step in steps),
     }
     if bits := [_TABLE_BITS.get(it.precision, 8) for it in steps if findings.is_lookup(it.op)]:

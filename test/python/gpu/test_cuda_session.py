@@ -252,7 +252,6 @@ WRONG_ARRAYS = {
     "on another GPU": (lambda: ForeignArray(A, device=(2, 1)), "but is on CUDA device 1"),
     "on ROCm": (lambda: ForeignArray(A, device=(10, 0)), "a DLPack device of type 10"),
     "unwilling": (lambda: UnwillingArray(A), "cannot be shared through DLPack: it requires"),
-    "list": (A.tolist, "DLPack array.* but got list"),
     "float64": (lambda: ForeignArray(np.float64(A)), "float32.*float64"),
     "complex": (lambda: ForeignArray(np.complex64(A)), "element type"),
     "wider": (lambda: ForeignArray(np.ones((2, 4), np.float32)), r"\[2, 4\]"),

@@ -15,6 +15,7 @@ import os
 import re
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -52,6 +53,10 @@ def test_examples(page, tmp_path, monkeypatch):
     text = page.read_text()
     if re.search(r"^import torch$", text, re.MULTILINE):
         pytest.importorskip("torch")
+    if "`yolox_nano.onnx`" in text:
+        data = Path(os.environ.get("QKIT_DATA") or pytest.skip("set QKIT_DATA to run this"))
+        (tmp_path / "yolox_nano.onnx").symlink_to(data / "deployed" / "yolox_nano.onnx")
+        (tmp_path / "photos").symlink_to(data / "imagenet" / "calibration")
     if "from_pretrained" in text and not os.environ.get("QKIT_PRETRAINED"):
         pytest.skip("set QKIT_PRETRAINED=1 to download this page's model")
     (tmp_path / "examples").symlink_to(REPOSITORY / "examples")
@@ -130,7 +135,9 @@ def test_the_c_reference_covers_the_header():
     assert [name for name in names if name not in text] == []
 
 
-@pytest.mark.parametrize("command", ["run", "compile", "inspect", "quantize", "export", "table"])
+@pytest.mark.parametrize(
+    "command", ["run", "compile", "inspect", "quantize", "compare", "bench", "export", "table"]
+)
 def test_the_command_line_reference_covers_every_option(command):
     options = set(re.findall(r"^  (--[a-z-]+)", run_shell(f"qkit {command} --help"), re.MULTILINE))
     described = set(re.findall(r"--[a-z-]+", (DOCS / "tools.md").read_text()))

@@ -19,6 +19,8 @@ from support.caps import MOST_BYTES, CappedWorker
         ("graphs", 10, ["generic"]),
         ("guards", 3, ["3 stayed in bounds"]),
         ("sequences", 12, ["compiled once for generic", "compiled once for cuda"]),
+        ("streams", 10, ["one program", "stages"]),
+        ("data", 1000, ["read", "refused"]),
     ],
 )
 def test_no_case_fails(campaign, count, outcomes):

@@ -23,7 +23,7 @@ def branches(rng):
     return graph.model("y")
 
 
-def loop(graph, count, enters, carried, take_turn, scans=0):
+def loop(graph, count, enters, carried, take_turn, scans=0, name="loop"):
     """`carried` maps names to types. `take_turn(body, turn, *carried)` gives the outputs."""
     body = graph.inner()
     turn = body.input(f"{body.prefix}turn", [], np.int64)
@@ -32,7 +32,7 @@ def loop(graph, count, enters, carried, take_turn, scans=0):
     goes_on, *results = take_turn(body, turn, *given)
     proto = body.proto(goes_on or body.op("Identity", flag), *results)
     outputs = len(carried) + scans
-    return graph.ops("Loop", count, enters, *carried, outputs=outputs, body=proto, name="loop")
+    return graph.ops("Loop", count, enters, *carried, outputs=outputs, body=proto, name=name)
 
 
 def turning(rng):

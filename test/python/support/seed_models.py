@@ -8,10 +8,13 @@ import onnx
 from support import control_graphs, recurrent_graphs, tflite_graphs
 from support.bag_graphs import recommender
 from support.binary_graphs import binary_classifier
+from support.encoders import encoder
 from support.graphs import between, codes, floats, integers, pick
 from support.networks import small_residual
 from support.node_cases import as_in_a_model, collect, listed_ops, on_constants
 from support.random_networks import RandomNetwork
+from support.random_sequences import RandomSequenceNetwork
+from support.random_streams import RandomStreamNetwork
 from support.tflite_graphs import quantized, window
 
 cases_of = cache(collect)
@@ -28,9 +31,14 @@ def random_network(rng):
     return RandomNetwork(rng, has_steps=True).model
 
 
+def random_sequences(rng):
+    return pick(rng, RandomSequenceNetwork, RandomStreamNetwork)(rng).model
+
+
 def onnx_model(rng) -> onnx.ModelProto:
     networks = random_network, random_network, small_residual, recommender, binary_classifier
     networks += control_graphs.branches, control_graphs.detector, recurrent_graphs.detector
+    networks += random_sequences, random_sequences, encoder
     return one_node(rng) if rng.random() < 0.7 else pick(rng, *networks)(rng)
 
 

@@ -188,9 +188,7 @@ def test_a_mistake_leaves_the_old_file(saved, capfd, content, flags, words):
     assert (file_names(), saved.read_bytes()) == (["x.npy", "x.qtable"], old)
 
 
-@pytest.mark.parametrize(
-    ("size", "message"), [(0, ""), (40, ""), (-1, "it is cut short: it holds 2799 of its 2800")]
-)
+@pytest.mark.parametrize(("size", "message"), [(0, ""), (40, ""), (-1, "it is cut short")])
 def test_a_cut_input(x, capsys, size, message):
     np.save("x.npy", x)
     Path("x.npy").write_bytes(Path("x.npy").read_bytes()[:size])
