@@ -14,10 +14,12 @@ if [[ ! -d $toolchain ]]; then
 fi
 
 export LLVM_PREFIX=$toolchain CMAKE_PREFIX_PATH=$toolchain
-export CC=$toolchain/bin/clang CXX=$toolchain/bin/clang++
+export LDFLAGS=-fuse-ld=lld CC=$toolchain/bin/clang CXX=$toolchain/bin/clang++
 mkdir -p build/release/static
 ln -sf "$toolchain/lib/libzstd.a" build/release/static
-export LDFLAGS="-fuse-ld=lld -static-libstdc++ -L$PWD/build/release/static"
+# conda's own settings would put its folder on the search path, and an old libgcc_s lacks float16.
+linking="--no-default-config --sysroot=$toolchain/$machine-conda-linux-gnu/sysroot \
+  -fuse-ld=lld -static-libstdc++ -l:libgcc.a -L$PWD/build/release/static -L$toolchain/lib"
 
 # A package's licences stay in conda's cache.
 licenses_of() {
@@ -27,6 +29,7 @@ licenses_of() {
 
 rm -rf build/release/dist dist/release
 python -m build --sdist --wheel --no-isolation --outdir build/release/dist \
+  --config-setting=cmake.define.CMAKE_MODULE_LINKER_FLAGS="$linking" \
   --config-setting=build-dir=build/release/cmake \
   --config-setting=cmake.define.QKIT_LLVM_LICENSE="$(licenses_of llvmdev)/llvm/LICENSE.TXT" \
   --config-setting=cmake.define.QKIT_ZSTD_LICENSE="$(licenses_of zstd)/LICENSE"

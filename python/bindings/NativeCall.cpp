@@ -10,6 +10,7 @@
 #include <mutex>
 #include <pthread.h>
 #include <thread>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 using namespace qkit::python;
@@ -98,7 +99,7 @@ bool NativeCall::poll() {
     return false;
 
   Pause pause;
-  if (gettid() == getpid()) {
+  if (syscall(SYS_gettid) == getpid()) {
     nb::gil_scoped_acquire acquired;
     if (PyErr_CheckSignals() != 0)
       call.interruption = std::make_exception_ptr(nb::python_error());
