@@ -110,6 +110,24 @@ static int64_t getBytes(Operation *op, StringRef name) {
   return bytes ? bytes.getInt() : 0;
 }
 
+/// The kernels of a group all run at its last step.
+static std::vector<int64_t> findLastUses(FuncOp function,
+                                         const KernelGroups &groups) {
+  DenseMap<Value, int64_t> lastUses;
+  SmallVector<Value> used;
+  for (auto [step, kernel] : llvm::enumerate(function.getOps<KernelOp>())) {
+    llvm::append_range(used, kernel->getOperands());
+    used.push_back(kernel);
+    if (!groups.joinsNext(kernel))
+      for (Value tensor : std::exchange(used, {}))
+        lastUses[lookThroughReshapes(tensor)] = static_cast<int64_t>(step);
+  }
+  std::vector<int64_t> steps;
+  for (Value result : getReturned(function))
+    steps.push_back(lastUses.lookup(lookThroughReshapes(result)));
+  return steps;
+}
+
 static ProgramInfo describe(FuncOp function) {
   // The passes have analyzed it already.
   KernelSizes sizes = *KernelSizes::compute(function);
@@ -120,6 +138,7 @@ static ProgramInfo describe(FuncOp function) {
     if (ScheduleAttr schedule = kernel.getScheduleAttr())
       info.schedules.emplace_back(info.steps.back().node, schedule.getValue());
   }
+  info.lastUses = findLastUses(function, groups);
   return info;
 }
 

@@ -232,6 +232,16 @@ static void prune(StringRef folder, uint64_t bound) {
   }
 }
 
+/// Listing a large folder takes longer than a compile. So that is left to
+/// chance: on average, once for each sixteenth of the bound that is written.
+static bool isTimeToPrune(StringRef folder, StringRef entry, uint64_t bound) {
+  constexpr uint64_t kSmallFolderBytes = 64 << 10, kParts = 16;
+  uint64_t folderBytes = 0;
+  return fs::file_size(folder, folderBytes) ||
+         folderBytes <= kSmallFolderBytes ||
+         llvm::xxh3_64bits(entry) % bound < kParts * entry.size();
+}
+
 void CacheEntry::store(ProgramImage &image) const {
   // A huge table would push all else out.
   uint64_t bound = getBound();
@@ -241,5 +251,6 @@ void CacheEntry::store(ProgramImage &image) const {
   writer(image.info, image.object, image.ptx);
   writer.bytes += image.weights.getBytes();
   llvm::consumeError(kFormat.write(path, writer.bytes));
-  prune(folder, bound);
+  if (isTimeToPrune(folder, writer.bytes, bound))
+    prune(folder, bound);
 }

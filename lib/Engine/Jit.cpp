@@ -22,12 +22,22 @@
 using namespace qkit;
 namespace orc = llvm::orc;
 
+static thread_local llvm::function_ref<void(int64_t)> listener;
+
+StepListener::StepListener(llvm::function_ref<void(int64_t)> listen)
+    : outer(std::exchange(listener, listen)) {}
+
+StepListener::~StepListener() { listener = outer; }
+
 /// An interrupted run goes on to its end, but does no more work.
 static void launchUnlessInterrupted(RunContext *context, int64_t step,
                                     KernelFunction kernel,
                                     void *const *arguments, int64_t taskCount) {
-  if (!isInterrupted())
-    qkitLaunch(context, step, kernel, arguments, taskCount);
+  if (isInterrupted())
+    return;
+  if (listener)
+    listener(step);
+  qkitLaunch(context, step, kernel, arguments, taskCount);
 }
 
 Expected<LoadedObject>

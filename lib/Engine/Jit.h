@@ -20,6 +20,19 @@ struct LoadedObject {
   std::shared_ptr<void> owner;
 };
 
+/// While it lives, loaded code that this thread runs tells `listen` of each
+/// step that it is about to launch.
+class StepListener {
+public:
+  explicit StepListener(llvm::function_ref<void(int64_t)> listen);
+  StepListener(const StepListener &) = delete;
+  StepListener &operator=(const StepListener &) = delete;
+  ~StepListener();
+
+private:
+  llvm::function_ref<void(int64_t)> outer;
+};
+
 /// Links `object` against the runtime and nothing else.
 Expected<LoadedObject> loadObject(std::unique_ptr<llvm::MemoryBuffer> object);
 

@@ -124,12 +124,29 @@ llvm::Error Program::runOnCpu(const Call &call, ThreadPool &pool) {
   if (!workspace.memory)
     return makeError("not enough memory for a workspace of {0} bytes", bytes);
 
+  // The steps come round again for each chunk of a batch.
+  bool isOnePass = call.sizes[KernelSizes::kBatch] <= 1;
+  SmallVector<size_t, 0> waiting;
+  if (call.options.consume) {
+    llvm::append_range(waiting, llvm::seq(call.outputs.size()));
+    std::ranges::sort(waiting, std::greater(),
+                      [&](size_t number) { return info.lastUses[number]; });
+  }
+  auto consumeBefore = [&](int64_t step) {
+    for (; !waiting.empty() && info.lastUses[waiting.back()] < step;
+         waiting.pop_back())
+      call.options.consume(waiting.back(), call.outputs[waiting.back()]);
+  };
+  StepListener listener(isOnePass ? function_ref<void(int64_t)>(consumeBefore)
+                                  : nullptr);
   auto [fault, step] =
       cpuProgram.run(pool, workspace.memory.get(), buffers.data(),
                      call.sizes.data(), call.options.stepSeconds);
   if (llvm::Error error = checkInterruption())
     return error;
 
+  if (fault.kind == Fault::Kind::None)
+    consumeBefore(INT64_MAX);
   std::scoped_lock lock(mutex);
   idleWorkspaces.push_back(std::move(workspace));
   return explain(fault, step, call.options.firstRow);

@@ -216,18 +216,8 @@ llvm::Error Calibrator::observe(ArrayRef<Tensor> inputs) {
   if (session->getModel().countTies() > 0)
     return observeSequence(inputs);
   return forEachSample(*session, inputs, [&](ArrayRef<Tensor> sample, int64_t) {
-    return observeSequence(sample);
+    return observeSample(sample);
   });
-}
-
-llvm::Error Calibrator::observeSequence(ArrayRef<Tensor> sequence) {
-  auto visit = [&](ArrayRef<Tensor> inputs, ArrayRef<Tensor> outputs) {
-    return observeCall(inputs, outputs.take_front(keys.size()));
-  };
-  if (llvm::Error error = forEachCall(*session, sequence, visit))
-    return error;
-  statistics.keep(sequence);
-  return llvm::Error::success();
 }
 
 /// Returns the first of the samples in `tensor` that is not finite.
@@ -240,33 +230,112 @@ static int64_t findBadSample(const Tensor &tensor, int64_t sampleCount) {
   return sample;
 }
 
-llvm::Error Calibrator::observeCall(ArrayRef<Tensor> inputs,
-                                    ArrayRef<Tensor> tensors) {
-  int64_t sampleCount = countSamples(session->getModel(), inputs);
+/// Observes the tensors of one call, a few at a time.
+class Calibrator::Call {
+public:
+  Call(Calibrator &calibrator, ArrayRef<Tensor> inputs)
+      : calibrator(calibrator), inputs(inputs),
+        sampleCount(countSamples(calibrator.session->getModel(), inputs)),
+        findings(calibrator.keys.size()) {}
+
+  void add(size_t number, const Tensor &tensor) {
+    waiting.emplace_back(number, tensor);
+    waitingBytes += tensor.getBytes().size();
+  }
+
+  /// If many bytes are waiting, observes those tensors and gives their memory
+  /// back. So a deep model holds only a few of its tensors at a time.
+  void makeRoom();
+
+  llvm::Error finish();
+
+private:
+  struct Finding {
+    Range range;
+    std::optional<int64_t> badSample;
+  };
+
+  void observeWaiting();
+
+  Calibrator &calibrator;
+  ArrayRef<Tensor> inputs;
+  int64_t sampleCount;
+  std::vector<Finding> findings;
+  SmallVector<std::pair<size_t, Tensor>, 0> waiting;
+  size_t waitingBytes = 0;
+};
+
+void Calibrator::Call::observeWaiting() {
   DefaultFloatMode floatMode;
-  auto entries = llvm::map_to_vector(
-      keys, [&](const std::string &key) { return &statistics.tensors[key]; });
-  std::vector<char> isFinite(entries.size());
-  session->getPool().forEach(std::ssize(entries), [&](int64_t i) {
-    isFinite[i] = entries[i]->observe(tensors[i], sampleCount);
-    entries[i]->layer = layers[i];
+  auto entries = llvm::map_to_vector(waiting, [&](const auto &each) {
+    return &calibrator.statistics.tensors[calibrator.keys[each.first]];
   });
-  for (auto [port, tensor, isGood] :
-       llvm::zip(session->getModel().getOutputs(), tensors, isFinite))
-    if (!isGood)
+  calibrator.session->getPool().forEach(std::ssize(entries), [&](int64_t i) {
+    const auto &[number, tensor] = waiting[i];
+    entries[i]->layer = calibrator.layers[number];
+    if (!entries[i]->observe(tensor, sampleCount))
+      findings[number].badSample = findBadSample(tensor, sampleCount);
+    else if (llvm::is_contained(calibrator.watched, number))
+      findings[number].range =
+          findRange(tensor.getValues<float>()).value_or(Range{0, 0});
+  });
+}
+
+void Calibrator::Call::makeRoom() {
+  constexpr size_t kMostWaitingBytes = 64 << 20;
+  if (waitingBytes < kMostWaitingBytes)
+    return;
+  observeWaiting();
+  for (const auto &[number, tensor] : waiting)
+    discardPages(tensor.data(), tensor.getBytes().size());
+  waiting.clear();
+  waitingBytes = 0;
+}
+
+llvm::Error Calibrator::Call::finish() {
+  observeWaiting();
+  Statistics &statistics = calibrator.statistics;
+  for (auto [finding, port] :
+       llvm::zip(findings, calibrator.session->getModel().getOutputs()))
+    if (finding.badSample)
       return makeError("tensor '{0}' holds NaN or infinity in sample {1} "
                        "(counted from 0) of the calibration data",
                        port.name,
-                       firstSample + statistics.sampleCount +
-                           findBadSample(tensor, sampleCount));
+                       calibrator.firstSample + statistics.sampleCount +
+                           *finding.badSample);
   SmallVector<float> measures;
-  for (size_t index : watched) {
-    Range range =
-        findRange(tensors[index].getValues<float>()).value_or(Range{0, 0});
-    measures.append({-range.min, range.max});
-  }
+  for (size_t number : calibrator.watched)
+    measures.append({-findings[number].range.min, findings[number].range.max});
   statistics.extremes.offer(measures, inputs);
   statistics.sampleCount += sampleCount;
+  return llvm::Error::success();
+}
+
+llvm::Error Calibrator::observeSample(ArrayRef<Tensor> inputs) {
+  Call call(*this, inputs);
+  auto consume = [&](size_t number, const Tensor &tensor) {
+    call.add(number, tensor);
+    call.makeRoom();
+  };
+  if (llvm::Error error =
+          session->run(inputs, {.consume = consume}).takeError())
+    return error;
+  if (llvm::Error error = call.finish())
+    return error;
+  statistics.keep(inputs);
+  return llvm::Error::success();
+}
+
+llvm::Error Calibrator::observeSequence(ArrayRef<Tensor> sequence) {
+  auto visit = [&](ArrayRef<Tensor> inputs, ArrayRef<Tensor> outputs) {
+    Call call(*this, inputs);
+    for (size_t number : llvm::seq(keys.size()))
+      call.add(number, outputs[number]);
+    return call.finish();
+  };
+  if (llvm::Error error = forEachCall(*session, sequence, visit))
+    return error;
+  statistics.keep(sequence);
   return llvm::Error::success();
 }
 

@@ -14,6 +14,7 @@
 #include <cstdlib>
 #include <span>
 #include <sys/mman.h>
+#include <unistd.h>
 
 #if defined(__GLIBC__)
 #include <malloc.h>
@@ -99,8 +100,13 @@ static Memory mapHugePages(size_t size) {
     return nullptr;
   std::byte *start = alignUp(mapping, kHugePage);
 #if defined(MADV_HUGEPAGE)
-  if (isFresh)
-    madvise(start, pages * kHugePage, MADV_HUGEPAGE);
+  // A last huge page that would waste over an eighth is left as small ones.
+  size_t huge = pages - (pages * kHugePage - size > size / 8 ? 1 : 0);
+  if (isFresh) {
+    madvise(start, huge * kHugePage, MADV_HUGEPAGE);
+    madvise(start + huge * kHugePage, (pages - huge) * kHugePage,
+            MADV_NOHUGEPAGE);
+  }
 #endif
   return {start, [=](std::byte *) { spareMappings.retire(mapping, pages); }};
 }
@@ -128,6 +134,13 @@ Memory qkit::allocateMemory(size_t size) {
     return nullptr;
   return {alignUp(block, kBufferAlignment),
           [=](std::byte *) { std::free(block); }};
+}
+
+void qkit::discardPages(std::byte *data, size_t size) {
+  auto page = static_cast<size_t>(getpagesize());
+  std::byte *start = alignUp(data, page);
+  if (start < data + size)
+    madvise(start, (data + size - start) / page * page, MADV_DONTNEED);
 }
 
 void qkit::releaseFreedMemory() {

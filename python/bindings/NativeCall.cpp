@@ -9,8 +9,8 @@
 #include <atomic>
 #include <mutex>
 #include <pthread.h>
-#include <thread>
 #include <sys/syscall.h>
+#include <thread>
 #include <unistd.h>
 
 using namespace qkit::python;

@@ -40,6 +40,8 @@ struct ProgramInfo {
   Signature signature;
   std::vector<Step> steps;
   NamedSchedules schedules;
+  /// For each result, the last step that writes or reads it.
+  std::vector<int64_t> lastUses;
   /// The sizes of the parts of the weights, which `qkit.segments` gave.
   std::vector<int64_t> segmentBytes;
 
@@ -49,7 +51,8 @@ struct ProgramInfo {
 
   template <typename Archive>
   void archive(Archive &fields) {
-    fields(signature, steps, schedules, segmentBytes, sharedBlobs, threadBytes);
+    fields(signature, steps, schedules, lastUses, segmentBytes, sharedBlobs,
+           threadBytes);
   }
 };
 

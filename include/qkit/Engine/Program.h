@@ -47,6 +47,9 @@ public:
     function_ref<Expected<Tensor>(size_t number, ElementKind kind,
                                   ArrayRef<int64_t> shape)>
         allocate;
+    /// If set, a CPU shows it each output once, as soon as no later step needs
+    /// that. It may use the run's threads, and spoil the output.
+    function_ref<void(size_t number, const Tensor &output)> consume;
   };
   /// All calls must have pools of one size.
   Expected<SmallVector<Tensor>> run(ArrayRef<Tensor> inputs, ThreadPool &pool,

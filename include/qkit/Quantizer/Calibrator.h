@@ -46,7 +46,9 @@ private:
   Expected<Model> chooseTensors(const Model &model);
   llvm::Error observeStages(ArrayRef<Tensor> sequence);
   llvm::Error observeSequence(ArrayRef<Tensor> sequence);
-  llvm::Error observeCall(ArrayRef<Tensor> inputs, ArrayRef<Tensor> tensors);
+  llvm::Error observeSample(ArrayRef<Tensor> inputs);
+
+  class Call;
 
   /// Its model returns every tensor to observe.
   std::unique_ptr<Session> session;

@@ -19,6 +19,10 @@ using Memory = std::shared_ptr<std::byte>;
 /// when they are freed, but for two of each size up to 16 MiB.
 Memory allocateMemory(size_t size);
 
+/// Gives the system the whole pages of memory that is still allocated, and
+/// whose contents no one needs.
+void discardPages(std::byte *data, size_t size);
+
 /// Has the allocator give back what a large job, such as a compile, has freed.
 void releaseFreedMemory();
 

@@ -152,6 +152,12 @@ void ModelEmitter::emitChunk(Index firstSample) {
       frame.weights =
           phase.weights ? locateSegment(phase.weights->number) : Value();
       launch(phase, frame);
+      if (const Segment *twin =
+              phase.weights ? blob.findTwin(*phase.weights) : nullptr) {
+        OpBuilder::InsertionGuard guard(b);
+        b.setInsertionPointAfterValue(frame.weights);
+        frame.weights.replaceAllUsesWith(locateSegment(twin->number));
+      }
     }
   }
 }

@@ -8,6 +8,8 @@
 
 #include "qkit/Runtime/Abi.h"
 
+#include "llvm/Support/xxhash.h"
+
 using namespace mlir;
 using namespace qkit;
 using namespace qkit::codegen;
@@ -31,6 +33,20 @@ int64_t WeightsBlob::addConstant(const Tensor &tensor) {
 }
 
 Segment &WeightsBlob::addSegment() { return segments.emplace_back(count++); }
+
+const Segment *WeightsBlob::findTwin(Segment &segment) {
+  // A layer in a group is packed only when the group's last one is launched.
+  ArrayRef<char> bytes = segment.getBytes();
+  if (bytes.empty())
+    return nullptr;
+  // The map keeps the largest keys for itself.
+  uint64_t hash = llvm::xxh3_64bits(StringRef(bytes.data(), bytes.size())) >> 1;
+  auto [found, isNew] = byHash.try_emplace(hash, &segment);
+  if (isNew || !bytes.equals(found->second->getBytes()))
+    return nullptr;
+  segment.clear();
+  return found->second;
+}
 
 LogicalResult WeightsBlob::attachTo(Operation *module) {
   SmallVector<ArrayRef<char>> parts;

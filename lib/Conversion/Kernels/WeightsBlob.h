@@ -23,6 +23,7 @@ public:
   int64_t reserve(int64_t size, int64_t alignment);
   /// They move when the segment grows.
   MutableArrayRef<char> getBytes() { return bytes; }
+  void clear() { bytes = std::vector<char>(); }
 
   /// Its place in the entry's table of addresses.
   const int64_t number;
@@ -43,6 +44,10 @@ public:
   /// since a table may have gigabytes. All of these come next.
   int64_t addConstant(const Tensor &tensor);
   Segment &addSegment();
+  /// If an earlier segment that was passed here has the same bytes, empties
+  /// this one and returns that. Layers that share their weights so pack them
+  /// once.
+  const Segment *findTwin(Segment &segment);
 
   /// Gives `module` its `qkit.weights`, in the memory that the model will run
   /// from, and its `qkit.segments`.
@@ -52,6 +57,7 @@ private:
   int64_t count = 0;
   SmallVector<Tensor, 0> constants;
   std::deque<Segment> segments;
+  llvm::DenseMap<uint64_t, Segment *> byHash;
 };
 
 } // namespace qkit::codegen

@@ -231,9 +231,12 @@ static FailureOr<Sizes> inferPoolSizes(Op op, SizeAnalysis &analysis) {
   // max_pool (C2)
   if (Sizes window = getWindowSizes(op, analysis);
       !analysis.requireAtMost(1, multiply(window)) ||
-      !analysis.requireAtMost(multiply(window), 1 << 23))
-    return op.emitOpError(
-               "expects from 1 to 2^23 elements in a window, but got ")
+      !analysis.requireAtMost(multiply(window), 1 << 30) ||
+      !llvm::all_of(window, [&](const Size &side) {
+        return analysis.requireAtMost(side, 1 << 23);
+      }))
+    return op.emitOpError("expects from 1 to 2^30 elements in a window, and "
+                          "2^23 along a side, but got ")
            << formatSizes(window);
 
   if (!op.getKernel()) {
@@ -264,12 +267,13 @@ Window AvgPoolOp::getWindow() { return makePoolWindow(*this); }
 
 FailureOr<Sizes> AvgPoolOp::inferSizes(SizeAnalysis &analysis) {
   // avg_pool (C4)
+  bool hasWords = getElementKind(getInput()) == ElementKind::I16;
   if (Size taps = multiply(getWindowSizes(*this, analysis));
-      getElementKind(getInput()) == ElementKind::I16 &&
-      !analysis.requireAtMost(taps, kMostWordTaps))
-    return emitOpError(
-               "expects at most 2^15 codes of 16 bits in a window, but got ")
-           << taps.format();
+      !isFloat(getInput()) &&
+      !analysis.requireAtMost(taps, hasWords ? kMostWordTaps : kMostByteTaps))
+    return emitOpError("expects at most ")
+           << (hasWords ? "2^15 codes of 16 bits" : "2^23 codes of 8 bits")
+           << " in a window, but got " << taps.format();
   return inferPoolSizes(*this, analysis);
 }
 
@@ -280,8 +284,9 @@ int64_t AvgPoolOp::countTaps(int64_t unknownSize) {
 
 bool AvgPoolOp::takesCodes(unsigned, Type element) {
   return isActivationCode(element) &&
-         (isQuantized(element, {8}) ||
-          countTaps(/*unknownSize=*/kMostElements) <= kMostWordTaps);
+         (isQuantized(element, {8})
+              ? countTaps(/*unknownSize=*/1) <= kMostByteTaps
+              : countTaps(/*unknownSize=*/kMostElements) <= kMostWordTaps);
 }
 
 // avg_pool (C3)

@@ -213,9 +213,19 @@ func.func @max_pool_c1_pads_without_kernel(%x: tensor<1x4x4x1xf32>) {
 
 // -----
 
-func.func @max_pool_c2_huge_window(%x: tensor<1x4096x2049x1xf32>) {
-  // expected-error @below {{expects from 1 to 2^23 elements in a window, but got [4096, 2049]}}
-  %0 = qkit.max_pool %x : (tensor<1x4096x2049x1xf32>) -> tensor<1x1x1x1xf32>
+func.func @max_pool_c2_huge_window(%x: tensor<1x1x8388609x1xf32>) {
+  // expected-error @below {{expects from 1 to 2^30 elements in a window, and 2^23 along a side, but got [1, 8388609]}}
+  %0 = qkit.max_pool %x : (tensor<1x1x8388609x1xf32>) -> tensor<1x1x1x1xf32>
+  return
+}
+
+// -----
+
+!u8 = !quant.uniform<u8:f32, 1.0>
+
+func.func @avg_pool_c4_many_bytes(%x: tensor<1x4096x2049x1x!u8>) {
+  // expected-error @below {{expects at most 2^23 codes of 8 bits in a window, but got 8392704}}
+  %0 = qkit.avg_pool %x : (tensor<1x4096x2049x1x!u8>) -> tensor<1x1x1x1x!u8>
   return
 }
 

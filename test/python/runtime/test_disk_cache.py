@@ -283,3 +283,17 @@ def test_processes_at_once(folder, command):
     assert outputs == {(call(*command), None, 0)}
     assert entries(folder) == written and len(written) == 1
     assert set(folder.iterdir()) == set(written)
+
+
+def test_a_large_folder_is_pruned_only_as_it_fills(folder, monkeypatch):
+    folder.mkdir(0o700)
+    (stale := folder / f"program-{0:032x}").write_bytes(b"QKITCODE")
+    make_older(stale, 1000)
+    for number in range(1, 10_000):
+        os.link(stale, folder / f"program-{number:032x}")
+    monkeypatch.setenv("QKIT_CACHE_MB", str(2**31))
+    scale()
+    assert stale.exists()
+    monkeypatch.setenv("QKIT_CACHE_MB", "1")
+    run_with_weights(folder, 400)
+    assert not stale.exists()

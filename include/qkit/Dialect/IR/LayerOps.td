@@ -150,7 +150,7 @@ def Qkit_MaxPoolOp : Qkit_PoolOp<"max_pool", [Qkit_Homogeneous, Qkit_KeepsCodes]
     overhangs the padding, if it starts inside the image.
 
     - (C1) Each pad is smaller than the kernel, so no window is empty.
-    - (C2) A window has at most 2^23 elements, so a sum of codes fits 32 bits.
+    - (C2) A window has at most 2^30 elements, and 2^23 along each side.
 
     Constraints (C5) and (C6) of `qkit.conv` hold too.
 
@@ -179,7 +179,7 @@ def Qkit_AvgPoolOp : Qkit_PoolOp<"avg_pool", [
     ```
 
     - (C3) A float input has a float result.
-    - (C4) A window of 16-bit codes has at most 2^15 elements.
+    - (C4) A window has at most 2^23 codes of 8 bits, or 2^15 of 16, so that their sum fits 32 bits.
 
     ```mlir
     %y = qkit.avg_pool %x : (tensor<1x7x7x4xf32>) -> tensor<1x1x1x4xf32>
@@ -187,7 +187,7 @@ def Qkit_AvgPoolOp : Qkit_PoolOp<"avg_pool", [
   }];
   let arguments = !con(poolArguments, (ins UnitAttr:$count_pads));
   let extraClassDeclaration = [{
-    static constexpr int64_t kMostWordTaps = 1 << 15;
+    static constexpr int64_t kMostByteTaps = 1 << 23, kMostWordTaps = 1 << 15;
 
     /// Returns the elements in a window, with `unknownSize` for unknown sizes.
     int64_t countTaps(int64_t unknownSize);

@@ -61,7 +61,9 @@ def concatenate(attributes: Attributes, *parts: Tensor) -> Tensor:
     # Exporters may give an empty part any shape.
     filled = [part for part in parts if 0 not in part.shape] or list(parts)
     axis = normalize_axis(attributes["axis"], filled[0].ndim)
-    return concat([part.unscaled() for part in filled], axis)
+    # That copies a constant, which a node may list many times.
+    unscaled = {key: part.unscaled() for key, part in {id(it): it for it in filled}.items()}
+    return concat([unscaled[id(part)] for part in filled], axis)
 
 
 @converter("Slice", {"starts": anything, "ends": anything, "axes": anything})
