@@ -9,6 +9,7 @@ For example:
 from qkit import numerics
 from qkit._calibration import calibrate
 from qkit._device_array import DeviceArray
+from qkit._inference_session import InferenceSession
 from qkit._model import Model, load
 from qkit._native import Error
 from qkit._pictures import pictures
@@ -45,8 +46,6 @@ __all__ = [
 ]
 
 __version__ = "0.1.0"
-
-InferenceSession = Session  # ONNX Runtime's name for it.
 
 # Tracebacks should show the name that users can catch.
 Error.__module__ = __name__

@@ -42,7 +42,9 @@ def to_flag(name: str, value: object) -> bool:
     return bool(value)
 
 
-def to_number(name: str, value: object) -> float:
+def to_number(name: str, value: Any) -> float:
+    if getattr(value, "ndim", None) == 0:  # As a metric in NumPy or PyTorch gives.
+        value = value.item()
     if isinstance(value, Real) and not isinstance(value, bool):
         with suppress(OverflowError):
             if math.isfinite(value):

@@ -2,6 +2,7 @@
 
 import csv
 import math
+import re
 from collections.abc import Iterator, Sequence
 from itertools import chain
 from pathlib import Path
@@ -22,7 +23,8 @@ _Row = tuple[int, list[str]]  # Its line, and its cells.
 def read_samples(path: Path, inputs: Sequence[Port]) -> Iterator[dict[str, NDArray[Any]]]:
     """Inputs take the columns of their names. Or the only one takes all but that of the labels."""
     names, rows = _open(path)
-    if all(port.name in names for port in inputs):
+    is_sole = len(inputs) == 1 and names.count(inputs[0].name) != _count_values(inputs[0])
+    if not is_sole and all(port.name in names for port in inputs):
         columns = [[i for i, name in enumerate(names) if name == port.name] for port in inputs]
     elif len(inputs) == 1:
         # pandas writes its index as a column without a name.
@@ -39,6 +41,11 @@ def read_samples(path: Path, inputs: Sequence[Port]) -> Iterator[dict[str, NDArr
             port.name: _to_sample(place, [cells[i] for i in own] if names else cells, port)
             for port, own in zip(inputs, columns, strict=True)
         }
+
+
+def _count_values(port: Port) -> int:
+    """Returns those of one sample, or -1 if that is free."""
+    return -1 if None in port.shape[1:] else math.prod(filter(None, port.shape[1:]))
 
 
 def read_labels(path: Path) -> NDArray[Any]:
@@ -58,12 +65,14 @@ def _open(path: Path) -> tuple[list[str], Iterator[_Row]]:
     rows = _read_rows(path)
     if (first := next(rows, None)) is None:
         raise Error(f"{path}: the file is empty")
-    # pandas numbers the columns that have no names, after an empty one for its index.
-    is_header = any(cell.lower() in _LABELS for cell in first[1]) or first[1][:2] == ["", "0"]
+    # pandas numbers the columns that have no names, perhaps after an empty one for its index.
+    cells = first[1][first[1][0] == "" :]
+    is_numbered = len(cells) > 1 and cells == [*map(str, range(len(cells)))]
+    is_header = is_numbered or any(cell.lower() in _LABELS for cell in cells)
     if not is_header and any(_parse(cell) is not None for cell in first[1]):
         return [], chain([first], rows)
-    if len(first[1]) == 1 and any(mark in first[1][0] for mark in ";\t"):
-        raise Error(f"{path}: its columns must be separated by commas, not by semicolons or tabs")
+    if len(cells) == 1 and re.search(r"[;\t]|\d [-\d]", cells[0]):
+        raise Error(f"{path}: its columns must be separated by commas, not semicolons or spaces")
     return first[1], rows
 
 
@@ -88,7 +97,9 @@ def _parse(cell: str) -> int | float | None:
 
 def _to_number(place: str, cell: str) -> int | float:
     if (number := _parse(cell)) is None:
-        raise Error(f"{place}: {shown(cell)} is not a number such as 1.5")
+        raise Error(
+            f"{place}: {shown(cell)} is not a number such as 1.5; commas separate the columns"
+        )
     return number
 
 

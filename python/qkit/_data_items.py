@@ -61,6 +61,9 @@ def side_by_side(columns: Sequence[object], inputs: Sequence[Port]) -> Iterator[
 
 
 def iterate(data: Any) -> Iterator[Any]:
+    # Python would read such a data set of PyTorch's past its length.
+    if not hasattr(data, "__iter__") and hasattr(data, "__len__") and hasattr(data, "__getitem__"):
+        return map(data.__getitem__, range(len(data)))
     try:
         iterator: Iterator[Any] = iter(data)
     except TypeError:

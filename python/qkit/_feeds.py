@@ -110,7 +110,7 @@ def _dense(name: str, array: Any, types: PortTypes) -> NDArray[Any]:
 
 
 def is_ort_value(value: object) -> bool:
-    return hasattr(value, "is_tensor") and hasattr(value, "data_ptr")
+    return hasattr(value, "is_tensor") and hasattr(value, "numpy")
 
 
 def _from_list(name: str, values: object, dtype: np.dtype[Any]) -> NDArray[Any]:

@@ -48,7 +48,7 @@ class SoundReader:
 
     def _find_input(self, path: Path) -> Port:
         (port, *others) = self._inputs
-        if others or len(port.shape) < 2 or any(size not in (1, None) for size in port.shape[1:-1]):
+        if others or len(port.shape) < 2 or port.shape[1:-1] not in ([], [1]):
             taken = ", ".join(map(format_type, self._inputs))
             raise Error(
                 f"{path}: a sound is for a model with one input, of shape [batch, time] or "

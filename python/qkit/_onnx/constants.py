@@ -33,11 +33,11 @@ def with_constants(model: onnx.ModelProto, constants: Constants) -> onnx.ModelPr
 def describe_ports(model: onnx.ModelProto) -> tuple[list[TensorInfo], list[TensorInfo]]:
     """Returns the inputs and the outputs as the file states them."""
     given = {tensor.name for tensor in model.graph.initializer}
-    inputs = [_describe(info) for info in model.graph.input if info.name not in given]
-    return inputs, [_describe(info) for info in model.graph.output]
+    inputs = [describe_port(info) for info in model.graph.input if info.name not in given]
+    return inputs, [describe_port(info) for info in model.graph.output]
 
 
-def _describe(info: onnx.ValueInfoProto) -> TensorInfo:
+def describe_port(info: onnx.ValueInfoProto) -> TensorInfo:
     declared = info.type.tensor_type
     sizes = [
         dim.dim_value if dim.HasField("dim_value") else read_text(dim.dim_param) or None
@@ -48,7 +48,7 @@ def _describe(info: onnx.ValueInfoProto) -> TensorInfo:
 
 
 def _to_type(value: object, info: onnx.ValueInfoProto) -> np.ndarray:
-    port, dtype = _describe(info), type_name(info.type.tensor_type.elem_type)
+    port, dtype = describe_port(info), type_name(info.type.tensor_type.elem_type)
     given = to_array(f"the constant {port.name!r}", value)
     wanted = [size if isinstance(size, int) and size >= 0 else None for size in port.shape]
     if given.size == 1 and len(wanted) < 2:  # A number stands for a list of one, and the reverse.

@@ -15,8 +15,10 @@ from qkit import _native
 from qkit._float_mode import default_float_mode
 from qkit._importing.limits import within_memory
 from qkit._input_shapes import Shapes
+from qkit._onnx.constants import describe_port
 from qkit._onnx.importer import convert_model
 from qkit._onnx.reading import read_text
+from qkit._ports import TensorInfo
 
 _FIRST_IR_VERSION = 4  # Before it, every initializer had to be listed.
 
@@ -27,6 +29,11 @@ class Defaults:
     model: onnx.ModelProto
     folder: Path | None
     shapes: Shapes
+
+    def describe(self) -> list[TensorInfo]:
+        return [
+            describe_port(it) for it in self.model.graph.input if read_text(it.name) in self.names
+        ]
 
     @default_float_mode()
     @within_memory()

@@ -66,7 +66,9 @@ def compare(
     names = data.paths if isinstance(data, Pictures) else ()
     queue = None if labels is None else Labels(labels)
     if queue is not None and labels is True:
-        data = queue.take_from(data)
+        data = queue.take_from(data, len(quantized._handle.inputs))
+    elif queue is not None and "Random" in type(getattr(data, "sampler", None)).__name__:
+        raise Error("a loader that shuffles loses the order of the labels; pass labels=True")
     model, data = load_with_data(model, data, like=quantized._handle.inputs)
 
     reference = model._handle

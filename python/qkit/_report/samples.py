@@ -4,7 +4,7 @@ import heapq
 import math
 import os
 from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from qkit import _csv_files
 from qkit._arguments import to_array, wrong
-from qkit._array_files import open_arrays
+from qkit._array_files import SUFFIXES, load_arrays
 from qkit._data_items import iterate
 from qkit._native import Error, Port
 from qkit._paths import to_path
@@ -49,25 +49,26 @@ class Labels:
         if given is not True:
             self._add(_read_labels(given))
 
-    def take_from(self, data: Any) -> Any:
-        """Returns the same data. Reading it queues the target of each `(input, target)`."""
-        if isinstance(data, tuple) and len(data) == 2 and not isinstance(data[1], tuple):
+    def take_from(self, data: Any, inputs: int) -> Any:
+        """Returns the same data. Reading it queues the labels, which follow so many inputs."""
+        if isinstance(data, str | os.PathLike):
+            self._add(_read_labels(data))
+        elif isinstance(data, Mapping):
+            self._add(_find_labels(data))
+        elif isinstance(data, tuple) and len(data) == 2 and not isinstance(data[1], tuple):
             self._add(data[1])
-            return data
-        return self._watch(iterate(data))
+        else:
+            return self._watch(iterate(data), inputs)
+        return data
 
-    def _watch(self, items: Iterator[Any]) -> Iterator[Any]:
+    def _watch(self, items: Iterator[Any], inputs: int) -> Iterator[Any]:
         for item in items:
             if isinstance(item, tuple | list) and len(item) > 1:
-                self._add(np.atleast_1d(to_array("labels", item[-1])))
-            elif keys := [
-                key for key in ("labels", "label") if hasattr(item, "keys") and key in item
-            ]:
-                self._add(np.atleast_1d(to_array("labels", item[keys[0]])))
+                is_packed = isinstance(item[0], Mapping | tuple | list) or len(item) <= inputs
+                labels = item[1 if is_packed else inputs]
             else:
-                raise Error(
-                    "labels=True needs data of (input, label) pairs, or with a key 'labels'"
-                )
+                labels = _find_labels(item)
+            self._add(np.atleast_1d(to_array("labels", labels)))
             yield item
 
     def _add(self, given: Any) -> None:
@@ -87,7 +88,17 @@ def _read_labels(given: Any) -> Any:
     if not isinstance(given, str | os.PathLike):
         return given
     path = to_path(given)
-    return open_arrays(path) if path.suffix.lower() == ".npy" else _csv_files.read_labels(path)
+    if path.suffix.lower() not in SUFFIXES:
+        return _csv_files.read_labels(path)
+    arrays = load_arrays(path)
+    return _find_labels(arrays) if isinstance(arrays, Mapping) else arrays
+
+
+def _find_labels(item: object) -> Any:
+    for key in "labels", "label":
+        if isinstance(item, Mapping) and key in item:
+            return item[key]
+    raise Error("to give labels, the data must be (input, label) pairs, or have a key 'labels'")
 
 
 class SampleJudge:

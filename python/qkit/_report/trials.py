@@ -20,7 +20,7 @@ from qkit._report import findings
 from qkit._report.records import Advice, Layer
 from qkit._report.samples import measure_sqnr
 
-RECALIBRATE = "calibrating on samples like these"
+RECALIBRATE = "quantizing again, with default options and on samples like these"
 
 _MOST_CALLS, _MOST_BYTES = 32, 64 << 20
 _PROMOTED = "promoted", "8 bits would"  # How the quantizer's reasons for that start.
@@ -42,7 +42,7 @@ class Trials:
             self._calls.append([array.copy() for array in call])
 
     def run(self, layers: Sequence[Layer], progress: Progress) -> list[Advice]:
-        """The gain of calibrating anew is over the given model, and the others' are over that."""
+        """The gain of the defaults is over the given model, and the others' are over that."""
         changes = {}
         for change in _propose(layers):
             changes[", ".join(f"{name}={value!r}" for name, value in change.items())] = change

@@ -1,15 +1,17 @@
 """PyTorch's modules and exported programs as models, by way of its own ONNX exporter."""
 
+import ast
 import contextlib
 import copy
 import io
 import logging
 import tempfile
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from itertools import chain, islice
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import torch
@@ -18,12 +20,12 @@ from qkit._constants import Constants
 from qkit._input_shapes import Shapes
 from qkit._model import Model, load
 from qkit._native import Error, Port
-from qkit.torch._batches import Batch, read_batches, to_tensors
-
-# The name of each free axis of each input.
-_FreeAxes: TypeAlias = dict[str, dict[int, str]]
+from qkit.torch._batches import Arguments, Batch, read_batches, to_tensors
+from qkit.torch._outputs import FlatModule
+from qkit.torch._probes import FreeAxes, find_fault
 
 _BATCHES_TO_COMPARE = 16
+_WRAPPERS = torch.nn.DataParallel, torch.nn.parallel.DistributedDataParallel
 
 
 def import_program(
@@ -31,6 +33,7 @@ def import_program(
 ) -> Model:
     with _exporting():
         exported = torch.onnx.export(program, verbose=False)
+    _name_sizes(exported.model.graph, {})
     return _import(exported, shapes, values)
 
 
@@ -41,62 +44,78 @@ def import_module(
     with _evaluating(module) as ready:
         batches = read_batches(ready, data)
         first = [copy.deepcopy(batch) for batch in islice(batches, _BATCHES_TO_COMPARE)]
-        if not first or not all(array.ndim and len(array) for array in first[0].values()):
+        if not first or not all(array.size for array in first[0].values()):
             raise Error("the data has no samples")
-        free = _read_free_axes(like) if like else _find_free_axes(first)
-        # The exporter takes a size of 1 to be fixed.
-        longest = max(first, key=lambda batch: sum(array[:1].size for array in batch.values()))
-        example = to_tensors({name: x[np.arange(2) % len(x)] for name, x in longest.items()})
-        with _exporting(), torch.no_grad():
-            names = _name_outputs(ready(**example))
-            exported = torch.onnx.export(
-                _Outputs(ready, list(example), names),
-                tuple(example.values()),
-                input_names=list(example),
-                output_names=list(names.values()),
-                dynamic_shapes=[
-                    tuple(dict.fromkeys(free.get(it, ()), torch.export.Dim.AUTO) for it in example)
-                ],
-                dynamo=True,
-                verbose=False,
+        if scalars := [name for name, array in first[0].items() if not array.ndim]:
+            raise Error(
+                f"the data for input {scalars[0]!r} is one number, and not one for each sample"
             )
-    _name_sizes(exported.model.graph, free)
-    return _import(exported, {}, {}), chain(first, batches)
+        free = _find_free_axes(first) | _read_free_axes(like)
+        largest = max(first, key=lambda batch: sum(array[:1].size for array in batch.values()))
+        return _export(ready, largest, free), chain(first, batches)
 
 
-class _Outputs(torch.nn.Module):
-    """Takes its inputs in order, and returns only tensors."""
-
-    def __init__(
-        self, module: torch.nn.Module, inputs: list[str], outputs: Mapping[Any, str]
-    ) -> None:
-        super().__init__()
-        self.model, self._inputs, self._outputs = module, inputs, outputs
-        self.training = False
-
-    def forward(self, *tensors: torch.Tensor) -> tuple[torch.Tensor, ...]:
-        results = self.model(**dict(zip(self._inputs, tensors, strict=True)))
-        return tuple(results if key is None else results[key] for key in self._outputs)
-
-
-def _name_outputs(results: Any) -> dict[Any, str]:
-    """Returns a name by the key of each tensor among them, or by None if they are one."""
-    if isinstance(results, torch.Tensor):
-        return {None: "output"}
-    names: dict[Any, str] = {}
-    if isinstance(results, Mapping):
-        names = {key: str(key) for key in results}
-    elif isinstance(results, tuple | list):
-        fields = getattr(results, "_fields", [f"output{i}" for i in range(len(results))])
-        names = dict(enumerate(fields))
-    if tensors := {k: name for k, name in names.items() if isinstance(results[k], torch.Tensor)}:
-        return tensors
-    raise Error("the module must return a tensor, or a tuple or a dict that holds tensors")
+def _export(module: torch.nn.Module, batch: Batch, free: FreeAxes) -> Model:
+    flat = FlatModule(module, list(batch))
+    bounds: dict[str, Any] = {}
+    # The exporter takes a size of 1 to be fixed. But where the code has frozen the batch, as in
+    # `x.view(len(x), -1)`, the importer can often free one of 1.
+    for samples in 2, 1:
+        example = {name: x[np.arange(samples) % len(x)] for name, x in batch.items()}
+        exported = _export_at(flat, example, free)
+        shapes = {
+            it.name: [size if isinstance(size, int) else size.value for size in it.shape]
+            for it in exported.model.graph.inputs
+        }
+        frozen = [name for name, shape in shapes.items() if 0 in free[name] and shape[0] == samples]
+        if frozen and samples > 1:
+            continue
+        model = _import(exported, {name: ["batch", *shapes[name][1:]] for name in frozen}, {})
+        bounds |= _find_bounds(exported.exported_program, free)
+        if not (fault := find_fault(flat, model, example, free, bounds)):
+            return model
+    raise Error(
+        "the exported module is wrong for a {} of {}, since its code takes that size as a Python "
+        "number, as len(x), int() and if do; use x.size() instead, or load what "
+        "torch.export.export gives for one size".format(*fault or ())
+    )
 
 
-def _find_free_axes(batches: Sequence[Batch]) -> _FreeAxes:
+def _export_at(module: FlatModule, example: Batch, free: FreeAxes) -> Any:
+    tensors = tuple(to_tensors(example).values())
+    axes = [[axis for axis in free[name] if x.shape[axis] > 1] for name, x in example.items()]
+    with _exporting(), torch.no_grad():
+        exported = torch.onnx.export(
+            module,
+            tensors,
+            input_names=list(example),
+            output_names=list(module.run_by_name(*tensors)),
+            dynamic_shapes=[tuple(dict.fromkeys(own, torch.export.Dim.AUTO) for own in axes)],
+            dynamo=True,
+            verbose=False,
+        )
+    graph, named = exported.model.graph, Arguments(module.model).names
+    for value in [it for it in graph.inputs if it.name not in named and not it.uses()]:
+        graph.inputs.remove(value)  # It only went into **kwargs.
+    _name_sizes(graph, free)
+    _name_nodes(graph)
+    return exported
+
+
+def _find_bounds(program: torch.export.ExportedProgram, free: FreeAxes) -> dict[str, Any]:
+    examples = {it.name: it.meta.get("val") for it in program.graph.nodes if it.op == "placeholder"}
+    ranges = {str(symbol): it for symbol, it in program.range_constraints.items()}
+    return {
+        name: ranges[symbol]
+        for key, axes in zip(program.graph_signature.user_inputs, free.values(), strict=True)
+        for axis, name in axes.items()
+        if (symbol := str(examples[key].shape[axis])) in ranges
+    }
+
+
+def _find_free_axes(batches: Sequence[Batch]) -> FreeAxes:
     """The batch is free, and so is an axis that varies, and the length of a list of tokens."""
-    free: _FreeAxes = {}
+    free: FreeAxes = {}
     names: dict[tuple[int, ...], str] = {}  # Axes that are always of one size have one name.
     for name, array in batches[0].items():
         if any(name not in batch or batch[name].ndim != array.ndim for batch in batches):
@@ -110,29 +129,50 @@ def _find_free_axes(batches: Sequence[Batch]) -> _FreeAxes:
     return free
 
 
-def _read_free_axes(inputs: Sequence[Port]) -> _FreeAxes:
+def _read_free_axes(inputs: Sequence[Port]) -> FreeAxes:
     return {
         port.name: {axis: port.dim_names[axis] for axis, size in enumerate(port.shape) if not size}
         for port in inputs
     }
 
 
-def _name_sizes(graph: Any, free: _FreeAxes) -> None:
-    """The exporter calls them s17 and the like."""
+def _name_sizes(graph: Any, free: FreeAxes) -> None:
+    """The exporter calls them s17 and the like, and one that it has fixed by its number."""
     names = {}
     for value in graph.inputs:
         for axis, name in free.get(value.name, {}).items():
             if not isinstance(size := value.shape[axis], int):
                 names[size.value] = name
+
+    def rename(symbol: str | None) -> int | str | None:
+        if symbol and symbol.isdecimal():
+            return int(symbol)
+        return names.get(symbol) if free else symbol
+
     for value in *graph.inputs, *graph.outputs:
         if value.shape is not None:
-            sizes = [it if isinstance(it, int) else names.get(it.value) for it in value.shape]
+            sizes = [it if isinstance(it, int) else rename(it.value) for it in value.shape]
             value.shape = type(value.shape)(sizes)
+
+
+def _name_nodes(graph: Any) -> None:
+    """Names each after its module, as in layer1.0.conv1/Conv. A fused one has only its weights."""
+    counts = Counter[str]()
+    for node in graph:
+        scopes = ast.literal_eval(node.metadata_props.get("pkg.torch.onnx.name_scopes", "[]"))
+        weights = [it.name for it in node.inputs if it is not None and it.name.endswith(".weight")]
+        paths = [*(it.removesuffix(".weight") for it in weights), *reversed(scopes[:-1])]
+        if path := next((it for it in paths if it.startswith("model.")), None):
+            name = f"{path.removeprefix('model.')}/{node.op_type}"
+            node.name = f"{name}_{counts[name]}" if counts[name] else name
+            counts[name] += 1
 
 
 @contextlib.contextmanager
 def _evaluating(module: torch.nn.Module) -> Iterator[torch.nn.Module]:
     """Yields it in eval mode, in float32 and on the CPU. The caller's module ends as it began."""
+    while isinstance(module, _WRAPPERS) or hasattr(module, "_orig_mod"):  # That is torch.compile's.
+        module = module.module if isinstance(module, _WRAPPERS) else module._orig_mod
     tensors = [*module.parameters(), *module.buffers()]
     if any(
         x.device.type != "cpu" or (x.is_floating_point() and x.dtype != torch.float32)

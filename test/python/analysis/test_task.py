@@ -52,6 +52,8 @@ def test_each_form_of_labels(models, x, tmp_path):
     np.save(tmp_path / "labels.npy", labels)
     (tmp_path / "labels.csv").write_text("name,label\n" + "".join(f"a,{it}\n" for it in labels))
     forms = [(x, tmp_path / "labels.npy"), (x, str(tmp_path / "labels.csv")), ((x, labels), True)]
+    np.savez(tmp_path / "all.npz", x=x, labels=labels)
+    forms += [(tmp_path / "all.npz", True), (zip(x, labels, labels * 0, strict=True), True)]
     for data, given in *forms, (zip(x, labels, strict=True), True):
         assert qkit.compare(*models, data, labels=given, advice=False).scores[0].original == 1
 

@@ -112,3 +112,45 @@ def test_what_cannot_be_exported(network):
         qkit.quantize(network, {"image": torch.randn(2, 3, 8, 8)})
     with pytest.raises(qkit.Error, match="no samples"):
         qkit.quantize(network, [])
+
+
+class Around(nn.Module):
+    def __init__(self, function):
+        super().__init__()
+        self.layer, self.function = nn.Linear(8, 4), function
+
+    def forward(self, x, mask=None):
+        return self.function(self.layer(x) if mask is None else self.layer(x) * mask)
+
+
+def test_a_batch_that_the_code_has_frozen():
+    x, module = torch.randn(32, 8), Around(lambda y: y.view(len(y), 2, -1))
+    small = qkit.quantize(module, x, **PLAIN)
+    assert sqnr(module(x[:6]), run(small, {"x": x[:6].numpy()})[0]) > 30
+    for function in (lambda y: y / len(y)), (lambda y: y * 2 if y.shape[0] > 40 else y):
+        with pytest.raises(qkit.Error, match=r"wrong for a batch of (3|41), since its code"):
+            qkit.quantize(Around(function), x, **PLAIN)
+
+
+def test_nested_outputs_optional_inputs_and_the_names_of_layers():
+    module = Around(lambda y: {"x": y, "state": (y + 1, None, y * 2)})
+    x, mask = torch.randn(6, 8), torch.rand(6, 4)
+    small = qkit.quantize(nn.DataParallel(module), {"x": x, "mask": mask}, exclude="layer/*")
+    assert [it.name for it in qkit.Session(small).get_outputs()] == ["x_out", "state.0", "state.2"]
+    assert list(shapes_of(small)) == ["x", "mask"]
+    with pytest.raises(qkit.Error, match="keys are 'x', 'masks'"):
+        qkit.quantize(module, {"x": x, "masks": mask})
+    with pytest.raises(qkit.Error, match="3 parts; make each item a dict"):
+        qkit.quantize(module, [(x, mask, torch.zeros(6))])
+
+
+def test_samples_that_a_layer_would_take_for_batches():
+    class Endless(torch.utils.data.Dataset):
+        def __len__(self):
+            return 5
+
+        def __getitem__(self, _):
+            return torch.randn(2, 16)
+
+    for data in list(torch.randn(5, 2, 16)), Endless():
+        assert qkit.calibrate(nn.Conv1d(2, 3, 3), data).samples == 5

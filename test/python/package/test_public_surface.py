@@ -62,10 +62,6 @@ def describe_module(module):
     assert names == public(module.__all__)
     lines = []
     for name in names:
-        if name == "InferenceSession":
-            assert module.InferenceSession is module.Session
-            lines.append(name)
-            continue
         value = getattr(module, name)
         lines += [describe(name, value), *(describe_class(value) if inspect.isclass(value) else [])]
     return lines

@@ -32,6 +32,8 @@ def read(model, data):
         b"1,-2.5,3\n4,5e-3,6",
         b'\xef\xbb\xbf"a", b, c\r\n1, -2.5, "3"\r\n\r\n4,0.005,6\r\n,,\r\n',
         b",a,Label,b,c\n0,1,cat,-2.5,3\n1,4,dog,0.005,6\n",
+        b"0,1,2\n1,-2.5,3\n4,5e-3,6\n",
+        b"x,y,z\n1,-2.5,3\n4,5e-3,6\n",
         b"0,1,2,label\n1,-2.5,3,0\n4,5e-3,6,1\n",
     ],
 )
@@ -52,6 +54,7 @@ def test_columns_by_name_and_rows_of_any_shape(tmp_path):
     [
         (b"", "empty"),
         (b"a;b;c\n1,5;2;3\n", "separated by commas"),
+        (b"1.0e+00 2 3\n", "separated by commas"),
         (b"1,2,3\n4,5\n", "line 2 has 2 cells, not 3"),
         (b"1,2,3\n4,,6\n", "line 2: '' is not a number"),
         (b"1,2,3,4\n", r"line 1: input 'x' is int32\[N, 3\], but the row holds 4 values"),
@@ -79,8 +82,8 @@ def test_sounds(tmp_path):
     soundfile.write(tmp_path / "b.WAV", np.float32([0.3, 0.7, 0]), 8000, "FLOAT", format="WAV")
     assert read(negation(["N", 3]), tmp_path)[0][1] == np.float32([0.3, 0.7, 0]).tolist()
 
-    with pytest.raises(qkit.Error, match=r"a sound is for .* takes float32\[N, 80, T\]"):
-        read(negation(["N", 80, "T"]), path)
+    with pytest.raises(qkit.Error, match=r"a sound is for .* takes float32\[N, T, 80\]"):
+        read(negation(["N", "T", 80]), path)
     write_sound(tmp_path / "c.wav", np.ones((3, 1)), 44100)
     with pytest.raises(qkit.Error, match=r"c\.wav has 44100 samples a second, but .* 8000"):
         read(negation(["N", 3]), tmp_path)

@@ -156,3 +156,17 @@ def test_a_binding_to_memory_on_the_gpu():
     assert_same(total.numpy(), X + b)
     assert [value.device_name() for value in binding.get_outputs()] == ["cuda", "cpu"]
     assert_same(binding.copy_outputs_to_cpu()[1], X.clip(0))
+
+
+def test_the_rarer_methods():
+    model = sum_and_positive()
+    model.graph.initializer.append(onnx.numpy_helper.from_array(X, "b"))
+    seen = []
+    for kind in ort.InferenceSession, qkit.InferenceSession:
+        session = kind(path_or_bytes=model.SerializeToString())
+        session.set_providers([CPU])
+        session.disable_fallback()
+        (total,) = session.run_with_ort_values(["sum"], {"a": ort.OrtValue.ortvalue_from_numpy(X)})
+        defaults = [it.name for it in session.get_overridable_initializers()]
+        seen.append((total.numpy().tolist(), defaults, session.get_provider_options()))
+    assert seen[0] == seen[1]
