@@ -59,7 +59,9 @@ static Expected<std::string> readShape(const Port &port,
   StringRef(*text).split(sizes, llvm::is_contained(*text, ',') ? ',' : 'x');
   for (StringRef &size : sizes)
     size = size.trim();
-  if (!port.shape.empty() && port.shape.front() == kDynamic &&
+  // A word stands for the batch. A shape of another rank stays as it was
+  // written, for the message.
+  if (sizes.size() == port.shape.size() && port.shape.front() == kDynamic &&
       !sizes.front().empty() &&
       (llvm::isAlpha(sizes.front().front()) || sizes.front() == "?"))
     sizes.front() = "1";
