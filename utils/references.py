@@ -35,7 +35,7 @@ not know is refused by name. A model's own functions are inlined.
 - A tensor is *computed* if it depends on the values of an input. Arithmetic on such tensors
   depends on [their type](python.md#element-types), and there is none in float64.
 - Constants and shapes are worked out at import, with the same arithmetic. Sizes, pads and bounds
-  may be [symbolic](python.md#shapes). Computed ones come from [settings](python.md#settings), or
+  may be [symbolic](loading.md#shapes). Computed ones come from [settings](loading.md#settings), or
   make a model with [stages](control-flow.md).
 - The ops on codes have [limits of their own](quantized-models.md).
 - There are no strings or optionals, and no sequences but the one that a Loop fills.

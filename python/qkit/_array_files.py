@@ -38,9 +38,14 @@ class MatrixFile:
         self._path = path
         mapped = _map(path)
         self.shape, self.dtype = mapped.shape, mapped.dtype
+        self._is_row_major = mapped.flags.c_contiguous
 
     def __getitem__(self, rows: slice) -> NDArray[Any]:
-        return np.array(_map(self._path)[rows])
+        # Each column may lie in a huge page of its own, all of which a read makes resident.
+        width = self.shape[1]
+        step = width if self._is_row_major else 8
+        pieces = (np.s_[rows, first : first + step] for first in range(0, width, step))
+        return np.hstack([np.array(_map(self._path)[piece]) for piece in pieces])
 
 
 def _map(path: Path) -> NDArray[Any]:

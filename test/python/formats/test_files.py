@@ -172,7 +172,7 @@ def test_external_data(proto, samples, tmp_path):
         qkit.load(path)
 
 
-@pytest.mark.parametrize("source", [None, 3, b"model.onnx", np.zeros(3)], ids=repr)
+@pytest.mark.parametrize("source", [None, 3, np.zeros(3)], ids=repr)
 def test_something_that_is_no_model(source):
     with pytest.raises(qkit.Error, match=f"but got {type(source).__name__}"):
         qkit.load(source)

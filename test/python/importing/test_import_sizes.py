@@ -224,7 +224,7 @@ def test_the_flag(rng, tmp_path, capsys):
     assert main(["inspect", path, "--shape", "x=B,3,?,12"]) == 0
     assert "float32[B, 3, ?, 12]" in capsys.readouterr().out
     for flags, message in [
-        (["1,3,8,8"], "must be like"),
+        (["1,3,8,8"] * 2, "--shape"),
         (["x=1,-3"], "must be like"),
         (["x=1"] * 2, "twice"),
     ]:

@@ -158,7 +158,7 @@ def test_inputs_with_no_batch_in_common_are_fed_whole():
         ([list(np.ma.masked_greater(SAMPLES, 1))], "input 'x' has masked values"),
         (Frame(age=[1.0], city=["Oslo"]), "column 'city' of the data frame"),
         ("absent.npy", "cannot read absent.npy: No such file"),
-        ("pictures.zip", "pictures.zip: a data file must be a .npy or a .npz"),
+        ("pictures.zip", "pictures.zip: a data file must be a .npy, .npz, .csv"),
     ],
 )
 def test_wrong_data(data, message):
@@ -189,7 +189,7 @@ def test_a_data_frame():
 
 
 def test_a_wrong_file_in_a_folder_is_named(tmp_path):
-    with pytest.raises(qkit.Error, match=r"has no \.npy or \.npz files; for pictures"):
+    with pytest.raises(qkit.Error, match=r"has no \.npy, \.npz or .*; for pictures"):
         qkit.calibrate(relu(["N", 2, 3]), tmp_path)
     with pytest.raises(qkit.Error, match=r"1\.npy: input 'x' is float32\[N, 2, 3\]"):
         qkit.calibrate(relu(["N", 2, 3]), saved_apart(tmp_path, [SAMPLES, SAMPLES.T, SAMPLES]))

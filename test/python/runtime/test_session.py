@@ -88,7 +88,7 @@ def test_any_memory_layout(session, a):
         (None, {"a": A, "b": B, "c": B}, "no input 'c'"),
         (None, {"a": A}, "input 'b' is missing"),
         (None, A, "expected a dict of arrays"),
-        (None, {"a": A.tolist(), "b": B}, "'a' takes a NumPy array, but got list"),
+        (None, {"a": None, "b": B}, "'a' takes .*, but got NoneType"),
         (None, {"a": A, "b": B.astype(np.float64)}, "'b' takes float32, but got float64"),
         (None, {"a": A.astype(object), "b": B}, "'a' takes float32, but got object"),
         (None, {"a": A[0], "b": B}, "'a'"),

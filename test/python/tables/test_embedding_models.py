@@ -197,7 +197,7 @@ def test_examining_a_model(rng, batches, tmp_path):
     [layer] = [layer for layer in report.layers if layer.node == "bags"]
     assert (report.samples, layer.precision) == (len(exact), "int4")
     assert layer.own.sqnr == pytest.approx(sqnr(rounded, exact), abs=0.1)
-    assert "embedding_bits=8 or exclude='bags'" in " ".join(str(report).split())
+    assert {advice.change: advice.gain for advice in report.advice}["embedding_bits=8"] > 1
     report.save(tmp_path / "report.html")
     assert "int4" in (tmp_path / "report.html").read_text()
 

@@ -172,7 +172,7 @@ def with_element(value, dtype=np.float32):
         (np.zeros(5), [], ["x.npy must have two axes", "[5]"]),
         (np.zeros((5, 0)), [], ["x.npy must have two axes and a column"]),
         (np.zeros((5, 2), np.uint8), [], ["x.npy must hold float", "uint8"]),
-        (np.zeros((5, 2), object), [], ["x.npy must hold float", "object"]),
+        (np.zeros((5, 2), object), [], ["x.npy", "not a .npy file of numbers", "objects"]),
         (with_element(1), ["--bits", "3"], ["--bits"]),
         (with_element(1), ["--bits", "8", "--search"], ["4 or 2 bits"]),
         (with_element(1), ["-o", "y.npy"], ["the format is .qtable"]),

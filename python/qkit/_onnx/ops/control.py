@@ -34,7 +34,7 @@ def branch(attributes: Attributes, condition: Tensor, *, outputs: int) -> list[T
 def loop(attributes: Attributes, *operands: Tensor, outputs: int) -> list[Tensor]:
     """A carried tensor must keep its rank. As in ONNX Runtime, the body's condition ends it even
     if the node has none. [The loop of
-    `torch.nn.EmbeddingBag`](python.md#models-with-tables) becomes one op."""
+    `torch.nn.EmbeddingBag`](quantizing.md#models-with-tables) becomes one op."""
     body: Subgraph = attributes["body"]
     count, enters, *carried = [*operands, None][: max(len(operands), 2)]
     if not (first := count or enters):
