@@ -78,12 +78,17 @@ def _open(path: Path) -> tuple[list[str], Iterator[_Row]]:
 
 def _read_rows(path: Path) -> Iterator[_Row]:
     with reading(path), path.open(encoding="utf-8-sig", newline="") as file:
-        reader, width = csv.reader(file, skipinitialspace=True), 0
+        reader, width, used = csv.reader(file, skipinitialspace=True), 0, 0
         for row in reader:
-            if any(cells := [cell.strip() for cell in row]):
-                if len(cells) != (width := width or len(cells)):
-                    raise ValueError(f"line {reader.line_num} has {len(cells)} cells, not {width}")
-                yield reader.line_num, cells
+            if not any(cells := [cell.strip() for cell in row]):
+                continue
+            if not width:  # Some programs end each row with a comma.
+                width, used = len(cells), len(cells) - (cells[-1] == "")
+            if len(cells) != width:
+                raise ValueError(f"line {reader.line_num} has {len(cells)} cells, not {width}")
+            if any(cells[used:]):
+                raise ValueError(f"line {reader.line_num} has a last cell that the first row lacks")
+            yield reader.line_num, cells[:used]
 
 
 def _parse(cell: str) -> int | float | None:

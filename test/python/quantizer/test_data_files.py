@@ -34,6 +34,7 @@ def read(model, data):
         b",a,Label,b,c\n0,1,cat,-2.5,3\n1,4,dog,0.005,6\n",
         b"0,1,2\n1,-2.5,3\n4,5e-3,6\n",
         b"x,y,z\n1,-2.5,3\n4,5e-3,6\n",
+        b"x,y,z,\n1,-2.5,3,\n4,5e-3,6,\n",
         b"0,1,2,label\n1,-2.5,3,0\n4,5e-3,6,1\n",
     ],
 )
@@ -56,6 +57,7 @@ def test_columns_by_name_and_rows_of_any_shape(tmp_path):
         (b"a;b;c\n1,5;2;3\n", "separated by commas"),
         (b"1.0e+00 2 3\n", "separated by commas"),
         (b"1,2,3\n4,5\n", "line 2 has 2 cells, not 3"),
+        (b"1,2,3,\n4,5,6,7\n", "line 2 has a last cell that the first row lacks"),
         (b"1,2,3\n4,,6\n", "line 2: '' is not a number"),
         (b"1,2,3,4\n", r"line 1: input 'x' is int32\[N, 3\], but the row holds 4 values"),
         (b"1,2.5,3\n", r"holds \[1, 2.5, 3\]"),

@@ -10,7 +10,7 @@ _REDUCTION = {"reduction": one_of("none", "add", "mul", "min", "max", "mean")}
 
 @converter("Gather", {"axis": anything})
 def gather(attributes: Attributes, x: Tensor, indices: Tensor) -> Tensor:
-    """Computed indices into the rows of floats [look up a table](quantizing.md#models-with-tables)."""
+    """Computed indices into rows of floats [look up a table](quantizing.md#models-with-tables)."""
     return indexing.gather(x, normalize_axis(attributes["axis"], x.ndim), indices)
 
 
