@@ -22,6 +22,8 @@ CONFIG = ROOT / ".clang-tidy"
 PRECOMPILED = ROOT / "cmake" / "Precompiled.h"
 KERNEL_DIALECTS = re.compile(r'#include "mlir/Dialect/(Arith|LLVMIR|Math|SCF|Vector)/.*\n')
 PCH_FLAGS = re.compile(r" -fpch-instantiate-templates| -Xclang -include(-pch)? -Xclang \S+")
+# nanobind defines this as a package's name, which clang-tidy would take for a subtraction.
+PACKAGE_NAME = "-DNB_BACKEND_PYPI="
 # These take the headers as text: the first so that the bodies in qkit's own are checked too, and
 # the others because functions that only a template calls would seem unused.
 WITHOUT_PREAMBLE = {"QkitDialect.cpp", "Epilogue.cpp", "Interpreter.cpp", "Passes.cpp"}
@@ -47,7 +49,7 @@ class Unit:
     def flags(self) -> list[str]:
         """Returns the compiler and its flags, without any file."""
         words = shlex.split(PCH_FLAGS.sub("", self.command))
-        return words[: words.index("-o")]
+        return [it for it in words[: words.index("-o")] if not it.startswith(PACKAGE_NAME)]
 
     def preamble(self) -> str | None:
         if "-include-pch" not in self.command:

@@ -41,8 +41,8 @@ static double overlap(double first, double second) {
 
 /// Returns the instructions of a warp in one step, beside its copies.
 static double countStepInstructions(const Schedule &schedule) {
-  double rows = schedule.pixels / MmaLayout::kMmaPixels,
-         columns = schedule.vectors;
+  int64_t rows = schedule.pixels / MmaLayout::kMmaPixels;
+  double columns = schedule.vectors;
   switch (schedule.algorithm) {
   case Wgmma:
     return rows;
@@ -90,7 +90,7 @@ double qkit::estimateGpuCycles(const Layer &layer, const Target &target,
                     (layout.hasWarpgroups() ? kWgmmaProducts : kMmaProducts);
   double stage = overlap(multiply, layout.getSlotBytes() / kCacheBytes);
   double issue = kIssueCycles * countInstructions(layout, schedule);
-  double warps = layout.threads / MmaLayout::kWarpThreads;
+  int64_t warps = layout.threads / MmaLayout::kWarpThreads;
   double busy =
       overlap(layout.splitStages * stage, issue * warps / kSchedulers);
 
@@ -172,8 +172,9 @@ static void addThreadTrials(const Layer &layer, const Target &target,
       for (int64_t pixels : {1, 2, 4, 7}) {
         if (pixels > std::min<int64_t>(layer.width, hasLines ? 8 : 4))
           continue;
+        int64_t images = layer.lines / layer.height;
         double threads =
-            layer.lines / layer.height * divideCeilSigned(layer.height, lines) *
+            images * divideCeilSigned(layer.height, lines) *
             divideCeilSigned(layer.width, pixels) *
             divideCeilSigned(layer.getChannels(), target.lanes * vectors);
         double sums = lines * pixels * vectors;

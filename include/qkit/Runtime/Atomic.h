@@ -13,7 +13,7 @@ namespace qkit {
 template <typename T>
 class Atomic {
 public:
-  constexpr Atomic(T value = {}) : value(value) {}
+  constexpr Atomic(T value = {}) noexcept : value(value) {}
 
   T load() const {
     T result;

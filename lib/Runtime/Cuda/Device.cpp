@@ -64,7 +64,8 @@ Calls::Calls() {
   static std::mutex mutex;
   static std::weak_ptr<Device> shared;
   std::scoped_lock lock(mutex);
-  if ((device = shared.lock())) {
+  device = shared.lock();
+  if (device) {
     gpu = device.get();
     enter();
     return;
