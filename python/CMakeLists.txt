@@ -27,6 +27,10 @@ if(SKBUILD)
     LINKER:--gc-sections LINKER:-z,nodelete)
   install(TARGETS _native LIBRARY DESTINATION qkit COMPONENT wheel)
   include(Notices)
+elseif(QKIT_SANITIZERS)
+  # A plain Python cannot load this module, so it must not replace the one in the checkout.
+  set_target_properties(_native PROPERTIES
+    LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/qkit)
 else()
   set_target_properties(_native PROPERTIES
     LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/qkit)

@@ -29,13 +29,15 @@ config.substitutions.append(("%include", str(Path(__file__).parent.parent / "inc
 hosts = runpy.run_path(str(Path(__file__).parent / "python" / "support" / "hosts.py"))
 config.available_features.update(f"host-{target}" for target in hosts["NATIVE"])
 config.environment[hosts["VARIABLE"]] = hosts["CPU"]
+if "address" in config.sanitizers:
+    config.available_features.add("asan")
 
 gpus = runpy.run_path(str(Path(__file__).parent / "python" / "support" / "gpus.py"))
 emulator = Path(config.qkit_tools_dir).parent / "lib" / gpus["EMULATOR"]
 driver = config.environment[gpus["VARIABLE"]] = gpus["choose_driver"](emulator)
 if not gpus["is_emulator"](driver):
     config.available_features.add("real-gpu")
-# These say where the system's driver is, and which GPU it is to use.
-for name in ("LD_LIBRARY_PATH", "CUDA_VISIBLE_DEVICES"):
+# These say where the system's driver is, which GPU it is to use, and how sanitizers are set.
+for name in ("LD_LIBRARY_PATH", "CUDA_VISIBLE_DEVICES", "ASAN_OPTIONS", "UBSAN_OPTIONS"):
     if name in os.environ:
         config.environment[name] = os.environ[name]

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # usage: fuzz.sh SECONDS [READER...]
-# Fuzzes each reader for that long. Inputs worth keeping, and any that fails, go to build/asan/fuzz.
+# Fuzzes each reader for that long. What is worth keeping, or fails, goes to build/fuzz/corpus.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -10,7 +10,7 @@ shift
 
 samples=test/python/samples
 for reader in "$@"; do
-  corpus=build/asan/fuzz/$reader
+  corpus=build/fuzz/corpus/$reader
   mkdir -p "$corpus"
   options=(-max_total_time="$seconds" -timeout=10 -use_value_profile=1 -artifact_prefix="$corpus-")
   case $reader in
@@ -22,7 +22,7 @@ for reader in "$@"; do
       options+=(-dict=test/Hardening/npy.dict)
       ;;
   esac
-  if ! build/asan/bin/qkit-fuzz --reader="$reader" "$corpus" "${options[@]}" 2>"$corpus.log"; then
+  if ! build/fuzz/bin/qkit-fuzz --reader="$reader" "$corpus" "${options[@]}" 2>"$corpus.log"; then
     tail -n 60 "$corpus.log" >&2
     exit 1
   fi
