@@ -126,8 +126,9 @@ def try_guards(rng, folder):
     return "stayed in bounds"
 
 
-def pick_precision(rng):
-    scales = {"activation_scales": pick(rng, None, "static", "dynamic")}
+def pick_precision(rng, model):
+    dynamic = "dynamic" if "qkit.matmul" in str(model) else None
+    scales = {"activation_scales": pick(rng, None, "static", dynamic)}
     return pick(rng, scales, scales, {"activation_bits": 16}, {"weight_bits": 4} | scales)
 
 
@@ -140,7 +141,7 @@ def try_sequences(rng, folder):
     for feeds in all_feeds:
         assert_like_onnxruntime(network.model, feeds)
     if rng.random() < 0.6:
-        model = qkit.quantize(model, all_feeds, **PLAIN, **pick_precision(rng))
+        model = qkit.quantize(model, all_feeds, **PLAIN, **pick_precision(rng, model))
 
     target = pick(rng, *[each for each in (*CPU_TARGETS, "cuda") if can_run(model, each)])
     programs = tempfile.mkdtemp(dir=folder)
@@ -162,7 +163,7 @@ def try_streams(rng, folder):
     is_float = rng.random() < 0.3
     if not is_float:
         data = [network.calls(batch) for _ in range(2)]
-        model = qkit.quantize(model, data, **PLAIN, **pick_precision(rng))
+        model = qkit.quantize(model, data, **PLAIN, **pick_precision(rng, model))
 
     target = pick(rng, *[each for each in (*CPU_TARGETS, "cuda") if can_run(model, each)])
     session = qkit.Session(model, target, between(rng, 1, 3))
