@@ -23,6 +23,10 @@ add_qkit_library(QkitRuntime
   Runtime/Memory.cpp
   Runtime/SharedPool.cpp
   LINK Threads::Threads ${CMAKE_DL_LIBS})
+if(QKIT_SANITIZERS)
+  # That check reads the bytes before a callee, and generated code may start a mapping.
+  target_compile_options(QkitRuntime PRIVATE -fno-sanitize=function)
+endif()
 
 # Only compiled libraries run these. This build of them is for warnings and clang-tidy.
 add_library(QkitCApi OBJECT ${library_core} Runtime/Core/CudaApi.cpp)
