@@ -18,9 +18,17 @@ lit --succinct --verbose "$build/test"
 # The package is the checkout's, but for its module.
 find python/qkit -mindepth 1 -maxdepth 1 ! -name '*.so' ! -name __pycache__ \
   -exec ln -sfrt "$build/python/qkit" {} +
-# Left out are the tests that build other programs or cap memory, and OpenVINO, which ASan refuses.
+# Left out are the tests that build other programs, and those that cap or measure memory, which ASan
+# holds on to. OpenVINO and Chromium do not run with its runtime.
+left_out=(
+  --ignore=test/python/{benchmarks,package,repository,robustness,models/test_deployed.py}
+  --deselect=test/python/analysis/test_report.py::test_{the_page_in_a_browser,two_thousand_layers}
+  --deselect=test/python/cli/test_command_outputs.py::test_running_out_of_memory
+  --deselect=test/python/quantizer/test_calibration.py::test_memory_does_not_grow
+  --deselect=test/python/runtime/test_shared_weights.py::test_more_sizes_take_little_more_memory
+  --deselect=test/python/tables/test_table_files.py::test_the_memory_of_the_command
+  -k 'not openvino'
+)
 # ASan finds the C++ library's exceptions only if that is loaded from the start.
 PATH=$build/bin:$PATH PYTHONPATH=$build/python LD_PRELOAD="$runtime libstdc++.so.6" \
-  pytest -q --capture=sys --numprocesses=auto --dist=loadfile \
-  --ignore=test/python/{benchmarks,package,repository,robustness} \
-  --ignore=test/python/models/test_deployed.py -k 'not openvino' "$@"
+  pytest -q --capture=sys --numprocesses=auto --dist=loadfile "${left_out[@]}" "$@"
