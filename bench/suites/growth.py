@@ -5,6 +5,7 @@ is what the job adds to the resident set at its peak, as Linux reports it.
 """
 
 import argparse
+import math
 import os
 import time
 from collections.abc import Callable
@@ -102,9 +103,27 @@ def _network(layers: int) -> onnx.ModelProto:
         nodes.insert(-1, helper.make_node("Relu", [inner], [f"{inner}_relu"]))
         nodes.append(helper.make_node("Add", [x, branch], [total]))
         x = total
+    return _model(nodes, weights, ["N", *SAMPLE_SHAPE])
+
+
+def _token_network(width: int) -> onnx.ModelProto:
+    """Returns four layers that each mix the channels of a token, for any number of tokens."""
+    nodes, weights, x = [], [], "x"
+    for layer in range(4):
+        values = _floats(width, width, seed=layer) / np.float32(width**0.5)
+        weights.append(numpy_helper.from_array(values, f"weights{layer}"))
+        nodes.append(helper.make_node("MatMul", [x, f"weights{layer}"], [f"mixed{layer}"]))
+        x = f"tokens{layer}"
+        nodes.append(helper.make_node("Tanh", [f"mixed{layer}"], [x]))
+    return _model(nodes, weights, ["N", "T", width])
+
+
+def _model(
+    nodes: list[onnx.NodeProto], weights: list[onnx.TensorProto], shape: list[int | str]
+) -> onnx.ModelProto:
     first, last = (
-        helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, ["N", *SAMPLE_SHAPE])
-        for name in ("x", x)
+        helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, shape)
+        for name in ("x", nodes[-1].output[0])
     )
     graph = helper.make_graph(nodes, "growth", [first], [last], weights)
     return helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)])
@@ -159,6 +178,27 @@ def _short_session(samples: int) -> Callable[[], object]:
     return lambda: qkit.Session(model, threads=2).run(None, feed)
 
 
+def _token_job(name: str, width: int, length: int) -> Callable[[], object]:
+    source, samples = _token_network(width), _floats(16, length, width)
+    if name == "load":
+        return partial(qkit.load, source)
+    model = qkit.load(source)
+    if name == "quantize":
+        return partial(qkit.quantize, model, samples, promote=False)
+    small = qkit.quantize(model, samples[:2], promote=False, error_feedback=False)
+    if name == "compare":
+        return partial(qkit.compare, model, small, samples, advice=False)
+    return lambda: qkit.Session(small).run(None, {"x": samples})
+
+
+def _by_length(name: str, length: int) -> Callable[[], object]:
+    return _token_job(name, 64, length)
+
+
+def _by_weights(name: str, weights: int) -> Callable[[], object]:
+    return _token_job(name, max(math.isqrt(weights // 4), 8), 32)
+
+
 def _pack(rows: int) -> Callable[[], object]:
     return partial(qkit.Table.quantize, _floats(rows, ROW_WIDTH), bits=4)
 
@@ -182,6 +222,14 @@ SCALED: dict[str, tuple[Setup, int]] = {
     "quantize, {} samples": (partial(_quantize, 4), 1000),
     "compare, {} samples": (partial(_compare, 4), 1000),
     "run, {} samples": (_run, 1000),
+    **{
+        f"{name}, {{}} tokens": (partial(_by_length, name), 2000)
+        for name in ("quantize", "compare", "compile and run")
+    },
+    **{
+        f"{name}, {{}} weights": (partial(_by_weights, name), 2_500_000)
+        for name in ("load", "quantize", "compare", "compile and run")
+    },
     "pack, {} rows": (_pack, 500_000),
     "reduce each row once, {} rows": (_reduce, 500_000),
 }
