@@ -24,7 +24,8 @@ add_qkit_library(QkitRuntime
   Runtime/SharedPool.cpp
   LINK Threads::Threads ${CMAKE_DL_LIBS})
 if(QKIT_SANITIZERS)
-  # That check reads the bytes before a callee, and generated code may start a mapping.
+  # That check reads the bytes before a callee, and generated code may start a mapping. It also
+  # compares types, and the CUDA driver is declared by its ABI alone.
   target_compile_options(QkitRuntime PRIVATE -fno-sanitize=function)
 endif()
 

@@ -50,10 +50,6 @@ add_library(qkit-emulated-cuda SHARED
 target_include_directories(qkit-emulated-cuda SYSTEM PRIVATE ${QKIT_CUDA_INCLUDE_DIR})
 # Tests run whole networks on it, whatever the build type.
 target_compile_options(qkit-emulated-cuda PRIVATE -O2)
-if(QKIT_SANITIZERS)
-  # qkit declares the driver by its ABI, and not with NVIDIA's types.
-  target_compile_options(qkit-emulated-cuda PRIVATE -fno-sanitize=function)
-endif()
 # Its state must outlive any one client's dlclose.
 target_link_options(qkit-emulated-cuda PRIVATE LINKER:-z,nodelete LINKER:--no-undefined)
 set_target_properties(qkit-emulated-cuda PROPERTIES
