@@ -1,5 +1,7 @@
 """Reads this process's resident memory, as Linux reports it."""
 
+import ctypes
+import gc
 import multiprocessing
 import re
 from collections.abc import Callable
@@ -14,6 +16,12 @@ def resident_megabytes() -> float:
 
 def peak_megabytes() -> float:
     return _megabytes("VmHWM")
+
+
+def release_freed() -> None:
+    """A small job would reuse the pages that malloc keeps, and seem to need no memory or faults."""
+    gc.collect()
+    ctypes.CDLL(None).malloc_trim(0)
 
 
 def reset_peak() -> None:

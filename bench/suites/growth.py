@@ -1,7 +1,8 @@
 """How time and memory grow with the job, and whether a process that lives long stays flat.
 
 Each measurement has a new process, one thread and no disk cache. Time is the processor's. Memory
-is what the job adds to the resident set at its peak, as Linux reports it.
+is what the job adds to the resident set at its peak, as Linux reports it. The small and the large
+job take turns, and each figure is the median of the rounds.
 """
 
 import argparse
@@ -20,8 +21,9 @@ import qkit
 from bench import cache, memory, report
 from bench.data import Floats
 
+Job: TypeAlias = Callable[[], object]
 # Makes what a job of some size needs, and returns the job.
-Setup: TypeAlias = Callable[[int], Callable[[], object]]
+Setup: TypeAlias = Callable[[int], Job]
 
 CHANNELS = 16
 SAMPLE_SHAPE = (CHANNELS, 16, 16)
@@ -34,8 +36,14 @@ class Cost(NamedTuple):
     megabytes: float
 
 
+class Work(NamedTuple):
+    network: onnx.ModelProto
+    samples: Floats
+
+
 def add_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--only", default="", metavar="WORD", help="only the rows with this word")
+    parser.add_argument("--rounds", type=int, default=3, help="measurements of each job")
 
 
 def run(options: argparse.Namespace) -> None:
@@ -53,18 +61,21 @@ def run(options: argparse.Namespace) -> None:
     rows = []
     for name, (setup, size) in SCALED.items():
         if options.only in name:
-            small, large = (
-                memory.in_new_process(_measure, setup, n) for n in (size, size * FACTOR)
-            )
+            rounds = [
+                [memory.in_new_process(_measure, setup, n) for n in (size, size * FACTOR)]
+                for _ in range(options.rounds)
+            ]
+            small, large = (Cost(*cost) for cost in np.median(rounds, axis=0))
             rows.append(
                 [
                     name.format(f"{size:,} to {size * FACTOR:,}"),
                     f"{small.seconds:.3f} to {large.seconds:.3f}",
                     f"{large.seconds / small.seconds:.1f}x",
-                    f"{small.megabytes:.0f} to {large.megabytes:.0f}",
+                    f"{small.megabytes:.1f} to {large.megabytes:.1f}",
+                    f"{large.megabytes / small.megabytes:.1f}x",
                 ]
             )
-    report.print_table(["Job", "Seconds", "Ratio", "Added MB"], rows)
+    report.print_table(["Job", "Seconds", "Ratio", "Added MB", "Ratio"], rows)
 
 
 def _watch_memory(setup: Setup, count: int) -> list[float]:
@@ -79,10 +90,11 @@ def _watch_memory(setup: Setup, count: int) -> list[float]:
 def _measure(setup: Setup, size: int) -> Cost:
     setup(4)()  # The first use of anything pays for imports and for LLVM's start.
     job = setup(size)
+    memory.release_freed()
     memory.reset_peak()
     before, start = memory.resident_megabytes(), time.process_time()
     job()
-    return Cost(time.process_time() - start, max(memory.peak_megabytes() - before, 0))
+    return Cost(time.process_time() - start, memory.peak_megabytes() - before)
 
 
 def _floats(*shape: int, seed: int = 0) -> Floats:
@@ -129,107 +141,93 @@ def _model(
     return helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)])
 
 
-def _samples(count: int) -> Floats:
-    return _floats(count, *SAMPLE_SHAPE)
+def _convolutions(layers: int, samples: int) -> Work:
+    return Work(_network(layers), _floats(samples, *SAMPLE_SHAPE))
 
 
-def _quantized(layers: int) -> qkit.Model:
+def _matmuls(width: int, length: int) -> Work:
+    return Work(_token_network(width), _floats(16, length, width))
+
+
+def _quantized(work: Work) -> qkit.Model:
     return qkit.quantize(
-        _network(layers), _samples(2), promote=False, error_feedback=False, bias_correction=False
+        work.network, work.samples[:2], promote=False, error_feedback=False, bias_correction=False
     )
 
 
-def _load(layers: int) -> Callable[[], object]:
-    return partial(qkit.load, _network(layers))
+def _load(work: Work) -> Job:
+    return partial(qkit.load, work.network)
 
 
-def _calibrate(layers: int, samples: int) -> Callable[[], object]:
-    return partial(qkit.calibrate, qkit.load(_network(layers)), _samples(samples))
+def _calibrate(work: Work) -> Job:
+    return partial(qkit.calibrate, qkit.load(work.network), work.samples)
 
 
-def _quantize(layers: int, samples: int) -> Callable[[], object]:
+def _quantize(work: Work) -> Job:
     # Only the deeper network would need promotion, which would make it another job.
-    return partial(qkit.quantize, qkit.load(_network(layers)), _samples(samples), promote=False)
+    return partial(qkit.quantize, qkit.load(work.network), work.samples, promote=False)
 
 
-def _compare(layers: int, samples: int) -> Callable[[], object]:
+def _compare(work: Work) -> Job:
     return partial(
-        qkit.compare,
-        qkit.load(_network(layers)),
-        _quantized(layers),
-        _samples(samples),
-        advice=False,
+        qkit.compare, qkit.load(work.network), _quantized(work), work.samples, advice=False
     )
 
 
-def _compile(layers: int) -> Callable[[], object]:
-    model, feed = _quantized(layers), {"x": _samples(1)}
-    return lambda: qkit.Session(model).run(None, feed)
+def _compile_and_run(work: Work, threads: int = 1) -> Job:
+    model = _quantized(work)
+    return lambda: qkit.Session(model, threads=threads).run(None, {"x": work.samples})
 
 
-def _run(samples: int) -> Callable[[], object]:
-    session = qkit.Session(_quantized(4))
-    session.run(None, {"x": _samples(1)})
-    return partial(session.run, None, {"x": _samples(samples)})
+def _run(work: Work) -> Job:
+    session = qkit.Session(_quantized(work))
+    session.run(None, {"x": work.samples[:1]})
+    return partial(session.run, None, {"x": work.samples})
 
 
-def _short_session(samples: int) -> Callable[[], object]:
-    model, feed = _quantized(2), {"x": _samples(samples)}
-    return lambda: qkit.Session(model, threads=2).run(None, feed)
+def _short_session(samples: int) -> Job:
+    return _compile_and_run(_convolutions(2, samples), threads=2)
 
 
-def _token_job(name: str, width: int, length: int) -> Callable[[], object]:
-    source, samples = _token_network(width), _floats(16, length, width)
-    if name == "load":
-        return partial(qkit.load, source)
-    model = qkit.load(source)
-    if name == "quantize":
-        return partial(qkit.quantize, model, samples, promote=False)
-    small = qkit.quantize(model, samples[:2], promote=False, error_feedback=False)
-    if name == "compare":
-        return partial(qkit.compare, model, small, samples, advice=False)
-    return lambda: qkit.Session(small).run(None, {"x": samples})
+def _by_layers(job: Callable[[Work], Job], layers: int) -> Job:
+    return job(_convolutions(layers, 16))
 
 
-def _by_length(name: str, length: int) -> Callable[[], object]:
-    return _token_job(name, 64, length)
+def _by_samples(job: Callable[[Work], Job], samples: int) -> Job:
+    return job(_convolutions(4, samples))
 
 
-def _by_weights(name: str, weights: int) -> Callable[[], object]:
-    return _token_job(name, max(math.isqrt(weights // 4), 8), 32)
+def _by_length(job: Callable[[Work], Job], length: int) -> Job:
+    return job(_matmuls(64, length))
 
 
-def _pack(rows: int) -> Callable[[], object]:
+def _by_weights(job: Callable[[Work], Job], weights: int) -> Job:
+    return job(_matmuls(max(math.isqrt(weights // 4), 8), 32))
+
+
+def _pack(rows: int) -> Job:
     return partial(qkit.Table.quantize, _floats(rows, ROW_WIDTH), bits=4)
 
 
-def _reduce(rows: int) -> Callable[[], object]:
+def _reduce(rows: int) -> Job:
     table = qkit.Table.quantize(_floats(rows, ROW_WIDTH), bits=4)
     return partial(table.reduce, np.random.default_rng(0).permutation(rows).reshape(-1, 4))
 
 
 REPEATED: dict[str, tuple[Setup, int]] = {
-    "runs": (_run, 100_000),
+    "runs": (partial(_by_samples, _run), 100_000),
     "sessions, each compiled and run": (_short_session, 1000),
 }
 SCALED: dict[str, tuple[Setup, int]] = {
-    "load, {} layers": (_load, 50),
-    "calibrate, {} layers": (partial(_calibrate, samples=16), 50),
-    "quantize, {} layers": (partial(_quantize, samples=16), 50),
-    "compare, {} layers": (partial(_compare, samples=16), 50),
-    "compile, {} layers": (_compile, 50),
-    "calibrate, {} samples": (partial(_calibrate, 4), 1000),
-    "quantize, {} samples": (partial(_quantize, 4), 1000),
-    "compare, {} samples": (partial(_compare, 4), 1000),
-    "run, {} samples": (_run, 1000),
-    **{
-        f"{name}, {{}} tokens": (partial(_by_length, name), 2000)
-        for name in ("quantize", "compare", "compile and run")
-    },
-    **{
-        f"{name}, {{}} weights": (partial(_by_weights, name), 2_500_000)
-        for name in ("load", "quantize", "compare", "compile and run")
-    },
+    f"{job.__name__.replace('_', ' ').strip()}, {{}} {unit}": (partial(scale, job), size)
+    for unit, scale, size, jobs in [
+        ("layers", _by_layers, 50, [_load, _calibrate, _quantize, _compare, _compile_and_run]),
+        ("samples", _by_samples, 1000, [_calibrate, _quantize, _compare, _run]),
+        ("tokens", _by_length, 2000, [_quantize, _compare, _compile_and_run]),
+        ("weights", _by_weights, 2_500_000, [_load, _quantize, _compare, _compile_and_run]),
+    ]
+    for job in jobs
+} | {
     "pack, {} rows": (_pack, 500_000),
     "reduce each row once, {} rows": (_reduce, 500_000),
 }
