@@ -42,6 +42,11 @@ qkit::matchInputs(const Model &model, StringRef flag,
   return matched;
 }
 
+static bool isFree(StringRef size) {
+  return size == "?" || size == "-1" ||
+         (!size.empty() && llvm::isAlpha(size.front()));
+}
+
 static Expected<std::string> readShape(const Port &port,
                                        const std::optional<std::string> &text) {
   if (!text) {
@@ -59,11 +64,9 @@ static Expected<std::string> readShape(const Port &port,
   StringRef(*text).split(sizes, llvm::is_contained(*text, ',') ? ',' : 'x');
   for (StringRef &size : sizes)
     size = size.trim();
-  // A word stands for the batch. A shape of another rank stays as it was
-  // written, for the message.
+  // A shape of another rank stays as it was written, for the message.
   if (sizes.size() == port.shape.size() && port.shape.front() == kDynamic &&
-      !sizes.front().empty() &&
-      (llvm::isAlpha(sizes.front().front()) || sizes.front() == "?"))
+      isFree(sizes.front()))
     sizes.front() = "1";
   return llvm::join(sizes, "x");
 }

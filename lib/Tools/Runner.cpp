@@ -67,6 +67,13 @@ static Expected<SmallVector<Tensor>> makeInputs(const Model &model,
   SmallVector<std::string> shapes;
   if (llvm::Error error = readShapes(model, options.shapes).moveInto(shapes))
     return error;
+  // As an input, any other text would be the name of a file.
+  for (auto [port, shape] : llvm::zip(model.getInputs(), shapes))
+    if (!parseShape(shape))
+      return makeError("input '{0}' has shape {1}, so --shape needs {2} sizes, "
+                       "of which only a batch may be free, but got '{3}'",
+                       port.name, formatShape(port.shape), port.shape.size(),
+                       shape);
   auto texts = matchInputs(model, "input", options.inputs);
   if (!texts)
     return texts.takeError();

@@ -29,6 +29,7 @@ def parse_shapes(texts: Sequence[str], list_inputs: Callable[[], Sequence[str]])
     for text in texts:
         name, equals, listed = text.rpartition("=")
         sizes = [size.strip() for size in listed.split("," if "," in listed else "x")]
+        sizes = ["?" if size == "-1" else size for size in sizes]
         is_valid = all(_is_number(size) or size.isidentifier() or size == "?" for size in sizes)
         if not equals or not is_valid:
             raise wrong("--shape", "like x=1,3,224,224 or x=1x3x224x224", text)

@@ -34,6 +34,15 @@ def test_each_spelling_of_a_shape(shape, capsys):
     assert tool("compile", "model.onnx", "--shape", shape, "-o", "a.ptx").returncode == 0
 
 
+def test_minus_one_is_a_free_size(capsys):
+    assert main(["inspect", "model.onnx", "--shape=?x3x8x8"]) == 0
+    expected = capsys.readouterr().out
+    assert main(["inspect", "model.onnx", "--shape=-1x3x8x8"]) == 0
+    assert capsys.readouterr().out == expected
+    assert "float32[1, 5]" in tool("run", "model.onnx", "--shape=-1x3x8x8").stdout
+    assert "only a batch may be free" in tool("run", "model.onnx", "--shape=2x3x-1x8").stderr
+
+
 def test_inputs_by_name_and_from_data(tmp_path):
     named = tool("run", "two.onnx", "--input=b=1x3=10", "--input=a=1x3=1,-2,3").stdout
     assert "sum: float32[1, 3] = 11 8 13" in named
