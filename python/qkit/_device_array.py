@@ -27,6 +27,7 @@ class DeviceArray:
             raise Error(f"a DeviceArray cannot hold {array.dtype.name}")
         self._tensor = _native.DeviceTensor(np.require(array, array.dtype.name, ("C", "A", "E")))
         self._user: int | None = None  # The stream that was the last to take it.
+        self._owner: object = None
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -81,9 +82,10 @@ class DeviceArray:
         return f"<qkit.DeviceArray of {self.dtype.name}{format_shape(self.shape)}>"
 
 
-def adopt(tensor: _native.DeviceTensor) -> DeviceArray:
+def adopt(tensor: _native.DeviceTensor, owner: object = None) -> DeviceArray:
+    """`owner` holds the memory of a borrowed tensor."""
     array = DeviceArray.__new__(DeviceArray)
-    array._tensor, array._user = tensor, None
+    array._tensor, array._user, array._owner = tensor, None, owner
     return array
 
 

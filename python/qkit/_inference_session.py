@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from qkit._io_binding import BoundValue
+from qkit._io_binding import BoundValue, to_values
 from qkit._model import ModelSource
 from qkit._ort_options import Providers
 from qkit._ports import TensorInfo
@@ -19,6 +19,8 @@ class InferenceSession(Session):
         sess_options: Any = None,
         providers: Providers | None = None,
         provider_options: Sequence[Mapping[str, Any]] | None = None,
+        *,
+        disabled_optimizers: object = None,  # They are ONNX Runtime's own.
     ) -> None:
         super().__init__(
             path_or_bytes,
@@ -55,7 +57,10 @@ class InferenceSession(Session):
         run_options: Any = None,
     ) -> list[BoundValue]:
         arrays = self.run(output_names, input_dict_ort_values, run_options)
-        return [BoundValue(array, array.dtype) for array in arrays]
+        return to_values(self, output_names, arrays)
 
     def disable_fallback(self) -> None:
         """A run that fails is never tried elsewhere."""
+
+    def enable_fallback(self) -> None:
+        """There is nothing to fall back on."""

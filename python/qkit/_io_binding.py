@@ -28,17 +28,20 @@ class BoundValue:
     """An output, with the methods of ONNX Runtime's OrtValue."""
 
     _array: NDArray[Any] | DeviceArray
-    _dtype: np.dtype[Any]
+    _port: TensorInfo
 
     def numpy(self) -> NDArray[Any]:
         array = self._array
-        return array.numpy().view(self._dtype) if isinstance(array, DeviceArray) else array
+        return array.numpy().view(to_dtype(self._port)) if isinstance(array, DeviceArray) else array
 
     def shape(self) -> list[int]:
         return list(self._array.shape)
 
     def device_name(self) -> str:
         return _DEVICES[isinstance(self._array, DeviceArray)]
+
+    def data_type(self) -> str:
+        return self._port.type
 
     def is_tensor(self) -> bool:
         return True
@@ -51,7 +54,6 @@ class IOBinding:
         self._session = session
         self._inputs: dict[str, Any] = {}
         self._outputs: dict[str, Any] = {}  # An array, or the device on which to make one.
-        self._owners: dict[str, object] = {}
         self._results: list[BoundValue] | None = None
 
     def bind_cpu_input(self, name: str, arr_on_cpu: NDArray[Any]) -> None:
@@ -89,16 +91,11 @@ class IOBinding:
         )
 
     def bind_ortvalue_input(self, name: str, ortvalue: Any) -> None:
-        if isinstance(ortvalue, BoundValue):
-            _find("input", name, self._session.get_inputs())
-            self._inputs[name] = ortvalue._array
-            return
-        self.bind_input(name, *_describe(ortvalue))
-        self._owners[name] = ortvalue
+        self._inputs[name] = self._share(_find("input", name, self._session.get_inputs()), ortvalue)
 
     def bind_ortvalue_output(self, name: str, ortvalue: Any) -> None:
-        self.bind_output(name, *_describe(ortvalue))
-        self._owners[name] = ortvalue
+        port = _find("output", name, self._session.get_outputs())
+        self._outputs[name] = self._share(port, ortvalue)
 
     def clear_binding_inputs(self) -> None:
         self._inputs.clear()
@@ -122,6 +119,18 @@ class IOBinding:
     def copy_outputs_to_cpu(self) -> list[NDArray[Any]]:
         return [value.numpy().copy() for value in self.get_outputs()]
 
+    def _share(self, port: TensorInfo, value: Any) -> Any:
+        """Returns an array in the value's memory, which keeps the value alive."""
+        if isinstance(value, BoundValue):
+            self._to_device(value.device_name(), 0)
+            if value.data_type() != port.type:
+                raise wrong(f"the type of {port.name!r}", port.type, value.data_type())
+            return value._array
+        if not hasattr(value, "data_ptr") or not hasattr(value, "element_type"):
+            raise wrong("ortvalue", "an onnxruntime.OrtValue", value)
+        device = self._to_device(value.device_name(), 0)
+        return _view(port, device, value.element_type(), value.shape(), value.data_ptr(), value)
+
     def _to_device(self, kind: str, number: int) -> str:
         if to_choice("device_type", kind, _DEVICES) == "cuda" and not is_gpu(self._session.target):
             raise Error(f"memory on a GPU needs the target 'cuda', not {self._session.target!r}")
@@ -141,10 +150,7 @@ class IOBinding:
         else:
             arrays = session.run(names, self._inputs)
 
-        dtypes = {port.name: to_dtype(port) for port in session.get_outputs()}
-        results = [
-            BoundValue(array, dtypes[name]) for name, array in zip(names, arrays, strict=True)
-        ]
+        results = to_values(session, names, arrays)
         for name, result in zip(names, results, strict=True):
             if (
                 isinstance(place := self._outputs[name], np.ndarray)
@@ -157,11 +163,18 @@ class IOBinding:
         self._results = [*map(_deliver, results, self._outputs.values())]
 
 
+def to_values(
+    session: "Session", names: Sequence[str] | None, arrays: Sequence[Any]
+) -> list[BoundValue]:
+    ports = {port.name: port for port in session.get_outputs()}
+    return [BoundValue(it, ports[name]) for name, it in zip(names or ports, arrays, strict=True)]
+
+
 def _deliver(result: BoundValue, place: Any) -> BoundValue:
     if isinstance(place, np.ndarray):
         place[...] = result.numpy()
-        return BoundValue(place, place.dtype)
-    return BoundValue(result.numpy(), result._dtype) if place == "cpu" else result
+        return BoundValue(place, result._port)
+    return BoundValue(result.numpy(), result._port) if place == "cpu" else result
 
 
 def _find(role: str, name: str, ports: Sequence[TensorInfo]) -> TensorInfo:
@@ -172,13 +185,9 @@ def _find(role: str, name: str, ports: Sequence[TensorInfo]) -> TensorInfo:
     raise Error(f"there is no {role} {shown(name)}; the model's {role}s are {known}")
 
 
-def _describe(value: Any) -> tuple[str, int, int, list[int], int]:
-    if not hasattr(value, "data_ptr") or not hasattr(value, "element_type"):
-        raise wrong("ortvalue", "an onnxruntime.OrtValue", value)
-    return value.device_name(), 0, value.element_type(), value.shape(), value.data_ptr()
-
-
-def _view(port: TensorInfo, device: str, element_type: Any, shape: Any, address: Any) -> Any:
+def _view(
+    port: TensorInfo, device: str, element_type: Any, shape: Any, address: Any, owner: object = None
+) -> Any:
     dtype = to_dtype(port)
     if not _is_type(element_type, dtype):
         raise wrong(f"the element_type of {port.name!r}", dtype.name, element_type)
@@ -189,8 +198,9 @@ def _view(port: TensorInfo, device: str, element_type: Any, shape: Any, address:
     if as_integer(address) is None or (count and not 0 < address < 2**64):
         raise wrong("buffer_ptr", "an address", address)
     if device == "cuda":
-        return adopt(_native.DeviceTensor.borrow(address, _find_storage(dtype), list(shape)))
-    memory = (ctypes.c_char * (count * dtype.itemsize)).from_address(int(address))
+        return adopt(_native.DeviceTensor.borrow(address, _find_storage(dtype), list(shape)), owner)
+    memory: Any = (ctypes.c_char * (count * dtype.itemsize)).from_address(int(address))
+    memory.owner = owner
     return np.frombuffer(memoryview(memory), dtype).reshape(shape)
 
 

@@ -1,5 +1,7 @@
 """Scripts for ONNX Runtime run after a change to the line that makes the session."""
 
+import weakref
+
 import numpy as np
 import onnx
 import onnxruntime as ort
@@ -145,6 +147,28 @@ def test_a_wrong_binding_writes_nothing():
         binding.bind_output("sum", "cuda")
 
 
+def test_an_output_keeps_its_ortvalue_alive():
+    session = qkit.Session(sum_and_positive())
+    binding, value = (
+        session.io_binding(),
+        ort.OrtValue.ortvalue_from_shape_and_type([2, 3], X.dtype),
+    )
+    binding.bind_cpu_input("a", X)
+    binding.bind_cpu_input("b", X)
+    binding.bind_ortvalue_output("sum", value)
+    session.run_with_iobinding(binding)
+    binding.bind_ortvalue_output("sum", binding.get_outputs()[0])
+    binding.bind_cpu_input("b", 2 * X)
+    session.run_with_iobinding(binding)
+    total, watched = binding.get_outputs()[0].numpy()[1:], weakref.ref(value)
+    assert_same(value.numpy(), 3 * X)
+    del binding, value
+    assert watched() is not None
+    assert_same(total, 3 * X[1:])
+    del total
+    assert watched() is None
+
+
 def test_a_binding_to_memory_on_the_gpu():
     session = qkit.Session(sum_and_positive(), providers=[CUDA])
     binding, a, total = session.io_binding(), qkit.DeviceArray(X), qkit.DeviceArray(X * 0)
@@ -163,10 +187,13 @@ def test_the_rarer_methods():
     model.graph.initializer.append(onnx.numpy_helper.from_array(X, "b"))
     seen = []
     for kind in ort.InferenceSession, qkit.InferenceSession:
-        session = kind(path_or_bytes=model.SerializeToString())
+        session = kind(path_or_bytes=model.SerializeToString(), disabled_optimizers=[])
         session.set_providers([CPU])
         session.disable_fallback()
+        session.enable_fallback()
         (total,) = session.run_with_ort_values(["sum"], {"a": ort.OrtValue.ortvalue_from_numpy(X)})
         defaults = [it.name for it in session.get_overridable_initializers()]
-        seen.append((total.numpy().tolist(), defaults, session.get_provider_options()))
+        seen.append(
+            (total.numpy().tolist(), total.data_type(), defaults, session.get_provider_options())
+        )
     assert seen[0] == seen[1]
