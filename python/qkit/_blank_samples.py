@@ -16,18 +16,22 @@ def unless_all_blank(batches: Iterable[Arrays]) -> Iterator[Arrays]:
     if (first := next(iterator, None)) is None:
         return
     yield first
-    is_blank = all(map(_is_blank, first))
+    are_blank = is_blank(first)
     for batch in iterator:
-        is_blank = is_blank and all(map(np.array_equal, batch, first))
+        are_blank = are_blank and all(map(np.array_equal, batch, first))
         yield batch
-    if is_blank and any(array.size for array in first):
+    if are_blank and any(array.size for array in first):
         raise Error(
             "every sample of the calibration data is blank, with one value or one colour "
             "throughout; calibrate on real inputs"
         )
 
 
-def _is_blank(batch: NDArray[Any]) -> bool:
+def is_blank(batch: Arrays) -> bool:
+    return all(map(_is_plain, batch))
+
+
+def _is_plain(batch: NDArray[Any]) -> bool:
     if batch.size <= 1:
         return not batch.any()
     # Once a black picture is normalized, each channel has a value of its own.

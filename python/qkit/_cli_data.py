@@ -13,7 +13,7 @@ from qkit._model import Model
 from qkit._native import Error
 from qkit._paths import to_path
 from qkit._pictures import Channels, Interpolation, Layout, Pictures, PixelType, pictures
-from qkit._ports import stated_dtype
+from qkit._ports import to_feed
 from qkit._progress import Progress
 
 
@@ -94,9 +94,8 @@ def read_first_feed(options: argparse.Namespace, model: Model) -> dict[str, NDAr
     """Returns the first call's inputs of `--data`, if there is that option."""
     if (data := open_optional_data(options)) is None:
         return None
-    inputs = model._handle.inputs
     for batch in watched_batches(data, model._handle, Progress(), "reading"):
-        return {it.name: x.view(stated_dtype(it)) for it, x in zip(inputs, batch, strict=False)}
+        return to_feed(batch, model._handle.inputs)
     raise Error("the data has no samples")
 
 

@@ -16,7 +16,7 @@ from qkit._native import Error, Port
 from qkit._paths import reading
 from qkit._ports import format_names, format_type, stated_dtype
 
-_LABELS = ("label", "labels", "class", "target")
+LABEL_NAMES = ("label", "labels", "class", "target")
 _Row = tuple[int, list[str]]  # Its line, and its cells.
 
 
@@ -30,7 +30,11 @@ def read_samples(path: Path, inputs: Sequence[Port]) -> Iterator[dict[str, NDArr
         # pandas writes its index as a column without a name.
         is_index = ["" not in names[1:] and not name for name in names]
         columns = [
-            [i for i, name in enumerate(names) if not is_index[i] and name.lower() not in _LABELS]
+            [
+                i
+                for i, name in enumerate(names)
+                if not is_index[i] and name.lower() not in LABEL_NAMES
+            ]
         ]
     else:
         wanted = format_names(port.name for port in inputs)
@@ -51,11 +55,13 @@ def _count_values(port: Port) -> int:
 def read_labels(path: Path) -> NDArray[Any]:
     """Takes the only column, or the one that is named for labels."""
     names, rows = _open(path)
-    named = [i for i, name in enumerate(names) if name.lower() in _LABELS]
+    named = [i for i, name in enumerate(names) if name.lower() in LABEL_NAMES]
     labels = []
     for line, cells in rows:
         if not named and len(cells) > 1:
-            raise Error(f"{path} has several columns, and none is named {format_names(_LABELS)}")
+            raise Error(
+                f"{path} has several columns, and none is named {format_names(LABEL_NAMES)}"
+            )
         labels.append(_to_number(f"{path}, line {line}", cells[named[0] if named else 0]))
     return np.array(labels)
 
@@ -67,8 +73,8 @@ def _open(path: Path) -> tuple[list[str], Iterator[_Row]]:
         raise Error(f"{path}: the file is empty")
     # pandas numbers the columns that have no names, perhaps after an empty one for its index.
     cells = first[1][first[1][0] == "" :]
-    is_numbered = len(cells) > 1 and cells == [*map(str, range(len(cells)))]
-    is_header = is_numbered or any(cell.lower() in _LABELS for cell in cells)
+    is_numbered = len(first[1]) > 1 and cells == [*map(str, range(len(cells)))]
+    is_header = is_numbered or any(cell.lower() in LABEL_NAMES for cell in cells)
     if not is_header and any(_parse(cell) is not None for cell in first[1]):
         return [], chain([first], rows)
     if len(cells) == 1 and re.search(r"[;\t]|\d [-\d]", cells[0]):

@@ -28,6 +28,14 @@ Data: TypeAlias = NDArray[Any] | Mapping[str, Any] | Iterable[Any] | Reader | St
 PROBED_ROWS, PROBED_SAMPLES = 32, 6
 
 
+class FilledBatch(Arrays):
+    """A short last batch, whose last `repeats` rows only bring it to the model's size."""
+
+    def __init__(self, arrays: Arrays, repeats: int) -> None:
+        super().__init__(arrays)
+        self.repeats = repeats
+
+
 def watched_batches(data: Data, model: Model, progress: Progress, stage: str) -> Iterator[Arrays]:
     """Yields dense arrays of the types that store the inputs, and holds one batch at a time."""
     inputs = model.inputs
@@ -90,7 +98,8 @@ def _batches(data: Any, model: Model) -> Iterator[Arrays]:
         copy_inputs(sample, inputs) for item in checked for sample in split_samples(item, inputs)
     )
     while group := list(islice(samples, size)):
-        yield stack_samples(list(islice(cycle(group), size)), inputs)
+        batch = stack_samples(list(islice(cycle(group), size)), inputs)
+        yield FilledBatch(batch, size - len(group)) if len(group) < size else batch
 
 
 def _group_rows(

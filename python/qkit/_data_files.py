@@ -1,5 +1,6 @@
 """Files and folders as data. Their names say what they hold."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
@@ -10,7 +11,7 @@ from qkit._array_files import SUFFIXES, load_arrays, open_arrays
 from qkit._lazy_imports import IMPORTING
 from qkit._native import Error, Port
 from qkit._paths import reading
-from qkit._ports import format_names, is_ragged, stated_dtype, untied
+from qkit._ports import format_names, is_ragged, to_feed, untied
 from qkit._sound_files import SoundReader
 from qkit._statistics import SUFFIX as STATISTICS
 from qkit._statistics import Statistics
@@ -37,13 +38,18 @@ class FileItems:
 def find_files(folder: Path) -> list[Path]:
     """Returns its arrays, or else its sounds, or else its sets of ONNX's tensors, in order."""
     with reading(folder):
-        visible = sorted(path for path in folder.iterdir() if not path.name.startswith("."))
+        visible = _in_order(path for path in folder.iterdir() if not path.name.startswith("."))
     for suffixes in SUFFIXES, (".wav",):
         if found := [path for path in visible if path.suffix.lower() in suffixes]:
             return found
     return [
-        it for it in (folder, *sorted(folder.glob(_TEST_SETS))) if (it / _FIRST_TENSOR).exists()
+        it for it in (folder, *_in_order(folder.glob(_TEST_SETS))) if (it / _FIRST_TENSOR).exists()
     ]
+
+
+def _in_order(paths: Iterable[Path]) -> list[Path]:
+    """2 comes before 10, as it does among the labels."""
+    return sorted(paths, key=lambda it: (re.sub(r"\d+", lambda m: m[0].zfill(20), it.name), it))
 
 
 def open_path(path: Path, all_inputs: Sequence[Port]) -> object:
@@ -53,7 +59,7 @@ def open_path(path: Path, all_inputs: Sequence[Port]) -> object:
     if path.is_dir():
         paths = find_files(path)
     elif suffix in SUFFIXES:
-        return _unwrapped(read(path))
+        return unwrapped(read(path))
     elif suffix == ".csv":
         rows = _csv_files.read_samples(path, inputs)
         # For a model with state, the rows are the calls of one sequence.
@@ -81,7 +87,7 @@ def open_path(path: Path, all_inputs: Sequence[Port]) -> object:
     # Names that are numbers more likely count the files than name the inputs.
     if all(port.name in named and not port.name.isdigit() for port in inputs):
         return {port.name: read(named[port.name]) for port in inputs}
-    return FileItems(paths, lambda it: [_unwrapped(load_arrays(it))])
+    return FileItems(paths, lambda it: [unwrapped(load_arrays(it))])
 
 
 def list_samples(statistics: Statistics, inputs: Sequence[Port]) -> list[dict[str, Any]]:
@@ -92,13 +98,10 @@ def list_samples(statistics: Statistics, inputs: Sequence[Port]) -> list[dict[st
     for call in calls:
         if [array.dtype.name for array in call[: len(inputs)]] != [it.dtype for it in inputs]:
             raise Error("the statistics hold the inputs of another model")
-    return [
-        {it.name: array.view(stated_dtype(it)) for it, array in zip(inputs, call, strict=False)}
-        for call in calls
-    ]
+    return [to_feed(call, inputs) for call in calls]
 
 
-def _unwrapped(arrays: Any) -> Any:
+def unwrapped(arrays: Any) -> Any:
     return arrays[_UNNAMED] if isinstance(arrays, dict) and [*arrays] == [_UNNAMED] else arrays
 
 

@@ -18,6 +18,11 @@ from qkit._paths import to_path
 from qkit._ports import format_names, has_shape, is_ragged, untied
 from qkit._statistics import Statistics
 
+AMBIGUOUS_PAIR = (
+    "a tuple of two such arrays may be two batches, or inputs and their targets; "
+    "pass a list of the batches, or the inputs alone"
+)
+
 
 @runtime_checkable
 class Reader(Protocol):
@@ -126,10 +131,7 @@ def is_dataset_with_targets(data: Any, inputs: Sequence[Port]) -> bool:
     if not _fits(data[0], batch) or not _rank(data[1]) or len(data[0]) != len(data[1]):
         return False
     if _fits(data[1], batch):
-        raise Error(
-            "a tuple of two such arrays may be two batches, or inputs and their targets; "
-            "pass a list of the batches, or the inputs alone"
-        )
+        raise Error(AMBIGUOUS_PAIR)
     return True
 
 

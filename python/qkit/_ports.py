@@ -6,6 +6,7 @@ from typing import Any
 
 import ml_dtypes
 import numpy as np
+from numpy.typing import NDArray
 
 from qkit._arguments import shown
 from qkit._native import Port
@@ -30,6 +31,11 @@ def tensor_info(port: Port) -> TensorInfo:
 def stated_dtype(port: Port) -> np.dtype[Any]:
     """Returns the type of the arrays that users see. Native code takes views of `port.dtype`."""
     return np.dtype(getattr(ml_dtypes, port.stated_dtype, port.stated_dtype))
+
+
+def to_feed(arrays: Iterable[NDArray[Any]], inputs: Sequence[Port]) -> dict[str, NDArray[Any]]:
+    """Names the arrays that native code takes. Those of a sequence's later calls are left out."""
+    return {it.name: x.view(stated_dtype(it)) for it, x in zip(inputs, arrays, strict=False)}
 
 
 def to_dtype(port: TensorInfo) -> np.dtype[Any]:

@@ -17,7 +17,7 @@ from qkit._model import Model
 from qkit._native import Error
 from qkit._ports import format_shape, format_type, stated_dtype
 from qkit._report.formatting import counted, decibels
-from qkit._report.samples import measure_sqnr
+from qkit._report.samples import Outputs, measure_sqnr
 from qkit._session import Session
 from qkit._terminal import printable, table
 
@@ -75,7 +75,7 @@ def race(models: Sequence[tuple[Path, Model]], feed: Feed, threads: int) -> str:
     rows = [
         (
             *(name, runtime, f"{taken * 1e3:,.3f}", f"{taken / min(seconds):.2f}"),
-            decibels(measure_sqnr([(outputs[0], own)])) if len(own) == len(outputs[0]) else "",
+            _compare(outputs[0], own),
         )
         for (name, runtime, _), taken, own in zip(runs, seconds, outputs, strict=True)
     ]
@@ -86,6 +86,12 @@ def race(models: Sequence[tuple[Path, Model]], feed: Feed, threads: int) -> str:
     return "\n".join(
         [printable(f"{setup}; {shapes}"), "", *table([_HEADINGS, *rows], "<<>>>"), *notes]
     )
+
+
+def _compare(first: Outputs, other: Outputs) -> str:
+    if [*map(np.shape, first)] != [*map(np.shape, other)]:
+        return "other shapes"
+    return decibels(measure_sqnr([(first, other)]))
 
 
 def _time(runs: Sequence[Callable[[], object]]) -> list[float]:

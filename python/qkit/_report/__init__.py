@@ -11,7 +11,7 @@ from typing import Any
 
 from qkit import _native
 from qkit._arguments import to_flag, to_number, wrong
-from qkit._data import Data, samples_in, watched_batches
+from qkit._data import Data, FilledBatch, samples_in, watched_batches
 from qkit._data_sequences import list_calls
 from qkit._model import Model, ModelSource, load
 from qkit._native import Error
@@ -67,8 +67,10 @@ def compare(
     queue = None if labels is None else Labels(labels)
     if queue is not None and labels is True:
         data = queue.take_from(data, len(quantized._handle.inputs))
-    elif queue is not None and "Random" in type(getattr(data, "sampler", None)).__name__:
-        raise Error("a loader that shuffles loses the order of the labels; pass labels=True")
+    elif queue is not None and _may_shuffle(data):
+        raise Error(
+            "a loader that shuffles or samples loses the order of the labels; pass labels=True"
+        )
     model, data = load_with_data(model, data, like=quantized._handle.inputs)
 
     reference = model._handle
@@ -79,10 +81,11 @@ def compare(
     ]
     with Progress() as progress:
         for batch in watched_batches(data, reference, progress, "comparing"):
+            repeats = batch.repeats if isinstance(batch, FilledBatch) else 0
             for call in list_calls(batch, reference, sessions[0]):
                 comparison.observe(call)
                 expected, actual = (session.run(call) for session in sessions)
-                judge.observe(expected, actual, samples_in(call, reference.inputs))
+                judge.observe(expected, actual, samples_in(call, reference.inputs), repeats)
                 trials.offer(call)
         layers = [to_layer(layer) for layer in comparison.layers() if not layer.own.is_empty]
         outputs = {
@@ -90,16 +93,26 @@ def compare(
             for port, deviation in zip(reference.outputs, comparison.outputs(), strict=True)
             if not deviation.is_empty
         }
-        samples = comparison.samples
+        samples = comparison.samples - repeats
         del comparison, sessions  # The trials need the memory.
 
-        repeats = samples_in(call, reference.inputs) - 1
-        scores = judge.list_scores(repeats)
+        scores = judge.list_scores()
         if metric:
             figures = (to_number("the result of metric", metric(it)) for it in (model, quantized))
             scores.append(Score("metric", *figures))
         tried = trials.run(layers, progress) if tries_advice else []
-    return Report(samples, outputs, layers, scores, judge.list_worst(repeats), tried)
+    return Report(samples, outputs, layers, scores, judge.list_worst(), tried)
+
+
+def _may_shuffle(data: Any) -> bool:
+    """A DataLoader of PyTorch's takes its order from the innermost of its samplers."""
+    if not hasattr(data, "batch_sampler"):
+        return False
+    sampler = data.sampler if data.batch_sampler is None else data.batch_sampler
+    while hasattr(sampler, "sampler"):
+        sampler = sampler.sampler
+    in_order = "SequentialSampler", "_InfiniteConstantSampler", "list", "range"
+    return type(sampler).__name__ not in in_order
 
 
 def save_report(report: Report, paths: Iterable[Path]) -> None:

@@ -10,13 +10,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from qkit import _csv_files
 from qkit._arguments import to_array, wrong
 from qkit._array_files import SUFFIXES, load_arrays
+from qkit._csv_files import LABEL_NAMES, read_labels
+from qkit._data_files import unwrapped
 from qkit._data_items import iterate
 from qkit._native import Error, Port
 from qkit._paths import to_path
-from qkit._ports import format_shape
+from qkit._ports import format_names, format_shape
 from qkit._report.records import Sample, Score
 
 _WORST_SAMPLES = 5
@@ -24,21 +25,28 @@ Outputs = Sequence[NDArray[Any]]
 
 
 def measure_sqnr(pairs: Iterable[tuple[Outputs, Outputs]]) -> float:
-    """Returns that of the worst output, over pairs of the float model's and the other's."""
+    """Returns that of the worst output, over pairs of the float model's and the other's.
+
+    Shapes may differ, as where a detector finds other boxes. Such a pair does not count, and an
+    output that has only those gets -inf.
+    """
     sums: Any = 0
     with np.errstate(all="ignore"):
         for expected, actual in pairs:
-            sums += np.array([*map(_sum_squares, expected, actual)]).reshape(-1, 2)
-        ratios = [math.inf if not noise else signal / noise for signal, noise in sums]
+            sums += np.array([*map(_sum_squares, expected, actual)], float).reshape(-1, 3)
+        ratios = [
+            signal / noise if noise else math.inf if count else 0.0 for signal, noise, count in sums
+        ]
         return float(10 * np.log10(np.nan_to_num(ratios, posinf=math.inf).min(initial=math.inf)))
 
 
-def _sum_squares(expected: NDArray[Any], actual: NDArray[Any]) -> tuple[float, float]:
-    if expected.shape != actual.shape:  # As where a detector finds other boxes.
-        return 0, 0
+def _sum_squares(expected: NDArray[Any], actual: NDArray[Any]) -> tuple[float, float, int]:
+    """Returns those of the signal and of the noise, and how many pairs they are of."""
+    if expected.shape != actual.shape:
+        return 0, 0, 0
     is_finite = np.isfinite(expected)
     wanted, got = (array[is_finite].astype(np.float64) for array in (expected, actual))
-    return np.square(wanted).sum(), np.square(wanted - got).sum()
+    return np.square(wanted).sum(), np.square(wanted - got).sum(), 1
 
 
 class Labels:
@@ -87,18 +95,24 @@ class Labels:
 def _read_labels(given: Any) -> Any:
     if not isinstance(given, str | os.PathLike):
         return given
-    path = to_path(given)
+    if (path := to_path(given)).is_dir():
+        raise Error(f"{path} is a folder; give the labels as a .npy, .npz or .csv file")
     if path.suffix.lower() not in SUFFIXES:
-        return _csv_files.read_labels(path)
-    arrays = load_arrays(path)
-    return _find_labels(arrays) if isinstance(arrays, Mapping) else arrays
+        return read_labels(path)
+    arrays = unwrapped(load_arrays(path))
+    return _find_labels(arrays, str(path)) if isinstance(arrays, Mapping) else arrays
 
 
-def _find_labels(item: object) -> Any:
-    for key in "labels", "label":
-        if isinstance(item, Mapping) and key in item:
+def _find_labels(item: object, source: str = "the data") -> Any:
+    if not isinstance(item, Mapping):
+        raise Error("to give labels, the data must be (input, label) pairs, or have a key 'labels'")
+    for key in LABEL_NAMES:
+        if key in item:
             return item[key]
-    raise Error("to give labels, the data must be (input, label) pairs, or have a key 'labels'")
+    raise Error(
+        f"{source} has no labels: its keys are {format_names(item)}, and none is one of "
+        f"{format_names(LABEL_NAMES)}"
+    )
 
 
 class SampleJudge:
@@ -113,9 +127,9 @@ class SampleJudge:
         self._right = np.zeros(2, np.int64)
         self._worst: list[Sample] = []
 
-    def observe(self, expected: Outputs, actual: Outputs, samples: int) -> None:
+    def observe(self, expected: Outputs, actual: Outputs, samples: int, repeats: int) -> None:
         """An output whose first axis does not count the samples belongs to each of them."""
-        for row in range(samples):
+        for row in range(samples - repeats):
             wanted, got = (
                 [it[row] if it.shape[:1] == (samples,) else it for it in outputs]
                 for outputs in (expected, actual)
@@ -159,15 +173,13 @@ class SampleJudge:
         self._right += [((it.ravel() == label.ravel()) & counts).sum() for it in outputs]
         return [int(it.item()) for it in (label, *outputs)] if label.size == 1 else []
 
-    def list_worst(self, repeats: int) -> list[Sample]:
-        count = self._count - min(self._unlabelled, repeats)
-        return [it for it in self._worst if it.sqnr < math.inf and it.index < count]
+    def list_worst(self) -> list[Sample]:
+        return [it for it in self._worst if it.sqnr < math.inf]
 
-    def list_scores(self, repeats: int) -> list[Score]:
-        """A short last batch may have been filled with so many `repeats`, which have no labels."""
+    def list_scores(self) -> list[Score]:
         if self._labels is None:
             return []
-        if len(self._labels) or self._unlabelled > repeats:
+        if len(self._labels) or self._unlabelled:
             given = self._count - self._unlabelled + len(self._labels)
             raise Error(f"there are {given} labels for {self._count} samples")
         if not self._judged:

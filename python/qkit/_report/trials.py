@@ -9,11 +9,12 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from qkit import _native
+from qkit._blank_samples import is_blank
 from qkit._calibration import calibrate
 from qkit._data_arrays import Arrays
 from qkit._model import Model
 from qkit._native import Error, Step
-from qkit._ports import stated_dtype
+from qkit._ports import to_feed
 from qkit._progress import Progress
 from qkit._quantizer import quantize
 from qkit._report import findings
@@ -29,7 +30,7 @@ Options = dict[str, Any]
 
 
 class Trials:
-    """Keeps the first few calls that it is shown."""
+    """Keeps the first few calls that it is shown, other than blank ones such as silence."""
 
     def __init__(self, original: Model, quantized: Model) -> None:
         self._original, self._quantized = original, quantized
@@ -37,8 +38,10 @@ class Trials:
         self._bytes = 0
 
     def offer(self, call: Arrays) -> None:
-        self._bytes += sum(array.nbytes for array in call)
-        if len(self._calls) < 2 or (len(self._calls) < _MOST_CALLS and self._bytes < _MOST_BYTES):
+        size = self._bytes + sum(array.nbytes for array in call)
+        has_room = len(self._calls) < 2 or (len(self._calls) < _MOST_CALLS and size < _MOST_BYTES)
+        if has_room and not is_blank(call):
+            self._bytes = size
             self._calls.append([array.copy() for array in call])
 
     def run(self, layers: Sequence[Layer], progress: Progress) -> list[Advice]:
@@ -46,13 +49,9 @@ class Trials:
         changes = {}
         for change in _propose(layers):
             changes[", ".join(f"{name}={value!r}" for name, value in change.items())] = change
-        if not changes:
+        if not changes or not self._calls:
             return []
-        inputs = self._original._handle.inputs
-        feeds = [
-            {it.name: array.view(stated_dtype(it)) for it, array in zip(inputs, call, strict=True)}
-            for call in self._calls[::2]
-        ]
+        feeds = [to_feed(call, self._original._handle.inputs) for call in self._calls[::2]]
         held_out = self._calls[1::2] or self._calls
         expected = _run(self._original, held_out)
         options = _infer_options(self._quantized._handle.steps())

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from qkit._arguments import to_array
 from qkit._array_files import SUFFIXES, load_arrays
-from qkit._data_items import Reader, iterate
+from qkit._data_items import AMBIGUOUS_PAIR, Reader, iterate
 from qkit._native import Error
 from qkit._paths import to_path
 from qkit._pictures import Pictures
@@ -42,8 +42,11 @@ def read_batches(module: torch.nn.Module, data: Any) -> Iterator[Batch]:
     if (first := next(items, None)) is None:
         raise Error("the data has no samples")
     batches = (_to_arrays(arguments.pick(item)) for item in chain([first], items))
-    are_samples = _are_samples(module, data, first, _to_arrays(arguments.pick(first)))
-    return map(_as_batch, batches) if are_samples else batches
+    if _are_samples(module, data, first, _to_arrays(arguments.pick(first))):
+        return map(_as_batch, batches)
+    if isinstance(data, tuple) and len(data) == 2 and all(hasattr(it, "shape") for it in data):
+        raise Error(AMBIGUOUS_PAIR)
+    return batches
 
 
 def to_tensors(batch: Batch) -> dict[str, torch.Tensor]:

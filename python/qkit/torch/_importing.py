@@ -20,9 +20,10 @@ from qkit._constants import Constants
 from qkit._input_shapes import Shapes
 from qkit._model import Model, load
 from qkit._native import Error, Port
+from qkit.torch._assumptions import FreeAxes, find_unassumed_sizes
 from qkit.torch._batches import Arguments, Batch, read_batches, to_tensors
 from qkit.torch._outputs import FlatModule
-from qkit.torch._probes import FreeAxes, find_fault
+from qkit.torch._probes import Probe, find_fault
 
 _BATCHES_TO_COMPARE = 16
 _WRAPPERS = torch.nn.DataParallel, torch.nn.parallel.DistributedDataParallel
@@ -57,7 +58,7 @@ def import_module(
 
 def _export(module: torch.nn.Module, batch: Batch, free: FreeAxes) -> Model:
     flat = FlatModule(module, list(batch))
-    bounds: dict[str, Any] = {}
+    doubts: list[Probe] = []
     # The exporter takes a size of 1 to be fixed. But where the code has frozen the batch, as in
     # `x.view(len(x), -1)`, the importer can often free one of 1.
     for samples in 2, 1:
@@ -71,13 +72,13 @@ def _export(module: torch.nn.Module, batch: Batch, free: FreeAxes) -> Model:
         if frozen and samples > 1:
             continue
         model = _import(exported, {name: ["batch", *shapes[name][1:]] for name in frozen}, {})
-        bounds |= _find_bounds(exported.exported_program, free)
-        if not (fault := find_fault(flat, model, example, free, bounds)):
+        doubts += find_unassumed_sizes(exported.exported_program, free)
+        if not (fault := find_fault(flat, model, example, free, doubts)):
             return model
     raise Error(
-        "the exported module is wrong for a {} of {}, since its code takes that size as a Python "
-        "number, as len(x), int() and if do; use x.size() instead, or load what "
-        "torch.export.export gives for one size".format(*fault or ())
+        "the exported module is wrong for a {} of {}, since its code branches on that size, or "
+        "takes it as a Python number as len(x) does; compute with x.size() and without an if, or "
+        "load what torch.export.export gives for one size".format(*fault or ())
     )
 
 
@@ -100,17 +101,6 @@ def _export_at(module: FlatModule, example: Batch, free: FreeAxes) -> Any:
     _name_sizes(graph, free)
     _name_nodes(graph)
     return exported
-
-
-def _find_bounds(program: torch.export.ExportedProgram, free: FreeAxes) -> dict[str, Any]:
-    examples = {it.name: it.meta.get("val") for it in program.graph.nodes if it.op == "placeholder"}
-    ranges = {str(symbol): it for symbol, it in program.range_constraints.items()}
-    return {
-        name: ranges[symbol]
-        for key, axes in zip(program.graph_signature.user_inputs, free.values(), strict=True)
-        for axis, name in axes.items()
-        if (symbol := str(examples[key].shape[axis])) in ranges
-    }
 
 
 def _find_free_axes(batches: Sequence[Batch]) -> FreeAxes:

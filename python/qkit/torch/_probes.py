@@ -3,20 +3,21 @@
 Python code such as `len(x)` or `if x.shape[0] > 4` freezes a size, of which the exporter is silent.
 """
 
-from collections.abc import Iterator, Mapping
-from typing import Any, TypeAlias
+from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 
 from qkit._model import Model
 from qkit._report.samples import measure_sqnr
 from qkit._session import Session
+from qkit.torch._assumptions import FreeAxes
 from qkit.torch._batches import Batch, to_tensors
 from qkit.torch._outputs import FlatModule
 
-# The name of each free axis of each input.
-FreeAxes: TypeAlias = dict[str, dict[int, str]]
+Probe = tuple[str, int]  # The name of an axis, and a size.
 
 _LEAST_SQNR = 40
 _MOST_ELEMENTS = 1 << 22
@@ -32,16 +33,15 @@ def resize(batch: Batch, free: FreeAxes, name: str, size: int) -> Batch:
 
 
 def find_fault(
-    module: FlatModule, model: Model, example: Batch, free: FreeAxes, bounds: Mapping[str, Any]
-) -> tuple[str, int] | None:
-    """Returns the name of an axis, and a size at which the model is wrong.
+    module: FlatModule, model: Model, example: Batch, free: FreeAxes, doubts: Iterable[Probe]
+) -> Probe | None:
+    """Returns a size at which the model is wrong, among `doubts` and a few usual ones.
 
-    `bounds` has the ranges that the exporter assumed. A size at which either side fails is no
-    fault: a run then says so.
+    A size at which either side fails is no fault: a run then says so.
     """
     session = Session(model)
     inputs = [port.name for port in session.get_inputs()]
-    for name, size in _list_probes(example, free, bounds):
+    for name, size in _list_probes(example, free, doubts):
         probe = resize(example, free, name, size)
         try:
             with torch.no_grad():
@@ -49,27 +49,28 @@ def find_fault(
             actual = session.run(None, {key: probe[key] for key in inputs})
         except Exception:  # The module's own code may raise anything.
             continue
-        pairs = list(zip(expected, actual, strict=True))
-        floats = [([wanted], [got]) for wanted, got in pairs if wanted.dtype.kind == "f"]
-        if any(wanted.squeeze().shape != got.squeeze().shape for wanted, got in pairs) or any(
-            measure_sqnr([pair]) < _LEAST_SQNR for pair in floats
-        ):
+        if any(map(_differs, expected, actual)):
             return name, size
     return None
 
 
-def _list_probes(
-    example: Batch, free: FreeAxes, bounds: Mapping[str, Any]
-) -> Iterator[tuple[str, int]]:
+def _differs(expected: NDArray[Any], actual: NDArray[Any]) -> bool:
+    expected, actual = np.atleast_1d(expected.squeeze(), actual.squeeze())
+    if expected.shape != actual.shape:
+        return True
+    if expected.dtype.kind == "f":
+        return measure_sqnr([([expected], [actual])]) < _LEAST_SQNR
+    # A few indices may differ, where their scores tie.
+    return bool(2 * np.count_nonzero(expected != actual) > expected.size)
+
+
+def _list_probes(example: Batch, free: FreeAxes, doubts: Iterable[Probe]) -> list[Probe]:
     sizes = {name: example[key].shape[axis] for key in example for axis, name in free[key].items()}
     elements = sum(array.size for array in example.values())
-    for name, given in sizes.items():
-        probes = {1, 3} if name == "batch" else {given + 3}
-        if name in bounds:
-            # PyTorch's infinity is a float, or larger than any size.
-            lower, upper = (
-                int(min(float(it), 2**40)) for it in (bounds[name].lower, bounds[name].upper)
-            )
-            beyond = [lower - 1] * (lower > 2) + [upper + 1]
-            probes |= {size for size in beyond if size * elements <= given * _MOST_ELEMENTS}
-        yield from ((name, size) for size in sorted(probes))
+    # The exporter assumes that no size is 1, and does not record that.
+    probes = {(name, 1) for name in sizes}
+    probes |= {(name, 3 if name == "batch" else given + 3) for name, given in sizes.items()}
+    probes |= {
+        (name, size) for name, size in doubts if 0 < size * elements <= sizes[name] * _MOST_ELEMENTS
+    }
+    return sorted(probes)

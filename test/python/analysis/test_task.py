@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import qkit
+from qkit._report.samples import measure_sqnr
 from support.checks import PLAIN, run
 from support.graphs import Graph, classifier, floats
 
@@ -54,6 +55,11 @@ def test_each_form_of_labels(models, x, tmp_path):
     forms = [(x, tmp_path / "labels.npy"), (x, str(tmp_path / "labels.csv")), ((x, labels), True)]
     np.savez(tmp_path / "all.npz", x=x, labels=labels)
     forms += [(tmp_path / "all.npz", True), (zip(x, labels, labels * 0, strict=True), True)]
+    np.savez(tmp_path / "unnamed.npz", labels)
+    (folder := tmp_path / "numbered").mkdir()
+    for number, sample in enumerate(x):
+        np.save(folder / f"{number}.npy", sample)
+    forms += [(folder, tmp_path / "unnamed.npz"), ({"x": x, "target": labels}, True)]
     for data, given in *forms, (zip(x, labels, strict=True), True):
         assert qkit.compare(*models, data, labels=given, advice=False).scores[0].original == 1
 
@@ -77,9 +83,25 @@ def test_wrong_labels(models, x, labels, message):
 def test_the_repeats_that_fill_a_fixed_batch_do_not_count(rng):
     model, x = qkit.load(classifier(rng, (4, 3, 8, 8))), floats(rng, 6, 3, 8, 8)
     labels = [*run(model, {"x": x[:4]})[0].argmax(1), *run(model, {"x": x[2:]})[0].argmax(1)[2:]]
-    report = qkit.compare(model, qkit.quantize(model, x, **PLAIN), x, labels=labels, advice=False)
-    assert report.scores[0].original == 1
-    assert max(sample.index for sample in report.worst_samples) < 6
+    small = qkit.quantize(model, x / 4, **PLAIN)
+    assert qkit.compare(model, small, x, labels=labels, advice=False).scores[0].original == 1
+    with pytest.raises(qkit.Error, match="5 labels for 6 samples"):
+        qkit.compare(model, small, x, labels=labels[1:], advice=False)
+    report = qkit.compare(model, small, x[:5], advice=False)
+    assert report.samples == 5
+    assert sorted(sample.index for sample in report.worst_samples) == [*range(5)]
+
+
+def test_an_output_of_another_shape_is_not_exact():
+    boxes = np.ones((5, 4))
+    assert measure_sqnr([([boxes], [boxes[:0]])]) == -np.inf
+    assert measure_sqnr([([boxes], [boxes[:0]]), ([boxes], [boxes * 1.1])]) == pytest.approx(20)
+
+
+def test_advice_passes_over_silence(models, x):
+    silent = np.concatenate([np.zeros((32, 3, 8, 8), np.float32), x[:4]])
+    changes = [advice.change for advice in qkit.compare(*models, silent).advice]
+    assert any(change.startswith("quantizing again") for change in changes)
 
 
 def test_advice_gains_what_it_says(rng):

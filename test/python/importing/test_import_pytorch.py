@@ -132,6 +132,34 @@ def test_a_batch_that_the_code_has_frozen():
             qkit.quantize(Around(function), x, **PLAIN)
 
 
+@pytest.mark.parametrize(
+    ("function", "size"),
+    [
+        (lambda y: y * 2 if y.size(1) % 4 else y, 8),
+        (lambda y: y * 2 if y.size(1) == 100 else y, 100),
+        (lambda y: y.argmax(-1) + (100 if y.size(1) > 1 else 0), 1),
+    ],
+)
+def test_a_branch_on_the_length(function, size):
+    with pytest.raises(qkit.Error, match=f"wrong for a length of {size}, since its code branches"):
+        qkit.calibrate(Around(function), [torch.randn(2, length, 8) for length in (5, 10)])
+
+
+def test_data_that_could_be_misread():
+    x, module = torch.randn(6, 8), nn.Linear(8, 8)
+    with pytest.raises(qkit.Error, match="two batches, or inputs and their targets"):
+        qkit.calibrate(module, (x, x * 100))
+
+    model = qkit.load(torch.export.export(module, (x,)))
+    tools, labels = torch.utils.data, module(x).argmax(1)
+    batches = tools.BatchSampler(tools.RandomSampler(x), 2, drop_last=False)
+    for options in {"shuffle": True}, {"batch_sampler": batches}:
+        with pytest.raises(qkit.Error, match="loses the order of the labels"):
+            qkit.compare(model, model, tools.DataLoader(x, **options), labels=labels)
+    report = qkit.compare(model, model, tools.DataLoader(x, 2), labels=labels, advice=False)
+    assert report.scores[0].original == 1
+
+
 def test_nested_outputs_optional_inputs_and_the_names_of_layers():
     module = Around(lambda y: {"x": y, "state": (y + 1, None, y * 2)})
     x, mask = torch.randn(6, 8), torch.rand(6, 4)

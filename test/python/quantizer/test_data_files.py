@@ -43,6 +43,12 @@ def test_a_table(tmp_path, content):
     assert read(negation(["N", 3]), path) == [ROWS.tolist()]
 
 
+def test_one_column_beside_the_index_of_pandas(tmp_path):
+    (tmp_path / "a.csv").write_text(",0\n0,1.5\n1,2.5\n")
+    statistics = qkit.calibrate(negation(["N", 1]), tmp_path / "a.csv")
+    assert (statistics.samples, statistics.ranges["x"]) == (2, (1.5, 2.5))
+
+
 def test_columns_by_name_and_rows_of_any_shape(tmp_path):
     (path := tmp_path / "data.csv").write_text("b,b,b,note,a,a,a\n1,2,3,hello,4,5,6\n")
     assert read(sum_and_positive(), path) == [[[4, 5, 6]], [[1, 2, 3]]]
