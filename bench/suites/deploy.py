@@ -66,7 +66,7 @@ class _Case:
         program = self._link(target, "cc")
         needed = re.findall(r"lib\S+\.so\S*", _read("llvm-readelf", "--needed-libs", program))
         symbols = _read("llvm-nm", "--print-size", "--radix=d", program)
-        weights = sum(map(int, re.findall(r"(\d+) r weights$", symbols, re.MULTILINE)))
+        weights = sum(map(int, re.findall(r"(\d+) r weights[.\d]*$", symbols, re.MULTILINE)))
         starts = [timing.seconds(partial(self._start, program)) for _ in range(rounds)]
         return [
             ["Libraries needed", ", ".join(needed)],
