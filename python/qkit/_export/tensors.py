@@ -61,7 +61,7 @@ class Tensors:
         self._moved: dict[tuple[GraphNode, Order], Value] = {}
         self._shapes: dict[str, str] = {}
         self._dequantized: dict[tuple[str, QuantParams], str] = {}
-        self._parameters: dict[QuantParams, list[str]] = {}
+        self._parameters: dict[tuple[QuantParams, str], list[str]] = {}
 
     def operands(self, node: GraphNode) -> list[GraphNode]:
         return [self._nodes[position] for position in node.operands]
@@ -214,15 +214,17 @@ class Tensors:
     ) -> str:
         if params.bits == 16:
             self.writer.require_opset(_OPSET_OF_WORDS)
-        if params not in self._parameters:
+        # ONNX Runtime's exact mode rewrites the zero points of weights, and fails on shared ones.
+        key = params, source if self.writer.is_constant(source) else ""
+        if key not in self._parameters:
             shape = () if params.axis is None else (-1,)
             scales = np.array(params.scales, np.float32).reshape(shape)
             zero_points = np.array(params.zero_points, params.dtype).reshape(shape)
-            self._parameters[params] = [
+            self._parameters[key] = [
                 self.writer.constant(f"{name}_scale", scales),
                 self.writer.constant(f"{name}_zero_point", zero_points),
             ]
-        inputs = [source, *self._parameters[params]]
+        inputs = [source, *self._parameters[key]]
         return self.writer.op(op_type, inputs, name + suffix, axis=params.axis)
 
 

@@ -60,6 +60,9 @@ class Writer:
         self._constants[name] = values
         return name
 
+    def is_constant(self, tensor: str) -> bool:
+        return tensor in self._constants
+
     def op(
         self, op_type: str, inputs: Sequence[str], tensor: str, name: str = "", **attributes: Any
     ) -> str:

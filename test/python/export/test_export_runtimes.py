@@ -7,6 +7,7 @@ import pytest
 
 import qkit
 from support.checks import PLAIN, assert_close, run, run_onnxruntime, sqnr
+from support.code_steps import run_exact_mode
 from support.exports import export, run_openvino, run_optimized
 from support.graphs import Graph, classifier, floats, single_op
 
@@ -119,3 +120,17 @@ def test_metadata_outlasts_quantizing_and_saving(rng, tmp_path):
     assert kept.custom_metadata_map == entries
     assert (kept.description, kept.graph_description) == ("Trees.", "By their bark.")
     assert (kept.domain, kept.version) == ("org.example", 7)
+
+
+def test_shared_weights_in_the_exact_mode_of_onnxruntime(rng, tmp_path):
+    graph, weights = Graph(), floats(rng, 4, 4, 1, 1)
+    y = graph.op("Conv", graph.input("x", ["N", 4, 6, 6]), weights)
+    for _ in range(2):
+        y = graph.op("Conv", y, weights)
+    assert_export_is_like_the_source(
+        lambda path, feeds: run_exact_mode(onnx.load(path), feeds)[0],
+        graph.model(y),
+        floats(rng, 8, 4, 6, 6),
+        tmp_path,
+        **PLAIN,
+    )
