@@ -20,6 +20,7 @@ from onnx import helper, numpy_helper
 import qkit
 from bench import cache, memory, report
 from bench.data import Floats
+from bench.options import positive_integer
 
 Job: TypeAlias = Callable[[], object]
 # Makes what a job of some size needs, and returns the job.
@@ -43,7 +44,9 @@ class Work(NamedTuple):
 
 def add_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--only", default="", metavar="WORD", help="only the rows with this word")
-    parser.add_argument("--rounds", type=int, default=3, help="measurements of each job")
+    parser.add_argument(
+        "--rounds", type=positive_integer, default=3, help="measurements of each job"
+    )
 
 
 def run(options: argparse.Namespace) -> None:

@@ -8,14 +8,13 @@ import torch
 
 # The name of each free axis of each input.
 FreeAxes: TypeAlias = dict[str, dict[int, str]]
+Probe: TypeAlias = tuple[str, int]  # The name of an axis, and a size.
 
 _REACH = 32  # How far from the example's size a condition is tried.
 _NO_LIMIT = 2**40  # PyTorch's infinity is a float, or larger than any size.
 
 
-def find_unassumed_sizes(
-    program: torch.export.ExportedProgram, free: FreeAxes
-) -> Iterator[tuple[str, int]]:
+def find_unassumed_sizes(program: torch.export.ExportedProgram, free: FreeAxes) -> Iterator[Probe]:
     """Yields the names of axes, with sizes at which the module's code may take another path."""
     examples = {it.name: it.meta.get("val") for it in program.graph.nodes if it.op == "placeholder"}
     sizes = [

@@ -20,10 +20,10 @@ from qkit._constants import Constants
 from qkit._input_shapes import Shapes
 from qkit._model import Model, load
 from qkit._native import Error, Port
-from qkit.torch._assumptions import FreeAxes, find_unassumed_sizes
+from qkit.torch._assumptions import FreeAxes, Probe, find_unassumed_sizes
 from qkit.torch._batches import Arguments, Batch, read_batches, to_tensors
 from qkit.torch._outputs import FlatModule
-from qkit.torch._probes import Probe, find_fault
+from qkit.torch._probes import find_fault
 
 _BATCHES_TO_COMPARE = 16
 _WRAPPERS = torch.nn.DataParallel, torch.nn.parallel.DistributedDataParallel

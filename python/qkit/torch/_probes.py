@@ -13,11 +13,9 @@ from numpy.typing import NDArray
 from qkit._model import Model
 from qkit._report.samples import measure_sqnr
 from qkit._session import Session
-from qkit.torch._assumptions import FreeAxes
+from qkit.torch._assumptions import FreeAxes, Probe
 from qkit.torch._batches import Batch, to_tensors
 from qkit.torch._outputs import FlatModule
-
-Probe = tuple[str, int]  # The name of an axis, and a size.
 
 _LEAST_SQNR = 40
 _MOST_ELEMENTS = 1 << 22
